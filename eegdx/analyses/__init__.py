@@ -1,0 +1,1 @@
+"""Questions asked of a trained study. Each gives tables and figures."""

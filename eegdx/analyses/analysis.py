@@ -1,0 +1,107 @@
+"""What an analysis is, and what it may ask of the study that it runs in."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import pandas as pd
+
+from eegdx.core.components import Component
+from eegdx.core.findings import Section
+from eegdx.core.settings import Pluggable
+from eegdx.data.dataset import Dataset
+from eegdx.evaluation.predictions import Predictions
+from eegdx.evaluation.splits import Fold, SplitSettings
+from eegdx.learning import FitContext, Learner, Model
+
+
+@dataclass(frozen=True)
+class StoredFold:
+    """One finished model on one fold. It can be sent to a worker."""
+
+    learner: Learner
+    fold: Fold
+    folder: Path
+    context: FitContext
+
+    def model(self) -> Model:
+        return self.learner.load(self.folder)
+
+    def predictions(self) -> Predictions:
+        return Predictions.load(self.folder / "predictions.npz")
+
+
+class TrainedStudy(Protocol):
+    """A study whose models have finished every fold."""
+
+    @property
+    def data(self) -> Dataset:
+        """The covariates include the audit's variables, such as `recording_date`."""
+
+    @property
+    def folds(self) -> Sequence[Fold]: ...
+
+    @property
+    def split(self) -> SplitSettings: ...
+
+    @property
+    def learners(self) -> Mapping[str, Learner]: ...
+
+    @property
+    def context(self) -> FitContext:
+        """The study's seed and trainer settings, with no folder: for `cross_validate`."""
+
+    @property
+    def confounds(self) -> Sequence[str]:
+        """The declared confounds, then the variables that the audit flagged."""
+
+    @property
+    def workers(self) -> int: ...
+
+    def stored(self, model: str) -> Sequence[StoredFold]: ...
+
+    def metrics(self) -> pd.DataFrame:
+        """The content of `metrics.csv`."""
+
+    def compute(
+        self, tasks: Mapping[str, Callable[[], Any]], description: str, models: Sequence[str] = ()
+    ) -> dict[str, Any]:
+        """Run picklable tasks in parallel, with progress, and return their results as JSON would give them back.
+
+        Each result is kept under its key, the analysis and the fingerprints of `models`, so a rerun computes only
+        what is new. Arrays come back as lists.
+        """
+
+    def child(
+        self, name: str, data: Dataset, learners: Mapping[str, Learner], split: SplitSettings | None = None
+    ) -> "TrainedStudy":
+        """Train or resume a child study under `studies/` on other subjects, labels or folds of the same epochs."""
+
+    def variant(self, name: str, overrides: Mapping[str, Any]) -> "TrainedStudy":
+        """Train or resume a child study whose config is this one's, without analyses, with `overrides` laid over it."""
+
+    def log(self, values: Mapping[str, float]) -> None:
+        """Add numbers to the tracked summary run, if there is one. Keys name no subject."""
+
+
+class Analysis(Pluggable, ABC):
+    @abstractmethod
+    def run(self, study: TrainedStudy, folder: Path) -> Section:
+        """Called again whenever the study gains a model, so dear work goes through `study.compute` or a child study.
+
+        `folder` is the analysis's own. Its `confounds.csv` and `explanations.jsonl`, if any, are gathered into the
+        study's files of those names.
+        """
+
+    def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
+        """Raise `UserError` for settings that cannot work, before any long work. `data` has no recordings yet."""
+
+    def callbacks(self, model: str, learners: Mapping[str, Learner]) -> Sequence[Component]:
+        """Lightning callbacks for the test of each fold of `model`, which lives in `folds/<model>/<fold>/`."""
+        return ()
+
+    def explain(self, model: str, stored: StoredFold, data: Dataset, folder: Path) -> Sequence[Mapping[str, Any]]:
+        """Records as in `explanations.jsonl` for new subjects, for `predict --explain`, or none for other models."""
+        return ()

@@ -1,0 +1,1 @@
+"""Plumbing that every layer shares: errors, safe writes, settings objects and progress."""

@@ -1,0 +1,94 @@
+"""Classes that a config names by `class_path`."""
+
+import importlib
+import inspect
+from collections.abc import Mapping
+from typing import Any, Self
+
+from jsonargparse import ArgumentError, ArgumentParser
+from jsonargparse.typing import register_type
+
+from eegdx.core.errors import UserError
+
+
+class Component:
+    """A recipe for a network, an estimator or a callback, so that every fit builds a new one.
+
+    `init_args` holds plain data; a mapping with a `class_path` inside it is built too.
+    """
+
+    def __init__(self, class_path: str, init_args: Mapping[str, Any] | None = None) -> None:
+        self.class_path = class_path
+        self.init_args = dict(init_args or {})
+
+    @classmethod
+    def parse(cls, spec: Any) -> Self:
+        if isinstance(spec, str):
+            return cls(spec)
+        if not isinstance(spec, Mapping) or "class_path" not in spec or set(spec) - {"class_path", "init_args"}:
+            raise ValueError(f"expected the keys class_path and init_args, got {spec}")
+        return cls(**spec)
+
+    @property
+    def cls(self) -> type[Any]:
+        return import_class(self.class_path)
+
+    def accepts(self, name: str) -> bool:
+        return name in inspect.signature(self.cls).parameters
+
+    def check(self, base: type[Any] = object) -> None:
+        """Refuse a class of the wrong kind, and arguments that its constructor does not have."""
+        if not issubclass(self.cls, base):
+            raise UserError(f"class_path {self.class_path} is not a {base.__name__}. Name a subclass of it.")
+        if unknown := [name for name in self.init_args if not self.accepts(name)]:
+            # jsonargparse follows **kwargs up to the parent classes, which inspect does not.
+            parser = ArgumentParser(exit_on_error=False)
+            known = parser.add_class_arguments(self.cls, fail_untyped=False)
+            if unknown := [name for name in unknown if name not in known]:
+                raise UserError(f"{self.class_path} has no argument {unknown[0]!r}. It takes: {', '.join(known)}.")
+
+    def build(self, **runtime: Any) -> Any:
+        """A new instance. `runtime` holds what only the study knows, such as `n_chans`; `init_args` win over it."""
+        try:
+            return self.cls(**runtime | _built(self.init_args))
+        except (TypeError, ValueError, ArgumentError) as error:
+            raise UserError(f"{self.class_path} cannot be built from init_args {self.init_args}: {error}") from error
+
+    def describe(self) -> dict[str, Any]:
+        """The spec, with the defaults of eegdx's own classes filled in, so that a stored study outlives a new default."""
+        defaults = {}
+        if self.class_path.startswith("eegdx."):
+            parameters = inspect.signature(self.cls).parameters.values()
+            defaults = {p.name: p.default for p in parameters if isinstance(p.default, int | float | str | tuple)}
+        return {"class_path": self.class_path, "init_args": defaults | self.init_args}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Component) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash(self.class_path)
+
+    def __repr__(self) -> str:
+        return f"Component({self.class_path!r}, {self.init_args!r})"
+
+
+register_type(Component, serializer=vars, deserializer=Component.parse)
+
+
+def import_class(class_path: str) -> type[Any]:
+    module, _, name = class_path.rpartition(".")
+    try:
+        found = getattr(importlib.import_module(module), name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UserError(
+            f"class_path {class_path} cannot be imported ({error}). Give it as package.module.Class, installed or on PYTHONPATH."
+        ) from error
+    if not isinstance(found, type):
+        raise UserError(f"class_path {class_path} is not a class.")
+    return found
+
+
+def _built(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return Component.parse(value).build() if "class_path" in value else {k: _built(v) for k, v in value.items()}
+    return [_built(item) for item in value] if isinstance(value, list) else value

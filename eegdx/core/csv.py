@@ -1,0 +1,47 @@
+"""Our own CSV files. Text that a spreadsheet would run as a formula is stored behind an apostrophe."""
+
+import csv
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from eegdx.core.files import write_text
+
+_FORMULA = re.compile(r"['\s]*[=+\-@]|'*[\t\r]")
+_NUMBER = re.compile(r"-\d+(\.\d+)?")
+
+
+def csv_text(table: pd.DataFrame) -> str:
+    guarded = table.rename(columns=_guard)
+    for column in guarded.select_dtypes(exclude=["number", "bool"]):
+        guarded[column] = guarded[column].astype(object).map(_guard)
+    # Spreadsheets in many locales split unquoted text at semicolons and tabs, which would start a new, unguarded cell.
+    text = guarded.select_dtypes(exclude=["number", "bool"]).to_numpy().ravel()
+    splittable = any(isinstance(cell, str) and re.search(r"[;\t\r]", cell) for cell in (*guarded.columns, *text))
+    return guarded.to_csv(
+        index=False, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC if splittable else csv.QUOTE_MINIMAL
+    )
+
+
+def write_csv(path: Path, table: pd.DataFrame) -> None:
+    write_text(path, csv_text(table))
+
+
+def read_csv(path: Path, text: Collection[str] = ()) -> pd.DataFrame:
+    """Undo `write_csv`. The `subject` column, and those named in `text`, stay text even if they look like numbers."""
+    types = dict.fromkeys(("subject", *text), str)
+    table = pd.read_csv(path, dtype=types, keep_default_na=False, na_values=[""], float_precision="round_trip")
+    for column in table.select_dtypes(exclude=["number", "bool"]):
+        table[column] = table[column].map(_unguard)
+    return table.rename(columns=_unguard)
+
+
+def _guard(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+
+
+def _unguard(cell: Any) -> Any:
+    return cell[1:] if isinstance(cell, str) and cell.startswith("'") and _FORMULA.match(cell[1:]) else cell

@@ -1,0 +1,9 @@
+"""Errors that are shown as one message, without a traceback."""
+
+
+class UserError(Exception):
+    """A mistake in the input or the settings. The message gives the value, why it cannot work, and what to set."""
+
+
+class RecordingError(UserError):
+    """One recording cannot be used. The message becomes its `reason`, so it names no path, subject or header text."""

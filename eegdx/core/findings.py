@@ -1,0 +1,70 @@
+"""What an analysis hands to the report. All text is plain: the report escapes it, and swaps subject ids for pseudonyms."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+import pandas as pd
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Text:
+    """A paragraph. It names no subject and no path."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """One plain sentence that also stands on the report's first screen and in the terminal."""
+
+    text: str
+    tone: Literal["good", "warning", "neutral"] = "neutral"
+
+
+@dataclass(frozen=True)
+class Table:
+    """Saved whole as `<name>.csv`; the report shows the first `rows`. Subject ids go in a column called `subject`."""
+
+    name: str
+    caption: str
+    data: pd.DataFrame
+    rows: int = 20
+    columns: Sequence[str] | None = None
+    """The columns to show, if not all."""
+
+
+@dataclass(frozen=True)
+class Plot:
+    """Saved as `<name>.svg`, with its numbers as `<name>.csv`. The picture shows no subject id."""
+
+    name: str
+    caption: str
+    figure: "Figure"
+    data: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class Card:
+    """What is said about one subject, as (heading, text) pairs."""
+
+    subject: str
+    title: str
+    parts: Sequence[tuple[str, str]]
+
+
+Block = Text | Verdict | Table | Plot | Card
+Topic = Literal["cohort", "quality", "performance", "confounds", "attribution", "markers", "subjects"]
+
+
+@dataclass(frozen=True)
+class Section:
+    """`topic` places it in the report. `methods` is its sentence or two in the generated methods paragraph."""
+
+    title: str
+    topic: Topic
+    blocks: Sequence[Block]
+    methods: str = ""

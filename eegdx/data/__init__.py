@@ -1,0 +1,1 @@
+"""From cohort layouts and raw files to clean, cached epochs."""

@@ -1,0 +1,70 @@
+"""Subjects with their labels, covariates and clean epochs: all that a learner gets to see."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from eegdx.data.store import CleanRecording, SignalInfo
+from eegdx.data.target import Target
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """`labels`, `covariates` and `weights` share one index of subject ids. It is cheap to copy and to pickle.
+
+    Covariates are float, or text, with NaN for missing; `recording_date` is in days since 1970. `weights`, if set,
+    multiply each subject's class weight in training.
+    """
+
+    labels: pd.Series
+    covariates: pd.DataFrame
+    recordings: Mapping[str, tuple[CleanRecording, ...]]
+    target: Target
+    signal: SignalInfo
+    weights: pd.Series | None = None
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def subjects(self) -> list[str]:
+        return list(self.labels.index)
+
+    def select(self, subjects: Iterable[str]) -> Self:
+        chosen = list(subjects)
+        return replace(
+            self,
+            labels=self.labels.loc[chosen],
+            covariates=self.covariates.loc[chosen],
+            recordings={subject: self.recordings[subject] for subject in chosen},
+            weights=None if self.weights is None else self.weights.loc[chosen],
+        )
+
+    def joined(self, other: Self) -> Self:
+        if not len(other):
+            return self
+        return replace(
+            self,
+            labels=pd.concat([self.labels, other.labels]),
+            covariates=pd.concat([self.covariates, other.covariates]),
+            recordings={**self.recordings, **other.recordings},
+            weights=None if self.weights is None else pd.concat([self.weights, other.weights]),
+        )
+
+    def relabelled(self, labels: pd.Series, target: Target | None = None) -> Self:
+        """The subjects of `labels`, with those labels."""
+        return replace(self.select(labels.index), labels=labels, target=target or self.target)
+
+    def blinded(self) -> Self:
+        """The same subjects with NaN for every label, as models get them for prediction."""
+        return replace(self, labels=pd.Series(np.nan, index=self.labels.index), weights=None)
+
+    def training_weights(self) -> pd.Series:
+        """A weight per subject, with mean 1, under which every class counts the same."""
+        weights = pd.Series(1.0, index=self.labels.index) if self.weights is None else self.weights
+        if not self.target.is_regression:
+            weights = weights / weights.groupby(self.labels).transform("sum")
+        return weights / weights.mean()

@@ -1,0 +1,51 @@
+"""The cache of everything that comes from one recording alone."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eegdx.core.files import digest, replacing
+
+
+@dataclass(frozen=True)
+class SignalInfo:
+    """What all epochs of a study share. Positions are metres in MNE's head frame; `band` is what the filters pass."""
+
+    ch_names: tuple[str, ...]
+    positions: tuple[tuple[float, float, float], ...]
+    sfreq: float
+    n_times: int
+    band: tuple[float, float]
+    conditions: tuple[str, ...]
+    reference: str = "average"
+
+    @property
+    def n_chans(self) -> int:
+        return len(self.ch_names)
+
+
+@dataclass(frozen=True)
+class CleanRecording:
+    """A cache entry. Its folder is named by the file's content and the cleaning settings."""
+
+    folder: Path
+    condition: str
+    n_epochs: int
+
+    def epochs(self) -> NDArray[np.float32]:
+        """A read-only memory map of shape (n_epochs, n_chans, n_times), in microvolts and in order of time."""
+        epochs: NDArray[np.float32] = np.load(self.folder / "epochs.npy", mmap_mode="r")
+        return epochs
+
+    def derived(self, name: str, settings: Any, compute: Callable[[], NDArray[Any]]) -> NDArray[Any]:
+        """An array computed from this recording alone, once for each value of `settings` (plain data)."""
+        path = self.folder / f"{name}-{digest(settings)}.npy"
+        if not path.exists():
+            with replacing(path) as partial:
+                np.save(partial, compute())
+        array: NDArray[Any] = np.load(path)
+        return array

@@ -1,0 +1,77 @@
+"""What a model says about some subjects."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eegdx.core.files import replacing
+
+Kind = Literal["probability", "decision", "value"]
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """A row per subject; pooled over repeats, a subject has several.
+
+    `outputs` has a column per class (a binary decision score s is stored as -s, s), or one in regression. `predicted`
+    is a class index or the value. Models that score epochs also give `epoch_outputs`, and in `epoch_rows` the row
+    that each epoch belongs to.
+    """
+
+    subjects: tuple[str, ...]
+    kind: Kind
+    outputs: NDArray[np.float64]
+    predicted: NDArray[Any]
+    epoch_outputs: NDArray[np.float64] | None = None
+    epoch_rows: NDArray[np.int64] | None = None
+
+    @classmethod
+    def from_outputs(cls, subjects: Sequence[str], kind: Kind, outputs: NDArray[Any]) -> Self:
+        outputs = np.asarray(outputs, dtype=np.float64)
+        return cls(tuple(subjects), kind, outputs, decide(kind, outputs))
+
+    @classmethod
+    def from_epochs(cls, subjects: Sequence[str], kind: Kind, outputs: NDArray[Any], rows: NDArray[Any]) -> Self:
+        outputs, rows = np.asarray(outputs, dtype=np.float64), np.asarray(rows, dtype=np.int64)
+        means = np.zeros((len(subjects), outputs.shape[1]))
+        np.add.at(means, rows, outputs)
+        means /= np.bincount(rows, minlength=len(subjects))[:, None]
+        return cls(tuple(subjects), kind, means, decide(kind, means), outputs, rows)
+
+    @classmethod
+    def pooled(cls, parts: Sequence[Self]) -> Self:
+        starts = np.cumsum([0, *(len(part.subjects) for part in parts)])
+        epoch_outputs = [part.epoch_outputs for part in parts if part.epoch_outputs is not None]
+        epoch_rows = [p.epoch_rows + start for p, start in zip(parts, starts, strict=False) if p.epoch_rows is not None]
+        has_epochs = len(epoch_rows) == len(parts)
+        return cls(
+            tuple(subject for part in parts for subject in part.subjects),
+            parts[0].kind,
+            np.concatenate([part.outputs for part in parts]),
+            np.concatenate([part.predicted for part in parts]),
+            np.concatenate(epoch_outputs) if has_epochs else None,
+            np.concatenate(epoch_rows) if has_epochs else None,
+        )
+
+    @property
+    def score(self) -> NDArray[np.float64]:
+        """The value, the positive class's output, or with more than two classes the predicted class's."""
+        return self.outputs[:, -1] if self.outputs.shape[1] <= 2 else self.outputs.max(axis=1)
+
+    def save(self, path: Path) -> None:
+        arrays: dict[str, Any] = {name: value for name, value in vars(self).items() if value is not None}
+        with replacing(path) as partial:
+            np.savez(partial, **arrays)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with np.load(path) as stored:
+            return cls(**{**stored, "subjects": tuple(stored["subjects"].tolist()), "kind": stored["kind"].item()})
+
+
+def decide(kind: Kind, outputs: NDArray[np.float64]) -> NDArray[Any]:
+    return outputs[:, 0] if kind == "value" else outputs.argmax(axis=1)

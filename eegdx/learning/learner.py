@@ -1,0 +1,105 @@
+"""A learner is settings; fitting it on some subjects gives a model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+from eegdx.core.components import Component
+from eegdx.core.settings import Pluggable
+from eegdx.data.dataset import Dataset
+from eegdx.data.store import CleanRecording, SignalInfo
+from eegdx.evaluation.predictions import Predictions
+
+
+class Model(ABC):
+    """Everything that was learned in one fold."""
+
+    @abstractmethod
+    def predict(self, data: Dataset) -> Predictions:
+        """A row per subject, in order. A subject's row never depends on which other subjects are in `data`."""
+
+    @abstractmethod
+    def save(self, folder: Path) -> None:
+        """Write files that hold no code and no absolute path. `Learner.load` reads them."""
+
+    def test(self, data: Dataset, context: "FitContext") -> Predictions:
+        """`predict` for a fold's test subjects. Networks run `context.callbacks` on the way."""
+        return self.predict(data)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitContext:
+    """What a fit needs besides its subjects. With no `folder` it writes nothing and cannot resume."""
+
+    seed: int
+    folder: Path | None = None
+    trainer: Mapping[str, Any] = field(default_factory=dict)
+    """The study's `trainer` section: arguments of Lightning's Trainer, as plain data."""
+    callbacks: Sequence[Component] = ()
+    ckpt_path: Path | None = None
+    log: Callable[[Mapping[str, float]], None] | None = None
+    """Sends numbers to the fold's tracked run. It works only in the process that the fit was called in."""
+    peers: Mapping[str, Model] = field(default_factory=dict)
+    """This fold's models for the names in `Learner.needs`."""
+
+
+@dataclass(frozen=True)
+class FitJob:
+    train: Dataset
+    validation: Dataset
+    context: FitContext
+
+
+class Learner(Pluggable, ABC):
+    """Test subjects cannot leak into a fit, because a learner is never handed them."""
+
+    trains_network: ClassVar[bool] = False
+
+    @abstractmethod
+    def fit(self, train: Dataset, validation: Dataset, context: FitContext) -> Model:
+        """`validation` serves early stopping and may be empty. A learner that needs none trains on both."""
+
+    @abstractmethod
+    def load(self, folder: Path) -> Model: ...
+
+    def fit_many(self, jobs: Sequence[FitJob]) -> Iterator[Model]:
+        """The models of up to `folds_at_once` folds, in order."""
+        return (self.fit(job.train, job.validation, job.context) for job in jobs)
+
+    def folds_at_once(self) -> int:
+        return 1
+
+    def wrapped(self) -> Sequence["Learner"]:
+        """The learners inside this one, to which the methods below defer."""
+        return ()
+
+    def check(self, data: Dataset, trainer: Mapping[str, Any]) -> None:
+        """Raise `UserError` for settings that cannot work, before any long work. `data` has no recordings yet."""
+        for learner in self.wrapped():
+            learner.check(data, trainer)
+
+    def prepare(self, recording: CleanRecording, signal: SignalInfo) -> None:
+        """Cache what comes from one recording alone. Studies call this in parallel first; `fit` must not rely on it."""
+        for learner in self.wrapped():
+            learner.prepare(recording, signal)
+
+    def needs(self) -> Sequence[str]:
+        """Names of the study's other models that this one is made from."""
+        return [name for learner in self.wrapped() for name in learner.needs()]
+
+    def covariates(self) -> Sequence[str]:
+        """The columns that its models need in order to predict."""
+        return [name for learner in self.wrapped() for name in learner.covariates()]
+
+    def gives_probabilities(self) -> bool:
+        return all(learner.gives_probabilities() for learner in self.wrapped())
+
+    def uses_trainer(self) -> bool:
+        """Whether the study's `trainer` section changes its results. Such learners are too dear to refit many times."""
+        return self.trains_network or any(learner.uses_trainer() for learner in self.wrapped())
+
+    def caveats(self) -> Sequence[str]:
+        """What must be said wherever its scores are shown, such as 'random-weight control'."""
+        return [caveat for learner in self.wrapped() for caveat in learner.caveats()]
