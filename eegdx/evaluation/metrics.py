@@ -1,0 +1,116 @@
+"""Scores of out-of-fold predictions, with intervals from resampling subjects."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from eegdx.data.target import Target
+from eegdx.evaluation import weighted
+from eegdx.evaluation.predictions import Predictions, decide
+from eegdx.evaluation.splits import Fold
+from eegdx.evaluation.weighted import Floats, Scored
+
+DRAWS = 2000
+Level = Literal["subject", "epoch"]
+_ONCE = np.ones((1, 1))
+
+
+def scores(predictions: Predictions, labels: pd.Series, target: Target, level: Level = "subject") -> dict[str, float]:
+    values = weighted.all_metrics(scored(predictions, labels, level), target, _ONCE)
+    return {name: float(value[0]) for name, value in values.items()}
+
+
+def headline_name(target: Target) -> str:
+    return "r2" if target.is_regression else "auc"
+
+
+def headline(predictions: Predictions, labels: pd.Series, target: Target) -> float:
+    rows = scored(predictions, labels)
+    values = weighted.regression_metrics(rows, _ONCE)["r2"] if target.is_regression else weighted.auc(rows, _ONCE)
+    return float(values[0])
+
+
+def intervals(
+    predictions: Predictions, labels: pd.Series, target: Target, seed: int, level: Level = "subject"
+) -> pd.DataFrame:
+    """`value, low, high, chance`, indexed by metric. A subject is drawn with all its repeats and epochs."""
+    subjects, owners = np.unique(predictions.subjects, return_inverse=True)
+    rows = replace(scored(predictions, labels, level), owners=owners[_subject_rows(predictions, level)])
+    counts = np.vstack([np.ones(len(subjects)), bootstrap_counts(len(subjects), seed)])
+    draws = pd.DataFrame(weighted.all_metrics(rows, target, counts)).rename_axis(columns="metric")
+    low, high = draws[1:].quantile([0.025, 0.975]).to_numpy()
+    table = pd.DataFrame({"value": draws.iloc[0], "low": low, "high": high})
+    return table.assign(chance=pd.Series(_chance(scored(predictions, labels, level), target)))
+
+
+def bootstrap_counts(n_subjects: int, seed: int, draws: int = DRAWS) -> Floats:
+    """How often each subject is drawn: (draws, n_subjects)."""
+    drawn = np.random.default_rng(seed).integers(n_subjects, size=(draws, n_subjects))
+    cells = drawn + n_subjects * np.arange(draws)[:, None]
+    return np.bincount(cells.ravel(), minlength=cells.size).reshape(cells.shape).astype(float)
+
+
+def metrics_table(
+    per_fold: Sequence[Predictions], folds: Sequence[Fold], labels: pd.Series, target: Target, seed: int
+) -> pd.DataFrame:
+    """`level, metric, value, low, high, chance`, pooled over all folds and repeats."""
+    _check_out_of_fold(per_fold, folds)
+    pooled = Predictions.pooled(per_fold)
+    tables = {level: intervals(pooled, labels, target, seed, level) for level in _levels(pooled)}
+    return pd.concat(tables, names=["level", "metric"]).reset_index()
+
+
+def fold_metrics_table(
+    per_fold: Sequence[Predictions], folds: Sequence[Fold], labels: pd.Series, target: Target
+) -> pd.DataFrame:
+    _check_out_of_fold(per_fold, folds)
+    rows = [
+        (fold.repeat, fold.index, level, metric, value)
+        for fold, predictions in zip(folds, per_fold, strict=True)
+        for level in _levels(predictions)
+        for metric, value in scores(predictions, labels, target, level).items()
+    ]
+    return pd.DataFrame(rows, columns=["repeat", "fold", "level", "metric", "value"])
+
+
+def scored(predictions: Predictions, labels: pd.Series, level: Level = "subject") -> Scored:
+    """The rows of one level beside their labels, all under a single owner."""
+    kind = predictions.kind
+    truth = labels.loc[list(predictions.subjects)].to_numpy(dtype=float if kind == "value" else int)
+    truth = truth[_subject_rows(predictions, level)]
+    outputs, predicted = predictions.outputs, predictions.predicted
+    if level == "epoch" and predictions.epoch_outputs is not None:
+        outputs, predicted = predictions.epoch_outputs, decide(kind, predictions.epoch_outputs)
+    return Scored(kind, truth, outputs, predicted.astype(truth.dtype), np.zeros(len(truth), dtype=np.intp))
+
+
+def _subject_rows(predictions: Predictions, level: Level) -> np.ndarray:
+    if level == "subject":
+        return np.arange(len(predictions.subjects))
+    if predictions.epoch_rows is None:
+        raise ValueError("These predictions have no epoch level.")
+    return predictions.epoch_rows
+
+
+def _levels(predictions: Predictions) -> tuple[Level, ...]:
+    return ("subject",) if predictions.epoch_rows is None else ("subject", "epoch")
+
+
+def _check_out_of_fold(per_fold: Sequence[Predictions], folds: Sequence[Fold]) -> None:
+    for fold, predictions in zip(folds, per_fold, strict=True):
+        if set(predictions.subjects) != set(fold.test):
+            raise ValueError(f"The predictions of fold {fold.index} are not those of its test subjects.")
+
+
+def _chance(rows: Scored, target: Target) -> dict[str, float]:
+    """What is scored without the EEG: by the best constant answer, or by guessing each class as often as the model."""
+    if target.is_regression:
+        return {"r2": 0.0, "r": 0.0, "mae": float(np.abs(rows.truth - np.median(rows.truth)).mean())}
+    matrix = weighted.confusion(rows, _ONCE)[0] / len(rows.truth)
+    shares = matrix.sum(axis=1)
+    guessed = weighted.confusion_metrics(np.outer(shares, matrix.sum(axis=0))[None], target)
+    brier = (shares * (1 - shares))[weighted.scored_classes(len(shares))].sum()
+    return {name: value[0] for name, value in guessed.items()} | {"auc": 0.5, "accuracy": shares.max(), "brier": brier}

@@ -1,0 +1,89 @@
+"""The equal-weight mean of other models."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from eegdx.core.errors import UserError
+from eegdx.data.dataset import Dataset
+from eegdx.evaluation.predictions import Predictions
+from eegdx.learning.learner import FitContext, Learner, Model
+
+
+@dataclass(frozen=True)
+class EnsembleModel(Model):
+    members: Mapping[str, Model]
+
+    def predict(self, data: Dataset) -> Predictions:
+        parts = {name: model.predict(data) for name, model in self.members.items()}
+        for name, part in parts.items():
+            if part.kind == "decision":
+                raise _scores_only(name)
+        mean = np.mean([part.outputs for part in parts.values()], axis=0)
+        return Predictions.from_outputs(data.subjects, next(iter(parts.values())).kind, mean)
+
+    def save(self, folder: Path) -> None:
+        for number, model in enumerate(self.members.values()):
+            member = _member_folder(folder, number)
+            member.mkdir(parents=True, exist_ok=True)
+            model.save(member)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ensemble(Learner):
+    """Averages the probabilities, or predicted values, of the study's models named in `members`.
+
+    A study fills `learners` with those models' settings.
+    """
+
+    members: tuple[str, ...]
+    learners: dict[str, Learner] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not self.members or len(set(self.members)) < len(self.members):
+            raise UserError(f"An ensemble's members are {list(self.members)}. Name one or more models, each once.")
+
+    def fit(self, train: Dataset, validation: Dataset, context: FitContext) -> EnsembleModel:
+        def member(number: int, name: str) -> Model:
+            if name in context.peers:
+                return context.peers[name]
+            folder = context.folder and _member_folder(context.folder, number)
+            return self._learner(name).fit(train, validation, replace(context, folder=folder))
+
+        return EnsembleModel({name: member(number, name) for number, name in enumerate(self.members)})
+
+    def load(self, folder: Path) -> EnsembleModel:
+        return EnsembleModel(
+            {name: self._learner(name).load(_member_folder(folder, n)) for n, name in enumerate(self.members)}
+        )
+
+    def wrapped(self) -> Sequence[Learner]:
+        return list(self.learners.values())
+
+    def needs(self) -> Sequence[str]:
+        return self.members
+
+    def check(self, data: Dataset, trainer: Mapping[str, Any]) -> None:
+        super().check(data, trainer)
+        for name, learner in self.learners.items():
+            if not data.target.is_regression and not learner.gives_probabilities():
+                raise _scores_only(name)
+
+    def _learner(self, name: str) -> Learner:
+        if name not in self.learners:
+            raise UserError(f"The ensemble's member {name} is not among the models. Add it, or take it out of members.")
+        return self.learners[name]
+
+
+def _member_folder(folder: Path, number: int) -> Path:
+    return folder / "members" / str(number)
+
+
+def _scores_only(name: str) -> UserError:
+    return UserError(
+        f"The ensemble's member {name} gives decision scores, which cannot be averaged with probabilities. "
+        "Take it out of members, or wrap its estimator in sklearn.calibration.CalibratedClassifierCV."
+    )
