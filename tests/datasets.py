@@ -30,7 +30,7 @@ def store(folder, epochs, condition="eyes_closed"):
 def make_dataset(
     folder, n_subjects=24, effect=1.0, seed=0, target=BINARY, n_epochs=8, signal=None, planted=("O1", "O2")
 ):
-    """White noise of 10 µV, plus 10 Hz in the planted channels, which grows by 8 µV × `effect` per unit of the label."""
+    """White noise of 10 µV, plus 10 Hz in the planted channels, which grows by 8 µV times `effect` per label."""
     rng = np.random.default_rng(seed)
     signal = signal or make_signal()
     subjects = pd.Index([f"s{number:03}" for number in range(n_subjects)], name="subject")

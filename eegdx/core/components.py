@@ -2,13 +2,19 @@
 
 import importlib
 import inspect
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Self
 
-from jsonargparse import ArgumentError, ArgumentParser
-from jsonargparse.typing import register_type
+from jsonargparse import ArgumentParser
 
 from eegdx.core.errors import UserError
+
+MODEL_PACKAGES = ("sklearn", "xgboost", "braindecode.models", "braindecode.modules", "torch.nn")
+"""Their estimators and networks are safe to build from a stored study."""
+
+_allowed: ContextVar[Collection[str] | None] = ContextVar("allowed", default=None)
 
 
 class Component:
@@ -25,9 +31,11 @@ class Component:
     def parse(cls, spec: Any) -> Self:
         if isinstance(spec, str):
             return cls(spec)
-        if not isinstance(spec, Mapping) or "class_path" not in spec or set(spec) - {"class_path", "init_args"}:
-            raise ValueError(f"expected the keys class_path and init_args, got {spec}")
-        return cls(**spec)
+        match spec:
+            case {"class_path": str(), **rest} if set(rest) <= {"init_args"}:
+                if isinstance(rest.get("init_args"), Mapping | None):
+                    return cls(**spec)
+        raise ValueError(f"expected the keys class_path and init_args, got {spec}")
 
     @property
     def cls(self) -> type[Any]:
@@ -51,11 +59,11 @@ class Component:
         """A new instance. `runtime` holds what only the study knows, such as `n_chans`; `init_args` win over it."""
         try:
             return self.cls(**runtime | _built(self.init_args))
-        except (TypeError, ValueError, ArgumentError) as error:
+        except (TypeError, ValueError) as error:
             raise UserError(f"{self.class_path} cannot be built from init_args {self.init_args}: {error}") from error
 
     def describe(self) -> dict[str, Any]:
-        """The spec, with the defaults of eegdx's own classes filled in, so that a stored study outlives a new default."""
+        """The spec, with the defaults of eegdx's own classes, so that a stored study outlives a new default."""
         defaults = {}
         if self.class_path.startswith("eegdx."):
             parameters = inspect.signature(self.cls).parameters.values()
@@ -72,20 +80,48 @@ class Component:
         return f"Component({self.class_path!r}, {self.init_args!r})"
 
 
-register_type(Component, serializer=vars, deserializer=Component.parse)
+@contextmanager
+def only_from(packages: Collection[str]) -> Iterator[None]:
+    """While a stored study is in use, refuse classes other than ours, well-known models and those of `packages`."""
+    token = _allowed.set(packages)
+    try:
+        yield
+    finally:
+        _allowed.reset(token)
 
 
 def import_class(class_path: str) -> type[Any]:
     module, _, name = class_path.rpartition(".")
+    allowed = _allowed.get()
+    if allowed is not None and not _inside(module, ("eegdx", *allowed, *MODEL_PACKAGES)):
+        raise _not_allowed(class_path, module)
     try:
         found = getattr(importlib.import_module(module), name)
     except (ImportError, AttributeError, ValueError) as error:
         raise UserError(
-            f"class_path {class_path} cannot be imported ({error}). Give it as package.module.Class, installed or on PYTHONPATH."
+            f"class_path {class_path} cannot be imported ({error}). "
+            "Give it as package.module.Class, installed or on PYTHONPATH."
         ) from error
     if not isinstance(found, type):
         raise UserError(f"class_path {class_path} is not a class.")
+    # A module also holds the classes that it has imported from elsewhere.
+    if allowed is not None and not _inside(found.__module__, ("eegdx", *allowed)):
+        is_model = hasattr(found, "get_params") or hasattr(found, "forward")
+        if not (is_model and _inside(found.__module__, MODEL_PACKAGES)):
+            raise _not_allowed(class_path, found.__module__)
     return found
+
+
+def _inside(module: str, packages: Collection[str]) -> bool:
+    return "__main__" not in module.split(".")[1:] and any(f"{module}.".startswith(f"{p}.") for p in packages)
+
+
+def _not_allowed(class_path: str, module: str) -> UserError:
+    package = module.partition(".")[0]
+    return UserError(
+        f"The study names the class {class_path}, and loading it would run code from {package}. "
+        f"If you trust that, add --allow {package}."
+    )
 
 
 def _built(value: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +19,7 @@ def replacing(path: Path) -> Iterator[Path]:
     partial = path.with_name(f".partial-{uuid.uuid4().hex}{path.suffix}")
     try:
         yield partial
-        os.replace(partial, path)
+        partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -37,6 +37,12 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
+def discard(folder: Path) -> None:
+    """Remove a folder, so that it is either whole or gone."""
+    if folder.exists():
+        shutil.rmtree(folder.rename(folder.with_name(f".partial-{uuid.uuid4().hex}")))
+
+
 def locked(folder: Path) -> FileLock:
     """A lock on a folder, which the system releases when its holder dies."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -44,8 +50,11 @@ def locked(folder: Path) -> FileLock:
 
 
 def digest(content: Any) -> str:
-    """A short key for anything that JSON can hold."""
-    return hashlib.sha256(json.dumps(content, sort_keys=True, default=_plain).encode()).hexdigest()[:20]
+    """A short key for anything that JSON can hold. 1 and 1.0 give the same key, since configs spell it both ways."""
+    plain = json.loads(
+        json.dumps(content, default=_plain), parse_float=lambda text: json.loads(text.removesuffix(".0"))
+    )
+    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:20]
 
 
 def file_digest(path: Path) -> str:

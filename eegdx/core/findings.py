@@ -1,4 +1,4 @@
-"""What an analysis hands to the report. All text is plain: the report escapes it, and swaps subject ids for pseudonyms."""
+"""What an analysis hands to the report. All text is plain: the report escapes it, and swaps ids for pseudonyms."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

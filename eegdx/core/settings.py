@@ -1,10 +1,14 @@
 """Settings are frozen dataclasses: their fields are the config's schema, and they turn into plain data and back."""
 
 import dataclasses
+import difflib
+import functools
 import importlib
-from collections.abc import Mapping
+import inspect
+import types
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from jsonargparse import ArgumentError, ArgumentParser
 
@@ -15,6 +19,8 @@ Settings = TypeVar("Settings")
 
 EXECUTION = {"execution": True}
 """Field metadata for a setting that changes how work is done and never its result, so it enters no fingerprint."""
+
+_WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", types.NoneType: "null"}
 
 
 class Pluggable:
@@ -38,14 +44,9 @@ def describe(value: Any, results_only: bool = False) -> Any:
     return str(value) if isinstance(value, Path) else value
 
 
-def parse(kind: type[Settings], description: Any, key: str = "settings") -> Settings:
-    """The inverse of `describe`, which refuses unknown keys and wrong types."""
-    parser = ArgumentParser(exit_on_error=False)
-    parser.add_argument(f"--{key}", type=kind)
-    try:
-        settings: Settings = parser.instantiate(parser.parse_object({key: description}))[key]
-    except ArgumentError as error:
-        raise UserError(str(error)) from error
+def parse(kind: type[Settings], description: Any, key: str = "") -> Settings:
+    """The inverse of `describe`. It refuses unknown keys and wrong types, naming them by their dotted `key`."""
+    settings: Settings = _parse(kind, description, key)
     return settings
 
 
@@ -57,3 +58,114 @@ def public_path(cls: type[Any]) -> str:
         if getattr(importlib.import_module(package), cls.__name__, None) is cls:
             return f"{package}.{cls.__name__}"
     return f"{cls.__module__}.{cls.__name__}"
+
+
+def _parse(kind: Any, value: Any, key: str) -> Any:
+    origin, arguments = get_origin(kind), get_args(kind)
+    if kind is Any:
+        return value
+    if origin in (Union, types.UnionType):
+        return _either(kind, value, key)
+    if origin in (dict, Mapping) and isinstance(value, Mapping):
+        return {_parse(arguments[0], k, key): _parse(arguments[1], v, _join(key, k)) for k, v in value.items()}
+    if origin in (tuple, list, Sequence) and value is not None:
+        return _sequence(kind, value, key)
+    if origin is None and issubclass(kind, Component | Pluggable):
+        return _chosen_class(kind, value, key)
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+        return value if isinstance(value, kind) else _dataclass(kind, value, key)
+    if kind in (str, Path) and isinstance(value, str | Path | int | float) and not isinstance(value, bool):
+        return kind(str(value))
+    if origin is Literal and value in arguments:
+        return value
+    if kind in (int, float, bool) and value is not None:
+        try:
+            return _scalar_parser(kind).parse_object({"value": value}).value
+        except ArgumentError:
+            pass
+    raise _mismatch(kind, value, key)
+
+
+@functools.cache
+def _scalar_parser(kind: type) -> ArgumentParser:
+    parser = ArgumentParser(exit_on_error=False)
+    parser.add_argument("--value", type=kind)
+    return parser
+
+
+def _either(kind: Any, value: Any, key: str) -> Any:
+    if value is None and types.NoneType in get_args(kind):
+        return None
+    options = [option for option in get_args(kind) if option is not types.NoneType]
+    if type(value) in options:
+        return value
+    failures = []
+    # One value also passes for a list of one, so lists are tried last.
+    for option in sorted(options, key=lambda option: get_origin(option) is tuple):
+        try:
+            return _parse(option, value, key)
+        except UserError as error:
+            failures.append(error)
+    raise failures[0] if len(options) == 1 or isinstance(value, Mapping) else _mismatch(kind, value, key)
+
+
+def _sequence(kind: Any, value: Any, key: str) -> Any:
+    if not isinstance(value, list | tuple):
+        value = [part.strip() for part in value.split(",")] if isinstance(value, str) else [value]
+    kinds = get_args(kind)
+    if get_origin(kind) is not tuple or kinds[-1] is ...:
+        kinds = kinds[:1] * len(value)
+    if len(kinds) != len(value):
+        raise UserError(f"{key} is {value}. Give a list of {len(kinds)} values.")
+    items = [_parse(of, item, key) for of, item in zip(kinds, value, strict=True)]
+    return items if get_origin(kind) is list else tuple(items)
+
+
+def _chosen_class(kind: type[Any], value: Any, key: str) -> Any:
+    if isinstance(value, kind):
+        return value
+    try:
+        component = Component.parse(value)
+    except ValueError:
+        raise UserError(f"{key} is {value!r}. Give it a class_path, and its settings under init_args.") from None
+    if kind is Component:
+        return component
+    if not issubclass(component.cls, kind) or inspect.isabstract(component.cls):
+        raise UserError(f"{key} names {component.class_path}, which cannot serve here. Name a kind of {kind.__name__}.")
+    if not dataclasses.is_dataclass(component.cls):
+        raise UserError(f"{key} names {component.class_path}, which is no dataclass. Its fields must be its settings.")
+    return _dataclass(component.cls, component.init_args, key)
+
+
+def _dataclass(cls: type[Any], value: Any, key: str) -> Any:
+    fields = {field.name: field for field in dataclasses.fields(cls) if field.init}
+    if not isinstance(value, Mapping | None):
+        raise UserError(f"{key} is {value!r}, but it is a section. Set its keys: {', '.join(fields)}.")
+    value = value or {}
+    for name in value:
+        if name not in fields:
+            close = difflib.get_close_matches(str(name).lower(), fields, n=1)
+            advice = f"Did you mean {_join(key, close[0])}?" if close else f"The keys are: {', '.join(fields)}."
+            raise UserError(f"{_join(key, name)} is not a setting. {advice}")
+    for name, field in fields.items():
+        if name not in value and field.default is field.default_factory is dataclasses.MISSING:
+            raise UserError(f"{_join(key, name)} has no default. Set it.")
+    hints = get_type_hints(cls)
+    return cls(**{name: _parse(hints[name], item, _join(key, name)) for name, item in value.items()})
+
+
+def _join(key: str, name: Any) -> str:
+    return f"{key}.{name}" if key else str(name)
+
+
+def _mismatch(kind: Any, value: Any, key: str) -> UserError:
+    return UserError(f"{key} is {'empty' if value is None else repr(value)}. Set it to {_in_words(kind)}.")
+
+
+def _in_words(kind: Any) -> str:
+    origin = get_origin(kind)
+    if origin is Literal:
+        return f"one of {', '.join(map(str, get_args(kind)))}"
+    if origin in (Union, types.UnionType):
+        return ", or ".join(map(_in_words, get_args(kind)))
+    return _WORDS.get(kind, "a list, such as [a, b]" if origin in (tuple, list, Sequence) else "a mapping")
