@@ -1,0 +1,105 @@
+"""Band power on the right, less that on the left."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from eegdx.features.epochs import Array, Epochs, finite_mean
+from eegdx.features.family import Feature, FixedFamily, in_band, region_place
+from eegdx.features.layout import Layout
+
+Sides = tuple[Feature, list[int], list[int]]
+
+_SCALES = {
+    "ln": ("asymmetry", "{} asymmetry", "ln ratio"),
+    "log": ("log_asymmetry", "{} log-power asymmetry", "log10 ratio"),
+    "relative": ("relative_asymmetry", "{} relative-power asymmetry", "fraction"),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Asymmetry(FixedFamily):
+    """Compares each mirrored pair of electrodes, all pairs on average, each region's halves, or the hemispheres."""
+
+    name: ClassVar[str] = "asymmetry"
+    view: ClassVar[str] = "spectral_shape"
+
+    between: tuple[Literal["pairs", "all_pairs", "regions", "hemispheres"], ...] = ("pairs",)
+    scales: tuple[Literal["ln", "log", "relative"], ...] = ("ln",)
+    bands: tuple[str, ...] | None = None
+    pairs: tuple[tuple[str, str], ...] | None = None
+    """(right, left) electrodes for `pairs`. By default, all that mirror each other."""
+
+    def features(self, layout: Layout) -> list[Feature]:
+        measures = [in_band(layout, b, *_SCALES[scale]) for scale in self.scales for b in self.bands or layout.bands]
+        return [
+            replace(
+                place,
+                name=f"{measure.name}.{place.name}",
+                label=f"{measure.label} {place.label}",
+                unit=measure.unit,
+                band=measure.band,
+                absent=measure.absent or place.absent or ("" if right and left else _one_sided(place)),
+            )
+            for place, right, left in self._sides(layout)
+            for measure in measures
+        ]
+
+    def compute(self, epochs: Epochs) -> Array:
+        bands = self.bands or list(epochs.layout.bands)
+        absolute = epochs.power(bands)
+        scaled = {"ln": np.log(absolute), "log": np.log10(absolute), "relative": epochs.power(bands, "relative")}
+        power = np.concatenate([scaled[scale] for scale in self.scales], axis=-1)
+        differences = []
+        for place, right, left in self._sides(epochs.layout):
+            if place.name == "all_pairs":
+                differences.append(finite_mean(power[:, right] - power[:, left], axis=1))
+            elif place.name == "hemispheres":
+                differences.append(self._of_mean_power(epochs, right) - self._of_mean_power(epochs, left))
+            else:
+                differences.append(finite_mean(power[:, right], axis=1) - finite_mean(power[:, left], axis=1))
+        return np.hstack(differences)
+
+    def _of_mean_power(self, epochs: Epochs, channels: list[int]) -> Array:
+        # Power is averaged before the logarithm. After it, this would repeat `all_pairs` on a symmetric montage.
+        bands = self.bands or list(epochs.layout.bands)
+        absolute, relative = (finite_mean(epochs.power(bands, s)[:, channels], 1) for s in ("absolute", "relative"))
+        scaled = {"ln": np.log(absolute), "log": np.log10(absolute), "relative": relative}
+        return np.hstack([scaled[scale] for scale in self.scales])
+
+    def _sides(self, layout: Layout) -> list[Sides]:
+        scalp = layout.scalp
+        right, left = scalp.regions["right"], scalp.regions["left"]
+        named = self.pairs or [(scalp.names[r], scalp.names[k]) for r, k in scalp.pairs]
+        sides: dict[str, list[Sides]] = {
+            "pairs": [_pair(layout, *pair) for pair in named],
+            "all_pairs": [
+                (
+                    Feature("all_pairs", "averaged over mirrored electrodes"),
+                    [r for r, _ in scalp.pairs],
+                    [k for _, k in scalp.pairs],
+                )
+            ],
+            "regions": [
+                (region_place(layout, region), *_halves(layout.channels(region), right, left))
+                for region in layout.regions
+            ],
+            "hemispheres": [(Feature("hemispheres", "between the hemispheres"), right, left)],
+        }
+        return [side for between in self.between for side in sides[between]]
+
+
+def _pair(layout: Layout, right: str, left: str) -> Sides:
+    name, absent = f"{right}-{left}", layout.electrode_absence(right, left)
+    place = Feature(name, f"between {right} and {left}", granularity="channel", channel=name, absent=absent)
+    first, second = layout.scalp.find(right), layout.scalp.find(left)
+    return (place, [], []) if first is None or second is None else (place, [first], [second])
+
+
+def _halves(channels: list[int], right: list[int], left: list[int]) -> tuple[list[int], list[int]]:
+    return [c for c in channels if c in right], [c for c in channels if c in left]
+
+
+def _one_sided(place: Feature) -> str:
+    return f"the {f'{place.region} region' if place.region else 'montage'} has no electrodes to compare left and right"

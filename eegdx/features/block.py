@@ -1,0 +1,141 @@
+"""One family's columns of the table: their index, and how a subject's recordings fill them."""
+
+import inspect
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from eegdx.core.errors import UserError
+from eegdx.core.files import digest
+from eegdx.core.settings import describe, public_path
+from eegdx.data.store import CleanRecording
+from eegdx.features.epochs import Array, Epochs, finite_mean
+from eegdx.features.family import Family, Feature, FixedFamily, LearnedFamily, spoken
+from eegdx.features.layout import Layout
+from eegdx.features.presets import Recipe
+from eegdx.features.summary import summarise
+
+INDEX_COLUMNS = (
+    *("name", "family", "granularity", "channel", "region", "band", "condition", "statistic"),
+    *("view", "label", "unit", "learned", "feature"),
+)
+_VERSION = 1  # Of the cached values: raise it when a family of ours computes something else.
+
+
+class Block:
+    """`index` has a row per column, and `epoch_index` per feature; both have the reason for an absence in `absent`."""
+
+    def __init__(self, family: Family, recipe: Recipe, layout: Layout) -> None:
+        self.family, self.layout, self.contrast = family, layout, recipe.contrast
+        self.learned = isinstance(family, LearnedFamily)
+        self.features = family.features(layout)
+        self.absent = np.array([bool(feature.absent) for feature in self.features], bool)
+        self.statistics: Sequence[str] = ("pooled",) if family.rows() == "recording" else recipe.statistics
+        self.epoch_index = pd.DataFrame([self._entry(f) for f in self.features], columns=[*INDEX_COLUMNS, "absent"])
+        self.index = self._index()
+        self.conditions = set(layout.signal.conditions)
+        self._cache_key = digest(
+            [
+                *(_VERSION, describe(family), _source(family), [feature.name for feature in self.features]),
+                *(vars(layout.signal) | {"conditions": None}, layout.bands, layout.n_per_segment),
+                {region: layout.channels(region) for region in layout.regions},
+            ]
+        )
+
+    def restrict(self, chosen: Callable[[pd.DataFrame, bool], NDArray[np.bool_]]) -> None:
+        """Both indices keep their row labels, which say where the remaining values lie among all."""
+        self.index = self.index[chosen(self.index, False)]
+        self.epoch_index = self.epoch_index[chosen(self.epoch_index, True)]
+        used = set(self.index.condition[self.index.absent == ""])
+        self.conditions = (used & self.conditions) | (set(self.contrast) if used - self.conditions else set())
+
+    def rows(self, recording: CleanRecording, epochs: Epochs, learned: Array | None = None) -> NDArray[np.float32]:
+        """(rows, features) of one recording."""
+        family = self.family
+        if self.absent.all():
+            return np.full((recording.n_epochs, len(self.features)), np.nan, np.float32)
+        if isinstance(family, FixedFamily):
+            return recording.derived(
+                "features", self._cache_key, lambda: self._checked(lambda: family.compute(epochs), recording)
+            )
+        assert isinstance(family, LearnedFamily) and learned is not None
+        return self._checked(lambda: family.apply(learned, recording, self.layout), recording)
+
+    def values(self, recordings: Mapping[CleanRecording, Epochs], learned: Array | None) -> Array:
+        """One subject's values, in the order of `index`."""
+        missing = np.full((len(self.features), len(self.statistics)), np.nan)
+        summaries = {
+            condition: self._summary({r: e for r, e in recordings.items() if r.condition == condition}, learned)
+            for condition in self.conditions
+        }
+        parts = [summaries.get(condition, missing) for condition in self.layout.signal.conditions]
+        if self.contrast:
+            first, second = (summaries.get(condition, missing) for condition in self.contrast)
+            with np.errstate(all="ignore"):
+                parts += [first - second, (first / second)[[feature.positive for feature in self.features]]]
+        return np.concatenate(parts).ravel()[self.index.index]
+
+    def _summary(self, visits: Mapping[CleanRecording, Epochs], learned: Array | None) -> Array:
+        rows = np.concatenate([self.rows(*visit, learned) for visit in visits.items()], dtype=float)
+        if self.family.rows() != "recording":
+            return summarise(rows, self.statistics)
+        return finite_mean(np.repeat(rows, [visit.n_epochs for visit in visits], axis=0), axis=0)[:, None]
+
+    def _checked(self, compute: Callable[[], Array], recording: CleanRecording) -> NDArray[np.float32]:
+        with np.errstate(all="ignore"):
+            values = np.array(compute(), np.float32)
+        n_rows = {"epoch": recording.n_epochs, "recording": 1}.get(self.family.rows(), len(np.atleast_1d(values)))
+        if values.shape != (n_rows, len(self.features)):
+            raise UserError(
+                f"{public_path(type(self.family))} returned values of shape {values.shape}. They must have a row per "
+                f"{self.family.rows()} and a column per feature: {(n_rows, len(self.features))}."
+            )
+        values[~np.isfinite(values) | self.absent] = np.nan
+        return values
+
+    def _entry(self, feature: Feature) -> dict[str, Any]:
+        shared = {"family": self.family.name, "view": self.family.view, "learned": self.learned}
+        return vars(feature) | shared | {"feature": feature.name, "condition": "", "statistic": ""}
+
+    def _index(self) -> pd.DataFrame:
+        conditions = self.layout.signal.conditions
+        base = self.epoch_index
+        parts = [self._columns(base, c, spoken(c) if len(conditions) > 1 else "") for c in conditions]
+        if self.contrast:
+            first, second = self.contrast
+            lacking = [condition for condition in self.contrast if condition not in conditions]
+            base = base.assign(view="reactivity")
+            if lacking:
+                base = base.assign(absent=f"the study has no {lacking[0]} condition")
+            positive = base.loc[[feature.positive for feature in self.features]].assign(unit="ratio")
+            parts.append(self._columns(base, f"{first}-{second}", spoken(f"{first} minus {second}")))
+            parts.append(self._columns(positive, f"{first}/{second}", spoken(f"{first} over {second}")))
+        return pd.concat(parts, ignore_index=True)
+
+    def _columns(self, features: pd.DataFrame, condition: str, words: str) -> pd.DataFrame:
+        columns = features.loc[features.index.repeat(len(self.statistics))]
+        statistics = list(self.statistics) * len(features)
+        told = {"mean": "", "median": "", "pooled": ""} if len(self.statistics) == 1 else {}
+        told |= {"sd": "SD over time", "iqr": "IQR over time"}
+        notes = [", ".join(filter(None, (words, told.get(statistic, statistic)))) for statistic in statistics]
+        return columns.assign(
+            name=[f"{name}.{condition}.{s}" for name, s in zip(columns.feature, statistics, strict=True)],
+            label=[f"{label} ({note})" if note else label for label, note in zip(columns.label, notes, strict=True)],
+            condition=condition,
+            statistic=statistics,
+        )
+
+
+def _source(family: Family) -> str:
+    """The code of a user's family, so that editing it cannot bring back the old values from the cache."""
+    cls = type(family)
+    if cls.__module__.startswith("eegdx."):
+        return ""
+    with suppress(OSError, TypeError):
+        return inspect.getsource(inspect.getmodule(cls) or cls)
+    return str(uuid.uuid4())  # Typed into a notebook or a prompt: with no source to compare, nothing is reused.

@@ -1,0 +1,132 @@
+"""What a family of features is. Users subclass one of these and name it by `class_path`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from eegdx.core.settings import Pluggable
+from eegdx.data.store import CleanRecording
+from eegdx.features.epochs import Array, Epochs, finite_mean
+from eegdx.features.layout import BROADBAND, Layout
+
+Granularity = Literal["channel", "region", "global"]
+Rows = Literal["epoch", "window", "recording"]
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    label: str
+    unit: str = ""
+    granularity: Granularity = "global"
+    channel: str = ""
+    region: str = ""
+    band: str = ""
+    positive: bool = False
+    """Whether it is always above zero, so that its ratio between two conditions means something."""
+    absent: str = ""
+    """Why it cannot be measured on this signal. Its values are then NaN, whatever the family computes."""
+
+
+class Family(Pluggable, ABC):
+    """Subclasses are frozen dataclasses whose fields are their settings."""
+
+    name: ClassVar[str]
+    view: ClassVar[str] = "other"
+
+    @abstractmethod
+    def features(self, layout: Layout) -> list[Feature]: ...
+
+    def rows(self) -> Rows:
+        """What one row of its values describes. Epochs and windows are summarised by the set's statistics."""
+        return "epoch"
+
+
+class FixedFamily(Family):
+    """Computed from one recording alone, and cached."""
+
+    @abstractmethod
+    def compute(self, epochs: Epochs) -> Array:
+        """Values of shape (rows, features). Any that is not finite counts as missing."""
+
+
+class LearnedFamily(Family):
+    """Needs something learned from a fold's training subjects, which is saved with the model."""
+
+    @abstractmethod
+    def fit(self, subjects: Sequence[Sequence[CleanRecording]], layout: Layout, seed: int) -> Array: ...
+
+    @abstractmethod
+    def apply(self, learned: Array, recording: CleanRecording, layout: Layout) -> Array:
+        """Values of shape (rows, features)."""
+
+    def prepare(self, recording: CleanRecording) -> None:
+        """Cache what comes from one recording alone."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChannelFamily(FixedFamily):
+    """Measures of single channels. A region's value, and the whole scalp's, is the mean over its channels."""
+
+    granularity: tuple[Granularity, ...] = ("channel",)
+
+    @abstractmethod
+    def measures(self, layout: Layout) -> list[Feature]:
+        """The features of any one channel."""
+
+    @abstractmethod
+    def measure(self, epochs: Epochs) -> Array:
+        """Values of shape (rows, channels), or (rows, channels, ...) with the last axes in the order of `measures`."""
+
+    def features(self, layout: Layout) -> list[Feature]:
+        return [
+            replace(
+                place,
+                name=f"{measure.name}.{place.name}",
+                label=f"{measure.label} {place.label}",
+                unit=measure.unit,
+                band=measure.band,
+                positive=measure.positive,
+                absent=measure.absent or place.absent,
+            )
+            for measure in self.measures(layout)
+            for place, _ in self._places(layout)
+        ]
+
+    def compute(self, epochs: Epochs) -> Array:
+        values = self.measure(epochs)
+        values = values.reshape(*values.shape[:2], -1)
+        placed = [
+            values[:, channels[0]] if len(channels) == 1 else finite_mean(values[:, channels], axis=1)
+            for _, channels in self._places(epochs.layout)
+        ]
+        return np.stack(placed, axis=-1).reshape(len(values), -1)
+
+    def _places(self, layout: Layout) -> list[tuple[Feature, list[int]]]:
+        names = layout.signal.ch_names
+        places = {
+            "channel": [(Feature(n, f"at {n}", granularity="channel", channel=n), [i]) for i, n in enumerate(names)],
+            "region": [(region_place(layout, region), layout.channels(region)) for region in layout.regions],
+            "global": [(Feature("scalp", "over the whole scalp"), list(range(len(names))))],
+        }
+        return [place for granularity in self.granularity for place in places[granularity]]
+
+
+def region_place(layout: Layout, region: str) -> Feature:
+    label = f"over the {spoken(region)} {'hemisphere' if region in ('left', 'right') else 'region'}"
+    return Feature(region, label, granularity="region", region=region, absent=layout.region_absence(region))
+
+
+def in_band(layout: Layout, band: str, name: str, label: str, unit: str = "", positive: bool = True) -> Feature:
+    """A measure of one band, whose name takes the place of `{}` in the label."""
+    if band == BROADBAND:
+        return Feature(name, label.replace("{} ", ""), unit, positive=positive)
+    absent = layout.band_absence(band)
+    return Feature(f"{name}.{band}", label.format(spoken(band)), unit, band=band, positive=positive, absent=absent)
+
+
+def spoken(name: str) -> str:
+    return name.replace("_", " ")

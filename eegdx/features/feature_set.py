@@ -1,0 +1,159 @@
+"""The `features` section of a config."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from pathlib import Path
+from threading import Lock
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from cachetools import LRUCache, cached
+from numpy.typing import NDArray
+
+from eegdx.core.errors import UserError
+from eegdx.core.files import replacing
+from eegdx.data.dataset import Dataset
+from eegdx.data.store import CleanRecording, SignalInfo
+from eegdx.features.block import INDEX_COLUMNS
+from eegdx.features.family import Family
+from eegdx.features.layout import BROADBAND
+from eegdx.features.plan import Learned, Plan
+from eegdx.features.presets import PRESETS, Preset, Recipe
+from eegdx.features.scalp import REGIONS
+from eegdx.features.summary import Statistic
+
+_FILE = "features.npz"
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeatureSet:
+    """A preset, and the settings that replace its own. Those left at None are the preset's."""
+
+    preset: Preset = "general"
+    families: tuple[Family, ...] | None = None
+    extra_families: tuple[Family, ...] = ()
+    """Added to the preset's."""
+    bands: dict[str, tuple[float, float]] | None = None
+    """Names with their edges in Hz."""
+    regions: dict[str, tuple[str, ...]] | None = None
+    """Names with their electrodes. With none listed, a standard region is found from the electrodes' positions."""
+    statistics: tuple[Statistic, ...] | None = None
+    """How a subject's epochs are summarised."""
+    segment: float | None = None
+    """Seconds in a segment of Welch's spectrum; at most an epoch is used."""
+    contrast: tuple[str, ...] | None = None
+    """Two conditions whose differences and ratios are added, or an empty list."""
+    keep: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """Only the columns that have one of these values in each of these index columns."""
+    drop: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """Without the columns that have any of these values."""
+
+    def __post_init__(self) -> None:
+        if self.preset not in PRESETS:
+            raise UserError(f"features.preset {self.preset!r} is unknown. Choose from: {', '.join(PRESETS)}.")
+        recipe = self._recipe
+        for name in ("families", "bands", "statistics"):
+            if not getattr(recipe, name):
+                raise UserError(f"features.{name} is empty. List at least one, or leave the setting out.")
+        for name, (low, high) in recipe.bands.items():
+            if not 0 <= low < high:
+                raise UserError(f"features.bands gives {name} as {low:g} to {high:g} Hz. Set 0 <= low < high.")
+            if name == BROADBAND:
+                raise UserError(f"features.bands cannot hold {name}, which means the whole signal. Rename it.")
+        if unknown := [name for name, listed in recipe.regions.items() if not listed and name not in REGIONS]:
+            raise UserError(
+                f"features.regions lists no electrode for {unknown[0]!r}. List some, or use: {', '.join(REGIONS)}."
+            )
+        if not recipe.segment > 0:
+            raise UserError(f"features.segment is {recipe.segment:g}. Set a positive number of seconds.")
+        if recipe.contrast and not len(recipe.contrast) == len(set(recipe.contrast)) == 2:
+            raise UserError(f"features.contrast is {list(recipe.contrast)}. Name two conditions, or none.")
+        columns = [column for column in INDEX_COLUMNS if column != "learned"]
+        if unknown := [column for column in (*self.keep, *self.drop) if column not in columns]:
+            raise UserError(f"features.keep and drop cannot use {unknown[0]!r}. Choose from: {', '.join(columns)}.")
+
+    def restricted(self, **keep: str | Sequence[str]) -> Self:
+        """This set with `keep` set for some index columns, as in `restricted(granularity=["region", "channel"])`."""
+        return replace(self, keep=self.keep | {c: (v,) if isinstance(v, str) else tuple(v) for c, v in keep.items()})
+
+    def check(self, signal: SignalInfo) -> None:
+        """Refuse settings that cannot work on this signal."""
+        self._plan(signal)
+
+    def index(self, signal: SignalInfo) -> pd.DataFrame:
+        """A row for each column of the table. A cell that does not apply is empty text."""
+        return self._plan(signal).index[list(INDEX_COLUMNS)].copy()
+
+    def absences(self, signal: SignalInfo) -> pd.DataFrame:
+        """The `name` of each column that is NaN for everyone, and the `reason`."""
+        index = self._plan(signal).index
+        return (
+            index.loc[index.absent != "", ["name", "absent"]]
+            .set_axis(["name", "reason"], axis=1)
+            .reset_index(drop=True)
+        )
+
+    def prepare(self, recording: CleanRecording, signal: SignalInfo) -> None:
+        """Cache all that comes from this recording alone."""
+        self._plan(signal).prepare(recording)
+
+    def fit(self, data: Dataset, seed: int) -> "FittedFeatures":
+        """Learn from these subjects' signals, never their labels. Most sets have nothing to learn."""
+        plan = self._plan(data.signal)
+        subjects = [tuple(data.recordings[subject]) for subject in data.subjects]
+        return FittedFeatures(self, plan.learn(subjects, seed), plan.columns_key)
+
+    def load(self, folder: Path) -> "FittedFeatures":
+        with np.load(folder / _FILE) as stored:
+            arrays = [stored[f"arr_{number}"] for number in range(len(stored) - 1)]
+            return FittedFeatures(self, Learned(arrays), str(stored["columns_key"]))
+
+    def epoch_index(self, signal: SignalInfo) -> pd.DataFrame:
+        """`index` for the features that one epoch gives alone: not those of many epochs, nor learned ones."""
+        return self._plan(signal).epoch_index[list(INDEX_COLUMNS)].copy()
+
+    def epoch_values(self, recording: CleanRecording, signal: SignalInfo) -> NDArray[np.float32]:
+        """(epochs, features) in the order of `epoch_index`, with NaN for what is missing."""
+        return self._plan(signal).epoch_values(recording)
+
+    @cached_property
+    def _recipe(self) -> Recipe:
+        given = {f.name: value for f in fields(Recipe) if (value := getattr(self, f.name)) is not None}
+        recipe = replace(PRESETS[self.preset], **given)
+        return replace(recipe, families=(*recipe.families, *self.extra_families))
+
+    def _key(self, signal: SignalInfo) -> object:
+        # A class that is defined again, as in a notebook, keeps its name and must not keep its plan.
+        return repr(self), tuple(map(type, self._recipe.families)), signal
+
+    @cached(LRUCache(32), key=_key, lock=Lock())
+    def _plan(self, signal: SignalInfo) -> Plan:
+        plan = Plan(self._recipe, self.keep, self.drop, signal)
+        for region, electrodes in (self.regions or {}).items():
+            if reason := plan.layout.electrode_absence(*electrodes):
+                raise UserError(f"features.regions.{region}: {reason}. Choose from: {', '.join(signal.ch_names)}.")
+        return plan
+
+
+@dataclass(frozen=True, eq=False)
+class FittedFeatures:
+    features: FeatureSet
+    learned: Learned
+    columns_key: str
+
+    def table(self, data: Dataset) -> pd.DataFrame:
+        """A row per subject and a column per row of the index. What is missing is NaN; nothing is infinite."""
+        plan = self.features._plan(data.signal)
+        if plan.columns_key != self.columns_key:
+            raise UserError(
+                "These features were fitted with other channels, conditions or settings, so their columns differ. "
+                "Use those of the fitted study, or fit again."
+            )
+        values = plan.table([tuple(data.recordings[subject]) for subject in data.subjects], self.learned)
+        return pd.DataFrame(values, index=data.labels.index.rename("subject"), columns=plan.columns, copy=False)
+
+    def save(self, folder: Path) -> None:
+        with replacing(folder / _FILE) as partial:
+            np.savez(partial, *self.learned.arrays, columns_key=self.columns_key)

@@ -1,0 +1,113 @@
+"""Families of band power."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from eegdx.core.errors import UserError
+from eegdx.features.epochs import Array, Epochs
+from eegdx.features.family import ChannelFamily, Feature, Granularity, Rows, in_band, spoken
+from eegdx.features.layout import Layout
+
+Scale = Literal["absolute", "log", "relative"]
+
+_UNITS = {"absolute": "µV²", "log": "log10 µV²", "relative": "fraction"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class BandPower(ChannelFamily):
+    name: ClassVar[str] = "power"
+    view: ClassVar[str] = "spectral_power"
+
+    scales: tuple[Scale, ...] = ("log", "relative")
+
+    def measures(self, layout: Layout) -> list[Feature]:
+        return [
+            in_band(layout, band, f"{scale}_power", f"{scale} {{}} power", _UNITS[scale], positive=scale != "log")
+            for scale in self.scales
+            for band in layout.bands
+        ]
+
+    def measure(self, epochs: Epochs) -> Array:
+        return np.stack([epochs.power(list(epochs.layout.bands), scale) for scale in self.scales], axis=2)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PowerDynamics(BandPower):
+    """The mean, SD and slope of band power in a window of `window` epochs that slides along the recording."""
+
+    name: ClassVar[str] = "dynamics"
+
+    granularity: tuple[Granularity, ...] = ("region",)
+    window: int = 10
+
+    def __post_init__(self) -> None:
+        if self.window < 2:
+            raise UserError(f"window is {self.window}, but a slope needs two epochs. Set it to 2 or more.")
+
+    def rows(self) -> Rows:
+        return "window"
+
+    def features(self, layout: Layout) -> list[Feature]:
+        return [
+            replace(
+                power,
+                name=f"window_{summary.lower()}_{power.name}",
+                label=f"sliding-window {summary} of {power.label}",
+                unit=power.unit + per,
+                positive=False,
+            )
+            for summary, per in (("mean", ""), ("SD", ""), ("slope", " per s"))
+            for power in super(PowerDynamics, self).features(layout)
+        ]
+
+    def compute(self, epochs: Epochs) -> Array:
+        power = super().compute(epochs)
+        windows = np.stack([power[window] for window in epochs.windows(self.window)])
+        length, signal = windows.shape[1], epochs.layout.signal
+        seconds = (np.arange(length) - (length - 1) / 2) * signal.n_times / signal.sfreq
+        spread = np.sqrt(windows.var(axis=1) * length / (length - 1))
+        return np.hstack([windows.mean(axis=1), spread, seconds @ windows / (seconds @ seconds)])
+
+
+@dataclass(frozen=True, kw_only=True)
+class PowerRatio(ChannelFamily):
+    """A ratio is written as `theta/beta`; `delta+theta/alpha+beta` divides one sum of bands by another."""
+
+    name: ClassVar[str] = "ratio"
+    view: ClassVar[str] = "spectral_shape"
+
+    ratios: tuple[str, ...] = ("theta/beta", "alpha/beta", "theta/alpha")
+    log: bool = False
+
+    def __post_init__(self) -> None:
+        if wrong := [ratio for ratio in self.ratios if ratio.count("/") != 1]:
+            raise UserError(f"The ratio {wrong[0]!r} needs one slash. Write it as theta/beta or delta+theta/beta.")
+
+    def measures(self, layout: Layout) -> list[Feature]:
+        prefix = "log_" if self.log else ""
+        features = []
+        for ratio in self.ratios:
+            above, below = _sides(ratio)
+            words = "/".join(f"({' + '.join(side)})" if len(side) > 1 else side[0] for side in (above, below))
+            features.append(
+                Feature(
+                    f"{prefix}ratio.{ratio}",
+                    spoken(f"{prefix}{words} power ratio"),
+                    "log10 ratio" if self.log else "ratio",
+                    band=ratio,
+                    positive=not self.log,
+                    absent=layout.band_absence(*above, *below),
+                )
+            )
+        return features
+
+    def measure(self, epochs: Epochs) -> Array:
+        sums = [[epochs.power(side).sum(axis=-1) for side in _sides(ratio)] for ratio in self.ratios]
+        ratios = np.stack([above / below for above, below in sums], axis=-1)
+        return np.log10(ratios) if self.log else ratios
+
+
+def _sides(ratio: str) -> list[list[str]]:
+    return [[band.strip() for band in side.split("+")] for side in ratio.split("/")]

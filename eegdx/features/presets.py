@@ -1,0 +1,137 @@
+"""The named feature sets. Stored models rely on what a name means, so a new recipe needs a new name."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from eegdx.features.asymmetry import Asymmetry
+from eegdx.features.connectivity import Connectivity
+from eegdx.features.family import Family, Granularity
+from eegdx.features.layout import BROADBAND
+from eegdx.features.microstates import Microstates
+from eegdx.features.power import BandPower, PowerDynamics, PowerRatio
+from eegdx.features.scalp import LOBES
+from eegdx.features.spectrum import AperiodicLine, MeanFrequency, SpectralEntropy, SpectralModel
+from eegdx.features.summary import Statistic
+from eegdx.features.waveform import (
+    DetrendedFluctuation,
+    DifferentialEntropy,
+    FuzzyEntropy,
+    Higuchi,
+    Hjorth,
+    LempelZiv,
+    PermutationEntropy,
+    SampleEntropy,
+)
+
+Preset = Literal["general", "band_power", "confound", "marker", "marker3", "gsts", "emdd"]
+
+_SLOW_BANDS = {"delta": (1.0, 4.0), "theta": (4.0, 8.0), "alpha": (8.0, 13.0)}
+_FIVE_BANDS = _SLOW_BANDS | {"beta": (13.0, 30.0), "gamma": (30.0, 45.0)}
+_FOUR_RATIOS = ("theta/beta", "alpha/beta", "theta/alpha", "delta+theta/alpha+beta")
+_BOTH: tuple[Granularity, ...] = ("channel", "region")
+
+_MARKER_BANDS = _FIVE_BANDS | {"gamma": (30.0, 40.0)}
+_MARKER_REGIONS = {"frontal": ("Fp1", "Fp2", "F7", "F8"), "posterior": ("P3", "P4", "O1", "O2")}
+_WHOLE_AND_BANDS = (BROADBAND, *_MARKER_BANDS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """All that decides a set's columns. `FeatureSet` documents the fields."""
+
+    families: tuple[Family, ...]
+    statistics: tuple[Statistic, ...]
+    bands: Mapping[str, tuple[float, float]] = field(default_factory=lambda: _FIVE_BANDS)
+    regions: Mapping[str, tuple[str, ...]] = field(default_factory=lambda: dict.fromkeys(LOBES, ()))
+    segment: float = 2.0
+    contrast: tuple[str, ...] = ()
+
+
+PRESETS: dict[Preset, Recipe] = {
+    "band_power": Recipe(families=(BandPower(scales=("log",)),), statistics=("median",)),
+    # Only power is kept by channel, since cohorts are small. No measure here has a bias that follows a recording's
+    # length, and medians shrug off the artefacts that cleaning missed.
+    "general": Recipe(
+        families=(
+            BandPower(granularity=_BOTH),
+            PowerRatio(granularity=("region",), log=True),
+            Asymmetry(between=("regions",)),
+            MeanFrequency(granularity=("region",)),
+            AperiodicLine(granularity=("region",)),
+            SpectralEntropy(granularity=("region",)),
+            Hjorth(granularity=("region",), parameters=("mobility", "complexity")),
+            Connectivity(),
+        ),
+        statistics=("median",),
+    ),
+    "confound": Recipe(
+        families=(
+            BandPower(granularity=_BOTH, scales=("absolute", "relative")),
+            SpectralModel(granularity=_BOTH),
+            PowerRatio(granularity=_BOTH, ratios=("theta/low_beta+high_beta",)),
+            Asymmetry(bands=("alpha",)),
+            Connectivity(within=True),
+            SampleEntropy(granularity=_BOTH),
+            LempelZiv(granularity=_BOTH),
+            Higuchi(granularity=_BOTH),
+            DetrendedFluctuation(granularity=_BOTH),
+        ),
+        statistics=("mean",),
+        bands=_SLOW_BANDS | {"low_beta": (13.0, 20.0), "high_beta": (20.0, 30.0), "gamma": (30.0, 45.0)},
+        contrast=("eyes_open", "eyes_closed"),
+    ),
+    "marker": Recipe(
+        families=(
+            BandPower(scales=("absolute", "relative")),
+            PowerRatio(ratios=_FOUR_RATIOS),
+            FuzzyEntropy(),
+            PermutationEntropy(bands=_WHOLE_AND_BANDS),
+            DifferentialEntropy(bands=_WHOLE_AND_BANDS),
+            SpectralEntropy(bands=_WHOLE_AND_BANDS),
+            Hjorth(parameters=("mobility", "complexity"), bands=_WHOLE_AND_BANDS),
+            Asymmetry(pairs=(("Fp2", "Fp1"), ("F8", "F7"))),
+            Connectivity(measures=("coherence",), over_pairs=("mean", "sd")),
+        ),
+        statistics=("mean", "median", "sd", "iqr"),
+        bands=_MARKER_BANDS,
+        regions=_MARKER_REGIONS,
+        segment=1.0,
+    ),
+    "marker3": Recipe(
+        families=(
+            Connectivity(measures=("coherence",), over_pairs=("sd",), bands=("beta", "gamma")),
+            Asymmetry(pairs=(("F8", "F7"),), bands=("beta",)),
+        ),
+        statistics=("iqr",),
+        bands=_MARKER_BANDS,
+        regions=_MARKER_REGIONS,
+        segment=1.0,
+    ),
+    "gsts": Recipe(
+        families=(
+            BandPower(granularity=_BOTH),
+            Asymmetry(between=("regions",), scales=("log", "relative")),
+            Connectivity(measures=("coherence", "plv"), extra_regions=("mastoid",), window=10),
+            PowerDynamics(),
+            DifferentialEntropy(),
+            PowerRatio(log=True),
+            AperiodicLine(),
+            Hjorth(),
+            SpectralEntropy(),
+            Microstates(),
+        ),
+        statistics=("mean", "sd", "median"),
+    ),
+    "emdd": Recipe(
+        families=(
+            BandPower(granularity=("global", "region"), scales=("absolute", "relative")),
+            PowerRatio(granularity=("global",), ratios=_FOUR_RATIOS),
+            Asymmetry(between=("all_pairs", "hemispheres"), bands=("delta", "theta", "alpha", "beta")),
+            Hjorth(granularity=("global",)),
+            SpectralEntropy(granularity=("global",)),
+        ),
+        statistics=("mean",),
+        regions=dict.fromkeys((*LOBES, "left", "right"), ()),
+    ),
+}
