@@ -1,0 +1,9 @@
+from .estimators import Boosting as Boosting
+from .learner import TabularLearner as TabularLearner
+from .model import TabularModel as TabularModel
+from .residuals import Residualisation as Residualisation
+from .selectors import GranularitySelector as GranularitySelector
+from .selectors import MarkerSelector as MarkerSelector
+from .selectors import PrincipalComponents as PrincipalComponents
+from .selectors import SparseSelector as SparseSelector
+from .selectors import StabilitySelector as StabilitySelector

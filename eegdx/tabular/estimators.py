@@ -1,0 +1,82 @@
+"""Build, seed and weight scikit-learn estimators and XGBoost."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eegdx.core.components import Component
+from eegdx.core.errors import UserError
+from eegdx.data.dataset import Dataset
+from eegdx.evaluation.predictions import Kind
+from eegdx.evaluation.weighted import Floats
+
+MAX_MEAN_REPEATS = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Boosting:
+    """The default estimator, under XGBoost's names: shallow trees that each see few of the many correlated features."""
+
+    n_estimators: int = 100
+    learning_rate: float = 0.1
+    max_depth: int = 3
+    min_child_weight: float = 0.5
+    subsample: float = 0.8
+    colsample_bytree: float = 0.3
+    reg_lambda: float = 1.0
+
+    def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            if value < 0 or (value == 0 and name not in ("min_child_weight", "reg_lambda")):
+                raise UserError(f"boosting.{name} is {value}. Set a number above 0.")
+            if value > 1 and name in ("subsample", "colsample_bytree"):
+                raise UserError(f"boosting.{name} is {value}, but it is a share. Set at most 1.")
+
+    def component(self, regression: bool) -> Component:
+        # The exact method cuts midway between subjects, and reads only the sampled columns.
+        arguments = asdict(self) | {"tree_method": "exact"}
+        return Component("xgboost.XGBRegressor" if regression else "xgboost.XGBClassifier", arguments)
+
+
+def build(component: Component, seed: int, threads: int = 1, **runtime: Any) -> Any:
+    """A new estimator or transformer, in which every `random_state` that the user left open is `seed`."""
+    built = component.build(**runtime, **({"n_jobs": threads} if is_xgboost(component.cls) else {}))
+    unseeded = [name for name, value in built.get_params().items() if name.endswith("random_state") and value is None]
+    return built.set_params(**dict.fromkeys(unseeded, seed % 2**32))
+
+
+def is_xgboost(cls: type[Any]) -> bool:
+    return any(base.__module__ == "xgboost.sklearn" for base in cls.__mro__)
+
+
+def classifier_kind(estimator: Any) -> Kind:
+    return "probability" if hasattr(estimator, "predict_proba") else "decision"
+
+
+def fit_weighted(estimator: Any, values: Floats, labels: np.ndarray, data: Dataset) -> None:
+    """Every class counts the same, unless the estimator's own settings weight the classes."""
+    from sklearn.utils.validation import has_fit_parameter
+
+    settings = estimator.get_params(deep=False)
+    if any(settings.get(name) is not None for name in ("class_weight", "scale_pos_weight", "priors")):
+        given = pd.Series(1.0, data.labels.index) if data.weights is None else data.weights
+        weights = (given / given.mean()).to_numpy()
+    else:
+        weights = data.training_weights().to_numpy()
+    if has_fit_parameter(estimator, "sample_weight"):
+        estimator.fit(values, labels, sample_weight=weights)
+    elif "priors" in settings and data.weights is None:
+        shares = np.bincount(labels, weights) / weights.sum()
+        (estimator.set_params(priors=shares) if settings["priors"] is None else estimator).fit(values, labels)
+    else:
+        rows = _repeated(weights)
+        estimator.fit(values[rows], labels[rows])
+
+
+def _repeated(weights: Floats) -> np.ndarray:
+    """Rows repeated in proportion to their weights, for estimators that take none."""
+    order = np.argsort(weights, kind="stable")  # Rounding then evens out within each class.
+    scale = min(1 / weights[weights > 0].min(), MAX_MEAN_REPEATS)
+    return np.sort(np.repeat(order, np.diff(np.round(scale * weights[order].cumsum()).astype(int), prepend=0)))

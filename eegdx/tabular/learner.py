@@ -1,0 +1,183 @@
+"""XGBoost, or any scikit-learn estimator, on subject-level features."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from eegdx.core.components import Component
+from eegdx.core.errors import UserError
+from eegdx.core.files import read_json
+from eegdx.core.settings import EXECUTION, describe
+from eegdx.data.dataset import Dataset
+from eegdx.data.store import CleanRecording, SignalInfo
+from eegdx.evaluation.weighted import Floats
+from eegdx.features import FeatureSet
+from eegdx.learning import FitContext, Learner
+from eegdx.tabular.columns import covariate
+from eegdx.tabular.estimators import Boosting, build, classifier_kind, fit_weighted, is_xgboost
+from eegdx.tabular.inputs import Inputs
+from eegdx.tabular.model import TabularModel
+from eegdx.tabular.residuals import Residualisation
+from eegdx.tabular.storage import load_estimators, named_packages
+
+
+@dataclass(frozen=True, kw_only=True)
+class TabularLearner(Learner):
+    """Imputes, residualises, standardises, runs `steps` and fits `estimator`, all on the fold's own subjects."""
+
+    estimator: Component | None = None
+    """A scikit-learn classifier or regressor. By default XGBoost with the settings in `boosting`."""
+    boosting: Boosting = Boosting()
+    features: FeatureSet | None = None
+    steps: tuple[Component, ...] = ()
+    """scikit-learn transformers. Those with such arguments are given the `task` and each column's `granularity`."""
+    residualise: Residualisation | None = None
+    with_covariates: tuple[str, ...] = ()
+    """Columns of the subjects' table to train on, beside the EEG features or, with `eeg: false`, alone."""
+    eeg: bool = True
+    threads: int = field(default=1, metadata=EXECUTION)
+
+    def __post_init__(self) -> None:
+        if not self.eeg and not self.with_covariates:
+            raise UserError("eeg is false and with_covariates is empty, which leaves nothing to train on. Set one.")
+        if not self.eeg and self.residualise:
+            raise UserError("eeg is false, so residualise has no features to work on. Leave it out.")
+        if self.estimator is not None and self.boosting != Boosting():
+            raise UserError(
+                f"boosting sets the default estimator, but estimator is {self.estimator.class_path}. "
+                "Put those settings in its init_args, or leave estimator out."
+            )
+        if self.threads < 1:
+            raise UserError(f"threads is {self.threads}. Set 1 or more.")
+
+    @property
+    def feature_set(self) -> FeatureSet | None:
+        return (self.features or FeatureSet()) if self.eeg else None
+
+    def fit(self, train: Dataset, validation: Dataset, context: FitContext) -> TabularModel:
+        # In a fixed order, the fit does not depend on who was set aside for validation.
+        data = train.joined(validation)
+        data = data.select(sorted(data.subjects))
+        classes, labels = _labels(data)
+        fitted = None if self.feature_set is None else self.feature_set.fit(data, context.seed)
+        inputs, values = Inputs.fit(data, fitted, self.with_covariates, self.residualise, context.seed)
+        names, steps = inputs.names, []
+        component = self._component(data.target.is_regression)
+        estimator = build(component, context.seed, self.threads)
+        try:
+            for step in self.steps:
+                steps.append(build(step, context.seed, **self._runtime(step, names, data)))
+                values = np.asarray(steps[-1].fit_transform(values, labels))
+                names = _names_out(steps[-1], names, values)
+            fit_weighted(estimator, values, labels, data)
+        except ValueError as error:
+            raise UserError(
+                f"{' then '.join(part.class_path for part in (*self.steps, component))} cannot be fitted on "
+                f"{len(data)} subjects and {len(inputs.names)} features: {str(error).splitlines()[0]}"
+            ) from error
+        return TabularModel(inputs, steps, estimator, names, classes, data.target.n_outputs, self._packages())
+
+    def load(self, folder: Path) -> TabularModel:
+        stored, packages = read_json(folder / "tabular.json"), self._packages()
+        component = self._component(regression=not stored["classes"])
+        if is_xgboost(component.cls):
+            estimator = build(component, 0, self.threads)
+            estimator.load_model(folder / "estimator.ubj")
+        else:
+            [estimator] = load_estimators(folder / "estimator.skops", packages)
+        steps = load_estimators(folder / "steps.skops", packages) if self.steps else []
+        return TabularModel(Inputs.load(folder, self.feature_set), steps, estimator, packages=packages, **stored)
+
+    def check(self, data: Dataset, trainer: Mapping[str, Any]) -> None:
+        if self.feature_set is not None:
+            self.feature_set.check(data.signal)
+        for name in self.covariates():
+            covariate(data.covariates, name)
+        if data.target.name in self.with_covariates:
+            raise UserError(f"with_covariates lists {data.target.name}, which is the target. Take it out.")
+        for step in self.steps:
+            _check_component(step, "transform")
+        if self.estimator is not None:
+            _check_estimator(self.estimator, data)
+
+    def prepare(self, recording: CleanRecording, signal: SignalInfo) -> None:
+        if self.feature_set is not None:
+            self.feature_set.prepare(recording, signal)
+
+    def covariates(self) -> Sequence[str]:
+        return list(dict.fromkeys([*self.with_covariates, *(self.residualise.confounds if self.residualise else ())]))
+
+    def gives_probabilities(self) -> bool:
+        return self.estimator is None or classifier_kind(self.estimator.build()) == "probability"
+
+    def caveats(self) -> Sequence[str]:
+        if not self.with_covariates:
+            return []
+        return [f"{'also trained on' if self.eeg else 'no EEG, only'} {', '.join(self.with_covariates)}"]
+
+    def _component(self, regression: bool) -> Component:
+        return self.estimator or self.boosting.component(regression)
+
+    def _packages(self) -> list[str]:
+        return sorted(set(named_packages(describe([self.estimator, *self.steps]))))
+
+    def _runtime(self, step: Component, names: Sequence[str], data: Dataset) -> dict[str, Any]:
+        runtime: dict[str, Any] = {}
+        if step.accepts("granularity"):
+            known = {}
+            if self.feature_set is not None:
+                index = self.feature_set.index(data.signal)
+                known = dict(zip(index["name"].tolist(), index["granularity"].tolist(), strict=True))
+            runtime["granularity"] = np.array([known.get(name, "other") for name in names])
+        if step.accepts("task"):
+            runtime["task"] = data.target.task
+        return runtime
+
+
+def _labels(data: Dataset) -> tuple[list[int], np.ndarray]:
+    """XGBoost refuses labels that skip a class, so the classes that are present are numbered anew."""
+    if data.target.is_regression:
+        return [], data.labels.to_numpy(dtype=float)
+    classes, labels = np.unique(data.labels.to_numpy(dtype=int), return_inverse=True)
+    if len(classes) < 2:
+        raise UserError(f"A fold's {len(data)} training subjects are all of one class. Use more folds or subjects.")
+    return classes.tolist(), labels
+
+
+def _names_out(step: Any, names: Sequence[str], values: Floats) -> list[str]:
+    if hasattr(step, "get_feature_names_out"):
+        return list(step.get_feature_names_out(np.array(names, dtype=object)))
+    return [f"{type(step).__name__.lower()}{number}" for number in range(values.shape[1])]
+
+
+def _check_component(component: Component, method: str) -> Any:
+    component.check()
+    built = component.build()
+    if missing := [name for name in ("get_params", "fit", method) if not hasattr(built, name)]:
+        role = "transformer" if method == "transform" else "estimator"
+        raise UserError(f"{component.class_path} has no method {missing[0]}. Name a scikit-learn {role}.")
+    if hasattr(built, "_parameter_constraints"):
+        try:
+            built._validate_params()  # scikit-learn would do this only in fit, after the features have been computed.
+        except ValueError as error:
+            raise UserError(str(error)) from error
+    return built
+
+
+def _check_estimator(component: Component, data: Dataset) -> None:
+    from sklearn.base import is_classifier, is_regressor
+
+    estimator = _check_component(component, "predict")
+    wanted, fits = ("regressor", is_regressor) if data.target.is_regression else ("classifier", is_classifier)
+    if not fits(estimator):
+        raise UserError(
+            f"The estimator {component.class_path} is no {wanted}, but {data.target.name} calls for "
+            f"{data.target.task}. Name a {wanted}, or leave estimator out to get XGBoost."
+        )
+    if wanted == "classifier" and not any(hasattr(estimator, name) for name in ("predict_proba", "decision_function")):
+        raise UserError(f"{component.class_path} gives neither probabilities nor decision scores. Name another.")
+    if len(data.target.classes) > 2 and getattr(estimator, "decision_function_shape", None) == "ovo":
+        raise UserError("decision_function_shape is ovo, which scores pairs of classes. Set it to ovr.")

@@ -1,0 +1,67 @@
+"""Estimators on disk, in forms that run no code when they are loaded."""
+
+import importlib
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from eegdx.core.components import import_class
+from eegdx.core.errors import UserError
+from eegdx.core.files import replacing
+
+_PLAIN = {"numpy.dtype", "collections.OrderedDict", "xgboost.core.Booster"}
+_CLASS_HOMES = ("sklearn.", "xgboost.sklearn.", "eegdx.tabular.")
+_SCORE_HOMES = ("sklearn.feature_selection.", "sklearn.metrics.")
+
+
+def save_estimators(path: Path, estimators: list[Any], packages: Collection[str]) -> None:
+    import skops.io  # Slow to import, and XGBoost alone does without it.
+
+    with replacing(path) as partial:
+        skops.io.dump(estimators, partial)
+        _trusted(partial, packages)  # Better to stop at the first fold than to finish a study that cannot be opened.
+
+
+def load_estimators(path: Path, packages: Collection[str]) -> list[Any]:
+    import skops.io
+
+    estimators: list[Any] = skops.io.load(path, trusted=_trusted(path, packages))
+    return estimators
+
+
+def named_packages(description: Any) -> Iterator[str]:
+    """The package of every `class_path` in described settings."""
+    if isinstance(description, Mapping):
+        if "class_path" in description:
+            yield description["class_path"].partition(".")[0]
+        description = list(description.values())
+    if isinstance(description, list):
+        for item in description:
+            yield from named_packages(item)
+
+
+def _trusted(path: Path, packages: Collection[str]) -> list[str]:
+    import skops.io
+
+    names: list[str] = skops.io.get_untrusted_types(file=path)
+    foreign = tuple(f"{package}." for package in packages if package not in ("eegdx", "sklearn", "xgboost"))
+    if refused := [name for name in names if name not in _PLAIN and not _is_trusted(name, foreign)]:
+        raise UserError(
+            f"The fitted model holds {', '.join(refused)}, and loading that could run code. A model may hold only "
+            "classes of scikit-learn, XGBoost, eegdx.tabular and the packages that its own settings name."
+        )
+    return names
+
+
+def _is_trusted(name: str, foreign: tuple[str, ...]) -> bool:
+    """A module also offers whatever it imports, so the object itself must say where it is from."""
+    module, _, attribute = name.rpartition(".")
+    if name.startswith(foreign):
+        return f"{import_class(name).__module__}.".startswith(foreign)
+    if not name.startswith(_CLASS_HOMES):
+        return False
+    try:
+        found = getattr(importlib.import_module(module), attribute)
+    except (ImportError, AttributeError):
+        return False
+    return f"{getattr(found, '__module__', '')}.".startswith(_CLASS_HOMES if isinstance(found, type) else _SCORE_HOMES)
