@@ -2,5 +2,7 @@
 
 from eegdx.learning.ensemble import Ensemble
 from eegdx.learning.learner import FitContext, FitJob, Learner, Model
+from eegdx.learning.screened import Screened
+from eegdx.learning.tuned import Tuned, untuned
 
-__all__ = ["Ensemble", "FitContext", "FitJob", "Learner", "Model"]
+__all__ = ["Ensemble", "FitContext", "FitJob", "Learner", "Model", "Screened", "Tuned", "untuned"]
