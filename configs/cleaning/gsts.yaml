@@ -1,0 +1,6 @@
+# GSTS's cleaning: 4 s epochs at 100 Hz. The paper gives no limits for bad channels or epochs, so eegdx's apply.
+cleaning:
+  band: [1.0, 45.0]
+  sfreq: 100.0
+  reference: average
+  epoch_seconds: 4.0

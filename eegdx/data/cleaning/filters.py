@@ -1,0 +1,36 @@
+"""Filters whose response, in Hz, is the same at every sampling rate."""
+
+from collections.abc import Sequence
+
+import mne
+import numpy as np
+from scipy import signal
+
+from eegdx.data.reading.source import Samples
+
+# MNE's own choice, a quarter of the edge, would let half of 50 Hz mains through a 45 Hz low-pass.
+_UPPER_TRANSITION_HZ = 4.0
+_NOTCH_WIDTH_HZ = 1.0
+
+
+def filtered(samples: Samples, sfreq: float, band: tuple[float, float], notch: Sequence[float], kind: str) -> Samples:
+    samples = samples - samples.mean(axis=1, keepdims=True)
+    for frequency in notch:
+        if frequency + _NOTCH_WIDTH_HZ < sfreq / 2:
+            samples = _both_ways(
+                signal.tf2sos(*signal.iirnotch(frequency, frequency / _NOTCH_WIDTH_HZ, sfreq)), samples, sfreq
+            )
+    if kind == "butterworth":
+        return _both_ways(signal.butter(4, band, "bandpass", fs=sfreq, output="sos"), samples, sfreq)
+    transition = min(_UPPER_TRANSITION_HZ, 0.99 * (sfreq / 2 - band[1]))
+    passed: Samples = mne.filter.filter_data(samples, sfreq, *band, h_trans_bandwidth=transition)
+    return passed
+
+
+def resampled(samples: Samples, sfreq: float, target: float) -> Samples:
+    return samples if sfreq == target else mne.filter.resample(samples, target, sfreq, npad="auto")
+
+
+def _both_ways(sections: Samples, samples: Samples, sfreq: float) -> Samples:
+    padding = min(samples.shape[1] - 1, round(3 * sfreq))
+    return np.ascontiguousarray(signal.sosfiltfilt(sections, samples, padlen=padding))

@@ -1,0 +1,51 @@
+"""ICA with ICLabel."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import mne
+import numpy as np
+from mne_icalabel.iclabel import iclabel_label_components
+
+from eegdx.core.errors import RecordingError
+from eegdx.data.cleaning.bad_channels import mne_info
+from eegdx.data.cleaning.filters import filtered
+from eegdx.data.cleaning.settings import Ica
+from eegdx.data.reading.source import Samples
+from eegdx.data.store import SignalInfo
+
+_ICLABEL_CLASSES = ("brain", "muscle", "eye", "heart", "line_noise", "channel_noise", "other")
+_ICLABEL_BAND = (1.0, 100.0)
+_FIT_SFREQ = 125
+_FIT_PARAMETERS = {"picard": {"ortho": False, "extended": True, "tol": 1e-4}, "infomax": {"extended": True}}
+
+
+def artefact_removal(
+    parts: Sequence[Samples], sfreq: float, notch: Sequence[float], signal: SignalInfo, settings: Ica
+) -> tuple[Samples, Counter[str]]:
+    """The matrix that removes the artefacts from average-referenced channels, and how many of each class it removes."""
+    band = (_ICLABEL_BAND[0], min(_ICLABEL_BAND[1], 0.45 * sfreq))
+    volts = 1e-6 * np.hstack([filtered(part, sfreq, band, notch, "fir") for part in parts])
+    variances = np.linalg.eigvalsh(np.cov(volts))
+    rank = int((variances > 1e-9 * variances.max()).sum())
+    if rank < 2:
+        raise RecordingError("The channels hold fewer than two independent signals, which is too few for ICA.")
+    raw = mne.io.RawArray(volts, mne_info(signal, sfreq))
+    ica = mne.preprocessing.ICA(
+        min(settings.n_components, rank),
+        method=settings.method,
+        fit_params=_FIT_PARAMETERS[settings.method],
+        random_state=0,
+    )
+    # ICA ignores the order of samples, so leaving some out needs no filter.
+    ica.fit(raw, decim=max(1, int(sfreq // _FIT_SFREQ)))
+
+    columns = [_ICLABEL_CLASSES.index(name) for name in settings.remove]
+    probabilities = iclabel_label_components(raw, ica, inplace=False, backend="torch")[:, columns]
+    removed = np.flatnonzero((probabilities > settings.threshold).any(axis=1))
+    if len(removed) == rank:
+        raise RecordingError(f"ICLabel takes all {rank} components for artefacts, so no signal is left.")
+    patterns = ica.get_components()[:, removed]
+    filters = (ica.unmixing_matrix_ @ ica.pca_components_[: ica.n_components_])[removed]
+    classes = Counter(settings.remove[probabilities[component].argmax()] for component in removed)
+    return np.eye(signal.n_chans) - patterns @ filters, classes

@@ -1,0 +1,127 @@
+"""The config's `cleaning` section."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from eegdx.core.errors import UserError
+
+Artefact = Literal["muscle", "eye", "heart", "line_noise", "channel_noise"]
+
+
+def _check_positive(settings: object, section: str, *names: str) -> None:
+    for name in names:
+        if (value := getattr(settings, name)) is not None and not 0 < value < float("inf"):
+            raise UserError(f"{section}.{name} is {value}. Set it to a number above 0.")
+
+
+def _check_fraction(settings: object, section: str, *names: str) -> None:
+    for name in names:
+        if (value := getattr(settings, name)) is not None and not 0 <= value < 1:
+            raise UserError(f"{section}.{name} is {value}. Set it to at least 0 and less than 1.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class BadChannels:
+    """Which channels are interpolated, besides the missing, flat and marked ones. `null` turns a test off.
+
+    Args:
+        variance_z: The limit on a channel's robust z-score of log variance among the channels.
+        kurtosis_z: The limit on its z-score of kurtosis.
+        min_correlation: The least correlation with the channel that is most like it.
+        max_fraction: A recording with a greater share of missing and bad channels is excluded.
+    """
+
+    variance_z: float | None = 5.0
+    kurtosis_z: float | None = None
+    min_correlation: float | None = None
+    max_fraction: float = 0.25
+
+    def __post_init__(self) -> None:
+        _check_positive(self, "cleaning.bad_channels", "variance_z", "kurtosis_z")
+        _check_fraction(self, "cleaning.bad_channels", "min_correlation", "max_fraction")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ica:
+    """Removal of the independent components that ICLabel takes for artefacts.
+
+    Args:
+        n_components: At most this many, and never more than the signal's rank.
+        method: Both fit the extended Infomax model; Picard gets there sooner.
+        remove: ICLabel's classes that count as artefacts.
+        threshold: A component goes if one of those classes has a higher probability than this.
+    """
+
+    n_components: int = 20
+    method: Literal["picard", "infomax"] = "picard"
+    remove: tuple[Artefact, ...] = ("muscle", "eye", "heart", "line_noise", "channel_noise")
+    threshold: float = 0.6
+
+    def __post_init__(self) -> None:
+        _check_fraction(self, "cleaning.ica", "threshold")
+        if self.n_components < 2:
+            raise UserError(f"cleaning.ica.n_components is {self.n_components}, but ICA needs 2 or more.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rejection:
+    """Which epochs are dropped, besides those with a flat channel. `null` turns a test off.
+
+    Args:
+        amplitude: The limit on any channel's absolute value, in µV.
+        peak_to_peak: The limit on any channel's range, in µV.
+        variance_z: The limit on an epoch's z-score of variance among the recording's epochs.
+        robust_z: The limit on its robust z-scores of log energy and log range.
+    """
+
+    amplitude: float | None = None
+    peak_to_peak: float | None = 500.0
+    variance_z: float | None = None
+    robust_z: float | None = 6.0
+
+    def __post_init__(self) -> None:
+        _check_positive(self, "cleaning.rejection", "amplitude", "peak_to_peak", "variance_z", "robust_z")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cleaning:
+    """How every recording becomes epochs.
+
+    Args:
+        band: The edges of the band-pass in Hz. The upper one is lowered to what the sampling rates can hold.
+        filter: A windowed FIR filter, or a fourth-order Butterworth filter. Neither shifts the phase.
+        notch: Mains frequencies to remove, in Hz.
+        sfreq: The sampling rate of the epochs; `null` keeps the cohort's commonest.
+        reference: The average of the study's channels, or the reference that the file has.
+        epoch_seconds: The length of an epoch.
+        step_seconds: The time from one epoch's start to the next; by default, the length.
+        margin_seconds: Signal that must lie before and after an epoch, and is not part of it.
+        min_epochs: A recording with fewer clean epochs is excluded.
+    """
+
+    band: tuple[float, float] = (1.0, 45.0)
+    filter: Literal["fir", "butterworth"] = "fir"
+    notch: tuple[float, ...] = ()
+    sfreq: float | None = 128.0
+    reference: Literal["average", "native"] = "average"
+    bad_channels: BadChannels = BadChannels()
+    ica: Ica | None = None
+    epoch_seconds: float = 2.0
+    step_seconds: float | None = None
+    margin_seconds: float = 0.0
+    rejection: Rejection = Rejection()
+    min_epochs: int = 5
+
+    def __post_init__(self) -> None:
+        _check_positive(self, "cleaning", "sfreq", "epoch_seconds", "step_seconds", "min_epochs")
+        if not 0 < self.band[0] < self.band[1]:
+            raise UserError(f"cleaning.band is {list(self.band)}. Give two rising frequencies above 0, as in [1, 45].")
+        if not all(frequency > 2 for frequency in self.notch):
+            raise UserError(f"cleaning.notch is {list(self.notch)}. Give mains frequencies in Hz, as in [50].")
+        if not self.margin_seconds >= 0:
+            raise UserError(f"cleaning.margin_seconds is {self.margin_seconds}. Set it to 0 or more.")
+        if self.ica and self.reference != "average":
+            raise UserError(
+                f"cleaning.reference is {self.reference}, but ICLabel knows only average-referenced components. "
+                "Set it to average, or cleaning.ica to null."
+            )

@@ -1,0 +1,53 @@
+"""What is read from a recording's spectrum: its size, its mains and its alpha peak."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.signal import find_peaks, periodogram
+
+from eegdx.data.cleaning.epochs import Epochs
+from eegdx.data.reading.source import Samples
+from eegdx.data.store import SignalInfo
+
+MAINS = (50, 60)
+_MOST_WINDOWS = 200
+_ALPHA = (7, 13)
+
+
+class RawSpectrum:
+    """The spectrum of each channel's median second, before any filter."""
+
+    def __init__(self, parts: Sequence[Samples], sfreq: float) -> None:
+        length = min(round(sfreq), max(part.shape[1] for part in parts))
+        windows = [p[:, i : i + length] for p in parts for i in range(0, p.shape[1] - length + 1, length)]
+        chosen = np.stack(windows[:: -(-len(windows) // _MOST_WINDOWS)])
+        self.flat = np.median(np.ptp(chosen, axis=2), axis=0) == 0
+        self._frequencies, power = periodogram(chosen, sfreq, "hann", detrend="linear")
+        self._power = np.median(power, axis=0)
+
+    def amplitudes(self) -> NDArray[np.float64]:
+        """Root mean squares from 2 to 40 Hz, which leaves out offsets, drift and mains."""
+        band = (self._frequencies >= 2) & (self._frequencies <= 40)
+        return np.where(self.flat, 0, np.sqrt(self._power[:, band].sum(axis=1) * self._frequencies[1]))
+
+    def mains_power(self, frequency: float) -> float | None:
+        """Decibels above the neighbouring frequencies, so that the level of the EEG itself does not count."""
+        distance = np.abs(self._frequencies - frequency)
+        neighbours = (distance > 2.5) & (distance < 5.5)
+        if frequency + 1 > self._frequencies[-1] or not neighbours.any():
+            return None
+        power = self._power[~self.flat]
+        decibels = 10 * np.log10(np.median(power[:, distance.argmin()] / power[:, neighbours].mean(axis=1)))
+        return round(float(decibels), 2) if np.isfinite(decibels) else None
+
+
+def alpha_peak(epochs: Epochs, signal: SignalInfo) -> float | None:
+    """The frequency of the most prominent peak from 7 to 13 Hz over the rear third of the electrodes, if there is one."""
+    rear = np.argsort([y for _, y, _ in signal.positions])[: -(-signal.n_chans // 3)]
+    chosen = epochs[:: -(-len(epochs) // _MOST_WINDOWS), rear]
+    frequencies, power = periodogram(chosen, signal.sfreq, "hann", max(signal.n_times, round(4 * signal.sfreq)))
+    near = (frequencies >= _ALPHA[0] - 2) & (frequencies <= _ALPHA[1] + 2)
+    peaks, shape = find_peaks(10 * np.log10(power.mean(axis=(0, 1))[near]), prominence=1.5)
+    found = zip(shape["prominences"], frequencies[near][peaks].tolist(), strict=True)
+    return max(((height, f) for height, f in found if _ALPHA[0] <= f <= _ALPHA[1]), default=(0, None))[1]

@@ -1,0 +1,131 @@
+"""Cleans every recording of a cohort, and decides which subjects the study has."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from eegdx.core.errors import RecordingError
+from eegdx.core.tasks import Runner, run_here
+from eegdx.data.cleaning import Cleaning
+from eegdx.data.cohort import Cohort, Exclusion, Recording
+from eegdx.data.dataset import Dataset
+from eegdx.data.duplicates import Signature
+from eegdx.data.ingest.copies import Row, exclude_copies
+from eegdx.data.ingest.entries import Cleaned, cached_recording, clean_recording
+from eegdx.data.ingest.plan import nothing_usable, plan_signal
+from eegdx.data.reading import Reading
+
+VARIABLES = ("recording_date", "n_channels", "sfreq", "duration", "file_format", "mains_power")
+QUALITY = ("epochs_rejected", "fraction_kept", "channels_interpolated", "components_removed", "alpha_peak")
+"""The numeric quality columns of `recordings.csv`."""
+
+_LEADING = ("subject", "path", "status", "reason", "n_epochs", "condition", "session", "label")
+_COLUMNS = (*_LEADING, *QUALITY, "interpolated", "components", "duplicate_of")
+
+
+@dataclass(frozen=True)
+class Ingested:
+    """`recordings` and `duplicates` are tables to save; `variables` and `signatures` cover the subjects of `data`."""
+
+    data: Dataset
+    recordings: pd.DataFrame
+    duplicates: pd.DataFrame
+    variables: pd.DataFrame
+    signatures: dict[str, list[Signature]]
+
+
+def ingest(cohort: Cohort, reading: Reading, cleaning: Cleaning, cache: Path, run: Runner = run_here) -> Ingested:
+    """Raises UserError, with the commonest reasons, if no subject is left."""
+    signal = plan_signal(cohort, reading, cleaning, cache)
+    settings = (reading, cleaning, signal, cache)
+    rows = [_attempt(cached_recording, recording, *settings) for recording in cohort.recordings]
+    if pending := [position for position, row in enumerate(rows) if not row.cleaned and not row.reason]:
+        tasks = [partial(_attempt, clean_recording, cohort.recordings[position], *settings) for position in pending]
+        for position, row in zip(pending, run(tasks, "Cleaning recordings"), strict=True):
+            rows[position] = row
+
+    duplicates = exclude_copies(rows, cohort)
+    used = _complete_subjects(rows, cohort)
+    if not used:
+        raise nothing_usable(row.reason for row in rows)
+    variables = subject_variables(used).rename_axis(cohort.labels.index.name)
+    table = cohort.subjects.loc[variables.index]
+    if "recording_date" in table and pd.api.types.is_numeric_dtype(table["recording_date"]):
+        variables["recording_date"] = variables["recording_date"].fillna(table["recording_date"])
+    data = Dataset(
+        labels=cohort.labels.loc[variables.index],
+        # A column of the cohort's own keeps its meaning: its `duration` may be that of the illness.
+        covariates=table.join(variables.drop(columns=table.columns, errors="ignore")),
+        recordings={subject: tuple(cleaned.recording for cleaned in own) for subject, own in used.items()},
+        target=cohort.target,
+        signal=signal,
+    )
+    signatures = {subject: [cleaned.signature for cleaned in own] for subject, own in used.items()}
+    return Ingested(data, _recordings_table(rows, cohort), duplicates, variables, signatures)
+
+
+def subject_variables(recordings: Mapping[str, Sequence[Cleaned]]) -> pd.DataFrame:
+    """`VARIABLES` by subject: the mean over their recordings, and the names of their formats."""
+    subjects = [subject for subject, own in recordings.items() for _ in own]
+    table = pd.DataFrame([cleaned.variables for own in recordings.values() for cleaned in own], subjects)
+    variables = table.drop(columns="file_format").astype(float).groupby(level=0, sort=False).mean()
+    variables["file_format"] = [
+        "+".join(sorted({c.variables["file_format"] for c in own})) for own in recordings.values()
+    ]
+    return variables[list(VARIABLES)]
+
+
+def _attempt(step: Callable[..., Cleaned | None], recording: Recording, *settings: Any) -> Row:
+    try:
+        return Row(recording, step(recording, *settings))
+    except RecordingError as error:
+        return Row(recording, None, str(error))
+
+
+def _complete_subjects(rows: Sequence[Row], cohort: Cohort) -> dict[str, list[Cleaned]]:
+    """The recordings of the subjects who have every condition, in the order of the conditions."""
+    usable = defaultdict(list)
+    for row in rows:
+        if not row.reason:
+            usable[row.recording.subject].append(row)
+    used = {}
+    for subject in cohort.labels.index:
+        own = usable[subject]
+        if lacking := [c for c in cohort.conditions if all(row.recording.condition != c for row in own)]:
+            for row in own:
+                row.exclude(f"The subject has no usable recording of the condition {', '.join(lacking)}.")
+        else:
+            own.sort(key=lambda row: cohort.conditions.index(row.recording.condition))
+            used[subject] = [row.cleaned for row in own if row.cleaned]
+    return used
+
+
+def _recordings_table(rows: Sequence[Row], cohort: Cohort) -> pd.DataFrame:
+    classes = cohort.target.classes
+    labels = {subject: classes[int(label)] for subject, label in cohort.labels.dropna().items()} if classes else {}
+
+    def record(item: Recording | Exclusion, reason: str, n_epochs: int) -> dict[str, Any]:
+        return {
+            "subject": item.subject,
+            "path": str(item.path or ""),
+            "status": "excluded" if reason else "used",
+            "reason": reason,
+            "n_epochs": n_epochs,
+            "condition": item.condition,
+            "label": labels.get(item.subject, ""),
+        }
+
+    records = [
+        record(row.recording, row.reason, 0 if row.reason else row.n_epochs)
+        | {"session": row.recording.session, "duplicate_of": row.duplicate_of}
+        | (row.cleaned.quality if row.cleaned else {})
+        for row in rows
+    ]
+    records += [record(exclusion, exclusion.reason, 0) for exclusion in cohort.exclusions]
+    table = pd.DataFrame(records, columns=list(_COLUMNS)).astype(dict.fromkeys(QUALITY, float))
+    return table.fillna(dict.fromkeys(("session", "interpolated", "components", "duplicate_of"), ""))

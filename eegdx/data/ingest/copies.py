@@ -1,0 +1,98 @@
+"""What is done about recordings that hold the same signal."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import pandas as pd
+
+from eegdx.data.cohort import Cohort, Recording
+from eegdx.data.duplicates import matching_pairs
+from eegdx.data.ingest.entries import Cleaned
+
+Node = TypeVar("Node", bound=Hashable)
+
+_COLUMNS = ["subject", "duplicate_of", "same_label", "action"]
+
+
+@dataclass
+class Row:
+    """A recording on its way to `recordings.csv`. It is used as long as it has no reason."""
+
+    recording: Recording
+    cleaned: Cleaned | None
+    reason: str = ""
+    duplicate_of: str = ""
+
+    @property
+    def n_epochs(self) -> int:
+        return self.cleaned.recording.n_epochs if self.cleaned else 0
+
+    def exclude(self, reason: str, duplicate_of: str = "") -> None:
+        if not self.reason:
+            self.reason, self.duplicate_of = reason, duplicate_of
+
+
+def exclude_copies(rows: Sequence[Row], cohort: Cohort) -> pd.DataFrame:
+    """Give the copies their reason, and list the subjects who share a signal with another."""
+    read = [row for row in rows if row.cleaned]
+    pairs = matching_pairs([row.cleaned.signature for row in read if row.cleaned])
+    copies = [[read[position] for position in group] for group in _connected(pairs)]
+    for group in copies:
+        _exclude_repeats(group)
+
+    by_subject = defaultdict(list)
+    for row in read:
+        by_subject[row.recording.subject].append(row)
+
+    def completeness(subject: str) -> tuple[int, int]:
+        used = [row for row in by_subject[subject] if not row.reason]
+        return len({row.recording.condition for row in used}), sum(row.n_epochs for row in used)
+
+    table = []
+    links = [(read[first].recording.subject, read[second].recording.subject) for first, second in pairs]
+    for subjects in _connected(link for link in links if link[0] != link[1]):
+        original = max(subjects, key=completeness)
+        others = [subject for subject in subjects if subject != original]
+        same_label = cohort.labels.reindex(subjects).nunique() <= 1
+        table += [
+            (subject, original, same_label, "counted once" if same_label else "both excluded") for subject in others
+        ]
+        for subject in others if same_label else subjects:
+            for row in by_subject[subject]:
+                row.exclude(
+                    "This subject has the same signal as another with the same label, and the two count once."
+                    if same_label
+                    else "This subject has the same signal as another with a different label, so both are excluded.",
+                    others[0] if subject == original else original,
+                )
+    return pd.DataFrame(sorted(table), columns=_COLUMNS)
+
+
+def _exclude_repeats(copies: Sequence[Row]) -> None:
+    """Copies within one subject."""
+    for subject, count in Counter(row.recording.subject for row in copies).items():
+        if count == 1:
+            continue
+        own = sorted((row for row in copies if row.recording.subject == subject), key=lambda row: -row.n_epochs)
+        files = defaultdict(set)
+        for row in own:
+            if files[row.recording.condition]:
+                row.exclude("The same signal is in another of this subject's recordings, and counts once.", subject)
+            files[row.recording.condition].add(row.recording.path)
+        # Conditions that are cut from one file may overlap by design.
+        if not set.intersection(*files.values()):
+            for row in own:
+                row.exclude("The same signal stands under two conditions, so one of them is wrong.", subject)
+
+
+def _connected(links: Iterable[tuple[Node, Node]]) -> Iterator[list[Node]]:
+    """Sorted groups of all that is linked, directly or not."""
+    groups: dict[Node, set[Node]] = {}
+    for first, second in links:
+        small, large = sorted((groups.setdefault(first, {first}), groups.setdefault(second, {second})), key=len)
+        if small is not large:
+            large |= small
+            groups.update(dict.fromkeys(small, large))
+    return (sorted(group) for group in {id(group): group for group in groups.values()}.values())  # type: ignore[type-var]

@@ -1,0 +1,109 @@
+"""One recording's entry in the cache: `epochs.npy`, then `recording.json`, which marks the entry as whole."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from eegdx.core.errors import RecordingError
+from eegdx.core.files import digest, read_json, replacing, write_json
+from eegdx.core.settings import describe
+from eegdx.data.cleaning import Cleaning
+from eegdx.data.cohort import Recording
+from eegdx.data.duplicates import Signature
+from eegdx.data.reading import Reading
+from eegdx.data.reading.memo import FileMemo
+from eegdx.data.store import CleanRecording, SignalInfo
+
+VERSION = 1
+"""Raise it with every change to what reading or cleaning gives, so that no older entry is used."""
+
+
+@dataclass(frozen=True)
+class Cleaned:
+    """`variables` holds what is known of the recording that is not brain signal."""
+
+    recording: CleanRecording
+    quality: dict[str, Any]
+    variables: dict[str, Any]
+    signature: Signature
+
+
+def clean_recording(
+    recording: Recording, reading: Reading, cleaning: Cleaning, signal: SignalInfo, cache: Path
+) -> Cleaned:
+    """A recording's clean epochs, made now unless the cache has them. Raises RecordingError if it cannot be used."""
+    content = FileMemo(recording.path, cache).content()
+    folder = _folder(content, recording, reading, cleaning, signal, cache)
+    if found := _load(folder, content, recording):
+        return found
+    from eegdx.data.cleaning.pipeline import clean  # Imports MNE and SciPy, which a rerun does without.
+
+    try:
+        outcome = clean(recording, reading, cleaning, signal)
+    except RecordingError as error:
+        # A verdict on the signal holds for as long as the key does. An error from below may be gone next time.
+        if error.__cause__ is None and FileMemo(recording.path, cache).content() == content:
+            write_json(folder / "recording.json", {"refused": str(error)})
+        raise
+    if FileMemo(recording.path, cache).content() != content:
+        raise RecordingError("The file changed while it was being read.")
+    with replacing(folder / "epochs.npy") as partial:
+        np.save(partial, outcome.epochs)
+    entry = {name: value for name, value in vars(outcome).items() if name != "epochs"}
+    entry["n_epochs"] = len(outcome.epochs)
+    write_json(folder / "recording.json", entry)
+    return _cleaned(entry, folder, content, recording)
+
+
+def cached_recording(
+    recording: Recording, reading: Reading, cleaning: Cleaning, signal: SignalInfo, cache: Path
+) -> Cleaned | None:
+    """What `clean_recording` would give or raise, if that is known without opening the file."""
+    if content := FileMemo(recording.path, cache).known_content:
+        return _load(_folder(content, recording, reading, cleaning, signal, cache), content, recording)
+    return None
+
+
+def reading_settings(reading: Reading) -> list[Any]:
+    """What bears on one file. The config's `data` section extends `Reading` with much that does not."""
+    return [reading.channel_map, reading.montage, reading.units, reading.skip_annotations]
+
+
+def _folder(
+    content: str, recording: Recording, reading: Reading, cleaning: Cleaning, signal: SignalInfo, cache: Path
+) -> Path:
+    marks = [recording.spans, recording.bad_spans, recording.bad_channels, recording.non_eeg_channels]
+    shape = [signal.ch_names, signal.positions, signal.sfreq, signal.n_times, signal.band]
+    key = [VERSION, content, marks, reading_settings(reading), describe(cleaning), shape]
+    return cache / "recordings" / digest(_as_floats(key))
+
+
+def _as_floats(value: Any) -> Any:
+    """So that 2 and 2.0 give one key."""
+    if isinstance(value, dict):
+        return {name: _as_floats(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_floats(item) for item in value]
+    return float(value) if isinstance(value, int) else value
+
+
+def _load(folder: Path, content: str, recording: Recording) -> Cleaned | None:
+    if not (folder / "recording.json").exists():
+        return None
+    entry = read_json(folder / "recording.json")
+    if "refused" in entry:
+        raise RecordingError(entry["refused"])
+    return _cleaned(entry, folder, content, recording) if (folder / "epochs.npy").exists() else None
+
+
+def _cleaned(entry: dict[str, Any], folder: Path, content: str, recording: Recording) -> Cleaned:
+    powers = {float(frequency): power for frequency, power in entry["mains_power"].items() if power is not None}
+    mains_power = powers.get(recording.line_freq or 0, max(powers.values(), default=None))
+    return Cleaned(
+        CleanRecording(folder, recording.condition, entry["n_epochs"]),
+        entry["quality"],
+        entry["variables"] | {"mains_power": mains_power},
+        Signature(content=digest([content, _as_floats(recording.spans)]), landmarks=entry["landmarks"]),
+    )

@@ -1,0 +1,157 @@
+"""EDF and BDF, with their + variants.
+
+MNE's reader misreads units, hides pauses, upsamples to the fastest channel and parses the patient fields, so the records
+are mapped directly. The tests hold the samples to MNE's.
+"""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eegdx.core.errors import RecordingError
+from eegdx.data.reading.source import (
+    Annotation,
+    Channel,
+    Header,
+    Piece,
+    Samples,
+    Source,
+    check_size,
+    days_since_1970,
+    voltage_unit,
+)
+
+_SIGNAL_FIELDS = {
+    "label": 16,
+    "transducer": 80,
+    "unit": 8,
+    "physical_min": 8,
+    "physical_max": 8,
+    "digital_min": 8,
+    "digital_max": 8,
+    "filters": 80,
+    "samples": 8,
+}
+_ANNOTATION_LIST = re.compile(rb"([+-]\d+\.?\d*)(?:\x15(\d+\.?\d*))?\x14([^\0]*)")
+
+
+class Edf(Source):
+    def __init__(self, path: Path) -> None:
+        with path.open("rb") as file:
+            fixed = file.read(256).decode("latin-1")
+            if len(fixed) < 256 or not fixed.startswith(("0", "\xffBIOSEMI")):
+                raise RecordingError("The file does not start with an EDF or BDF header.")
+            n_signals = int(_number(fixed[252:]))
+            check_size(n_signals)
+            self._offset = 256 * (n_signals + 1)
+            if path.stat().st_size <= self._offset:
+                raise RecordingError("The file is cut short before its first sample.")
+            self._fields = {
+                name: [file.read(width).decode("latin-1").strip("\0 ") for _ in range(n_signals)]
+                for name, width in _SIGNAL_FIELDS.items()
+            }
+        self.files = (path,)
+        self._width = 2 if fixed.startswith("0") else 3
+        self._has_pauses = fixed[195:197] == "+D"
+        self._seconds = _number(fixed[244:252])
+        counts = [int(_number(text)) for text in self._fields["samples"]]
+        labels = self._fields["label"]
+        self._texts = [i for i, label in enumerate(labels) if label in ("EDF Annotations", "BDF Annotations")]
+        self._signals = [i for i in range(n_signals) if i not in self._texts]
+        if not self._signals:
+            raise RecordingError("The file holds annotations and no signal.")
+        if not self._seconds > 0 or min(counts) < 1:
+            raise RecordingError("The header claims records without length or without samples.")
+        channels = tuple(
+            Channel(labels[i], voltage_unit(self._fields["unit"][i]), round(counts[i] / self._seconds, 9))
+            for i in self._signals
+        )
+        self._edges = np.cumsum([0, *counts]) * self._width
+        # The count in the header is -1 in a recording that was never closed, and too high in one that was cut short.
+        self._n_records = int((path.stat().st_size - self._offset) // self._edges[-1])
+        claimed = max(_number(fixed[236:244]), self._n_records) * self._seconds
+        check_size(len(channels), max(channel.sfreq for channel in channels), claimed)
+        if not self._n_records:
+            raise RecordingError("The file is cut short before the end of its first record.")
+        self.header = Header(
+            "EDF" if self._width == 2 else "BDF", channels, self._n_records * self._seconds, _start_date(fixed)
+        )
+
+    def read(self, channels: Sequence[int], start: int, stop: int) -> Samples:
+        per_record = round(self.sfreq(channels) * self._seconds)
+        first, last = start // per_record, -(-stop // per_record)
+        records = self._records()[first:last]
+        samples = np.empty((len(channels), len(records) * per_record))
+        for row, channel in zip(samples, channels, strict=True):
+            values = self._physical(records, self._signals[channel])
+            if len(values) != len(row):
+                from scipy.signal import resample_poly  # Slow to import, and seldom needed.
+
+                values = resample_poly(values, len(row), len(values), padtype="line")
+            row[:] = values
+        return samples[:, start - first * per_record : stop - first * per_record]
+
+    def annotations(self) -> list[Annotation]:
+        found = [
+            Annotation(float(onset), float(duration or 0), text.decode(errors="replace"))
+            for signal in self._texts
+            for record in self._bytes(self._records(), signal)
+            for onset, duration, texts in _ANNOTATION_LIST.findall(record.tobytes())
+            for text in texts.split(b"\x14")
+            if text
+        ]
+        origin = self._record_onset(self._bytes(self._records(), self._texts[0])[0]) if found else None
+        return [note._replace(onset=note.onset - (origin or 0)) for note in found]
+
+    def pieces(self) -> list[Piece]:
+        if not self._has_pauses or not self._texts:
+            return self._cut_at([])
+        onsets = np.array([self._record_onset(r) for r in self._bytes(self._records(), self._texts[0])], dtype=float)
+        if np.isnan(onsets).any():
+            raise RecordingError("The file says that it has pauses, but not when each record starts.")
+        half_sample = 0.5 / max(channel.sfreq for channel in self.header.channels)
+        firsts = [0, *np.flatnonzero(np.abs(np.diff(onsets) - self._seconds) > half_sample) + 1]
+        return [
+            Piece(onsets[first] - onsets[0], first * self._seconds, last * self._seconds)
+            for first, last in zip(firsts, [*firsts[1:], self._n_records], strict=True)
+        ]
+
+    def _records(self) -> NDArray[np.uint8]:
+        return np.asarray(np.memmap(self.files[0], np.uint8, "r", self._offset, (self._n_records, self._edges[-1])))
+
+    def _bytes(self, records: NDArray[np.uint8], signal: int) -> NDArray[np.uint8]:
+        return records[:, self._edges[signal] : self._edges[signal + 1]]
+
+    def _physical(self, records: NDArray[np.uint8], signal: int) -> Samples:
+        stored = self._bytes(records, signal).reshape(-1, self._width)
+        # Placed in the high bytes of a 32-bit word, 16 and 24 bits alike keep their sign.
+        words = np.zeros((len(stored), 4), np.uint8)
+        words[:, -self._width :] = stored
+        digital = words.view("<i4").ravel() >> (32 - 8 * self._width)
+        low, high, digital_low, digital_high = (
+            _number(self._fields[name][signal])
+            for name in ("physical_min", "physical_max", "digital_min", "digital_max")
+        )
+        gain = (high - low) / (digital_high - digital_low) if digital_high != digital_low else 0.0
+        return (digital - digital_low) * gain + low
+
+    @staticmethod
+    def _record_onset(record: NDArray[np.uint8]) -> float | None:
+        match = _ANNOTATION_LIST.match(record.tobytes())
+        return float(match[1]) if match and match[3].startswith(b"\x14") else None
+
+
+def _number(text: str) -> float:
+    return float(text.strip("\0 ").replace(",", "."))
+
+
+def _start_date(fixed: str) -> int | None:
+    match = re.fullmatch(r"([ \d]\d)\D([ \d]\d)\D([ \d]\d)", fixed[168:176])
+    # The first day that the format can hold stands for a date that was removed.
+    if not match or match[0] == "01.01.85":
+        return None
+    day, month, year = map(int, match.groups())
+    return days_since_1970(year + (1900 if year >= 85 else 2000), month, day)

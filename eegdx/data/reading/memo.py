@@ -1,0 +1,57 @@
+"""Remembers each file's header and content digest for as long as the file is untouched. No file's name is stored."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from eegdx.core.files import digest, file_digest, read_json, write_json
+from eegdx.data.reading.formats import blaming_the_file, open_source
+from eegdx.data.reading.source import Channel, Header, Source
+
+_VERSION = 1
+_COMPANIONS = {".vhdr": (".eeg", ".dat", ".vmrk"), ".set": (".fdt",)}
+
+
+class FileMemo:
+    """What is known of one file, in the state that it has when this is made."""
+
+    def __init__(self, path: Path, cache: Path | None) -> None:
+        self._path = path
+        self._watched = [path, *map(path.with_suffix, _COMPANIONS.get(path.suffix.lower(), ()))]
+        key = digest([_VERSION, str(path.absolute()), *map(_state, self._watched)])
+        self._note = cache / "files" / f"{key}.json" if cache else None
+        self._known: dict[str, Any] = read_json(self._note) if self._note and self._note.exists() else {}
+
+    @property
+    def known_content(self) -> str | None:
+        return self._known.get("content")
+
+    def header(self) -> Header:
+        if "header" not in self._known:
+            self._remember(open_source(self._path))
+        fields = self._known["header"]
+        return Header(**fields | {"channels": tuple(Channel(*channel) for channel in fields["channels"])})
+
+    def content(self) -> str:
+        """A digest of the file together with its data and marker files."""
+        if "content" not in self._known:
+            source = open_source(self._path)
+            with blaming_the_file():
+                self._known["content"] = digest([file_digest(file) for file in source.files])
+            self._remember(source)
+        return str(self._known["content"])
+
+    def _remember(self, source: Source) -> None:
+        self._known["header"] = asdict(source.header)
+        # A companion under another name could change unseen.
+        if self._note and set(source.files) <= set(self._watched):
+            write_json(self._note, self._known)
+
+
+def _state(path: Path) -> tuple[int, int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    # Copying tools carry the modification time over; nothing carries the change time.
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
