@@ -1,0 +1,45 @@
+"""Parse, dispatch, print. Nothing heavy is imported until a command runs, so that help is instant."""
+
+import errno
+import logging
+import sys
+from collections.abc import Sequence
+
+from eegdx.cli.parser import parse_arguments
+from eegdx.core.errors import UserError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    handler = logging.StreamHandler()
+    try:
+        arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
+        from eegdx.core.progress import log, silence_libraries
+
+        silence_libraries()
+        log.addHandler(handler)
+        log.setLevel(logging.INFO)
+        log.propagate = False
+        from eegdx.cli import commands
+
+        getattr(commands, arguments.command)(arguments)
+    except UserError as error:
+        return _fail(str(error))
+    except BrokenPipeError:
+        return 141
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            return _fail("The disk is full. Free some space and run the same command again; finished work is kept.")
+        if error.filename is None:
+            raise
+        return _fail(f"{error.filename} cannot be used: {error.strerror}. Check the path and its permissions.")
+    except KeyboardInterrupt:
+        print("Stopped. The same command resumes.", file=sys.stderr)
+        return 130
+    finally:
+        logging.getLogger("eegdx").removeHandler(handler)
+    return 0
+
+
+def _fail(message: str) -> int:
+    print(f"eegdx: error: {message}", file=sys.stderr)
+    return 2

@@ -1,0 +1,117 @@
+"""One function for each command. Each imports only what it needs."""
+
+from argparse import Namespace
+from typing import TYPE_CHECKING
+
+from eegdx.core.errors import UserError
+from eegdx.core.progress import log
+from eegdx.study.layers import dump_yaml, merged, read_option
+
+if TYPE_CHECKING:
+    from eegdx.study.config import Config
+
+
+def fit(arguments: Namespace) -> None:
+    if config := _config(arguments):
+        from eegdx.study import commands, reporting
+
+        folder = commands.fit(config)
+        if config.fold is not None and len(folder.folds()) > 1:
+            print(f"Fold {config.fold} is finished. Run the command without --fold to collect the study.")
+            return
+        for name in (name for name, overrides in config.studies.items() if overrides is not None):
+            print(f"Child study {name}", *reporting.result_lines(folder.child(name)), "", sep="\n")
+        print(*reporting.result_lines(folder), f"Report: {folder.path / 'report.html'}", sep="\n")
+
+
+def audit(arguments: Namespace) -> None:
+    if config := _config(arguments):
+        from eegdx.study import commands, reporting
+
+        folder = commands.audit(config)
+        recordings = folder.table("recordings")
+        excluded = recordings[recordings.status == "excluded"].fillna({"subject": "", "path": "", "duplicate_of": ""})
+        for reason, rows in excluded.groupby("reason"):
+            names = [f"{r.subject or r.path}{r.duplicate_of and f' = {r.duplicate_of}'}" for r in rows.itertuples()]
+            print(f"Excluded ({len(names)}): {reason}\n  {', '.join(names[:10])}{', ...' * (len(names) > 10)}")
+        print("", folder.table("audit").to_string(index=False, float_format="{:.3g}".format, na_rep=""), "", sep="\n")
+        print(*reporting.audit_lines(folder), f"Report: {folder.path / 'report.html'}", sep="\n")
+
+
+def features(arguments: Namespace) -> None:
+    if config := _config(arguments):
+        from eegdx.study import commands, reporting
+
+        folder = commands.export_features(config)
+        index = folder.table("feature_index")
+        print(*reporting.audit_lines(folder), sep="\n")
+        for reason, count in index.absent.value_counts().items():
+            print(f"{count} columns are empty: {reason}")
+        if learned := index.fitted_on_everyone.sum():
+            print(f"{learned} columns were fitted on everyone; feature_index.csv marks them. Do not train on those.")
+        print(f"{len(index)} features: {folder.path / 'features.csv'}")
+
+
+def predict(arguments: Namespace) -> None:
+    from eegdx.core.csv import csv_text
+    from eegdx.study.folder import StudyFolder
+    from eegdx.study.predict import predict
+
+    scored = predict(
+        StudyFolder(arguments.study),
+        arguments.files,
+        fold=arguments.fold,
+        models=arguments.model,
+        allow=arguments.allow,
+        explain=arguments.explain,
+        overrides=[read_option(key, text) for key, text in arguments.options],
+    )
+    if len(scored.table):
+        print(csv_text(scored.table), end="")
+    if scored.failures:
+        raise UserError(" ".join(scored.failures))
+
+
+def report(arguments: Namespace) -> None:
+    from eegdx.study.folder import StudyFolder
+    from eegdx.study.reporting import write_report
+
+    write_report(StudyFolder(arguments.study), arguments.show_ids, force=True)
+    print(f"Report: {arguments.study / 'report.html'}")
+
+
+def compare(arguments: Namespace) -> None:
+    from eegdx.study.compare import compare
+
+    print(compare(arguments.studies).to_string(index=False, float_format="{:.3g}".format, na_rep=""))
+
+
+def simulate(arguments: Namespace) -> None:
+    from eegdx.core.settings import describe, parse
+    from eegdx.data.simulation import Simulation, simulate
+
+    simulation = parse(Simulation, merged(read_option(key, text) for key, text in arguments.options))
+    if arguments.print_config:
+        print(dump_yaml(describe(simulation)), end="")
+    elif arguments.folder is None:
+        raise UserError("simulate needs a folder to write to, as in `eegdx simulate cohort`.")
+    else:
+        simulate(arguments.folder, simulation)
+        log.info("Wrote a simulated cohort to %s", arguments.folder)
+
+
+def download(arguments: Namespace) -> None:
+    from eegdx.data.download import download_mumtaz
+
+    download_mumtaz(arguments.folder)
+    log.info("The Mumtaz cohort is in %s", arguments.folder)
+
+
+def _config(arguments: Namespace) -> "Config | None":
+    """None once --print_config has printed it."""
+    from eegdx.study.config import load_config
+
+    config = load_config([text if key == "config" else read_option(key, text) for key, text in arguments.options])
+    if arguments.print_config:
+        print(config.as_yaml(), end="")
+    return None if arguments.print_config else config

@@ -1,0 +1,113 @@
+"""The command line. Options of a study are dotted keys, which the config checks."""
+
+import re
+from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from eegdx import __version__
+from eegdx.core.errors import UserError
+
+_STUDY_OPTIONS = """\
+Any key of a config is an option, and later arguments win. --print_config lists them all.
+  --data.path PATH        a table of recordings, or a folder in a known layout
+  --data.table FILE       the sheet that belongs to a plain folder of recordings
+  --data.target COLUMN    what to predict (diagnosis)
+  --data.task TASK        classification or regression, where the values leave it open
+  --data.positive CLASS   the positive class, where the other has no control name
+  --data.conditions LIST  such as [eyes_open, eyes_closed]
+  --data.confounds LIST   columns to test the models against, such as [age, site]
+  --out DIR, --cache DIR  the study (checkpoints/<name>) and the shared cache (checkpoints/_cache)
+  --seed N, --workers N   the seed (0) and the number of processes (one a core, up to 8)
+  --fold K                train one fold; a later run without it collects
+  --ckpt_path FILE        resume one model and fold from this checkpoint
+  --redo NAMES            replace these models or analyses, if their settings have changed
+  --trainer.KEY VALUE     an argument of Lightning's Trainer, such as max_epochs or devices
+  --wandb.project NAME    track in Weights & Biases
+
+example: eegdx %s --config starter/trees --data.path cohort.csv"""
+_WITH_OPTIONS = {
+    "fit": "run a whole study, or resume it",
+    "audit": "stop before training: what was found, what is excluded, what leaks",
+    "features": "write the subject-by-feature table",
+}
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}. See `{self.prog} --help`.")
+
+
+def parse_arguments(argv: Sequence[str]) -> Namespace:
+    """`options` holds the (key, text) pairs that are left for the config, `--config` among them, in their order."""
+    options, rest = [], list(argv)
+    if argv and argv[0] in (*_WITH_OPTIONS, "simulate"):
+        options, rest = _take_options(argv, r"(?!help$|print_config$)[\w.+ -]+")
+    elif argv and argv[0] == "predict":
+        options, rest = _take_options(argv, r"(data|analyses|models)\.[\w.+ -]+")
+    arguments = _parser().parse_args(rest)
+    arguments.options = options
+    return arguments
+
+
+def _take_options(argv: Sequence[str], keys: str) -> tuple[list[tuple[str, str]], list[str]]:
+    options, rest, words = [], [], list(argv)
+    while words:
+        word = words.pop(0)
+        flag, equals, text = ("--config" if word == "-c" else word).partition("=")
+        if not re.fullmatch(f"--{keys}", flag):
+            rest.append(word)
+        elif equals or (words and not words[0].startswith("--")):
+            options.append((flag[2:], text if equals else words.pop(0)))
+        else:
+            raise UserError(f"{flag} has no value. Give one after it.")
+    return options, rest
+
+
+def _parser() -> ArgumentParser:
+    parser = _Parser(prog="eegdx", description="Predict diagnoses and symptom scores from EEG. Research use only.")
+    parser.add_argument("--version", action="version", version=f"eegdx {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, epilog: str = "") -> ArgumentParser:
+        return commands.add_parser(
+            name, help=summary, description=summary, epilog=epilog, formatter_class=RawDescriptionHelpFormatter
+        )
+
+    for name, summary in _WITH_OPTIONS.items():
+        study = command(name, summary, _STUDY_OPTIONS % name)
+        study.add_argument("-c", "--config", help="a YAML file or a shipped config, such as demo; repeat it to layer")
+        study.add_argument("--print_config", action="store_true", help="print the resolved config and stop")
+
+    predict = command(
+        "predict",
+        "score raw recordings with a finished study, as CSV on standard output",
+        "Dotted options, such as --data.units uV, are laid over the study's own for the new files.",
+    )
+    predict.add_argument("study", type=Path)
+    predict.add_argument("files", type=Path, nargs="+", metavar="file", help="recordings, or one table of them")
+    predict.add_argument("--fold", type=int, help="use this fold's model, and not the mean of all")
+    predict.add_argument("--model", action="append", default=[], help="use this model alone; may be repeated")
+    predict.add_argument("--explain", action="store_true", help="add evidence and text, from one fold")
+    predict.add_argument("--allow", action="append", default=[], metavar="PACKAGE", help="trust its classes")
+
+    report = command("report", "rebuild a study's report")
+    report.add_argument("study", type=Path)
+    report.add_argument("--show_ids", "--show-ids", action="store_true", help="show subject ids, and not pseudonyms")
+
+    compare = command("compare", "compare models that were scored on the same folds")
+    compare.add_argument("studies", type=Path, nargs="+", metavar="study")
+
+    simulate = command(
+        "simulate",
+        "write a simulated BIDS cohort with known effects",
+        "Any setting of the simulation is an option, such as --seed 1. --print_config lists them.",
+    )
+    simulate.add_argument("folder", type=Path, nargs="?")
+    simulate.add_argument("--print_config", action="store_true", help="print the simulation's settings and stop")
+
+    download = command("download", "fetch a public cohort")
+    download.add_argument("cohort", choices=["mumtaz"])
+    download.add_argument("folder", type=Path)
+    return parser

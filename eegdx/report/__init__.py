@@ -1,0 +1,1 @@
+"""One page for a reader, built from a study's plain files."""

@@ -1,0 +1,56 @@
+"""The few figures that stand first, in the terminal and in the report."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from eegdx.data.target import Target
+
+_NAMES = {"auc": "AUC", "r2": "R²", "mae": "MAE", "r": "r", "f1": "F1"}
+
+
+@dataclass(frozen=True)
+class Estimate:
+    metric: str
+    value: float
+    low: float
+    high: float
+    chance: float
+
+    def __str__(self) -> str:
+        return "–" if pd.isna(self.value) else f"{self.value:.2f} [{self.low:.2f}, {self.high:.2f}]"
+
+
+@dataclass(frozen=True)
+class Headline:
+    model: str
+    caveats: Sequence[str]
+    estimates: Sequence[Estimate]
+
+
+def metric_name(metric: str) -> str:
+    return _NAMES.get(metric) or metric[0].upper() + metric[1:].replace("_", " ", 1)
+
+
+def estimate(row: pd.Series) -> Estimate:
+    return Estimate(metric_name(row["metric"]), row["value"], row["low"], row["high"], row["chance"])
+
+
+def headline_rows(metrics: pd.DataFrame, target: Target, caveats: Mapping[str, Sequence[str]]) -> list[Headline]:
+    shown = ("r2", "mae", "r") if target.is_regression else ("auc", "balanced_accuracy")
+    rows = metrics[metrics.level == "subject"].set_index(["model", "metric"], drop=False)
+    return [
+        Headline(model, caveats[model], [estimate(rows.loc[model, metric]) for metric in shown])
+        for model in metrics.model.unique()
+    ]
+
+
+def headline_text(rows: Sequence[Headline]) -> str:
+    cells = [
+        ["Model", *(f"{e.metric} [95% interval]" for e in rows[0].estimates), ""],
+        *([row.model, *map(str, row.estimates), "; ".join(row.caveats)] for row in rows),
+        ["chance", *(f"{e.chance:.2f}" for e in rows[0].estimates), ""],
+    ]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("   ".join(map(str.ljust, line, widths)).rstrip() for line in cells)

@@ -1,0 +1,98 @@
+"""The report as one HTML file that loads nothing and runs nothing."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, get_args
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+from eegdx.core.csv import read_csv
+from eegdx.core.findings import Topic
+from eegdx.report.headline import Estimate, Headline
+from eegdx.report.storage import StoredSection
+
+_ID_COLUMNS = ("subject", "duplicate_of")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Page:
+    name: str
+    simulated: bool
+    summary: str
+    headline: Sequence[Headline]
+    sections: Sequence[StoredSection]
+    confounds: Sequence[str]
+    methods: str
+    provenance: Mapping[str, str]
+    versions: Mapping[str, str]
+    pseudonyms: Mapping[str, str] | None
+    """None shows the real ids."""
+
+    def alias(self, subject: Any) -> str:
+        if pd.isna(subject):
+            return ""
+        return str(subject) if self.pseudonyms is None else self.pseudonyms.get(subject, "(withheld)")
+
+    def verdicts(self, *topics: str) -> list[dict[str, Any]]:
+        return [verdict for section in self.sections if section.topic in topics for verdict in section.verdicts]
+
+    def table(self, section: StoredSection, block: dict[str, Any]) -> dict[str, Any]:
+        data = read_csv(section.file(block, ".csv"), text=[*block["text"], *_ID_COLUMNS])
+        data = data[block["columns"] or data.columns].drop(columns="path", errors="ignore")
+        ids = [column for column in _ID_COLUMNS if column in data]
+        data[ids] = data[ids].astype(object).map(self.alias)
+        if ids:
+            data = data.sort_values(ids[0], kind="stable")  # The order of rows would give the ids away.
+        return {
+            "columns": [(_heading(name), name not in (*block["text"], *ids)) for name in data],
+            "rows": [[_cell(value) for value in row] for row in data.head(block["rows"]).itertuples(index=False)],
+            "total": len(data),
+        }
+
+    def cards(self, section: StoredSection) -> list[dict[str, Any]]:
+        cards = [b | {"subject": self.alias(b["subject"])} for b in section.blocks if b["kind"] == "card"]
+        return sorted(cards, key=lambda card: card["subject"])
+
+
+def render(page: Page) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("eegdx.report", "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    sections = sorted(page.sections, key=lambda section: get_args(Topic).index(section.topic))
+    methods = " ".join(dict.fromkeys(filter(None, [page.methods, *(section.methods for section in sections)])))
+    template = environment.get_template("report.html")
+    return template.render(page=page, sections=sections, methods=methods, image=_image, bar=_bar)
+
+
+def _image(section: StoredSection, block: dict[str, Any]) -> str:
+    """As an image, SVG runs no script and cannot restyle the page."""
+    return "data:image/svg+xml;base64," + base64.b64encode(section.file(block, ".svg").read_bytes()).decode()
+
+
+def _bar(estimate: Estimate) -> dict[str, float]:
+    """Places in percent along a scale from a little below chance to 1."""
+    start = estimate.chance - (1 - estimate.chance) / 2
+    places = np.array([estimate.low, estimate.value, estimate.high, estimate.chance])
+    percents = np.nan_to_num(np.clip(100 * (places - start) / (1 - start), 0, 100)).round(1)
+    return dict(zip(("low", "value", "high", "chance"), percents, strict=True))
+
+
+def _heading(name: str) -> str:
+    return {"p_value": "p", "q_value": "q", "auc": "AUC"}.get(name, name.replace("_", " "))
+
+
+def _cell(value: Any) -> str:
+    if pd.isna(value):
+        return "–"
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return str(value)

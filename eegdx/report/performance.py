@@ -1,0 +1,116 @@
+"""How well each model does on subjects that it has not seen."""
+
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+
+from eegdx.core.figures import CHANCE, COLOURS, new_figure
+from eegdx.core.findings import Block, Plot, Section, Table, Text
+from eegdx.data.target import Target
+from eegdx.evaluation import curves
+from eegdx.evaluation.predictions import Predictions
+from eegdx.report.headline import estimate
+
+_LINES = ("-", "--", "-.")
+
+
+def performance_section(
+    metrics: pd.DataFrame,
+    predictions: Mapping[str, Predictions],
+    labels: pd.Series,
+    target: Target,
+    histories: Sequence[pd.DataFrame],
+) -> Section:
+    blocks: list[Block] = [
+        Text(
+            "Every prediction is for a subject whom the model saw neither in training nor in early stopping. The "
+            "intervals come from resampling subjects; they leave out how much the models vary with their training set."
+        ),
+        *(_scores(str(level), rows) for level, rows in metrics.groupby("level", sort=False)),
+    ]
+    if target.is_regression:
+        blocks.append(_scatter(predictions, labels, target))
+    else:
+        tables = [
+            pd.concat({m: curve(p, labels, target) for m, p in predictions.items()}, names=["model"]).reset_index(0)
+            for curve in (curves.roc, curves.calibration, curves.confusion)
+        ]
+        blocks += [_roc(tables[0]), *([_calibration(tables[1], target)] if len(tables[1]) else [])]
+        blocks.append(_confusion(tables[2], target))
+    if histories:
+        blocks.append(_learning(pd.concat(histories)))
+    return Section("Performance", "performance", blocks)
+
+
+def _scores(level: str, metrics: pd.DataFrame) -> Table:
+    table: dict[str, dict[str, str]] = {}
+    for _, row in metrics.iterrows():
+        value = estimate(row)
+        table.setdefault(value.metric, {"Metric": value.metric})[row["model"]] = str(value)
+    caption = f"Scores per {level}, with 95% intervals. metrics.csv also gives each score's chance level."
+    return Table(f"{level}_scores", caption, pd.DataFrame(table.values()), rows=40)
+
+
+def _roc(points: pd.DataFrame) -> Plot:
+    classes = points.groupby("class", sort=False)
+    figure, axes = new_figure(max(1, classes.ngroups))
+    for ax, (name, rows) in zip(axes, classes, strict=False):
+        ax.plot([0, 1], [0, 1], **CHANCE)
+        for number, (model, curve) in enumerate(rows.groupby("model", sort=False)):
+            ax.plot(curve.fpr, curve.tpr, _LINES[number % len(_LINES)], label=model)
+        ax.set(xlabel="False positive rate", ylabel="True positive rate", title=f"{name} against the rest")
+    axes[0].legend(frameon=False, loc="lower right", fontsize="small")
+    return Plot("roc", "ROC curves over subjects. The dotted line is chance.", figure, points)
+
+
+def _calibration(points: pd.DataFrame, target: Target) -> Plot:
+    figure, [ax] = new_figure()
+    ax.plot([0, 1], [0, 1], **CHANCE)
+    for number, (model, curve) in enumerate(points.groupby("model", sort=False)):
+        ax.plot(curve.predicted, curve.observed, _LINES[number % len(_LINES)], marker="o", markersize=3, label=model)
+    of = target.classes[1] if target.is_binary else "the predicted class"
+    ax.set(xlabel=f"Predicted probability of {of}", ylabel="Observed share", title="Calibration")
+    ax.legend(frameon=False, fontsize="small")
+    caption = "Calibration by tenth of probability. Training weights the classes equally, so probabilities assume that."
+    return Plot("calibration", caption, figure, points)
+
+
+def _confusion(counts: pd.DataFrame, target: Target) -> Plot:
+    models, size = counts.groupby("model", sort=False), len(target.classes)
+    figure, axes = new_figure(models.ngroups, columns=4 if size < 4 else 3, size=(1.9 + 0.45 * size, 1.7 + 0.4 * size))
+    for ax, (model, rows) in zip(axes, models, strict=True):
+        ax.imshow(rows.share.to_numpy().reshape(size, size), cmap="Blues", vmin=0, vmax=1)
+        for cell, (count, share) in enumerate(zip(rows["count"], rows.share, strict=True)):
+            ax.text(cell % size, cell // size, count, ha="center", va="center", color="w" if share > 0.55 else "k")
+        ax.set_xticks(range(size), target.classes, rotation=0 if size < 3 else 45)
+        ax.set_yticks(range(size), target.classes)
+        ax.set(xlabel="Predicted", ylabel="True", title=model)
+    return Plot("confusion", "Predictions by true and predicted class, shaded by share of the row.", figure, counts)
+
+
+def _scatter(predictions: Mapping[str, Predictions], labels: pd.Series, target: Target) -> Plot:
+    figure, axes = new_figure(len(predictions))
+    tables = []
+    for ax, (model, part) in zip(axes, predictions.items(), strict=True):
+        table = pd.DataFrame({"model": model, "label": labels.loc[list(part.subjects)].array, "predicted": part.score})
+        tables.append(table.sort_values("predicted"))  # In no order that leads back to subjects.
+        ax.scatter("label", "predicted", data=tables[-1], s=12, alpha=0.7)
+        ax.axline((labels.mean(), labels.mean()), slope=1, **CHANCE)
+        ax.set(xlabel=f"True {target.name}", ylabel=f"Predicted {target.name}", title=model)
+    return Plot("predicted", "Predicted against true values. On the dotted line they agree.", figure, pd.concat(tables))
+
+
+def _learning(history: pd.DataFrame) -> Plot:
+    models = history.groupby("model", sort=False)
+    figure, axes = new_figure(models.ngroups)
+    for ax, (model, rows) in zip(axes, models, strict=True):
+        for role, colour, line in zip(("train", "validation"), COLOURS, _LINES, strict=False):
+            if f"{role}_loss" in rows:
+                for number, (_, fold) in enumerate(rows.groupby("fold")):
+                    ax.plot(
+                        fold.epoch, fold[f"{role}_loss"], line, color=colour, alpha=0.7, label=None if number else role
+                    )
+        ax.set(xlabel="Training epoch", ylabel="Loss", title=model)
+        ax.locator_params(axis="x", integer=True)
+        ax.legend(frameon=False, fontsize="small")
+    return Plot("learning_curves", "Learning curves, one for each fold.", figure, history)

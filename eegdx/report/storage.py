@@ -1,0 +1,88 @@
+"""A section as plain files: `section.json`, a CSV file for each table, and SVG and CSV files for each figure."""
+
+import io
+import re
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from eegdx.core.csv import write_csv
+from eegdx.core.files import read_json, write_json, write_text
+from eegdx.core.findings import Block, Plot, Section, Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+SECTION = "section.json"
+
+
+@dataclass(frozen=True)
+class StoredSection:
+    folder: Path
+    title: str
+    topic: str
+    methods: str
+    blocks: list[dict[str, Any]]
+
+    @property
+    def verdicts(self) -> list[dict[str, Any]]:
+        return [block for block in self.blocks if block["kind"] == "verdict"]
+
+    def file(self, block: dict[str, Any], suffix: str) -> Path:
+        return self.folder / f"{_file_name(block['name'])}{suffix}"
+
+
+def save_section(section: Section, folder: Path, simulated: bool) -> None:
+    taken: set[str] = set()
+    blocks = [_save_block(block, folder, simulated, taken) for block in section.blocks]
+    write_json(
+        folder / SECTION, {"title": section.title, "topic": section.topic, "methods": section.methods, "blocks": blocks}
+    )
+
+
+def load_section(folder: Path) -> StoredSection:
+    return StoredSection(folder, **read_json(folder / SECTION))
+
+
+def finished(figure: "Figure", simulated: bool) -> "Figure":
+    """With users' dollar signs kept from being read as formulas, and a stamp on simulated results."""
+    from matplotlib.text import Text
+
+    for ax in figure.axes:
+        ax.get_xticklabels(), ax.get_yticklabels()  # Tick labels get their text only when asked for.
+    for text in figure.findobj(Text):
+        if "$" in text.get_text() and "\\mathdefault" not in text.get_text():
+            text.set_parse_math(False)
+    if simulated:
+        figure.text(1, 0, "Simulated data", ha="right", va="top", size=8, color="0.35")
+    return figure
+
+
+def _save_block(block: Block, folder: Path, simulated: bool, taken: set[str]) -> dict[str, Any]:
+    kind = type(block).__name__.lower()
+    if not isinstance(block, Table | Plot):
+        return {"kind": kind, **asdict(block)}
+    name = _file_name(block.name)
+    while name.casefold() in taken:
+        name += "_"
+    taken.add(name.casefold())
+    write_csv(folder / f"{name}.csv", block.data)
+    stored = {"kind": kind, "name": name, "caption": block.caption}
+    if isinstance(block, Table):
+        text = [str(column) for column in block.data.select_dtypes(exclude=["number", "bool"])]
+        return stored | {"rows": block.rows, "columns": block.columns and list(block.columns), "text": text}
+    write_text(folder / f"{name}.svg", _svg(finished(block.figure, simulated)))
+    return stored | {"inches": float(block.figure.get_figwidth())}
+
+
+def _svg(figure: "Figure") -> str:
+    import matplotlib
+
+    text = io.StringIO()
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "eegdx"}):
+        figure.savefig(text, format="svg", bbox_inches="tight", facecolor="white", metadata={"Date": None})
+    return re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", "", text.getvalue())  # XML cannot hold control characters.
+
+
+def _file_name(name: str) -> str:
+    return re.sub(r"[^\w-]+", "_", name)[:100]

@@ -1,0 +1,87 @@
+"""The Python API: run a study, load one, and read its tables."""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from eegdx.core.errors import UserError
+from eegdx.study import commands
+from eegdx.study.config import load_config
+from eegdx.study.folder import StudyFolder
+from eegdx.study.predict import predict
+from eegdx.study.reporting import write_report
+
+Layer = str | Path | Mapping[str, Any]
+
+
+class Study:
+    """A study folder. Its tables are read when asked for, and reading them loads no model."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self._folder = StudyFolder(self.path)
+        self.simulated = self._folder.manifest().simulated
+
+    def __repr__(self) -> str:
+        return f"Study({str(self.path)!r})"
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        return self.table("metrics")
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        return self.table("predictions")
+
+    @property
+    def explanations(self) -> pd.DataFrame:
+        path = self.path / "explanations.jsonl"
+        if not path.exists():
+            raise UserError(f"The study {self.path} has no explanations. Add an analysis that writes them.")
+        return pd.DataFrame(map(json.loads, path.read_bytes().splitlines()))
+
+    @property
+    def children(self) -> dict[str, "Study"]:
+        return {path.parent.name: Study(path.parent) for path in sorted(self.path.glob("studies/[!.]*/study.json"))}
+
+    def table(self, name: str) -> pd.DataFrame:
+        """Any CSV file of the folder, without its suffix: `audit`, `splits`, `analyses/confounds/confounds`."""
+        return self._folder.table(name)
+
+    def predict(
+        self, *files: str | Path, fold: int | None = None, models: Sequence[str] = (), allow: Collection[str] = ()
+    ) -> pd.DataFrame:
+        """As `eegdx predict`, but any file or model that cannot be scored raises `UserError`."""
+        scored = predict(self._folder, [Path(file) for file in files], fold=fold, models=models, allow=allow)
+        if scored.failures:
+            raise UserError(" ".join(scored.failures))
+        return scored.table
+
+    def report(self, show_ids: bool = False) -> Path:
+        """Rebuild the report and return its path."""
+        write_report(self._folder, show_ids, force=True)
+        return self.path / "report.html"
+
+
+def fit(*configs: Layer) -> Study:
+    """Run or resume a study. Each config is a file, a shipped name or a mapping, whose keys may be dotted."""
+    return Study(commands.fit(load_config(configs)).path)
+
+
+def audit(*configs: Layer) -> Study:
+    """Read, clean and audit a cohort, and stop before training."""
+    return Study(commands.audit(load_config(configs)).path)
+
+
+def load(path: str | Path) -> Study:
+    return Study(path)
+
+
+def compare(*studies: Study | str | Path) -> pd.DataFrame:
+    """Compare every pair of models in studies that share their folds."""
+    from eegdx.study.compare import compare
+
+    return compare([study.path if isinstance(study, Study) else Path(study) for study in studies])

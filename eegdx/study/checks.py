@@ -1,0 +1,69 @@
+"""Refusals that cost seconds, made before work that costs hours."""
+
+from pathlib import Path
+
+import numpy as np
+
+from eegdx.core.errors import UserError
+from eegdx.data.audit import VARIABLES
+from eegdx.data.cohort import Cohort
+from eegdx.data.dataset import Dataset
+from eegdx.data.ingest import plan_signal
+from eegdx.study import changes
+from eegdx.study.config import Config
+from eegdx.study.folder import StudyFolder
+from eegdx.study.tracking import check_login
+from eegdx.training.trainer_settings import check_trainer
+
+
+def check_before_reading(config: Config, cohort: Cohort, folder: StudyFolder) -> None:
+    learners, analyses = config.learners(), config.active_analyses()
+    if not (learners or analyses or config.studies):
+        raise UserError("The config has no models. Add some, or lay it over a shipped one: --config starter/trees.")
+    if unknown := [name for name in config.redo if name not in {*learners, *analyses, "confounds"}]:
+        if not config.studies:
+            raise UserError(f"redo names {unknown[0]}, but the study has: {', '.join([*learners, *analyses])}.")
+    if config.ckpt_path:
+        _check_checkpoint(config)
+    if config.wandb.project:
+        check_login()
+    # Checking a network imports torch, which would take longer than all the rest of a rerun.
+    if folder.exists:
+        stored, finished = folder.manifest(), folder.finished_models()
+        records = changes.model_records(config)
+        done = {name for name in finished if not changes.differences(stored.models[name], records.get(name))}
+        records = changes.analysis_records(config)
+        if done >= set(learners):
+            analyses = {n: a for n, a in analyses.items() if changes.differences(stored.analyses.get(n), records[n])}
+        unchecked = [learner for name, learner in learners.items() if name not in done]
+    else:
+        unchecked = list(learners.values())
+    if not (unchecked or analyses):
+        return
+    check_trainer(config.trainer_arguments)
+    covariates = cohort.subjects.assign(**{name: np.nan for name in VARIABLES if name not in cohort.subjects})
+    signal = plan_signal(cohort, config.data, config.cleaning)
+    data = Dataset(
+        cohort.labels,
+        covariates.loc[cohort.labels.index],
+        dict.fromkeys(cohort.labels.index, ()),
+        cohort.target,
+        signal,
+    )
+    for learner in unchecked:
+        learner.check(data, config.trainer_arguments)
+    for analysis in analyses.values():
+        analysis.check(data, learners, config.data.confounds)
+
+
+def _check_checkpoint(config: Config) -> None:
+    learners = config.learners()
+    if len(learners) != 1 or (config.fold is None and config.split.scheme != "locked"):
+        raise UserError(
+            "ckpt_path resumes one fit, so it needs one model and one fold. Add --fold K, and set the other models to "
+            "null. Without ckpt_path, the same command resumes every fit from its own checkpoint."
+        )
+    if not any(learner.uses_trainer() for learner in learners.values()):
+        raise UserError(f"ckpt_path is set, but the model {next(iter(learners))} trains no network. Leave it out.")
+    if not Path(config.ckpt_path or "").expanduser().is_file():
+        raise UserError(f"ckpt_path is {config.ckpt_path}, which is not a file. Give a fold's .ckpt file.")

@@ -1,0 +1,171 @@
+"""Everything that a study can be told."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any, Self
+
+from eegdx.analyses.analysis import Analysis
+from eegdx.core.errors import UserError
+from eegdx.core.settings import describe, parse
+from eegdx.data.cleaning import Cleaning
+from eegdx.data.settings import DataSettings
+from eegdx.evaluation.splits import SplitSettings
+from eegdx.features import FeatureSet
+from eegdx.learning import Ensemble, Learner
+from eegdx.study.executors import ClusterSettings
+from eegdx.study.folder import MANIFEST, check_names
+from eegdx.study.layers import dump_yaml, find_config, merged, read_config
+from eegdx.study.tracking import WandbSettings
+
+_ONE_RUN = ("fold", "ckpt_path", "redo", "allow")
+"""Options of a single command, which a stored config leaves out."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportSettings:
+    show_ids: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    name: str = "study"
+    seed: int = 0
+    out: str | None = None
+    cache: str = "checkpoints/_cache"
+    workers: int | None = None
+    threads: int | None = None
+    fold: int | None = None
+    ckpt_path: str | None = None
+    redo: tuple[str, ...] = ()
+    allow: tuple[str, ...] = ()
+    cluster: ClusterSettings = field(default_factory=ClusterSettings)
+    wandb: WandbSettings = field(default_factory=WandbSettings)
+    report: ReportSettings = field(default_factory=ReportSettings)
+    data: DataSettings = field(default_factory=DataSettings)
+    cleaning: Cleaning = field(default_factory=Cleaning)
+    split: SplitSettings = field(default_factory=SplitSettings)
+    features: FeatureSet = field(default_factory=FeatureSet)
+    trainer: dict[str, Any] = field(default_factory=dict)
+    models: dict[str, Learner | None] = field(default_factory=dict)
+    analyses: dict[str, Analysis | None] = field(default_factory=dict)
+    studies: dict[str, dict[str, Any] | None] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.seed < 2**31:
+            raise UserError(f"seed is {self.seed}. Set a whole number from 0 to {2**31 - 1}.")
+        for key, value in (("workers", self.workers), ("threads", self.threads)):
+            if value is not None and value < 1:
+                raise UserError(f"{key} is {value}, so nothing would run. Set 1 or more, or leave it out.")
+        check_names("name", [self.name])
+        for section in ("models", "analyses", "studies"):
+            check_names(section, getattr(self, section))
+
+    @property
+    def out_path(self) -> Path:
+        return _absolute(self.out or f"checkpoints/{self.name}")
+
+    @property
+    def cache_path(self) -> Path:
+        return _absolute(self.cache)
+
+    @property
+    def trainer_arguments(self) -> dict[str, Any]:
+        return {key: value for key, value in self.trainer.items() if value is not None}
+
+    def learners(self) -> dict[str, Learner]:
+        """The models, completed with the study's features and with their ensemble members."""
+        return {name: self._learner(name) for name, learner in self.models.items() if learner is not None}
+
+    def active_analyses(self) -> dict[str, Analysis]:
+        return {name: self.with_features(analysis) for name, analysis in self.analyses.items() if analysis is not None}
+
+    def with_features(self, settings: Any) -> Any:
+        def fill(part: Any) -> Any:
+            return replace(part, features=self.features) if getattr(part, "features", True) is None else part
+
+        return _rebuilt(settings, fill)
+
+    def overridden(self, overrides: Mapping[str, Any]) -> Self:
+        return parse(type(self), merged([describe(self), overrides]))
+
+    def child(self, name: str) -> Self:
+        return replace(
+            self, name=name, out=str(self.out_path / "studies" / name), studies={}, fold=None, ckpt_path=None
+        )
+
+    def packages(self) -> list[str]:
+        """Those that the user allowed, or named in this config and so trusts."""
+        named = texts_in(describe(self), "class_path")
+        return sorted({*self.allow, *(path.rpartition(".")[0] for path in named)})
+
+    def as_yaml(self) -> str:
+        return dump_yaml({key: value for key, value in describe(self).items() if key not in _ONE_RUN})
+
+    def for_storing(self) -> Self:
+        """With paths that hold from any working directory, and no `out`, so that the folder can move."""
+        paths = {key: _absolute_text(getattr(self.data, key)) for key in ("path", "table")}
+        return replace(self, out=None, cache=str(self.cache_path), data=replace(self.data, **paths))
+
+    def _learner(self, name: str, inside: tuple[str, ...] = ()) -> Learner:
+        if name in inside:
+            raise UserError(f"The ensemble {name} is made from itself. Take it out of its members.")
+        if self.models.get(name) is None:
+            known = ", ".join(other for other, learner in self.models.items() if learner is not None)
+            raise UserError(f"The ensemble {inside[-1]} needs the model {name}, but the models are: {known}.")
+
+        def fill(part: Any) -> Any:
+            if not isinstance(part, Ensemble):
+                return part
+            named = {m: self._learner(m, (*inside, name)) for m in part.members if m not in part.learners}
+            return replace(part, learners=named | part.learners)
+
+        learner: Learner = _rebuilt(self.with_features(self.models[name]), fill)
+        return learner
+
+
+def load_config(sources: Sequence[str | Path | Mapping[str, Any]]) -> Config:
+    """Lay config files, shipped configs and mappings over each other, in order."""
+    layers: list[Mapping[str, Any]] = []
+    for source in sources:
+        if isinstance(source, Mapping):
+            layers.append(describe(source))
+            continue
+        path = find_config(source)
+        if "name" not in merged(layers):
+            layers.insert(0, {"name": re.sub(r"[^\w.-]+", "-", path.stem).strip("._-") or "study"})
+        layers += read_config(path)
+        if path.name == "config.yaml" and (path.parent / MANIFEST).exists():
+            layers.append({"out": str(path.parent)})
+    return parse(Config, merged(layers))
+
+
+def texts_in(described: Any, key: str | None = None) -> Iterator[str]:
+    """Every text in described settings, or only those under `key`."""
+    if isinstance(described, Mapping):
+        for name, value in described.items():
+            yield from [value] if name == key else texts_in(value, key)
+    elif isinstance(described, list):
+        for value in described:
+            yield from texts_in(value, key)
+    elif isinstance(described, str) and key is None:
+        yield described
+
+
+def _rebuilt(value: Any, change: Callable[[Any], Any]) -> Any:
+    """`value` with `change` applied to every learner and analysis in it, innermost first."""
+    if isinstance(value, Learner | Analysis):
+        settings: Any = value
+        return change(replace(settings, **{f.name: _rebuilt(getattr(value, f.name), change) for f in fields(settings)}))
+    if isinstance(value, dict):
+        return {key: _rebuilt(item, change) for key, item in value.items()}
+    return tuple(_rebuilt(item, change) for item in value) if isinstance(value, tuple) else value
+
+
+def _absolute(path: str) -> Path:
+    return Path(path).expanduser().absolute()
+
+
+def _absolute_text(paths: Any) -> Any:
+    return tuple(map(_absolute_text, paths)) if isinstance(paths, tuple) else paths and str(_absolute(paths))

@@ -1,0 +1,69 @@
+"""The config that a study has stored, and what a new run takes over from it."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+from eegdx.core.components import only_from
+from eegdx.core.errors import UserError
+from eegdx.core.settings import parse
+from eegdx.report.storage import SECTION
+from eegdx.study.config import Config
+from eegdx.study.folder import StudyFolder
+from eegdx.study.layers import load_yaml, merged
+
+DEFAULT_ANALYSIS = "confounds"
+
+
+def stored_config(folder: StudyFolder, allow: Collection[str], overrides: Mapping[str, Any]) -> Config:
+    path = folder.path / "config.yaml"
+    if not path.exists():
+        raise UserError(f"The study {folder.path} has no config.yaml. Restore it, or run its `fit` command again.")
+    with only_from(allow):
+        return parse(Config, merged([load_yaml(path.read_bytes(), str(path)), overrides]))
+
+
+def with_stored_work(config: Config, folder: StudyFolder) -> Config:
+    """A study grows: finished models and analyses stay in it, unless the config sets them to null."""
+    manifest = folder.manifest()
+    models = [name for name in folder.finished_models() if name not in config.models]
+    analyses = [
+        name
+        for name in manifest.shown_analyses
+        if name not in config.analyses and (folder.analysis(name) / SECTION).exists()
+        if name != DEFAULT_ANALYSIS or name not in config.redo
+    ]
+    if not (models or analyses):
+        return config
+    unwanted = {
+        "models": {name: None for name in manifest.shown_models if name not in models},
+        "analyses": {name: None for name in manifest.shown_analyses if name not in analyses},
+    }
+    stored = stored_config(folder, config.packages(), unwanted)
+    kept = {name: stored.with_features(learner) for name in models if (learner := stored.models.get(name))}
+    removed = {name for name, learner in config.models.items() if learner is None}
+    kept = {name: learner for name, learner in kept.items() if not removed & set(learner.needs())}
+    trainer = config.trainer
+    if not any(learner.uses_trainer() for learner in config.models.values() if learner is not None):
+        trainer = {key: value for name in kept for key, value in manifest.models[name]["trainer"].items()} | trainer
+    kept_analyses = {name: stored.with_features(found) for name in analyses if (found := stored.analyses.get(name))}
+    return replace(
+        config,
+        trainer=trainer,
+        models=_in_order(kept | config.models, manifest.shown_models),
+        analyses=_in_order(kept_analyses | config.analyses, manifest.shown_analyses),
+    )
+
+
+def with_default_analyses(config: Config) -> Config:
+    """For a study with confounds. Setting `analyses.confounds` to null turns the test off."""
+    from eegdx.analyses.confounds import ConfoundTest
+
+    tested = DEFAULT_ANALYSIS in config.analyses or any(isinstance(a, ConfoundTest) for a in config.analyses.values())
+    if tested or not config.learners():
+        return config
+    return replace(config, analyses={DEFAULT_ANALYSIS: ConfoundTest(), **config.analyses})
+
+
+def _in_order(named: Mapping[str, Any], first: Collection[str]) -> dict[str, Any]:
+    return {name: named[name] for name in (*first, *named) if name in named}

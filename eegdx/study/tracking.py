@@ -1,0 +1,103 @@
+"""Weights & Biases. It gets settings, scores and figures, and never a subject id, a path or console output."""
+
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from eegdx.core.errors import UserError
+from eegdx.core.files import digest
+
+MAX_TRACKED_FOLDS = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class WandbSettings:
+    project: str | None = None
+    entity: str | None = None
+
+
+@dataclass(frozen=True)
+class Tracker:
+    """The runs of one study. Their ids follow from the study's, so a resumed study continues the same runs."""
+
+    settings: WandbSettings
+    folder: Path
+    study_name: str
+    study_id: str
+    simulated: bool
+
+    @contextmanager
+    def run(self, name: str, job_type: str, fingerprint: str, config: Mapping[str, Any]) -> Iterator[Any]:
+        import wandb
+
+        with _explained(wandb):
+            run = wandb.init(
+                project=self.settings.project,
+                entity=self.settings.entity,
+                group=f"{self.study_name}-{self.study_id[:6]}",
+                name=name,
+                job_type=job_type,
+                id=digest([self.study_id, name, fingerprint]),
+                resume="allow",
+                tags=["simulated"] if self.simulated else [],
+                config=dict(config),
+                dir=self.folder,
+                settings=_private_settings(wandb),
+            )
+        failed = True
+        try:
+            yield run
+            failed = False
+        finally:
+            run.finish(exit_code=int(failed))
+
+
+def check_login() -> None:
+    import wandb
+
+    if wandb.setup(wandb.Settings(silent=True)).settings.mode == "online":
+        with _explained(wandb):
+            wandb.login()
+
+
+def shareable(described: Any, subjects: Collection[str]) -> Any:
+    """Settings without any text that could be a path, an address or a subject id."""
+    if isinstance(described, Mapping):
+        return {k: shareable(v, subjects) for k, v in described.items() if shareable(k, subjects) == k}
+    if isinstance(described, list):
+        return [shareable(item, subjects) for item in described]
+    private = isinstance(described, str) and (described in subjects or "/" in described or "\\" in described)
+    return "(withheld)" if private else described
+
+
+def _private_settings(wandb: Any) -> Any:
+    return wandb.Settings(
+        console="off",
+        silent=True,
+        reinit="create_new",
+        host="eegdx",
+        program="eegdx",
+        program_abspath="eegdx",
+        program_relpath="eegdx",
+        x_executable="python",
+        disable_git=True,
+        disable_code=True,
+        save_code=False,
+        x_disable_meta=True,
+        x_disable_stats=True,
+        x_disable_machine_info=True,
+        x_save_requirements=False,
+    )
+
+
+@contextmanager
+def _explained(wandb: Any) -> Iterator[None]:
+    try:
+        yield
+    except wandb.Error as error:
+        raise UserError(
+            f"wandb.project is set, but Weights & Biases cannot be used ({str(error).splitlines()[0]}). "
+            "Run `wandb login`, set WANDB_MODE=offline, or leave out wandb.project."
+        ) from error

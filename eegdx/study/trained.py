@@ -1,0 +1,191 @@
+"""A study on clean epochs: it trains what is missing, and serves the analyses."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from eegdx.analyses.analysis import StoredFold
+from eegdx.core.errors import UserError
+from eegdx.core.files import digest, read_json, write_json
+from eegdx.core.settings import describe
+from eegdx.data.dataset import Dataset
+from eegdx.evaluation.splits import Fold, SplitSettings
+from eegdx.learning import FitContext, Learner
+from eegdx.study.config import Config
+from eegdx.study.executors import Executor, visible_gpus
+from eegdx.study.folder import FINISHED, Manifest, StudyFolder
+from eegdx.study.opening import Opened, open_on_data, open_on_files
+from eegdx.study.results import collect_scores
+from eegdx.study.tracking import MAX_TRACKED_FOLDS, Tracker, shareable
+from eegdx.study.training import Training, prepare, waves
+
+
+@dataclass(frozen=True)
+class Trained:
+    """Implements `TrainedStudy`. While an analysis runs, `results` is where it keeps what it has computed."""
+
+    opened: Opened
+    executor: Executor
+    results: Path | None = None
+    logged: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def config(self) -> Config:
+        return self.opened.config
+
+    @property
+    def folder(self) -> StudyFolder:
+        return StudyFolder(self.config.out_path)
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.opened.manifest
+
+    @property
+    def data(self) -> Dataset:
+        return self.opened.ingested.data
+
+    @property
+    def folds(self) -> Sequence[Fold]:
+        return self.opened.folds
+
+    @property
+    def split(self) -> SplitSettings:
+        return self.config.split
+
+    @property
+    def learners(self) -> Mapping[str, Learner]:
+        return self.config.learners()
+
+    @property
+    def context(self) -> FitContext:
+        return FitContext(seed=self.config.seed, trainer=self.config.trainer_arguments)
+
+    @property
+    def confounds(self) -> Sequence[str]:
+        return self.manifest.confounds
+
+    @property
+    def workers(self) -> int:
+        return self.executor.workers
+
+    @property
+    def tracker(self) -> Tracker | None:
+        if not self.config.wandb.project:
+            return None
+        manifest = self.manifest
+        return Tracker(self.config.wandb, self.folder.path, manifest.name, manifest.id, manifest.simulated)
+
+    def tracked_config(self, models: Sequence[str]) -> dict[str, Any]:
+        """The `data` section stays out, since it can select subjects by any of their details."""
+        settings = {key: value for key, value in self.manifest.cohort.items() if key != "data"}
+        settings |= {"target": describe(self.data.target), "subjects": len(self.data)}
+        settings["models"] = {name: self.manifest.models[name] for name in models}
+        return dict(shareable(settings, self.manifest.subjects))
+
+    def stored(self, model: str) -> Sequence[StoredFold]:
+        return self._stored(model, self.folds, with_callbacks=False)
+
+    def metrics(self) -> pd.DataFrame:
+        return self.folder.table("metrics")
+
+    def compute(
+        self, tasks: Mapping[str, Callable[[], Any]], description: str, models: Sequence[str] = ()
+    ) -> dict[str, Any]:
+        assert self.results is not None
+        inputs = digest([self.manifest.cohort, self.manifest.subjects, [self.manifest.models[name] for name in models]])
+        paths = {key: self.results / f"{digest([key, inputs])}.json" for key in tasks}
+        self.executor([partial(_keep, tasks[k], path) for k, path in paths.items() if not path.exists()], description)
+        return {key: read_json(path) for key, path in paths.items()}
+
+    def child(
+        self, name: str, data: Dataset, learners: Mapping[str, Learner], split: SplitSettings | None = None
+    ) -> "Trained":
+        config = replace(self.config.child(name), models=dict(learners), analyses={}, split=split or self.split)
+        return self._trained_child(open_on_data(config, data, self.opened))
+
+    def variant(self, name: str, overrides: Mapping[str, Any]) -> "Trained":
+        config = replace(self.config.child(name), analyses={}).overridden(overrides)
+        return self._trained_child(open_on_files(config, self.executor, derived=True))
+
+    def log(self, values: Mapping[str, float]) -> None:
+        self.logged.update(values)
+
+    def train(self) -> None:
+        """Fit every model on every fold that is not finished, or on the one fold that `fold` names."""
+        learners, folds = self.learners, self._chosen_folds()
+        pending = {name: learner for name, learner in learners.items() if not self.folder.is_finished(name, folds)}
+        if pending and self.results is None:  # An analysis's children mostly reuse what their parent has prepared.
+            recordings = [recording for own in self.data.recordings.values() for recording in own]
+            tasks = [partial(prepare, list(pending.values()), recording, self.data.signal) for recording in recordings]
+            self.executor(tasks, "Features")
+        for wave in waves(pending):
+            networks = any(pending[name].uses_trainer() for name in wave)
+            # A single fold cannot be spread over workers, so its network gets their cores as threads.
+            alone = networks and len(self.folds) == 1 and not self.config.threads
+            self.executor(
+                [task for name in wave for task in self._tasks(name, folds)],
+                f"Training {', '.join(wave)}" + (f" in {self.config.name}" if self.results else ""),
+                threads=self.executor.default_workers if alone else None,
+                here=alone or (networks and _spans_devices(self.config.trainer_arguments)),
+            )
+
+    def _chosen_folds(self) -> Sequence[Fold]:
+        index, checkpoint = self.config.fold, self.config.ckpt_path
+        if index is not None and not 0 <= index < len(self.folds):
+            raise UserError(f"fold is {index}, but the study's folds are 0 to {len(self.folds) - 1}.")
+        folds = self.folds if index is None else [self.folds[index]]
+        if checkpoint and all(self.folder.is_finished(name, folds) for name in self.learners):
+            raise UserError("That fold is finished, so ckpt_path would replace its result. Set --out to a new folder.")
+        return folds
+
+    def _tasks(self, model: str, folds: Sequence[Fold]) -> list[Training]:
+        learners = self.learners
+        learner = learners[model]
+        peers = {name: learners[name] for name in learner.needs() if name in learners}
+        stored = [s for s in self._stored(model, folds, with_callbacks=True) if not (s.folder / FINISHED).exists()]
+        tracker = self.tracker if len(self.folds) <= MAX_TRACKED_FOLDS and self.results is None else None
+        task = Training(
+            self.folder,
+            model,
+            self.manifest.fingerprint(model),
+            self.data,
+            (),
+            peers,
+            tracker,
+            self.tracked_config([model]),
+        )
+        size = learner.folds_at_once()
+        return [replace(task, folds=stored[start : start + size]) for start in range(0, len(stored), size)]
+
+    def _stored(self, model: str, folds: Sequence[Fold], with_callbacks: bool) -> list[StoredFold]:
+        learners, context = self.learners, self.context
+        if with_callbacks:
+            callbacks = [c for a in self.config.active_analyses().values() for c in a.callbacks(model, learners)]
+            checkpoint = Path(self.config.ckpt_path).expanduser().absolute() if self.config.ckpt_path else None
+            context = replace(context, callbacks=callbacks, ckpt_path=checkpoint)
+        folders = [self.folder.fold(model, fold.index) for fold in folds]
+        return [
+            StoredFold(learners[model], fold, folder, replace(context, seed=context.seed + fold.index, folder=folder))
+            for fold, folder in zip(folds, folders, strict=True)
+        ]
+
+    def _trained_child(self, opened: Opened) -> "Trained":
+        child = replace(self, opened=opened)
+        child.train()
+        collect_scores(child.folder, child.manifest, child.folds)
+        return child
+
+
+def _keep(task: Callable[[], Any], path: Path) -> None:
+    write_json(path, task())
+
+
+def _spans_devices(trainer: Mapping[str, Any]) -> bool:
+    """Whether the user has chosen devices, which a worker that sees a single GPU would hide."""
+    devices = trainer.get("devices", 1)
+    return devices != 1 and (devices != "auto" or len(visible_gpus()) > 1)
