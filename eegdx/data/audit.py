@@ -1,0 +1,152 @@
+"""How well the target is predicted by things that are not brain signal.
+
+Every variable goes through the same kernel smoother, so a trend, a batch of dates, a category and a pattern of
+missing values are all found in one way. Subjects are pooled into levels first, which keeps the cost linear in them.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.stats import rankdata
+
+from eegdx.data.target import Target
+
+MEASURED = ("recording_date", "n_channels", "sfreq", "duration", "file_format", "mains_power")
+ALPHA = 0.05
+
+_MOST_LEVELS = 128
+_BANDWIDTHS = (0.01, 0.03, 0.1, 0.3)
+_FOLDS, _REPEATS = 5, 4
+Array = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class _Levels:
+    """Each subject's level of a variable, and how alike the levels are at each bandwidth."""
+
+    codes: NDArray[np.intp]
+    kernels: Array
+
+    def members(self) -> sparse.csr_array:
+        n = len(self.codes)
+        return sparse.csr_array((np.ones(n, np.float32), (self.codes, np.arange(n))), (self.kernels.shape[1], n))
+
+
+def audit(variables: pd.DataFrame, labels: pd.Series, target: Target, seed: int) -> pd.DataFrame:
+    """A row per variable: a cross-validated AUC or R², and a permutation p-value with Holm's correction."""
+    rng = np.random.default_rng(seed)
+    labels = labels.sort_index()
+    variables = variables.reindex(labels.index)
+    y = labels.to_numpy(float)
+    outcomes = y[:, None] if target.is_regression else (y[:, None] == np.unique(y)).astype(float)
+    report = pd.DataFrame(
+        {
+            "variable": list(variables.columns),
+            "metric": "r2" if target.is_regression else "auc",
+            "value": 0.0 if target.is_regression else 0.5,
+            "p_value": 1.0,
+        }
+    )
+    # A variable that is the same for everyone predicts nothing, and does not count as a test.
+    varying = [place for place, (_, column) in enumerate(variables.items()) if column.nunique(dropna=False) > 1]
+    if varying and len(np.unique(y)) > 1:
+        levels = [_levels(variables.iloc[:, place]) for place in varying]
+        folds = [_folds(y, rng) for _ in range(_REPEATS)]
+        report.loc[varying, "value"] = [_score(each, outcomes, folds, target) for each in levels]
+        scores = rankdata(outcomes, axis=0) if target.is_regression else outcomes
+        report.loc[varying, "p_value"] = _holm(
+            _p_values(levels, scores[:, :1] if scores.shape[1] == 2 else scores, rng)
+        )
+    return report.assign(flagged=report["p_value"] <= ALPHA)
+
+
+def _levels(column: pd.Series) -> _Levels:
+    """Missing is a level of its own, like no other."""
+    present = column.notna().to_numpy()
+    if pd.api.types.is_numeric_dtype(column):
+        values = np.nan_to_num(column[present].to_numpy(float))
+        found = rankdata(values, "dense") - 1
+        ranks = rankdata(values) / len(values)
+        if found.max() >= _MOST_LEVELS:
+            found = np.unique(np.floor(ranks * _MOST_LEVELS), return_inverse=True)[1]
+        # Ranks alone would close the gaps between batches, and values alone would let one outlier squeeze the rest.
+        low, high = np.quantile(values, [0.02, 0.98])
+        spread = (np.clip(values, low, high) - low) / (high - low or 1)
+        places = np.bincount(found, (ranks + spread) / 2) / np.bincount(found)
+        alike = np.exp(-0.5 * (np.subtract.outer(places, places) / np.reshape(_BANDWIDTHS, (-1, 1, 1))) ** 2)
+    else:
+        texts = column[present].astype(str)
+        # Categories beyond the commonest are too small to show anything, and are pooled.
+        common = texts.value_counts().sort_index().nlargest(4 * _MOST_LEVELS).index
+        found = pd.factorize(texts.where(texts.isin(common), ""), sort=True)[0]
+        alike = np.eye(found.max() + 1)[None]
+    codes = np.full(len(column), alike.shape[1])
+    codes[present] = found
+    kernels = np.pad(alike, ((0, 0), (0, 1), (0, 1)))
+    kernels[:, -1, -1] = 1
+    return _Levels(codes, kernels)
+
+
+def _p_values(variables: list[_Levels], scores: Array, rng: np.random.Generator) -> Array:
+    """The statistic is the dependence (HSIC) at whichever bandwidth shows most. Each permutation chooses afresh."""
+    n, draws = len(scores), max(2000, 100 * len(variables))
+    orders = rng.permuted(np.tile(np.arange(n, dtype=np.int32), (draws, 1)), axis=1)
+    orders[0] = np.arange(n)
+    orders = np.ascontiguousarray(orders.T)
+    dependence = [np.zeros((len(each.kernels), draws)) for each in variables]
+    for score in ((scores - scores.mean(0)) / scores.std(0)).T.astype(np.float32):
+        shuffled = score[orders]
+        for total, each in zip(dependence, variables, strict=True):
+            sums = each.members() @ shuffled
+            total += ((each.kernels.astype(np.float32) @ sums) * sums).sum(axis=1)
+    p_values = []
+    for total in dependence:
+        # The cube root makes these chi-square-like sums near normal, so that the bandwidths compete on equal terms.
+        roots = np.cbrt(total)
+        best = ((roots - roots.mean(1, keepdims=True)) / (roots.std(1, keepdims=True) + 1e-2)).max(0)
+        p_values.append(np.mean(best >= best[0] - 1e-3))
+    return np.array(p_values)
+
+
+def _holm(p_values: Array) -> Array:
+    order = np.argsort(p_values)
+    adjusted = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return np.minimum(adjusted, 1)[np.argsort(order)]
+
+
+def _folds(y: Array, rng: np.random.Generator) -> NDArray[np.intp]:
+    """Stratified: subjects who are next to each other by label go to different folds."""
+    dealt = rng.permuted(np.tile(np.arange(_FOLDS), (len(y) // _FOLDS + 1, 1)), axis=1).ravel()
+    return dealt[np.argsort(np.lexsort((rng.random(len(y)), y)))]
+
+
+def _score(levels: _Levels, outcomes: Array, repeats: list[NDArray[np.intp]], target: Target) -> float:
+    results, members = [], levels.members()
+    for folds in repeats:
+        shifts, means = np.zeros_like(outcomes), np.zeros_like(outcomes)
+        for fold in np.unique(folds):
+            test = folds == fold
+            means[test] = mean = outcomes[~test].mean(0)
+            centred = (outcomes - mean) * ~test[:, None]
+            sums = (levels.kernels @ (members @ centred))[:, levels.codes]
+            counts = (levels.kernels @ (members @ (1.0 - test)))[:, levels.codes, None]
+            # One imagined subject at the mean steadies sparse levels. Leaving each real one out picks the bandwidth.
+            errors = ((sums - centred)[:, ~test] / counts[:, ~test] - centred[~test]) ** 2
+            best = errors.sum(axis=(1, 2)).argmin()
+            shifts[test] = sums[best, test] / (counts[best, test] + 1)
+        results.append(_r2(outcomes, means + shifts) if target.is_regression else _auc(outcomes, shifts))
+    return float(np.mean(results))
+
+
+def _r2(truth: Array, predicted: Array) -> float:
+    return float(1 - np.mean((truth - predicted) ** 2) / truth.var())
+
+
+def _auc(members: Array, scores: Array) -> float:
+    """The mean over classes, each against the rest."""
+    inside, outside = members.sum(0), (1 - members).sum(0)
+    ranks = (rankdata(scores.round(12), axis=0) * members).sum(0)
+    return float(np.mean((ranks - inside * (inside + 1) / 2) / (inside * outside)))

@@ -1,0 +1,130 @@
+"""BIDS roots: their recordings, and the tables that describe their subjects."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from eegdx.core.errors import UserError
+from eegdx.data.cohort import Recording
+from eegdx.data.layouts.listing import Listing, is_signal, join
+from eegdx.data.layouts.names import EYES_CLOSED, EYES_OPEN, condition_name
+from eegdx.data.layouts.rows import beside, read_rows, stacked
+from eegdx.data.settings import DataSettings
+from eegdx.data.tables.sheet import find_column, read_sheet
+from eegdx.data.tables.values import fold, listed
+
+
+def entities(path: Path) -> dict[str, str]:
+    from mne_bids import get_entities_from_fname
+
+    return {key: value for key, value in get_entities_from_fname(path.name, on_error="ignore").items() if value}
+
+
+def root_of(path: Path) -> Path | None:
+    """The BIDS root that a signal file lies in, if any."""
+    if path.parent.name == "eeg" and path.name.startswith("sub-"):
+        return next((folder.parent for folder in path.parents[1:3] if folder.name.startswith("sub-")), None)
+    return None
+
+
+def is_root(folder: Path) -> bool:
+    return any(folder.glob("sub-*/eeg")) or any(folder.glob("sub-*/ses-*/eeg"))
+
+
+def bids_recording(path: Path) -> Recording:
+    named = entities(path)
+    acquisition = condition_name(named.get("acquisition", ""))
+    condition = acquisition if acquisition in (EYES_CLOSED, EYES_OPEN) else condition_name(named.get("task", ""))
+    return Recording(f"sub-{named.get('subject', '')}", path, condition, named.get("session", ""))
+
+
+def bids_files(root: Path) -> list[Recording]:
+    paths = sorted(
+        path
+        for folder in (*root.glob("sub-*/eeg"), *root.glob("sub-*/ses-*/eeg"))
+        for path in folder.iterdir()
+        if is_signal(path.name) and entities(path).get("split", "1").lstrip("0") == "1"
+    )
+    # The folder says whose recording it is: an id with an underscore is cut short in a file's name.
+    return [replace(bids_recording(path), subject=path.relative_to(root).parts[0]) for path in paths]
+
+
+def prefixed(rows: pd.DataFrame) -> pd.DataFrame:
+    """Sheets often leave out the `sub-` of an id."""
+    return rows.assign(subject=[each if fold(each).startswith("sub-") else f"sub-{each}" for each in rows["subject"]])
+
+
+def list_bids(roots: Sequence[Path], settings: DataSettings) -> Listing:
+    names = _short_names(roots)
+    files = [bids_files(root) for root in roots]
+    for root, found in zip(roots, files, strict=True):
+        if not found:
+            raise UserError(f"{root} holds no recording in sub-*/eeg or sub-*/ses-*/eeg. Check data.path.")
+    sheets = [
+        _participants(root, f"{name}/" * (len(roots) > 1), settings) for root, name in zip(roots, names, strict=True)
+    ]
+    if len(roots) > 1:
+        sheets = [s if find_column(s, "dataset") else s.assign(dataset=n) for s, n in zip(sheets, names, strict=True)]
+        _refuse_shared_ids(files, settings)
+    parts = [join(found, sheet) for found, sheet in zip(files, sheets, strict=True)]
+    if len(roots) > 1 and settings.shared_ids == "different_people":
+        parts = [_under(name, part) for name, part in zip(names, parts, strict=True)]
+    return Listing(
+        [recording for part in parts for recording in part.recordings],
+        stacked([part.rows for part in parts]),
+        [exclusion for part in parts for exclusion in part.exclusions],
+    )
+
+
+def _participants(root: Path, place: str, settings: DataSettings) -> pd.DataFrame:
+    own = root / "participants.tsv"
+    if not own.exists() and not settings.table:
+        raise UserError(
+            f"{root} has no participants.tsv, so its labels are unknown. Set data.table to a table of them."
+        )
+    sheets = []
+    if own.exists():
+        sheets.append(prefixed(read_rows(own, settings, place + own.name, mapped=not settings.table)))
+    if visits := sorted(root.glob("sub-*/sub-*_sessions.tsv")):
+        sheets += [stacked(found)] if (found := [sheet for path in visits for sheet in _sessions(path)]) else []
+    if settings.table:
+        sheets.append(prefixed(read_rows(Path(settings.table).expanduser(), settings)))
+    rows = sheets[0]
+    for more in sheets[1:]:
+        rows = beside(rows, more)
+    # In BIDS the files' names give the conditions, so a column of that name is about the subject.
+    return rows.rename(columns={"condition": "Condition"})
+
+
+def _sessions(path: Path) -> list[pd.DataFrame]:
+    if b"\t" not in path.read_bytes():
+        return []
+    sheet = read_sheet(path, ["session_id"])
+    return [sheet.rename(columns={find_column(sheet, "session_id"): "session"}).assign(subject=path.parent.name)]
+
+
+def _refuse_shared_ids(files: Sequence[Sequence[Recording]], settings: DataSettings) -> None:
+    counts = Counter(subject for found in files for subject in {file.subject for file in found})
+    if settings.shared_ids is None and (shared := sorted(subject for subject, count in counts.items() if count > 1)):
+        raise UserError(
+            f"Several BIDS roots hold the ids {listed(shared, 3)}. Set data.shared_ids to different_people if each "
+            "root numbers its own subjects, or to same_person if they are further visits."
+        )
+
+
+def _under(name: str, part: Listing) -> Listing:
+    return replace(
+        part,
+        recordings=[replace(each, subject=f"{name}/{each.subject}") for each in part.recordings],
+        exclusions=[replace(each, subject=f"{name}/{each.subject}") for each in part.exclusions],
+    )
+
+
+def _short_names(roots: Sequence[Path]) -> list[str]:
+    """The shortest ends of the roots' paths that tell them apart."""
+    depths = range(1, max(len(root.parts) for root in roots) + 1)
+    choices = (["/".join(root.parts[-depth:]) for root in roots] for depth in depths)
+    return next(names for names in choices if len(set(names)) == len(roots))

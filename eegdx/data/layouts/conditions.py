@@ -1,0 +1,111 @@
+"""Which conditions a study takes, and the recordings of the subjects who have them all."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from eegdx.core.errors import RecordingError, UserError
+from eegdx.data.cohort import Exclusion, Recording
+from eegdx.data.layouts.events import block_spans, file_events, skipped_spans, table_events
+from eegdx.data.layouts.listing import Listing, excluded
+from eegdx.data.layouts.names import EYES_CLOSED, condition_name
+from eegdx.data.layouts.sidecars import Sidecars
+from eegdx.data.settings import Block, DataSettings
+from eegdx.data.tables.values import listed
+
+# Until its events have been read, a recording that they mark has no seconds at all.
+_UNCUT = ()
+
+
+def with_blocks(listing: Listing, settings: DataSettings) -> Listing:
+    """A file whose events mark conditions becomes a recording for each."""
+    blocks = listing.blocks | {condition_name(name): block for name, block in settings.events.items()}
+
+    def split(file: Recording) -> list[Recording]:
+        inside = [name for name, block in blocks.items() if _applies(block, file, blocks)]
+        return [replace(file, condition=name, spans=_UNCUT) for name in inside] or [file]
+
+    return replace(listing.mapped(split), blocks=blocks)
+
+
+def choose_conditions(listing: Listing, wanted: Sequence[str]) -> tuple[str, ...]:
+    found = sorted({recording.condition for recording in listing.recordings} - {""})
+    chosen = tuple(dict.fromkeys(map(condition_name, wanted)))
+    if not found and len(chosen) < 2:
+        return chosen or ("rest",)
+    if absent := [name for name in chosen if name not in found]:
+        raise UserError(
+            f"data.conditions asks for {listed(absent)}, but the cohort's conditions are {listed(found, 20) or 'not stated'}. "
+            "Conditions come from a column 'condition', from file names, or from events that data.events names."
+        )
+    if chosen or len(found) == 1:
+        return chosen or (found[0],)
+    if EYES_CLOSED in found:
+        return (EYES_CLOSED,)
+    raise UserError(f"The cohort has the conditions {listed(found, 20)}. Set data.conditions to one or more of them.")
+
+
+def in_conditions(listing: Listing, conditions: Sequence[str], settings: DataSettings) -> Listing:
+    """The recordings in these conditions, with all that their sidecars say, of the subjects who lack none."""
+    if not any(recording.condition for recording in listing.recordings):
+        listing = listing.mapped(lambda recording: [replace(recording, condition=conditions[0])])
+    listing = listing.keep((bool(each.condition) for each in listing.recordings), "its condition is not stated")
+    _refuse_reused_files(listing)
+    sidecars, blocks = Sidecars(), listing.blocks
+
+    def complete(recording: Recording) -> Iterator[Recording | Exclusion]:
+        try:
+            wanted = recording.condition in conditions
+            yield _completed(recording, blocks, sidecars, settings) if wanted else recording
+        except RecordingError as error:
+            yield excluded(recording, str(error))
+
+    listing = listing.mapped(complete)
+    for condition in conditions:
+        have = {each.subject for each in listing.recordings if each.condition == condition}
+        listing = listing.keep((s in have for s in listing.subjects), f"the subject has no {condition} recording")
+    return listing.keep((each.condition in conditions for each in listing.recordings), None)
+
+
+def relevant_exclusions(listing: Listing, conditions: Sequence[str]) -> tuple[Exclusion, ...]:
+    """Files of other conditions are listed only for subjects who would otherwise go unmentioned."""
+    used = {(each.path, each.condition) for each in listing.recordings}
+    wanted = {"", *conditions}
+    mentioned = {*listing.subjects, *(each.subject for each in listing.exclusions if each.condition in wanted)}
+    unique: dict[object, Exclusion] = {}
+    for each in listing.exclusions:
+        if each.condition in wanted and (each.path, each.condition) not in used:
+            unique.setdefault((each.subject, each.path, each.condition), each)
+        elif each.subject not in mentioned:
+            unique.setdefault((each.subject, each.path), each)
+    return tuple(sorted(unique.values(), key=lambda each: (each.subject, each.condition, str(each.path))))
+
+
+def _applies(block: Block, file: Recording, blocks: dict[str, Block]) -> bool:
+    return condition_name(block.task) == file.condition if block.task else file.condition not in blocks
+
+
+def _completed(recording: Recording, blocks: dict[str, Block], sidecars: Sidecars, settings: DataSettings) -> Recording:
+    recording = sidecars.described(recording)
+    sheet = sidecars.table(recording.path, "events.tsv", "onset")
+    events = [] if sheet is None else table_events(sheet)
+    recording = replace(recording, bad_spans=skipped_spans(events, settings.skip_annotations))
+    if recording.spans is None:
+        return recording
+    spans = block_spans(file_events(recording.path) if sheet is None else events, blocks[recording.condition])
+    if not spans:
+        raise RecordingError(f"no event marks the start of {recording.condition}")
+    return replace(recording, spans=spans)
+
+
+def _refuse_reused_files(listing: Listing) -> None:
+    conditions = defaultdict(dict[str, str])
+    for place, each in zip(listing.rows.index, listing.recordings, strict=True):
+        if each.spans is None:
+            seen = conditions[each.subject, each.path]
+            seen[each.condition] = place
+            if len(seen) > 1:
+                raise UserError(
+                    f"{each.path.name} is given as both {' and '.join(seen)}, in {' and '.join(seen.values())}. "
+                    "Give each condition its own file, or list the file once and mark its conditions in data.events."
+                )

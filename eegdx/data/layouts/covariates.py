@@ -1,0 +1,66 @@
+"""What the table says about each subject, apart from the target."""
+
+import pandas as pd
+
+from eegdx.core.errors import UserError
+from eegdx.core.progress import log
+from eegdx.data.audit import MEASURED
+from eegdx.data.layouts.labels import is_categorical
+from eegdx.data.layouts.listing import Listing
+from eegdx.data.layouts.names import natural
+from eegdx.data.layouts.rows import KEYS, column_or_blank
+from eegdx.data.settings import DataSettings
+from eegdx.data.tables.sheet import column_key, find_column
+from eegdx.data.tables.values import as_text, interpret, listed
+
+# Analyses look for these by name.
+_WELL_KNOWN = ("age", "sex", "site")
+
+
+def check_confounds(rows: pd.DataFrame, settings: DataSettings) -> None:
+    columns = _described(rows, settings)
+    for name in settings.confounds:
+        if find_column(rows, name) not in columns and name not in MEASURED:
+            raise UserError(
+                f"data.confounds names {name!r}, which the cohort does not have. Set columns from "
+                f"{listed(columns, 30) or 'a table (data.table)'}, or variables of the audit: {', '.join(MEASURED)}."
+            )
+
+
+def covariates(listing: Listing, settings: DataSettings) -> pd.DataFrame:
+    """A row per subject. Where visits differ, the first that has a value gives it."""
+    stated = column_or_blank(listing.rows, "session")
+    visits = [
+        (natural(each.session or session), each.condition, each.path.name, place)
+        for place, (each, session) in enumerate(zip(listing.recordings, stated, strict=True))
+    ]
+    order = [visit[-1] for visit in sorted(visits)]
+    rows, subjects = listing.rows.iloc[order], pd.Index(listing.subjects, name="subject")[order]
+    declared = {column_key(name): name for name in settings.confounds}
+    columns = {}
+    for column in _described(rows, settings):
+        key = column_key(column)
+        if key in map(column_key, MEASURED) and key not in declared:
+            continue  # The years of an illness's `duration` must not pass for the length of the recording.
+        name = declared.get(key, key if key in _WELL_KNOWN else column)
+        columns[name] = _values(rows[column], key in declared, settings).set_axis(subjects)
+    table = pd.DataFrame(columns, subjects)
+    first = table.groupby(level="subject").first() if columns else pd.DataFrame(index=subjects.unique().sort_values())
+    return first.where(first.notna(), float("nan"))
+
+
+def _values(cells: pd.Series, declared: bool, settings: DataSettings) -> pd.Series:
+    if is_categorical(str(cells.name), settings):
+        return as_text(cells)
+    if declared or column_key(str(cells.name)) == "age":
+        try:
+            return interpret(cells, "If these are categories, list the column in data.categorical.")
+        except UserError as error:
+            if declared:
+                raise
+            log.warning("%s Until then it is not used as a number.", error)
+    return interpret(cells)
+
+
+def _described(rows: pd.DataFrame, settings: DataSettings) -> list[str]:
+    return [column for column in rows if column not in KEYS and column_key(column) != column_key(settings.target)]

@@ -1,0 +1,84 @@
+"""Which layout a path is in."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from eegdx.core.errors import UserError
+from eegdx.data.layouts.bids import is_root, list_bids
+from eegdx.data.layouts.folder import list_folder
+from eegdx.data.layouts.listing import Listing, is_signal, signal_files
+from eegdx.data.layouts.mumtaz import list_mumtaz, mumtaz_recording
+from eegdx.data.layouts.published import BLOCKS, kind_of, list_tdbrain, without_second_runs
+from eegdx.data.layouts.rows import beside, read_rows
+from eegdx.data.layouts.table import list_table
+from eegdx.data.settings import DataSettings
+from eegdx.data.tables.values import as_text
+
+
+def full_path(text: str | Path) -> Path:
+    """Links are left as they are: in a git-annex dataset, they hold the files' names."""
+    return Path(os.path.abspath(Path(text).expanduser()))  # noqa: PTH100
+
+
+def list_cohort(settings: DataSettings) -> Listing:
+    paths = list(dict.fromkeys(map(full_path, settings.paths)))
+    for path in paths:
+        if not path.exists():
+            raise UserError(f"data.path is {path}, which does not exist. Set it to a table or a folder of recordings.")
+    listing = _list(paths, settings)
+    # An id in two letter cases is one person, whose visits must stay in one fold.
+    spellings = as_text(pd.Series([f"id {subject}" for subject in listing.subjects], dtype=object))
+    recordings = [replace(each, subject=name[3:]) for each, name in zip(listing.recordings, spellings, strict=True)]
+    return replace(listing, recordings=recordings)
+
+
+def _list(paths: list[Path], settings: DataSettings) -> Listing:
+    first, layout = paths[0], settings.layout
+    table = full_path(settings.table) if settings.table else None
+    if len(paths) == 1 and first.is_file():
+        if is_signal(first.name):
+            raise UserError(f"data.path is one recording, {first}. Set it to a table or a folder of recordings.")
+        rows = read_rows(first, settings, mapped=not table)
+        return list_table(beside(rows, read_rows(table, settings, mapped=False)) if table else rows, first.parent)
+    if layout == "table":
+        raise UserError(f"data.layout is table, but {first} is not one file. Set data.path to the table.")
+    if layout not in ("folder", "mumtaz") and (roots := [root for path in paths for root in _roots(path, len(paths))]):
+        kind = layout or kind_of(roots[0], settings)
+        if kind == "tdbrain":
+            if len(roots) > 1:
+                raise UserError(f"data.path holds {len(roots)} roots, but TDBRAIN is one. Set it to one of them.")
+            return list_tdbrain(roots[0], settings)
+        listing = replace(list_bids(roots, settings), blocks=BLOCKS.get(kind, {}))
+        return without_second_runs(listing) if kind == "hbn" else listing
+    if len(paths) > 1:
+        raise UserError(f"data.path lists {len(paths)} paths, which only BIDS roots can be. Set one path.")
+    if layout not in (None, "folder", "mumtaz"):
+        raise UserError(f"data.layout is {layout}, but {first} has no folder sub-*/eeg or sub-*/ses-*/eeg.")
+    files = signal_files(first)
+    published = 2 * sum(bool(mumtaz_recording(file)) for file in files) > len(files)
+    if layout == "mumtaz" or (not layout and published and not (table and _names_files(table, settings))):
+        return list_mumtaz(first, settings)
+    if table:
+        return list_folder(first, read_rows(table, settings), settings.pattern)
+    raise UserError(
+        f"{first} holds {len(files)} recordings and is in no known layout, so their labels are unknown. Set data.table "
+        "to a sheet of its subjects, or data.path to a table with the columns subject, path and diagnosis."
+    )
+
+
+def _names_files(table: Path, settings: DataSettings) -> bool:
+    return settings.pattern != "{subject}" or "path" in read_rows(table, settings)
+
+
+def _roots(path: Path, n_paths: int) -> list[Path]:
+    """The folder itself, or the releases or sites directly under it."""
+    if is_root(path):
+        return [path]
+    under = [folder for folder in sorted(path.glob("*/")) if folder.name not in ("derivatives", "sourcedata")]
+    roots = [folder for folder in under if is_root(folder)]
+    if not roots and n_paths > 1:
+        raise UserError(f"data.path lists several paths, which must be BIDS roots, and {path} is none.")
+    return roots

@@ -1,0 +1,88 @@
+"""A cohort to train on."""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from eegdx.core.errors import UserError
+from eegdx.data.cohort import Cohort, Recording
+from eegdx.data.layouts import labels
+from eegdx.data.layouts.conditions import choose_conditions, in_conditions, relevant_exclusions, with_blocks
+from eegdx.data.layouts.covariates import check_confounds, covariates
+from eegdx.data.layouts.detect import list_cohort
+from eegdx.data.layouts.listing import Listing
+from eegdx.data.layouts.names import natural
+from eegdx.data.layouts.selection import selected
+from eegdx.data.settings import DataSettings
+from eegdx.data.simulation import is_simulated, simulate_once
+from eegdx.data.tables.sheet import require_column
+from eegdx.data.tables.values import as_text
+
+
+def read_cohort(settings: DataSettings, cache: Path) -> Cohort:
+    """Reads tables, names and sidecars, and no signal. The order of a table's rows does not change the result."""
+    if not settings.paths:
+        if not settings.simulate:
+            raise UserError("data.path is not set. Set it to a table or a folder of recordings.")
+        settings = replace(settings, path=str(simulate_once(cache, settings.simulate)), layout=None)
+    everything = list_cohort(settings)
+    column = require_column(everything.rows, settings.target, "data.target")
+    check_confounds(everything.rows, settings)
+    listing = _labelled(require_someone(selected(require_someone(everything), settings)), everything, column, settings)
+    listing = with_blocks(require_someone(listing), settings)
+    conditions = choose_conditions(listing, settings.conditions)
+    listing = require_someone(in_conditions(listing, conditions, settings))
+
+    values = listing.rows[column].set_axis(pd.Index(listing.subjects, name="subject")).groupby(level=0).first()
+    if settings.extremes:
+        values = labels.extremes(values, settings.extremes).dropna()
+        reason = f"its {settings.target} lies between the extremes"
+        listing = listing.keep((subject in values.index for subject in listing.subjects), reason)
+    target, encoded = labels.encode(values, settings)
+    recordings = in_order(listing)
+    return Cohort(
+        recordings=recordings,
+        subjects=covariates(listing, settings),
+        labels=encoded,
+        target=target,
+        conditions=conditions,
+        exclusions=relevant_exclusions(listing, conditions),
+        simulated=any(is_simulated(recording.path) for recording in recordings),
+    )
+
+
+def in_order(listing: Listing) -> tuple[Recording, ...]:
+    """Each file once for each condition, however many rows name it."""
+    ordered = sorted(listing.recordings, key=lambda r: (r.subject, natural(r.session), r.condition, r.path))
+    unique: dict[object, Recording] = {}
+    for recording in ordered:
+        unique.setdefault((recording.subject, recording.condition, recording.path), recording)
+    return tuple(unique.values())
+
+
+def require_someone(listing: Listing) -> Listing:
+    if listing.recordings:
+        return listing
+    reasons = Counter(exclusion.reason for exclusion in listing.exclusions)
+    summary = "; ".join(f"{reason} ({count})" for reason, count in reasons.most_common())
+    raise UserError(f"No recording is left to use: {summary or 'none was found'}. Check the settings under data.")
+
+
+def _labelled(listing: Listing, everything: Listing, column: str, settings: DataSettings) -> Listing:
+    """The recordings that have a label, with the target's column turned from cells into values."""
+    values = labels.merged(labels.target_values(listing.rows[column], settings), everything.rows[column], settings)
+    remedy = "Mend the table, or choose one visit, as in --data.select.session 1."
+    labels.refuse_conflicts(values, listing.subjects, listing.subjects, remedy)
+
+    # Choosing among the rows of one file would choose its label, with nothing to say which row it belongs to.
+    chosen = {(each.subject, each.path) for each in listing.recordings}
+    rivals = everything.keep(((each.subject, each.path) in chosen for each in everything.recordings), None)
+    if len(rivals.recordings) > len(listing.recordings):
+        remedy = "Both rows match the same file: give each file one row, or put {session} in data.pattern."
+        files = [(each.subject, each.path) for each in rivals.recordings]
+        labels.refuse_conflicts(as_text(rivals.rows[column]), files, rivals.subjects, remedy)
+
+    rows = listing.rows.assign(**{column: pd.Series(values.to_numpy(), listing.rows.index, values.dtype)})
+    return replace(listing, rows=rows).keep(values.notna(), f"its {settings.target} is missing")

@@ -1,0 +1,127 @@
+"""From the target's column to a task, classes and labels."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from eegdx.core.errors import UserError
+from eegdx.data.layouts.selection import holds
+from eegdx.data.settings import DataSettings, Value
+from eegdx.data.tables.sheet import column_key
+from eegdx.data.tables.values import FEW, as_numbers, as_text, interpret, listed, refuse_unread, value_key
+from eegdx.data.target import Target
+
+CONTROL_NAMES = (
+    *("control", "controls", "ctl", "ctrl", "con", "h", "hc", "healthy", "healthy control", "healthy controls"),
+    *("normal", "nc", "cn", "td", "none", "no", "false", "negative"),
+)
+
+
+def target_values(cells: pd.Series, settings: DataSettings) -> pd.Series:
+    """Floats or text, with NaN for missing."""
+    if settings.task == "regression" or settings.extremes:
+        numbers = as_numbers(cells)
+        refuse_unread(cells, numbers, "For classes, leave data.task and data.extremes unset.")
+        return numbers
+    text = as_text(cells)
+    if is_categorical(settings.target, settings):
+        return text
+    if settings.task or settings.merged or text.nunique() == 2:
+        # Codes such as 0, 1.0 and NA are still numbers; one word among them makes them all text.
+        numbers = as_numbers(cells)
+        blanks = {value_key(cell) for cell in text[numbers.isna().to_numpy()].dropna()} <= {"na", ".", "-", "?"}
+        return numbers if blanks and numbers.nunique() > 1 else text
+    return interpret(cells, "If these are classes, set data.task to classification.")
+
+
+def is_categorical(column: str, settings: DataSettings) -> bool:
+    return column_key(column) in map(column_key, settings.categorical)
+
+
+def merged(values: pd.Series, all_cells: pd.Series, settings: DataSettings) -> pd.Series:
+    if not settings.merged:
+        return values
+    classes: dict[Hashable, str] = {value_key(name): name for name in settings.merged}
+    gathered: dict[Hashable, str] = {}
+    for name, members in settings.merged.items():
+        for member in members:
+            holds(all_cells, member, f"data.merge.{name}")
+            if (other := gathered.setdefault(value_key(member), name)) != name:
+                raise UserError(f"data.merge puts {member!r} in both {other!r} and {name!r}. Keep it in one.")
+    classes |= gathered
+    return values.map(lambda value: classes.get(value_key(value), _class_name(value)), na_action="ignore").astype(
+        object
+    )
+
+
+def refuse_conflicts(values: pd.Series, owners: Sequence[Hashable], subjects: Sequence[str], remedy: str) -> None:
+    first: dict[Hashable, tuple[Hashable, object]] = {}
+    for (place, value), owner, subject in zip(values.items(), owners, subjects, strict=True):
+        if pd.notna(value) and (earlier := first.setdefault(owner, (place, value)))[1] != value:
+            raise UserError(
+                f"Subject {subject!r} has different labels: {values.name!r} is {_class_name(earlier[1])!r} in "
+                f"{earlier[0]} and {_class_name(value)!r} in {place}. A subject can have only one. {remedy}"
+            )
+
+
+def extremes(values: pd.Series, quantiles: tuple[float, float]) -> pd.Series:
+    """`low` up to the first quantile, `high` from the second, and NaN between."""
+    low, high = values.quantile(list(quantiles))
+    if low == high and quantiles[0] < quantiles[1]:
+        raise UserError(
+            f"data.extremes is {list(quantiles)}, but both quantiles of {values.name!r} are {low:g}, "
+            "since many subjects share that value. Set quantiles that lie further apart."
+        )
+    return pd.Series(np.nan, values.index, object, values.name).mask(values >= high, "high").mask(values <= low, "low")
+
+
+def encode(values: pd.Series, settings: DataSettings) -> tuple[Target, pd.Series]:
+    """`values` has one value for each subject."""
+    name, distinct = settings.target, sorted(set(values))
+    if len(distinct) < 2:
+        raise UserError(
+            f"{name!r} is {_class_name(distinct[0])!r} for all {len(values)} subjects who can be used, so there is only "
+            "one class and nothing to predict. Check data.target, data.select and data.conditions."
+        )
+    numeric = values.dtype == float
+    if settings.task == "regression" or (numeric and not settings.task and len(distinct) > 2):
+        if not settings.task and len(distinct) <= FEW and all(value.is_integer() for value in distinct):
+            raise UserError(
+                f"{name!r} holds the whole numbers {', '.join(map(_class_name, distinct))}, which could be codes for "
+                "classes or a score. Set data.task to classification or regression."
+            )
+        return Target(name, "regression"), values.astype(float).rename(name)
+    classes = _ordered([_class_name(value) for value in distinct], settings)
+    return Target(name, "classification", classes), values.map(lambda v: classes.index(_class_name(v))).astype(
+        int
+    ).rename(name)
+
+
+def _ordered(classes: list[str], settings: DataSettings) -> tuple[str, ...]:
+    """Of two classes the positive one comes second. Of more, the controls come first."""
+    positive = settings.positive
+    if settings.extremes and value_key(positive) not in ("low", "high"):
+        positive = "high"
+    if positive is not None:
+        if not any(_is(name, positive) for name in classes):
+            raise UserError(
+                f"data.positive is {str(positive)!r}, but the classes are {listed(classes)}. Set one of them."
+            )
+        if len(classes) == 2:
+            return tuple(sorted(classes, key=lambda name: _is(name, positive)))
+    controls = ["0"] if classes == ["0", "1"] else [name for name in classes if column_key(name) in CONTROL_NAMES]
+    if len(classes) == 2 and len(controls) != 1:
+        raise UserError(
+            f"{settings.target!r} has the classes {listed(classes)}, and their names do not tell which is the positive "
+            "one, whose detection is the sensitivity. Set data.positive to one of them."
+        )
+    return tuple(sorted(classes, key=lambda name: name not in controls))
+
+
+def _is(name: str, value: Value) -> bool:
+    return value_key(name) == value_key(value)
+
+
+def _class_name(value: object) -> str:
+    return f"{value + 0.0:.15g}" if isinstance(value, float) else str(value)

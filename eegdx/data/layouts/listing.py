@@ -1,0 +1,114 @@
+"""What every layout gives: recordings, each beside the row that describes it."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from eegdx.data.cohort import Exclusion, Recording
+from eegdx.data.layouts.names import condition_name, session_key, without_zeros
+from eegdx.data.layouts.rows import column_or_blank
+from eegdx.data.settings import Block
+from eegdx.data.tables.values import fold
+
+SIGNALS = (".edf", ".bdf", ".vhdr", ".set", ".fif", ".fif.gz")
+NO_FILE = "the table has a row, but there is no file"
+NO_ROW = "there is a file, but the table has no row"
+
+
+@dataclass(frozen=True)
+class Listing:
+    """`rows` is a sheet with one row for each recording. A file that several rows describe is listed once for each."""
+
+    recordings: Sequence[Recording]
+    rows: pd.DataFrame
+    exclusions: Sequence[Exclusion] = ()
+    blocks: dict[str, Block] = field(default_factory=dict)
+    """The conditions that events mark in this layout."""
+
+    def keep(self, mask: Iterable[bool], reason: str | None) -> Self:
+        """The other recordings are excluded for `reason`, or dropped without a word if there is none."""
+        kept = np.fromiter(mask, bool)
+        left = [excluded(each, reason) for each, keep in zip(self.recordings, kept, strict=True) if reason and not keep]
+        return replace(
+            self,
+            recordings=[each for each, keep in zip(self.recordings, kept, strict=True) if keep],
+            rows=self.rows[kept],
+            exclusions=[*self.exclusions, *left],
+        )
+
+    def mapped(self, change: Callable[[Recording], Iterable[Recording | Exclusion]]) -> Self:
+        """Each recording is replaced by what `change` makes of it."""
+        results = [(place, result) for place, each in enumerate(self.recordings) for result in change(each)]
+        kept = [(place, result) for place, result in results if isinstance(result, Recording)]
+        return replace(
+            self,
+            recordings=[recording for _, recording in kept],
+            rows=self.rows.iloc[[place for place, _ in kept]],
+            exclusions=[*self.exclusions, *(result for _, result in results if isinstance(result, Exclusion))],
+        )
+
+    def excluding(self, exclusions: Iterable[Exclusion]) -> Self:
+        return replace(self, exclusions=[*self.exclusions, *exclusions])
+
+    @property
+    def subjects(self) -> list[str]:
+        return [recording.subject for recording in self.recordings]
+
+
+def excluded(recording: Recording, reason: str) -> Exclusion:
+    return Exclusion(recording.subject, recording.path, reason, recording.condition)
+
+
+def is_signal(name: str) -> bool:
+    return name.lower().endswith(SIGNALS) and not name.startswith(".")
+
+
+def signal_files(folder: Path) -> list[Path]:
+    """All signal files under a folder, with broken links, whose reading names the cause."""
+    found, seen = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        seen.add(os.path.realpath(parent))
+        folders[:] = sorted(f for f in folders if f[0] != "." and os.path.realpath(Path(parent, f)) not in seen)
+        found += [Path(parent, name) for name in sorted(names) if is_signal(name)]
+    return found
+
+
+def join(files: Sequence[Recording], rows: pd.DataFrame) -> Listing:
+    """Pair files with rows by subject, and by session and condition where both sides state them."""
+    subjects, sessions = list(rows["subject"]), column_or_blank(rows, "session")
+    conditions = [condition_name(cell) for cell in column_or_blank(rows, "condition")]
+    if stated := {file.condition for file in files if file.condition}:
+        conditions = conditions if stated & set(conditions) else [""] * len(rows)
+    by_subject = defaultdict(list)
+    for place, subject in enumerate(subjects):
+        by_subject[fold(subject)].append(place)
+    recordings, places, rowless = [], [], []
+    for file in files:
+        matches = [
+            place
+            for place in by_subject.get(fold(file.subject), [])
+            if _agree(session_key(file.session), session_key(sessions[place]))
+            and _agree(file.condition, conditions[place])
+        ]
+        if not matches:
+            rowless.append(file)
+        for place in matches:
+            recordings.append(replace(file, subject=subjects[place], condition=file.condition or conditions[place]))
+            places.append(place)
+    fileless = sorted(set(range(len(rows))) - set(places))
+    near = {without_zeros(subjects[place]) for place in fileless}
+    exclusions = [Exclusion(subjects[place], None, NO_FILE, conditions[place]) for place in fileless]
+    for file in rowless:
+        alike = fold(file.subject) not in by_subject and without_zeros(file.subject) in near
+        exclusions.append(excluded(file, NO_ROW + " (one id differs only in leading zeros)" * alike))
+    return Listing(recordings, rows.iloc[places], exclusions)
+
+
+def _agree(ours: str, theirs: str) -> bool:
+    return not ours or not theirs or ours == theirs

@@ -1,0 +1,59 @@
+"""What BIDS keeps beside a signal file: its channels' types and states, the mains frequency, and its events."""
+
+import functools
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from eegdx.core.errors import RecordingError, UserError
+from eegdx.core.files import read_json
+from eegdx.data.cohort import Recording
+from eegdx.data.layouts.bids import entities, root_of
+from eegdx.data.tables.sheet import find_column, read_sheet
+from eegdx.data.tables.values import fold
+
+
+class Sidecars:
+    """Follows the inheritance principle. Each folder is listed once, as mne-bids would do it for every file."""
+
+    def __init__(self) -> None:
+        self._in_folder = functools.cache(_in_folder)
+
+    def find(self, path: Path, suffix: str) -> list[Path]:
+        """The sidecars that apply to a signal file, the most specific last."""
+        if not (root := root_of(path)):
+            return []
+        own = entities(path).items()
+        folders = reversed(path.parents[: path.parents.index(root) + 1])
+        return [file for folder in folders for file, named in self._in_folder(folder, suffix) if named.items() <= own]
+
+    def table(self, path: Path, suffix: str, key: str) -> pd.DataFrame | None:
+        if not (found := self.find(path, suffix)):
+            return None
+        try:
+            return read_sheet(found[-1], [key])
+        except UserError as error:
+            raise RecordingError(f"its {suffix} cannot be read as a table with a column '{key}'") from error
+
+    def described(self, recording: Recording) -> Recording:
+        line_freq = recording.line_freq
+        for sidecar in self.find(recording.path, "eeg.json"):
+            # The mains frequency is only a hint, and `n/a` is allowed in its place.
+            with suppress(OSError, ValueError, KeyError, TypeError):
+                line_freq = float(read_json(sidecar)["PowerLineFrequency"]) or None
+        bad, other = (), ()
+        if (channels := self.table(recording.path, "channels.tsv", "name")) is not None:
+            names = channels[find_column(channels, "name")]
+            if status := find_column(channels, "status"):
+                bad = tuple(names[channels[status].map(fold) == "bad"])
+            if kind := find_column(channels, "type"):
+                other = tuple(names[~channels[kind].map(fold).isin(["eeg", "ref", "n/a", ""])])
+        not_eeg = tuple(dict.fromkeys((*recording.non_eeg_channels, *other)))
+        return replace(recording, line_freq=line_freq, bad_channels=bad, non_eeg_channels=not_eeg)
+
+
+def _in_folder(folder: Path, suffix: str) -> list[tuple[Path, dict[str, str]]]:
+    files = [file for file in (*folder.glob(suffix), *folder.glob(f"*_{suffix}")) if not file.name.startswith(".")]
+    return sorted(((file, entities(file)) for file in files), key=lambda each: len(each[1]))

@@ -1,0 +1,76 @@
+"""A table with a row per recording, which gives each file's path."""
+
+import functools
+import os
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from eegdx.core.errors import UserError
+from eegdx.data.cohort import Exclusion, Recording
+from eegdx.data.layouts.listing import NO_FILE, NO_ROW, SIGNALS, Listing, is_signal
+from eegdx.data.layouts.names import condition_name
+from eegdx.data.layouts.rows import column_or_blank
+from eegdx.data.tables.values import fold, listed
+
+
+def list_table(rows: pd.DataFrame, folder: Path) -> Listing:
+    """Paths in `rows` are relative to `folder`."""
+    if "path" not in rows:
+        raise UserError(
+            f"The table has no column 'path', only {listed(rows.columns, 30)}. Map it, as in --data.columns.path "
+            "'EEG file', or set data.path to the folder of recordings and data.table to the table."
+        )
+    if rows.empty:
+        raise UserError("The table has a header but no rows. Add a row for each recording.")
+    contents = functools.cache(_contents)
+
+    def locate(cell: str) -> Path:
+        """Tables from Windows have backslashes, and any letter case. File managers hide suffixes."""
+        path = folder / os.path.expanduser(cell.replace("\\", "/"))  # noqa: PTH111 (which leaves ~unknown alone)
+        if os.path.lexists(path) and not path.is_dir():
+            return path
+        found = Path(path.anchor)
+        for part in path.parts[1:]:
+            names = contents(found)
+            alike = [part] if part == ".." or part in names.get(fold(part), []) else names.get(fold(part), [])
+            alike = alike or [name for suffix in SIGNALS for name in names.get(fold(part) + suffix, [])]
+            if len(alike) != 1:
+                return path
+            found /= alike[0]
+        return found
+
+    columns = (column_or_blank(rows, column) for column in ("subject", "path", "condition", "session"))
+    recordings = [
+        Recording(subject, locate(cell) if cell else folder, condition_name(condition), session)
+        for subject, cell, condition, session in zip(*columns, strict=True)
+    ]
+    exists = [os.path.lexists(each.path) and not each.path.is_dir() for each in recordings]
+    if not any(exists):
+        raise UserError(
+            f"None of the table's files exists: {rows.index[0]} gives {rows['path'].iloc[0]!r}, and there is no "
+            f"{recordings[0].path}. Write paths relative to {folder}, or in full."
+        )
+    listing = Listing(recordings, rows).keep(exists, NO_FILE)
+    for place, recording in zip(listing.rows.index, listing.recordings, strict=True):
+        if fold(recording.subject) in ("", "n/a", "#n/a"):
+            raise UserError(f"There is a file but no subject in {place}. Write the subject's id on each of their rows.")
+    named = {os.path.abspath(each.path) for each in listing.recordings}  # noqa: PTH100 (which follows no link)
+    neighbours = [
+        parent / name
+        for parent in sorted({Path(path).parent for path in named})
+        for names in contents(parent).values()
+        for name in names
+        # MNE itself reads the later parts of a split FIF file.
+        if is_signal(name) and not re.search(r"-\d+\.fif", name)
+    ]
+    unnamed = [Exclusion("", path, NO_ROW) for path in sorted(neighbours) if str(path) not in named]
+    return listing.excluding(unnamed)
+
+
+def _contents(folder: Path) -> dict[str, list[str]]:
+    names: dict[str, list[str]] = {}
+    for path in folder.glob("*"):
+        names.setdefault(fold(path.name), []).append(path.name)
+    return names

@@ -1,0 +1,113 @@
+"""The `data` section of a config."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Literal
+
+from eegdx.core.errors import UserError
+from eegdx.core.settings import EXECUTION
+from eegdx.data.reading import Reading
+from eegdx.data.simulation import Simulation
+from eegdx.data.target import Task
+
+Layout = Literal["table", "folder", "bids", "mumtaz", "tdbrain", "hbn", "pearl"]
+Value = bool | int | float | str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Block:
+    """A condition that events mark inside a file. Event names may hold `*`; case and spacing are ignored.
+
+    Args:
+        start: The event that starts each block.
+        stop: The events that end it. By default it lasts as long as its start event, else until the next event.
+        seconds: The longest that a block can last.
+        task: Look only in the files of this task or condition.
+    """
+
+    start: str | int
+    stop: tuple[str | int, ...] | str | int = ()
+    seconds: float | None = None
+    task: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.seconds is not None and not self.seconds > 0:
+            raise UserError(f"A block in data.events lasts {self.seconds} seconds. Set a length above 0.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataSettings(Reading):
+    """Which recordings make up the cohort, and what is predicted.
+
+    Args:
+        path: A table of recordings, a folder in a known layout, or a list of BIDS roots.
+        table: A table with a row per subject or visit, to join to the files in a folder.
+        layout: How the path is laid out, if it is not to be detected.
+        sheet: The worksheet to read, if a workbook has several that could be meant.
+        columns: A column's name here to its name in the table, as in `subject: Patient no`.
+        pattern: How a plain folder's files are named, from {subject}, {condition}, {session} and *.
+        shared_ids: What it means when two BIDS roots hold the same id.
+        target: The column to predict.
+        task: Needed only when the target is a few whole numbers, which could be codes or scores.
+        positive: Which of two classes is the positive one, unless they are 0 and 1 or the other is a control.
+        conditions: The conditions that each subject needs. By default the only one, else eyes_closed.
+        events: Conditions that are marked by events inside the files, by name.
+        confounds: Columns, or variables of the audit, that could explain a score.
+        select: A column to the values to keep, or to comparisons such as `">=18"` and `"!=pilot"`.
+        merge: A new class to the values of the target that it gathers.
+        extremes: Two quantiles. A numeric target becomes the classes low and high, without the subjects between.
+        categorical: Columns whose numbers are codes.
+        missing: Further values that stand for a missing one, such as 999.
+        simulate: A cohort to simulate when there is no path.
+    """
+
+    path: tuple[str, ...] | str | None = field(default=None, metadata=EXECUTION)
+    table: str | None = field(default=None, metadata=EXECUTION)
+    layout: Layout | None = None
+    sheet: str | None = None
+    columns: dict[str, str] = field(default_factory=dict)
+    pattern: str = "{subject}"
+    shared_ids: Literal["same_person", "different_people"] | None = None
+    target: str = "diagnosis"
+    task: Task | None = None
+    positive: Value | None = None
+    conditions: tuple[str, ...] = ()
+    events: dict[str, Block] = field(default_factory=dict)
+    confounds: tuple[str, ...] = ()
+    select: dict[str, tuple[Value, ...] | Value | None] = field(default_factory=dict)
+    merge: dict[str, tuple[Value, ...] | None] = field(default_factory=dict)
+    extremes: tuple[float, float] | None = None
+    categorical: tuple[str, ...] = ()
+    missing: tuple[Value, ...] = ()
+    simulate: Simulation | None = None
+
+    def __post_init__(self) -> None:
+        fields = re.findall(r"\{(.*?)\}", self.pattern)
+        if (
+            "subject" not in fields
+            or set(fields) - {"subject", "condition", "session"}
+            or len(set(fields)) < len(fields)
+        ):
+            raise UserError(
+                f"data.pattern is {self.pattern!r}. It needs {{subject}}, and may hold {{condition}} and {{session}}, "
+                "each once. Put * for any other part, as in '{subject}_{condition}_*.edf'."
+            )
+        if self.target.casefold() in (name.casefold() for name in self.confounds):
+            raise UserError(f"{self.target!r} is both the target and a confound. Take it out of data.confounds.")
+        if self.extremes and not 0 < self.extremes[0] <= self.extremes[1] < 1:
+            raise UserError(
+                f"data.extremes is {list(self.extremes)}. Set two rising quantiles between 0 and 1, such as [0.3, 0.7]."
+            )
+        if self.extremes and self.merged:
+            raise UserError("data.extremes and data.merge both make classes from the target. Set only one of them.")
+        if self.task == "regression" and (self.extremes or self.merged):
+            name = "extremes" if self.extremes else "merge"
+            raise UserError(f"data.task is regression, but data.{name} makes classes. Set one of them to null.")
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return (self.path,) if self.path and isinstance(self.path, str) else tuple(self.path or ())
+
+    @property
+    def merged(self) -> dict[str, tuple[Value, ...]]:
+        return {name: values for name, values in self.merge.items() if values}

@@ -1,0 +1,88 @@
+"""What a simulated cohort holds."""
+
+from dataclasses import dataclass
+
+from eegdx.core.errors import UserError
+
+TEN_TWENTY = (
+    *("Fp1", "Fp2", "F7", "F3", "Fz", "F4", "F8", "T7", "C3", "Cz"),
+    *("C4", "T8", "P7", "P3", "Pz", "P4", "P8", "O1", "O2"),
+)
+_RANGES = {
+    "effect": (-10, 10),
+    "age_confound": (-10, 10),
+    "site_confound": (0, 1),
+    "age_mean": (5, 90),
+    "age_sd": (0, 50),
+    "seconds": (1, 86_400),
+    "sfreq": (32, 10_000),
+    "blinks": (0, 120),
+    "mains": (1, 1000),
+    "mains_amplitude": (0, 1000),
+    "seed": (0, 2**32),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Simulation:
+    """A simulated cohort. Age and site always shape the EEG; they confound the diagnosis only when set to.
+
+    Args:
+        subjects: How many people.
+        classes: The diagnoses. The first is the control group.
+        shares: The relative size of each class. By default they are equal.
+        effect: How far a diagnosis raises band power, in standard deviations between subjects. 0 plants nothing.
+        effect_channels: Where it does so. By default the three channels nearest to Fz.
+        effect_band: In which band, in Hz. Each further diagnosis takes the next band of that width.
+        age_confound: How much older the last class is than the first, in standard deviations.
+        site_confound: From 0 (both sites see every class alike) to 1 (site A sees the first class, site B the last).
+        age_mean: In years.
+        age_sd: Within a class, in years.
+        channels: Electrodes of the 10-05 system, or of EGI's net (E1 to E128 and Cz).
+        conditions: eyes_closed, eyes_open or both, a file each.
+        seconds: The length of each recording.
+        sfreq: The sampling rate in Hz.
+        blinks: Blinks per minute with open eyes. Closed eyes have a tenth as many.
+        mains: The mains frequency in Hz.
+        mains_amplitude: The typical amplitude of the mains at site A, in µV.
+        seed: The same settings and seed give the same files.
+    """
+
+    subjects: int = 60
+    classes: tuple[str, ...] = ("control", "patient")
+    shares: tuple[float, ...] = ()
+    effect: float = 2.5
+    effect_channels: tuple[str, ...] = ()
+    effect_band: tuple[float, float] = (4.0, 8.0)
+    age_confound: float = 0.0
+    site_confound: float = 0.0
+    age_mean: float = 45.0
+    age_sd: float = 11.0
+    channels: tuple[str, ...] = TEN_TWENTY
+    conditions: tuple[str, ...] = ("eyes_closed", "eyes_open")
+    seconds: int = 60
+    sfreq: int = 250
+    blinks: float = 10.0
+    mains: float = 50.0
+    mains_amplitude: float = 2.0
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name, (least, most) in _RANGES.items():
+            self._require(name, least <= getattr(self, name) <= most, f"a value from {least} to {most}")
+        n_classes, (low, high) = len(self.classes), self.effect_band
+        distinct = {name.strip().lower() for name in self.classes} - {""}
+        self._require("classes", len(distinct) == n_classes > 1, "two or more different names")
+        self._require("subjects", self.subjects >= n_classes, "at least one for each class")
+        shares = self.shares or (1.0,) * n_classes
+        self._require("shares", len(shares) == n_classes and min(shares) > 0, "a share above 0 for each class")
+        self._require("channels", len(set(self.channels)) == len(self.channels) > 1, "two or more different electrodes")
+        self._require("effect_channels", set(self.effect_channels) <= set(self.channels), "channels that are simulated")
+        fits = 0 < low < high and low + (high - low) * (n_classes - 1) <= self.sfreq / 2
+        self._require("effect_band", fits, "two rising frequencies that leave each diagnosis room below sfreq / 2")
+        known = bool(self.conditions) and set(self.conditions) <= {"eyes_closed", "eyes_open"}
+        self._require("conditions", known, "eyes_closed, eyes_open or both")
+
+    def _require(self, name: str, holds: bool, remedy: str) -> None:
+        if not holds:
+            raise UserError(f"The simulation's {name} cannot be {getattr(self, name)!r}. Set {remedy}.")

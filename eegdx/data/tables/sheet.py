@@ -1,0 +1,177 @@
+"""From a CSV, TSV or xlsx file to cells of text.
+
+A sheet is a DataFrame of stripped text, with "" for an empty cell. Its index says where each row stands, for messages.
+"""
+
+import csv
+import datetime
+import io
+import re
+import warnings
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from charset_normalizer import from_bytes
+
+from eegdx.core.errors import UserError
+from eegdx.data.tables.values import fold, listed
+
+WORKBOOKS = (".xlsx", ".xlsm")
+TABLES = (".csv", ".tsv", ".txt", *WORKBOOKS)
+Grid = list[list[str]]
+
+
+def read_sheet(
+    path: Path, keys: Collection[str], worksheet: str | None = None, name: str | None = None
+) -> pd.DataFrame:
+    """The table under the first row that holds one of the column names in `keys`."""
+    name = name or path.name
+    if not path.is_file():
+        raise UserError(f"The table {path} does not exist. Check the path.")
+    if path.suffix.lower() in (".xls", ".ods", ".numbers", ".sav"):
+        raise UserError(f"{name} is in a format that is not read. Save it as xlsx or CSV.")
+    read = _from_workbook if path.suffix.lower() in WORKBOOKS else _from_text
+    try:
+        grid, top = read(path, keys, worksheet)
+    except OSError as error:
+        raise UserError(f"{path} cannot be opened: {error.strerror}.") from error
+    header, rows = grid[top], {}
+    for number, row in enumerate(grid[top + 1 :], top + 2):
+        if any(row[len(header) :]):
+            raise UserError(
+                f"Row {number} of {name} has {len(row)} cells under {len(header)} column names, so its values may "
+                "have slipped. Put quotes round a value that holds the separator, or name the extra column."
+            )
+        cells = (row + [""] * len(header))[: len(header)]
+        if any(cells) and cells != header:
+            rows[f"row {number} of {name}"] = cells
+    return _named(pd.DataFrame(list(rows.values()), list(rows), range(len(header)), dtype=object), header)
+
+
+def find_column(sheet: pd.DataFrame, *names: str) -> str | None:
+    """The sheet's spelling of the first of `names` that it has."""
+    keys = {column: column_key(column) for column in sheet.columns}
+    for name in names:
+        wanted = column_key(name)
+        for column, key in keys.items():
+            if key == wanted:
+                return str(column)
+        if twins := [column for column, key in keys.items() if key.startswith(f"{wanted} (column ")]:
+            raise UserError(
+                f"The table has several columns called {name!r}, and they differ: {listed(twins)}. Rename one of them."
+            )
+    return None
+
+
+def require_column(sheet: pd.DataFrame, name: str, setting: str) -> str:
+    if column := find_column(sheet, name):
+        return column
+    raise UserError(
+        f"{setting} names the column {name!r}, which the cohort does not have. "
+        f"Set it to one of {listed(sheet.columns, 30)}."
+    )
+
+
+def column_key(name: str) -> str:
+    return fold(re.sub(r"[_\-]", " ", name))
+
+
+def _from_text(path: Path, keys: Collection[str], _: str | None) -> tuple[Grid, int]:
+    text = str(from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best() or "")
+    found, problem = [], None
+    for separator in "\t;,|":
+        grid: Grid = []
+        lines = io.StringIO(re.sub(r'(?<=") +(?=[\t;,|\r\n])', "", text), newline="")
+        try:
+            for row in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True):
+                grid.append([_stripped(cell) for cell in row])
+        except csv.Error:
+            if _header_row(grid, keys) is not None:
+                problem = len(grid) + 1
+        else:
+            if (top := _header_row(grid, keys)) is not None:
+                found.append((grid, top))
+    if found:
+        return max(found, key=lambda each: sum(map(bool, each[0][each[1]])))
+    if problem:
+        raise UserError(f'Row {problem} of {path.name} opens a cell with " and does not close it. Mend that cell.')
+    raise _no_header(path, keys)
+
+
+def _from_workbook(path: Path, keys: Collection[str], worksheet: str | None) -> tuple[Grid, int]:
+    import openpyxl
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), data_only=True)
+    except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise.
+        raise UserError(
+            f"{path.name} cannot be read as a workbook. Save it again as xlsx, with no password."
+        ) from error
+    pages = [page for page in book.worksheets if page.sheet_state == "visible"]
+    if worksheet is not None:
+        pages = [page for page in book.worksheets if fold(page.title) == fold(worksheet)]
+        if not pages:
+            raise UserError(f"data.sheet is {worksheet!r}, but {path.name} has only {listed(book.sheetnames)}.")
+    grids = {page.title: _grid(page) for page in pages}
+    found = {title: (grid, top) for title, grid in grids.items() if (top := _header_row(grid, keys)) is not None}
+    if len(found) > 1:
+        raise UserError(f"{path.name} has tables on the worksheets {listed(found)}. Set data.sheet to one of them.")
+    if not found:
+        raise _no_header(path, keys)
+    return next(iter(found.values()))
+
+
+def _grid(page: Any) -> Grid:
+    grid = [[_as_shown(cell) for cell in row] for row in page.iter_rows()]
+    for merged in page.merged_cells.ranges:
+        # One subject's id or diagnosis is often merged down over the rows of their recordings.
+        for row in grid[merged.min_row : merged.max_row]:
+            row[merged.min_col - 1] = grid[merged.min_row - 1][merged.min_col - 1]
+    return grid
+
+
+def _as_shown(cell: Any) -> str:
+    value = cell.value
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    if type(value) in (int, float) and float(value).is_integer():
+        return str(int(value)).zfill(len(cell.number_format) if set(cell.number_format) == {"0"} else 0)
+    if isinstance(value, float) and re.fullmatch(r"-?\d{1,3}\.\d{3}", str(value)):
+        return f"{value}0"  # So that it is not mistaken for thousands, in a column where some cells are typed text.
+    return "" if value is None else _stripped(str(value))
+
+
+def _stripped(cell: str) -> str:
+    return cell.replace("\ufeff", "").replace("\u200b", "").strip()
+
+
+def _header_row(grid: Grid, keys: Collection[str]) -> int | None:
+    wanted = {column_key(key) for key in keys}
+    for number, row in enumerate(grid[:100]):
+        if sum(map(bool, row)) > 1 and wanted & {column_key(cell) for cell in row}:
+            return number
+    return None
+
+
+def _no_header(path: Path, keys: Iterable[str]) -> UserError:
+    return UserError(
+        f"{path.name} has no header with a column {listed(keys, 3)} and at least one more. "
+        "If that column has another name, map it, as in --data.columns.subject 'Patient no'."
+    )
+
+
+def _named(cells: pd.DataFrame, header: Sequence[str]) -> pd.DataFrame:
+    """Drops unnamed and repeated columns. Columns that differ under one name are kept, to be refused if they are used."""
+    places: dict[str, list[int]] = {}
+    for place, name in enumerate(header):
+        if name and not any(cells[place].equals(cells[twin]) for twin in places.get(column_key(name), [])):
+            places.setdefault(column_key(name), []).append(place)
+    names = {
+        place: " ".join(header[place].split()) + (f" (column {place + 1})" if len(twins) > 1 else "")
+        for twins in places.values()
+        for place in twins
+    }
+    return cells[list(names)].set_axis(list(names.values()), axis=1)

@@ -1,0 +1,106 @@
+"""What a column of text means: numbers, dates or categories."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eegdx.core.errors import UserError
+
+# `None` and `NA` can be diagnoses, so they are missing only among numbers.
+MISSING = frozenset({"", "n/a", "#n/a", "nan"})
+NO_NUMBER = MISSING | {"na", "n.a.", "none", "null", "#null!", "-", "–", "—", ".", "?"}
+FEW = 10
+
+_NUMBER = re.compile(r"[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)(e[+-]?[0-9]{1,2})?")
+_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d([ t]\d\d:\d\d.*)?")
+
+
+def fold(text: str) -> str:
+    """The form in which two spellings of one value are equal."""
+    return " ".join(unicodedata.normalize("NFKC", text).replace("−", "-").casefold().split())
+
+
+def value_key(value: Any) -> str | float:
+    """The form in which a value from a config equals a cell. YAML reads a bare yes or no as a boolean."""
+    text = fold(str(value))
+    if _NUMBER.fullmatch(text):
+        return float(text.replace(",", "."))
+    return {"yes": "true", "no": "false"}.get(text, text)
+
+
+def listed(values: Iterable[Any], most: int = 8) -> str:
+    shown = [repr(str(value)[:60]) for value in values]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
+
+
+def as_text(cells: pd.Series) -> pd.Series:
+    """Each value in its commonest spelling, with NaN for missing."""
+    counts = Counter(cells)
+    spelling: dict[str, Any] = dict.fromkeys(MISSING, np.nan)
+    for cell in sorted(counts, key=lambda cell: (-counts[cell], cell)):
+        spelling.setdefault(fold(cell), " ".join(unicodedata.normalize("NFC", cell).split()))
+    return _mapped(cells, {cell: spelling[fold(cell)] for cell in counts}, object)
+
+
+def as_numbers(cells: pd.Series) -> pd.Series:
+    """NaN wherever a cell is no number. `1,234` is one only if the column shows the comma to be its decimal mark."""
+    numerals = {cell: text for cell in set(cells) if _NUMBER.fullmatch(text := fold(cell))}
+    marks = {mark for text in numerals.values() if not _THOUSANDS.fullmatch(text) for mark in ".," if mark in text}
+    numbers = {
+        cell: float(text.replace(",", "."))
+        for cell, text in numerals.items()
+        if not _THOUSANDS.fullmatch(text) or (marks or {"."}) == {text[-4]}
+    }
+    return _mapped(cells, numbers, float)
+
+
+def as_days(cells: pd.Series) -> pd.Series:
+    """ISO dates as days since 1970, and NaN for anything else."""
+    dates = {cell: pd.to_datetime(cell[:10], errors="coerce") for cell in set(cells) if _DATE.fullmatch(fold(cell))}
+    days = {cell: date.toordinal() - 719163 for cell, date in dates.items() if date is not pd.NaT}
+    return _mapped(cells, days, float)
+
+
+def interpret(cells: pd.Series, remedy: str | None = None) -> pd.Series:
+    """Floats if most cells are numbers or dates, else text.
+
+    With a `remedy` to offer, a cell that does not fit is refused. Without one it counts as missing.
+    """
+    texts = {cell: text for cell in set(cells) if (text := fold(cell)) not in NO_NUMBER}
+    filled = [texts[cell] for cell in cells if cell in texts]
+    for form, convert in ((_NUMBER, as_numbers), (_DATE, as_days)):
+        if 2 * sum(bool(form.fullmatch(text)) for text in filled) > len(filled):
+            values = convert(cells)
+            if remedy:
+                refuse_unread(cells, values, remedy)
+            return values
+    if remedy and len(texts) > FEW and 2 * sum(text[0].isdigit() for text in filled) > len(filled):
+        # Values such as `34 y` or `01/02/2024` would otherwise become as many categories as there are subjects.
+        refuse_unread(cells, as_numbers(cells), remedy)
+    return as_text(cells)
+
+
+def refuse_unread(cells: pd.Series, values: pd.Series, remedy: str) -> None:
+    unread = [(place, cell) for place, cell in cells[values.isna().to_numpy()].items() if fold(cell) not in NO_NUMBER]
+    if not unread:
+        return
+    place, cell = unread[0]
+    problem = (
+        "could be a fraction or thousands. Write it with a decimal point and no other separator"
+        if _THOUSANDS.fullmatch(fold(cell))
+        else "is not a plain number or a date like 2024-01-31. Mend the cell"
+    )
+    others = f" ({len(set(unread)) - 1} more cells are like it)" if len(set(unread)) > 1 else ""
+    raise UserError(
+        f"{cells.name!r} is {cell[:60]!r} in {place}, which {problem}{others}, or list the value in data.missing. {remedy}"
+    )
+
+
+def _mapped(cells: pd.Series, meanings: dict[str, Any], dtype: type) -> pd.Series:
+    return pd.Series([meanings.get(cell, np.nan) for cell in cells], cells.index, dtype, cells.name)
