@@ -1,0 +1,42 @@
+"""A small convolutional transformer: EEGNet's first block, then timm's transformer blocks."""
+
+import torch
+from timm.models.vision_transformer import Block
+from torch import Tensor, nn
+
+from eegdx.models.front_end import FrontEnd
+
+
+class CompactConformer(FrontEnd):
+    """Each `patch_length` samples become a token of width F1 × D. The class is read from the tokens' mean."""
+
+    def __init__(
+        self,
+        n_chans: int,
+        n_outputs: int,
+        n_times: int,
+        *,
+        F1: int = 16,
+        D: int = 2,
+        kernel_length: int = 64,
+        patch_length: int = 8,
+        num_layers: int = 2,
+        num_heads: int = 4,
+        mlp_ratio: float = 2.0,
+        drop_prob: float = 0.3,
+    ) -> None:
+        super().__init__(n_chans, F1, D, kernel_length, max_norm=1.0, momentum=0.1, eps=1e-3)
+        width, n_patches = F1 * D, (n_times + 1 - kernel_length % 2) // patch_length
+        if n_patches < 1:
+            raise ValueError(f"epochs of {n_times} samples are too short. Use longer epochs or shorter patches")
+        if width % num_heads:
+            raise ValueError(f"F1 × D is {width}, which {num_heads} heads cannot share. Make it a multiple of them")
+        self.patches = nn.Sequential(nn.BatchNorm1d(width), nn.ELU(), nn.AvgPool1d(patch_length), nn.Dropout(drop_prob))
+        self.positions = nn.Parameter(nn.init.trunc_normal_(torch.empty(n_patches, width), std=0.02))
+        blocks = [Block(width, num_heads, mlp_ratio, qkv_bias=True, proj_drop=drop_prob) for _ in range(num_layers)]
+        self.transformer = nn.Sequential(*blocks, nn.LayerNorm(width))
+        self.final_layer = nn.Linear(width, n_outputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        tokens = self.patches(self.filtered(x)).transpose(1, 2).contiguous() + self.positions
+        return self.final_layer(self.transformer(tokens).mean(1))

@@ -1,0 +1,55 @@
+"""Augmentation of whole batches. The random choices are drawn apart from their use, which may be on a GPU."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from eegdx.data.store import SignalInfo
+from eegdx.training.settings import Augmentation
+
+NOISE_WINDOWS = 2**20
+
+
+class Changes(NamedTuple):
+    """For each epoch: a gain per channel, a shift in samples, and where its noise starts."""
+
+    gains: Tensor
+    shifts: Tensor
+    noise_starts: Tensor
+
+
+class Augmenter:
+    def __init__(self, settings: Augmentation, signal: SignalInfo) -> None:
+        self._settings, self._n_chans = settings, signal.n_chans
+        self._max_shift = min(round(settings.time_shift * signal.sfreq), signal.n_times - 1)
+        # Drawing fresh noise costs half as much as a training step of EEGNet. Windows into one long draw cost a copy.
+        length = NOISE_WINDOWS + signal.n_chans * signal.n_times if settings.noise else 0
+        self._noise = settings.noise * torch.randn(length, generator=torch.Generator().manual_seed(0))
+
+    def draw(self, size: int, rng: np.random.Generator) -> Changes:
+        scaling = 1 + self._settings.amplitude_scaling * rng.uniform(-1, 1, (size, 1, 1))
+        kept = rng.random((size, self._n_chans, 1)) >= self._settings.channel_dropout
+        return Changes(
+            torch.from_numpy(scaling * kept).float(),
+            torch.from_numpy(rng.integers(-self._max_shift, self._max_shift + 1, size)),
+            torch.from_numpy(rng.integers(NOISE_WINDOWS, size=size)),
+        )
+
+    def apply(self, signals: Tensor, changes: Changes) -> Tensor:
+        gains, shifts, noise_starts = (part.to(signals.device) for part in changes)
+        size, n_chans, n_times = signals.shape
+        if margin := self._max_shift:
+            wrapped = torch.cat([signals[..., -margin:], signals, signals[..., :margin]], dim=-1)
+            starts = torch.arange(size * n_chans, device=signals.device).view(size, n_chans) * wrapped.shape[-1]
+            signals = _windows(wrapped.view(-1), starts + margin - shifts[:, None], n_times).view_as(signals)
+        if not self._settings.noise:
+            return signals * gains
+        self._noise = self._noise.to(signals.device)
+        return _windows(self._noise, noise_starts, n_chans * n_times).view_as(signals).addcmul_(signals, gains)
+
+
+def _windows(values: Tensor, starts: Tensor, length: int) -> Tensor:
+    # Indexing reads the overlapping view in place, where index_select would first copy all of it.
+    return values.unfold(0, length, 1)[starts]

@@ -1,0 +1,82 @@
+"""Checkpoints that are whole or absent, hold no code, and resume only the fit that wrote them."""
+
+import io
+import pickle
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch.plugins import TorchCheckpointIO
+
+from eegdx.core.errors import UserError
+from eegdx.core.files import digest, replacing
+from eegdx.core.settings import describe
+from eegdx.learning.learner import FitJob
+from eegdx.training.learner import NeuralLearner
+from eegdx.training.trainer_settings import result_settings
+
+LAST = "last.ckpt"
+
+
+def save_tensors(content: Any, path: Path) -> None:
+    # Given a path, torch reports a full disk as a RuntimeError about its zip writer.
+    buffer = io.BytesIO()
+    torch.save(content, buffer)
+    with replacing(path) as partial:
+        partial.write_bytes(buffer.getbuffer())
+
+
+def load_tensors(path: Path) -> Any:
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except (OSError, RuntimeError, EOFError, KeyError, IndexError, pickle.UnpicklingError) as error:
+        raise UserError(f"{path} is missing, damaged, or holds more than tensors and plain data.") from error
+
+
+class AtomicCheckpointIO(TorchCheckpointIO):
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        save_tensors(checkpoint, Path(path))
+
+    def load_checkpoint(self, path: Any, *args: Any, **kwargs: Any) -> Any:
+        return load_tensors(Path(path))
+
+
+def identify(learner: NeuralLearner, job: FitJob, arguments: Mapping[str, Any]) -> dict[str, str]:
+    """Digests of all that decides the course of a fit."""
+    subjects = [
+        (
+            data.subjects,
+            data.labels.tolist(),
+            None if data.weights is None else data.weights.tolist(),
+            [recording.folder.name for subject in data.subjects for recording in data.recordings[subject]],
+        )
+        for data in (job.train, job.validation)
+    ]
+    trainer = result_settings(arguments)
+    length = [trainer.pop(key) for key in ("max_epochs", "min_epochs")]
+    settings = describe(learner, results_only=True)["init_args"] | {"trainer": trainer}
+    parts = {"subjects": subjects, "seed": job.context.seed, "settings": settings, "length": length}
+    return {name: digest(part) for name, part in parts.items()}
+
+
+def own_checkpoint(path: Path, identity: Mapping[str, str]) -> dict[str, Any] | None:
+    """What this very fit left in its folder. Without it the fit starts again, and ends the same."""
+    try:
+        checkpoint: dict[str, Any] = load_tensors(path)
+    except UserError:
+        return None
+    return checkpoint if checkpoint.get("identity") == identity else None
+
+
+def given_checkpoint(path: Path, identity: Mapping[str, str]) -> dict[str, Any]:
+    """The user's checkpoint. One from another fold has trained on this fold's test subjects."""
+    checkpoint = load_tensors(path)
+    if not isinstance(checkpoint, dict) or not {"identity", "optimizer_states"} <= set(checkpoint):
+        raise UserError(f"ckpt_path {path} is not a checkpoint of an eegdx fit. Give a fold's {LAST}.")
+    if other := [name for name in ("subjects", "seed", "settings") if checkpoint["identity"][name] != identity[name]]:
+        raise UserError(
+            f"ckpt_path {path} comes from a fit that differs in its {' and '.join(other)}. "
+            "Give a checkpoint of this model and fold."
+        )
+    return checkpoint
