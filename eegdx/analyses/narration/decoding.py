@@ -1,0 +1,125 @@
+"""Sampling from a local language model, freely or inside the grammar."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import torch
+import transformers
+
+from eegdx.analyses.narration.grammar import assemble
+from eegdx.analyses.narration.narrator import without_reasoning
+from eegdx.analyses.narration.prompts import Request
+from eegdx.core.errors import UserError
+
+
+@dataclass(frozen=True)
+class Decoder:
+    tokenizer: Any
+    model: Any
+
+    def free(self, request: Request, temperature: float, seed: int, max_tokens: int) -> str:
+        prompt = self._chat(request)
+        tokens = torch.tensor([self._encode(prompt)], device=self.model.device)
+        sampling = {"do_sample": True, "temperature": temperature} if temperature else {"do_sample": False}
+        with torch.random.fork_rng():
+            torch.manual_seed(seed)
+            output = self.model.generate(
+                tokens, attention_mask=torch.ones_like(tokens), max_new_tokens=max_tokens, **sampling
+            )
+        reply = self.tokenizer.decode(output[0, tokens.shape[1] :], skip_special_tokens=True)
+        return without_reasoning("<think>" * _opens_reasoning(prompt) + reply)
+
+    def constrained(self, request: Request, temperature: float, seed: int) -> str:
+        """Walk the tree of each sentence's wordings. The model runs only where it branches, on all tokens since."""
+        prompt = self._chat(request)
+        text = _Continuation(self.model, self._encode(prompt + "\n</think>\n\n" * _opens_reasoning(prompt)))
+        generator = torch.Generator().manual_seed(seed)
+        sentences: list[tuple[str, str]] = []
+        for claim in request.claims:
+            if not sentences or sentences[-1][0] != claim.part:
+                text.unread += self._encode("\n" * bool(sentences) + f"{claim.part}:")
+            options = {wording: self._encode(f" {wording}") for wording in claim.wordings()}
+            position = 0
+            while len(options) > 1:
+                allowed = sorted({tokens[position] for tokens in options.values()})
+                token = text.choose(allowed, temperature, generator)
+                options = {wording: tokens for wording, tokens in options.items() if tokens[position] == token}
+                position += 1
+            [(wording, tokens)] = options.items()
+            text.unread += tokens[position:]
+            sentences.append((claim.part, wording))
+        return assemble(sentences)
+
+    def _chat(self, request: Request) -> str:
+        messages = [{"role": "user", "content": request.prompt}]
+        return str(self.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True))
+
+    def _encode(self, text: str) -> list[int]:
+        return list(self.tokenizer.encode(text, add_special_tokens=False))
+
+
+class _Continuation:
+    """A growing text, with the model's memory of all but the `unread` tokens."""
+
+    def __init__(self, model: Any, prompt: list[int]) -> None:
+        self.model = model
+        self.unread = prompt
+        self.memory = None
+
+    @torch.inference_mode()
+    def choose(self, allowed: Sequence[int], temperature: float, generator: torch.Generator) -> int:
+        choice = 0
+        if len(allowed) > 1:
+            tokens = torch.tensor([self.unread], device=self.model.device)
+            output = self.model(tokens, cache=self.memory, use_cache=True, logits_to_keep=1)
+            self.memory, self.unread = output.cache, []
+            logits = output.logits[0, -1, allowed].float().cpu()
+            if temperature:
+                choice = int(torch.multinomial((logits / temperature).softmax(0), 1, generator=generator))
+            else:
+                choice = int(logits.argmax())
+        self.unread.append(allowed[choice])
+        return allowed[choice]
+
+
+def load_tokenizer(name: str) -> Any:
+    transformers.logging.set_verbosity_error()
+    try:
+        transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise _unavailable(name, error) from error
+    if not tokenizer.chat_template:
+        raise UserError(f"The language model {name} has no chat template. Name an instruction-tuned model.")
+    return tokenizer
+
+
+@lru_cache(maxsize=1)
+def load(name: str, quantise: str | None) -> Decoder:
+    tokenizer = load_tokenizer(name)
+    options: dict[str, Any] = {}
+    if quantise:
+        config = transformers.BitsAndBytesConfig(load_in_4bit=quantise == "4bit", load_in_8bit=quantise == "8bit")
+        options = {"quantization_config": config, "device_map": "auto"}
+    try:
+        model = transformers.AutoModelForCausalLM.from_pretrained(
+            name, dtype="auto", trust_remote_code=False, use_safetensors=True, **options
+        )
+    except (OSError, ValueError) as error:
+        raise _unavailable(name, error) from error
+    if not quantise and torch.cuda.is_available():
+        model = model.cuda()
+    return Decoder(tokenizer, model.eval().requires_grad_(False))
+
+
+def _opens_reasoning(prompt: str) -> bool:
+    return prompt.rstrip().endswith("<think>")
+
+
+def _unavailable(name: str, error: Exception) -> UserError:
+    return UserError(
+        f"The language model {name} cannot be loaded ({str(error).splitlines()[0]}). Name a model on the Hugging Face "
+        "hub or a folder that holds one, or set the analysis's narrator to null for template texts."
+    )

@@ -1,0 +1,109 @@
+"""A language model drafts, the checker decides, and the template stands in."""
+
+import os
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
+
+from eegdx.analyses.narration.checker import review
+from eegdx.analyses.narration.grammar import template
+from eegdx.analyses.narration.prompts import Request, guided_request, plain_request
+from eegdx.analyses.narration.record import Evidence
+from eegdx.core.errors import UserError
+from eegdx.core.files import digest, read_json, write_json
+from eegdx.core.progress import log
+from eegdx.core.settings import Pluggable, describe
+
+CONSENT = "EEGDX_LLM"
+FAILURES_BEFORE_GIVING_UP = 3
+
+
+class NoReplyError(Exception):
+    """The language model gave nothing to check. The message may be stored, so it holds no address and no reply."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Narrator(Pluggable, ABC):
+    """A frozen language model. If `constrained`, it chooses the wording and cannot choose the facts."""
+
+    constrained: bool = True
+    temperature: float = 0.6
+    max_tokens: int = 2048
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.temperature < 0:
+            raise UserError(f"The narrator's temperature is {self.temperature}. Set 0 or more.")
+        if self.max_tokens < 1:
+            raise UserError(f"The narrator's max_tokens is {self.max_tokens}, which allows no text. Set 1 or more.")
+
+    @property
+    @abstractmethod
+    def origin(self) -> str:
+        """The address that gets the evidence, or the files that get loaded."""
+
+    @abstractmethod
+    def write(self, request: Request) -> str:
+        """The answer without its reasoning, or `NoReplyError`."""
+
+    def check(self) -> None:
+        """Raise `UserError` if it cannot work."""
+
+    def consented(self) -> Self | None:
+        """This narrator, if the user agrees to it. A stored study may be a stranger's, so its word is not enough."""
+        return self if os.environ.get(CONSENT) == self.origin else None
+
+
+@dataclass(frozen=True)
+class Narration:
+    """`draft` is None if no language model answered. `problems` says why its draft was not used."""
+
+    text: str
+    source: Literal["llm", "template"]
+    draft: str | None = None
+    problems: tuple[str, ...] = ()
+
+
+class Writer:
+    """Writes the texts of one run. Drafts are kept in `folder`, if given, so that a rerun asks only for what is new."""
+
+    def __init__(self, narrator: Narrator | None, folder: Path | None = None) -> None:
+        self.narrator = narrator
+        self.folder = folder
+        self.failures = 0
+
+    def narrate(self, evidence: Evidence, plain_prompt: bool = False) -> Narration:
+        if self.narrator is None:
+            return Narration(template(evidence), "template")
+        request = plain_request(evidence) if plain_prompt else guided_request(evidence, self.narrator.constrained)
+        try:
+            draft = self._draft(self.narrator, request)
+        except NoReplyError as error:
+            return Narration(template(evidence), "template", None, (f"no reply: {error}",))
+        if problems := review(draft, evidence).problems:
+            return Narration(template(evidence), "template", draft, tuple(problems))
+        return Narration(draft, "llm", draft)
+
+    def _draft(self, narrator: Narrator, request: Request) -> str:
+        path = self.folder and self.folder / f"{digest([describe(narrator, results_only=True), request.prompt])}.json"
+        if path and path.exists():
+            return str(read_json(path))
+        if self.failures >= FAILURES_BEFORE_GIVING_UP:
+            raise NoReplyError(f"not asked after {FAILURES_BEFORE_GIVING_UP} failures in a row")
+        try:
+            draft = narrator.write(request).strip()
+        except NoReplyError as error:
+            self.failures += 1
+            log.warning("The language model gave no reply (%s), so the template is used.", error)
+            raise
+        self.failures = 0
+        if path and draft:
+            write_json(path, draft)
+        return draft
+
+
+def without_reasoning(reply: str) -> str:
+    """What follows a reasoning model's thoughts. Thoughts that never close leave no answer."""
+    answer = reply.rpartition("</think>")[2]
+    return "" if "<think>" in answer else answer

@@ -1,0 +1,120 @@
+"""A language model behind an OpenAI-compatible address, such as the user's own vLLM, Ollama or llama.cpp."""
+
+import json
+import os
+import ssl
+import time
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlsplit
+
+from eegdx.analyses.narration.grammar import assemble
+from eegdx.analyses.narration.narrator import Narrator, NoReplyError, without_reasoning
+from eegdx.analyses.narration.prompts import Request
+from eegdx.core.errors import UserError
+from eegdx.core.settings import EXECUTION
+
+API_KEY = "EEGDX_LLM_API_KEY"
+MAX_REPLY_BYTES = 1_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServedLanguageModel(Narrator):
+    """`url` is what comes before /chat/completions. A key is read from EEGDX_LLM_API_KEY, and is never stored."""
+
+    url: str = field(metadata=EXECUTION)
+    model: str
+    timeout: float = field(default=120.0, metadata=EXECUTION)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        try:
+            address = urlsplit(self.url)
+            usable = address.scheme in ("http", "https") and address.hostname and address.port != 0
+        except ValueError:
+            usable = False
+        if "@" in self.url or "?" in self.url:
+            raise UserError(
+                "The narrator's url holds a user name or a query, and the study would store any secret in it. "
+                f"Take that out, and put the key in the environment variable {API_KEY}."
+            )
+        if not usable or not self.url.isprintable():
+            raise UserError(f"The narrator's url is {self.url!r}. Give an address like http://localhost:8000/v1.")
+        if self.timeout <= 0:
+            raise UserError(f"The narrator's timeout is {self.timeout}. Set a number of seconds above 0.")
+
+    @property
+    def origin(self) -> str:
+        return self.url
+
+    def write(self, request: Request) -> str:
+        body: dict[str, Any] = {
+            "model": self.model,
+            "messages": [{"role": "user", "content": request.prompt + (_AS_JSON if request.claims else "")}],
+            "temperature": self.temperature,
+            "max_tokens": self.max_tokens,
+            "seed": self.seed,
+        }
+        if request.claims:
+            body["response_format"] = _response_format(request)
+        try:
+            content = json.loads(self._post(body))["choices"][0]["message"]["content"]
+            answer = without_reasoning(content or "")
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            raise NoReplyError("the answer is not a chat completion") from error
+        if not (content or "").strip():
+            raise NoReplyError("the answer is empty")
+        return _as_text(answer, request)
+
+    def _post(self, body: dict[str, Any]) -> bytes:
+        import httpx
+
+        headers = {"Authorization": f"Bearer {key}"} if (key := os.environ.get(API_KEY, "").strip()) else {}
+        deadline, reply = time.monotonic() + self.timeout, b""
+        try:
+            # No proxy and no redirect: the evidence goes to the address that the user named, and nowhere else.
+            with (
+                httpx.Client(timeout=self.timeout, trust_env=False, verify=ssl.create_default_context()) as client,
+                client.stream("POST", f"{self.url.rstrip('/')}/chat/completions", json=body, headers=headers) as answer,
+            ):
+                if not answer.is_success:
+                    raise NoReplyError(f"HTTP status {answer.status_code}")
+                for chunk in answer.iter_bytes():
+                    reply += chunk
+                    if len(reply) > MAX_REPLY_BYTES:
+                        raise NoReplyError("the answer is too large")
+                    if time.monotonic() > deadline:
+                        raise httpx.ReadTimeout("the answer trickles")
+        except httpx.TimeoutException as error:
+            raise NoReplyError(f"timed out after {self.timeout:g} s") from error
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise NoReplyError(f"the connection failed with {type(error).__name__}") from error
+        return reply
+
+
+_AS_JSON = "\n\nIf a JSON schema is imposed, give the sentences without headings instead, as s01, s02 and so on."
+
+
+def _keys(request: Request) -> list[str]:
+    return [f"s{number + 1:02}" for number in range(len(request.claims))]
+
+
+def _response_format(request: Request) -> dict[str, Any]:
+    """An enum for each sentence is the constraint that all of these servers understand."""
+    sentences = {
+        key: {"type": "string", "enum": claim.wordings()}
+        for key, claim in zip(_keys(request), request.claims, strict=True)
+    }
+    schema = {"type": "object", "properties": sentences, "required": list(sentences), "additionalProperties": False}
+    return {"type": "json_schema", "json_schema": {"name": "explanation", "strict": True, "schema": schema}}
+
+
+def _as_text(answer: str, request: Request) -> str:
+    """A server may ignore the schema, and then its answer goes to the checker as it is."""
+    try:
+        sentences = json.loads(answer)
+    except (ValueError, RecursionError):
+        return answer
+    if not request.claims or not isinstance(sentences, dict) or sorted(sentences) != _keys(request):
+        return answer
+    return assemble((c.part, str(sentences[key])) for key, c in zip(_keys(request), request.claims, strict=True))
