@@ -82,6 +82,7 @@ class DataSettings(Reading):
     simulate: Simulation | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         fields = re.findall(r"\{(.*?)\}", self.pattern)
         if (
             "subject" not in fields
@@ -106,7 +107,8 @@ class DataSettings(Reading):
 
     @property
     def paths(self) -> tuple[str, ...]:
-        return (self.path,) if self.path and isinstance(self.path, str) else tuple(self.path or ())
+        paths = self.path if isinstance(self.path, tuple | list) else (self.path,)
+        return tuple(str(path) for path in paths if path)
 
     @property
     def merged(self) -> dict[str, tuple[Value, ...]]:

@@ -10,7 +10,7 @@ import pandas as pd
 from eegdx.core.errors import UserError
 from eegdx.data.cohort import Recording
 from eegdx.data.layouts.listing import Listing, is_signal, join
-from eegdx.data.layouts.names import EYES_CLOSED, EYES_OPEN, condition_name
+from eegdx.data.layouts.names import EYES, condition_name
 from eegdx.data.layouts.rows import beside, read_rows, stacked
 from eegdx.data.settings import DataSettings
 from eegdx.data.tables.sheet import find_column, read_sheet
@@ -37,7 +37,7 @@ def is_root(folder: Path) -> bool:
 def bids_recording(path: Path) -> Recording:
     named = entities(path)
     acquisition = condition_name(named.get("acquisition", ""))
-    condition = acquisition if acquisition in (EYES_CLOSED, EYES_OPEN) else condition_name(named.get("task", ""))
+    condition = acquisition if acquisition in EYES else condition_name(named.get("task", ""))
     return Recording(f"sub-{named.get('subject', '')}", path, condition, named.get("session", ""))
 
 
@@ -88,8 +88,9 @@ def _participants(root: Path, place: str, settings: DataSettings) -> pd.DataFram
     sheets = []
     if own.exists():
         sheets.append(prefixed(read_rows(own, settings, place + own.name, mapped=not settings.table)))
-    if visits := sorted(root.glob("sub-*/sub-*_sessions.tsv")):
-        sheets += [stacked(found)] if (found := [sheet for path in visits for sheet in _sessions(path)]) else []
+    # A table of sessions with one column holds nothing but their names.
+    if visits := [path for path in sorted(root.glob("sub-*/sub-*_sessions.tsv")) if b"\t" in path.read_bytes()]:
+        sheets.append(stacked([_sessions(path) for path in visits]))
     if settings.table:
         sheets.append(prefixed(read_rows(Path(settings.table).expanduser(), settings)))
     rows = sheets[0]
@@ -99,11 +100,9 @@ def _participants(root: Path, place: str, settings: DataSettings) -> pd.DataFram
     return rows.rename(columns={"condition": "Condition"})
 
 
-def _sessions(path: Path) -> list[pd.DataFrame]:
-    if b"\t" not in path.read_bytes():
-        return []
+def _sessions(path: Path) -> pd.DataFrame:
     sheet = read_sheet(path, ["session_id"])
-    return [sheet.rename(columns={find_column(sheet, "session_id"): "session"}).assign(subject=path.parent.name)]
+    return sheet.rename(columns={find_column(sheet, "session_id"): "session"}).assign(subject=path.parent.name)
 
 
 def _refuse_shared_ids(files: Sequence[Sequence[Recording]], settings: DataSettings) -> None:

@@ -3,23 +3,28 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from eegdx.core.errors import RecordingError, UserError
 from eegdx.data.cohort import Exclusion, Recording
-from eegdx.data.layouts.events import block_spans, file_events, skipped_spans, table_events
+from eegdx.data.layouts.events import Event, bad_spans, block_spans, file_events, table_events
 from eegdx.data.layouts.listing import Listing, excluded
-from eegdx.data.layouts.names import EYES_CLOSED, condition_name
+from eegdx.data.layouts.names import EYES, EYES_CLOSED, condition_name
 from eegdx.data.layouts.sidecars import Sidecars
 from eegdx.data.settings import Block, DataSettings
 from eegdx.data.tables.values import listed
 
 # Until its events have been read, a recording that they mark has no seconds at all.
 _UNCUT = ()
+_FILES_SEARCHED = 10
 
 
 def with_blocks(listing: Listing, settings: DataSettings) -> Listing:
     """A file whose events mark conditions becomes a recording for each."""
     blocks = listing.blocks | {condition_name(name): block for name, block in settings.events.items()}
+    named = {*blocks, *(recording.condition for recording in listing.recordings)}
+    if sought := set(map(condition_name, settings.conditions)) & set(EYES) - named:
+        blocks |= _marked_eyes(listing, sought)
 
     def split(file: Recording) -> list[Recording]:
         inside = [name for name, block in blocks.items() if _applies(block, file, blocks)]
@@ -35,7 +40,7 @@ def choose_conditions(listing: Listing, wanted: Sequence[str]) -> tuple[str, ...
         return chosen or ("rest",)
     if absent := [name for name in chosen if name not in found]:
         raise UserError(
-            f"data.conditions asks for {listed(absent)}, but the cohort's conditions are {listed(found, 20) or 'not stated'}. "
+            f"data.conditions asks for {listed(absent)}, but the cohort has {listed(found, 20) or 'none stated'}. "
             "Conditions come from a column 'condition', from file names, or from events that data.events names."
         )
     if chosen or len(found) == 1:
@@ -49,7 +54,7 @@ def in_conditions(listing: Listing, conditions: Sequence[str], settings: DataSet
     """The recordings in these conditions, with all that their sidecars say, of the subjects who lack none."""
     if not any(recording.condition for recording in listing.recordings):
         listing = listing.mapped(lambda recording: [replace(recording, condition=conditions[0])])
-    listing = listing.keep((bool(each.condition) for each in listing.recordings), "its condition is not stated")
+    listing = listing.keep((bool(each.condition) for each in listing.recordings), "Its condition is not stated.")
     _refuse_reused_files(listing)
     sidecars, blocks = Sidecars(), listing.blocks
 
@@ -63,7 +68,7 @@ def in_conditions(listing: Listing, conditions: Sequence[str], settings: DataSet
     listing = listing.mapped(complete)
     for condition in conditions:
         have = {each.subject for each in listing.recordings if each.condition == condition}
-        listing = listing.keep((s in have for s in listing.subjects), f"the subject has no {condition} recording")
+        listing = listing.keep((s in have for s in listing.subjects), f"The subject has no {condition} recording.")
     return listing.keep((each.condition in conditions for each in listing.recordings), None)
 
 
@@ -82,19 +87,40 @@ def relevant_exclusions(listing: Listing, conditions: Sequence[str]) -> tuple[Ex
 
 
 def _applies(block: Block, file: Recording, blocks: dict[str, Block]) -> bool:
-    return condition_name(block.task) == file.condition if block.task else file.condition not in blocks
+    return condition_name(block.task) == file.condition if block.task else file.condition not in (*blocks, *EYES)
+
+
+def _marked_eyes(listing: Listing, sought: set[str]) -> dict[str, Block]:
+    """Blocks for conditions that no file is named for, if the first files of some task have events of those names."""
+    sidecars, blocks = Sidecars(), {}
+    for task in sorted({each.condition for each in listing.recordings} - set(EYES), reverse=True):
+        paths = sorted({each.path for each in listing.recordings if each.condition == task})
+        events = [event for path in paths[:_FILES_SEARCHED] for event in _any_events(path, sidecars)]
+        for name in sought:
+            if marks := [event for event in events if event.is_called(name)]:
+                stop = () if all(mark.lasts for mark in marks) else tuple(other for other in EYES if other != name)
+                blocks[name] = Block(start=name, stop=stop, task=task or None)
+    return blocks
+
+
+def _any_events(path: Path, sidecars: Sidecars) -> list[Event]:
+    try:
+        sheet = sidecars.table(path, "events.tsv", "onset")
+        return file_events(path) if sheet is None else table_events(sheet)
+    except RecordingError:
+        return []
 
 
 def _completed(recording: Recording, blocks: dict[str, Block], sidecars: Sidecars, settings: DataSettings) -> Recording:
     recording = sidecars.described(recording)
     sheet = sidecars.table(recording.path, "events.tsv", "onset")
     events = [] if sheet is None else table_events(sheet)
-    recording = replace(recording, bad_spans=skipped_spans(events, settings.skip_annotations))
+    recording = replace(recording, bad_spans=bad_spans(events, settings.skip_annotations))
     if recording.spans is None:
         return recording
     spans = block_spans(file_events(recording.path) if sheet is None else events, blocks[recording.condition])
     if not spans:
-        raise RecordingError(f"no event marks the start of {recording.condition}")
+        raise RecordingError(f"No event marks the start of {recording.condition}.")
     return replace(recording, spans=spans)
 
 

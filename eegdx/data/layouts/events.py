@@ -1,5 +1,6 @@
 """From events to the seconds that belong to a condition."""
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +10,10 @@ from pathlib import Path
 import pandas as pd
 
 from eegdx.data.cohort import Span
+from eegdx.data.layouts.names import EYES, condition_name
+from eegdx.data.reading.formats import blaming_the_file, open_source
+from eegdx.data.reading.source import Annotation
+from eegdx.data.reading.stretches import skipped_spans
 from eegdx.data.settings import Block
 from eegdx.data.tables.sheet import find_column
 from eegdx.data.tables.values import as_numbers, fold
@@ -24,8 +29,19 @@ class Event:
     duration: float
     names: tuple[str, ...]
 
+    @property
+    def lasts(self) -> bool:
+        """Formats that have no durations give each marker the length of one sample."""
+        return self.duration > 0.1
+
     def is_called(self, *patterns: str | int) -> bool:
-        return any(fnmatchcase(name, fold(str(each)).replace("[", "[[]")) for each in patterns for name in self.names)
+        return any(_fits(name, str(pattern)) for pattern in patterns for name in self.names)
+
+
+@functools.lru_cache(4096)
+def _fits(name: str, pattern: str) -> bool:
+    eyes = condition_name(pattern) in EYES and condition_name(name) == condition_name(pattern)
+    return eyes or fnmatchcase(name, fold(pattern).replace("[", "[[]"))
 
 
 def table_events(sheet: pd.DataFrame) -> list[Event]:
@@ -41,7 +57,13 @@ def table_events(sheet: pd.DataFrame) -> list[Event]:
 
 
 def file_events(path: Path) -> list[Event]:
-    raise NotImplementedError
+    source = open_source(path)
+    with blaming_the_file():
+        # BrainVision puts a marker's type before its name, as in `Stimulus/S  2`.
+        return [
+            Event(onset, length, (fold(text), fold(text.split("/")[-1])))
+            for onset, length, text in source.annotations()
+        ]
 
 
 def block_spans(events: Sequence[Event], block: Block) -> tuple[Span, ...]:
@@ -52,8 +74,7 @@ def block_spans(events: Sequence[Event], block: Block) -> tuple[Span, ...]:
     for event in sorted((event for event in events if event.is_called(block.start)), key=lambda event: event.onset):
         start = event.onset
         end = min((end for end in ends if end > start), default=math.inf)
-        # Formats that have no durations give each marker the length of one sample.
-        if not stops and event.duration > 0.1:
+        if not stops and event.lasts:
             end = start + event.duration
         elif not stops and block.seconds:
             end = math.inf
@@ -65,7 +86,5 @@ def block_spans(events: Sequence[Event], block: Block) -> tuple[Span, ...]:
     return tuple(spans)
 
 
-def skipped_spans(events: Sequence[Event], words: Sequence[str]) -> tuple[Span, ...]:
-    prefixes = tuple(map(fold, words))
-    skipped = [event for event in events if any(name.startswith(prefixes) for name in event.names)]
-    return tuple((event.onset, event.onset + event.duration) for event in skipped)
+def bad_spans(events: Sequence[Event], words: Sequence[str]) -> tuple[Span, ...]:
+    return tuple(skipped_spans([Annotation(each.onset, each.duration, " ".join(each.names)) for each in events], words))

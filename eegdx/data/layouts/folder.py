@@ -8,19 +8,20 @@ import pandas as pd
 
 from eegdx.core.errors import UserError
 from eegdx.data.cohort import Exclusion, Recording
-from eegdx.data.layouts.listing import NO_ROW, SIGNALS, Listing, join, signal_files
+from eegdx.data.layouts.listing import NO_ROW, Listing, join, signal_files
 from eegdx.data.layouts.names import condition_name
 from eegdx.data.layouts.table import list_table
+from eegdx.data.reading import SUFFIXES
 from eegdx.data.tables.values import fold
 
-_SUFFIX = re.compile(f"({'|'.join(map(re.escape, SIGNALS))})$")
+_SUFFIX = re.compile(f"({'|'.join(map(re.escape, SUFFIXES))})$")
 _PARTS = {"*": "[^/]*", "{condition}": "(?P<condition>[^/]+?)", "{session}": "(?P<session>[^/]+?)"}
 
 
 def list_folder(folder: Path, rows: pd.DataFrame, pattern: str) -> Listing:
     files = signal_files(folder)
     if not files:
-        raise UserError(f"{folder} holds no recording ({', '.join(SIGNALS)}). Check data.path.")
+        raise UserError(f"{folder} holds no recording ({', '.join(SUFFIXES)}). Check data.path.")
     if "path" in rows and pattern == "{subject}":
         return _by_file_column(folder, files, rows)
     names = FileNames(pattern, set(map(fold, rows["subject"])))
@@ -56,11 +57,11 @@ class FileNames:
             (i, j) for i in starts for j in ends if i < j and "/" not in name[i:j] and not _splits_number(name, i, j)
         ]
         if not fits:
-            return Exclusion("", path, "the file's name does not fit data.pattern")
+            return Exclusion("", path, "The file's name does not fit data.pattern.")
         known = [(i, j) for i, j in fits if name[i:j] in self.ids]
         i, j = max(known, key=lambda fit: fit[1] - fit[0]) if known else fits[0]
         if any(name[start:end] not in name[i:j] for start, end in known):
-            return Exclusion("", path, "the file's name fits several subjects under data.pattern")
+            return Exclusion("", path, "The file's name fits several subjects under data.pattern.")
         parts = starts[i].groupdict() | ends[j].groupdict()
         return Recording(name[i:j], path, condition_name(parts.get("condition", "")), parts.get("session", ""))
 

@@ -38,7 +38,7 @@ def read_cohort(settings: DataSettings, cache: Path) -> Cohort:
     values = listing.rows[column].set_axis(pd.Index(listing.subjects, name="subject")).groupby(level=0).first()
     if settings.extremes:
         values = labels.extremes(values, settings.extremes).dropna()
-        reason = f"its {settings.target} lies between the extremes"
+        reason = f"The subject's {settings.target} lies between the extremes."
         listing = listing.keep((subject in values.index for subject in listing.subjects), reason)
     target, encoded = labels.encode(values, settings)
     recordings = in_order(listing)
@@ -66,8 +66,8 @@ def require_someone(listing: Listing) -> Listing:
     if listing.recordings:
         return listing
     reasons = Counter(exclusion.reason for exclusion in listing.exclusions)
-    summary = "; ".join(f"{reason} ({count})" for reason, count in reasons.most_common())
-    raise UserError(f"No recording is left to use: {summary or 'none was found'}. Check the settings under data.")
+    summary = " ".join(f"{reason.removesuffix('.')} ({count})." for reason, count in reasons.most_common())
+    raise UserError(f"No recording is left to use. {summary or 'None was found.'} Check the settings under data.")
 
 
 def _labelled(listing: Listing, everything: Listing, column: str, settings: DataSettings) -> Listing:
@@ -85,4 +85,4 @@ def _labelled(listing: Listing, everything: Listing, column: str, settings: Data
         labels.refuse_conflicts(as_text(rivals.rows[column]), files, rivals.subjects, remedy)
 
     rows = listing.rows.assign(**{column: pd.Series(values.to_numpy(), listing.rows.index, values.dtype)})
-    return replace(listing, rows=rows).keep(values.notna(), f"its {settings.target} is missing")
+    return replace(listing, rows=rows).keep(values.notna(), f"The table gives no {settings.target}.")

@@ -81,8 +81,8 @@ def encode(values: pd.Series, settings: DataSettings) -> tuple[Target, pd.Series
     name, distinct = settings.target, sorted(set(values))
     if len(distinct) < 2:
         raise UserError(
-            f"{name!r} is {_class_name(distinct[0])!r} for all {len(values)} subjects who can be used, so there is only "
-            "one class and nothing to predict. Check data.target, data.select and data.conditions."
+            f"{name!r} is {_class_name(distinct[0])!r} for all {len(values)} subjects who can be used, so there is "
+            "only one class and nothing to predict. Check data.target, data.select and data.conditions."
         )
     numeric = values.dtype == float
     if settings.task == "regression" or (numeric and not settings.task and len(distinct) > 2):

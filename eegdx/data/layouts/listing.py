@@ -13,12 +13,12 @@ import pandas as pd
 from eegdx.data.cohort import Exclusion, Recording
 from eegdx.data.layouts.names import condition_name, session_key, without_zeros
 from eegdx.data.layouts.rows import column_or_blank
+from eegdx.data.reading import SUFFIXES
 from eegdx.data.settings import Block
 from eegdx.data.tables.values import fold
 
-SIGNALS = (".edf", ".bdf", ".vhdr", ".set", ".fif", ".fif.gz")
-NO_FILE = "the table has a row, but there is no file"
-NO_ROW = "there is a file, but the table has no row"
+NO_FILE = "The table has a row, but there is no file."
+NO_ROW = "There is a file, but the table has no row."
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def excluded(recording: Recording, reason: str) -> Exclusion:
 
 
 def is_signal(name: str) -> bool:
-    return name.lower().endswith(SIGNALS) and not name.startswith(".")
+    return name.lower().endswith(SUFFIXES) and not name.startswith(".")
 
 
 def signal_files(folder: Path) -> list[Path]:
@@ -106,7 +106,7 @@ def join(files: Sequence[Recording], rows: pd.DataFrame) -> Listing:
     exclusions = [Exclusion(subjects[place], None, NO_FILE, conditions[place]) for place in fileless]
     for file in rowless:
         alike = fold(file.subject) not in by_subject and without_zeros(file.subject) in near
-        exclusions.append(excluded(file, NO_ROW + " (one id differs only in leading zeros)" * alike))
+        exclusions.append(excluded(file, NO_ROW + " One id differs only in leading zeros." * alike))
     return Listing(recordings, rows.iloc[places], exclusions)
 
 

@@ -36,5 +36,5 @@ def list_mumtaz(folder: Path, settings: DataSettings) -> Listing:
     )
     if settings.table:
         rows = beside(rows, read_rows(Path(settings.table).expanduser(), settings))
-    reason = "the file is not named like those of the Mumtaz cohort"
+    reason = "The file is not named like those of the Mumtaz cohort."
     return join(files, rows).excluding(Exclusion("", path, reason) for path, file in named.items() if not file)

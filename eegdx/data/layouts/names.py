@@ -4,10 +4,10 @@ import re
 
 from eegdx.data.tables.values import fold
 
-EYES_CLOSED, EYES_OPEN = "eyes_closed", "eyes_open"
+EYES = EYES_CLOSED, EYES_OPEN = "eyes_closed", "eyes_open"
 
 _REST = r"(?:rs|rest|resting|restingstate)?"
-_EYES = {
+_SPELLINGS = {
     EYES_CLOSED: re.compile(rf"{_REST}(?:ec|(?:eyes?)?closed?|closedeyes){_REST}"),
     EYES_OPEN: re.compile(rf"{_REST}(?:eo|(?:eyes?)?open(?:ed)?|openeyes){_REST}"),
 }
@@ -16,7 +16,7 @@ _EYES = {
 def condition_name(text: str) -> str:
     """`EC`, `restEC` and `Eyes closed` are all eyes_closed. Any other name is put in lower case, with underscores."""
     words = re.findall(r"[^\W_]+", fold(text))
-    return next((name for name, form in _EYES.items() if form.fullmatch("".join(words))), "_".join(words))
+    return next((name for name, form in _SPELLINGS.items() if form.fullmatch("".join(words))), "_".join(words))
 
 
 def session_key(session: str) -> str:

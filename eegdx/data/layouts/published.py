@@ -77,7 +77,7 @@ def list_tdbrain(root: Path, settings: DataSettings) -> Listing:
     labels: dict[tuple[str, str], set[str]] = {}
     for visit, cell in zip(visits, listing.rows[target], strict=True):
         labels.setdefault(visit, set()).add(fold(cell))
-    reason = "the table lists this visit twice, with different labels"
+    reason = "The table lists this visit twice, with different labels."
     return listing.keep((len(labels[visit] - {"", "nan"}) < 2 for visit in visits), reason)
 
 

@@ -37,7 +37,7 @@ def selected(listing: Listing, settings: DataSettings) -> Listing:
             merged = {value_key(new): old for new, old in settings.merged.items()}
             values = [each for value in values for each in merged.get(value_key(value), [value])]
         passes = _passes(rows[column], values, f"data.select.{name}")
-        listing = listing.keep(passes[kept], f"left out by data.select.{name}")
+        listing = listing.keep(passes[kept], f"Left out by data.select.{name}.")
         kept &= passes
     return listing
 

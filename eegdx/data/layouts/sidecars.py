@@ -35,7 +35,7 @@ class Sidecars:
         try:
             return read_sheet(found[-1], [key])
         except UserError as error:
-            raise RecordingError(f"its {suffix} cannot be read as a table with a column '{key}'") from error
+            raise RecordingError(f"Its {suffix} cannot be read as a table with a column '{key}'.") from error
 
     def described(self, recording: Recording) -> Recording:
         line_freq = recording.line_freq

@@ -9,9 +9,10 @@ import pandas as pd
 
 from eegdx.core.errors import UserError
 from eegdx.data.cohort import Exclusion, Recording
-from eegdx.data.layouts.listing import NO_FILE, NO_ROW, SIGNALS, Listing, is_signal
+from eegdx.data.layouts.listing import NO_FILE, NO_ROW, Listing, is_signal
 from eegdx.data.layouts.names import condition_name
 from eegdx.data.layouts.rows import column_or_blank
+from eegdx.data.reading import SUFFIXES
 from eegdx.data.tables.values import fold, listed
 
 
@@ -35,7 +36,7 @@ def list_table(rows: pd.DataFrame, folder: Path) -> Listing:
         for part in path.parts[1:]:
             names = contents(found)
             alike = [part] if part == ".." or part in names.get(fold(part), []) else names.get(fold(part), [])
-            alike = alike or [name for suffix in SIGNALS for name in names.get(fold(part) + suffix, [])]
+            alike = alike or [name for suffix in SUFFIXES for name in names.get(fold(part) + suffix, [])]
             if len(alike) != 1:
                 return path
             found /= alike[0]

@@ -42,9 +42,9 @@ def read_unlabelled(
     listing = require_someone(in_conditions(listing, choose_conditions(listing, conditions), settings))
     for left in relevant_exclusions(listing, conditions):
         if not cohorts:
-            raise UserError(f"{left.path} cannot be scored: {left.reason}.")
+            raise UserError(f"{left.path} cannot be scored: {left.reason}")
         if left.reason != NO_ROW:
-            log.warning("%s is not scored: %s.", left.subject or left.path, left.reason)
+            log.warning("%s is not scored: %s", left.subject or left.path, left.reason)
     return in_order(listing), covariates(listing, settings)
 
 

@@ -164,7 +164,7 @@ def _no_header(path: Path, keys: Iterable[str]) -> UserError:
 
 
 def _named(cells: pd.DataFrame, header: Sequence[str]) -> pd.DataFrame:
-    """Drops unnamed and repeated columns. Columns that differ under one name are kept, to be refused if they are used."""
+    """Drops unnamed and repeated columns. Those that differ under one name stay, to be refused if they are used."""
     places: dict[str, list[int]] = {}
     for place, name in enumerate(header):
         if name and not any(cells[place].equals(cells[twin]) for twin in places.get(column_key(name), [])):

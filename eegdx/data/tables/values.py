@@ -98,7 +98,8 @@ def refuse_unread(cells: pd.Series, values: pd.Series, remedy: str) -> None:
     )
     others = f" ({len(set(unread)) - 1} more cells are like it)" if len(set(unread)) > 1 else ""
     raise UserError(
-        f"{cells.name!r} is {cell[:60]!r} in {place}, which {problem}{others}, or list the value in data.missing. {remedy}"
+        f"{cells.name!r} is {cell[:60]!r} in {place}, which {problem}{others}, "
+        f"or list the value in data.missing. {remedy}"
     )
 
 

@@ -1,0 +1,135 @@
+"""Fetches the Mumtaz cohort from figshare."""
+
+import itertools
+import re
+import shutil
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pooch
+import requests
+
+from eegdx.core.errors import UserError
+from eegdx.core.files import locked, write_text
+from eegdx.core.progress import progress
+
+FIGSHARE = "https://api.figshare.com/v2"
+ARTICLE = 4244171
+CREDIT = (
+    'W. Mumtaz, "MDD Patients and Healthy Controls EEG Data (New)", doi:10.6084/m9.figshare.4244171, CC BY 4.0.\n'
+    "The files' headers hold what look like names and dates of birth.\n"
+)
+
+_WORK = ".downloading"
+_PAGE_SIZE = 100
+_TIMEOUT = 60
+_PAUSES = (1, 4)
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class _File:
+    id: int
+    name: str
+    url: str
+    size: int
+    md5: str
+
+
+def download_mumtaz(folder: Path, api: str = FIGSHARE) -> Path:
+    """Run again, it keeps the files whose checksum is right and goes on inside the one that it was fetching."""
+    folder = Path(folder)
+    if folder.is_file():
+        raise UserError(f"{folder} is a file. Give a folder to download into.")
+    pooch.get_logger().setLevel("WARNING")
+    try:
+        files = _list_files(api)
+        with locked(folder):
+            for file in progress(files, "Downloading", len(files)):
+                # Two of the article's files share a name. Figshare's own archive parts them in the same way.
+                shared = sum(other.name == file.name for other in files) > 1
+                _retried(partial(_fetch, file, folder / (f"{file.id}_{file.name}" if shared else file.name)))
+            write_text(folder / "CREDIT.txt", CREDIT)
+            shutil.rmtree(folder / _WORK, ignore_errors=True)
+    except requests.RequestException as error:
+        problem = type(error).__name__ if error.response is None else f"status {error.response.status_code}"
+        raise UserError(f"The download from {api} failed ({problem}). Run the same command to go on.") from error
+    return folder
+
+
+def _list_files(api: str) -> list[_File]:
+    files: dict[int, _File] = {}
+    for page in itertools.count(1):
+        try:
+            found = [
+                _File(
+                    int(e["id"]), e["name"], e["download_url"], int(e["size"]), e["computed_md5"] or e["supplied_md5"]
+                )
+                for e in _retried(partial(_page, api, page))
+                if not e.get("is_link_only")
+            ]
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            raise UserError(f"{api} did not answer with figshare's list of files. Check the network.") from error
+        # A server may cut pages shorter than it was asked to, so only a page with nothing new is the last.
+        if all(file.id in files for file in found):
+            break
+        files |= {file.id: file for file in found}
+    if not files:
+        raise UserError(f"{api} lists no files for article {ARTICLE}. Try again later.")
+    for file in files.values():
+        if not re.fullmatch(r"[^./\\:][^/\\:]*", file.name) or not re.fullmatch("[0-9a-f]{32}", file.md5):
+            raise UserError(f"{api} lists {file.name!r} without a plain name and a checksum, so nothing is fetched.")
+    return list(files.values())
+
+
+def _page(api: str, page: int) -> Any:
+    query = {"page": page, "page_size": _PAGE_SIZE}
+    response = requests.get(f"{api}/articles/{ARTICLE}/files", query, timeout=_TIMEOUT)
+    response.raise_for_status()
+    return response.json()
+
+
+def _fetch(file: _File, path: Path) -> None:
+    # pooch would replace it, and it may be the user's own work, such as a copy with the patient's name taken out.
+    if path.exists() and pooch.file_hash(path, "md5") != file.md5:
+        raise UserError(f"{path} differs from the publisher's file. Move or delete it, and run the same command.")
+    if not path.exists():
+        work = path.with_name(_WORK)
+        download = partial(_resume, work / f"{file.id}.part", file.size)
+        try:
+            Path(pooch.retrieve(file.url, f"md5:{file.md5}", path.name, work, downloader=download)).replace(path)
+        except ValueError as error:
+            raise _Damaged(f"{path.name} arrived with a wrong checksum and was not kept. Try again later.") from error
+
+
+def _resume(part: Path, size: int, url: str, destination: str, _: object) -> None:
+    """A downloader for pooch, whose own starts each file afresh."""
+    have = part.stat().st_size if part.exists() else 0
+    if have < size or not part.exists():
+        headers = {"Range": f"bytes={have}-"} if have else {}
+        with requests.get(url, headers=headers, stream=True, timeout=_TIMEOUT) as response:
+            response.raise_for_status()
+            with part.open("ab" if response.status_code == HTTPStatus.PARTIAL_CONTENT else "wb") as output:
+                for chunk in response.iter_content(2**16):
+                    output.write(chunk)
+                    if output.tell() > size:
+                        break
+    part.replace(destination)
+
+
+class _Damaged(UserError):
+    """Worth another try."""
+
+
+def _retried(attempt: Callable[[], Result]) -> Result:
+    for pause in _PAUSES:
+        try:
+            return attempt()
+        except (requests.RequestException, _Damaged):
+            time.sleep(pause)
+    return attempt()
