@@ -47,10 +47,10 @@ class Block:
             ]
         )
 
-    def restrict(self, chosen: Callable[[pd.DataFrame, bool], NDArray[np.bool_]]) -> None:
+    def restrict(self, chosen: NDArray[np.bool_]) -> None:
         """Both indices keep their row labels, which say where the remaining values lie among all."""
-        self.index = self.index[chosen(self.index, False)]
-        self.epoch_index = self.epoch_index[chosen(self.epoch_index, True)]
+        self.index = self.index[chosen]
+        self.epoch_index = self.epoch_index[self.epoch_index.feature.isin(self.index.feature)]
         used = set(self.index.condition[self.index.absent == ""])
         self.conditions = (used & self.conditions) | (set(self.contrast) if used - self.conditions else set())
 

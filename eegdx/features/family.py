@@ -34,7 +34,7 @@ class Feature:
 class Family(Pluggable, ABC):
     """Subclasses are frozen dataclasses whose fields are their settings."""
 
-    name: ClassVar[str]
+    name: ClassVar[str] = "other"
     view: ClassVar[str] = "other"
 
     @abstractmethod
@@ -45,6 +45,7 @@ class Family(Pluggable, ABC):
         return "epoch"
 
 
+@dataclass(frozen=True, kw_only=True)
 class FixedFamily(Family):
     """Computed from one recording alone, and cached."""
 
@@ -53,6 +54,7 @@ class FixedFamily(Family):
         """Values of shape (rows, features). Any that is not finite counts as missing."""
 
 
+@dataclass(frozen=True, kw_only=True)
 class LearnedFamily(Family):
     """Needs something learned from a fold's training subjects, which is saved with the model."""
 

@@ -22,6 +22,8 @@ Recordings = tuple[CleanRecording, ...]
 
 # Permutation tests ask for the same rows hundreds of times. The constant stands for an entry's key.
 _ROWS: LRUCache[object, NDArray[np.float32]] = LRUCache(128 * 2**20, getsizeof=lambda row: row.nbytes + 1024)
+_ROWS_LOCK = Lock()
+_ASKED_ONCE = np.empty(0, np.float32)
 
 
 class Learned:
@@ -38,10 +40,12 @@ class Plan:
     def __init__(self, recipe: Recipe, keep: Filter, drop: Filter, signal: SignalInfo) -> None:
         self.layout = Layout(signal, recipe.bands, recipe.regions, recipe.segment)
         blocks = sorted((Block(family, recipe, self.layout) for family in recipe.families), key=lambda b: b.learned)
+        if not any(block.features for block in blocks):
+            raise UserError(f"The families {recipe.families} give no feature on this montage. Change their settings.")
         _check_columns(pd.concat([block.index for block in blocks]), keep, drop)
         for block in blocks:
-            block.restrict(lambda index, per_epoch: _chosen(index, keep, drop, per_epoch))
-        self._per_epoch = [b for b in blocks if len(b.epoch_index) and not b.learned and b.family.rows() == "epoch"]
+            block.restrict(_chosen(block.index, keep, drop))
+        self._per_epoch = [b for b in blocks if len(b.index) and not b.learned and b.family.rows() == "epoch"]
         self._fixed = [block for block in blocks if len(block.index) and not block.learned]
         self._learned = [block for block in blocks if len(block.index) and block.learned]
         if not self._fixed and not self._learned:
@@ -98,9 +102,19 @@ class Plan:
                 row[n_fixed:] = self._row(recordings, learned)
         return values
 
-    @cached(_ROWS, key=lambda self, recordings, learned: (self, recordings, learned and learned.key), lock=Lock())
     def _row(self, recordings: Recordings, learned: Learned | None) -> NDArray[np.float32]:
-        """The learned columns or, with None, all others."""
+        """The learned columns or, with None, all others. Kept from the second request on, so one pass keeps nothing."""
+        key = (self, recordings, learned and learned.key)
+        with _ROWS_LOCK:
+            kept = _ROWS.get(key)
+        if kept is not None and kept is not _ASKED_ONCE:
+            return kept
+        row = self._computed_row(recordings, learned)
+        with _ROWS_LOCK:
+            _ROWS[key] = _ASKED_ONCE if kept is None else row
+        return row
+
+    def _computed_row(self, recordings: Recordings, learned: Learned | None) -> NDArray[np.float32]:
         if lacking := self._conditions - {recording.condition for recording in recordings}:
             raise UserError(
                 f"A subject has no {min(lacking)} recording, which these features need. "
@@ -120,16 +134,11 @@ class Plan:
         return Epochs(recording.epochs(), self.layout)
 
 
-def _chosen(index: pd.DataFrame, keep: Filter, drop: Filter, per_epoch: bool) -> NDArray[np.bool_]:
+def _chosen(index: pd.DataFrame, keep: Filter, drop: Filter) -> NDArray[np.bool_]:
     chosen = np.ones(len(index), bool)
     for filters, wanted in ((keep, True), (drop, False)):
         for column, values in filters.items():
-            if per_epoch and column == "name":
-                chosen &= not wanted or np.array(
-                    [any(v.startswith(f"{f}.") for v in values) for f in index.feature], bool
-                )
-            elif not (per_epoch and column in ("condition", "statistic")):
-                chosen &= index[column].isin(values).to_numpy() == wanted
+            chosen &= index[column].isin(values).to_numpy() == wanted
     return chosen
 
 

@@ -25,6 +25,7 @@ _HEAD_CENTRE = np.array([0.0, 0.015, 0.04])
 _MIDLINE = 0.06
 _MIRRORED = 0.12
 _STAND_IN = 0.2
+_MISNAMED = 0.8
 
 
 class Scalp:
@@ -32,10 +33,13 @@ class Scalp:
 
     def __init__(self, signal: SignalInfo) -> None:
         self.names = signal.ch_names
-        self.directions = _directions(signal.positions)
-        sites = _standard_sites()
-        nearest = _distances(self.directions, np.array(list(sites.values()))).argmin(axis=1)
-        lobes = np.array([_region_of(site) for site in sites])[nearest]
+        directions, sites = _directions(signal.positions), _standard_sites()
+        named = {channel: sites[name] for channel, name in enumerate(self.names) if name in sites}
+        if any(np.linalg.norm(directions[channel] - site) > _MISNAMED for channel, site in named.items()):
+            named = {}  # BioSemi's dense caps count their electrodes as A1, C3, F7 and so on.
+        self.directions = _tilted(directions, named)
+        nearest = np.array(list(sites))[_distances(self.directions, np.array(list(sites.values()))).argmin(axis=1)]
+        lobes = np.array([_region_of(name if i in named else nearest[i]) for i, name in enumerate(self.names)])
         sideways = self.directions[:, 0]
         members = {name: lobes == name for name in _SITES} | {
             "posterior": np.isin(lobes, ["parietal", "occipital"]),
@@ -70,6 +74,13 @@ def _standard_sites() -> dict[str, NDArray[np.float64]]:
         mne.create_info(montage.ch_names, 1.0, "eeg").set_montage(montage).get_montage().get_positions()["ch_pos"]
     )
     return dict(zip(positions, _directions(list(positions.values())), strict=True))
+
+
+def _tilted(directions: NDArray[np.float64], sites: dict[int, NDArray[np.float64]]) -> NDArray[np.float64]:
+    """Montages tip the head forward by different amounts. Turn it until the named channels meet their sites."""
+    sagittal = directions[:, 1] + 1j * directions[:, 2]
+    sagittal *= np.exp(1j * np.angle(sum(complex(*site[1:]) * sagittal[i].conjugate() for i, site in sites.items())))
+    return np.column_stack([directions[:, 0], sagittal.real, sagittal.imag])
 
 
 def _region_of(site: str) -> str:
