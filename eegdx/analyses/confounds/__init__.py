@@ -1,0 +1,5 @@
+"""Is it the diagnosis, or a confound?"""
+
+from eegdx.analyses.confounds.beyond import ConfoundTest
+
+__all__ = ["ConfoundTest"]

@@ -1,0 +1,54 @@
+"""What refitting a model costs, estimated from its settings. A clock would make the choice of test irreproducible."""
+
+import math
+
+from eegdx.core.components import Component
+from eegdx.data.store import SignalInfo
+from eegdx.learning import Learner, Screened, Tuned
+from eegdx.tabular import TabularLearner
+
+# Seconds on one core, from timed fits. A cell is one feature of one subject.
+_FIT, _FIT_PER_CELL = 0.01, 5e-8
+_BOOSTED_TREE, _OTHER_TREE, _TREE_PER_CELL_AND_LEVEL = 1e-4, 1.2e-3, 2e-8
+_SOLVER_PER_CELL, _RESAMPLE_PER_CELL = 5e-8, 1e-9
+_LEARNED_FEATURES_PER_SUBJECT = 0.02
+_COLUMN_OVERHEAD = 80  # In subjects.
+
+
+def fit_seconds(learner: Learner, subjects: float, signal: SignalInfo) -> float:
+    """Infinite for networks, and for learners of a kind that eegdx does not know."""
+    if learner.uses_trainer():
+        return math.inf
+    if isinstance(learner, TabularLearner):
+        return _tabular_seconds(learner, subjects, signal)
+    inner = [fit_seconds(each, subjects, signal) for each in learner.wrapped()]
+    if isinstance(learner, Tuned):
+        return (learner.folds if learner.inner == "folds" else 1) * sum(inner) + max(inner)
+    if isinstance(learner, Screened):
+        return sum(inner) * (learner.folds + 1)
+    return sum(inner) or math.inf
+
+
+def _tabular_seconds(learner: TabularLearner, subjects: float, signal: SignalInfo) -> float:
+    columns, seconds = len(learner.with_covariates), _FIT
+    if learner.feature_set is not None:
+        index = learner.feature_set.index(signal)
+        columns += len(index)
+        seconds += _LEARNED_FEATURES_PER_SUBJECT * subjects * bool(index["learned"].any())
+    cells = (subjects + _COLUMN_OVERHEAD) * columns
+    parts = [*learner.steps, learner.estimator or learner.boosting.component(regression=False)]
+    return seconds + _FIT_PER_CELL * cells + sum(_component_seconds(part, cells) for part in parts)
+
+
+def _component_seconds(component: Component, cells: float) -> float:
+    """Also counts the estimators nested in this one, and their inner folds."""
+    settings = {name.rpartition("__")[2]: value for name, value in component.build().get_params().items()}
+    folds = settings["cv"] if isinstance(settings.get("cv"), int) else 5 if "cv" in settings else 1
+    if "max_depth" not in settings:
+        resamples = settings.get("n_subsamples") or settings.get("n_bootstraps") or 0
+        return float(folds * cells * (_SOLVER_PER_CELL + _RESAMPLE_PER_CELL * resamples))
+    trees = settings.get("n_estimators") or settings.get("max_iter") or 100
+    sampled = 0.05 if settings.get("max_features") in ("sqrt", "log2") else settings.get("colsample_bytree") or 1
+    levels = min(settings["max_depth"] or 6, 6)
+    each = _BOOSTED_TREE if "colsample_bytree" in settings else _OTHER_TREE
+    return float(folds * trees * (each + _TREE_PER_CELL_AND_LEVEL * cells * sampled * levels))

@@ -1,0 +1,150 @@
+"""One permutation test of one model, with refitting where the budget allows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from eegdx.analyses.analysis import Analysis, TrainedStudy
+from eegdx.analyses.significance.cost import fit_seconds
+from eegdx.analyses.significance.words import listed
+from eegdx.core.errors import UserError
+from eegdx.core.files import digest
+from eegdx.core.progress import log
+from eegdx.data.dataset import Dataset
+from eegdx.evaluation.permutation import Metric, fixed_score_null, p_value, score_within, shuffled
+from eegdx.evaluation.predictions import Predictions
+from eegdx.evaluation.splits import SplitSettings, make_folds
+from eegdx.evaluation.weighted import Floats
+from eegdx.learning import FitContext, Learner
+from eegdx.learning.refit import cross_validate
+
+REFITTED, FIXED = "refitted", "fixed scores"
+ALPHA = 0.05
+_BLOCK = 10
+_LEAST_FIXED = 1999
+
+
+@dataclass(frozen=True, eq=False)
+class Permuted:
+    """`null` holds the scores under shuffled labels. `refitting_minutes` is what the test took from the budget."""
+
+    metric: Metric
+    score: float
+    null: Floats
+    test: str
+    refitting_minutes: float = 0.0
+
+    @property
+    def p_value(self) -> float:
+        return p_value(self.score, self.null)
+
+    @property
+    def permutations(self) -> int:
+        return len(self.null)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Permuting(Analysis):
+    """The settings that all permutation tests share."""
+
+    models: tuple[str, ...] = ()
+    """By default, all."""
+    permutations: int = 199
+    """The fixed-score test, which costs nothing, takes at least 1,999."""
+    refit: Literal["auto", "always", "never"] = "auto"
+    """`auto` refits while the projected time fits the budget, and else shuffles labels against fixed scores."""
+    budget: float = 3.0
+    """Minutes of one core for each model."""
+
+    def __post_init__(self) -> None:
+        if self.permutations < 19:
+            raise UserError(f"permutations is {self.permutations}, so p could never reach 0.05. Set 19 or more.")
+        if not self.budget >= 0:
+            raise UserError(f"budget is {self.budget}. Set a number of minutes, 0 or more.")
+
+    def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
+        chosen_models(self.models, learners)
+
+    def permute(
+        self, study: TrainedStudy, model: str, groups: pd.Series, metric: Metric, what: str, spent: float = 0.0
+    ) -> Permuted:
+        """Shuffle labels within `groups`. `spent` is how much of the model's budget is gone."""
+        data, seed, predictions = study.data, study.context.seed, out_of_fold(study, model)
+        score = score_within(predictions, data.labels, groups, metric)
+        minutes = self._refitting_minutes(study, model, spent) if np.isfinite(score) else None
+        if minutes is None:
+            count = max(self.permutations, _LEAST_FIXED)
+            return Permuted(
+                metric, score, fixed_score_null(predictions, data.labels, groups, metric, count, seed), FIXED
+            )
+        if np.isfinite(minutes):
+            log.info("Refitting %s %s: about %.0f s", model, what, max(1, 60 * minutes / study.workers))
+        task = partial(_refitted, study.learners, model, data, study.split, study.context, groups, metric)
+        numbers, size = range(self.permutations), _BLOCK if np.isfinite(minutes) else 1
+        key = f"{what}/{metric}/{digest(groups.to_dict())}"
+        tasks = {f"{key}/{block}": partial(task, block) for block in (numbers[n : n + size] for n in numbers[::size])}
+        null = study.compute(tasks, f"Permuting {model} {what}", [model])
+        return Permuted(metric, score, np.concatenate(list(null.values())), REFITTED, minutes)
+
+    def _refitting_minutes(self, study: TrainedStudy, model: str, spent: float) -> float | None:
+        # No label of a locked test has touched the model, so there fixed scores give the exact test.
+        if self.refit == "never" or study.split.scheme == "locked":
+            return None
+        subjects = len(study.folds[0].train) + len(study.folds[0].validation)
+        fits = self.permutations * len(study.folds)
+        minutes = fits * fit_seconds(study.learners[model], subjects, study.data.signal) / 60
+        if self.refit == "always" or spent + minutes <= self.budget:
+            return minutes
+        if np.isfinite(minutes):
+            log.info("Refitting %s would take %.1f core-minutes, over its budget. Using fixed scores.", model, minutes)
+        return None
+
+
+def chosen_models(names: Sequence[str], learners: Mapping[str, Learner]) -> list[str]:
+    if not learners:
+        raise UserError("This analysis needs a model, and the study has none. Add one under models.")
+    if unknown := [name for name in names if name not in learners]:
+        raise UserError(f"An analysis's models names {unknown[0]}, but the study's models are: {', '.join(learners)}.")
+    return list(dict.fromkeys(names or learners))
+
+
+def out_of_fold(study: TrainedStudy, model: str) -> Predictions:
+    return Predictions.pooled([stored.predictions() for stored in study.stored(model)])
+
+
+def tested_subjects(study: TrainedStudy) -> list[str]:
+    return sorted({subject for fold in study.folds for subject in fold.test})
+
+
+def describe_tests(table: pd.DataFrame) -> str:
+    """For the methods paragraph: which test ran for which model."""
+    how = {REFITTED: "the whole pipeline was refitted for each", FIXED: "the out-of-fold scores were held fixed"}
+    return " ".join(
+        f"For {listed(rows.model.unique())}, there were {rows.permutations.iloc[0]} permutations and {how[test]}."
+        for test in how
+        if len(rows := table[table.test == test])
+    )
+
+
+def _refitted(
+    learners: Mapping[str, Learner],
+    model: str,
+    data: Dataset,
+    split: SplitSettings,
+    context: FitContext,
+    groups: pd.Series,
+    metric: Metric,
+    numbers: range,
+) -> list[float]:
+    scores = []
+    for number in numbers:
+        labels = shuffled(data.labels, groups, context.seed, number)
+        # Folds are stratified by label, so they are part of the pipeline that is repeated.
+        folds = make_folds(labels, data.target, split, context.seed)
+        predictions = cross_validate(learners[model], data.relabelled(labels), folds, context, learners)
+        scores.append(score_within(Predictions.pooled(predictions), labels, groups, metric))
+    return scores
