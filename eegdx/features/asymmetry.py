@@ -32,19 +32,13 @@ class Asymmetry(FixedFamily):
     """(right, left) electrodes for `pairs`. By default, all that mirror each other."""
 
     def features(self, layout: Layout) -> list[Feature]:
-        measures = [in_band(layout, b, *_SCALES[scale]) for scale in self.scales for b in self.bands or layout.bands]
-        return [
-            replace(
-                place,
-                name=f"{measure.name}.{place.name}",
-                label=f"{measure.label} {place.label}",
-                unit=measure.unit,
-                band=measure.band,
-                absent=measure.absent or place.absent or ("" if right and left else _one_sided(place)),
-            )
+        bands = self.bands or layout.bands
+        measures = [in_band(layout, band, *_SCALES[scale], positive=False) for scale in self.scales for band in bands]
+        places = [
+            place if place.absent or (right and left) else replace(place, absent=_one_sided(place))
             for place, right, left in self._sides(layout)
-            for measure in measures
         ]
+        return [measure.at(place) for place in places for measure in measures]
 
     def compute(self, epochs: Epochs) -> Array:
         bands = self.bands or list(epochs.layout.bands)

@@ -1,7 +1,7 @@
 """Coupling between channels, from cross-spectra averaged over epochs. In a single epoch, coherence is always 1."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations, combinations_with_replacement
 from typing import ClassVar, Literal
 
@@ -83,14 +83,8 @@ def _between(layout: Layout, measure: Feature, first: str, second: str, fewest_p
     region = f"{first}-{second}"
     where = f"within the {first} region" if first == second else f"between the {first} and {second} regions"
     too_few = "" if len(_links(layout, first, second)[0]) >= fewest_pairs else f"too few electrodes are paired {where}"
-    return replace(
-        measure,
-        name=f"{measure.name}.{region}",
-        label=f"{measure.label} {spoken(where)}",
-        granularity="region",
-        region=region,
-        absent=measure.absent or layout.region_absence(first, second) or too_few,
-    )
+    absent = layout.region_absence(first, second) or too_few
+    return measure.at(Feature(region, spoken(where), granularity="region", region=region, absent=absent))
 
 
 def _links(layout: Layout, first: str, second: str) -> tuple[Sequence[int], Sequence[int]]:

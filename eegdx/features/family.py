@@ -30,6 +30,18 @@ class Feature:
     absent: str = ""
     """Why it cannot be measured on this signal. Its values are then NaN, whatever the family computes."""
 
+    def at(self, place: "Feature") -> "Feature":
+        """This measure, taken at a place on the scalp."""
+        return replace(
+            self,
+            name=f"{self.name}.{place.name}",
+            label=f"{self.label} {place.label}",
+            granularity=place.granularity,
+            channel=place.channel,
+            region=place.region,
+            absent=self.absent or place.absent,
+        )
+
 
 class Family(Pluggable, ABC):
     """Subclasses are frozen dataclasses whose fields are their settings."""
@@ -84,19 +96,8 @@ class ChannelFamily(FixedFamily):
         """Values of shape (rows, channels), or (rows, channels, ...) with the last axes in the order of `measures`."""
 
     def features(self, layout: Layout) -> list[Feature]:
-        return [
-            replace(
-                place,
-                name=f"{measure.name}.{place.name}",
-                label=f"{measure.label} {place.label}",
-                unit=measure.unit,
-                band=measure.band,
-                positive=measure.positive,
-                absent=measure.absent or place.absent,
-            )
-            for measure in self.measures(layout)
-            for place, _ in self._places(layout)
-        ]
+        places = self._places(layout)
+        return [measure.at(place) for measure in self.measures(layout) for place, _ in places]
 
     def compute(self, epochs: Epochs) -> Array:
         values = self.measure(epochs)

@@ -28,8 +28,8 @@ def sample_entropy(signals: Array) -> Array:
                 both = close[i] & close[i + 1]
                 two = np.int32(two + both)
                 three = np.int32(three + (both & close[i + 2]))
-            pairs += two
-            triples += three
+            pairs += int(two)
+            triples += int(three)
         if triples:
             entropies[row] = -np.log(triples / pairs)
     return entropies
