@@ -1,0 +1,126 @@
+"""The analysis that explains every model that it can."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from eegdx.analyses.analysis import Analysis, TrainedStudy
+from eegdx.analyses.attribution.kinds import check_named, is_network, tree_learners, why_unexplained
+from eegdx.analyses.attribution.networks import channel_records, mean_importance
+from eegdx.analyses.attribution.screening import screen
+from eegdx.analyses.attribution.trees import feature_index, feature_records, features_table
+from eegdx.core.components import Component
+from eegdx.core.errors import UserError
+from eegdx.core.findings import Block, Section, Text
+from eegdx.data.dataset import Dataset
+from eegdx.learning import Learner
+from eegdx.training.attribution_records import ChannelRecord, Gradients
+
+_TITLE = "What the models used"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attribution(Analysis):
+    """TreeSHAP and screening for trees; Integrated Gradients and cross-model agreement for networks."""
+
+    models: tuple[str, ...] = ()
+    """By default, all that can be explained."""
+    gradients: Gradients = Gradients()
+    screening: tuple[int, ...] = (10, 20, 30, 50)
+    """How many features the small models get. An empty list leaves screening out."""
+
+    def __post_init__(self) -> None:
+        if min(self.screening, default=1) < 1:
+            raise UserError(f"screening is {list(self.screening)}, but it counts features. List numbers from 1 up.")
+
+    def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
+        check_named("Attribution's models", self.models, learners)
+        for name in self.models:
+            if not (tree_learners(learners[name]) or is_network(learners[name])):
+                raise UserError(
+                    f"Attribution cannot explain {name}, because {why_unexplained(learners[name])}. "
+                    "Take it out of the analysis's models."
+                )
+
+    def callbacks(self, model: str, learners: Mapping[str, Learner]) -> Sequence[Component]:
+        networks = [name for name, learner in self._chosen(learners).items() if is_network(learner)]
+        if model not in networks:
+            return ()
+        settings, partners = asdict(self.gradients), [name for name in networks if name != model]
+        return (
+            Component("eegdx.training.attribution.IntegratedGradientsCallback", settings),
+            Component("eegdx.training.attribution.AgreementCallback", settings | {"partners": partners}),
+        )
+
+    def run(self, study: TrainedStudy, folder: Path) -> Section:
+        from eegdx.analyses.attribution import blocks  # It brings matplotlib, which a finished study does without.
+
+        features, channels, notes = self._explained(study)
+        if not (features or channels):
+            return Section(_TITLE, "attribution", notes or [Text("The study has no model to explain.")])
+        found: list[Block] = [blocks.caution(study, [*features, *channels]), *notes]
+        for model, table in features.items():
+            found += blocks.feature_blocks(model, table)
+        found += blocks.channel_blocks(features, channels, study.data.signal)
+        if len(channels) > 1:
+            agreement = blocks.agreement_table(channels)
+            found += blocks.agreement_blocks(agreement, channels)
+            study.log({f"cma/{r.model}/{r.partner}/{r.fold}": r.spearman for r in agreement.itertuples()})
+        self._record_channels(study, channels)
+        sizes: set[int] = set()
+        for model in features if self.screening else ():
+            if screened := screen(study, model, sorted(set(self.screening))):
+                found += blocks.screening_blocks(study, model, *screened)
+                sizes |= set(screened[0].k)
+            else:
+                least = min(self.screening)
+                found.append(Text(f"Screening skips {model}: it needs trees on over {least} features in every fold."))
+        methods = self._methods(bool(features), len(channels), sorted(sizes), study.data.target.is_regression)
+        return Section(_TITLE, "attribution", found, methods)
+
+    def _chosen(self, learners: Mapping[str, Learner]) -> dict[str, Learner]:
+        return {name: learner for name, learner in learners.items() if not self.models or name in self.models}
+
+    def _explained(
+        self, study: TrainedStudy
+    ) -> tuple[dict[str, pd.DataFrame], dict[str, list[ChannelRecord | None]], list[Text]]:
+        """The tables of trees and the records of networks, by model, and a note on each model or fold left out."""
+        features, channels, notes, data = {}, {}, [], study.data
+        for name, learner in self._chosen(study.learners).items():
+            trees = feature_records(study, name) if tree_learners(learner) else []
+            records = channel_records(study, name, self.gradients) if is_network(learner) else []
+            if trees:
+                features[name] = features_table(trees, feature_index(learner, data.signal), data.target)
+            if mean_importance(records):
+                channels[name] = records
+            failures = [record["failure"] for record in records if record and record["failure"]]
+            left = len(study.folds) - len(trees) - sum(bool(record and record["importance"]) for record in records)
+            if left:
+                where = f" in {left} of {len(study.folds)} folds" if left < len(study.folds) else ""
+                reason = failures[0] if failures else why_unexplained(learner)
+                notes.append(Text(f"The model {name} is skipped{where}, because {reason}."))
+        return features, channels, notes
+
+    def _record_channels(self, study: TrainedStudy, channels: Mapping[str, Sequence[ChannelRecord | None]]) -> None:
+        """A callback knew only the partners that had finished before it, and one may have been trained anew since."""
+        for model, records in channels.items():
+            study.log({f"ig/{model}/{channel}": value for channel, value in mean_importance(records).items()})
+            for number, (stored, own) in enumerate(zip(study.stored(model), records, strict=True)):
+                if own:
+                    partners = {name: theirs[number] for name, theirs in channels.items() if name != model}
+                    self.gradients.save_agreement(stored.folder, own, partners)
+
+    def _methods(self, trees: bool, networks: int, sizes: Sequence[int], regression: bool) -> str:
+        cap = self.gradients.epochs_per_subject
+        sentences = {
+            "Trees were explained by mean absolute TreeSHAP values on each fold's test subjects.": trees,
+            "Networks were explained by mean absolute Integrated Gradients per channel, from the training mean, on "
+            f"{f'up to {cap}' if cap else 'all'} epochs of each test subject, with completeness checked to "
+            f"{100 * self.gradients.tolerance:g}%.": networks,
+            "Their agreement is the rank correlation of these channel importances.": networks > 1,
+            f"{'Ridge' if regression else 'Logistic'} regression and XGBoost were refitted on the "
+            f"{', '.join(map(str, sizes))} features ranked highest by TreeSHAP in each training set.": sizes,
+        }
+        return " ".join(sentence for sentence, applies in sentences.items() if applies)

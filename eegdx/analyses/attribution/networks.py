@@ -1,0 +1,49 @@
+"""Integrated Gradients over a study's folds: what the callbacks saved, and the rest from the stored networks."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from eegdx.analyses.analysis import StoredFold, TrainedStudy
+from eegdx.data.dataset import Dataset
+from eegdx.learning import Model, untuned
+from eegdx.training.attribution_records import ChannelRecord, Gradients
+
+
+def channel_record(model: Model, data: Dataset, settings: Gradients) -> ChannelRecord | None:
+    """None for a model that is no network on the signal, as when tuning chose trees in this fold."""
+    from eegdx.training.attribution import channel_attribution
+    from eegdx.training.model import NeuralModel
+
+    inner = untuned(model)
+    return channel_attribution(inner.network, data, settings) if isinstance(inner, NeuralModel) else None
+
+
+def channel_records(study: TrainedStudy, model: str, settings: Gradients) -> list[ChannelRecord | None]:
+    """One for each fold."""
+    folds = {f"gradients {settings.key} {model} {stored.fold.index}": stored for stored in study.stored(model)}
+    records = {key: settings.load(stored.folder) for key, stored in folds.items()}
+    tasks = {
+        key: partial(_explain, stored, study.data.select(stored.fold.test).blinded(), settings)
+        for key, stored in folds.items()
+        if records[key] is None
+    }
+    return list((records | study.compute(tasks, f"Integrated Gradients of {model}", [model])).values())
+
+
+def mean_importance(records: Sequence[ChannelRecord | None]) -> dict[str, float]:
+    """By channel, over the test subjects of the folds that have attributions. Empty if none has."""
+    usable = [record for record in records if record and record["importance"]]
+    if not usable:
+        return {}
+    table = pd.DataFrame([record["importance"] for record in usable])
+    mean = np.average(table, axis=0, weights=[record["subjects"] for record in usable])
+    return dict(zip(table.columns, mean.tolist(), strict=True))
+
+
+def _explain(stored: StoredFold, test: Dataset, settings: Gradients) -> ChannelRecord | None:
+    if record := channel_record(stored.model(), test, settings):
+        settings.save(stored.folder, record)
+    return record
