@@ -9,5 +9,6 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
         "compact_conformer": ["CompactConformer"],
         "eeg_conformer": ["EEGConformer"],
         "eegnet": ["EEGNet"],
+        "fusion_head": ["FusionHead"],
     },
 )

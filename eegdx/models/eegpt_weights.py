@@ -4,6 +4,7 @@ import hashlib
 import pickle
 from collections import OrderedDict
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -27,12 +28,7 @@ _HOW_TO_GET = (
 def find_weights(path: Path | None) -> Path:
     """The given file, or else the hub's."""
     if path is None:
-        try:
-            return Path(hf_hub_download(HUB_REPOSITORY, HUB_FILE))
-        except Exception as error:  # The hub's client raises its own errors and those of its HTTP library.
-            raise UserError(
-                f"EEGPT's weights cannot be had from the Hugging Face hub ({type(error).__name__}). {_HOW_TO_GET}"
-            ) from error
+        return _download()
     if not path.expanduser().is_file():
         raise UserError(f"EEGPT's weights are set to {path}, which is not a file. {_HOW_TO_GET}")
     return path.expanduser()
@@ -62,6 +58,16 @@ def weights_digest(tensors: Mapping[str, Tensor]) -> str:
         content.update(name.encode())
         content.update(tensors[name].cpu().contiguous().numpy().data)
     return content.hexdigest()[:20]
+
+
+@cache
+def _download() -> Path:
+    try:
+        return Path(hf_hub_download(HUB_REPOSITORY, HUB_FILE))
+    except Exception as error:  # The hub's client raises its own errors and those of its HTTP library.
+        raise UserError(
+            f"EEGPT's weights cannot be had from the Hugging Face hub ({type(error).__name__}). {_HOW_TO_GET}"
+        ) from error
 
 
 class _Ignored:

@@ -1,0 +1,19 @@
+# E-MDD's locked test with the EEGConformer encoder and template texts. It downloads nothing.
+name: emdd-conformer
+include: [cleaning/emdd]
+seed: 42
+split: {scheme: locked, test_fraction: 0.3}
+features: {preset: emdd}
+models:
+  conformer:
+    class_path: eegdx.training.FusionLearner
+    init_args:
+      encoder:
+        class_path: eegdx.training.TrainedEncoder
+        init_args:
+          network: {class_path: eegdx.models.EEGConformer}
+          learning_rate: 0.001
+          epochs_per_subject: 40 # In a pass of the encoder's training. Testing uses every epoch.
+analyses:
+  explanations:
+    class_path: eegdx.analyses.evidence.Explanations

@@ -1,0 +1,18 @@
+# E-MDD as published: the locked test with pretrained EEGPT, and texts by DeepSeek-R1-Distill-Qwen-7B.
+# It downloads both. For template texts, add --analyses.explanations.narrator null.
+name: emdd
+include: [cleaning/emdd]
+seed: 42
+split: {scheme: locked, test_fraction: 0.3}
+features: {preset: emdd}
+models:
+  eegpt:
+    class_path: eegdx.training.FusionLearner
+    init_args:
+      encoder: {class_path: eegdx.training.PretrainedEEGPT}
+      k: 20
+analyses:
+  explanations:
+    class_path: eegdx.analyses.evidence.Explanations
+    init_args:
+      narrator: {class_path: eegdx.analyses.narration.LocalLanguageModel}

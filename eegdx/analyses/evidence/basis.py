@@ -1,0 +1,108 @@
+"""All that a fold's evidence rests on. It is frozen on the training subjects, and stored without any of their ids."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from eegdx.analyses.evidence import quality
+from eegdx.analyses.evidence.alignment import Array, associations, balanced_pool
+from eegdx.analyses.evidence.attribution import agreement, deep_shap, other_methods
+from eegdx.analyses.evidence.settings import EvidenceSettings
+from eegdx.core.errors import UserError
+from eegdx.core.files import replacing
+from eegdx.data.dataset import Dataset
+from eegdx.data.store import CleanRecording, SignalInfo
+from eegdx.training.fusion_model import FusionModel
+
+MAX_BACKGROUND = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    background: NDArray[np.float32]
+    usual_ranges: Array
+    controls: Array
+    """The three quartiles of each biomarker."""
+    cases: Array
+    """The median of each biomarker."""
+    links: NDArray[np.int64]
+    """Rows of (dimension, biomarker), by falling priority."""
+
+    def save(self, path: Path) -> None:
+        with replacing(path) as partial:
+            np.savez(partial, **vars(self))
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with np.load(path) as stored:
+            return cls(**stored)
+
+
+def quality_measures(model: FusionModel, recordings: Sequence[CleanRecording], signal: SignalInfo) -> Array:
+    chosen = model.fusion.learner.chosen
+    return np.concatenate([quality.measures(r.epochs()[chosen(r)], signal.sfreq) for r in recordings])
+
+
+def freeze(model: FusionModel, data: Dataset, settings: EvidenceSettings, seed: int) -> tuple[Basis, dict[str, Any]]:
+    """The basis, and for the report what was found on the way, as plain data."""
+    rng = np.random.default_rng(seed)
+    measures = {s: quality_measures(model, data.recordings[s], data.signal) for s in data.subjects}
+    by_class = [np.concatenate([measures[s] for s in own.index]) for _, own in data.labels.groupby(data.labels)]
+    ranges = quality.usual_ranges(by_class, settings.quality_z)
+    each = max(1, min(settings.background_epochs, MAX_BACKGROUND // len(data)))
+    rows = []
+    for subject, label in data.labels.items():
+        latent, biomarkers = model.fusion.measured(data.recordings[subject], data.signal)
+        passed = np.flatnonzero(quality.passes(measures[subject], biomarkers, ranges))
+        if len(passed):
+            drawn = rng.choice(passed, each, replace=len(passed) < each)
+            inputs = model.fusion.inputs(latent[drawn], biomarkers[drawn])
+            rows.append((label, latent[passed].mean(0, dtype=float), np.median(biomarkers[passed], 0), inputs))
+    if len({label for label, *_ in rows}) < 2:
+        raise UserError(
+            "In one class, no training epoch passes quality control with all of the model's biomarkers. "
+            "Raise evidence.quality_z, or drop the features that those recordings lack."
+        )
+    labels, latent, biomarkers, draws = (np.array(column) for column in zip(*rows, strict=True))
+    background = np.concatenate(rng.permutation(draws)[: MAX_BACKGROUND // each])
+
+    head, width = model.head.network, latent.shape[1]
+    methods = {"DeepSHAP": deep_shap(head, background, background)} | other_methods(head, background, background)
+    importance = {method: np.abs(values).mean(axis=0)[:width] for method, values in methods.items()}
+    pairs = associations(latent, biomarkers.astype(float), labels)
+    significant = pairs[pairs.q < settings.q]
+    pool = balanced_pool(significant, importance["DeepSHAP"], settings.priority_weights, settings.pool_size)
+
+    basis = Basis(
+        background=background,
+        usual_ranges=ranges,
+        controls=np.quantile(biomarkers[labels == 0], [0.25, 0.5, 0.75], axis=0).astype(float),
+        cases=np.median(biomarkers[labels == 1], axis=0).astype(float),
+        links=pool[["dimension", "biomarker"]].to_numpy(dtype=np.int64),
+    )
+    names = model.fusion.index(data.signal).label.to_numpy()
+    counts = {
+        "subjects": len(labels),
+        "tests": len(pairs),
+        "significant": len(significant),
+        "significant_by_papers_pearson": int((pairs.paper_pearson_q < settings.q).sum()),
+    }
+    tables = {
+        "alignment": pd.DataFrame([counts]),
+        "pool": pool.assign(biomarker=names[pool.biomarker]),
+        "agreement": agreement(importance),
+        "biomarkers": pd.DataFrame(
+            {
+                "biomarker": names,
+                "control_median": basis.controls[1],
+                "case_median": basis.cases,
+                "importance": np.abs(methods["DeepSHAP"]).mean(axis=0)[width:],
+            }
+        ),
+    }
+    return basis, {name: table.to_dict("records") for name, table in tables.items()}

@@ -1,0 +1,125 @@
+"""The analysis that gives each test subject an evidence record and a checked text."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+from eegdx.analyses.analysis import Analysis, StoredFold, TrainedStudy
+from eegdx.analyses.evidence.findings import Explained, evidence_section
+from eegdx.analyses.evidence.settings import EvidenceSettings, fusion_models
+from eegdx.analyses.narration.narrator import CONSENT, Narration, Narrator, Writer
+from eegdx.analyses.narration.record import Evidence
+from eegdx.core.errors import UserError
+from eegdx.core.files import file_digest, write_text
+from eegdx.core.findings import Section
+from eegdx.core.progress import log, progress
+from eegdx.data.dataset import Dataset
+from eegdx.learning import Learner
+from eegdx.training import FusionLearner
+
+Ablation = Literal["no_alignment", "no_quality_control", "plain_prompt"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanations(Analysis):
+    models: tuple[str, ...] = ()
+    """By default, every fusion model that has biomarkers."""
+    evidence: EvidenceSettings = EvidenceSettings()
+    narrator: Narrator | None = None
+    """The language model. Without one, the template writes."""
+    ablations: tuple[Ablation, ...] = ()
+    """Each writes the texts again, for the scores alone. `plain_prompt` runs only with a narrator."""
+
+    def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
+        if not data.target.is_binary:
+            raise UserError(
+                f"Explanations compare cases with controls, and the target {data.target.name} does not have two "
+                "classes. Choose two with data.select or data.merge, or set the analysis to null."
+            )
+        fusion_models(self.models, learners)
+        if self.narrator:
+            self.narrator.check()
+
+    def run(self, study: TrainedStudy, folder: Path) -> Section:
+        learners = fusion_models(self.models, study.learners)
+        variants = ["complete", *(a for a in dict.fromkeys(self.ablations) if self.narrator or a != "plain_prompt")]
+        writer = Writer(self.narrator, folder / "drafts")
+        tables, explained = {}, []
+        for model in learners:
+            stored = {_basis_path(folder, model, s): s for s in study.stored(model)}
+            tasks = {
+                f"{model}/{path.name}": partial(_study_fold, s, study.data, self.evidence, path)
+                for path, s in stored.items()
+            }
+            results = study.compute(tasks, f"Evidence for {model}", [model])
+            folds = {s.fold.index: results[key] for key, s in zip(tasks, stored.values(), strict=True)}
+            tables[model] = {fold: result["tables"] for fold, result in folds.items()}
+            subjects = [(fold, *pair) for fold, result in folds.items() for pair in result["records"].items()]
+            for fold, subject, records in progress(subjects, f"Texts for {model}", len(subjects)):
+                complete = Evidence.from_plain(records["complete"])
+                for variant in variants:
+                    given = Evidence.from_plain(records[variant]) if variant in records else complete
+                    narration = writer.narrate(given, plain_prompt=variant == "plain_prompt")
+                    explained.append(Explained(model, fold, subject, variant, given, complete, narration))
+        lines = [
+            json.dumps(_record(e.model, e.fold, e.subject, study.data, e.evidence, e.narration)) + "\n"
+            for e in explained
+            if e.variant == "complete"
+        ]
+        write_text(folder / "explanations.jsonl", "".join(lines))
+        return evidence_section(self.evidence, self.narrator, learners, study.data.target, tables, explained)
+
+    def explain(self, model: str, stored: StoredFold, data: Dataset, folder: Path) -> Sequence[Mapping[str, Any]]:
+        if not (isinstance(stored.learner, FusionLearner) and stored.learner.k) or model not in (
+            self.models or [model]
+        ):
+            return ()
+        if not (path := _basis_path(folder, model, stored)).exists():
+            raise UserError(f"The study holds no evidence for {model} yet. Run its `fit` command to the end.")
+        from eegdx.analyses.evidence.folds import new_subjects
+
+        narrator = self.narrator and self.narrator.consented()
+        if self.narrator and not narrator:
+            log.warning(
+                "The study names the language model at %r. A stored study's word is not enough to use that, so the "
+                "template writes. If you trust it, set the environment variable %s to that name.",
+                self.narrator.origin,
+                CONSENT,
+            )
+        elif narrator:
+            narrator.check()
+        writer = Writer(narrator)
+        return [
+            _record(model, stored.fold.index, subject, data, evidence, writer.narrate(evidence))
+            for subject, evidence in new_subjects(stored, data, self.evidence, path).items()
+        ]
+
+
+def _study_fold(stored: StoredFold, data: Dataset, settings: EvidenceSettings, path: Path) -> dict[str, Any]:
+    from eegdx.analyses.evidence.folds import study_fold  # Only a fold that is not yet done needs torch.
+
+    return study_fold(stored, data, settings, path)
+
+
+def _basis_path(folder: Path, model: str, stored: StoredFold) -> Path:
+    """Named by the head's weights, so that a model trained anew never meets the evidence of its forerunner."""
+    return folder / "frozen" / model / f"{stored.fold.index}-{file_digest(stored.folder / 'network.pt')}.npz"
+
+
+def _record(
+    model: str, fold: int, subject: str, data: Dataset, evidence: Evidence, narration: Narration
+) -> dict[str, Any]:
+    return {
+        "model": model,
+        "subject": subject,
+        "fold": fold,
+        "probability": evidence.probability,
+        "positive_class": data.target.classes[1],
+        "evidence": asdict(evidence),
+        "text": narration.text,
+        "source": narration.source,
+        "problems": list(narration.problems),
+    }

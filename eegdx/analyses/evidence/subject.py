@@ -1,0 +1,109 @@
+"""One subject's evidence record."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eegdx.analyses.evidence import quality
+from eegdx.analyses.evidence.alignment import Array
+from eegdx.analyses.evidence.attribution import deep_shap
+from eegdx.analyses.evidence.basis import Basis, quality_measures
+from eegdx.analyses.narration.record import Alignment, Band, Direction, Evidence, Item, Strength, risk_band
+from eegdx.data.store import CleanRecording, SignalInfo
+from eegdx.training.fusion_encoders import RANDOM_CONTROL
+from eegdx.training.fusion_fitting import median
+from eegdx.training.fusion_model import FusionModel
+
+MAX_ITEMS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Observed:
+    """What a model sees in one subject. The arrays have a row per epoch, and `attributions` end with the biomarkers'."""
+
+    probability: float
+    biomarkers: NDArray[np.float32]
+    attributions: Array
+    passed: NDArray[np.bool_]
+    names: Sequence[str]
+    units: Sequence[str]
+    random_encoder: bool
+
+    @classmethod
+    def of(cls, model: FusionModel, basis: Basis, recordings: Sequence[CleanRecording], signal: SignalInfo) -> Self:
+        latent, biomarkers = model.fusion.measured(recordings, signal)
+        index = model.fusion.index(signal)
+        return cls(
+            probability=float(model.outputs(latent, biomarkers)[:, 1].mean()),
+            biomarkers=biomarkers,
+            attributions=deep_shap(model.head.network, model.fusion.inputs(latent, biomarkers), basis.background),
+            passed=quality.passes(quality_measures(model, recordings, signal), biomarkers, basis.usual_ranges),
+            names=index.label.tolist(),
+            units=index.unit.tolist(),
+            random_encoder=RANDOM_CONTROL in model.fusion.learner.caveats(),
+        )
+
+
+def evidence(
+    seen: Observed, basis: Basis, thresholds: tuple[float, float], aligned: bool = True, controlled: bool = True
+) -> Evidence:
+    """The probability is the model's own, from all epochs. The items come from the epochs that passed."""
+    used = seen.passed if controlled else np.ones_like(seen.passed)
+    links = basis.links if aligned else basis.links[:0]
+    items, opposing = _items(seen, used, basis, links) if used.any() else ([], 0)
+    band = risk_band(seen.probability, thresholds)
+    alignment: Alignment = "linked" if len(links) else "none_survived" if aligned else "off"
+    return Evidence(
+        probability=seen.probability,
+        band=band,
+        thresholds=thresholds,
+        items=tuple(items),
+        opposing=opposing,
+        strength=_strength(len(items), float(used.mean()), band, opposing / len(seen.names)),
+        epochs=len(used),
+        passed=int(used.sum()) if controlled else None,
+        alignment=alignment,
+        random_encoder=seen.random_encoder,
+    )
+
+
+def _items(seen: Observed, used: NDArray[np.bool_], basis: Basis, links: NDArray[np.int64]) -> tuple[list[Item], int]:
+    """Linked biomarkers by priority, then others by their own attribution; and how many oppose the prediction."""
+    side = 1 if seen.probability > 0.5 else -1
+    values, attributions = median(seen.biomarkers[used]), seen.attributions[used].mean(axis=0)
+    own = attributions[-len(values) :]
+    lower, centre, upper = basis.controls
+    towards_cases = np.sign(basis.cases - centre)
+    nearer_cases = np.sign(values - (centre + basis.cases) / 2) * towards_cases
+    unlike_controls = np.where(towards_cases > 0, values > upper, values < lower)
+    # Its value, its stated direction and its use by the model must all agree with the prediction.
+    supports = (nearer_cases == side) & (unlike_controls == (side > 0)) & (own * side > 0)
+
+    candidates: list[tuple[int, int | None]] = [(b, d) for d, b in links.tolist() if attributions[d] * side > 0]
+    candidates += [(b, None) for b in np.argsort(-np.abs(own), kind="stable").tolist()]
+    items: dict[int, Item] = {}
+    for b, dimension in candidates:
+        repeated = b in items or (dimension is not None and dimension in [item.dimension for item in items.values()])
+        if supports[b] and not repeated and len(items) < MAX_ITEMS:
+            direction: Direction = "above" if values[b] > upper[b] else "below" if values[b] < lower[b] else "within"
+            items[b] = Item(
+                biomarker=seen.names[b],
+                value=float(values[b]),
+                unit=seen.units[b],
+                direction=direction,
+                control_range=(float(lower[b]), float(upper[b])),
+                dimension=dimension,
+                attribution=float(own[b] if dimension is None else attributions[dimension]),
+            )
+    return list(items.values()), int((own * side < 0).sum())
+
+
+def _strength(n_items: int, passed_share: float, band: Band, opposing_share: float) -> Strength:
+    if not n_items:
+        return "insufficient"
+    if n_items < 2 or passed_share < 0.5 or band == "intermediate":
+        return "weak"
+    return "strong" if n_items == MAX_ITEMS and passed_share >= 0.8 and opposing_share < 0.5 else "moderate"
