@@ -32,7 +32,7 @@ def confusion(predictions: Predictions, labels: pd.Series, target: Target) -> pd
 
 
 def calibration(predictions: Predictions, labels: pd.Series, target: Target) -> pd.DataFrame:
-    """`predicted, observed, count` for each occupied tenth of probability. Empty if the outputs are no probabilities."""
+    """`predicted, observed, count` for each occupied tenth of probability. Empty without probabilities."""
     if target.is_regression or predictions.kind != "probability":
         return pd.DataFrame(columns=["predicted", "observed", "count"])
     probability, outcome, bins = weighted.confidence(scored(predictions, labels))

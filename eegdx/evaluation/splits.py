@@ -30,7 +30,7 @@ class SplitSettings:
             raise UserError(f"split.repeats is {self.repeats}, which gives no fold. Set 1 or more.")
         if self.scheme == "locked" and self.repeats > 1:
             raise UserError(
-                f"split.repeats is {self.repeats}, but a locked test is drawn once. Set it to 1, or use the kfold scheme."
+                f"split.repeats is {self.repeats}, but a locked test is drawn once. Set 1, or use the kfold scheme."
             )
         if not 0 < self.test_fraction < 1:
             raise UserError(f"split.test_fraction is {self.test_fraction}. Set a share above 0 and below 1.")
@@ -101,7 +101,8 @@ def check_splittable(labels: pd.Series, target: Target, settings: SplitSettings)
         )
     if settings.scheme == "kfold" and len(labels) < settings.folds:
         raise UserError(
-            f"There are {len(labels)} subjects, fewer than the {settings.folds} folds. Lower split.folds or add subjects."
+            f"There are {len(labels)} subjects, fewer than the {settings.folds} folds. "
+            "Lower split.folds or add subjects."
         )
     if target.is_regression:
         if len(labels) < 4:

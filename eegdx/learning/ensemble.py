@@ -72,6 +72,9 @@ class Ensemble(Learner):
             if not data.target.is_regression and not learner.gives_probabilities():
                 raise _scores_only(name)
 
+    def in_words(self, trainer: Mapping[str, Any]) -> str:
+        return f"the equal-weight mean of the models {' and '.join(f'“{name}”' for name in self.members)}"
+
     def _learner(self, name: str) -> Learner:
         if name not in self.learners:
             raise UserError(f"The ensemble's member {name} is not among the models. Add it, or take it out of members.")

@@ -14,7 +14,7 @@ from eegdx.data.dataset import Dataset
 from eegdx.evaluation.ranking import kept_by_rule, ranking
 from eegdx.learning.ensemble import Ensemble, EnsembleModel
 from eegdx.learning.learner import FitContext, Learner
-from eegdx.learning.trials import fold_scores, inner_folds, trial_folder
+from eegdx.learning.trials import best_of, fold_scores, inner_folds, run_trials
 from eegdx.learning.tuned import Tuned
 
 _FILE = "screened.json"
@@ -50,12 +50,13 @@ class Screened(Learner):
     def fit(self, train: Dataset, validation: Dataset, context: FitContext) -> ScreenedModel:
         data = train.joined(validation)
         folds = inner_folds(data, self.folds, context.seed)
+        choices = {name: self._choices(name) for name in self.families}
+        learners = [learner for family in choices.values() for learner in family.values()]
+        results = iter(run_trials(learners, data, folds, context))
         best, scores = {}, {}
-        for number, name in enumerate(self.families):
-            own = replace(context, folder=trial_folder(context, str(number)))
-            results = self._tuned(name).cross_validated(data, folds, own)
-            by_choice = {choice: fold_scores(parts, data) for choice, parts in results.items()}
-            best[name] = max(by_choice, key=lambda choice: np.nan_to_num(np.mean(by_choice[choice]), nan=-np.inf))
+        for name, family in choices.items():
+            by_choice = {choice: fold_scores(next(results), data) for choice in family}
+            best[name] = best_of({choice: float(np.mean(found)) for choice, found in by_choice.items()})
             scores[name] = by_choice[best[name]]
         kept = {name: best[name] for name in kept_by_rule(ranking(pd.DataFrame(scores)), self.max_mean_rank)}
         return ScreenedModel(self._ensemble(kept).fit(train, validation, replace(context, peers={})).members, kept)
@@ -70,10 +71,17 @@ class Screened(Learner):
     def check(self, data: Dataset, trainer: Mapping[str, Any]) -> None:
         Ensemble(members=tuple(self.families), learners=self.families).check(data, trainer)
 
-    def _tuned(self, name: str) -> Tuned:
+    def in_words(self, trainer: Mapping[str, Any]) -> str:
+        families = "; ".join(f"{name}: {learner.in_words(trainer)}" for name, learner in self.families.items())
+        return (
+            f"the mean of the families with a mean rank of at most {self.max_mean_rank:g}, and a place in the top two, "
+            f"over {self.folds} inner folds of the training subjects ({families})"
+        )
+
+    def _choices(self, name: str) -> Mapping[str, Learner]:
         family = self.families[name]
-        return family if isinstance(family, Tuned) else Tuned(candidates={"as set": family})
+        return family.choices if isinstance(family, Tuned) else {"as set": family}
 
     def _ensemble(self, kept: Mapping[str, str]) -> Ensemble:
-        learners = {name: self._tuned(name).choices[choice] for name, choice in kept.items()}
+        learners = {name: self._choices(name)[choice] for name, choice in kept.items()}
         return Ensemble(members=tuple(kept), learners=learners)

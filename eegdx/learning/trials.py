@@ -1,6 +1,6 @@
 """Score learners on subjects that are held out from a fold's own training subjects."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -27,19 +27,18 @@ def inner_folds(data: Dataset, folds: int, seed: int) -> list[Fold]:
     return make_folds(data.labels, data.target, SplitSettings(folds=min(folds, most)), seed)
 
 
-def trial(learner: Learner, data: Dataset, fold: Fold, context: FitContext, name: str) -> Predictions:
-    """Predictions for the inner fold's test subjects. A dear trial resumes, and is not run twice."""
-    folder = trial_folder(context, name) if learner.uses_trainer() else None
-    if folder and (folder / _PREDICTIONS).exists():
-        return Predictions.load(folder / _PREDICTIONS)
-    # The fold's peers were trained on the subjects that are scored here.
-    inner = FitContext(seed=context.seed, folder=folder and folder / "fit", trainer=context.trainer)
-    model = learner.fit(data.select(fold.train), data.select(fold.validation), inner)
-    predictions = model.predict(data.select(fold.test).blinded())
-    if folder:
-        predictions.save(folder / _PREDICTIONS)
-        discard(folder / "fit")
-    return predictions
+def run_trials(
+    learners: Sequence[Learner], data: Dataset, folds: Sequence[Fold], context: FitContext
+) -> list[list[Predictions]]:
+    """For each learner, its predictions in each inner fold. A dear trial resumes, and is not run twice."""
+    results: list[list[Predictions]] = [[] for _ in learners]
+    for fold in folds:
+        # All get the same objects, so that they can share what they prepare from them.
+        parts = data.select(fold.train), data.select(fold.validation), data.select(fold.test).blinded()
+        for number, learner in enumerate(learners):
+            folder = trial_folder(context, f"{number}-{fold.index}") if learner.uses_trainer() else None
+            results[number].append(_trial(learner, *parts, context, folder))
+    return results
 
 
 def trial_folder(context: FitContext, name: str) -> Path | None:
@@ -54,8 +53,27 @@ def fold_scores(per_fold: Sequence[Predictions], data: Dataset) -> list[float]:
     return [float(1 - error / data.labels.var(ddof=0)) for error in errors]
 
 
+def best_of(scores: Mapping[str, float]) -> str:
+    """The first of equals. A choice whose training diverged has no score, and loses."""
+    return max(scores, key=lambda name: np.nan_to_num(scores[name], nan=-np.inf))
+
+
 def too_few(data: Dataset) -> UserError:
     return UserError(
         f"A fold's {len(data)} training subjects are too few to hold out some of every kind for tuning. "
         "Add subjects or folds, or use a model with fixed settings."
     )
+
+
+def _trial(
+    learner: Learner, train: Dataset, validation: Dataset, test: Dataset, context: FitContext, folder: Path | None
+) -> Predictions:
+    if folder and (folder / _PREDICTIONS).exists():
+        return Predictions.load(folder / _PREDICTIONS)
+    # Without the fold's peers, which were trained on the subjects that are scored here.
+    inner = FitContext(seed=context.seed, folder=folder and folder / "fit", trainer=context.trainer)
+    predictions = learner.fit(train, validation, inner).predict(test)
+    if folder:
+        predictions.save(folder / _PREDICTIONS)
+        discard(folder / "fit")
+    return predictions

@@ -1,6 +1,5 @@
 """Nested tuning: the choice among settings or learners is part of the fit, so it never sees a test subject."""
 
-import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,13 +10,13 @@ from typing import Any, Literal
 import numpy as np
 
 from eegdx.core.errors import UserError
-from eegdx.core.files import read_json, write_json
-from eegdx.core.settings import describe, parse
+from eegdx.core.files import read_json, write_json, write_text
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold, SplitSettings, inner_split
 from eegdx.learning.learner import FitContext, Learner, Model
-from eegdx.learning.trials import fold_scores, inner_folds, too_few, trial, trial_folder
+from eegdx.learning.overrides import flattened, overridden
+from eegdx.learning.trials import best_of, fold_scores, inner_folds, run_trials, too_few, trial_folder
 
 _FILE = "tuned.json"
 _HELD_OUT = SplitSettings().validation_fraction
@@ -32,6 +31,8 @@ class TunedModel(Model):
     scores: Mapping[str, float]
     as_decision: bool
     threshold: float | None
+    subfolder: str
+    """Empty, so that the winner's files lie where they would without tuning, unless it may tune again inside."""
 
     def predict(self, data: Dataset) -> Predictions:
         return self._finished(self.model.predict(data))
@@ -40,7 +41,7 @@ class TunedModel(Model):
         return self._finished(self.model.test(data, context))
 
     def save(self, folder: Path) -> None:
-        inner = _model_folder(folder, isinstance(self.model, TunedModel))
+        inner = folder / self.subfolder
         inner.mkdir(parents=True, exist_ok=True)
         self.model.save(inner)
         write_json(folder / _FILE, {name: value for name, value in vars(self).items() if name != "model"})
@@ -81,18 +82,22 @@ class Tuned(Learner):
             raise UserError("Tuned has no learner. Set learner with grid or variants, or set candidates alone.")
         if self.folds < 2:
             raise UserError(f"Tuned's folds is {self.folds}. Set 2 or more, or set inner to split.")
-        for key, values in _flattened(self.grid).items():
+        for key, values in flattened(self.grid).items():
             if not isinstance(values, list | tuple) or not values:
                 raise UserError(f"grid.{key} is {values!r}. Give a list of values to try.")
 
     @cached_property
     def choices(self) -> dict[str, Learner]:
-        grid, choices = _flattened(self.grid), {}
-        for name, variant in (self.variants or {"": {}}).items() if self.learner else ():
+        if self.learner is None:
+            return self.candidates
+        grid, choices = flattened(self.grid), {}
+        for name, variant in (self.variants or {"": {}}).items():
             for values in product(*grid.values()):
                 point = dict(zip(grid, values, strict=True))
                 words = [name, *(f"{key}={value}" for key, value in point.items())]
-                choices[", ".join(filter(None, words)) or "as set"] = self._overridden(_flattened(variant) | point)
+                choices[", ".join(filter(None, words)) or "as set"] = overridden(
+                    self.learner, flattened(variant) | point
+                )
         if twice := choices.keys() & self.candidates.keys():
             raise UserError(f"Both a variant and a candidate are named {min(twice)}. Rename one.")
         return choices | self.candidates
@@ -103,30 +108,25 @@ class Tuned(Learner):
         data = train.joined(validation)
         if self.inner == "folds":
             folds = inner_folds(data, self.folds, context.seed)
-            results = self.cross_validated(data, folds, context)
-            kept: dict[str, Model] = {}
+            results = dict(zip(self.choices, run_trials(self.wrapped(), data, folds, context), strict=True))
+            networks: dict[str, Model] = {}
         else:
-            results, kept = self._on_one_split(train, validation, context)
+            results, networks = self._on_one_split(train, validation, context)
         scores = {name: float(np.mean(fold_scores(parts, data))) for name, parts in results.items()}
-        chosen = max(scores, key=lambda name: np.nan_to_num(scores[name], nan=-np.inf))
+        chosen = best_of(scores)
         learner = self.choices[chosen]
-        folder = context.folder and _model_folder(context.folder, isinstance(learner, Tuned))
-        model = kept.get(chosen) or learner.fit(train, validation, replace(context, folder=folder))
+        subfolder = "chosen" if learner.wrapped() else ""
+        folder = context.folder and context.folder / subfolder
+        model = networks.get(chosen) or learner.fit(train, validation, replace(context, folder=folder))
+        if folder and chosen in networks and (own := self._network_folder(chosen, context)):
+            for curves in own.glob("*.csv"):
+                write_text(folder / curves.name, curves.read_text(encoding="utf-8"))
         threshold = _best_threshold(Predictions.pooled(results[chosen]), data) if self.threshold else None
-        return TunedModel(model, chosen, scores, not self.gives_probabilities(), threshold)
-
-    def cross_validated(
-        self, data: Dataset, folds: Sequence[Fold], context: FitContext
-    ) -> dict[str, list[Predictions]]:
-        return {
-            name: [trial(learner, data, fold, context, f"{number}-{fold.index}") for fold in folds]
-            for number, (name, learner) in enumerate(self.choices.items())
-        }
+        return TunedModel(model, chosen, scores, not self.gives_probabilities(), threshold, subfolder)
 
     def load(self, folder: Path) -> TunedModel:
         stored = read_json(folder / _FILE)
-        learner = self.choices[stored["chosen"]]
-        return TunedModel(learner.load(_model_folder(folder, isinstance(learner, Tuned))), **stored)
+        return TunedModel(self.choices[stored["chosen"]].load(folder / stored["subfolder"]), **stored)
 
     def wrapped(self) -> Sequence[Learner]:
         return list(self.choices.values())
@@ -135,6 +135,17 @@ class Tuned(Learner):
         if self.threshold and not data.target.is_binary:
             raise UserError(f"threshold is true, but {data.target.name} does not have two classes. Set it to false.")
         super().check(data, trainer)
+
+    def in_words(self, trainer: Mapping[str, Any]) -> str:
+        kinds = [learner.in_words(trainer) for learner in filter(None, [self.learner, *self.candidates.values()])]
+        varied = dict.fromkeys(key for settings in (self.grid, *self.variants.values()) for key in flattened(settings))
+        keys = ", ".join(varied)
+        where = f"{self.folds} inner folds" if self.inner == "folds" else "one inner split"
+        return (
+            f"{', or '.join(kinds)}; the best of {len(self.choices)} configurations"
+            f"{f' (varying {keys})' if varied else ''}{', and its threshold,' * self.threshold} "
+            f"was chosen on {where} of the training subjects"
+        )
 
     def caveats(self) -> Sequence[str]:
         return list(dict.fromkeys(super().caveats()))
@@ -148,33 +159,25 @@ class Tuned(Learner):
             inner, held = inner_split(data.labels, data.target, _HELD_OUT, context.seed)
         if not held:
             raise too_few(data)
-        results, kept = {}, {}
-        for number, (name, learner) in enumerate(self.choices.items()):
+        results, networks = {}, {}
+        for name, learner in self.choices.items():
             if learner.trains_network:
-                own = replace(context, folder=trial_folder(context, str(number)), log=None)
-                kept[name] = learner.fit(data.select(inner), data.select(held), own)
-                results[name] = [kept[name].predict(data.select(held).blinded())]
-            else:
-                # Other learners train on their validation subjects, so they must not be given those that are scored.
-                roles = inner_split(data.labels[list(inner)], data.target, _HELD_OUT, context.seed)
-                results[name] = [trial(learner, data, Fold(0, 0, *roles, held), context, str(number))]
-        return results, kept
+                own = replace(context, folder=self._network_folder(name, context), log=None)
+                networks[name] = learner.fit(data.select(inner), data.select(held), own)
+                results[name] = [networks[name].predict(data.select(held).blinded())]
+        # Other learners train on their validation subjects, so they must not be given those that are scored.
+        others = {name: learner for name, learner in self.choices.items() if name not in networks}
+        fold = Fold(0, 0, *inner_split(data.labels[list(inner)], data.target, _HELD_OUT, context.seed), held)
+        results |= zip(others, run_trials(list(others.values()), data, [fold], context), strict=True)
+        return {name: results[name] for name in self.choices}, networks
 
-    def _overridden(self, overrides: Mapping[str, Any]) -> Learner:
-        description = describe(self.learner)
-        for key, value in overrides.items():
-            description = _with(description, key.split("."), value)
-        return parse(Learner, description, "learner")  # type: ignore[type-abstract]
+    def _network_folder(self, name: str, context: FitContext) -> Path | None:
+        return trial_folder(context, str(list(self.choices).index(name)))
 
 
 def untuned(model: Model) -> Model:
     """The model that a tuned one chose. Any other model is returned as it is."""
     return untuned(model.model) if isinstance(model, TunedModel) else model
-
-
-def _model_folder(folder: Path, is_tuned: bool) -> Path:
-    """The winner's files lie where they would without tuning, unless it has a `tuned.json` of its own."""
-    return folder / "chosen" if is_tuned else folder
 
 
 def _best_threshold(predictions: Predictions, data: Dataset) -> float:
@@ -185,27 +188,3 @@ def _best_threshold(predictions: Predictions, data: Dataset) -> float:
     called = predictions.score > cuts[:, None]
     gains = called[:, positive].mean(axis=1) - called[:, ~positive].mean(axis=1)
     return float(cuts[np.lexsort((np.abs(cuts - usual), -gains.round(12)))[0]])
-
-
-def _flattened(overrides: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested keys, as the command line makes them, mean the same as dotted ones."""
-    flat = {}
-    for key, value in overrides.items():
-        nested = isinstance(value, Mapping) and value and "class_path" not in value
-        flat |= _flattened(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
-    return flat
-
-
-def _with(description: Any, path: Sequence[str], value: Any) -> Any:
-    if not path:
-        return value
-    key, changed = path[0], copy.copy({} if description is None else description)
-    if isinstance(changed, list) and key.isdecimal() and int(key) < len(changed):
-        changed[int(key)] = _with(changed[int(key)], path[1:], value)
-    elif not isinstance(changed, dict):
-        raise UserError(f"Tuned cannot set {'.'.join(path)} inside {description!r}. Check the dotted key.")
-    elif "class_path" in changed and key not in ("class_path", "init_args"):
-        changed["init_args"] = _with(changed.get("init_args"), path, value)
-    else:
-        changed[key] = _with(changed.get(key), path[1:], value)
-    return changed

@@ -1,6 +1,6 @@
 """Turn features and covariates into finite, standardised columns, by what the training subjects show.
 
-This is plain NumPy because scikit-learn's checks cost more than these sums, and permutation tests refit thousands of times.
+This is plain NumPy: scikit-learn's checks cost more than these sums, and permutation tests refit thousands of times.
 """
 
 from collections.abc import Mapping, Sequence

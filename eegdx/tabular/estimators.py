@@ -4,11 +4,9 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from eegdx.core.components import Component
 from eegdx.core.errors import UserError
-from eegdx.data.dataset import Dataset
 from eegdx.evaluation.predictions import Kind
 from eegdx.evaluation.weighted import Floats
 
@@ -34,6 +32,9 @@ class Boosting:
             if value > 1 and name in ("subsample", "colsample_bytree"):
                 raise UserError(f"boosting.{name} is {value}, but it is a share. Set at most 1.")
 
+    def in_words(self) -> str:
+        return f"XGBoost ({self.n_estimators} trees of depth {self.max_depth}, learning rate {self.learning_rate:g})"
+
     def component(self, regression: bool) -> Component:
         # The exact method cuts midway between subjects, and reads only the sampled columns.
         arguments = asdict(self) | {"tree_method": "exact"}
@@ -55,19 +56,23 @@ def classifier_kind(estimator: Any) -> Kind:
     return "probability" if hasattr(estimator, "predict_proba") else "decision"
 
 
-def fit_weighted(estimator: Any, values: Floats, labels: np.ndarray, data: Dataset) -> None:
-    """Every class counts the same, unless the estimator's own settings weight the classes."""
+def in_words(component: Component) -> str:
+    """Its class and its numeric or one-word settings: longer text could be a path."""
+    settings = component.describe()["init_args"]
+    shown = [f"{k} = {v}" for k, v in settings.items() if isinstance(v, int | float) or str(v).isidentifier()]
+    return component.class_path.rpartition(".")[2] + (f" ({', '.join(shown)})" if shown else "")
+
+
+def fit_weighted(estimator: Any, values: Floats, labels: np.ndarray, weights: Floats, given: Floats | None) -> None:
+    """`weights` balance the classes too. An estimator whose own settings do that gets only the `given` ones."""
     from sklearn.utils.validation import has_fit_parameter
 
     settings = estimator.get_params(deep=False)
     if any(settings.get(name) is not None for name in ("class_weight", "scale_pos_weight", "priors")):
-        given = pd.Series(1.0, data.labels.index) if data.weights is None else data.weights
-        weights = (given / given.mean()).to_numpy()
-    else:
-        weights = data.training_weights().to_numpy()
+        weights = np.ones(len(labels)) if given is None else given / given.mean()
     if has_fit_parameter(estimator, "sample_weight"):
         estimator.fit(values, labels, sample_weight=weights)
-    elif "priors" in settings and data.weights is None:
+    elif "priors" in settings and given is None:
         shares = np.bincount(labels, weights) / weights.sum()
         (estimator.set_params(priors=shares) if settings["priors"] is None else estimator).fit(values, labels)
     else:

@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from threading import Lock
+from typing import Any, NamedTuple
 
 import numpy as np
+from cachetools import LRUCache, cached
 
 from eegdx.core.components import Component
 from eegdx.core.errors import UserError
@@ -16,8 +19,9 @@ from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.evaluation.weighted import Floats
 from eegdx.features import FeatureSet
 from eegdx.learning import FitContext, Learner
+from eegdx.tabular.checks import check_component, check_estimator
 from eegdx.tabular.columns import covariate
-from eegdx.tabular.estimators import Boosting, build, classifier_kind, fit_weighted, is_xgboost
+from eegdx.tabular.estimators import Boosting, build, classifier_kind, fit_weighted, in_words, is_xgboost
 from eegdx.tabular.inputs import Inputs
 from eegdx.tabular.model import TabularModel
 from eegdx.tabular.residuals import Residualisation
@@ -58,30 +62,21 @@ class TabularLearner(Learner):
         return (self.features or FeatureSet()) if self.eeg else None
 
     def fit(self, train: Dataset, validation: Dataset, context: FitContext) -> TabularModel:
-        # In a fixed order, the fit does not depend on who was set aside for validation.
-        data = train.joined(validation)
-        data = data.select(sorted(data.subjects))
-        classes, labels = _labels(data)
-        fitted = None if self.feature_set is None else self.feature_set.fit(data, context.seed)
-        inputs, values = Inputs.fit(data, fitted, self.with_covariates, self.residualise, context.seed)
-        names, steps = inputs.names, []
-        component = self._component(data.target.is_regression)
+        component = self._component(train.target.is_regression)
         estimator = build(component, context.seed, self.threads)
         try:
-            for step in self.steps:
-                steps.append(build(step, context.seed, **self._runtime(step, names, data)))
-                values = np.asarray(steps[-1].fit_transform(values, labels))
-                names = _names_out(steps[-1], names, values)
-            fit_weighted(estimator, values, labels, data)
+            ready = self._prepared(train, validation, context.seed)
+            fit_weighted(estimator, ready.values.copy(), ready.labels, ready.weights, ready.given_weights)
         except ValueError as error:
             raise UserError(
                 f"{' then '.join(part.class_path for part in (*self.steps, component))} cannot be fitted on "
-                f"{len(data)} subjects and {len(inputs.names)} features: {str(error).splitlines()[0]}"
+                f"{len(train) + len(validation)} subjects: {str(error).splitlines()[0]}"
             ) from error
-        return TabularModel(inputs, steps, estimator, names, classes, data.target.n_outputs, self._packages())
+        n_outputs, packages = train.target.n_outputs, self._packages
+        return TabularModel(ready.inputs, ready.steps, estimator, ready.names, ready.classes, n_outputs, packages)
 
     def load(self, folder: Path) -> TabularModel:
-        stored, packages = read_json(folder / "tabular.json"), self._packages()
+        stored, packages = read_json(folder / "tabular.json"), self._packages
         component = self._component(regression=not stored["classes"])
         if is_xgboost(component.cls):
             estimator = build(component, 0, self.threads)
@@ -99,9 +94,9 @@ class TabularLearner(Learner):
         if data.target.name in self.with_covariates:
             raise UserError(f"with_covariates lists {data.target.name}, which is the target. Take it out.")
         for step in self.steps:
-            _check_component(step, "transform")
+            check_component(step, "transform")
         if self.estimator is not None:
-            _check_estimator(self.estimator, data)
+            check_estimator(self.estimator, data)
 
     def prepare(self, recording: CleanRecording, signal: SignalInfo) -> None:
         if self.feature_set is not None:
@@ -113,6 +108,20 @@ class TabularLearner(Learner):
     def gives_probabilities(self) -> bool:
         return self.estimator is None or classifier_kind(self.estimator.build()) == "probability"
 
+    def in_words(self, trainer: Mapping[str, Any]) -> str:
+        inputs = [f"the {self.feature_set.preset} feature set"] if self.feature_set else []
+        if self.feature_set and self.feature_set != FeatureSet(preset=self.feature_set.preset):
+            inputs[0] += " (modified)"
+        if residualise := self.residualise:
+            how = f"{'quantile-normalised and ' * residualise.normalise}{'quadratically ' * (residualise.degree == 2)}"
+            inputs[0] += f", {how}residualised for {' and '.join(residualise.confounds)}"
+        return (
+            f"{in_words(self.estimator) if self.estimator else self.boosting.in_words()} on "
+            f"{' and '.join([*inputs, *self.with_covariates])}, after "
+            f"{', '.join(['median imputation', 'standardisation', *map(in_words, self.steps)])}, "
+            "with any classes weighted equally"
+        )
+
     def caveats(self) -> Sequence[str]:
         if not self.with_covariates:
             return []
@@ -121,8 +130,29 @@ class TabularLearner(Learner):
     def _component(self, regression: bool) -> Component:
         return self.estimator or self.boosting.component(regression)
 
+    @cached_property
     def _packages(self) -> list[str]:
         return sorted(set(named_packages(describe([self.estimator, *self.steps]))))
+
+    def _preparation_key(self, *arguments: object) -> object:
+        return repr((self.feature_set, self.steps, self.residualise, self.with_covariates)), *arguments
+
+    # Tuning tries one estimator after another on the same subjects, and selection costs far more than most of them.
+    @cached(LRUCache(1), key=_preparation_key, lock=Lock())
+    def _prepared(self, train: Dataset, validation: Dataset, seed: int) -> "_Prepared":
+        # In a fixed order, the fit does not depend on who was set aside for validation.
+        data = train.joined(validation)
+        data = data.select(sorted(data.subjects))
+        classes, labels = _labels(data)
+        fitted = None if self.feature_set is None else self.feature_set.fit(data, seed)
+        inputs, values = Inputs.fit(data, fitted, self.with_covariates, self.residualise, seed)
+        names, steps = inputs.names, []
+        for step in self.steps:
+            steps.append(build(step, seed, **self._runtime(step, names, data)))
+            values = np.asarray(steps[-1].fit_transform(values, labels))
+            names = _names_out(steps[-1], names, values)
+        given = None if data.weights is None else data.weights.to_numpy()
+        return _Prepared(inputs, steps, names, classes, values, labels, data.training_weights().to_numpy(), given)
 
     def _runtime(self, step: Component, names: Sequence[str], data: Dataset) -> dict[str, Any]:
         runtime: dict[str, Any] = {}
@@ -135,6 +165,17 @@ class TabularLearner(Learner):
         if step.accepts("task"):
             runtime["task"] = data.target.task
         return runtime
+
+
+class _Prepared(NamedTuple):
+    inputs: Inputs
+    steps: Sequence[Any]
+    names: Sequence[str]
+    classes: Sequence[int]
+    values: Floats
+    labels: np.ndarray
+    weights: Floats
+    given_weights: Floats | None
 
 
 def _labels(data: Dataset) -> tuple[list[int], np.ndarray]:
@@ -151,33 +192,3 @@ def _names_out(step: Any, names: Sequence[str], values: Floats) -> list[str]:
     if hasattr(step, "get_feature_names_out"):
         return list(step.get_feature_names_out(np.array(names, dtype=object)))
     return [f"{type(step).__name__.lower()}{number}" for number in range(values.shape[1])]
-
-
-def _check_component(component: Component, method: str) -> Any:
-    component.check()
-    built = component.build()
-    if missing := [name for name in ("get_params", "fit", method) if not hasattr(built, name)]:
-        role = "transformer" if method == "transform" else "estimator"
-        raise UserError(f"{component.class_path} has no method {missing[0]}. Name a scikit-learn {role}.")
-    if hasattr(built, "_parameter_constraints"):
-        try:
-            built._validate_params()  # scikit-learn would do this only in fit, after the features have been computed.
-        except ValueError as error:
-            raise UserError(str(error)) from error
-    return built
-
-
-def _check_estimator(component: Component, data: Dataset) -> None:
-    from sklearn.base import is_classifier, is_regressor
-
-    estimator = _check_component(component, "predict")
-    wanted, fits = ("regressor", is_regressor) if data.target.is_regression else ("classifier", is_classifier)
-    if not fits(estimator):
-        raise UserError(
-            f"The estimator {component.class_path} is no {wanted}, but {data.target.name} calls for "
-            f"{data.target.task}. Name a {wanted}, or leave estimator out to get XGBoost."
-        )
-    if wanted == "classifier" and not any(hasattr(estimator, name) for name in ("predict_proba", "decision_function")):
-        raise UserError(f"{component.class_path} gives neither probabilities nor decision scores. Name another.")
-    if len(data.target.classes) > 2 and getattr(estimator, "decision_function_shape", None) == "ovo":
-        raise UserError("decision_function_shape is ovo, which scores pairs of classes. Set it to ovr.")

@@ -86,7 +86,7 @@ class _StableSelector(_Selector):
 
 
 class StabilitySelector(_StableSelector):
-    """The `k` columns that are most often among the top `k` by F in stratified subsamples. F on everyone breaks ties."""
+    """The `k` columns most often among the top `k` by F in stratified subsamples. F on everyone breaks ties."""
 
     _parameter_constraints: ClassVar = {"k": _COUNT, **_SUBSAMPLES}
 

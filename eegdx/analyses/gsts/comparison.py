@@ -1,0 +1,152 @@
+"""Rank models over a grid: families, selectors or granularities."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from eegdx.analyses.analysis import Analysis, TrainedStudy
+from eegdx.analyses.gsts.grid import Cell, Grid
+from eegdx.analyses.markers.selections import selections
+from eegdx.analyses.significance.permuting import chosen_models
+from eegdx.analyses.significance.words import METRIC_NAMES, listed
+from eegdx.core.errors import UserError
+from eegdx.core.findings import Block, Plot, Section, Table, Text
+from eegdx.data.dataset import Dataset
+from eegdx.evaluation.metrics import headline_name
+from eegdx.evaluation.ranking import kept_by_rule, ranking
+from eegdx.learning import Learner, Screened
+
+_CELL = ["paradigm", "target"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison(Analysis):
+    """Each model's AUC or R² in every cell, its ranks, its number of features and how stable their choice is."""
+
+    title: str = "Comparison of models"
+    grid: Grid = Grid()
+    models: tuple[str, ...] = ()
+    """By default, all."""
+    reference: str | None = None
+    """A model that each other is tested against, in every cell."""
+
+    def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
+        self.grid.check(data)
+        models = chosen_models(self.models, learners)
+        if self.reference is not None and (self.reference not in models or len(models) < 2):
+            raise UserError(f"reference is {self.reference}. Name one of two or more models: {', '.join(models)}.")
+
+    def run(self, study: TrainedStudy, folder: Path) -> Section:
+        cells, models = self.grid.cells(study), self._compared(study.learners)
+        metric = headline_name(study.data.target)
+        if other := [cell.target for cell in cells if headline_name(cell.study.data.target) != metric]:
+            raise UserError(f"The grid's target {other[0]} is another kind of task than the study's. Set data.task.")
+        name = METRIC_NAMES[metric]
+        scores = pd.DataFrame([_row(cell, model, metric) for cell in cells for model in models])
+        summary = ranking(scores.pivot(index=_CELL, columns="model", values="value")[models])
+        summary = summary.join(scores.groupby("model")[["features", "stability"]].mean().dropna(axis=1, how="all"))
+        blocks = [
+            *self._summary(summary, cells, name),
+            _plot(scores, name),
+            Table("cells", f"Out-of-fold {name} in each cell, with 95% intervals.", scores.dropna(axis=1, how="all")),
+        ]
+        methods = f"{listed(models)} were ranked by {name} in {len(cells)} combination(s) of paradigm and target."
+        if self.reference is not None:
+            blocks.append(_differences(cells, models, self.reference, metric))
+            methods += (
+                f" Differences from {self.reference} were tested with Nadeau and Bengio's correction for overlapping "
+                "training sets, and Benjamini and Hochberg's over cells and models."
+            )
+        return Section(self.title, "markers", blocks, f"The models {methods}")
+
+    def _compared(self, learners: Mapping[str, Learner]) -> list[str]:
+        return chosen_models(self.models, learners)
+
+    def _summary(self, summary: pd.DataFrame, cells: Sequence[Cell], name: str) -> list[Block]:
+        caption = f"{name} over {len(cells)} cell(s); rank 1 is the best."
+        if "stability" in summary:
+            caption += " Stability is the Jaccard overlap of the folds' selections, adjusted for chance."
+        return [Table("ranking", caption, summary.rename_axis("model").reset_index())]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Screening(Comparison):
+    """The published rule on the test scores, beside what the study's `Screened` models kept inside their folds."""
+
+    title: str = "Screening of model families"
+    max_mean_rank: float = 3.0
+
+    def _compared(self, learners: Mapping[str, Learner]) -> list[str]:
+        families = [name for name, learner in learners.items() if not isinstance(learner, Screened)]
+        return chosen_models(self.models or families, learners)
+
+    def _summary(self, summary: pd.DataFrame, cells: Sequence[Cell], name: str) -> list[Block]:
+        kept = kept_by_rule(summary, self.max_mean_rank)
+        blocks: list[Block] = [
+            Text(
+                f"The published rule (a mean rank of at most {self.max_mean_rank:g}, and once in the top two) keeps "
+                f"{listed(kept)}. It has seen the test subjects, so an ensemble chosen this way would score too high "
+                "on this cohort, and none is reported. Only screening inside the folds gives a fair score."
+            ),
+            *super()._summary(summary.assign(kept=summary.index.isin(kept)), cells, name),
+        ]
+        rows = []
+        for cell in cells:
+            for model, learner in cell.study.learners.items():
+                if isinstance(learner, Screened):
+                    members = selections(cell.study, model).members
+                    counts = Counter(family for families in members for family in families)
+                    shares = {f"kept {family}": counts[family] / len(members) for family in learner.families}
+                    estimate = cell.estimate(model, headline_name(cell.study.data.target))
+                    rows.append(cell.keys | {"model": model, **estimate, **shares})
+        caption = f"Screening inside the folds: the ensemble's {name}, and the share of folds that kept each family."
+        return [*blocks, Table("nested", caption, pd.DataFrame(rows))] if rows else blocks
+
+
+def _row(cell: Cell, model: str, metric: str) -> dict[str, object]:
+    found = selections(cell.study, model)
+    row = cell.keys | {"model": model, **cell.estimate(model, metric)}
+    if not cell.study.data.target.is_regression:
+        row["balanced_accuracy"] = cell.estimate(model, "balanced_accuracy")["value"]
+    return row | {"features": found.mean_width(), "stability": found.stability()}
+
+
+def _differences(cells: Sequence[Cell], models: Sequence[str], reference: str, metric: str) -> Table:
+    from scipy.stats import false_discovery_control
+
+    from eegdx.evaluation.comparison import compare_models
+
+    rows = []
+    for cell in cells:
+        study = cell.study
+        per_fold = {model: [stored.predictions() for stored in study.stored(model)] for model in models}
+        rest = study.folds, study.data.labels, study.data.target, metric, study.context.seed
+        rows += [
+            cell.keys | {"model": model} | vars(compare_models(per_fold[model], per_fold[reference], *rest))
+            for model in models
+            if model != reference
+        ]
+    table = pd.DataFrame(rows).drop(columns=["first", "second"])
+    table.insert(len(table.columns) - 1, "q_value", false_discovery_control(table["p_value"].fillna(1)))
+    caption = f"Each model's {METRIC_NAMES[metric]} less that of {reference}. q controls the false discovery rate."
+    return Table("differences", caption, table)
+
+
+def _plot(scores: pd.DataFrame, name: str) -> Plot:
+    from eegdx.core.figures import CHANCE, new_figure
+
+    n_models, paradigms = scores["model"].nunique(), scores.groupby("paradigm", sort=False)
+    figure, axes = new_figure(len(paradigms), columns=2, size=(5.5, 3.6))
+    for ax, (paradigm, rows) in zip(axes, paradigms, strict=True):
+        for number, (model, own) in enumerate(rows.groupby("model", sort=False)):
+            places = pd.RangeIndex(len(own)) + 0.8 * ((number + 0.5) / n_models - 0.5)
+            [dots] = ax.plot(places, own["value"], "o" if number < 7 else "s", markersize=4, label=model)
+            ax.vlines(places, own["low"], own["high"], color=dots.get_color(), linewidth=1)
+        ax.axhline(0.5 if name == "AUC" else 0, **CHANCE)
+        ax.set_xticks(range(rows["target"].nunique()), rows["target"].unique())
+        ax.set(title=str(paradigm).replace("_", " "), ylabel=name)
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+    return Plot("scores", f"{name} with 95% intervals. The dotted line is chance.", figure, scores)

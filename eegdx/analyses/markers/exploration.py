@@ -1,0 +1,140 @@
+"""Group differences in every feature. They describe the whole cohort, and nothing that is scored uses them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from eegdx.analyses.analysis import Analysis, TrainedStudy
+from eegdx.analyses.markers.figures import draw_bars
+from eegdx.core.errors import UserError
+from eegdx.core.findings import Plot, Section, Table, Text
+from eegdx.data.dataset import Dataset
+from eegdx.features import FeatureSet
+from eegdx.learning import Learner
+
+_SHOWN = 15
+_STATISTICS = ["auc", "hedges_g", "stability", "p_value", "q_value"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exploration(Analysis):
+    """A feature is a candidate if it meets all four limits."""
+
+    features: FeatureSet | None = None
+    n_bootstraps: int = 1000
+    max_p: float = 0.05
+    min_effect: float = 0.5
+    min_auc: float = 0.65
+    min_stability: float = 0.9
+
+    def __post_init__(self) -> None:
+        if self.n_bootstraps < 1:
+            raise UserError(f"n_bootstraps is {self.n_bootstraps}. Set 1 or more.")
+
+    def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
+        if not data.target.is_binary:
+            raise UserError(
+                f"Exploration compares two classes, which {data.target.name} does not have. "
+                "Make two with data.select, data.merge or data.extremes."
+            )
+        (self.features or FeatureSet()).check(data.signal)
+
+    def explore(self, data: Dataset, seed: int) -> pd.DataFrame:
+        """The feature index with each feature's statistics, by falling AUC. Absent features are left out."""
+        from scipy.stats import false_discovery_control
+
+        from eegdx.tabular.scores import group_differences
+
+        features = self.features or FeatureSet()
+        values = features.fit(data, seed).table(data).to_numpy(dtype=float)
+        measured, rng = np.isfinite(values).any(axis=0), np.random.default_rng(seed)
+        found = group_differences(values[:, measured], data.labels.to_numpy() == 1, self.n_bootstraps, rng)
+        found["q_value"] = false_discovery_control(found["p_value"])
+        found["higher_in"] = found.pop("direction").map(dict(zip((-1, 1), data.target.classes, strict=True)))
+        found["candidate"] = (
+            (found["p_value"] < self.max_p)
+            & (found["hedges_g"].abs() >= self.min_effect)
+            & (found["auc"] >= self.min_auc)
+            & (found["stability"] >= self.min_stability)
+        )
+        index = features.index(data.signal).loc[measured, ["name", "label", "family", "channel", "region", "band"]]
+        return index.reset_index(drop=True).join(found).sort_values("auc", ascending=False, kind="stable")
+
+    def run(self, study: TrainedStudy, folder: Path) -> Section:
+        data = study.data
+        table = self.explore(data, study.context.seed)
+        summary = _summary(table, data.signal.ch_names)
+        text = (
+            "Descriptive only: these figures use every subject, and no score in this report rests on them. Among many "
+            f"features, the best look good by chance. Of {len(table):,} features, {table['candidate'].sum():,} are "
+            f"candidates (p < {self.max_p:g}, |g| ≥ {self.min_effect:g}, AUC ≥ {self.min_auc:g}, direction stability "
+            f"≥ {self.min_stability:g}), and {(table['q_value'] < 0.05).sum():,} have q < 0.05 over all features."
+        )
+        caption = f"Every feature, by direction-adjusted AUC. A positive g means higher in {data.target.classes[1]}."
+        return Section(
+            "Feature exploration (descriptive)",
+            "markers",
+            [
+                Text(text),
+                _summary_plot(summary),
+                _top_plot(table.head(_SHOWN), data.target.classes),
+                Table("exploration", caption, table, _SHOWN, ["label", "higher_in", *_STATISTICS]),
+                Table("exploration_by_group", "The best figures in each family, channel and band.", summary, 40),
+            ],
+            "For description only, each feature was compared between groups by the Mann-Whitney test with Benjamini "
+            f"and Hochberg's correction, Hedges' g, AUC, and its direction in {self.n_bootstraps:,} bootstrap draws.",
+        )
+
+
+def _summary(table: pd.DataFrame, channels: Sequence[str]) -> pd.DataFrame:
+    """A feature of a pair of channels counts for both."""
+    owners = [[name] if name in channels else name.split("-") for name in table["channel"]]
+    table = table.assign(size=table["hedges_g"].abs())
+    by_channel = table.assign(channel=owners).explode("channel")
+    parts = {"family": table, "channel": by_channel[by_channel["channel"].isin(channels)], "band": table}
+    summaries = {
+        by: rows[rows[by] != ""]
+        .groupby(by)
+        .agg(
+            features=("name", "size"),
+            candidates=("candidate", "sum"),
+            max_auc=("auc", "max"),
+            max_abs_g=("size", "max"),
+            mean_stability=("stability", "mean"),
+        )
+        .sort_values("max_auc", ascending=False, kind="stable")
+        for by, rows in parts.items()
+    }
+    return pd.concat(summaries, names=["by", "group"]).reset_index()
+
+
+def _summary_plot(summary: pd.DataFrame) -> Plot:
+    from eegdx.core.figures import new_figure
+
+    shown = summary.groupby("by", sort=False).head(20)
+    figure, axes = new_figure(shown["by"].nunique(), size=(4, 3.8))
+    for ax, (by, rows) in zip(axes, shown.groupby("by", sort=False), strict=True):
+        bars = draw_bars(ax, rows.set_index("group")["max_auc"], "Highest direction-adjusted AUC")
+        ax.bar_label(bars, rows["candidates"].tolist(), padding=2, fontsize=8)
+        ax.set(title=f"By {by}", xlim=(0.5, 1.05))
+    return Plot(
+        "exploration_summary", "The best single feature of each group. Numbers count candidates.", figure, shown
+    )
+
+
+def _top_plot(top: pd.DataFrame, classes: Sequence[str]) -> Plot:
+    from matplotlib.patches import Patch
+
+    from eegdx.core.figures import COLOURS, new_figure
+
+    figure, [ax] = new_figure(size=(8, 5.4))
+    colours = dict(zip(classes, COLOURS, strict=False))
+    shades = [colours.get(name, "0.6") for name in top["higher_in"]]
+    draw_bars(ax, top.set_index("label")["auc"], "Direction-adjusted AUC", color=shades)
+    ax.set_xlim(0.5, 1)
+    handles = [Patch(color=colour, label=f"Higher in {name}") for name, colour in colours.items()]
+    figure.legend(handles=handles, loc="outside upper right", ncols=2, frameon=False)
+    return Plot("exploration_top", "The features that best separate the groups in this cohort.", figure, top)

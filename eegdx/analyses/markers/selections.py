@@ -1,0 +1,89 @@
+"""What the tabular models inside a study's model selected in each fold."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eegdx.analyses.analysis import StoredFold, TrainedStudy
+from eegdx.analyses.significance.permuting import chosen_models
+from eegdx.core.errors import UserError
+from eegdx.data.store import SignalInfo
+from eegdx.learning import Learner, Model, untuned
+from eegdx.learning.ensemble import EnsembleModel
+from eegdx.tabular import TabularLearner, TabularModel
+
+
+@dataclass(frozen=True)
+class Selections:
+    """By fold. `widths` counts the estimator's inputs, which after a PCA are no features; `members` an ensemble's."""
+
+    selected: Sequence[set[str]]
+    widths: Sequence[int]
+    members: Sequence[Sequence[str]]
+    n_candidates: int
+
+    def shares(self) -> pd.Series:
+        """The share of folds that chose each feature, for those ever chosen, from the highest."""
+        chosen = pd.Series(sorted(name for names in self.selected for name in names), dtype=object)
+        return (chosen.value_counts(sort=False) / len(self.selected)).sort_values(ascending=False, kind="stable")
+
+    def stability(self) -> float:
+        from eegdx.tabular.scores import adjusted_jaccard  # Its module imports SciPy's statistics.
+
+        return adjusted_jaccard(self.selected, self.n_candidates)
+
+    def mean_width(self) -> float:
+        return float(np.mean(self.widths)) or np.nan
+
+
+def selections(study: TrainedStudy, model: str) -> Selections:
+    tasks = {f"selection/{stored.fold.index}": partial(_read, stored) for stored in study.stored(model)}
+    folds = list(study.compute(tasks, f"Reading {model}", [model]).values())
+    selected, widths, members, candidates = zip(*folds, strict=True)
+    return Selections([set(names) for names in selected], widths, members, max(candidates))
+
+
+def tabular_learners(learner: Learner) -> list[TabularLearner]:
+    if isinstance(learner, TabularLearner):
+        return [learner]
+    return [found for inner in learner.wrapped() for found in tabular_learners(inner)]
+
+
+def tabular_models(model: Model) -> list[TabularModel]:
+    model = untuned(model)
+    if isinstance(model, EnsembleModel):
+        return [found for member in model.members.values() for found in tabular_models(member)]
+    return [model] if isinstance(model, TabularModel) else []
+
+
+def selecting_models(names: Sequence[str], learners: Mapping[str, Learner]) -> list[str]:
+    """Those named, which must all have steps, or else all that have."""
+    chosen = chosen_models(names, learners)
+    selecting = [name for name in chosen if any(inner.steps for inner in tabular_learners(learners[name]))]
+    if not selecting or (names and selecting != chosen):
+        without = next(name for name in chosen if name not in selecting)
+        raise UserError(f"The model {without} selects no features, since it has no steps. Name one with a selector.")
+    return selecting
+
+
+def feature_index(learner: Learner, signal: SignalInfo) -> pd.DataFrame:
+    """Of all features that the learner may train on, indexed by name."""
+    sets = {repr(inner.feature_set): inner.feature_set for inner in tabular_learners(learner)}
+    indices = [features.index(signal) for features in sets.values() if features is not None]
+    empty = pd.DataFrame(columns=["name", "label", "family", "granularity", "channel", "region", "band"])
+    return pd.concat(indices or [empty]).drop_duplicates("name").set_index("name")
+
+
+def _read(stored: StoredFold) -> tuple[Any, ...]:
+    model = untuned(stored.model())
+    inner = tabular_models(model)
+    return (
+        sorted({name for one in inner for name in one.selected}),
+        len({name for one in inner for name in one.names}),
+        list(model.members) if isinstance(model, EnsembleModel) else [],
+        len({name for one in inner for name in one.candidates}),
+    )

@@ -1,0 +1,129 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import pearsonr
+from sklearn import metrics as reference
+from sklearn.calibration import calibration_curve
+
+from eegdx.evaluation import curves
+from eegdx.evaluation.metrics import bootstrap_counts, fold_metrics_table, intervals, metrics_table, scores
+from eegdx.evaluation.predictions import Predictions
+from eegdx.evaluation.splits import Fold
+from tests.tables import BINARY, SCORE, THREE
+
+
+def guesses(target, seed, n_subjects=30, epochs=False):
+    """Coarse outputs, so that scores tie."""
+    rng = np.random.default_rng(seed)
+    subjects = [f"s{number:02}" for number in range(n_subjects)]
+    truth = rng.normal(size=n_subjects) if target.is_regression else np.arange(n_subjects) % target.n_outputs
+    rows = np.repeat(np.arange(n_subjects), rng.integers(1, 5, n_subjects) if epochs else 1)
+    if target.is_regression:
+        kind, outputs = "value", (truth[rows] + rng.normal(size=len(rows)))[:, None]
+    else:
+        counts = rng.integers(1, 5, (len(rows), target.n_outputs)) + np.eye(target.n_outputs)[truth[rows]]
+        kind, outputs = "probability", counts / counts.sum(axis=1, keepdims=True)
+    if epochs:
+        return Predictions.from_epochs(subjects, kind, outputs, rows), pd.Series(truth, subjects)
+    return Predictions.from_outputs(subjects, kind, outputs), pd.Series(truth, subjects)
+
+
+def expected(target, truth, outputs):
+    if target.is_regression:
+        return {
+            "r2": reference.r2_score(truth, outputs[:, 0]),
+            "mae": reference.mean_absolute_error(truth, outputs[:, 0]),
+            "r": pearsonr(truth, outputs[:, 0])[0],
+        }
+    called, score = outputs.argmax(axis=1), outputs[:, 1] if target.is_binary else outputs
+    average = "binary" if target.is_binary else "macro"
+    precision, recall, f1, _ = reference.precision_recall_fscore_support(truth, called, average=average)
+    rests = [np.mean(called[truth != n] != n) for n in ([1] if target.is_binary else range(3))]
+    return {
+        "auc": reference.roc_auc_score(truth, score, multi_class="ovr"),
+        "accuracy": np.mean(truth == called),
+        "balanced_accuracy": reference.balanced_accuracy_score(truth, called),
+        "precision": precision,
+        "sensitivity": recall,
+        "specificity": np.mean(rests),
+        "f1": f1,
+        "brier": reference.brier_score_loss(truth, score),
+        f"recall_{target.classes[0]}": np.mean(called[truth == 0] == 0),
+    }
+
+
+@given(st.sampled_from([BINARY, THREE, SCORE]), st.sampled_from(["subject", "epoch"]), st.integers(0, 1000))
+def test_metrics_equal_scikit_learn(target, level, seed):
+    predictions, labels = guesses(target, seed, epochs=True)
+    truth, outputs = labels.to_numpy(), predictions.outputs
+    if level == "epoch":
+        truth, outputs = truth[predictions.epoch_rows], predictions.epoch_outputs
+    ours, theirs = scores(predictions, labels, target, level), expected(target, truth, outputs)
+    assert {name: ours[name] for name in theirs} == pytest.approx(theirs)
+
+
+@pytest.mark.parametrize(("target", "metric"), [(BINARY, "auc"), (SCORE, "r2")])
+def test_intervals_equal_a_loop_that_draws_subjects_with_all_their_epochs_and_repeats(target, metric, monkeypatch):
+    counts = bootstrap_counts(30, seed=3, draws=40)
+    monkeypatch.setattr("eegdx.evaluation.metrics.bootstrap_counts", lambda *_: counts)
+    first, labels = guesses(target, 0, epochs=True)
+    pooled = Predictions.pooled([first, guesses(target, 1, epochs=True)[0]])
+    owners = pooled.epoch_rows % 30
+    draws = [np.repeat(np.arange(len(owners)), drawn[owners].astype(int)) for drawn in counts]
+    values = [expected(target, labels.to_numpy()[owners[r]], pooled.epoch_outputs[r])[metric] for r in draws]
+    found = intervals(pooled, labels, target, 3, "epoch").loc[metric]
+    assert [found.low, found.high] == pytest.approx(np.quantile(values, [0.025, 0.975]))
+
+
+def test_bootstrap_draws_as_many_subjects_as_there_are():
+    counts = bootstrap_counts(20, 0)
+    assert counts.shape == (2000, 20) and (counts.sum(axis=1) == 20).all()
+    assert np.mean(counts == 0) == pytest.approx(0.95**20, abs=0.01)
+
+
+def test_the_marker_papers_confusion_matrix():
+    labels = pd.Series(np.repeat([1, 1, 0, 0], [19, 4, 22, 3])).rename(str)
+    score = np.repeat([1, -1, -1, 1], [19, 4, 22, 3])
+    predictions = Predictions.from_outputs(labels.index, "decision", np.c_[-score, score])
+    found = scores(predictions, labels, BINARY)
+    wanted = {"accuracy": 0.8542, "sensitivity": 0.8261, "specificity": 0.88, "f1": 0.8444}
+    assert {name: found[name] for name in wanted} == pytest.approx(wanted, abs=5e-5)
+    assert np.isnan(found["brier"]) and curves.calibration(predictions, labels, BINARY).empty
+    assert curves.confusion(predictions, labels, BINARY)["count"].tolist() == [22, 3, 4, 19]
+
+
+def test_chance_follows_the_class_shares():
+    labels = pd.Series(np.repeat([0, 1], [30, 10])).rename(str)
+    predictions = Predictions.from_outputs(labels.index, "probability", np.tile([[0.4, 0.6], [0.6, 0.4]], (20, 1)))
+    chance = intervals(predictions, labels, BINARY, 0).chance
+    assert chance[["auc", "accuracy", "balanced_accuracy", "precision"]].tolist() == [0.5, 0.75, 0.5, 0.25]
+
+
+def test_curves_equal_scikit_learn():
+    predictions, labels = guesses(BINARY, 0, n_subjects=80)
+    roc = curves.roc(predictions, labels, BINARY)
+    assert set(roc["class"]) == {"patient"}
+    assert np.trapezoid(roc.tpr, roc.fpr) == pytest.approx(reference.roc_auc_score(labels, predictions.score))
+    observed, predicted = calibration_curve(labels, predictions.score, n_bins=10)
+    bins = curves.calibration(predictions, labels, BINARY)
+    np.testing.assert_allclose(bins[["observed", "predicted"]].T, [observed, predicted])
+    error = np.average(np.abs(observed - predicted), weights=bins["count"])
+    assert scores(predictions, labels, BINARY)["calibration_error"] == pytest.approx(error)
+
+
+def test_tables_cover_both_levels_and_refuse_other_subjects():
+    predictions, labels = guesses(BINARY, 0, epochs=True)
+    fold = Fold(0, 0, (), (), predictions.subjects)
+    assert set(metrics_table([predictions], [fold], labels, BINARY, 0).level) == {"subject", "epoch"}
+    with pytest.raises(ValueError, match="not those of its test subjects"):
+        metrics_table([predictions], [Fold(0, 0, (), (), fold.test[1:])], labels, BINARY, 0)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("target", "metric"), [(BINARY, "auc"), (SCORE, "r2")])
+def test_a_fold_of_one_subject_has_no_headline_score(target, metric):
+    predictions, labels = guesses(target, 0, n_subjects=1)
+    table = fold_metrics_table([predictions], [Fold(0, 0, (), (), predictions.subjects)], labels, target)
+    assert np.isnan(table.set_index("metric").value[metric])
