@@ -1,7 +1,6 @@
 """Parse, dispatch, print. Nothing heavy is imported until a command runs, so that help is instant."""
 
 import errno
-import logging
 import sys
 from collections.abc import Sequence
 
@@ -10,18 +9,14 @@ from eegdx.core.errors import UserError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    handler = logging.StreamHandler()
     try:
         arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
-        from eegdx.core.progress import log, silence_libraries
+        from eegdx.cli import commands
+        from eegdx.core.progress import console, silence_libraries
 
         silence_libraries()
-        log.addHandler(handler)
-        log.setLevel(logging.INFO)
-        log.propagate = False
-        from eegdx.cli import commands
-
-        getattr(commands, arguments.command)(arguments)
+        with console():
+            getattr(commands, arguments.command)(arguments)
     except UserError as error:
         return _fail(str(error))
     except BrokenPipeError:
@@ -35,8 +30,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("Stopped. The same command resumes.", file=sys.stderr)
         return 130
-    finally:
-        logging.getLogger("eegdx").removeHandler(handler)
     return 0
 
 

@@ -1,6 +1,8 @@
 """One function for each command. Each imports only what it needs."""
 
+import sys
 from argparse import Namespace
+from contextlib import redirect_stdout
 from typing import TYPE_CHECKING
 
 from eegdx.core.errors import UserError
@@ -57,15 +59,16 @@ def predict(arguments: Namespace) -> None:
     from eegdx.study.folder import StudyFolder
     from eegdx.study.predict import predict
 
-    scored = predict(
-        StudyFolder(arguments.study),
-        arguments.files,
-        fold=arguments.fold,
-        models=arguments.model,
-        allow=arguments.allow,
-        explain=arguments.explain,
-        overrides=[read_option(key, text) for key, text in arguments.options],
-    )
+    with redirect_stdout(sys.stderr):  # Standard output is the table's alone, whatever a library prints.
+        scored = predict(
+            StudyFolder(arguments.study),
+            arguments.files,
+            fold=arguments.fold,
+            models=arguments.model,
+            allow=arguments.allow,
+            explain=arguments.explain,
+            overrides=[read_option(key, text) for key, text in arguments.options],
+        )
     if len(scored.table):
         print(csv_text(scored.table), end="")
     if scored.failures:
@@ -111,7 +114,10 @@ def _config(arguments: Namespace) -> "Config | None":
     """None once --print_config has printed it."""
     from eegdx.study.config import load_config
 
-    config = load_config([text if key == "config" else read_option(key, text) for key, text in arguments.options])
-    if arguments.print_config:
-        print(config.as_yaml(), end="")
-    return None if arguments.print_config else config
+    sources = [text if key == "config" else read_option(key, text) for key, text in arguments.options]
+    if not arguments.print_config:
+        return load_config(sources)
+    with redirect_stdout(sys.stderr):
+        text = load_config(sources).as_yaml()
+    print(text, end="")
+    return None

@@ -151,7 +151,20 @@ def _dataclass(cls: type[Any], value: Any, key: str) -> Any:
         if name not in value and field.default is field.default_factory is dataclasses.MISSING:
             raise UserError(f"{_join(key, name)} has no default. Set it.")
     hints = get_type_hints(cls)
-    return cls(**{name: _parse(hints[name], item, _join(key, name)) for name, item in value.items()})
+    given = {name: _over_default(fields[name], item) for name, item in value.items()}
+    return cls(**{name: _parse(hints[name], item, _join(key, name)) for name, item in given.items()})
+
+
+def _over_default(field: dataclasses.Field[Any], value: Any) -> Any:
+    """Setting some keys of a section, or some arguments of a class, leaves the rest of its default as it is."""
+    default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+    if not isinstance(value, Mapping) or "class_path" in value:
+        return value
+    if isinstance(default, Component | Pluggable):
+        under = vars(default) if isinstance(default, Component) else describe(default)
+        loose = {name: item for name, item in value.items() if name != "init_args"}
+        return under | {"init_args": {**under["init_args"], **(value.get("init_args") or {}), **loose}}
+    return {**describe(default), **value} if dataclasses.is_dataclass(default) else value
 
 
 def _join(key: str, name: Any) -> str:

@@ -100,6 +100,11 @@ class Learner(Pluggable, ABC):
         """Whether the study's `trainer` section changes its results. Such learners are too dear to refit many times."""
         return self.trains_network or any(learner.uses_trainer() for learner in self.wrapped())
 
+    def in_words(self, trainer: Mapping[str, Any]) -> str:
+        """Completes "The model was ..." in the methods paragraph. It names no path."""
+        inside = " and ".join(learner.in_words(trainer) for learner in self.wrapped())
+        return f"{type(self).__name__}{f' around {inside}' if inside else ''}"
+
     def caveats(self) -> Sequence[str]:
         """What must be said wherever its scores are shown, such as 'random-weight control'."""
         return [caveat for learner in self.wrapped() for caveat in learner.caveats()]

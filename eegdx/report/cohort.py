@@ -10,9 +10,9 @@ from eegdx.report.headline import metric_name
 
 _QUALITY = {
     "n_epochs": "Epochs kept",
-    "n_rejected": "Epochs rejected",
-    "n_interpolated": "Channels interpolated",
-    "n_components_removed": "Components removed",
+    "epochs_rejected": "Epochs rejected",
+    "channels_interpolated": "Channels interpolated",
+    "components_removed": "Components removed",
     "alpha_peak": "Alpha peak (Hz)",
 }
 
@@ -34,7 +34,7 @@ def audit_verdicts(recordings: pd.DataFrame, audit: pd.DataFrame, target: Target
     else:
         verdicts = [Verdict(f"Audit: no variable that is not brain signal was found to predict {target.name}.", "good")]
     if copies := len(_copies(recordings)):
-        text = f"Audit: {copies} excluded recording(s) hold the same signal as another subject's."
+        text = f"Audit: {copies} subject(s) were excluded for having the same signal as another subject."
         verdicts.append(Verdict(text, "warning"))
     return verdicts
 
@@ -100,4 +100,5 @@ def quality_section(recordings: pd.DataFrame, target: Target) -> Section:
 
 
 def _copies(recordings: pd.DataFrame) -> pd.DataFrame:
-    return recordings[recordings.duplicate_of.fillna("").astype(bool)]
+    copies = recordings[recordings.duplicate_of.notna() & (recordings.duplicate_of != recordings.subject)]
+    return copies.drop_duplicates("subject")

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from eegdx.core.errors import UserError
+from eegdx.core.progress import console
 from eegdx.study import commands
 from eegdx.study.config import load_config
 from eegdx.study.folder import StudyFolder
@@ -66,11 +67,13 @@ class Study:
         return self.path / "report.html"
 
 
+@console()
 def fit(*configs: Layer) -> Study:
     """Run or resume a study. Each config is a file, a shipped name or a mapping, whose keys may be dotted."""
     return Study(commands.fit(load_config(configs)).path)
 
 
+@console()
 def audit(*configs: Layer) -> Study:
     """Read, clean and audit a cohort, and stop before training."""
     return Study(commands.audit(load_config(configs)).path)

@@ -8,6 +8,7 @@ from eegdx.core.errors import UserError
 from eegdx.core.files import digest, discard
 from eegdx.core.settings import describe
 from eegdx.data.dataset import Dataset
+from eegdx.data.ingest import Ingested
 from eegdx.study.config import Config, texts_in
 from eegdx.study.folder import Manifest, StudyFolder
 from eegdx.training.trainer_settings import result_settings
@@ -34,13 +35,16 @@ def analysis_records(config: Config) -> dict[str, Any]:
     return {name: describe(analysis, results_only=True) for name, analysis in config.active_analyses().items()}
 
 
-def subject_records(data: Dataset) -> dict[str, Any]:
+def subject_records(ingested: Ingested) -> dict[str, Any]:
+    data = ingested.data
     labels = data.labels.astype(float if data.target.is_regression else int).to_dict()
     weights = {} if data.weights is None else data.weights.to_dict()
-    return {
-        s: {"label": labels[s], "signal": digest([[r.folder.name for r in data.recordings[s]], weights.get(s)])}
-        for s in sorted(data.subjects)
-    }
+
+    def signal(subject: str) -> str:
+        contents = [signature["content"] for signature in ingested.signatures[subject]]
+        return digest([contents, [(r.condition, r.n_epochs) for r in data.recordings[subject]], weights.get(subject)])
+
+    return {subject: {"label": labels[subject], "signal": signal(subject)} for subject in sorted(data.subjects)}
 
 
 def column_records(data: Dataset) -> dict[str, str]:
@@ -85,13 +89,13 @@ def reconcile(folder: StudyFolder, new: Manifest, config: Config, overwrite: boo
     )
 
 
-def differences(stored: Any, new: Any, key: str = "") -> list[str]:
+def differences(stored: Any, new: Any, *, key: str = "") -> list[str]:
     if isinstance(stored, Mapping) and isinstance(new, Mapping) and stored.get("class_path") == new.get("class_path"):
         return [
             difference
             for name in {**stored, **new}
             for difference in differences(
-                stored.get(name), new.get(name), key if name in ("init_args", "learner") else f"{key}.{name}"
+                stored.get(name), new.get(name), key=key if name in ("init_args", "learner") else f"{key}.{name}"
             )
         ]
     return [] if digest(stored) == digest(new) else [f"{key.lstrip('.')} was {_brief(stored)} and is {_brief(new)}"]
@@ -146,7 +150,16 @@ def _data_differences(stored: Manifest, new: Manifest) -> list[str]:
         "other recordings": [subject for subject in both if before[subject]["signal"] != now[subject]["signal"]],
     }
     found = [f"{what} ({_listed(subjects, ', ')})" for what, subjects in groups.items() if subjects]
-    return differences(describe(stored.target), describe(new.target), "target") + found
+    shared = [
+        {
+            "target": describe(each.target),
+            "channels": each.signal.ch_names,
+            "band": each.signal.band,
+            "sfreq": each.signal.sfreq,
+        }
+        for each in (stored, new)
+    ]
+    return differences(*shared) + found
 
 
 def _discard_results(folder: StudyFolder) -> None:

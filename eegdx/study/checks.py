@@ -5,10 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from eegdx.core.errors import UserError
-from eegdx.data.audit import VARIABLES
 from eegdx.data.cohort import Cohort
 from eegdx.data.dataset import Dataset
-from eegdx.data.ingest import plan_signal
+from eegdx.data.ingest import VARIABLES, plan_signal
 from eegdx.study import changes
 from eegdx.study.config import Config
 from eegdx.study.folder import StudyFolder
@@ -42,7 +41,7 @@ def check_before_reading(config: Config, cohort: Cohort, folder: StudyFolder) ->
         return
     check_trainer(config.trainer_arguments)
     covariates = cohort.subjects.assign(**{name: np.nan for name in VARIABLES if name not in cohort.subjects})
-    signal = plan_signal(cohort, config.data, config.cleaning)
+    signal = plan_signal(cohort, config.data, config.cleaning, config.cache_path)
     data = Dataset(
         cohort.labels,
         covariates.loc[cohort.labels.index],

@@ -142,21 +142,20 @@ def _run_quietly(task: Callable[[], Result]) -> Result:
 
 
 def _start_pool(workers: int, threads: int) -> Any:
-    return loky.ProcessPoolExecutor(
-        workers,
-        initializer=_start_worker,
-        initargs=(os.getpid(), get_context().Value("i", 0)),
-        env=dict.fromkeys(_THREAD_VARIABLES, str(threads)),
-    )
+    gpus = get_context().SimpleQueue()
+    for gpu in visible_gpus() or [None]:
+        gpus.put(gpu)
+    # Loky would take the import of torch for a leak, and start the worker again.
+    environment = dict.fromkeys(_THREAD_VARIABLES, str(threads)) | {"LOKY_MAX_MEMORY_LEAK_SIZE": str(2**32)}
+    return loky.ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(os.getpid(), gpus), env=environment)
 
 
-def _start_worker(parent: int, started: Any) -> None:
-    silence_libraries()
-    with started.get_lock():
-        number, started.value = started.value, started.value + 1
-    if gpus := visible_gpus():
-        os.environ["CUDA_VISIBLE_DEVICES"] = gpus[number % len(gpus)]
+def _start_worker(parent: int, gpus: Any) -> None:
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    silence_libraries()
+    gpus.put(gpu := gpus.get())  # Workers take the GPUs in turn.
+    if gpu is not None:
+        os.environ["CUDA_VISIBLE_DEVICES"] = gpu
 
 
 def visible_gpus() -> list[str]:

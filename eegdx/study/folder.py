@@ -89,8 +89,8 @@ class StudyFolder:
                 "Upgrade eegdx."
             )
         manifest = parse(Manifest, content)
-        check_names("models", [*manifest.models, *manifest.shown_models])
-        check_names("analyses", [*manifest.analyses, *manifest.shown_analyses])
+        check_names("models", {*manifest.models, *manifest.shown_models})
+        check_names("analyses", {*manifest.analyses, *manifest.shown_analyses})
         return manifest
 
     def write_manifest(self, manifest: Manifest) -> None:

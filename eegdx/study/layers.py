@@ -94,7 +94,7 @@ def _merge(under: Any, over: Any) -> Any:
     if not isinstance(over, Mapping):
         return over
     result = dict(under) if isinstance(under, Mapping) else {}
-    if isinstance(under, str) and "init_args" in over:
+    if isinstance(under, str) and re.fullmatch(r"\w+(\.\w+)+", under):
         result = {"class_path": under}
     if over.get("class_path", result.get("class_path")) != result.get("class_path"):
         result = {}  # Another class takes other arguments.

@@ -10,7 +10,7 @@ from eegdx.core.files import digest, locked, write_json, write_text
 from eegdx.core.tasks import Runner
 from eegdx.data.audit import audit
 from eegdx.data.dataset import Dataset
-from eegdx.data.ingest import Ingested, ingest
+from eegdx.data.ingest import VARIABLES, Ingested, ingest
 from eegdx.data.layouts import read_cohort
 from eegdx.evaluation.splits import Fold, check_splittable, folds_table, make_folds
 from eegdx.study import changes
@@ -54,10 +54,9 @@ def open_on_data(config: Config, data: Dataset, parent: Opened) -> Opened:
         everyone,
         data=data,
         recordings=everyone.recordings[everyone.recordings.subject.isin(subjects)],
-        variables=everyone.variables.loc[subjects],
         signatures={subject: everyone.signatures[subject] for subject in subjects},
     )
-    if "label" in ingested.recordings and data.target != everyone.data.target:
+    if data.target != everyone.data.target:
         names = dict(enumerate(data.target.classes))
         labels = data.labels.map(names) if names else data.labels
         ingested = replace(ingested, recordings=ingested.recordings.assign(label=lambda r: r.subject.map(labels)))
@@ -72,14 +71,16 @@ def _record(config: Config, ingested: Ingested, simulated: bool, derived: bool) 
         raise UserError(f"{error}{_main_exclusions(ingested.recordings)}") from error
     with locked(folder.path):
         declared = [name for name in config.data.confounds if name != data.target.name]
-        inputs = digest([changes.subject_records(data), changes.column_records(data), declared, config.seed])
+        inputs = digest([changes.subject_records(ingested), changes.column_records(data), declared, config.seed])
         audited = folder.is_current("audit", inputs, ["audit.csv"])
-        variables = data.covariates[list(dict.fromkeys([*declared, *ingested.variables.columns]))]
+        variables = data.covariates[list(dict.fromkeys([*declared, *VARIABLES]))]
         findings = folder.table("audit") if audited else audit(variables, data.labels, data.target, config.seed)
         confounds = tuple(dict.fromkeys([*declared, *findings.variable[findings.flagged.astype(bool)]]))
         if confounds and not derived:
             config = with_default_analyses(config)
-        manifest = changes.reconcile(folder, _manifest(config, data, simulated, confounds), config, overwrite=derived)
+        manifest = changes.reconcile(
+            folder, _manifest(config, ingested, simulated, confounds), config, overwrite=derived
+        )
         folder.write_manifest(manifest)
         write_text(folder.path / "config.yaml", f"# {SIMULATED}" * simulated + config.for_storing().as_yaml())
         write_csv(folder.path / "recordings.csv", ingested.recordings)
@@ -94,14 +95,15 @@ def _record(config: Config, ingested: Ingested, simulated: bool, derived: bool) 
     return Opened(config, manifest, ingested, folds)
 
 
-def _manifest(config: Config, data: Dataset, simulated: bool, confounds: tuple[str, ...]) -> Manifest:
+def _manifest(config: Config, ingested: Ingested, simulated: bool, confounds: tuple[str, ...]) -> Manifest:
+    data = ingested.data
     return Manifest(
         name=config.name,
         simulated=simulated,
         target=data.target,
         signal=data.signal,
         cohort=changes.cohort_record(config),
-        subjects=changes.subject_records(data),
+        subjects=changes.subject_records(ingested),
         columns=changes.column_records(data),
         models=changes.model_records(config),
         analyses=changes.analysis_records(config),

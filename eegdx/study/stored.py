@@ -1,6 +1,6 @@
 """The config that a study has stored, and what a new run takes over from it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,12 +15,12 @@ from eegdx.study.layers import load_yaml, merged
 DEFAULT_ANALYSIS = "confounds"
 
 
-def stored_config(folder: StudyFolder, allow: Collection[str], overrides: Mapping[str, Any]) -> Config:
+def stored_config(folder: StudyFolder, allow: Collection[str], overrides: Sequence[Mapping[str, Any]]) -> Config:
     path = folder.path / "config.yaml"
     if not path.exists():
         raise UserError(f"The study {folder.path} has no config.yaml. Restore it, or run its `fit` command again.")
     with only_from(allow):
-        return parse(Config, merged([load_yaml(path.read_bytes(), str(path)), overrides]))
+        return parse(Config, merged([load_yaml(path.read_bytes(), str(path)), *overrides]))
 
 
 def with_stored_work(config: Config, folder: StudyFolder) -> Config:
@@ -39,7 +39,7 @@ def with_stored_work(config: Config, folder: StudyFolder) -> Config:
         "models": {name: None for name in manifest.shown_models if name not in models},
         "analyses": {name: None for name in manifest.shown_analyses if name not in analyses},
     }
-    stored = stored_config(folder, config.packages(), unwanted)
+    stored = stored_config(folder, config.packages(), [unwanted])
     kept = {name: stored.with_features(learner) for name in models if (learner := stored.models.get(name))}
     removed = {name for name, learner in config.models.items() if learner is None}
     kept = {name: learner for name, learner in kept.items() if not removed & set(learner.needs())}

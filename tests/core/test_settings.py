@@ -51,3 +51,8 @@ def test_component_arguments_are_checked_through_kwargs():
     Component("xgboost.XGBClassifier", {"max_depth": 2}).check()
     with pytest.raises(UserError, match="max_dept'"):
         Component("xgboost.XGBClassifier", {"max_dept": 2}).check()
+
+
+def test_arguments_alone_keep_the_default_class_and_its_other_arguments():
+    circle = parse(Circle, {"estimator": {"init_args": {"gamma": 3}, "degree": 1}})
+    assert circle.estimator == Component("sklearn.svm.SVC", {"C": 2, "gamma": 3, "degree": 1})

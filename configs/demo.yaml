@@ -1,0 +1,16 @@
+# A simulated cohort: patients have more frontal theta, and are older than the controls.
+name: demo
+data:
+  simulate: {subjects: 60, age_confound: 0.8, conditions: [eyes_closed]}
+  confounds: [age]
+models:
+  xgboost:
+    class_path: eegdx.tabular.TabularLearner
+  eegnet:
+    class_path: eegdx.training.NeuralLearner
+    init_args:
+      trainer: {max_epochs: 12}
+  ensemble:
+    class_path: eegdx.learning.Ensemble
+    init_args:
+      members: [xgboost, eegnet]

@@ -1,0 +1,58 @@
+"""What a user would plug in by class_path."""
+
+import os
+import signal
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+from sklearn.linear_model import LogisticRegression
+
+from eegdx.analyses.analysis import Analysis
+from eegdx.core.errors import UserError
+from eegdx.core.findings import Section, Table, Verdict
+from eegdx.core.settings import EXECUTION
+from eegdx.tabular import TabularLearner
+
+
+class OwnEstimator(LogisticRegression):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiesOnce(TabularLearner):
+    """Kills its own process in the second fold, the first time that it gets there."""
+
+    note: str = field(default="", metadata=EXECUTION)
+
+    def fit(self, train, validation, context):
+        if context.folder.name == "1" and not Path(self.note).exists():
+            Path(self.note).touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return super().fit(train, validation, context)
+
+
+def _count(diary, model, value):
+    with Path(diary).open("a") as file:
+        file.write(f"{model}\n")
+    return value
+
+
+@dataclass(frozen=True, kw_only=True)
+class Counting(Analysis):
+    """Notes in `diary` each model that it computes something for, and trains a child on the first subjects."""
+
+    diary: str = field(metadata=EXECUTION)
+    subjects: int = 12
+
+    def run(self, study, folder):
+        if self.subjects < 0:
+            raise UserError("Too few subjects.")
+        found = {}
+        for model in study.learners:
+            found |= study.compute({model: partial(_count, self.diary, model, self.subjects)}, "Counting", [model])
+        child = study.child("first", study.data.select(study.data.subjects[: self.subjects]), study.learners)
+        table = pd.DataFrame({"model": list(found), "confound": "count", "p_value": list(found.values())})
+        study.log({"child_subjects": len(child.data)})
+        return Section("Counts", "confounds", [Verdict("Counted."), Table("confounds", "Counts.", table)])

@@ -1,0 +1,128 @@
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from eegdx.core.errors import UserError
+from eegdx.core.settings import describe
+from eegdx.study.config import load_config
+from eegdx.study.layers import SHIPPED, merged, read_option
+from tests.running import refusal, succeed
+
+CLEAN = "seed: 3\nname: épreuve\ndata:\n  confounds: [age, site]\nsplit:\n  folds: 4\n"
+
+
+def options(*pairs):
+    return load_config(["starter/trees", *(read_option(key, text) for key, text in pairs)])
+
+
+@pytest.mark.parametrize("path", sorted(SHIPPED.rglob("*.yaml")), ids=lambda path: str(path.relative_to(SHIPPED)))
+def test_printed_config_resolves_to_itself(path, tmp_path):
+    printed = tmp_path / "printed.yaml"
+    printed.write_text(succeed("fit", "--config", path, "--print_config").out, encoding="utf-8")
+    config = load_config([path])
+    assert describe(load_config([printed])) == describe(config)
+    assert all(config.child(name).overridden(each or {}).learners() for name, each in config.studies.items())
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        f"---\n# mine\n{CLEAN}\n\n".encode(),
+        CLEAN.replace("[age, site]", "age, site").replace("3", '"3"').encode(),
+        CLEAN.replace("split:\n  folds", "split.folds").encode(),
+    ],
+)
+def test_config_as_people_save_it(content, tmp_path):
+    (tmp_path / "mine.yaml").write_bytes(content)
+    config = load_config([tmp_path / "mine.yaml"])
+    assert (config.seed, config.name, config.data.confounds, config.split.folds) == (3, "épreuve", ("age", "site"), 4)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN.encode("cp1252"), "Save it as UTF-8"),
+        (b"seed: 1\nseed: 2\n", "line 2"),
+        (b"data:\n\tpath: x\n", "line 2"),
+        (b"seed: !!python/object/apply:os.getpid []\n", "line 1"),
+        (b"seed:1\n", "space after the colon"),
+        (b"include: mine.yaml\n", "includes itself"),
+    ],
+)
+def test_unreadable_config_names_the_cause(content, message, tmp_path):
+    (tmp_path / "mine.yaml").write_bytes(content)
+    assert message in refusal("fit", "--config", tmp_path / "mine.yaml")
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "message"),
+    [
+        ("data.pth", "x", "Did you mean data.path?"),
+        ("models.xgboost.init_args.estimater", "x", "Did you mean models.xgboost.estimator?"),
+        ("split.folds", "many", "split.folds is 'many'. Set it to a whole number"),
+        ("split.folds", "2.5", "whole number"),
+        ("split.scheme", "random", "one of kfold, loso, locked"),
+        ("cleaning.band", "[1]", "list of 2"),
+        ("models.other.class_path", "pathlib.Path", "kind of Learner"),
+        ("models.other.class_path", "nowhere.Learner", "cannot be imported"),
+        ("models.other.batch_size", "3", "Give it a class_path"),
+        ("name", "../up", "cannot name a folder"),
+    ],
+)
+def test_wrong_option(key, text, message):
+    with pytest.raises(UserError, match=message):
+        options((key, text))
+
+
+def test_paths_and_names_are_taken_as_typed():
+    config = options(("data.path", "[new] cohort #2/a: b.csv"), ("data.positive", "01"), ("out", "2024"))
+    assert (config.data.path, config.data.positive, config.out) == ("[new] cohort #2/a: b.csv", "01", "2024")
+    assert options(("data.path", "[a, b]")).data.paths == ("a", "b")
+
+
+def test_init_args_may_be_left_out_and_another_class_starts_afresh():
+    svm = [("models.xgboost.estimator", "sklearn.svm.SVC"), ("models.xgboost.estimator.C", "1e-2")]
+    assert options(*svm).models["xgboost"].estimator.init_args == {"C": 0.01}
+    other = ("models.xgboost.estimator.class_path", "sklearn.naive_bayes.GaussianNB")
+    assert options(*svm, other).models["xgboost"].estimator.init_args == {}
+
+
+def test_lists_are_replaced_or_appended_to():
+    assert options(("data.confounds", "age"), ("data.confounds", "sex")).data.confounds == ("sex",)
+    assert options(("data.confounds", "age"), ("data.confounds+", "sex")).data.confounds == ("age", "sex")
+
+
+def test_study_features_reach_models_that_have_none_of_their_own():
+    config = options(
+        ("features.preset", "gsts"),
+        ("models.own", "eegdx.tabular.TabularLearner"),
+        ("models.own.features.preset", "emdd"),
+    )
+    assert {name: x.features.preset for name, x in config.learners().items()} == {"xgboost": "gsts", "own": "emdd"}
+
+
+plain = st.recursive(st.integers(), lambda inner: st.dictionaries(st.sampled_from("abc"), inner, min_size=1))
+
+
+@given(st.lists(st.dictionaries(st.sampled_from("abc"), plain), min_size=1, max_size=4))
+def test_last_layer_wins_and_repeating_it_changes_nothing(layers):
+    def holds(result, layer):
+        return all(holds(result[k], v) for k, v in layer.items()) if isinstance(layer, dict) else result == layer
+
+    assert holds(merged(layers), layers[-1])
+    assert merged([*layers, layers[-1]]) == merged(layers)
+
+
+def test_import_and_help_load_no_heavy_library():
+    program = (
+        "import sys, contextlib, eegdx.cli\n"
+        "with contextlib.suppress(SystemExit): eegdx.cli.main(['fit', '--help'])\n"
+        "sys.exit(len({'numpy', 'pandas', 'torch', 'jsonargparse'} & set(sys.modules)))"
+    )
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (result.returncode, "--data.path" in result.stdout) == (0, True)

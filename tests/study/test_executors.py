@@ -1,0 +1,106 @@
+import os
+import subprocess
+import sys
+from contextlib import ExitStack
+from functools import partial
+
+import pytest
+
+from eegdx.core.files import locked, read_json
+from eegdx.study.executors import ClusterSettings, Executor
+from tests.running import ROOT, start, succeed, wait_for
+
+
+def predictions(folder):
+    return (folder / "predictions.csv").read_text()
+
+
+def dying(tmp_path):
+    return ["--models.xgboost.class_path", "tests.study.plugins.DiesOnce", "--models.xgboost.note", tmp_path / "died"]
+
+
+def test_fold_by_fold_equals_one_run(trees, finished, tmp_path):
+    for fold in (2, 0):
+        succeed("fit", *trees, "--out", tmp_path, "--fold", fold)
+    assert not (tmp_path / "predictions.csv").exists()
+    succeed("fit", *trees, "--out", tmp_path)
+    assert predictions(tmp_path) == predictions(finished)
+
+
+def test_killed_local_worker_loses_nothing(trees, finished, tmp_path):
+    outcome = succeed("fit", *trees, *dying(tmp_path), "--workers", 2, "--out", tmp_path / "study")
+    assert "worker was killed" in outcome.err
+    assert predictions(tmp_path / "study") == predictions(finished)
+
+
+def test_two_processes_share_a_study_and_a_cache(trees, finished, tmp_path):
+    processes = [start("fit", *trees, "--cache", tmp_path / "cache", "--out", tmp_path / "study") for _ in range(2)]
+    assert [process.wait(300) for process in processes] == [0, 0]
+    assert predictions(tmp_path / "study") == predictions(finished)
+
+
+def test_workers_take_the_gpus_in_turn_and_one_thread_each(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,7")
+    monkeypatch.setenv("OMP_NUM_THREADS", "16")
+    with Executor(2, None, ClusterSettings()) as run:
+        assert run([partial(os.getenv, "OMP_NUM_THREADS")] * 2, "") == ["1", "1"]
+        seen = set()
+        for _ in range(2000):
+            seen |= set(run([partial(os.getenv, "CUDA_VISIBLE_DEVICES")] * 8, ""))
+            if len(seen) > 1:
+                break
+    assert seen == {"4", "7"}
+
+
+@pytest.mark.slow
+def test_workers_end_with_a_killed_parent_and_equal_one_process(network, tmp_path):
+    options = [*network, "--workers", 2, "--out", tmp_path / "workers"]
+    process = start(
+        "fit",
+        *options,
+        "--trainer.max_epochs",
+        10_000,
+        "--models.eegnet.patience",
+        10_000,
+        "--out",
+        tmp_path / "endless",
+    )
+    try:
+        wait_for((tmp_path / "endless/folds/eegnet/0/last.ckpt").exists, process)
+    finally:
+        process.kill()
+        process.wait()
+    with locked(tmp_path / "endless/folds/eegnet/0").acquire(timeout=20):
+        pass
+    succeed("fit", *options)
+    succeed("fit", *network, "--out", tmp_path / "alone")
+    assert predictions(tmp_path / "workers") == predictions(tmp_path / "alone")
+
+
+@pytest.fixture
+def scheduler(tmp_path):
+    """The address of a Dask scheduler with two worker processes, all on loopback."""
+    file, environment = tmp_path / "scheduler.json", os.environ | {"PYTHONPATH": str(ROOT)}
+    shared = ["--scheduler-file", file, "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    with ExitStack() as stack:
+
+        def launch(*arguments):
+            process = stack.enter_context(
+                subprocess.Popen([sys.executable, "-m", "dask", *arguments, *shared], env=environment, cwd=tmp_path)
+            )
+            stack.callback(process.kill)
+            return process
+
+        wait_for(lambda: file.exists() and file.read_text().endswith("}"), launch("scheduler", "--port", "0"))
+        for _ in range(2):
+            launch("worker", "--no-nanny", "--nthreads", "2")
+        yield read_json(file)["address"]
+
+
+@pytest.mark.slow
+def test_dask_equals_a_local_run_though_a_worker_is_killed(trees, network, scheduler, tmp_path):
+    cluster = ["--cluster.address", scheduler, "--cache", tmp_path / "cache"]
+    succeed("fit", *trees, *network, *dying(tmp_path), *cluster, "--out", tmp_path / "dask")
+    assert (tmp_path / "died").exists()
+    succeed("fit", *trees, *network, "--out", tmp_path / "local")
+    assert predictions(tmp_path / "dask") == predictions(tmp_path / "local")

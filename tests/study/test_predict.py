@@ -1,0 +1,87 @@
+import io
+import shutil
+
+import mne
+import pandas as pd
+import pytest
+
+import eegdx
+from tests.layouts import write_table
+from tests.running import refusal, run, succeed
+
+
+def predict(*arguments):
+    return pd.read_csv(io.StringIO(succeed("predict", *arguments).out))
+
+
+def test_moved_study_gives_the_out_of_fold_values_of_trees_and_networks(trees, network, own_cohort, tmp_path):
+    ensemble = ["--models.both", "eegdx.learning.Ensemble", "--models.both.members", "xgboost,eegnet"]
+    here = ["--data.path", own_cohort, "--cache", tmp_path / "cache", "--out", tmp_path / "study"]
+    succeed("fit", *trees, *network, *ensemble, *here)
+    study = (tmp_path / "study").rename(tmp_path / "moved")
+    expected = eegdx.load(study).predictions.query("fold == 1").groupby("model", sort=False).first()
+    file = shutil.copy(own_cohort.with_name(f"{expected.subject.iloc[0]}_eyes_closed.edf"), tmp_path / "new.edf")
+    shutil.rmtree(tmp_path / "cache")
+    shutil.rmtree(own_cohort.parent)
+
+    scored = predict(study, file, "--fold", 1)
+    assert list(scored) == ["model", "path", "predicted", "score", "p_control", "p_patient", "seen_in_training"]
+    assert list(scored.model) == ["xgboost", "eegnet", "both"]
+    assert list(scored.score) == pytest.approx(list(expected.score), abs=1e-9)
+    assert scored.score[2] == pytest.approx(scored.score[:2].mean())
+    assert not scored.seen_in_training.any()
+
+    averaged = predict(study, file)
+    assert list(averaged.score) == pytest.approx(
+        list(sum(predict(study, file, "--fold", k).score for k in range(3)) / 3)
+    )
+    assert averaged.seen_in_training.all()
+
+
+def test_converted_copy_is_recognised_and_a_stranger_is_not(finished, cohort, tmp_path):
+    raw = mne.io.read_raw(cohort.with_name("p01_eyes_closed.edf"), verbose="error")
+    raw.crop(1).save(tmp_path / "copy_raw.fif", verbose="error")
+    strangers = write_table(tmp_path, subjects=2, seed=9, conditions=("eyes_closed",))
+    scored = predict(finished, tmp_path / "copy_raw.fif", tmp_path / "p01_eyes_closed.edf")
+    assert list(scored.seen_in_training) == [True, False]
+    assert list(predict(finished, strangers).subject) == ["p01", "p02"]
+
+
+def test_file_without_the_channels_is_refused_and_the_others_are_scored(finished, cohort, tmp_path):
+    good = cohort.with_name("p01_eyes_closed.edf")
+    mne.io.read_raw(good, verbose="error").pick(["Fp1", "Fp2", "O1"]).save(tmp_path / "few_raw.fif", verbose="error")
+    outcome = run("predict", finished, tmp_path / "few_raw.fif", good)
+    assert outcome.status == 2
+    assert "few_raw.fif cannot be scored" in outcome.err
+    assert list(pd.read_csv(io.StringIO(outcome.out)).path) == [str(good)]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [(["--fold", 3], "0 to 2"), (["--model", "net"], "no finished model net"), (["--explain"], "No analysis")],
+)
+def test_wrong_request(options, message, finished, cohort):
+    assert message in refusal("predict", finished, cohort.with_name("p01_eyes_closed.edf"), *options)
+
+
+def test_users_own_class_needs_their_leave(trees, cohort, tmp_path):
+    succeed("fit", *trees, "--models.xgboost.estimator", "tests.study.plugins.OwnEstimator", "--out", tmp_path)
+    assert "--allow tests" in refusal("predict", tmp_path, cohort)
+    assert len(predict(tmp_path, cohort, "--allow", "tests")) == 18
+    succeed("report", tmp_path)
+
+
+@pytest.mark.parametrize("class_path", ["planted.Thing", "eegdx.study.folder.Path"])
+def test_stored_config_imports_nothing_from_elsewhere(class_path, study, cohort, monkeypatch):
+    (study / "planted.py").write_text("raise SystemExit('imported')")
+    monkeypatch.syspath_prepend(study)
+    config = study / "config.yaml"
+    config.write_text(config.read_text().replace("eegdx.tabular.TabularLearner", class_path))
+    assert "--allow" in refusal("predict", study, cohort)
+
+
+def test_folder_that_is_no_study_or_too_new(study, cohort):
+    assert "not a study" in refusal("predict", cohort.parent, cohort)
+    manifest = study / "study.json"
+    manifest.write_text(manifest.read_text().replace('"format": 1', '"format": 99'))
+    assert "Upgrade eegdx" in refusal("report", study)
