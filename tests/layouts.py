@@ -30,7 +30,8 @@ HBN_TASKS = ("RestingState", "DespicableMe", "surroundSupp")
 
 
 def small(**settings):
-    return Simulation(**{"subjects": 12, "seconds": 20, "sfreq": 128} | settings)
+    """Blinks are rare, since recordings this short have few epochs to lose."""
+    return Simulation(**{"subjects": 12, "seconds": 20, "sfreq": 128, "blinks": 2} | settings)
 
 
 def write_bids(folder, **settings):

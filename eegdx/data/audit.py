@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.stats import rankdata
 
 from eegdx.data.target import Target
 
@@ -56,7 +55,7 @@ def audit(variables: pd.DataFrame, labels: pd.Series, target: Target, seed: int)
         levels = [_levels(variables.iloc[:, place]) for place in varying]
         folds = [_folds(y, rng) for _ in range(_REPEATS)]
         report.loc[varying, "value"] = [_score(each, outcomes, folds, target) for each in levels]
-        scores = rankdata(outcomes, axis=0) if target.is_regression else outcomes
+        scores = _ranks(outcomes) if target.is_regression else outcomes
         report.loc[varying, "p_value"] = _holm(
             _p_values(levels, scores[:, :1] if scores.shape[1] == 2 else scores, rng)
         )
@@ -68,8 +67,8 @@ def _levels(column: pd.Series) -> _Levels:
     present = column.notna().to_numpy()
     if pd.api.types.is_numeric_dtype(column):
         values = np.nan_to_num(column[present].to_numpy(float))
-        found = rankdata(values, "dense") - 1
-        ranks = rankdata(values) / len(values)
+        found = np.unique(values, return_inverse=True)[1]
+        ranks = _ranks(values)[:, 0] / len(values)
         if found.max() >= _MOST_LEVELS:
             found = np.unique(np.floor(ranks * _MOST_LEVELS), return_inverse=True)[1]
         # Ranks alone would close the gaps between batches, and values alone would let one outlier squeeze the rest.
@@ -141,6 +140,11 @@ def _score(levels: _Levels, outcomes: Array, repeats: list[NDArray[np.intp]], ta
     return float(np.mean(results))
 
 
+def _ranks(columns: Array) -> Array:
+    ranks: Array = pd.DataFrame(columns).rank().to_numpy()
+    return ranks
+
+
 def _r2(truth: Array, predicted: Array) -> float:
     return float(1 - np.mean((truth - predicted) ** 2) / truth.var())
 
@@ -148,5 +152,5 @@ def _r2(truth: Array, predicted: Array) -> float:
 def _auc(members: Array, scores: Array) -> float:
     """The mean over classes, each against the rest."""
     inside, outside = members.sum(0), (1 - members).sum(0)
-    ranks = (rankdata(scores.round(12), axis=0) * members).sum(0)
+    ranks = (_ranks(scores.round(12)) * members).sum(0)
     return float(np.mean((ranks - inside * (inside + 1) / 2) / (inside * outside)))

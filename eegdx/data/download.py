@@ -17,6 +17,7 @@ import requests
 from eegdx.core.errors import UserError
 from eegdx.core.files import locked, write_text
 from eegdx.core.progress import progress
+from eegdx.data.layouts.mumtaz import UNFINISHED
 
 FIGSHARE = "https://api.figshare.com/v2"
 ARTICLE = 4244171
@@ -25,7 +26,6 @@ CREDIT = (
     "The files' headers hold what look like names and dates of birth.\n"
 )
 
-_WORK = ".downloading"
 _PAGE_SIZE = 100
 _TIMEOUT = 60
 _PAUSES = (1, 4)
@@ -55,7 +55,7 @@ def download_mumtaz(folder: Path, api: str = FIGSHARE) -> Path:
                 shared = sum(other.name == file.name for other in files) > 1
                 _retried(partial(_fetch, file, folder / (f"{file.id}_{file.name}" if shared else file.name)))
             write_text(folder / "CREDIT.txt", CREDIT)
-            shutil.rmtree(folder / _WORK, ignore_errors=True)
+            shutil.rmtree(folder / UNFINISHED, ignore_errors=True)
     except requests.RequestException as error:
         problem = type(error).__name__ if error.response is None else f"status {error.response.status_code}"
         raise UserError(f"The download from {api} failed ({problem}). Run the same command to go on.") from error
@@ -99,7 +99,7 @@ def _fetch(file: _File, path: Path) -> None:
     if path.exists() and pooch.file_hash(path, "md5") != file.md5:
         raise UserError(f"{path} differs from the publisher's file. Move or delete it, and run the same command.")
     if not path.exists():
-        work = path.with_name(_WORK)
+        work = path.with_name(UNFINISHED)
         download = partial(_resume, work / f"{file.id}.part", file.size)
         try:
             Path(pooch.retrieve(file.url, f"md5:{file.md5}", path.name, work, downloader=download)).replace(path)

@@ -54,50 +54,44 @@ def bids_files(root: Path) -> list[Recording]:
 
 def prefixed(rows: pd.DataFrame) -> pd.DataFrame:
     """Sheets often leave out the `sub-` of an id."""
-    return rows.assign(subject=[each if fold(each).startswith("sub-") else f"sub-{each}" for each in rows["subject"]])
+    return rows.assign(subject=[each if "sub-" in fold(each) else f"sub-{each}" for each in rows["subject"]])
 
 
 def list_bids(roots: Sequence[Path], settings: DataSettings) -> Listing:
-    names = _short_names(roots)
+    names = _short_names(roots) if len(roots) > 1 else [""]
     files = [bids_files(root) for root in roots]
-    for root, found in zip(roots, files, strict=True):
+    _refuse_shared_ids(files, settings)
+    table = prefixed(read_rows(Path(settings.table).expanduser(), settings)) if settings.table else None
+    parts = []
+    for root, name, found in zip(roots, names, files, strict=True):
         if not found:
             raise UserError(f"{root} holds no recording in sub-*/eeg or sub-*/ses-*/eeg. Check data.path.")
-    sheets = [
-        _participants(root, f"{name}/" * (len(roots) > 1), settings) for root, name in zip(roots, names, strict=True)
-    ]
-    if len(roots) > 1:
-        sheets = [s if find_column(s, "dataset") else s.assign(dataset=n) for s, n in zip(sheets, names, strict=True)]
-        _refuse_shared_ids(files, settings)
-    parts = [join(found, sheet) for found, sheet in zip(files, sheets, strict=True)]
-    if len(roots) > 1 and settings.shared_ids == "different_people":
-        parts = [_under(name, part) for name, part in zip(names, parts, strict=True)]
+        rows = _participants(root, name, found, settings)
+        if name and not find_column(rows, "dataset"):
+            rows = rows.assign(dataset=name)
+        if name and settings.shared_ids == "different_people":
+            rows = rows.assign(subject=[f"{name}/{subject}" for subject in rows["subject"]])
+            found = [replace(file, subject=f"{name}/{file.subject}") for file in found]
+        parts.append(join(found, rows if table is None else beside(rows, table)))
+    # A table for all roots has rows that find their files in another root.
+    with_files = {subject for part in parts for subject in part.subjects} if len(parts) > 1 else set()
     return Listing(
         [recording for part in parts for recording in part.recordings],
         stacked([part.rows for part in parts]),
-        [exclusion for part in parts for exclusion in part.exclusions],
+        [each for part in parts for each in part.exclusions if each.path or each.subject not in with_files],
     )
 
 
-def _participants(root: Path, place: str, settings: DataSettings) -> pd.DataFrame:
-    own = root / "participants.tsv"
-    if not own.exists() and not settings.table:
-        raise UserError(
-            f"{root} has no participants.tsv, so its labels are unknown. Set data.table to a table of them."
-        )
-    sheets = []
-    if own.exists():
-        sheets.append(prefixed(read_rows(own, settings, place + own.name, mapped=not settings.table)))
+def _participants(root: Path, name: str, files: Sequence[Recording], settings: DataSettings) -> pd.DataFrame:
+    if (own := root / "participants.tsv").exists():
+        rows = prefixed(read_rows(own, settings, f"{name}/{own.name}".lstrip("/"), mapped=not settings.table))
+    else:
+        subjects = sorted({file.subject for file in files})
+        rows = pd.DataFrame({"subject": subjects}, [f"the folder {subject}" for subject in subjects], dtype=object)
     # A table of sessions with one column holds nothing but their names.
     if visits := [path for path in sorted(root.glob("sub-*/sub-*_sessions.tsv")) if b"\t" in path.read_bytes()]:
-        sheets.append(stacked([_sessions(path) for path in visits]))
-    if settings.table:
-        sheets.append(prefixed(read_rows(Path(settings.table).expanduser(), settings)))
-    rows = sheets[0]
-    for more in sheets[1:]:
-        rows = beside(rows, more)
-    # In BIDS the files' names give the conditions, so a column of that name is about the subject.
-    return rows.rename(columns={"condition": "Condition"})
+        rows = beside(rows, stacked([_sessions(path) for path in visits]))
+    return rows
 
 
 def _sessions(path: Path) -> pd.DataFrame:
@@ -112,14 +106,6 @@ def _refuse_shared_ids(files: Sequence[Sequence[Recording]], settings: DataSetti
             f"Several BIDS roots hold the ids {listed(shared, 3)}. Set data.shared_ids to different_people if each "
             "root numbers its own subjects, or to same_person if they are further visits."
         )
-
-
-def _under(name: str, part: Listing) -> Listing:
-    return replace(
-        part,
-        recordings=[replace(each, subject=f"{name}/{each.subject}") for each in part.recordings],
-        exclusions=[replace(each, subject=f"{name}/{each.subject}") for each in part.exclusions],
-    )
 
 
 def _short_names(roots: Sequence[Path]) -> list[str]:

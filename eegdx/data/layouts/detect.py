@@ -62,7 +62,7 @@ def _list(paths: list[Path], settings: DataSettings) -> Listing:
     if layout == "mumtaz" or (not layout and published and not (table and _names_files(table, settings))):
         return list_mumtaz(first, settings)
     if table:
-        return list_folder(first, read_rows(table, settings), settings.pattern)
+        return list_folder(first, read_rows(table, settings), settings)
     raise UserError(
         f"{first} holds {len(files)} recordings and is in no known layout, so their labels are unknown. Set data.table "
         "to a sheet of its subjects, or data.path to a table with the columns subject, path and diagnosis."

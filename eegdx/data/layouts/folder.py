@@ -2,30 +2,35 @@
 
 import re
 from collections import defaultdict
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import pandas as pd
 
 from eegdx.core.errors import UserError
 from eegdx.data.cohort import Exclusion, Recording
 from eegdx.data.layouts.listing import NO_ROW, Listing, join, signal_files
-from eegdx.data.layouts.names import condition_name
+from eegdx.data.layouts.names import EYES, condition_name, without_zeros
+from eegdx.data.layouts.rows import about_subjects, column_or_blank
 from eegdx.data.layouts.table import list_table
 from eegdx.data.reading import SUFFIXES
+from eegdx.data.settings import DataSettings
 from eegdx.data.tables.values import fold
 
 _SUFFIX = re.compile(f"({'|'.join(map(re.escape, SUFFIXES))})$")
 _PARTS = {"*": "[^/]*", "{condition}": "(?P<condition>[^/]+?)", "{session}": "(?P<session>[^/]+?)"}
 
 
-def list_folder(folder: Path, rows: pd.DataFrame, pattern: str) -> Listing:
+def list_folder(folder: Path, rows: pd.DataFrame, settings: DataSettings) -> Listing:
     files = signal_files(folder)
     if not files:
         raise UserError(f"{folder} holds no recording ({', '.join(SUFFIXES)}). Check data.path.")
-    if "path" in rows and pattern == "{subject}":
-        return _by_file_column(folder, files, rows)
+    pattern = settings.pattern
     names = FileNames(pattern, set(map(fold, rows["subject"])))
     results = [names.read(path, folder) for path in files]
+    if "condition" not in settings.columns:
+        rows = about_subjects(rows, {*EYES, *map(condition_name, settings.conditions), *(r.condition for r in results)})
+    if pattern == "{subject}" and (listing := _by_file_column(folder, files, rows)):
+        return listing
     listing = join([each for each in results if isinstance(each, Recording)], rows)
     if not listing.recordings:
         raise UserError(
@@ -41,7 +46,7 @@ class FileNames:
 
     def __init__(self, pattern: str, ids: set[str]) -> None:
         pattern = fold(pattern).replace("\\", "/")
-        self.ids, self.depth = ids, pattern.count("/") + 1
+        self.ids, self.unpadded, self.depth = ids, set(map(without_zeros, ids)), pattern.count("/") + 1
         self.with_suffix = bool(_SUFFIX.search(pattern))
         before, after = pattern.removesuffix(".*").split("{subject}")
         # A wildcard must not bite into an id, or the file of subject 12 could go to subject 1.
@@ -59,7 +64,10 @@ class FileNames:
         if not fits:
             return Exclusion("", path, "The file's name does not fit data.pattern.")
         known = [(i, j) for i, j in fits if name[i:j] in self.ids]
-        i, j = max(known, key=lambda fit: fit[1] - fit[0]) if known else fits[0]
+        alike = [(i, j) for i, j in fits if without_zeros(name[i:j]) in self.unpadded]
+        if not known and not alike and len(fits) > 1:
+            return Exclusion("", path, NO_ROW)
+        i, j = max(known or alike or fits, key=lambda fit: fit[1] - fit[0])
         if any(name[start:end] not in name[i:j] for start, end in known):
             return Exclusion("", path, "The file's name fits several subjects under data.pattern.")
         parts = starts[i].groupdict() | ends[j].groupdict()
@@ -74,12 +82,15 @@ def _regex(pattern: str) -> str:
     return "".join(_PARTS.get(part, re.escape(part)) for part in re.split(r"(\*|\{\w+\})", pattern))
 
 
-def _by_file_column(folder: Path, files: list[Path], rows: pd.DataFrame) -> Listing:
-    """The sheet names each file. A bare name is looked for in all subfolders."""
+def _by_file_column(folder: Path, files: list[Path], rows: pd.DataFrame) -> Listing | None:
+    """For a sheet that names each file. A bare name is looked for in all subfolders."""
     places = defaultdict(set)
     for path in files:
         for name in (fold(path.name), _SUFFIX.sub("", fold(path.name))):
             places[name].add(path)
+    # In a clinic's sheet, `file` can be a case number.
+    if not any(places[fold(PureWindowsPath(cell).name)] for cell in column_or_blank(rows, "path")):
+        return None
     paths = [str(*found) if len(found := places[fold(cell)]) == 1 else cell for cell in rows["path"]]
     listing = list_table(rows.assign(path=paths), folder)
     listed = {each.path for each in (*listing.recordings, *listing.exclusions)}

@@ -28,6 +28,8 @@ def read_cohort(settings: DataSettings, cache: Path) -> Cohort:
             raise UserError("data.path is not set. Set it to a table or a folder of recordings.")
         settings = replace(settings, path=str(simulate_once(cache, settings.simulate)), layout=None)
     everything = list_cohort(settings)
+    if set(everything.rows) <= {"subject", "dataset"}:
+        raise UserError("The cohort has no participants.tsv with labels. Set data.table to a table of them.")
     column = require_column(everything.rows, settings.target, "data.target")
     check_confounds(everything.rows, settings)
     listing = _labelled(require_someone(selected(require_someone(everything), settings)), everything, column, settings)

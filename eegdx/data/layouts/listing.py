@@ -12,7 +12,7 @@ import pandas as pd
 
 from eegdx.data.cohort import Exclusion, Recording
 from eegdx.data.layouts.names import condition_name, session_key, without_zeros
-from eegdx.data.layouts.rows import column_or_blank
+from eegdx.data.layouts.rows import about_subjects, column_or_blank
 from eegdx.data.reading import SUFFIXES
 from eegdx.data.settings import Block
 from eegdx.data.tables.values import fold
@@ -81,10 +81,10 @@ def signal_files(folder: Path) -> list[Path]:
 
 def join(files: Sequence[Recording], rows: pd.DataFrame) -> Listing:
     """Pair files with rows by subject, and by session and condition where both sides state them."""
+    if stated := {file.condition for file in files} - {""}:
+        rows = about_subjects(rows, stated)
     subjects, sessions = list(rows["subject"]), column_or_blank(rows, "session")
     conditions = [condition_name(cell) for cell in column_or_blank(rows, "condition")]
-    if stated := {file.condition for file in files if file.condition}:
-        conditions = conditions if stated & set(conditions) else [""] * len(rows)
     by_subject = defaultdict(list)
     for place, subject in enumerate(subjects):
         by_subject[fold(subject)].append(place)

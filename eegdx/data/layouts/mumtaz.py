@@ -12,6 +12,9 @@ from eegdx.data.layouts.names import condition_name
 from eegdx.data.layouts.rows import beside, read_rows
 from eegdx.data.settings import DataSettings
 
+UNFINISHED = ".downloading"
+"""A folder that is there until the last file has been fetched."""
+
 # Figshare puts a file's number in front when two files share a name.
 _NAME = re.compile(r"(?:\d+_)?(H|MDD)[ _]+S(\d+)[ _]+(EC|EO|TASK) *\.edf", re.IGNORECASE)
 
@@ -24,6 +27,8 @@ def mumtaz_recording(path: Path) -> Recording | None:
 
 
 def list_mumtaz(folder: Path, settings: DataSettings) -> Listing:
+    if (folder / UNFINISHED).exists():
+        raise UserError(f"The download is unfinished. Run `eegdx download mumtaz {folder}` again.")
     named = {path: mumtaz_recording(path) for path in signal_files(folder)}
     files = [recording for recording in named.values() if recording]
     if not files:

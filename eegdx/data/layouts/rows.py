@@ -1,12 +1,12 @@
 """Sheets about subjects, with the column names that eegdx knows."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from pathlib import Path
 
 import pandas as pd
 
 from eegdx.core.errors import UserError
-from eegdx.data.layouts.names import session_key
+from eegdx.data.layouts.names import condition_name, session_key
 from eegdx.data.settings import DataSettings
 from eegdx.data.tables.sheet import column_key, find_column, read_sheet, require_column
 from eegdx.data.tables.values import MISSING, fold, value_key
@@ -52,23 +52,23 @@ def read_rows(path: Path, settings: DataSettings, name: str | None = None, mappe
 
 
 def beside(rows: pd.DataFrame, more: pd.DataFrame) -> pd.DataFrame:
-    """Two sheets about the same subjects as one. Where both have a column, that of `more` counts."""
-    on = ["subject", *(["session"] if "session" in rows and "session" in more else [])]
-    replaced = {column_key(column) for column in more if column not in on}
+    """Two sheets about the same subjects as one. Where both have a row and a column, the cell of `more` counts."""
+    by_visit = "session" in rows and "session" in more
 
     def keyed(sheet: pd.DataFrame) -> pd.DataFrame:
-        visits = zip(sheet["subject"], column_or_blank(sheet[on], "session"), strict=True)
-        return sheet.assign(
-            _key=[f"{fold(subject)}\n{session_key(session)}" for subject, session in visits], _at=sheet.index
-        )
+        sessions = map(session_key, sheet["session"]) if by_visit else [""] * len(sheet)
+        visits = [f"{fold(subject)}\n{session}" for subject, session in zip(sheet["subject"], sessions, strict=True)]
+        return sheet.assign(_visit=visits, _place=sheet.index)
 
-    left = keyed(rows[[column for column in rows if column_key(column) not in replaced]])
-    both = left.merge(keyed(more), how="outer", on="_key", suffixes=("", "_more"))
-    for column in on:
-        both[column] = both[column].fillna(both.pop(f"{column}_more"))
-    places = zip(both.pop("_at_more"), both.pop("_at"), strict=True)
+    spelling = {column_key(column): column for column in rows}
+    more = more.rename(columns=lambda column: spelling.get(column_key(column), column))
+    both = keyed(rows).merge(keyed(more), how="outer", on="_visit", suffixes=("", "\nmore"))
+    for column in rows.columns.intersection(more.columns):
+        ours, theirs = both[column], both.pop(f"{column}\nmore")
+        both[column] = ours.fillna(theirs) if column == "subject" else theirs.fillna(ours)
+    places = zip(both.pop("_place\nmore"), both.pop("_place"), strict=True)
     both.index = pd.Index([" or ".join(place for place in pair if isinstance(place, str)) for pair in places])
-    return both.drop(columns="_key").fillna("").astype(object)
+    return both.drop(columns="_visit").fillna("").astype(object)
 
 
 def stacked(sheets: Sequence[pd.DataFrame]) -> pd.DataFrame:
@@ -76,6 +76,12 @@ def stacked(sheets: Sequence[pd.DataFrame]) -> pd.DataFrame:
     spelling: dict[str, str] = {}
     alike = [sheet.rename(columns=lambda name: spelling.setdefault(column_key(name), name)) for sheet in sheets]
     return pd.concat(alike).fillna("").astype(object)
+
+
+def about_subjects(rows: pd.DataFrame, conditions: Set[str]) -> pd.DataFrame:
+    """A column `condition` that holds none of these is a complaint or a trial's arm, and becomes a plain column."""
+    stated = set(map(condition_name, column_or_blank(rows, "condition"))) - {""}
+    return rows if stated & conditions else rows.rename(columns={"condition": "Condition"})
 
 
 def column_or_blank(rows: pd.DataFrame, column: str) -> list[str]:

@@ -30,7 +30,8 @@ class Sidecars:
         return [file for folder in folders for file, named in self._in_folder(folder, suffix) if named.items() <= own]
 
     def table(self, path: Path, suffix: str, key: str) -> pd.DataFrame | None:
-        if not (found := self.find(path, suffix)):
+        found = self.find(path, suffix)
+        if not found or (found[-1].is_file() and found[-1].stat().st_size < len(key)):
             return None
         try:
             return read_sheet(found[-1], [key])

@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -54,6 +55,9 @@ def list_table(rows: pd.DataFrame, folder: Path) -> Listing:
             f"{recordings[0].path}. Write paths relative to {folder}, or in full."
         )
     listing = Listing(recordings, rows).keep(exists, NO_FILE)
+    listing = replace(
+        listing, exclusions=[replace(e, path=None) if e.path == folder else e for e in listing.exclusions]
+    )
     for place, recording in zip(listing.rows.index, listing.recordings, strict=True):
         if fold(recording.subject) in ("", "n/a", "#n/a"):
             raise UserError(f"There is a file but no subject in {place}. Write the subject's id on each of their rows.")

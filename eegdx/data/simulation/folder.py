@@ -19,7 +19,7 @@ from eegdx.data.simulation.settings import Simulation
 MARK = "eegdx-simulated"
 """Stands in each file's header, so that no copy, renaming or new table can pass the file off as a person's."""
 
-_GENERATOR = 1
+_GENERATOR = 2
 """Raise this when the same settings come to give other signals: it parts them in the cache."""
 _TASKS = {"eyes_closed": "eyesClosed", "eyes_open": "eyesOpen"}
 

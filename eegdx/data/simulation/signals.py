@@ -15,7 +15,7 @@ from eegdx.data.simulation.settings import Simulation
 Array = NDArray[np.float64]
 
 # Directions from the centre of the head: x to the right, y to the nose, z up.
-_FRONTAL, _OCCIPITAL, _EYES = np.array([[0, 0.66, 0.75], [0, -0.96, 0.28], [0, 0.94, -0.34]])
+_FRONTAL, _OCCIPITAL, _EYES = np.array([[0, 0.66, 0.75], [0, -0.96, 0.28], [0, 1, 0]])
 
 
 def record(person: Person, condition: str, simulation: Simulation, take: int = 0) -> Array:
@@ -38,7 +38,7 @@ def record(person: Person, condition: str, simulation: Simulation, take: int = 0
     eeg += _blinks(places, times, simulation.blinks / (10 if closed else 1), rng)
 
     # Site B has another amplifier: more gain, more noise and more hum.
-    gain, noise, hum = (1.25, 0.28, 2.5) if person.site == "B" else (1.0, 0.1, 1.0)
+    gain, noise, hum = (1.25, 0.28, 6.0) if person.site == "B" else (1.0, 0.1, 1.0)
     eeg = gain * eeg + rng.normal(0, noise * np.sqrt(simulation.sfreq), eeg.shape)
     if simulation.mains < simulation.sfreq / 2:
         pickup = hum * simulation.mains_amplitude * np.exp(rng.normal(0, 0.25) + rng.normal(0, 0.4, (len(places), 1)))
@@ -101,8 +101,8 @@ def _blinks(places: Array, times: Array, per_minute: float, rng: np.random.Gener
     course = np.zeros_like(times)
     for moment in rng.uniform(0, times[-1], rng.poisson(per_minute * times[-1] / 60)):
         near = slice(*np.searchsorted(times, [moment - 0.5, moment + 0.5]))
-        course[near] += rng.uniform(70, 110) * _bump(times[near], moment, 0.07)
-    return np.outer(_falloff(places, _EYES, 0.6), course)
+        course[near] += rng.uniform(90, 130) * _bump(times[near], moment, 0.07)
+    return np.outer(_falloff(places, _EYES, 0.5), course)
 
 
 def _falloff(places: Array, centre: Array, width: float) -> Array:

@@ -80,24 +80,32 @@ def column_key(name: str) -> str:
 
 def _from_text(path: Path, keys: Collection[str], _: str | None) -> tuple[Grid, int]:
     text = str(from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best() or "")
-    found, problem = [], None
+    found = []
     for separator in "\t;,|":
-        grid: Grid = []
-        lines = io.StringIO(re.sub(r'(?<=") +(?=[\t;,|\r\n])', "", text), newline="")
         try:
-            for row in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True):
-                grid.append([_stripped(cell) for cell in row])
+            rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+            grid = [[_stripped(cell) for cell in row] for row in rows]
         except csv.Error:
-            if _header_row(grid, keys) is not None:
-                problem = len(grid) + 1
-        else:
-            if (top := _header_row(grid, keys)) is not None:
-                found.append((grid, top))
-    if found:
-        return max(found, key=lambda each: sum(map(bool, each[0][each[1]])))
-    if problem:
-        raise UserError(f'Row {problem} of {path.name} opens a cell with " and does not close it. Mend that cell.')
-    raise _no_header(path, keys)
+            continue
+        if (top := _header_row(grid, keys)) is not None:
+            found.append((sum(map(bool, grid[top])), separator, grid, top))
+    if not found:
+        raise _no_header(path, keys)
+    _, separator, grid, top = max(found, key=lambda each: each[0])
+    _refuse_open_quotes(path, text, separator, grid)
+    return grid, top
+
+
+def _refuse_open_quotes(path: Path, text: str, separator: str, grid: Grid) -> None:
+    """A stray quote swallows the rows below it. A cell can hold line breaks, but only if it is quoted properly."""
+    lines = io.StringIO(text, newline="")
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    for number, row in enumerate(grid, 1):
+        try:
+            next(rows, None)
+        except csv.Error as error:
+            if any("\n" in cell or "\r" in cell for cell in row):
+                raise UserError(f'Row {number} of {path.name} opens a cell with " and does not close it.') from error
 
 
 def _from_workbook(path: Path, keys: Collection[str], worksheet: str | None) -> tuple[Grid, int]:
@@ -150,15 +158,14 @@ def _stripped(cell: str) -> str:
 
 def _header_row(grid: Grid, keys: Collection[str]) -> int | None:
     wanted = {column_key(key) for key in keys}
-    for number, row in enumerate(grid[:100]):
-        if sum(map(bool, row)) > 1 and wanted & {column_key(cell) for cell in row}:
-            return number
-    return None
+    found = [number for number, row in enumerate(grid[:100]) if wanted & {column_key(cell) for cell in row}]
+    # One such word alone in its row is a title, unless nothing better follows.
+    return min(found, key=lambda number: sum(map(bool, grid[number])) < 2, default=None)
 
 
 def _no_header(path: Path, keys: Iterable[str]) -> UserError:
     return UserError(
-        f"{path.name} has no header with a column {listed(keys, 3)} and at least one more. "
+        f"{path.name} has no header with a column {listed(keys, 3)}. "
         "If that column has another name, map it, as in --data.columns.subject 'Patient no'."
     )
 

@@ -1,9 +1,12 @@
 """What a column of text means: numbers, dates or categories."""
 
+import itertools
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -18,7 +21,13 @@ FEW = 10
 
 _NUMBER = re.compile(r"[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)(e[+-]?[0-9]{1,2})?")
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
-_DATE = re.compile(r"\d{4}-\d\d-\d\d([ t]\d\d:\d\d.*)?")
+_DATE = re.compile(
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?"
+    r"|\d\d?[-. ]+[a-z]+[-., ]+\d\d(?:\d\d)?|[a-z]+ \d\d?,? \d{4})"
+    r"(?:[ t]\d\d?:\d\d.*)?"
+)
+_PLAIN_DATES = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
+_FORMULA_ERRORS = ("#ref!", "#value!", "#div/0!", "#name?", "#num!", "#null!")
 
 
 def fold(text: str) -> str:
@@ -28,7 +37,7 @@ def fold(text: str) -> str:
 
 def value_key(value: Any) -> str | float:
     """The form in which a value from a config equals a cell. YAML reads a bare yes or no as a boolean."""
-    text = fold(str(value))
+    text = _category(str(value))
     if _NUMBER.fullmatch(text):
         return float(text.replace(",", "."))
     return {"yes": "true", "no": "false"}.get(text, text)
@@ -42,10 +51,10 @@ def listed(values: Iterable[Any], most: int = 8) -> str:
 def as_text(cells: pd.Series) -> pd.Series:
     """Each value in its commonest spelling, with NaN for missing."""
     counts = Counter(cells)
-    spelling: dict[str, Any] = dict.fromkeys(MISSING, np.nan)
-    for cell in sorted(counts, key=lambda cell: (-counts[cell], cell)):
-        spelling.setdefault(fold(cell), " ".join(unicodedata.normalize("NFC", cell).split()))
-    return _mapped(cells, {cell: spelling[fold(cell)] for cell in counts}, object)
+    spelling: dict[str, Any] = dict.fromkeys((*MISSING, *_FORMULA_ERRORS), np.nan)
+    for cell in sorted(counts, key=lambda cell: (-counts[cell], len(cell), cell)):
+        spelling.setdefault(_category(cell), " ".join(unicodedata.normalize("NFC", cell).split()))
+    return _mapped(cells, {cell: spelling[_category(cell)] for cell in counts}, object)
 
 
 def as_numbers(cells: pd.Series) -> pd.Series:
@@ -61,27 +70,37 @@ def as_numbers(cells: pd.Series) -> pd.Series:
 
 
 def as_days(cells: pd.Series) -> pd.Series:
-    """ISO dates as days since 1970, and NaN for anything else."""
-    dates = {cell: pd.to_datetime(cell[:10], errors="coerce") for cell in set(cells) if _DATE.fullmatch(fold(cell))}
-    days = {cell: date.toordinal() - 719163 for cell, date in dates.items() if date is not pd.NaT}
-    return _mapped(cells, days, float)
+    """Days since 1970, or NaN. 01/02/2024 is a date only if the column shows which part is the day."""
+    dates = {cell: re.sub(r"\W+", " ", match[1]) for cell in set(cells) if (match := _DATE.fullmatch(fold(cell)))}
+
+    def read(*formats: str) -> dict[str, int]:
+        days = {}
+        for (cell, text), form in itertools.product(dates.items(), formats):
+            with suppress(ValueError):
+                days[cell] = (datetime.strptime(text, form) - datetime(1970, 1, 1)).days
+        return days
+
+    day_first, month_first = read("%d %m %Y"), read("%m %d %Y")
+    fitting = [days for days in (day_first, month_first) if days.keys() == day_first.keys() | month_first.keys()]
+    agreed = fitting[0] if len(fitting) == 1 else dict(day_first.items() & month_first.items())
+    return _mapped(cells, agreed | read(*_PLAIN_DATES), float)
 
 
 def interpret(cells: pd.Series, remedy: str | None = None) -> pd.Series:
-    """Floats if most cells are numbers or dates, else text.
+    """Floats if at least half of the cells are numbers or dates, else text.
 
     With a `remedy` to offer, a cell that does not fit is refused. Without one it counts as missing.
     """
     texts = {cell: text for cell in set(cells) if (text := fold(cell)) not in NO_NUMBER}
     filled = [texts[cell] for cell in cells if cell in texts]
     for form, convert in ((_NUMBER, as_numbers), (_DATE, as_days)):
-        if 2 * sum(bool(form.fullmatch(text)) for text in filled) > len(filled):
+        if 2 * sum(bool(form.fullmatch(text)) for text in filled) >= len(filled) > 0:
             values = convert(cells)
             if remedy:
                 refuse_unread(cells, values, remedy)
             return values
     if remedy and len(texts) > FEW and 2 * sum(text[0].isdigit() for text in filled) > len(filled):
-        # Values such as `34 y` or `01/02/2024` would otherwise become as many categories as there are subjects.
+        # Values such as `34 y` would otherwise become as many categories as there are subjects.
         refuse_unread(cells, as_numbers(cells), remedy)
     return as_text(cells)
 
@@ -91,16 +110,20 @@ def refuse_unread(cells: pd.Series, values: pd.Series, remedy: str) -> None:
     if not unread:
         return
     place, cell = unread[0]
-    problem = (
-        "could be a fraction or thousands. Write it with a decimal point and no other separator"
-        if _THOUSANDS.fullmatch(fold(cell))
-        else "is not a plain number or a date like 2024-01-31. Mend the cell"
-    )
+    problem = "is not a plain number or a date like 2024-01-31. Mend the cell"
+    if _THOUSANDS.fullmatch(fold(cell)):
+        problem = "could be a fraction or thousands. Write it with a decimal point and no other separator"
+    elif _DATE.fullmatch(fold(cell)):
+        problem = "does not show its day, month and year beyond doubt. Write it like 2024-01-31"
     others = f" ({len(set(unread)) - 1} more cells are like it)" if len(set(unread)) > 1 else ""
     raise UserError(
         f"{cells.name!r} is {cell[:60]!r} in {place}, which {problem}{others}, "
         f"or list the value in data.missing. {remedy}"
     )
+
+
+def _category(text: str) -> str:
+    return fold(text).rstrip(".,; ")
 
 
 def _mapped(cells: pd.Series, meanings: dict[str, Any], dtype: type) -> pd.Series:

@@ -1,0 +1,201 @@
+import csv
+import datetime
+import io
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from eegdx.core.errors import UserError
+from eegdx.data.tables.sheet import read_sheet
+from eegdx.data.tables.values import as_days, as_numbers, as_text
+
+CLEAN = "subject,path,diagnosis,age,site\n001,a.edf,MDD,34.5,Köln\n01,b.edf,control,41,Zürich\n1,c.edf,MDD,n/a,Köln\n"
+SEMICOLONS = CLEAN.replace(",", ";").replace("34.5", "34,5")
+FORMS = {
+    "clean": CLEAN.encode(),
+    "semicolons": SEMICOLONS.encode(),
+    "tabs": CLEAN.replace(",", "\t").encode(),
+    "windows": SEMICOLONS.replace("\n", "\r\n").encode("cp1252"),
+    "old mac": CLEAN.replace("\n", "\r").encode(),
+    "byte order mark": CLEAN.encode("utf-8-sig"),
+    "unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
+    "title": f"Clinic export, March;;;;\n;;;;\n{SEMICOLONS}".encode(),
+    "separator line": f"sep=;\n{SEMICOLONS}".encode(),
+    "empty rows": CLEAN.replace("\n", "\n,,,,\n\n").encode(),
+    "empty columns": CLEAN.replace("\n", ",,\n,").encode().join([b",", b"\n"]),
+    "headers": CLEAN.replace("subject,path,diagnosis,age", " Subject ,PATH,Diagnosis,AGE").encode(),
+    "repeated header": (CLEAN + CLEAN.splitlines()[0]).encode(),
+    "repeated row": (CLEAN + CLEAN.splitlines()[1]).encode(),
+    "spaces": CLEAN.replace(",", " , ").encode(),
+    "quoted comma": CLEAN.replace("34.5", '"34,5"').encode(),
+    "spellings": CLEAN.replace("c.edf,MDD", "c.edf,mdd.\u00a0").encode(),
+    "windows paths": CLEAN.replace("a.edf", ".\\A.EDF").replace("b.edf", "b").encode(),
+}
+
+
+def assert_clean(cohort):
+    assert cohort.target.classes == ("control", "MDD")
+    assert cohort.labels.to_dict() == {"001": 1, "01": 0, "1": 1}
+    assert [recording.path.name for recording in cohort.recordings] == ["a.edf", "b.edf", "c.edf"]
+    np.testing.assert_array_equal(cohort.subjects["age"], [34.5, 41, np.nan])
+    assert list(cohort.subjects["site"]) == ["Köln", "Zürich", "Köln"]
+    assert not cohort.exclusions
+
+
+@pytest.fixture
+def folder(touch):
+    return touch("a.edf", "b.edf", "c.edf")
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_saved_form_gives_the_clean_result(form, folder, read):
+    (folder / "t.csv").write_bytes(FORMS[form])
+    assert_clean(read(folder / "t.csv", confounds=("age", "site")))
+
+
+def test_a_workbook_is_read_as_it_is_shown(folder, read):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes on this export"])
+    page = book.create_sheet("Patients")
+    for row in (
+        ["EEG study"],
+        [],
+        ["Subject", "Path", "Diagnosis", "Age", "Site", "Seen"],
+        [1, "a.edf", "MDD", 34.5, "Köln", datetime.datetime(1970, 1, 11)],
+        [None, "a.edf", "MDD"],
+        ["01", "b.edf", "control", "41,0", "Zürich"],
+        [1.0, "c.edf", "MDD", "#N/A", "Köln"],
+    ):
+        page.append(row)
+    page["A4"].number_format = "000"
+    page.merge_cells("A4:A5")
+    book.save(folder / "t.xlsx")
+    assert_clean(cohort := read(folder / "t.xlsx", confounds=("age",)))
+    assert cohort.subjects["Seen"].iloc[0] == 10
+
+    book.copy_worksheet(page)
+    book.save(folder / "t.xlsx")
+    with pytest.raises(UserError, match=r"'Patients', 'Patients Copy'.*data\.sheet"):
+        read(folder / "t.xlsx")
+    assert_clean(read(folder / "t.xlsx", sheet="patients"))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("t.csv", CLEAN.replace("34.5", "34,5"), "Row 2 of t.csv has 6 cells under 5"),
+        ("t.csv", CLEAN.replace("Zürich", '"Zürich'), 'Row 3 of t.csv opens a cell with "'),
+        ("t.csv", CLEAN.replace("41", "89+"), r"'age' is '89\+' in row 3 of t.csv"),
+        ("t.csv", CLEAN.replace("41", '"1,234"'), "'1,234' in row 3 of t.csv, which could be a fraction or thousands"),
+        ("t.csv", CLEAN.replace("site", "Age"), "several columns called 'age'"),
+        ("t.csv", CLEAN.replace("subject", "Nr"), r"no header.*data\.columns\.subject"),
+        ("t.csv", CLEAN.replace("path", "eeg"), "no column 'path'"),
+        ("t.csv", CLEAN.replace("\n01,", "\n,"), "no subject in row 3"),
+        ("t.csv", CLEAN.replace(".edf", ".bdf"), r"row 2 of t.csv gives 'a.bdf'"),
+        ("t.csv", CLEAN.splitlines()[0], "no rows"),
+        ("t.csv", "", "no header"),
+        ("t.xlsx", CLEAN, "cannot be read as a workbook"),
+        ("t.xls", CLEAN, "Save it as xlsx or CSV"),
+    ],
+)
+def test_what_cannot_be_read_is_named(name, content, message, folder, read):
+    (folder / name).write_text(content, encoding="utf-8")
+    with pytest.raises(UserError, match=message):
+        read(folder / name, confounds=("age",))
+
+
+def test_a_column_that_the_study_does_not_use_never_fails_it(columns, caplog):
+    awkward = {"age": [30, "89+", 50], "bmi": ["1,234", 20.5, "?"], "seen": ["01/02/2020"] * 3, "x": "abc", "X": "def"}
+    cohort = columns({"diagnosis": ["HC", "MDD", "MDD"], "duration": [1, 2, 3], **awkward})
+    np.testing.assert_array_equal(cohort.subjects["age"], [30, np.nan, 50])
+    assert "'89+' in row 3" in caplog.text
+    assert "duration" not in cohort.subjects
+
+
+def test_a_quote_inside_a_note_is_harmless(columns):
+    assert len(columns({"diagnosis": ["HC", "MDD", "MDD"], "note": ['"tired" today', '5" scar', ""]}).labels) == 3
+
+
+def test_codes_can_be_declared_missing_or_categorical(columns):
+    table = {"diagnosis": ["HC", "MDD", "MDD"], "age": [30, 999, "89+"], "site": ["01", "1", "2"]}
+    cohort = columns(table, confounds=("age", "site"), missing=(999, "89+"), categorical=("site",))
+    np.testing.assert_array_equal(cohort.subjects["age"], [30, np.nan, np.nan])
+    assert list(cohort.subjects["site"]) == ["01", "1", "2"]
+
+
+def test_numbers_with_units_do_not_become_categories(columns):
+    with pytest.raises(UserError, match="'20 y' in row 2"):
+        columns({"diagnosis": ["HC", "MDD"] * 6, "age": [f"{20 + i} y" for i in range(12)]}, confounds=("age",))
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["1,234", "2,5"], [1.234, 2.5]),
+        (["1.234", "2"], [1.234, 2]),
+        (["1,234", "2"], [np.nan, 2]),
+        (["1.234", "2,5"], [np.nan, 2.5]),
+        (["0,125", "−3", "1E-2", "inf", "1_0"], [0.125, -3, 0.01, np.nan, np.nan]),
+    ],
+)
+def test_a_separator_is_a_decimal_mark_only_beyond_doubt(cells, numbers):
+    np.testing.assert_array_equal(as_numbers(pd.Series(cells)), numbers)
+
+
+@pytest.mark.parametrize(
+    ("cells", "days"),
+    [
+        (["1970-02-01", "1970/1/14 10:30", "1 Feb 1970", "January 14, 1970"], [31, 13, 31, 13]),
+        (["01.02.1970", "14.01.1970"], [31, 13]),
+        (["2/1/1970", "1/14/1970"], [31, 13]),
+        (["01/02/1970", "01/01/1970"], [np.nan, 0]),
+        (["14/01/1970", "01/14/1970", "14/01/70"], [np.nan] * 3),
+    ],
+)
+def test_a_date_is_read_only_beyond_doubt(cells, days):
+    np.testing.assert_array_equal(as_days(pd.Series(cells)), days)
+
+
+def test_none_and_na_are_diagnoses_and_bids_missing_is_not():
+    text = as_text(pd.Series(["None", "NA", "n/a", "#REF!", "MDD", "mdd", "MDD"]))
+    assert list(text.fillna("missing")) == ["None", "NA", "missing", "missing", "MDD", "MDD", "MDD"]
+
+
+CELLS = st.text(st.sampled_from(list('ab01 ,;|\t\n"=éüñµ€')), max_size=8).map(str.strip)
+
+
+@given(
+    rows=st.lists(st.tuples(st.from_regex(r"[0-9A-Z]{1,4}", fullmatch=True), CELLS, CELLS), min_size=1, max_size=6),
+    separator=st.sampled_from(",;\t"),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    title=st.booleans(),
+)
+def test_any_cells_come_back_as_they_were_saved(tmp_path_factory, rows, separator, encoding, quoting, title):
+    text = io.StringIO()
+    lines = [["An export"], []] * title + [["subject", "a", "b"], *rows]
+    csv.writer(text, delimiter=separator, quoting=quoting).writerows(lines)
+    path = tmp_path_factory.getbasetemp() / "any.csv"
+    path.write_bytes(text.getvalue().encode(encoding))
+    assert list(read_sheet(path, ["subject"]).itertuples(index=False, name=None)) == rows
+
+
+@given(st.lists(st.floats(-1e6, 1e6), max_size=8), st.sampled_from(".,"), st.integers(0, 5))
+def test_a_number_is_right_or_unread_and_never_wrong(values, mark, decimals):
+    read = as_numbers(pd.Series([f"{value:.{decimals}f}".replace(".", mark) for value in values], dtype=object))
+    for got, value in zip(read, values, strict=True):
+        assert got == round(value, decimals) or (np.isnan(got) and (mark, decimals) == (",", 3))
+
+
+@given(st.binary(max_size=60), st.integers(0, len(CLEAN)))
+def test_damage_gives_a_table_or_a_message(tmp_path_factory, noise, place):
+    path = tmp_path_factory.getbasetemp() / "damaged.csv"
+    path.write_bytes(CLEAN.encode()[:place] + noise + CLEAN.encode()[place:])
+    try:
+        assert "subject" in read_sheet(path, ["subject"]).columns.str.lower()
+    except UserError as error:
+        assert "damaged.csv" in str(error)
