@@ -3,13 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 import mne
 
 from eegdx.core.errors import UserError
 from eegdx.data.reading.settings import Reading
-from eegdx.data.reading.source import Channel
+from eegdx.data.reading.source import OTHER_UNIT, Channel
 
 TEN_FIVE = "colin27_1005"
 EARS = ("A1", "A2", "M1", "M2")
@@ -41,7 +41,11 @@ def name_channels(
         for channel, label, site in zip(channels, labels, sites, strict=True)
     ]
     montage = reading.montage or _montage_of(sites)
-    return montage, [electrode(site, montage) for site in sites]
+    names = [electrode(site, montage) for site in sites]
+    # Among electrodes in volts, an input in microsiemens or degrees holds some other sensor.
+    if any(name and channel.unit.endswith("V") for name, channel in zip(names, channels, strict=True)):
+        names = [None if channel.unit == OTHER_UNIT else name for name, channel in zip(names, channels, strict=True)]
+    return montage, names
 
 
 def electrode(name: str, montage: str) -> str | None:
@@ -63,7 +67,8 @@ def montage_names(montage: str) -> dict[str, str]:
     return {name.casefold(): name for name in mne.channels.make_standard_montage(montage).ch_names}
 
 
-def electrode_positions(names: Sequence[str], montage: str) -> tuple[tuple[float, float, float], ...]:
+@lru_cache
+def electrode_positions(names: tuple[str, ...], montage: str) -> tuple[tuple[float, float, float], ...]:
     """Metres in MNE's head frame."""
     info = mne.create_info(list(names), 1.0, "eeg").set_montage(montage, verbose="error")
     return tuple(tuple(channel["loc"][:3].round(6).tolist()) for channel in info["chs"])

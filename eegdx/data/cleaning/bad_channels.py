@@ -15,6 +15,7 @@ from eegdx.data.store import SignalInfo
 Mask = NDArray[np.bool_]
 
 _USUAL_REFERENCES = ("Cz", "FCz", "CPz", "Fz", "Pz", "AFz", *EARS)
+_FADED = 0.7
 _HEAD_CENTRE = (0.0, 0.0, 0.04)
 _FEWEST_TO_COMPARE = 4
 _LEAST_LOG_VARIANCE_SPREAD = 0.6
@@ -22,11 +23,18 @@ _LEAST_EXCESS_KURTOSIS = 5.0
 _SHARED_CORRELATION = 0.8
 
 
-def recording_reference(names: Sequence[str], flat: Mask) -> Mask:
-    """The flat channel that is the amplifier's reference: it is sound, and re-referencing gives it its signal."""
-    flat_names = {name for name, is_flat in zip(names, flat, strict=True) if is_flat}
-    reference = next((name for name in _USUAL_REFERENCES if name in flat_names), None)
-    return np.array([name == reference for name in names])
+def recording_reference(flat: Sequence[str], good: Sequence[str], samples: Samples, signal: SignalInfo) -> str | None:
+    """The flat channel that is the amplifier's reference, which is sound: re-referencing gives it its signal.
+
+    The good channels' `samples` tell it from a dead electrode, because they fade towards the reference.
+    """
+    candidates = [name for name in _USUAL_REFERENCES if name in flat]
+    if not candidates:
+        return None
+    matrix = interpolation_matrix(signal, [name for name in signal.ch_names if name not in good])
+    rows, columns = ([signal.ch_names.index(name) for name in names] for names in (candidates, good))
+    sizes = np.median(np.abs(matrix[np.ix_(rows, columns)] @ samples), axis=1)
+    return candidates[sizes.argmin()] if sizes.min() < _FADED * np.median(np.abs(samples)) else None
 
 
 def outlying_channels(samples: Samples, sfreq: float, settings: BadChannels) -> Mask:

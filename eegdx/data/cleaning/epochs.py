@@ -11,6 +11,8 @@ from eegdx.data.reading.source import Samples
 Epochs = NDArray[np.float32]
 
 _LEAST_LOG_SPREAD = 0.1
+_LEAST_VARIANCE = 1e-6
+"""What the average reference leaves of channels that are all the same is rounding error."""
 
 
 def epoch_onsets(seconds: float, cleaning: Cleaning) -> NDArray[np.float64]:
@@ -21,10 +23,9 @@ def epoch_onsets(seconds: float, cleaning: Cleaning) -> NDArray[np.float64]:
 
 def cut(samples: Samples, onsets: NDArray[np.float64], sfreq: float, n_times: int) -> Samples:
     """Epochs by channels by time."""
-    # Rounding in the resampling can leave a stretch one sample short.
-    padded = np.pad(samples, ((0, 0), (0, 2)), mode="edge")
-    windows = np.lib.stride_tricks.sliding_window_view(padded, n_times, axis=1)
-    return windows.swapaxes(0, 1)[np.round(onsets * sfreq).astype(int)]
+    windows = np.lib.stride_tricks.sliding_window_view(samples, n_times, axis=1).swapaxes(0, 1)
+    # Rounding can put the last epoch a sample too late.
+    return windows[np.round(onsets * sfreq).astype(int).clip(max=len(windows) - 1)]
 
 
 def measure(epochs: Samples) -> Samples:
@@ -37,7 +38,7 @@ def measure(epochs: Samples) -> Samples:
 
 def accepted(measures: Samples, has_flat_channel: Mask, rejection: Rejection) -> Mask:
     amplitude, peak_to_peak, variance = measures.T
-    keep = ~has_flat_channel & (variance > 0)
+    keep = ~has_flat_channel & (variance > _LEAST_VARIANCE)
     keep &= (amplitude <= (rejection.amplitude or np.inf)) & (peak_to_peak <= (rejection.peak_to_peak or np.inf))
     if keep.sum() < 2:
         return keep

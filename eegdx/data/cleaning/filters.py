@@ -1,6 +1,7 @@
 """Filters whose response, in Hz, is the same at every sampling rate."""
 
 from collections.abc import Sequence
+from fractions import Fraction
 
 import mne
 import numpy as np
@@ -11,6 +12,8 @@ from eegdx.data.reading.source import Samples
 # MNE's own choice, a quarter of the edge, would let half of 50 Hz mains through a 45 Hz low-pass.
 _UPPER_TRANSITION_HZ = 4.0
 _NOTCH_WIDTH_HZ = 1.0
+_ALIAS_DECIBELS = 70
+_LARGEST_STEP = 10_000
 
 
 def filtered(samples: Samples, sfreq: float, band: tuple[float, float], notch: Sequence[float], kind: str) -> Samples:
@@ -27,8 +30,15 @@ def filtered(samples: Samples, sfreq: float, band: tuple[float, float], notch: S
     return passed
 
 
-def resampled(samples: Samples, sfreq: float, target: float) -> Samples:
-    return samples if sfreq == target else mne.filter.resample(samples, target, sfreq, npad="auto")
+def resampled(samples: Samples, sfreq: float, target: float, highest: float) -> Samples:
+    """Polyphase, flat up to `highest`. Resampling by FFT would stretch time to fit a whole number of samples."""
+    up, down = Fraction(target / sfreq).limit_denominator(_LARGEST_STEP).as_integer_ratio()
+    if up == down:
+        return samples
+    slower, inner = min(sfreq, target), sfreq * up
+    length, beta = signal.kaiserord(_ALIAS_DECIBELS, (slower - 2 * highest) / (inner / 2))
+    taps = signal.firwin(length | 1, slower / 2, window=("kaiser", beta), fs=inner)
+    return np.asarray(signal.resample_poly(samples, up, down, axis=1, window=taps, padtype="antireflect"))
 
 
 def _both_ways(sections: Samples, samples: Samples, sfreq: float) -> Samples:

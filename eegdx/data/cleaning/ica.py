@@ -5,16 +5,15 @@ from collections.abc import Sequence
 
 import mne
 import numpy as np
-from mne_icalabel.iclabel import iclabel_label_components
 
 from eegdx.core.errors import RecordingError
 from eegdx.data.cleaning.bad_channels import mne_info
 from eegdx.data.cleaning.filters import filtered
+from eegdx.data.cleaning.iclabel import CLASSES, class_probabilities
 from eegdx.data.cleaning.settings import Ica
 from eegdx.data.reading.source import Samples
 from eegdx.data.store import SignalInfo
 
-_ICLABEL_CLASSES = ("brain", "muscle", "eye", "heart", "line_noise", "channel_noise", "other")
 _ICLABEL_BAND = (1.0, 100.0)
 _FIT_SFREQ = 125
 _FIT_PARAMETERS = {"picard": {"ortho": False, "extended": True, "tol": 1e-4}, "infomax": {"extended": True}}
@@ -40,8 +39,8 @@ def artefact_removal(
     # ICA ignores the order of samples, so leaving some out needs no filter.
     ica.fit(raw, decim=max(1, int(sfreq // _FIT_SFREQ)))
 
-    columns = [_ICLABEL_CLASSES.index(name) for name in settings.remove]
-    probabilities = iclabel_label_components(raw, ica, inplace=False, backend="torch")[:, columns]
+    columns = [CLASSES.index(name) for name in settings.remove]
+    probabilities = class_probabilities(raw, ica)[:, columns]
     removed = np.flatnonzero((probabilities > settings.threshold).any(axis=1))
     if len(removed) == rank:
         raise RecordingError(f"ICLabel takes all {rank} components for artefacts, so no signal is left.")

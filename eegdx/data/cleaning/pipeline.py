@@ -12,7 +12,7 @@ from typing import Any
 
 import mne
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from eegdx.core.errors import RecordingError
 from eegdx.data.cleaning.bad_channels import Mask, interpolation_matrix, outlying_channels, recording_reference
@@ -28,6 +28,8 @@ from eegdx.data.reading.source import Samples
 from eegdx.data.reading.units import microvolt_factors
 from eegdx.data.store import SignalInfo
 
+_THREADS = ThreadpoolController()
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -42,7 +44,7 @@ class Outcome:
 
 def clean(recording: Recording, reading: Reading, cleaning: Cleaning, signal: SignalInfo) -> Outcome:
     # On one thread, sums are taken in one order, and the epochs do not depend on how the work is spread.
-    with warnings.catch_warnings(action="ignore"), mne.use_log_level("error"), threadpool_limits(1):
+    with warnings.catch_warnings(action="ignore"), mne.use_log_level("error"), _THREADS.limit(limits=1):
         try:
             return _Pipeline(Scalp(recording, reading, signal), cleaning, signal).run(reading.units)
         except (ValueError, ArithmeticError) as error:
@@ -78,7 +80,7 @@ class _Pipeline:
             for part in loaded.pop(block, None) or self._read(block):
                 landmarks.add(part)
                 onsets = self._onsets(part.shape[1])
-                samples = resampled(self._filtered(mixing @ part), scalp.sfreq, signal.sfreq)
+                samples = resampled(self._filtered(mixing @ part), scalp.sfreq, signal.sfreq, signal.band[1])
                 epochs = cut(samples, onsets, signal.sfreq, signal.n_times)
                 chunks.append(epochs.astype(np.float32))
                 measures.append(measure(epochs))
@@ -86,7 +88,8 @@ class _Pipeline:
         keep = accepted(np.concatenate(measures), np.concatenate(flat), self.cleaning.rejection)
         if keep.sum() < self.cleaning.min_epochs:
             raise RecordingError(
-                f"Only {keep.sum()} of {len(keep)} epochs are clean, and cleaning.min_epochs is {self.cleaning.min_epochs}."
+                f"Only {keep.sum()} of {len(keep)} epochs are clean, "
+                f"and cleaning.min_epochs is {self.cleaning.min_epochs}."
             )
         kept = np.stack([epoch for epoch, ok in zip((e for chunk in chunks for e in chunk), keep, strict=True) if ok])
         quality = {
@@ -113,8 +116,8 @@ class _Pipeline:
             raise RecordingError(self._too_many("are missing from the file", self.missing))
         if scalp.sfreq <= 2.1 * self.signal.band[1]:
             raise RecordingError(
-                f"Sampled at {scalp.sfreq:g} Hz, the file cannot hold the study's band up to {self.signal.band[1]:g} Hz. "
-                "Lower cleaning.band to include it."
+                f"Sampled at {scalp.sfreq:g} Hz, the file cannot hold the study's band up to "
+                f"{self.signal.band[1]:g} Hz. Lower cleaning.band to include it."
             )
         lengths = [stop - start for start, stop in scalp.blocks]
         if (possible := sum(self._onsets(length).size for length in lengths)) < cleaning.min_epochs:
@@ -125,13 +128,16 @@ class _Pipeline:
             )
 
     def _bad_channels(self, parts: Sequence[Samples], factors: Samples, flat: Mask) -> Mask:
-        settings = self.cleaning.bad_channels
-        bad = flat | self.scalp.marked_bad
-        if not bad.all() and (settings.variance_z or settings.kurtosis_z or settings.min_correlation):
-            samples = np.hstack([self._filtered(part[~bad] * factors[~bad, None]) for part in parts])
-            bad[~bad] = outlying_channels(samples, self.scalp.sfreq, settings)
-        if self.cleaning.reference == "average":
-            bad &= ~recording_reference(self.scalp.names, flat & ~self.scalp.marked_bad)
+        names, bad = np.array(self.scalp.names), flat | self.scalp.marked_bad
+        if bad.all():
+            return bad
+        tested = ~bad
+        samples = np.hstack([self._filtered(part[tested] * factors[tested, None]) for part in parts])
+        bad[tested] = outlying_channels(samples, self.scalp.sfreq, self.cleaning.bad_channels)
+        if self.cleaning.reference == "average" and flat.any() and not bad.all():
+            unmarked = names[flat & ~self.scalp.marked_bad].tolist()
+            reference = recording_reference(unmarked, names[~bad].tolist(), samples[~bad[tested]], self.signal)
+            bad &= names != reference
         return bad
 
     def _mixing(self, parts: Sequence[Samples], factors: Samples, bad: Sequence[str]) -> tuple[Samples, Counter[str]]:

@@ -43,7 +43,7 @@ class RawSpectrum:
 
 
 def alpha_peak(epochs: Epochs, signal: SignalInfo) -> float | None:
-    """The frequency of the most prominent peak from 7 to 13 Hz over the rear third of the electrodes, if there is one."""
+    """The most prominent peak from 7 to 13 Hz over the rear third of the electrodes, if there is one."""
     rear = np.argsort([y for _, y, _ in signal.positions])[: -(-signal.n_chans // 3)]
     chosen = epochs[:: -(-len(epochs) // _MOST_WINDOWS), rear]
     frequencies, power = periodogram(chosen, signal.sfreq, "hann", max(signal.n_times, round(4 * signal.sfreq)))

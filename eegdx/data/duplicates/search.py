@@ -1,4 +1,4 @@
-"""Matches recordings by runs of landmarks. Sorting brings equal runs together, so no two recordings are compared as such."""
+"""Matches recordings by runs of landmarks. Sorting brings equal runs together, without a loop over pairs."""
 
 import base64
 from collections import defaultdict

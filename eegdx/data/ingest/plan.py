@@ -113,7 +113,7 @@ def _shared_setup(setups: Counter[Setup], reading: Reading) -> dict[str, Any]:
     return {
         "names": chosen,
         "left_out": left_out,
-        "positions": channels.electrode_positions(chosen, montage),
+        "positions": channels.electrode_positions(tuple(chosen), montage),
         "commonest_sfreq": mode(sorted(rates)),
         "low_sfreq": sorted(rates)[_most_odd(len(rates))],
     }
@@ -121,7 +121,7 @@ def _shared_setup(setups: Counter[Setup], reading: Reading) -> dict[str, Any]:
 
 def _most_odd(n_files: int) -> int:
     """How many files may differ without changing what the study does with everyone else's."""
-    return min(max(1, int(_ODD_SHARE * n_files)), n_files - 1)
+    return max(int(_ODD_SHARE * n_files), min(2, n_files // 2, max(1, (n_files - 1) // 2)))
 
 
 def _common_channels(names: Sequence[str], counts: Counter[str], n_files: int) -> list[str]:

@@ -45,6 +45,7 @@ class BrainVision(Source):
         self.files = (path, data, markers) if self._markers else (path, data)
         overrides = {"data_fname": str(data.absolute()), "marker_fname": False}
         self._raw = mne.io.read_raw_brainvision(path, overrides=overrides, verbose="error")
+        check_size(n_channels, sfreq, self._raw.duration)
         if _entry(text, "DataOrientation") == "VECTORIZED" and claimed not in (0, self._raw.n_times):
             raise RecordingError("The data file is cut short. It holds one channel after another, so none is in place.")
 

@@ -1,7 +1,7 @@
 """EDF and BDF, with their + variants.
 
-MNE's reader misreads units, hides pauses, upsamples to the fastest channel and parses the patient fields, so the records
-are mapped directly. The tests hold the samples to MNE's.
+MNE's reader misreads units, hides pauses, upsamples to the fastest channel and parses the patient fields, so the
+records are mapped directly. The tests hold the samples to MNE's.
 """
 
 import re

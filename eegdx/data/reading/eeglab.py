@@ -47,7 +47,7 @@ class Eeglab(Source):
         elif "data" in self._fields and np.size(self._fields["data"]) != n_channels * self._n_times:
             raise RecordingError("The header claims another number of samples than the file holds.")
 
-        rows = _rows(self._fields.get("chanlocs"), "labels")
+        rows = _rows(self._fields.get("chanlocs"), "labels") or [{"labels": f"EEG {n:03}"} for n in range(n_channels)]
         if len(rows) != n_channels:
             raise RecordingError("The file does not name each of its channels.")
         channels = tuple(

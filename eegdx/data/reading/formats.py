@@ -43,7 +43,7 @@ def open_source(path: Path) -> Source:
 
 @contextmanager
 def blaming_the_file() -> Iterator[None]:
-    """Libraries raise anything on a damaged file, and quote its name or its header, so only the error's type is kept."""
+    """Libraries raise anything on a damaged file, and quote its name or its header, so only the type is kept."""
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
@@ -55,5 +55,6 @@ def blaming_the_file() -> Iterator[None]:
         if isinstance(error, OSError) and error.errno in _MACHINE_FAULTS:
             raise
         raise RecordingError(
-            f"The file is damaged, or is not a continuous recording in the format that its name says ({type(error).__name__})."
+            "The file is damaged or cut short, or is not a continuous recording in the format that its name says "
+            f"({type(error).__name__})."
         ) from error

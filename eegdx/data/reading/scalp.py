@@ -37,7 +37,7 @@ class Scalp:
         if not self.names:
             raise RecordingError("The file has none of the study's channels.")
         expected = [signal.positions[signal.ch_names.index(name)] for name in self.names]
-        if not np.allclose(electrode_positions(self.names, montage), expected, atol=1e-3):
+        if not np.allclose(electrode_positions(tuple(self.names), montage), expected, atol=1e-3):
             raise RecordingError("The file comes from another kind of cap, on which the same names mean other places.")
 
         self._indices = [found[name] for name in self.names]

@@ -18,6 +18,8 @@ from eegdx.core.errors import RecordingError
 Samples = NDArray[np.float64]
 """Channels by time."""
 
+OTHER_UNIT = "other"
+
 MAX_CHANNELS = 2048
 MAX_SFREQ = 100_000
 MAX_DAYS = 14
@@ -25,7 +27,7 @@ MAX_VALUES = 10**11
 
 
 class Channel(NamedTuple):
-    """`unit` is V, mV, uV or nV, or empty if the file gives none of them."""
+    """`unit` is V, mV, uV, nV or `OTHER_UNIT`, or empty if the file gives none."""
 
     label: str
     unit: str
@@ -129,12 +131,12 @@ def companion(header: Path, named: str, suffix: str, role: str) -> Path:
 
 def voltage_unit(text: str) -> str:
     """The unit, however it is spelt. A prefix outside ASCII is a micro sign in one encoding or another."""
-    text = text.strip("\0 []").lower().removesuffix("s").replace("volt", "v")
+    text = text.strip("\0 []").lower().replace("volts", "v").replace("volt", "v")
     if not text.endswith("v"):
-        return ""
+        return OTHER_UNIT if text else ""
     prefix = text[:-1].strip()
     known = {"": "V", "m": "mV", "milli": "mV", "u": "uV", "micro": "uV", "n": "nV", "nano": "nV"}
-    return known.get(prefix, "") if prefix.isascii() else "uV"
+    return known.get(prefix, OTHER_UNIT) if prefix.isascii() else "uV"
 
 
 def days_since_1970(year: int, month: int, day: int) -> int | None:

@@ -14,9 +14,11 @@ _REMEDY = "Set data.units to the unit of the file's numbers: V, mV, uV or nV."
 
 def microvolt_factors(stated: Sequence[str], amplitudes: NDArray[np.float64], units: str | None) -> NDArray[np.float64]:
     """A factor per channel. `amplitudes` are typical sizes of the file's numbers, and 0 for flat channels."""
-    if not units and not all(stated):
+    if not units and not set(stated) <= set(_MICROVOLTS):
         raise RecordingError(f"The file gives no unit of voltage for its EEG channels. {_REMEDY}")
-    candidates = [[unit or str(units) for unit in stated]] + ([[units] * len(stated)] if units else [])
+    candidates = [[unit if unit in _MICROVOLTS else str(units) for unit in stated]]
+    if units:
+        candidates.append([units] * len(stated))
     for candidate in candidates:
         factors = np.array([_MICROVOLTS[unit] for unit in candidate])
         typical = np.median((amplitudes * factors)[amplitudes > 0])
