@@ -1,8 +1,9 @@
 """The one protocol that serves networks and trees, and the learners that wrap other learners."""
 
+from eegdx.learning.balanced import Balanced
 from eegdx.learning.ensemble import Ensemble
 from eegdx.learning.learner import FitContext, FitJob, Learner, Model
 from eegdx.learning.screened import Screened
 from eegdx.learning.tuned import Tuned, untuned
 
-__all__ = ["Ensemble", "FitContext", "FitJob", "Learner", "Model", "Screened", "Tuned", "untuned"]
+__all__ = ["Balanced", "Ensemble", "FitContext", "FitJob", "Learner", "Model", "Screened", "Tuned", "untuned"]

@@ -1,5 +1,8 @@
 """Is it the diagnosis, or a confound?"""
 
 from eegdx.analyses.confounds.beyond import ConfoundTest
+from eegdx.analyses.confounds.controls import ConfoundControls
+from eegdx.analyses.confounds.pairwise import PairwiseProblems
+from eegdx.analyses.confounds.subsets import Range
 
-__all__ = ["ConfoundTest"]
+__all__ = ["ConfoundControls", "ConfoundTest", "PairwiseProblems", "Range"]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from eegdx.analyses.analysis import TrainedStudy
-from eegdx.analyses.confounds.columns import chosen_confounds
+from eegdx.analyses.confounds.names import NO_CONFOUNDS, chosen_confounds
 from eegdx.analyses.significance.permuting import (
     ALPHA,
     Permuting,
@@ -20,7 +20,7 @@ from eegdx.analyses.significance.permuting import (
 )
 from eegdx.analyses.significance.words import METRIC_NAMES, listed, with_p
 from eegdx.core.errors import UserError
-from eegdx.core.findings import Block, Plot, Section, Table, Text, Verdict
+from eegdx.core.findings import Block, Plot, Section, Table, Verdict
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.metrics import headline, headline_name
 from eegdx.evaluation.permutation import Metric, interval_within
@@ -29,7 +29,6 @@ from eegdx.learning import Learner
 
 _TITLE = "Is it the target or a confound?"
 _SHOWN = ("model", "confound", "score", "confound_only", "within_strata", "p_value", "test", "mixed_subjects")
-NO_CONFOUNDS = Text("The study names no confound, and the audit flagged none. List some in data.confounds.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,158 @@
+"""Train and score the models again with a confound removed, in each of several ways."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from eegdx.analyses.analysis import Analysis, TrainedStudy
+from eegdx.analyses.confounds.names import NO_CONFOUNDS, child_name, chosen_confounds
+from eegdx.analyses.confounds.remains import MATCHED, TITLE, Remains
+from eegdx.analyses.confounds.residuals import has_only_features, leak_check, residualised
+from eegdx.analyses.confounds.subsets import Range, having, is_enough, matched, of_classes, without_small_classes
+from eegdx.analyses.significance.permuting import chosen_models
+from eegdx.analyses.significance.words import listed
+from eegdx.core.errors import UserError
+from eegdx.core.files import digest
+from eegdx.core.findings import Section
+from eegdx.data.dataset import Dataset
+from eegdx.evaluation.matching import equal_size_sample, groups_of
+from eegdx.evaluation.metrics import scores
+from eegdx.evaluation.predictions import Predictions
+from eegdx.evaluation.splits import SplitSettings, make_folds
+from eegdx.learning import FitContext, Learner
+from eegdx.learning.refit import cross_validate
+from eegdx.tabular import Residualisation
+
+_DEGREES = {1: "linear", 2: "quadratic"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConfoundControls(Analysis):
+    """Residualisation, ranges and matching, each beside random subsamples of the same size where it drops subjects."""
+
+    models: tuple[str, ...] = ()
+    """By default, all."""
+    confounds: tuple[str, ...] = ()
+    """By default `data.confounds` and the variables that the audit flagged."""
+    residualise: tuple[int, ...] = (1, 2)
+    """The degrees to regress out of the features: 1 is linear and 2 quadratic."""
+    raw_residuals: bool = False
+    """Also residualise without the normal transform, as is usual in papers. It can leak the confound to trees."""
+    ranges: dict[str, Range | None] = field(default_factory=dict)
+    match: bool = True
+    caliper: float = 0.2
+    """How far matched subjects may lie apart, in within-class standard deviations."""
+    min_per_class: int = 10
+    subsamples: int = 20
+    network_subsamples: int = 1
+
+    def __post_init__(self) -> None:
+        if not set(self.residualise) <= set(_DEGREES):
+            raise UserError(f"residualise is {list(self.residualise)}. List 1 (linear), 2 (quadratic), both or none.")
+        for name, least in (("caliper", 0), ("min_per_class", 2), ("subsamples", 0), ("network_subsamples", 0)):
+            if not getattr(self, name) >= least:
+                raise UserError(f"{name} is {getattr(self, name)}. Set {least} or more.")
+
+    def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
+        chosen_models(self.models, learners)
+        chosen_confounds(self.confounds, confounds, data)
+        for window in filter(None, self.ranges.values()):
+            window.check(data)
+
+    def run(self, study: TrainedStudy, folder: Path) -> Section:
+        confounds = chosen_confounds(self.confounds, study.confounds, study.data)
+        windows = {name: window for name, window in self.ranges.items() if window}
+        if not (named := list(dict.fromkeys([*confounds, *(window.confound for window in windows.values())]))):
+            return Section(TITLE, "confounds", [NO_CONFOUNDS])
+        remains = Remains(study, chosen_models(self.models, study.learners), named)
+        least, seed = self._least(study), study.context.seed
+        for confound in named:
+            known = having(study.data, confound)
+            remains.add_uncontrolled(confound)
+            if confound in confounds:
+                self._residualise(remains, folder, confound, without_small_classes(known, _splittable(study)))
+            for name, window in windows.items():
+                if window.confound == confound:
+                    self._retrain(remains, folder, confound, f"range {name}", window.of(known, least))
+            if self.match and confound in confounds:
+                self._retrain(remains, folder, confound, MATCHED, matched(known, confound, self.caliper, least, seed))
+        return Section(TITLE, "confounds", remains.blocks(), self._methods(remains))
+
+    def _least(self, study: TrainedStudy) -> int:
+        return max(self.min_per_class, _splittable(study))
+
+    def _residualise(self, remains: Remains, folder: Path, confound: str, data: Dataset) -> None:
+        study, values = remains.study, data.covariates[confound]
+        models = [model for model in remains.models if has_only_features(study.learners[model])]
+        if not (models and self.residualise and values.nunique() > 1):
+            return
+        if not is_enough(data, _splittable(study)):
+            remains.add_too_few(confound, "residuals", len(data))
+            return
+        curved = pd.api.types.is_numeric_dtype(values) and values.nunique() > 2
+        variants = {
+            f"{'' if normalise else 'raw '}{_DEGREES[degree]} residuals": Residualisation(
+                confounds=(confound,), degree=degree, normalise=normalise
+            )
+            for normalise in (True, False)[: 1 + self.raw_residuals]
+            for degree in (sorted(set(self.residualise)) if curved else [1])
+        }
+        for control, how in variants.items():
+            learners = {model: residualised(study.learners[model], how) for model in models}
+            child = study.child(child_name(folder, confound, *control.split()), data, learners)
+            remains.add_child(confound, control, child)
+        remains.leaks += [row for model in models for row in leak_check(study, model, data, confound, variants)]
+
+    def _retrain(self, remains: Remains, folder: Path, confound: str, control: str, subset: Dataset) -> None:
+        study = remains.study
+        remains.add_balance(confound, control, subset)
+        if not is_enough(subset, self._least(study)):
+            remains.add_too_few(confound, control, len(subset))
+            return
+        learners = {model: study.learners[model] for model in remains.models}
+        child = study.child(child_name(folder, confound, *control.split(" ", 1)), subset, learners)
+        remains.add_child(confound, control, child)
+        pool = of_classes(having(study.data, confound), subset.target.classes)
+        for model, learner in learners.items() if len(subset) < len(pool) else ():
+            task = partial(
+                _subsample_scores, learner, study.learners, pool, subset.subjects, study.split, study.context
+            )
+            count = self.network_subsamples if learner.uses_trainer() else self.subsamples
+            key = f"subsample/{confound}/{digest([pool.subjects, subset.subjects])}"
+            tasks = {f"{key}/{number}": partial(task, number) for number in range(count)}
+            if found := study.compute(tasks, f"Subsamples of {len(subset)} for {model}", [model]):
+                remains.add_subsamples(confound, control, model, subset, pd.DataFrame(found.values()))
+
+    def _methods(self, remains: Remains) -> str:
+        controls = " ".join(row["control"] for row in remains.rows)
+        steps = {
+            "within": "scoring the models within strata",
+            "residuals": "regressing each confound out of the features inside each fold",
+            "range": "retraining on a restricted range",
+            MATCHED: f"retraining on subjects matched by category or within {self.caliper:g} standard deviations",
+            "size": "retraining on random subsamples of the same size",
+        }
+        done = [text for word, text in steps.items() if word in controls]
+        return f"The analysis controlled for {listed(remains.confounds)} by {listed(done)}." if done else ""
+
+
+def _splittable(study: TrainedStudy) -> int:
+    """The fewest subjects of a class that the study's scheme can split."""
+    return max(4, study.split.folds if study.split.scheme == "kfold" else 0)
+
+
+def _subsample_scores(
+    learner: Learner,
+    others: Mapping[str, Learner],
+    pool: Dataset,
+    like: Sequence[str],
+    split: SplitSettings,
+    context: FitContext,
+    number: int,
+) -> dict[str, float]:
+    data = pool.select(equal_size_sample(groups_of(pool.labels, pool.target), like, context.seed, number))
+    folds = make_folds(data.labels, data.target, split, context.seed)
+    return scores(Predictions.pooled(cross_validate(learner, data, folds, context, others)), data.labels, data.target)

@@ -1,0 +1,130 @@
+"""Every two classes as a problem of their own. Are those that differ most in a confound the easiest to tell apart?"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from eegdx.analyses.analysis import Analysis, TrainedStudy
+from eegdx.analyses.confounds.names import child_name, chosen_confounds
+from eegdx.analyses.confounds.subsets import of_classes
+from eegdx.analyses.significance.permuting import ALPHA, chosen_models
+from eegdx.analyses.significance.words import METRIC_NAMES, listed, p_text
+from eegdx.core.errors import UserError
+from eegdx.core.findings import Block, Plot, Section, Table, Text, Verdict
+from eegdx.data.dataset import Dataset
+from eegdx.learning import Learner
+
+_REPORTED = ("balanced_accuracy", "auc", "f1")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PairwiseProblems(Analysis):
+    models: tuple[str, ...] = ()
+    """By default, all."""
+    confounds: tuple[str, ...] = ()
+    """By default `data.confounds` and the variables that the audit flagged."""
+    metric: Literal["balanced_accuracy", "auc"] = "balanced_accuracy"
+    """The score that is set against the gaps."""
+
+    def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
+        chosen_models(self.models, learners)
+        chosen_confounds(self.confounds, confounds, data)
+        if len(data.target.classes) < 3:
+            raise UserError(
+                f"Pairwise problems need three or more classes, and {data.target.name} has "
+                f"{len(data.target.classes) or 'none'}. Set that analysis to null."
+            )
+
+    def run(self, study: TrainedStudy, folder: Path) -> Section:
+        classes, confounds = study.data.target.classes, chosen_confounds(self.confounds, study.confounds, study.data)
+        table = pd.DataFrame(
+            [row for pair in combinations(classes, 2) for row in self._rows(study, folder, pair, confounds)]
+        )
+        name = METRIC_NAMES[self.metric]
+        caption = (
+            f"Each pair of classes, trained anew. Low and high bound the {name}. A gap is the difference between the "
+            "classes' means, or for categories the share of one class that would have to move to match the other."
+        )
+        blocks: list[Block] = [Table("pairs", caption, table, rows=90)]
+        methods = "The models were trained anew on every pair of classes."
+        if confounds:
+            tests = self._mantel(table, confounds, study)
+            caption = f"The correlation over pairs between gap and {name}, with Mantel's one-sided test."
+            blocks = [*self._verdicts(tests), *blocks, Table("mantel", caption, tests), self._plot(table, confounds)]
+            if len(classes) == 3:
+                blocks.append(Text("Three classes have six orders, so Mantel's p cannot fall below 0.17."))
+            methods += f" Their {name} was set against the pairs' gaps in {listed(confounds)} by Mantel's test."
+        return Section("Pairs of classes", "confounds", blocks, methods)
+
+    def _rows(
+        self, study: TrainedStudy, folder: Path, pair: tuple[str, str], confounds: Sequence[str]
+    ) -> list[dict[str, Any]]:
+        data = of_classes(study.data, pair)
+        learners = {model: study.learners[model] for model in chosen_models(self.models, study.learners)}
+        child = study.child(child_name(folder, pair[1], "vs", pair[0]), data, learners)
+        scores = child.metrics().query("level == 'subject'").set_index(["model", "metric"])
+        return [
+            {"positive": pair[1], "negative": pair[0], "subjects": len(data), "model": model}
+            | {metric: scores.value[model, metric] for metric in _REPORTED}
+            | {bound: scores[bound][model, self.metric] for bound in ("low", "high")}
+            | {f"gap_{name}": gap(data.covariates[name], data.labels) for name in confounds}
+            for model in learners
+        ]
+
+    def _mantel(self, table: pd.DataFrame, confounds: Sequence[str], study: TrainedStudy) -> pd.DataFrame:
+        from scipy.spatial.distance import squareform
+
+        from eegdx.evaluation.comparison import mantel
+
+        rows = []
+        for name in confounds:
+            for model, own in table.groupby("model", sort=False):
+                gaps, scores = (squareform(own[column].to_numpy()) for column in (f"gap_{name}", self.metric))
+                seed = study.context.seed
+                rows.append(
+                    (model, name, *mantel(gaps, scores, "pearson", seed), *mantel(gaps, scores, "spearman", seed))
+                )
+        return pd.DataFrame(rows, columns=["model", "confound", "pearson", "p_pearson", "spearman", "p_spearman"])
+
+    def _verdicts(self, tests: pd.DataFrame) -> list[Verdict]:
+        return [
+            Verdict(
+                f"Classes that differ more in {name} are easier to tell apart for "
+                + listed(
+                    f"{r['model']} (r = {r['pearson']:.2f}, {p_text(r['p_pearson'])})" for r in rows.to_dict("records")
+                )
+                + ".",
+                "warning",
+            )
+            for name, rows in tests[tests.p_pearson <= ALPHA].groupby("confound", sort=False)
+        ]
+
+    def _plot(self, table: pd.DataFrame, confounds: Sequence[str]) -> Plot:
+        from eegdx.core.figures import CHANCE, new_figure
+
+        figure, axes = new_figure(len(confounds))
+        for ax, name in zip(axes, confounds, strict=True):
+            dots = [
+                ax.plot(own[f"gap_{name}"], own[self.metric], "o")[0] for _, own in table.groupby("model", sort=False)
+            ]
+            ax.axhline(0.5, **CHANCE)
+            ax.set(xlabel=f"Gap in {name}", ylabel=METRIC_NAMES[self.metric])
+        figure.legend(dots, list(table.model.unique()), loc="outside lower center", ncols=3, frameon=False)
+        return Plot("gaps", "A point for each pair of classes and model.", figure, table)
+
+
+def gap(confound: pd.Series, labels: pd.Series) -> float:
+    """Between the classes 0 and 1: the distance of their means, or the total variation between their categories."""
+    first, second = (confound[labels == number].dropna() for number in (0, 1))
+    if first.empty or second.empty:
+        return np.nan
+    if pd.api.types.is_numeric_dtype(confound):
+        return float(abs(first.mean() - second.mean()))
+    return float(
+        first.value_counts(normalize=True).sub(second.value_counts(normalize=True), fill_value=0).abs().sum() / 2
+    )

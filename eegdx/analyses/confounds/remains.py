@@ -1,0 +1,188 @@
+"""What remains of each model's score under each control, gathered into tables, a figure and verdicts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eegdx.analyses.analysis import TrainedStudy
+from eegdx.analyses.significance.chance import PermutationTest
+from eegdx.analyses.significance.permuting import out_of_fold, tested_subjects
+from eegdx.analyses.significance.words import METRIC_NAMES, listed
+from eegdx.core.findings import Block, Plot, Table, Text, Verdict
+from eegdx.data.dataset import Dataset
+from eegdx.evaluation.matching import imbalance
+from eegdx.evaluation.permutation import Metric, interval_within, score_within
+from eegdx.evaluation.strata import overlap, strata
+
+TITLE = "What remains once a confound is controlled"
+NONE, WITHIN, MATCHED = "none", "within strata", "matched"
+_KEYS = ("confound", "control", "model", "metric", "subjects", "lacking_confound", "classes")
+_SCORES = ("score", "low", "high", "chance", "delta_conf", "retained", "p_fixed_scores", "subsamples", "sd")
+_SHOWN = ("confound", "control", "model", "subjects", "score", "low", "high", "chance", "delta_conf", "retained")
+
+
+@dataclass
+class Remains:
+    study: TrainedStudy
+    models: Sequence[str]
+    confounds: Sequence[str]
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    balance: list[dict[str, Any]] = field(default_factory=list)
+    leaks: list[dict[str, Any]] = field(default_factory=list)
+    too_few: dict[tuple[str, str], int] = field(default_factory=dict)
+
+    @property
+    def metrics(self) -> tuple[Metric, Metric]:
+        return ("r", "r2") if self.study.data.target.is_regression else ("auc", "balanced_accuracy")
+
+    def add_uncontrolled(self, confound: str) -> None:
+        """The study's own scores, and the same predictions judged within strata, which needs no training."""
+        data, metric = self.study.data, self.metrics[0]
+        self.add_child(confound, NONE, self.study)
+        groups = strata(data.covariates.loc[tested_subjects(self.study), [confound]])
+        mixed = overlap(data.labels, data.target, groups).mixed
+        for model in self.models if mixed else ():
+            scoring = (out_of_fold(self.study, model), data.labels, groups, metric)
+            low, high = interval_within(*scoring, self.study.context.seed)
+            found = {"score": score_within(*scoring), "low": low, "high": high, "subjects": mixed}
+            self._add(confound, WITHIN, model, metric, data, found)
+
+    def add_child(self, confound: str, control: str, child: TrainedStudy) -> None:
+        table = child.metrics().query("level == 'subject'").set_index(["model", "metric"])
+        for model in (model for model in self.models if model in child.learners):
+            for metric in self.metrics:
+                value, low, high = table.loc[(model, metric), ["value", "low", "high"]]
+                p_value = PermutationTest(metric=metric, refit="never").test(child, model).p_value
+                found = {"score": value, "low": low, "high": high, "p_fixed_scores": p_value}
+                self._add(confound, control, model, metric, child.data, found)
+
+    def add_subsamples(self, confound: str, control: str, model: str, like: Dataset, draws: pd.DataFrame) -> None:
+        for metric in self.metrics:
+            values = draws[metric].astype(float)
+            low, high = values.quantile([0.025, 0.975]) if len(values) > 1 else (np.nan, np.nan)
+            found = {"score": values.mean(), "low": low, "high": high, "subsamples": len(values), "sd": values.std()}
+            self._add(confound, f"random, size of {control}", model, metric, like, found)
+
+    def add_balance(self, confound: str, control: str, subset: Dataset) -> None:
+        """Of every confound, since controlling one can leave another as it was, or make it worse."""
+        for name in self.confounds if len(subset) else ():
+            before, after = (imbalance(d.covariates[name], d.labels, d.target) for d in (self.study.data, subset))
+            row = {"confound": confound, "control": control, "subjects": len(subset), "variable": name}
+            self.balance.append(row | {"before": before, "after": after})
+
+    def add_too_few(self, confound: str, control: str, subjects: int) -> None:
+        self.too_few[confound, control] = subjects
+
+    def table(self) -> pd.DataFrame:
+        table = pd.DataFrame(self.rows, columns=[*_KEYS, *_SCORES])
+        keys = ["confound", "model", "metric"]
+        full = table[keys].merge(table[table.control == NONE], how="left", on=keys)
+        controlled = table.control != NONE
+        # A share of a margin that may be no margin at all would be noise.
+        retained = ((table.score - table.chance) / (full.score - full.chance)).where(full.low > full.chance)
+        return table.assign(
+            delta_conf=(full.score - table.score).where(controlled), retained=retained.where(controlled)
+        )
+
+    def blocks(self) -> list[Block]:
+        table = self.table()
+        first, second = (table[table.metric == metric] for metric in self.metrics)
+        self.study.log(
+            {f"controls/{r['model']}/{r['confound']}/{r['control']}": r["score"] for r in first.to_dict("records")}
+        )
+        blocks: list[Block] = [self._verdict(name, first[first.confound == name]) for name in self.confounds]
+        caption = (
+            "Each model's score under each control, with its 95% interval and its own chance level. Delta conf is the "
+            "full score less this one, and retained is the share of the margin above chance that is left. For random "
+            "subsamples, which keep the confound, the interval spans 95% of the draws."
+        )
+        shown = pd.concat([first, second])
+        blocks += [Table("controls", caption, shown, rows=120, columns=("metric", *_SHOWN)), self._plot(first)]
+        blocks += [Text(text) for text in self._notes(first)]
+        if self.balance:
+            caption = "The largest standardised difference between classes. Up to 0.1 is balanced; a range rarely is."
+            blocks.append(Table("balance", caption, pd.DataFrame(self.balance), rows=60))
+        if self.leaks:
+            caption = "How well trees recover the confound from the features, before and after residualising them."
+            blocks.append(Table("leak_check", caption, pd.DataFrame(self.leaks), rows=60))
+        return blocks
+
+    def _add(
+        self, confound: str, control: str, model: str, metric: Metric, data: Dataset, found: dict[str, Any]
+    ) -> None:
+        n_classes = len(data.target.classes)
+        lacking = int(self.study.data.covariates[confound].isna().sum())
+        chance = 1 / n_classes if metric == "balanced_accuracy" else 0.5 if metric == "auc" else 0.0
+        keys = (confound, control, model, metric, len(data), lacking, n_classes or np.nan)
+        self.rows.append(dict(zip(_KEYS, keys, strict=True)) | {"chance": chance} | found)
+
+    def _verdict(self, confound: str, rows: pd.DataFrame) -> Verdict:
+        parts = []
+        if (left := self.too_few.get((confound, MATCHED))) is not None:
+            parts.append(
+                f"Matching on {confound} leaves {left} of {len(self.study.data)} subjects, too few to train on."
+            )
+        was_matched = (rows.control == MATCHED).any()
+        kept = rows[rows.control == (MATCHED if was_matched else WITHIN)]
+        if kept.empty:
+            return Verdict(" ".join([*parts, f"No subjects with different labels are alike in {confound}."]), "warning")
+        full = rows[rows.control == NONE].set_index("model").score
+        changes = listed(f"{full[m]:.2f} to {s:.2f} for {m}" for m, s in zip(kept.model, kept.score, strict=True))
+        start = f"Matched on {confound}" if was_matched else f"Within strata of {confound}"
+        parts.append(
+            f"{start} ({kept.subjects.iloc[0]} subjects), {METRIC_NAMES[self.metrics[0]]} goes from {changes}."
+        )
+        above = kept.model[kept.low > kept.chance]
+        if not was_matched:  # The confound test judges these scores, and a second opinion could contradict it.
+            return Verdict(" ".join(parts), "neutral" if left is None else "warning")
+        parts.append(f"Still above chance: {listed(above)}." if len(above) else "That is not clearly above chance.")
+        return Verdict(" ".join(parts), "good" if len(above) == len(kept) else "warning")
+
+    def _notes(self, table: pd.DataFrame) -> list[str]:
+        everyone = self.study.data
+        notes = [
+            f"The control '{control}' for {confound} would leave {left} subjects, too few to train on."
+            for (confound, control), left in self.too_few.items()
+            if control != MATCHED
+        ]
+        for row in table.drop_duplicates(["confound", "control"]).to_dict("records"):
+            if row["control"] == NONE and row["lacking_confound"]:
+                notes.append(
+                    f"{row['lacking_confound']} subject(s) lack {row['confound']}, and its controls omit them."
+                )
+            if row["classes"] < len(everyone.target.classes) and pd.isna(row["subsamples"]):
+                notes.append(
+                    f"The control '{row['control']}' for {row['confound']} keeps {row['classes']} of "
+                    f"{len(everyone.target.classes)} classes, so compare it with the random subsamples of its size."
+                )
+        notes += [
+            f"Trees recover {leak['confound']} from {leak['model']}'s {leak['control']} "
+            f"({METRIC_NAMES[leak['metric']]} {leak['after']:.2f}), so that score is not free of it."
+            for leak in self.leaks
+            if leak["leaks"]
+        ]
+        return notes
+
+    def _plot(self, table: pd.DataFrame) -> Plot:
+        from eegdx.core.figures import CHANCE, new_figure
+
+        height = 1.2 + table.groupby("confound").control.nunique().max() * (0.2 + 0.09 * len(self.models))
+        figure, axes = new_figure(len(self.confounds), columns=2, size=(5.4, height))
+        for ax, confound in zip(axes, self.confounds, strict=True):
+            rows = table[table.confound == confound]
+            controls = pd.Index(rows.control.unique())
+            for number, model in enumerate(self.models):
+                own = rows[rows.model == model]
+                places = controls.get_indexer(pd.Index(own.control)) + 0.7 * ((number + 0.5) / len(self.models) - 0.5)
+                [dots] = ax.plot(own.score, places, "o", markersize=4, label=model)
+                ax.hlines(places, own.low, own.high, color=dots.get_color(), linewidth=1)
+            ax.axvline(rows.chance.iloc[0], **CHANCE)
+            ax.set_yticks(range(len(controls)), controls)
+            ax.set(title=confound, xlabel=METRIC_NAMES[self.metrics[0]], ylim=(len(controls) - 0.5, -0.5))
+        figure.legend(
+            axes[0].lines[: len(self.models)], self.models, loc="outside lower center", ncols=4, frameon=False
+        )
+        return Plot("controlled_scores", "Scores under each control, with 95% intervals and chance.", figure, table)

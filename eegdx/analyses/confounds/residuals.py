@@ -1,0 +1,85 @@
+"""Residualised versions of a study's models, and how much of the confound their features still hold."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, replace
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from eegdx.analyses.analysis import TrainedStudy
+from eegdx.core.files import digest
+from eegdx.core.settings import describe
+from eegdx.data.dataset import Dataset
+from eegdx.data.target import Target
+from eegdx.evaluation.metrics import headline, headline_name
+from eegdx.evaluation.predictions import Predictions
+from eegdx.evaluation.splits import SplitSettings, make_folds
+from eegdx.learning import FitContext, Learner
+from eegdx.learning.refit import cross_validate
+from eegdx.tabular import Residualisation, TabularLearner
+
+LEAK_LIMITS = {"r2": 0.2, "auc": 0.7}
+_SPLIT = SplitSettings()
+
+
+def has_only_features(learner: Learner) -> bool:
+    return all(isinstance(leaf, TabularLearner) and leaf.eeg for leaf in _leaves(learner))
+
+
+def residualised(settings: Any, how: Residualisation) -> Any:
+    """A learner in which every tabular one also regresses out `how.confounds`."""
+    if isinstance(settings, TabularLearner):
+        own = settings.residualise.confounds if settings.residualise else ()
+        return replace(settings, residualise=replace(how, confounds=tuple(dict.fromkeys([*own, *how.confounds]))))
+    if isinstance(settings, Learner):
+        parts: Any = settings
+        return replace(parts, **{f.name: residualised(getattr(parts, f.name), how) for f in fields(parts)})
+    if isinstance(settings, dict):
+        return {key: residualised(value, how) for key, value in settings.items()}
+    return settings
+
+
+def leak_check(
+    study: TrainedStudy, model: str, data: Dataset, confound: str, variants: Mapping[str, Residualisation]
+) -> list[dict[str, Any]]:
+    """How well trees recover the confound from the model's features, before and after each residualisation."""
+    recovering = _with_confound_as_target(data, confound)
+    if recovering is None:
+        return []
+    [leaf, *_] = _leaves(study.learners[model])
+    assert isinstance(leaf, TabularLearner)
+    trees = {
+        name: TabularLearner(features=leaf.features, residualise=how) for name, how in {"": None, **variants}.items()
+    }
+    keys = {name: f"leak/{confound}/{digest(describe(learner))}" for name, learner in trees.items()}
+    tasks = {keys[name]: partial(_recovered, learner, recovering, study.context) for name, learner in trees.items()}
+    found, metric = study.compute(tasks, f"Recovering {confound}"), headline_name(recovering.target)
+    return [
+        {"model": model, "confound": confound, "control": name, "metric": metric, "before": found[keys[""]]}
+        | {"after": found[keys[name]], "leaks": found[keys[name]] > LEAK_LIMITS[metric]}
+        for name in variants
+    ]
+
+
+def _leaves(learner: Learner) -> Iterator[Learner]:
+    if not learner.wrapped():
+        yield learner
+    for inner in learner.wrapped():
+        yield from _leaves(inner)
+
+
+def _with_confound_as_target(data: Dataset, confound: str) -> Dataset | None:
+    values = data.covariates[confound]
+    if pd.api.types.is_numeric_dtype(values) and values.nunique() > 2:
+        return data.relabelled(values, Target(confound, "regression"))
+    codes, levels = pd.factorize(values[values.groupby(values).transform("size") >= _SPLIT.folds], sort=True)
+    if len(levels) < 2:
+        return None
+    labels = pd.Series(codes, values.index[values.isin(levels)])
+    return data.relabelled(labels, Target(confound, "classification", tuple(map(str, levels))))
+
+
+def _recovered(learner: Learner, data: Dataset, context: FitContext) -> float:
+    folds = make_folds(data.labels, data.target, _SPLIT, context.seed)
+    return headline(Predictions.pooled(cross_validate(learner, data, folds, context)), data.labels, data.target)

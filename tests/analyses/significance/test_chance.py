@@ -1,0 +1,97 @@
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytest
+from statsmodels.stats.multitest import multipletests
+
+from eegdx.analyses.significance import PermutationTest
+from eegdx.analyses.significance.cost import fit_seconds
+from eegdx.core.components import Component
+from eegdx.core.errors import UserError
+from eegdx.evaluation.splits import SplitSettings
+from eegdx.learning import Balanced, Ensemble, Tuned
+from eegdx.tabular import TabularLearner
+from tests.confounded import FEATURES, SCORE, SIGNAL, THREE, Linear, MemoryStudy, confounded, table_of, verdicts_of
+
+REFIT = PermutationTest(permutations=19, refit="always")
+LOGISTIC = TabularLearner(
+    estimator=Component("sklearn.linear_model.LogisticRegression"), eeg=False, with_covariates=FEATURES
+)
+QUICK = SplitSettings(folds=3, validation_fraction=0)
+
+
+@dataclass(frozen=True)
+class Network(Linear):
+    trains_network = True
+
+
+@pytest.mark.parametrize("target", [THREE, SCORE])
+def test_a_true_effect_beats_every_refitted_permutation(target):
+    result = REFIT.test(MemoryStudy(confounded(effect=3, target=target), split=QUICK), "linear")
+    assert (result.p_value, result.test, result.permutations) == (0.05, "refitted", 19)
+    assert len(set(result.null)) > 10
+    assert result.null.mean() < (0.05 if target.is_regression else 0.56)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("refit", ["always", "never"])
+def test_false_positives_on_noise(refit):
+    test = replace(REFIT, refit=refit)
+    p_values = [test.test(MemoryStudy(confounded(seed, 40), split=QUICK), "linear").p_value for seed in range(100)]
+    assert np.mean(np.array(p_values) <= 0.05) < 0.17
+
+
+def test_leave_one_out_is_refitted_on_folds_that_suit_the_shuffled_labels():
+    result = REFIT.test(
+        MemoryStudy(confounded(n=20), split=SplitSettings(scheme="loso", validation_fraction=0)), "linear"
+    )
+    assert 0.38 < result.null.mean() < 0.62
+
+
+def test_the_budget_networks_and_locked_tests_choose_the_test():
+    study = MemoryStudy(confounded(effect=2), {"logistic": LOGISTIC, "network": Network()}, split=QUICK)
+    auto = PermutationTest(permutations=19)
+    assert auto.test(study, "logistic").test == "refitted"
+    assert replace(auto, budget=0.001).test(study, "logistic").test == "fixed scores"
+    assert replace(auto, budget=1e9).test(study, "network").test == "fixed scores"
+    assert REFIT.test(study, "network").test == "refitted"
+    locked = auto.test(replace(study, split=SplitSettings(scheme="locked")), "logistic")
+    assert (locked.test, locked.permutations) == ("fixed scores", 1999)
+
+
+def test_an_interrupted_test_resumes_to_the_same_null():
+    study = MemoryStudy(confounded(), split=QUICK)
+    whole = REFIT.test(study, "linear").null
+    for key in list(study.kept)[5:]:
+        del study.kept[key]
+    assert (REFIT.test(study, "linear").null == whole).all()
+    assert (replace(REFIT, metric="accuracy").test(study, "linear").null != whole).any()
+
+
+def test_cost_grows_with_the_work():
+    def cost(learner, subjects=50):
+        return fit_seconds(learner, subjects, SIGNAL)
+
+    trees = replace(LOGISTIC, estimator=None)
+    assert cost(LOGISTIC) < cost(trees) < cost(trees, 5000)
+    assert cost(Tuned(learner=LOGISTIC, grid={"estimator.C": [0.1, 1, 10]})) == pytest.approx(16 * cost(LOGISTIC))
+    assert cost(Balanced(learner=trees, confounds=("age",))) == cost(trees)
+    assert cost(Ensemble(members=("a", "b"), learners={"a": trees, "b": Network()})) == np.inf
+
+
+def test_the_section_corrects_for_the_number_of_models(tmp_path):
+    study = MemoryStudy(confounded(effect=3), {"good": Linear(), "blind": replace(LOGISTIC, with_covariates=("x5",))})
+    section = PermutationTest(refit="never").run(study, tmp_path)
+    table = table_of(section, "permutation_test")
+    assert table.q_value.to_numpy() == pytest.approx(multipletests(table.p_value, method="fdr_bh")[1])
+    assert verdicts_of(section)[0].text.startswith("Better than chance: good (p < 0.001). Not shown to beat chance: bl")
+    assert "scores were held fixed" in section.methods
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [({"permutations": 5}, "19 or more"), ({"metric": "r2"}, "classification"), ({"models": ("x",)}, "are: linear")],
+)
+def test_refusals(settings, message):
+    with pytest.raises(UserError, match=message):
+        PermutationTest(**settings).check(confounded(), {"linear": Linear()}, ())

@@ -1,0 +1,55 @@
+import numpy as np
+import pandas as pd
+from hypothesis import given
+from hypothesis import strategies as st
+
+from eegdx.evaluation.strata import blocks, overlap, strata
+from tests.confounded import BINARY, confounded
+
+
+def test_blocks_are_five_neighbours():
+    values = np.random.default_rng(0).permutation(20).astype(float)
+    assert (blocks(values, 5) == values // 5).all()
+
+
+def test_blocks_stop_at_the_gap_between_two_batches():
+    days = np.r_[np.arange(8.0), 400 + np.arange(7.0)]
+    assert blocks(days, 5).tolist() == [0] * 5 + [1] * 3 + [2] * 5 + [3] * 2
+
+
+@given(st.lists(st.integers(0, 40), min_size=1, max_size=60), st.integers(2, 7))
+def test_blocks_rise_with_the_value_and_keep_ties_together(values, size):
+    found = pd.Series(blocks(np.array(values, dtype=float), size))
+    assert (found.groupby(np.array(values)).nunique() == 1).all()
+    assert found.groupby(np.array(values)).first().is_monotonic_increasing
+    assert found[pd.Series(values).groupby(found).transform("nunique") > 1].value_counts().le(2 * size - 2).all()
+
+
+def test_numeric_codes_are_categories_and_missing_values_get_no_stratum():
+    channels = pd.DataFrame({"n_channels": [20.0] * 12 + [21.0] * 2 + [22.0] * 3 + [np.nan]})
+    assert strata(channels).tolist() == [0] * 12 + [1] * 2 + [2] * 3
+    assert strata(channels.assign(n_channels=np.nan)).empty
+
+
+def test_joint_strata_are_neighbours_within_a_category_whatever_the_row_order():
+    table = confounded().covariates[["age", "site"]]
+    groups = strata(table)
+    assert (table.site.groupby(groups).nunique() == 1).all()
+    assert groups.value_counts().max() == 5
+    assert groups.equals(strata(table[::-1]))
+
+
+def test_overlap_is_the_share_of_variance_within_strata():
+    found = overlap(pd.Series([0, 0, 0, 1, 1, 1]), BINARY, pd.Series([0, 0, 1, 1, 2, 2]))
+    assert (found.subjects, found.mixed) == (6, 2)
+    assert np.isclose(found.share, 0.5 / 1.5)
+
+
+def test_only_a_near_complete_confound_leaves_a_slight_overlap():
+    def slight(data):
+        return overlap(data.labels, BINARY, strata(data.covariates[["age"]])).is_slight
+
+    assert not slight(confounded(n=16))
+    assert not slight(confounded(n=60, age=1.2))
+    assert slight(confounded(n=60, age=4))
+    assert not slight(confounded(n=1000, age=3))
