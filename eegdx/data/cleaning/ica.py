@@ -16,7 +16,8 @@ from eegdx.data.store import SignalInfo
 
 _ICLABEL_BAND = (1.0, 100.0)
 _FIT_SFREQ = 125
-_FIT_PARAMETERS = {"picard": {"ortho": False, "extended": True, "tol": 1e-4}, "infomax": {"extended": True}}
+# Picard stops once its gradient is well below the sampling error of minutes of signal, about 0.005.
+_FIT_PARAMETERS = {"picard": {"ortho": False, "extended": True, "tol": 1e-3}, "infomax": {"extended": True}}
 
 
 def artefact_removal(

@@ -16,7 +16,7 @@ from eegdx.data.reading import Reading
 from eegdx.data.reading.memo import FileMemo
 from eegdx.data.store import CleanRecording, SignalInfo
 
-VERSION = 2
+VERSION = 3
 """Raise it with every change to what reading or cleaning gives, so that no older entry is used."""
 
 

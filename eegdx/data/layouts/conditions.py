@@ -125,7 +125,7 @@ def _completed(recording: Recording, blocks: dict[str, Block], sidecars: Sidecar
 
 
 def _refuse_reused_files(listing: Listing) -> None:
-    conditions = defaultdict(dict[str, str])
+    conditions: dict[tuple[str, Path], dict[str, str]] = defaultdict(dict)
     for place, each in zip(listing.rows.index, listing.recordings, strict=True):
         if each.spans is None:
             seen = conditions[each.subject, each.path]

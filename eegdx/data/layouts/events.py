@@ -48,10 +48,10 @@ def table_events(sheet: pd.DataFrame) -> list[Event]:
     onsets = as_numbers(sheet[find_column(sheet, "onset")])
     duration = find_column(sheet, "duration")
     durations = as_numbers(sheet[duration]).fillna(0) if duration else [0.0] * len(sheet)
-    names = sheet[[column for name in _NAME_COLUMNS if (column := find_column(sheet, name))]].to_numpy()
+    names = [sheet[column] for name in _NAME_COLUMNS if (column := find_column(sheet, name))]
     return [
         Event(onset, length, tuple(map(fold, called)))
-        for onset, length, called in zip(onsets, durations, names, strict=True)
+        for onset, length, *called in zip(onsets, durations, *names, strict=True)
         if not math.isnan(onset)
     ]
 

@@ -67,8 +67,8 @@ def list_tdbrain(root: Path, settings: DataSettings) -> Listing:
     for column in filter(None, (find_column(rows, "indication"), find_column(rows, "formal_status"))):
         rows[column] = [_indication(cell) for cell in rows[column]]
     for ours, theirs in (("diagnosis", "indication"), ("session", "sessID"), ("sex", "gender")):
-        if not find_column(rows, ours) and (column := find_column(rows, theirs)):
-            rows[ours] = rows[column]
+        if not find_column(rows, ours) and (source := find_column(rows, theirs)):
+            rows[ours] = rows[source]
     listing = join([tdbrain_recording(file) for file in bids_files(root)], rows)
     if not (target := find_column(rows, settings.target)):
         return listing

@@ -3,6 +3,7 @@
 import functools
 from contextlib import suppress
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import pandas as pd
@@ -44,13 +45,14 @@ class Sidecars:
             # The mains frequency is only a hint, and `n/a` is allowed in its place.
             with suppress(OSError, ValueError, KeyError, TypeError):
                 line_freq = float(read_json(sidecar)["PowerLineFrequency"]) or None
-        bad, other = (), ()
+        bad: tuple[str, ...] = ()
+        other: tuple[str, ...] = ()
         if (channels := self.table(recording.path, "channels.tsv", "name")) is not None:
-            names = channels[find_column(channels, "name")]
+            names = list(channels[find_column(channels, "name")])
             if status := find_column(channels, "status"):
-                bad = tuple(names[channels[status].map(fold) == "bad"])
+                bad = tuple(compress(names, (fold(cell) == "bad" for cell in channels[status])))
             if kind := find_column(channels, "type"):
-                other = tuple(names[~channels[kind].map(fold).isin(["eeg", "ref", "n/a", ""])])
+                other = tuple(compress(names, (fold(cell) not in ("eeg", "ref", "n/a", "") for cell in channels[kind])))
         not_eeg = tuple(dict.fromkeys((*recording.non_eeg_channels, *other)))
         return replace(recording, line_freq=line_freq, bad_channels=bad, non_eeg_channels=not_eeg)
 

@@ -19,7 +19,7 @@ from eegdx.data.layouts.mumtaz import mumtaz_recording
 from eegdx.data.layouts.published import BLOCKS, kind_of, tdbrain_recording
 from eegdx.data.layouts.rows import read_rows
 from eegdx.data.layouts.table import list_table
-from eegdx.data.settings import DataSettings
+from eegdx.data.settings import Block, DataSettings
 from eegdx.data.tables.sheet import TABLES
 
 
@@ -55,7 +55,8 @@ def _cohort(path: Path, settings: DataSettings) -> Listing:
 
 
 def _files(paths: Sequence[str | Path], settings: DataSettings, conditions: Sequence[str]) -> Listing:
-    recordings, blocks = [], {}
+    recordings = []
+    blocks: dict[str, Block] = {}
     for given in dict.fromkeys(paths):
         path = full_path(given)
         root = root_of(path)

@@ -3,6 +3,7 @@
 import datetime
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import edfio
 import numpy as np
@@ -66,7 +67,7 @@ def write_edf(
 ) -> None:
     """EDF or BDF, by the suffix."""
     file, signal = (edfio.Bdf, edfio.BdfSignal) if path.suffix == ".bdf" else (edfio.Edf, edfio.EdfSignal)
-    signals = [
+    signals: list[Any] = [
         signal(row, sfreq, label=label, physical_dimension="uV") for row, label in zip(microvolts, labels, strict=True)
     ]
     recording = edfio.Recording(startdate=start.date(), equipment_code=MARK)

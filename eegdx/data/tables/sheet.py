@@ -5,6 +5,7 @@ A sheet is a DataFrame of stripped text, with "" for an empty cell. Its index sa
 
 import csv
 import datetime
+import functools
 import io
 import re
 import warnings
@@ -12,8 +13,10 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from charset_normalizer import from_bytes
+from numpy.typing import NDArray
 
 from eegdx.core.errors import UserError
 from eegdx.data.tables.values import fold, listed
@@ -44,10 +47,12 @@ def read_sheet(
                 f"Row {number} of {name} has {len(row)} cells under {len(header)} column names, so its values may "
                 "have slipped. Put quotes round a value that holds the separator, or name the extra column."
             )
-        cells = (row + [""] * len(header))[: len(header)]
-        if any(cells) and cells != header:
-            rows[f"row {number} of {name}"] = cells
-    return _named(pd.DataFrame(list(rows.values()), list(rows), range(len(header)), dtype=object), header)
+        padded = (row + [""] * len(header))[: len(header)]
+        if any(padded) and padded != header:
+            rows[f"row {number} of {name}"] = padded
+    cells = np.array(list(rows.values()), object).reshape(len(rows), len(header))
+    names = _column_names(cells, header)
+    return pd.DataFrame(cells[:, list(names)], list(rows), list(names.values()), dtype=object)
 
 
 def find_column(sheet: pd.DataFrame, *names: str) -> str | None:
@@ -74,6 +79,7 @@ def require_column(sheet: pd.DataFrame, name: str, setting: str) -> str:
     )
 
 
+@functools.lru_cache(4096)
 def column_key(name: str) -> str:
     return fold(re.sub(r"[_\-]", " ", name))
 
@@ -81,7 +87,7 @@ def column_key(name: str) -> str:
 def _from_text(path: Path, keys: Collection[str], _: str | None) -> tuple[Grid, int]:
     text = str(from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best() or "")
     found = []
-    for separator in "\t;,|":
+    for separator in [each for each in "\t;,|" if each in text] or ",":
         try:
             rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
             grid = [[_stripped(cell) for cell in row] for row in rows]
@@ -91,7 +97,7 @@ def _from_text(path: Path, keys: Collection[str], _: str | None) -> tuple[Grid, 
             found.append((sum(map(bool, grid[top])), separator, grid, top))
     if not found:
         raise _no_header(path, keys)
-    _, separator, grid, top = max(found, key=lambda each: each[0])
+    separator, grid, top = max(found, key=lambda each: each[0])[1:]
     _refuse_open_quotes(path, text, separator, grid)
     return grid, top
 
@@ -170,15 +176,15 @@ def _no_header(path: Path, keys: Iterable[str]) -> UserError:
     )
 
 
-def _named(cells: pd.DataFrame, header: Sequence[str]) -> pd.DataFrame:
+def _column_names(cells: NDArray[np.object_], header: Sequence[str]) -> dict[int, str]:
     """Drops unnamed and repeated columns. Those that differ under one name stay, to be refused if they are used."""
     places: dict[str, list[int]] = {}
     for place, name in enumerate(header):
-        if name and not any(cells[place].equals(cells[twin]) for twin in places.get(column_key(name), [])):
+        twins = places.get(column_key(name), [])
+        if name and not any(np.array_equal(cells[:, place], cells[:, twin]) for twin in twins):
             places.setdefault(column_key(name), []).append(place)
-    names = {
+    return {
         place: " ".join(header[place].split()) + (f" (column {place + 1})" if len(twins) > 1 else "")
         for twins in places.values()
         for place in twins
     }
-    return cells[list(names)].set_axis(list(names.values()), axis=1)

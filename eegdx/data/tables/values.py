@@ -1,5 +1,6 @@
 """What a column of text means: numbers, dates or categories."""
 
+import functools
 import itertools
 import re
 import unicodedata
@@ -30,6 +31,7 @@ _PLAIN_DATES = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 _FORMULA_ERRORS = ("#ref!", "#value!", "#div/0!", "#name?", "#num!", "#null!")
 
 
+@functools.lru_cache(4096)
 def fold(text: str) -> str:
     """The form in which two spellings of one value are equal."""
     return " ".join(unicodedata.normalize("NFKC", text).replace("−", "-").casefold().split())
