@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
+from eegdx.models.cpu_layers import Dropout
+
 
 class CNN1D(nn.Module):
     """A block per kernel length, each twice as wide and half as long as the one before, then the mean over time."""
@@ -23,7 +25,7 @@ class CNN1D(nn.Module):
         for inputs, outputs, length in zip(widths, widths[1:], kernel_lengths, strict=False):
             convolution = nn.Conv1d(inputs, outputs, length, padding=length // 2, bias=False)
             self.blocks.append(
-                nn.Sequential(convolution, nn.BatchNorm1d(outputs), nn.ReLU(), nn.AvgPool1d(2), nn.Dropout(drop_prob))
+                nn.Sequential(convolution, nn.BatchNorm1d(outputs), nn.ReLU(), nn.AvgPool1d(2), Dropout(drop_prob))
             )
         self.final_layer = nn.Linear(widths[-1], n_outputs)
 

@@ -4,6 +4,7 @@ import torch
 from timm.models.vision_transformer import Block
 from torch import Tensor, nn
 
+from eegdx.models.cpu_layers import Dropout, elu, use_fast_dropout
 from eegdx.models.front_end import FrontEnd
 
 
@@ -31,12 +32,15 @@ class CompactConformer(FrontEnd):
             raise ValueError(f"epochs of {n_times} samples are too short. Use longer epochs or shorter patches")
         if width % num_heads:
             raise ValueError(f"F1 × D is {width}, which {num_heads} heads cannot share. Make it a multiple of them")
-        self.patches = nn.Sequential(nn.BatchNorm1d(width), nn.ELU(), nn.AvgPool1d(patch_length), nn.Dropout(drop_prob))
+        self.norm, self.activation = nn.BatchNorm2d(width), nn.ELU()
+        self.pool, self.dropout = nn.AvgPool2d((1, patch_length)), Dropout(drop_prob)
         self.positions = nn.Parameter(nn.init.trunc_normal_(torch.empty(n_patches, width), std=0.02))
         blocks = [Block(width, num_heads, mlp_ratio, qkv_bias=True, proj_drop=drop_prob) for _ in range(num_layers)]
         self.transformer = nn.Sequential(*blocks, nn.LayerNorm(width))
+        use_fast_dropout(self.transformer)
         self.final_layer = nn.Linear(width, n_outputs)
 
     def forward(self, x: Tensor) -> Tensor:
-        tokens = self.patches(self.filtered(x)).transpose(1, 2).contiguous() + self.positions
+        patches = self.pool(elu(self.activation, self.norm(self.filtered(x))))
+        tokens = self.dropout(patches.squeeze(2).transpose(1, 2)) + self.positions
         return self.final_layer(self.transformer(tokens).mean(1))

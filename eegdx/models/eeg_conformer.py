@@ -1,9 +1,12 @@
 """Song et al., "EEG Conformer: convolutional transformer for EEG decoding and visualization"."""
 
 import braindecode.models
+import braindecode.modules
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
+
+from eegdx.models.cpu_layers import Dropout, elu, use_fast_dropout
 
 
 class EEGConformer(braindecode.models.EEGConformer):
@@ -42,11 +45,38 @@ class EEGConformer(braindecode.models.EEGConformer):
             num_heads=num_heads,
             att_drop_prob=att_drop_prob,
         )
+        use_fast_dropout(self)
+        for attention, _ in self.transformer:
+            attention.fn[1] = _Attention(attention.fn[1])
 
     def forward(self, x: Tensor) -> Tensor:
-        temporal, spatial, norm, activation, pool, dropout = self.patch_embedding.shallownet
-        mixing = spatial.weight.squeeze(3)
-        kernel = torch.einsum("ofc,fk->ock", mixing, temporal.weight.flatten(1))
-        x = functional.conv1d(x, kernel, mixing.sum(2) @ temporal.bias + spatial.bias).unsqueeze(2)
-        tokens = self.patch_embedding.projection(dropout(pool(activation(norm(x)))))
+        # On a CPU, oneDNN's bf16 convolution with channels last can loop for ever.
+        with torch.autocast("cpu", enabled=False):
+            temporal, spatial, norm, activation, pool, dropout = self.patch_embedding.shallownet
+            mixing = spatial.weight.squeeze(3)
+            kernel = torch.einsum("ofc,fk->ock", mixing, temporal.weight.flatten(1))
+            channels_last = x.transpose(1, 2).contiguous().unsqueeze(1).permute(0, 3, 1, 2)
+            x = functional.conv2d(channels_last, kernel.unsqueeze(2), mixing.sum(2) @ temporal.bias + spatial.bias)
+            tokens = self.patch_embedding.projection(dropout(pool(elu(activation, norm(x)))))
         return self.final_layer(self.fc(self.transformer(tokens)))
+
+
+class _Attention(nn.Module):
+    """Braindecode's attention with our dropout. Torch's fused CPU kernel has no dropout, and its fallback is slow."""
+
+    def __init__(self, stock: braindecode.modules.MultiHeadAttention) -> None:
+        super().__init__()
+        self.keys, self.queries, self.values = stock.keys, stock.queries, stock.values
+        self.projection, self.num_heads, self.dropout = stock.projection, stock.num_heads, Dropout(stock.att_drop)
+
+    def forward(self, x: Tensor) -> Tensor:
+        queries, keys, values = (
+            layer(x).unflatten(2, (self.num_heads, -1)).transpose(1, 2)
+            for layer in (self.queries, self.keys, self.values)
+        )
+        if self.training and x.is_cpu:
+            mixed = self.dropout((queries * queries.shape[-1] ** -0.5 @ keys.mT).softmax(-1)) @ values
+        else:
+            share = self.dropout.p if self.training else 0.0
+            mixed = functional.scaled_dot_product_attention(queries, keys, values, dropout_p=share)
+        return self.projection(mixed.transpose(1, 2).flatten(2))

@@ -2,8 +2,10 @@
 
 from collections import OrderedDict
 
+import torch
 from torch import Tensor, nn
 
+from eegdx.models.cpu_layers import Dropout, elu
 from eegdx.models.front_end import FrontEnd
 
 
@@ -41,7 +43,7 @@ class EEGNet(FrontEnd):
         self.bnorm_1 = nn.BatchNorm2d(width, momentum=batch_norm_momentum, eps=batch_norm_eps)
         self.elu_1 = nn.ELU()
         self.pool_1 = nn.AvgPool2d((1, pool1_kernel_size))
-        self.drop_1 = nn.Dropout(drop_prob)
+        self.drop_1 = Dropout(drop_prob, channels_last=True)
         self.conv_separable_depth = nn.Conv2d(
             width,
             width,
@@ -54,12 +56,14 @@ class EEGNet(FrontEnd):
         self.bnorm_2 = nn.BatchNorm2d(F2, momentum=batch_norm_momentum, eps=batch_norm_eps)
         self.elu_2 = nn.ELU()
         self.pool_2 = nn.AvgPool2d((1, pool2_kernel_size))
-        self.drop_2 = nn.Dropout(drop_prob)
+        self.drop_2 = Dropout(drop_prob, channels_last=True)
         classifier = nn.Conv2d(F2, n_outputs, (1, n_pooled))
         nn.init.zeros_(classifier.get_parameter("bias"))
         self.final_layer = nn.Sequential(OrderedDict(conv_classifier=classifier, flatten=nn.Flatten()))
 
     def forward(self, x: Tensor) -> Tensor:
-        x = self.drop_1(self.pool_1(self.elu_1(self.bnorm_1(self.filtered(x).unsqueeze(2)))))
-        x = self.conv_separable_point(self.conv_separable_depth(x))
-        return self.final_layer(self.drop_2(self.pool_2(self.elu_2(self.bnorm_2(x)))))
+        # On a CPU, oneDNN's bf16 convolution with channels last can loop for ever.
+        with torch.autocast("cpu", enabled=False):
+            x = self.drop_1(self.pool_1(elu(self.elu_1, self.bnorm_1(self.filtered(x)))))
+            x = self.conv_separable_point(self.conv_separable_depth(x))
+            return self.final_layer(self.drop_2(self.pool_2(elu(self.elu_2, self.bnorm_2(x)))))

@@ -25,7 +25,7 @@ class FrontEnd(nn.Module):
         self.conv_spatial = nn.ModuleDict({"parametrizations": nn.ModuleDict({"weight": weight})})
 
     def filtered(self, x: Tensor) -> Tensor:
-        """(batch, F1 × D, time). As with Braindecode's padding, a kernel of even length adds one sample."""
+        """(batch, F1 × D, 1, time). As with Braindecode's padding, a kernel of even length adds one sample."""
         # Half precision has no FFT for most lengths, and too few digits for a variance.
         with torch.autocast(x.device.type, enabled=False):
             temporal, spatial, norm = self.conv_temporal.weight.flatten(1), self._spatial(), self.bnorm_temporal
@@ -44,7 +44,9 @@ class FrontEnd(nn.Module):
             gain = norm.weight * torch.rsqrt(variance + norm.eps)
             offset = (norm.bias - gain * mean).repeat_interleave(self.D) * spatial.sum(1)
             signals = torch.fft.irfft(mixed * (response * gain[:, None]).repeat_interleave(self.D, 0), n_fft)
-            return signals[..., cropped : full - cropped] + offset[:, None]
+            # With channels last in memory, batch norm, pooling and depthwise convolution are several times faster.
+            signals = signals[..., cropped : full - cropped].transpose(1, 2).contiguous() + offset
+            return signals.unsqueeze(1).permute(0, 3, 1, 2)
 
     def _spatial(self) -> Tensor:
         weight = self.conv_spatial.get_parameter("parametrizations.weight.original").flatten(1)
@@ -60,12 +62,12 @@ class FrontEnd(nn.Module):
         signals = x.flatten(0, 1)
         power = spectrum.flatten(0, 1).square().sum(0).unflatten(0, (-1, 2)).sum(1)
         power = power * torch.view_as_real(response).square().sum(-1)
-        total = signals.sum() * temporal.sum(1)
+        total = spectrum[..., 0].sum() * temporal.sum(1)
         energy = (2 * power.sum(1) - power[:, 0] - power[:, -1]) / (2 * (power.shape[1] - 1))
         if cropped:
             edges = (signals[:, :cropped], temporal.flip(1)), (signals[:, -cropped:].flip(1), temporal)
             for samples, taps in edges:
-                # Output j of an edge is the sum over i ≤ j of samples[i] × taps[j - i].
+                # Output j of an edge is the sum over i ≤ j of samples[i] * taps[j - i].
                 steps = torch.arange(cropped, device=x.device)
                 lags = steps[:, None] - steps[: samples.shape[1]]
                 filters = taps[:, lags.clamp(min=0)] * (lags >= 0)

@@ -79,4 +79,9 @@ def given_checkpoint(path: Path, identity: Mapping[str, str]) -> dict[str, Any]:
             f"ckpt_path {path} comes from a fit that differs in its {' and '.join(other)}. "
             "Give a checkpoint of this model and fold."
         )
+    if not checkpoint["whole_pass"]:
+        raise UserError(
+            f"ckpt_path {path} was saved before the end of a pass, so the fit could not go on exactly. "
+            f"Give the fold's {LAST}, or set save_on_train_epoch_end in ModelCheckpoint."
+        )
     return checkpoint

@@ -85,6 +85,27 @@ class NeuralLearner(Learner):
 
         check_can_train(self, data, merged(self.trainer, trainer))
 
+    def in_words(self, trainer: Mapping[str, Any]) -> str:
+        arguments = merged(self.trainer, trainer)
+        details = [
+            f"AdamW at a learning rate of {self.learning_rate:g} with cosine decay",
+            f"weight decay {self.weight_decay:g}",
+            f"batches of {self.batch_size}",
+            f"up to {arguments['max_epochs']} passes",
+        ]
+        if self.epochs_per_subject:
+            details.append(f"at most {self.epochs_per_subject} epochs per subject and pass")
+        if self.focal_gamma:
+            details.append(f"focal loss with gamma {self.focal_gamma:g}")
+        if changes := [name.replace("_", " ") for name, size in vars(self.augmentation).items() if size]:
+            details.append(f"augmentation by {', '.join(changes)}")
+        if self.adversary:
+            details.append(f"an adversarial head against {' and '.join(self.adversary.confounds)}")
+        elif self.patience:
+            details.append(f"early stopping on the {self.monitor.replace('_', ' ')} of any inner validation subjects")
+        name = self.network.class_path.rpartition(".")[2]
+        return f"the network {name}, trained on epochs ({'; '.join(details)}), with its outputs averaged per subject"
+
     def _check_target(self, data: Dataset) -> None:
         scores = ("loss", "mae") if data.target.is_regression else ("loss", "auc", "balanced_accuracy")
         require("monitor", self.monitor, self.monitor in scores, f"one of {', '.join(scores)} for a {data.target.task}")

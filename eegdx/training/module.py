@@ -123,6 +123,7 @@ class NetworkModule(LightningModule):
         # Lightning forgets a request to stop, and would train one more pass on resuming.
         stopped = self.trainer.should_stop and self.current_epoch + 1 >= (self.trainer.min_epochs or 0)
         checkpoint.update(history=vars(self.history) | {"stopped": stopped}, identity=dict(self.identity))
+        checkpoint["whole_pass"] = not self._losses
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.history = History(**checkpoint["history"])

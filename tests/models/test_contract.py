@@ -1,0 +1,89 @@
+"""What every network must do, whoever wrote it."""
+
+import pytest
+import torch
+from captum.attr import IntegratedGradients
+from torch.testing import assert_close
+
+from eegdx.core.components import Component
+from eegdx.core.errors import UserError
+from eegdx.data.target import Target
+from eegdx.models import CNN1D, EEGNet
+from eegdx.models.network import Network
+from tests.datasets import BINARY, make_signal
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+
+NETWORKS = [
+    *(f"eegdx.models.{name}" for name in ("EEGNet", "EEGConformer", "CompactConformer", "CNN1D")),
+    *(f"braindecode.models.{name}" for name in ("EEGNet", "ShallowFBCSPNet")),
+    *(f"tests.networks.{name}" for name in ("LogPower", "Subclass")),
+]
+SIGNAL = make_signal(n_times=131)
+
+
+def build(name, target=BINARY, signal=SIGNAL, **arguments):
+    torch.manual_seed(0)
+    return Network(Component(name, arguments), signal, target)
+
+
+@pytest.mark.parametrize("target", [Target("age", "regression"), Target("group", "classification", tuple("abc"))])
+@pytest.mark.parametrize("name", NETWORKS)
+def test_contract(name, target):
+    network, x = build(name, target), torch.randn(5, 8, 131)
+    network(x).square().sum().backward()
+    trained = [weight for key, weight in network.named_parameters() if "unused" not in key]
+    assert all(weight.grad.isfinite().all() for weight in trained)
+
+    outputs = network.eval()(x)
+    assert outputs.shape == (5, target.n_outputs)
+    assert_close(network(x[3:4]), outputs[3:4], rtol=1e-4, atol=1e-5)
+
+    twin = Network(Component(name), SIGNAL, target).eval()
+    twin.load_state_dict(network.state_dict())
+    assert torch.equal(twin(x), outputs)
+
+    # The outputs are the last layer's linear function of the embedding.
+    last = getattr(network.body, "final_layer", None) or network.body.head
+    weight, bias = sorted(last.parameters(), key=lambda parameter: -parameter.ndim)
+    assert_close(network.embed(x) @ weight.flatten(1).T + bias, outputs, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", NETWORKS[:4])
+def test_integrated_gradients_are_complete(name):
+    network, x = build(name).eval(), 3 * torch.randn(1, 8, 131)
+    difference = (network(x) - network(0 * x))[0, 1].item()
+    assert IntegratedGradients(network).attribute(x, target=1).sum().item() == pytest.approx(difference, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("network", "count"),
+    [
+        (lambda: EEGNet(8, 1, 500), 1473),
+        (lambda: EEGNet(8, 1, 500, F1=16, F2=32), 3457),
+        (lambda: CNN1D(8, 1, base_filters=8), 4817),
+        (lambda: CNN1D(8, 1, base_filters=32), 63809),
+    ],
+)
+def test_published_numbers_of_parameters(network, count):
+    assert sum(weight.numel() for weight in network().parameters()) == count
+
+
+@pytest.mark.parametrize("name", [*NETWORKS[:4], "braindecode.models.ShallowFBCSPNet"])
+def test_epochs_that_are_too_short_are_refused(name):
+    with pytest.raises(UserError, match=name):
+        build(name, signal=make_signal(n_times=4))
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "message"),
+    [
+        ("torch.nn.Identity", {}, r"returns \(2, 8, 131\)"),
+        ("eegdx.models.EEGNet", {"F3": 1}, "no argument 'F3'"),
+        ("eegdx.models.EEGNet", {"n_chans": 3}, "fails on a batch"),
+        ("pathlib.Path", {}, "not a Module"),
+    ],
+)
+def test_wrong_networks_are_refused(name, arguments, message):
+    with pytest.raises(UserError, match=message):
+        build(name, **arguments)

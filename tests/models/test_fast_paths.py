@@ -1,0 +1,98 @@
+"""Our EEGNet and EEGConformer against Braindecode's."""
+
+import braindecode.models
+import pytest
+import torch
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from torch.testing import assert_close
+
+from eegdx.models import EEGConformer, EEGNet
+from eegdx.models.cpu_layers import Dropout
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+
+
+def twins(ours, theirs, dtype=torch.float64):
+    """Weights far from their initial values, so that no 0 or 1 hides a mistake and the max-norm bites."""
+    ours, theirs = ours.to(dtype), theirs.to(dtype)
+    with torch.no_grad():
+        for weight in theirs.parameters():
+            weight.add_(0.25 * torch.randn_like(weight))
+    ours.load_state_dict(theirs.state_dict())
+    for layer in (*ours.modules(), *theirs.modules()):
+        if isinstance(layer, torch.nn.Dropout):
+            layer.p = 0
+    return ours, theirs
+
+
+def assert_same(ours, theirs, x, tolerance=1e-9):
+    for training in (True, True, False):
+        results = []
+        for network in (ours, theirs):
+            signals = x.clone().requires_grad_()
+            network.train(training).zero_grad()
+            outputs = network(signals)
+            outputs.sin().sum().backward()
+            gradients = {name: weight.grad for name, weight in network.named_parameters()}
+            results.append((outputs, signals.grad, gradients, network.state_dict()))
+        assert_close(*results, rtol=tolerance, atol=tolerance)
+
+
+@settings(max_examples=15)
+@example(n_chans=19, n_times=256, kernel_length=64, depthwise=16, F1=8, D=2)
+@example(n_chans=2, n_times=33, kernel_length=125, depthwise=16, F1=2, D=1)
+@given(
+    n_chans=st.integers(1, 9),
+    n_times=st.integers(32, 150),
+    kernel_length=st.integers(1, 70),
+    depthwise=st.integers(1, 16),
+    F1=st.integers(1, 4),
+    D=st.integers(1, 3),
+)
+def test_eegnet_has_braindecodes_outputs_gradients_and_running_statistics(
+    n_chans, n_times, kernel_length, depthwise, F1, D
+):
+    torch.manual_seed(0)
+    arguments = {"n_chans": n_chans, "n_outputs": 3, "n_times": n_times, "F1": F1, "D": D, "F2": 5}
+    arguments |= {"kernel_length": kernel_length, "depthwise_kernel_length": depthwise, "batch_norm_momentum": 0.3}
+    x = torch.randn(4, n_chans, n_times, dtype=torch.float64).cumsum(-1) / 5 + 0.7
+    assert_same(*twins(EEGNet(**arguments), braindecode.models.EEGNet(**arguments)), x)
+
+
+def test_eegnet_agrees_in_float32():
+    torch.manual_seed(0)
+    arguments = {"n_chans": 19, "n_outputs": 2, "n_times": 256, "batch_norm_momentum": 0.1}
+    pair = twins(EEGNet(**arguments), braindecode.models.EEGNet(**arguments), torch.float32)
+    assert_same(*pair, torch.randn(8, 19, 256), tolerance=1e-3)
+
+
+def test_conformer_has_braindecodes_outputs_gradients_and_running_statistics():
+    torch.manual_seed(0)
+    arguments = {"n_chans": 5, "n_outputs": 3, "n_times": 160, "num_layers": 2, "att_drop_prob": 0.0}
+    pair = twins(EEGConformer(**arguments), braindecode.models.EEGConformer(**arguments))
+    assert_same(*pair, torch.randn(4, 5, 160, dtype=torch.float64))
+
+
+@pytest.mark.parametrize("ours", [EEGNet, EEGConformer])
+def test_trained_weights_move_to_braindecode(ours):
+    torch.manual_seed(0)
+    shape = {"n_chans": 4, "n_outputs": 2, "n_times": 128}
+    trained, theirs = ours(**shape), getattr(braindecode.models, ours.__name__)(**shape)
+    x = torch.randn(8, 4, 128)
+    trained(x).square().sum().backward()
+    torch.optim.Adam(trained.parameters(), 0.01).step()
+    theirs.load_state_dict(trained.state_dict())
+    assert_close(theirs.eval()(x), trained.eval()(x), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize("share", [0.1, 0.25, 0.9])
+def test_dropout_drops_its_share_independently_and_keeps_the_mean(share, channels_last):
+    torch.manual_seed(0)
+    layer, x = Dropout(share, channels_last), torch.ones(101, 7, 1, 301)
+    kept = layer(x)
+    assert kept.mean() == pytest.approx(1, abs=0.03)
+    assert kept.eq(0).float().mean((0, 2, 3)).tolist() == pytest.approx([share] * 7, abs=0.01)
+    assert (kept[..., 1:] + kept[..., :-1]).eq(0).float().mean() == pytest.approx(share**2, abs=0.01)
+    assert torch.equal(layer.eval()(x), x)
