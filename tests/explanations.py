@@ -62,6 +62,8 @@ def completion(content):
 
 def follow_schema(body):
     """As a server with structured output does. It takes the last wording, which is never the template's."""
+    if "response_format" not in body:
+        return completion("The risk is high.")
     sentences = body["response_format"]["json_schema"]["schema"]["properties"]
     return completion(json.dumps({key: sentence["enum"][-1] for key, sentence in sentences.items()}))
 

@@ -42,11 +42,11 @@ models:
           network: eegdx.models.CNN1D
       variants:
         baseline:
-          network: {base_filters: 16, kernel_lengths: [15, 9, 5], drop_prob: 0.25}
+          network: {base_filters: 16, kernel_lengths: [9, 7, 5], drop_prob: 0.25}
           learning_rate: 1.0e-3
           weight_decay: 1.0e-5
         regularised:
-          network: {base_filters: 8, kernel_lengths: [9, 7, 5], drop_prob: 0.5}
+          network: {base_filters: 8, kernel_lengths: [15, 9, 5], drop_prob: 0.5}
           learning_rate: 3.0e-4
           weight_decay: 1.0e-4
           augmentation: {noise: 0.03}

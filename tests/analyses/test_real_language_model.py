@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from eegdx.analyses.narration import LocalLanguageModel
+from eegdx.analyses.narration.decoding import load
 from eegdx.analyses.narration.grammar import template
 from eegdx.analyses.narration.narrator import Writer
 from tests.explanations import make_evidence
@@ -27,3 +28,11 @@ def test_a_free_draft_that_is_cut_short_is_replaced():
     narration = Writer(replace(SMOL, constrained=False, max_tokens=12)).narrate(evidence)
     assert narration.draft
     assert (narration.source, narration.text) == ("template", template(evidence))
+
+
+def test_a_chat_template_that_opens_the_reasoning_as_deepseeks_does(monkeypatch):
+    tokenizer = load(SMOL.model, None).tokenizer
+    monkeypatch.setattr(tokenizer, "chat_template", tokenizer.chat_template + "<think>\n")
+    evidence = make_evidence(0, n_items=0)
+    assert Writer(SMOL).narrate(evidence).source == "llm"
+    assert Writer(replace(SMOL, constrained=False, max_tokens=4)).narrate(evidence).draft == ""

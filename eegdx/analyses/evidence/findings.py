@@ -119,9 +119,10 @@ def _missing_links(alignment: pd.DataFrame) -> Iterator[Text]:
 def _fallbacks(texts: Sequence[Explained]) -> Iterator[Verdict]:
     if failed := [text.narration.problems for text in texts if text.narration.problems]:
         [(commonest, _)] = Counter(problem for problems in failed for problem in problems).most_common(1)
+        unanswered = any(text.narration.draft is None for text in texts)
         yield Verdict(
             f"The template replaced {len(failed)} of the language model's {len(texts)} texts. "
-            f"The commonest cause was: {commonest}.",
+            f"The commonest cause: {commonest}." + " To ask again, name this analysis in --redo." * unanswered,
             "warning" if 2 * len(failed) > len(texts) else "neutral",
         )
 

@@ -22,7 +22,7 @@ MAX_ITEMS = 3
 
 @dataclass(frozen=True, eq=False)
 class Observed:
-    """What a model sees in one subject. The arrays have a row per epoch, and `attributions` end with the biomarkers'."""
+    """What a model sees in one subject. Arrays have a row per epoch, and `attributions` end with the biomarkers'."""
 
     probability: float
     biomarkers: NDArray[np.float32]

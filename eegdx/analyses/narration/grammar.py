@@ -27,7 +27,8 @@ FORMS: Mapping[str, tuple[str, ...]] = {
     "risk": (
         f"The model [gives|assigns] this recording a probability of {{probability}} for {_CONDITION}, "
         "which [lies|falls] in the {band} risk band.",
-        f"With a probability of {{probability}} for {_CONDITION}, this recording [lies|falls] in the {{band}} risk band.",
+        f"With a probability of {{probability}} for {_CONDITION}, "
+        "this recording [lies|falls] in the {band} risk band.",
         f"The risk band is {{band}}, as the [predicted|estimated] probability of {_CONDITION} is {{probability}}.",
     ),
     "random": ("The encoder is untrained, so this is a random-weight control.",),
@@ -93,7 +94,7 @@ def claims(evidence: Evidence) -> list[Claim]:
     else:
         state(EVIDENCE, "quality", passed=evidence.passed, epochs=evidence.epochs)
     for item in evidence.items:
-        value = _phrase(f"{_figure(item.value)} {item.unit}")
+        value = _phrase(f"{_figure(item.value)} {'' if item.unit == 'fraction' else item.unit}")
         state(EVIDENCE, "marker", biomarker=_phrase(item.biomarker), value=value, direction=item.direction)
 
     if evidence.alignment == "none_survived":

@@ -15,7 +15,7 @@ MAX_WORDS_IN_SENTENCE = 40
 def scores(text: str, evidence: Evidence, reference: Evidence) -> dict[str, float]:
     """Quality is judged on the `evidence` that the writer was given, and faithfulness on the complete `reference`.
 
-    They differ only in an ablation. A score with nothing to judge, such as `feature` without a linked dimension, is NaN.
+    They differ only in an ablation. A score with nothing to judge, such as `feature` without a link, is NaN.
     """
     own, full = review(text, evidence), review(text, reference)
     sentences = [sentence for _, body in split_parts(text) for sentence in split_sentences(body)]

@@ -1,0 +1,108 @@
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import false_discovery_control, zscore
+from statsmodels.stats.power import TTestIndPower
+
+from eegdx.analyses.analysis import StoredFold
+from eegdx.analyses.markers import Demographics, Exploration, KernelShap, MarkerComponents
+from eegdx.analyses.markers.demographics import minimum_detectable_effect
+from eegdx.analyses.markers.kernel_shap import explain_fold
+from eegdx.core.components import Component
+from eegdx.core.errors import UserError
+from eegdx.evaluation.splits import Fold
+from eegdx.features import FeatureSet
+from eegdx.learning import FitContext
+from eegdx.tabular import TabularLearner
+from tests.datasets import make_dataset
+from tests.tables import BINARY, SCORE, THREE, Given, fit, planted, table_dataset
+
+
+@pytest.mark.parametrize(("n1", "n2"), [(23, 25), (4, 9), (300, 2000)])
+def test_minimum_detectable_effect_has_the_asked_power(n1, n2):
+    d = minimum_detectable_effect(n1, n2)
+    assert TTestIndPower().power(d, n1, 0.05, n2 / n1) == pytest.approx(0.8)
+
+
+def test_the_papers_minimum_detectable_effect():
+    assert round(minimum_detectable_effect(23, 25), 3) == 0.827
+    assert minimum_detectable_effect(2, 2) == pytest.approx(5.65, abs=0.01)
+
+
+def demographics(labels, target=BINARY, **columns):
+    data = table_dataset(np.empty((len(labels), 0)), labels, target, **columns)
+    Demographics().check(data, {}, ())
+    return Demographics().run(SimpleNamespace(data=data), None).blocks[0].data.set_index("characteristic")
+
+
+def test_the_papers_table_of_demographics():
+    age = np.r_[37.25 + 21.35 * zscore(np.arange(24), ddof=1), 31.34 + 15.14 * zscore(np.arange(26), ddof=1)]
+    table = demographics(np.repeat([1, 0], [24, 26]), age=age, sex=np.repeat(["M", "F", "M", "F"], [10, 14, 9, 17]))
+    assert table["patient"].to_dict() == {"Subjects": "24", "age": "37.25 ± 21.35", "sex (F / M)": "14 / 10"}
+    assert table.p_value.dropna().round(3).tolist() == [0.269, 0.772]
+
+
+def test_demographics_of_three_classes_with_gaps_and_coded_sex():
+    age = np.r_[np.nan, np.arange(29.0)]
+    table = demographics(np.arange(30) % 3, THREE, age=age, sex=(np.arange(30) % 2).astype(float))
+    assert table.loc["age missing", ["a", "b", "c"]].tolist() == ["1", "0", "0"]
+    assert table.test[["age", "sex (0 / 1)"]].tolist() == ["Alexander-Govern", "chi-squared"]
+
+
+def test_a_column_that_could_name_people_is_refused():
+    data = table_dataset(np.empty((20, 0)), np.arange(20) % 2, name=[f"person {n}" for n in range(20)])
+    with pytest.raises(UserError, match="single people out"):
+        Demographics(columns=("name",)).check(data, {}, ())
+
+
+def test_exploration_ranks_the_planted_features_first_and_says_that_it_only_describes(tmp_path):
+    data, exploration = make_dataset(tmp_path), Exploration(features=FeatureSet(preset="band_power"))
+    section = exploration.run(SimpleNamespace(data=data, context=FitContext(seed=0)), tmp_path)
+    table = exploration.explore(data, 0)
+    found = table[table.q_value < 0.01]
+    assert set(zip(found.channel, found.band, found.higher_in, strict=True)) == {
+        (channel, "alpha", "patient") for channel in ("O1", "O2")
+    }
+    assert found.candidate.all() and (found.hedges_g > 2).all()
+    np.testing.assert_allclose(table.q_value, false_discovery_control(table.p_value))
+    best = section.blocks[-1].data.groupby("by").group.first()
+    assert best["band"] == "alpha" and best["channel"] in ("O1", "O2")
+    assert section.blocks[0].text.startswith("Descriptive only")
+
+
+def explained(estimator, data, folder):
+    learner = TabularLearner(features=Given(), estimator=Component(f"sklearn.{estimator}"))
+    fold = Fold(0, 0, tuple(data.subjects[:20]), tuple(data.subjects[20:26]), tuple(data.subjects[26:]))
+    model = fit(learner, data.select(data.subjects[:26]))
+    model.save(folder)
+    rows = explain_fold("m", StoredFold(learner, fold, folder, FitContext(seed=0)), data, 100)
+    table = pd.DataFrame(rows, columns=["fold", "subject", "name", "value", "shap", "base"])
+    return table, model, data.select(fold.test)
+
+
+def test_kernel_shap_of_a_linear_model_is_weight_times_distance_from_the_training_mean(tmp_path):
+    data = planted(30, 4, effect=1)
+    far = replace(data, recordings=data.recordings | {s: data.recordings[s] + 50 for s in data.subjects[26:]})
+    table, model, tested = explained("svm.LinearSVC", far, tmp_path)
+    assert set(table.subject) == set(tested.subjects)
+    np.testing.assert_allclose(table.shap, (model.table(tested) * model.estimator.coef_).to_numpy().ravel())
+
+
+@pytest.mark.parametrize(("estimator", "target"), [("svm.SVC", THREE), ("svm.SVR", SCORE)])
+def test_kernel_shap_adds_up_to_the_score(estimator, target, tmp_path):
+    table, model, tested = explained(estimator, planted(30, 3, effect=1, target=target), tmp_path)
+    subjects = table.groupby("subject")
+    np.testing.assert_allclose(subjects.shap.sum() + subjects.base.first(), model.predict(tested).score)
+
+
+def test_analyses_refuse_models_that_they_cannot_serve(tmp_path):
+    data, learners = make_dataset(tmp_path, 2), {"wide": TabularLearner(features=FeatureSet(preset="gsts"))}
+    with pytest.raises(UserError, match="too slow beyond 200"):
+        KernelShap().check(data, learners, ())
+    with pytest.raises(UserError, match="wide selects no features"):
+        MarkerComponents().check(data, learners, ())
+    with pytest.raises(UserError, match="compares two classes"):
+        Exploration().check(replace(data, target=SCORE), learners, ())

@@ -1,0 +1,2 @@
+workers: 1
+cleaning: {min_epochs: 4}
