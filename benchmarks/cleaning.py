@@ -48,9 +48,14 @@ def main() -> None:
                 start = time.process_time()
                 outcomes[name] = clean(recording, Reading(), recipe, signal)
                 seconds[name] += (time.process_time() - start) / RECORDINGS
-            removed = "; ".join(f"{name} removes {o.quality['components'] or 'nothing'}" for name, o in outcomes.items())
+            removed = "; ".join(
+                f"{name} removes {o.quality['components'] or 'nothing'}" for name, o in outcomes.items()
+            )
             first, second = (outcome.epochs.ravel() for outcome in outcomes.values())
-            print(removed + (f"; epochs correlate {np.corrcoef(first, second)[0, 1]:.3f}" if len(first) == len(second) else ""))
+            print(
+                removed
+                + (f"; epochs correlate {np.corrcoef(first, second)[0, 1]:.3f}" if len(first) == len(second) else "")
+            )
 
     print(f"{len(CHANNELS)} channels, {SECONDS} s at {SFREQ} Hz, one thread; CPU seconds per recording:")
     print(", ".join(f"{name} {value:.2f}" for name, value in seconds.items()))

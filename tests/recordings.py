@@ -130,3 +130,9 @@ def cleaned(path, reading=None, cleaning=None, **fields):
 
 def epochs_of(path, reading=None, cleaning=None, **fields):
     return np.array(cleaned(path, reading, cleaning, **fields).recording.epochs())
+
+
+def copies(ingested):
+    """Each subject who was excluded as a copy, with the subject whose signal it has."""
+    table = ingested.recordings.query("duplicate_of != '' and duplicate_of != subject")
+    return dict(zip(table.subject, table.duplicate_of, strict=True))

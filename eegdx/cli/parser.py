@@ -90,7 +90,9 @@ def _parser() -> ArgumentParser:
     predict.add_argument("--fold", type=int, help="use this fold's model, and not the mean of all")
     predict.add_argument("--model", action="append", default=[], help="use this model alone; may be repeated")
     predict.add_argument("--explain", action="store_true", help="add evidence and text, from one fold")
-    predict.add_argument("--allow", action="append", default=[], metavar="PACKAGE", help="trust its classes")
+    predict.add_argument(
+        "--allow", action="append", default=[], metavar="NAME", help="trust this package or language model"
+    )
 
     report = command("report", "rebuild a study's report")
     report.add_argument("study", type=Path)

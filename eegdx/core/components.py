@@ -90,6 +90,11 @@ def only_from(packages: Collection[str]) -> Iterator[None]:
         _allowed.reset(token)
 
 
+def is_allowed(name: str) -> bool:
+    """Whether the user has named this to `only_from`."""
+    return name in (_allowed.get() or ())
+
+
 def import_class(class_path: str) -> type[Any]:
     module, _, name = class_path.rpartition(".")
     allowed = _allowed.get()

@@ -7,3 +7,8 @@ class UserError(Exception):
 
 class RecordingError(UserError):
     """One recording cannot be used. The message becomes its `reason`, so it names no path, subject or header text."""
+
+
+def require(name: str, value: object, valid: bool, wanted: str) -> None:
+    if not valid:
+        raise UserError(f"{name} is {value!r}, which cannot work. Set {wanted}.")

@@ -1,9 +1,12 @@
 """The one figure style. Figures are built without pyplot, so nothing global changes and no window opens."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.container import BarContainer
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
@@ -38,3 +41,16 @@ def draw_scalp(ax: Axes, values: ArrayLike, positions: ArrayLike, label: str) ->
     limits = (shown.min(), shown.max()) if np.ptp(shown) else (None, None)
     image, _ = mne.viz.plot_topomap(shown, info, axes=ax, cmap=SEQUENTIAL, vlim=limits, contours=0, show=False)
     ax.figure.colorbar(image, ax=ax, shrink=0.7, label=label)
+
+
+def draw_bars(ax: Axes, values: pd.Series, label: str, **style: Any) -> BarContainer:
+    """Horizontal bars named by the index, with the first on top."""
+    bars = ax.barh(range(len(values)), values.to_numpy(), **style)
+    ax.set_yticks(range(len(values)), [wrapped(name) for name in values.index], fontsize=8)
+    ax.invert_yaxis()
+    ax.set_xlabel(label)
+    return bars
+
+
+def wrapped(name: object) -> str:
+    return textwrap.fill(str(name), 52)

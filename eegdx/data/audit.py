@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from eegdx.core.numbers import holm
 from eegdx.data.target import Target
 
 MEASURED = ("recording_date", "n_channels", "sfreq", "duration", "file_format", "mains_power")
@@ -56,9 +57,7 @@ def audit(variables: pd.DataFrame, labels: pd.Series, target: Target, seed: int)
         folds = [_folds(y, rng) for _ in range(_REPEATS)]
         report.loc[varying, "value"] = [_score(each, outcomes, folds, target) for each in levels]
         scores = _ranks(outcomes) if target.is_regression else outcomes
-        report.loc[varying, "p_value"] = _holm(
-            _p_values(levels, scores[:, :1] if scores.shape[1] == 2 else scores, rng)
-        )
+        report.loc[varying, "p_value"] = holm(_p_values(levels, scores[:, :1] if scores.shape[1] == 2 else scores, rng))
     return report.assign(flagged=report["p_value"] <= ALPHA)
 
 
@@ -108,12 +107,6 @@ def _p_values(variables: list[_Levels], scores: Array, rng: np.random.Generator)
         best = ((roots - roots.mean(1, keepdims=True)) / (roots.std(1, keepdims=True) + 1e-2)).max(0)
         p_values.append(np.mean(best >= best[0] - 1e-3))
     return np.array(p_values)
-
-
-def _holm(p_values: Array) -> Array:
-    order = np.argsort(p_values)
-    adjusted = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
-    return np.minimum(adjusted, 1)[np.argsort(order)]
 
 
 def _folds(y: Array, rng: np.random.Generator) -> NDArray[np.intp]:

@@ -16,7 +16,6 @@ from eegdx.evaluation import weighted
 from eegdx.evaluation.metrics import bootstrap_counts, scored, scores
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold
-from eegdx.evaluation.weighted import Floats
 
 _MOST_ORDERS = math.factorial(8)
 
@@ -74,13 +73,6 @@ def compare_models(
     factor, test = (2, "corrected bootstrap") if len(folds) > 1 else (1, "paired bootstrap")
     estimate = _estimate(differences[0], factor * differences[1:].var(), len(subjects) - 1)
     return _difference(estimate, [draws[0][0], draws[1][0]], test)
-
-
-def holm(p_values: ArrayLike) -> Floats:
-    """Holm's correction. Undefined p-values stay so, and count as no test."""
-    ranked = pd.Series(np.asarray(p_values, dtype=float)).sort_values()
-    adjusted = (ranked * (ranked.count() - np.arange(len(ranked)))).cummax()
-    return np.asarray(adjusted.clip(upper=1).sort_index())
 
 
 def mantel(

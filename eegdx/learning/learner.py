@@ -93,6 +93,10 @@ class Learner(Pluggable, ABC):
         """The columns that its models need in order to predict."""
         return [name for learner in self.wrapped() for name in learner.covariates()]
 
+    def inputs(self) -> Mapping[str, str]:
+        """A digest of each outside file that its results rest on, such as pretrained weights."""
+        return {name: key for learner in self.wrapped() for name, key in learner.inputs().items()}
+
     def gives_probabilities(self) -> bool:
         return all(learner.gives_probabilities() for learner in self.wrapped())
 

@@ -5,8 +5,8 @@ import pandas as pd
 
 from eegdx.core.figures import new_figure
 from eegdx.core.findings import Block, Plot, Section, Table, Text, Verdict
+from eegdx.core.words import metric_name
 from eegdx.data.target import Target
-from eegdx.report.headline import metric_name
 
 _QUALITY = {
     "n_epochs": "Epochs kept",

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from eegdx.core.words import metric_title
 from eegdx.data.target import Target
-
-_NAMES = {"auc": "AUC", "r2": "R²", "mae": "MAE", "r": "r", "f1": "F1"}
 
 
 @dataclass(frozen=True)
@@ -29,12 +28,8 @@ class Headline:
     estimates: Sequence[Estimate]
 
 
-def metric_name(metric: str) -> str:
-    return _NAMES.get(metric) or metric[0].upper() + metric[1:].replace("_", " ", 1)
-
-
 def estimate(row: pd.Series) -> Estimate:
-    return Estimate(metric_name(row["metric"]), row["value"], row["low"], row["high"], row["chance"])
+    return Estimate(metric_title(row["metric"]), row["value"], row["low"], row["high"], row["chance"])
 
 
 def headline_rows(metrics: pd.DataFrame, target: Target, caveats: Mapping[str, Sequence[str]]) -> list[Headline]:

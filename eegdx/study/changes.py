@@ -26,7 +26,11 @@ def cohort_record(config: Config) -> dict[str, Any]:
 def model_records(config: Config) -> dict[str, Any]:
     trainer = describe(result_settings(config.trainer_arguments))
     return {
-        name: {"learner": describe(learner, results_only=True), "trainer": trainer if learner.uses_trainer() else {}}
+        name: {
+            "learner": describe(learner, results_only=True),
+            "trainer": trainer if learner.uses_trainer() else {},
+            "inputs": dict(learner.inputs()),
+        }
         for name, learner in config.learners().items()
     }
 

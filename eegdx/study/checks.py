@@ -5,9 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from eegdx.core.errors import UserError
+from eegdx.data.audit import MEASURED
 from eegdx.data.cohort import Cohort
 from eegdx.data.dataset import Dataset
-from eegdx.data.ingest import VARIABLES, plan_signal
+from eegdx.data.ingest import plan_signal
 from eegdx.study import changes
 from eegdx.study.config import Config
 from eegdx.study.folder import StudyFolder
@@ -19,9 +20,9 @@ def check_before_reading(config: Config, cohort: Cohort, folder: StudyFolder) ->
     learners, analyses = config.learners(), config.active_analyses()
     if not (learners or analyses or config.studies):
         raise UserError("The config has no models. Add some, or lay it over a shipped one: --config starter/trees.")
-    if unknown := [name for name in config.redo if name not in {*learners, *analyses, "confounds"}]:
-        if not config.studies:
-            raise UserError(f"redo names {unknown[0]}, but the study has: {', '.join([*learners, *analyses])}.")
+    unknown = [name for name in config.redo if name not in {*learners, *analyses, "confounds"}]
+    if unknown and not config.studies:
+        raise UserError(f"redo names {unknown[0]}, but the study has: {', '.join([*learners, *analyses])}.")
     if config.ckpt_path:
         _check_checkpoint(config)
     if config.wandb.project:
@@ -40,7 +41,7 @@ def check_before_reading(config: Config, cohort: Cohort, folder: StudyFolder) ->
     if not (unchecked or analyses):
         return
     check_trainer(config.trainer_arguments)
-    covariates = cohort.subjects.assign(**{name: np.nan for name in VARIABLES if name not in cohort.subjects})
+    covariates = cohort.subjects.assign(**{name: np.nan for name in MEASURED if name not in cohort.subjects})
     signal = plan_signal(cohort, config.data, config.cleaning, config.cache_path)
     data = Dataset(
         cohort.labels,

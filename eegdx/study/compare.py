@@ -8,7 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 from eegdx.core.errors import UserError
-from eegdx.evaluation.comparison import compare_models, holm
+from eegdx.core.numbers import holm
+from eegdx.evaluation.comparison import compare_models
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold
 from eegdx.study.folder import StudyFolder

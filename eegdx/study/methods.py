@@ -27,7 +27,8 @@ def methods_paragraph(config: Config, data: Dataset, simulated: bool) -> str:
             for name, learner in config.learners().items()
         ),
         "Everything learned from data was fitted without the test subjects.",
-        f"Scores were pooled over test subjects, with 95% percentile intervals from {DRAWS:,} bootstrap draws of subjects.",
+        "Scores were pooled over test subjects, with 95% percentile intervals from "
+        f"{DRAWS:,} bootstrap draws of subjects.",
     ]
     return " ".join(sentences)
 

@@ -8,9 +8,9 @@ from eegdx.core.csv import write_csv
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest, locked, write_json, write_text
 from eegdx.core.tasks import Runner
-from eegdx.data.audit import audit
+from eegdx.data.audit import MEASURED, audit
 from eegdx.data.dataset import Dataset
-from eegdx.data.ingest import VARIABLES, Ingested, ingest
+from eegdx.data.ingest import Ingested, ingest
 from eegdx.data.layouts import read_cohort
 from eegdx.evaluation.splits import Fold, check_splittable, folds_table, make_folds
 from eegdx.study import changes
@@ -73,7 +73,7 @@ def _record(config: Config, ingested: Ingested, simulated: bool, derived: bool) 
         declared = [name for name in config.data.confounds if name != data.target.name]
         inputs = digest([changes.subject_records(ingested), changes.column_records(data), declared, config.seed])
         audited = folder.is_current("audit", inputs, ["audit.csv"])
-        variables = data.covariates[list(dict.fromkeys([*declared, *VARIABLES]))]
+        variables = data.covariates[list(dict.fromkeys([*declared, *MEASURED]))]
         findings = folder.table("audit") if audited else audit(variables, data.labels, data.target, config.seed)
         confounds = tuple(dict.fromkeys([*declared, *findings.variable[findings.flagged.astype(bool)]]))
         if confounds and not derived:

@@ -9,6 +9,7 @@ from captum.attr import IntegratedGradients
 from lightning.pytorch import Callback, LightningModule, Trainer
 from torch import Tensor, nn
 
+from eegdx.core.numbers import evenly_spaced
 from eegdx.data.dataset import Dataset
 from eegdx.models.network import Network
 from eegdx.training.attribution_records import ChannelRecord, Gradients
@@ -68,8 +69,7 @@ def channel_attribution(network: Network, data: Dataset, settings: Gradients) ->
 
     reader, scores, importances, worst = EpochReader([data], data.signal), _Scores(network), [], 0.0
     for numbers in reader.numbers(data):
-        count = min(len(numbers), settings.epochs_per_subject or len(numbers))
-        chosen = numbers[(2 * np.arange(count) + 1) * len(numbers) // (2 * count)]
+        chosen = numbers[evenly_spaced(len(numbers), settings.epochs_per_subject)]
         epochs = network.scaling(reader.read(chosen).to(network.scaling.channel_mean.device))
         try:
             importance, error = _converged(scores, epochs, settings)

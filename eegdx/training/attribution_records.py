@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TypedDict
 
+from eegdx.core.errors import require
 from eegdx.core.files import digest, read_json, write_json
 from eegdx.evaluation.concordance import CORRELATIONS, rank_correlation
-from eegdx.training.settings import require
 
 
 class ChannelRecord(TypedDict):

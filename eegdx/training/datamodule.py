@@ -9,6 +9,7 @@ import torch
 from lightning.pytorch import LightningDataModule, Trainer
 from torch import Tensor
 
+from eegdx.core.numbers import evenly_spaced
 from eegdx.data.dataset import Dataset
 from eegdx.models.network import Scaling
 from eegdx.training.augmentation import Augmenter, Changes
@@ -138,9 +139,7 @@ class EpochDataModule(LightningDataModule):
         return self.scaling(self.reader.read(numbers).to(device))
 
     def _spread(self, numbers: Numbers) -> Numbers:
-        """As many as the cap allows, evenly spaced in time."""
-        count = min(len(numbers), self.learner.epochs_per_subject or len(numbers))
-        return numbers[np.arange(count) * len(numbers) // count]
+        return numbers[evenly_spaced(len(numbers), self.learner.epochs_per_subject)]
 
 
 def _fit_scaling(train: Dataset, subjects: Iterator[Tensor]) -> Scaling:

@@ -7,6 +7,7 @@ from typing import Any, cast
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
+from eegdx.core.errors import require
 from eegdx.data.dataset import Dataset
 from eegdx.learning.learner import FitContext, FitJob
 from eegdx.models.network import Network
@@ -16,7 +17,6 @@ from eegdx.training.history import History
 from eegdx.training.learner import NeuralLearner
 from eegdx.training.model import NeuralModel
 from eegdx.training.module import NetworkModule
-from eegdx.training.settings import require
 from eegdx.training.trainer import devices_of, running_trainer
 from eegdx.training.trainer_settings import merged
 

@@ -5,16 +5,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-import numpy as np
-
 from eegdx.core.components import Component
+from eegdx.core.errors import require
+from eegdx.core.numbers import evenly_spaced
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.features import FeatureSet
 from eegdx.learning.learner import FitContext, Learner
 from eegdx.training.fusion_encoders import Chosen, EEGPTEncoder, Encoder, PretrainedEEGPT
 from eegdx.training.learner import NeuralLearner
-from eegdx.training.settings import Augmentation, require
+from eegdx.training.settings import Augmentation
 
 if TYPE_CHECKING:
     from eegdx.training.fusion_model import FusionModel
@@ -65,8 +65,7 @@ class FusionLearner(Learner):
         )
 
     def chosen(self, recording: CleanRecording) -> Chosen:
-        count = min(recording.n_epochs, self.epochs_per_recording or recording.n_epochs)
-        return np.arange(count) * recording.n_epochs // count
+        return evenly_spaced(recording.n_epochs, self.epochs_per_recording)
 
     def fit(self, train: Dataset, validation: Dataset, context: FitContext) -> "FusionModel":
         from eegdx.training.fusion_fitting import fit_head, is_head_checkpoint

@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from eegdx.core.errors import UserError
+from eegdx.core.errors import UserError, require
 from eegdx.core.files import read_json, write_json
 from eegdx.core.settings import EXECUTION, Pluggable
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.learning.learner import FitContext
 from eegdx.training.learner import NeuralLearner
-from eegdx.training.settings import require
 
 if TYPE_CHECKING:
     from eegdx.training.model import NeuralModel
@@ -128,7 +127,7 @@ class EEGPTEncoder(Encoder):
 
 @dataclass(frozen=True, kw_only=True)
 class PretrainedEEGPT(EEGPTEncoder):
-    weights: Path | None = None
+    weights: Path | None = field(default=None, metadata=EXECUTION)
     """The hub's model.safetensors or the authors' checkpoint. By default the first is downloaded."""
 
     def source(self) -> Path:

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from eegdx.core.components import Component
-from eegdx.core.errors import UserError
+from eegdx.core.errors import UserError, require
 from eegdx.core.settings import EXECUTION
 from eegdx.data.dataset import Dataset
 from eegdx.learning.learner import FitContext, FitJob, Learner
-from eegdx.training.settings import Adversary, Augmentation, Speed, require
+from eegdx.training.settings import Adversary, Augmentation, Speed
 from eegdx.training.trainer_settings import check_trainer, merged
 
 if TYPE_CHECKING:

@@ -9,13 +9,12 @@ from typing import Self
 import numpy as np
 import torch
 from lightning.pytorch import LightningModule
-from numpy.typing import NDArray
 from torch import Tensor
 
 from eegdx.core.components import Component
 from eegdx.core.errors import UserError
 from eegdx.data.dataset import Dataset
-from eegdx.data.store import CleanRecording, SignalInfo
+from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target
 from eegdx.evaluation.predictions import Predictions
 from eegdx.learning.learner import FitContext, Model
@@ -75,13 +74,6 @@ class NeuralModel(Model):
         with running_trainer(arguments, context.folder, [c.build() for c in context.callbacks]) as trainer:
             trainer.test(module, subject_batches(data), verbose=False)
         return self._pooled(data, module.outputs)
-
-    @torch.no_grad()
-    def embed(self, recording: CleanRecording) -> NDArray[np.float32]:
-        """The input of the network's last layer, a row per epoch."""
-        epochs = recording.epochs()
-        batches = (torch.from_numpy(np.array(epochs[start : start + 64])) for start in range(0, len(epochs), 64))
-        return torch.cat([self.network.embed(batch) for batch in batches]).numpy()
 
     def _pooled(self, data: Dataset, batches: Sequence[tuple[Tensor, int]]) -> Predictions:
         outputs = torch.cat([outputs for outputs, _ in batches]).double()

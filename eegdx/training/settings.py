@@ -3,12 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from eegdx.core.errors import UserError
-
-
-def require(name: str, value: object, valid: bool, wanted: str) -> None:
-    if not valid:
-        raise UserError(f"{name} is {value!r}, which cannot work. Set {wanted}.")
+from eegdx.core.errors import require
 
 
 @dataclass(frozen=True, kw_only=True)

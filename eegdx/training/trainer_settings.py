@@ -5,8 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from eegdx.core.components import Component
-from eegdx.core.errors import UserError
-from eegdx.training.settings import require
+from eegdx.core.errors import UserError, require
 
 Rule = tuple[Callable[[Any], bool], str]
 

@@ -117,6 +117,8 @@ def test_without_the_weights_the_study_stops_before_any_work(root, tmp_path, mon
         raise ConnectionError
 
     monkeypatch.setattr(eegpt_weights, "hf_hub_download", offline)
-    message = refusal("fit", "--config", "emdd/main", "--data.path", root / "cohort", "--cache", tmp_path, "--out", tmp_path / "s")
+    message = refusal(
+        "fit", "--config", "emdd/main", "--data.path", root / "cohort", "--cache", tmp_path, "--out", tmp_path / "s"
+    )
     assert "Download model.safetensors" in message
     assert not list(tmp_path.rglob("epochs.npy"))

@@ -89,7 +89,9 @@ def test_selectors(root, hbn, tmp_path):
 def test_ablation(root, hbn, tmp_path):
     succeed(*options("ablation", root, hbn, tmp_path, paradigms=[], targets=[]))
     widths = pd.read_csv(tmp_path / "analyses/ablation/ranking.csv").set_index("model").features
-    assert len(widths) == 7 and widths["global"] == 3 * 28 and widths["all"] == widths["global"] + widths["region_channel"]
+    assert (
+        len(widths) == 7 and widths["global"] == 3 * 28 and widths["all"] == widths["global"] + widths["region_channel"]
+    )
 
 
 def test_a_wrong_target_in_the_grid_is_refused_before_any_training(root, hbn, tmp_path):

@@ -78,7 +78,9 @@ def test_the_networks_choose_among_three_configurations_and_predict_from_the_fol
 def test_the_networks_have_the_papers_sizes():
     def sizes(model, **shape):
         networks = [choice.network for choice in load_config(["marker/networks"]).learners()[model].wrapped()]
-        return [sum(part.numel() for part in net.build(n_chans=8, n_outputs=1, **shape).parameters()) for net in networks]
+        return [
+            sum(part.numel() for part in net.build(n_chans=8, n_outputs=1, **shape).parameters()) for net in networks
+        ]
 
     assert sizes("eegnet", n_times=500) == [1473, 1473, 3457]
     assert sizes("cnn1d")[1:] == [4817, 63809]

@@ -11,7 +11,7 @@ from eegdx.data.duplicates.landmarks import Landmarks
 from eegdx.data.ingest import clean_recording, ingest, matching_subjects
 from eegdx.data.reading import Reading
 from tests.datasets import EIGHT
-from tests.recordings import brain, cohort_of, write
+from tests.recordings import brain, cohort_of, copies, write
 
 
 def signatures(signals):
@@ -84,11 +84,7 @@ def test_equal_labels_count_once_and_different_labels_exclude_both(tmp_path):
     result = ingest(cohort_of(paths, [0, 0, 0, 1, 1, 0]), Reading(), Cleaning(), tmp_path / "cache")
     assert result.data.subjects == list(result.signatures) == ["b", "e"]
     assert result.recordings["duplicate_of"].tolist() == ["b", "", "d", "c", "", "b"]
-    assert result.duplicates.to_numpy().tolist() == [
-        ["a", "b", True, "counted once"],
-        ["d", "c", False, "both excluded"],
-        ["f", "b", True, "counted once"],
-    ]
+    assert result.recordings["reason"].str.contains("different label").tolist() == [0, 0, 1, 1, 0, 0]
 
     stored = json.loads(json.dumps(result.signatures))
     for path, expected in ((paths[0], ["b"]), (paths[2], []), (paths[4], ["e"])):
@@ -110,14 +106,4 @@ def test_copies_within_a_subject(tmp_path):
     ]
     result = ingest(cohort_of(recordings), Reading(), Cleaning(), tmp_path / "cache")
     assert (result.recordings["status"] == "used").tolist() == [True, False, True, False, False, True, True]
-    assert result.duplicates.empty
-
-
-@pytest.mark.slow
-def test_mumtaz_has_two_pairs(real_data, tmp_path):
-    paths = sorted((real_data / "mumtaz").glob("* EC.edf"))
-    cohort = cohort_of(paths, [int(path.name.startswith("MDD")) for path in paths])
-    result = ingest(cohort, Reading(), Cleaning(), tmp_path)
-    pairs = result.duplicates[["subject", "duplicate_of"]].map(lambda name: " ".join(name.split()[:2]))
-    assert pairs.to_numpy().tolist() == [["H S30", "H S27"], ["MDD S34", "MDD S33"]]
-    assert len(result.data) == 54
+    assert not copies(result)

@@ -12,9 +12,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 from eegdx.core.errors import RecordingError, UserError
+from eegdx.data.audit import MEASURED
 from eegdx.data.cleaning import Cleaning, pipeline
 from eegdx.data.cohort import Exclusion, Recording
-from eegdx.data.ingest import VARIABLES, clean_recording, ingest, plan_signal
+from eegdx.data.ingest import clean_recording, ingest, plan_signal
 from eegdx.data.reading import Reading
 from eegdx.data.reading.edf import Edf
 from tests.datasets import EIGHT, NINETEEN
@@ -53,8 +54,8 @@ def test_mixed_rates_orders_and_formats_give_one_tensor(tmp_path, run):
     assert mixed.data.signal == plain.data.signal
     for (one,), (other,) in zip(mixed.data.recordings.values(), plain.data.recordings.values(), strict=True):
         assert_allclose(one.epochs()[1:-1], other.epochs()[1:-1], atol=0.3)
-    assert mixed.variables["sfreq"].tolist() == list(forms.values())
-    assert mixed.variables["file_format"].tolist() == ["EDF", "BrainVision", "EEGLAB", "FIF", "BDF"]
+    assert mixed.data.covariates["sfreq"].tolist() == list(forms.values())
+    assert mixed.data.covariates["file_format"].tolist() == ["EDF", "BrainVision", "EEGLAB", "FIF", "BDF"]
 
 
 def test_odd_files_change_nothing_for_the_others(tmp_path, run):
@@ -112,8 +113,8 @@ def test_every_recording_is_accounted_for(tmp_path, run):
     assert table["n_epochs"].tolist() == [5, 5, 0, 0, 0]
     assert "condition open" in table["reason"][2] and "header" in table["reason"][3]
     assert [recording.condition for recording in result.data.recordings["a"]] == ["closed", "open"]
-    assert result.variables.loc["a"].tolist()[:5] == [18263, 8, 256, 10, "EDF"]
-    assert set(result.data.covariates) == {"age", *VARIABLES}
+    assert result.data.covariates.loc["a", list(MEASURED)].tolist()[:5] == [18263, 8, 256, 10, "EDF"]
+    assert set(result.data.covariates) == {"age", *MEASURED}
     assert result.data.covariates["duration"].tolist() == [7]
 
 

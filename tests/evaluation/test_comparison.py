@@ -4,7 +4,8 @@ from scipy import stats
 from scipy.spatial.distance import pdist, squareform
 from statsmodels.stats.multitest import multipletests
 
-from eegdx.evaluation.comparison import compare_models, corrected_t_test, holm, mantel
+from eegdx.core.numbers import holm
+from eegdx.evaluation.comparison import compare_models, corrected_t_test, mantel
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import SplitSettings, make_folds
 from tests.confounded import BINARY, SCORE, confounded

@@ -25,7 +25,17 @@ def counting(tmp_path):
 def test_tables_agree_with_each_other_and_with_scikit_learn(finished, cohort):
     study = eegdx.load(finished)
     predictions, splits = study.predictions, study.table("splits")
-    assert list(predictions) == "model repeat fold subject label predicted score p_control p_patient".split()
+    assert list(predictions) == [
+        "model",
+        "repeat",
+        "fold",
+        "subject",
+        "label",
+        "predicted",
+        "score",
+        "p_control",
+        "p_patient",
+    ]
     assert dict(zip(predictions.subject, predictions.label, strict=True)) == dict(
         pd.read_csv(cohort)[["subject", "diagnosis"]].values
     )

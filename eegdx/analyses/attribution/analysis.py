@@ -7,10 +7,11 @@ from pathlib import Path
 import pandas as pd
 
 from eegdx.analyses.analysis import Analysis, TrainedStudy
-from eegdx.analyses.attribution.kinds import check_named, is_network, tree_learners, why_unexplained
+from eegdx.analyses.attribution.kinds import is_network, tree_learners, why_unexplained
 from eegdx.analyses.attribution.networks import channel_records, mean_importance
 from eegdx.analyses.attribution.screening import screen
-from eegdx.analyses.attribution.trees import feature_index, feature_records, features_table
+from eegdx.analyses.attribution.trees import feature_records, features_table
+from eegdx.analyses.models import chosen_models, feature_index
 from eegdx.core.components import Component
 from eegdx.core.errors import UserError
 from eegdx.core.findings import Block, Section, Text
@@ -36,8 +37,7 @@ class Attribution(Analysis):
             raise UserError(f"screening is {list(self.screening)}, but it counts features. List numbers from 1 up.")
 
     def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
-        check_named("Attribution's models", self.models, learners)
-        for name in self.models:
+        for name in self.models and chosen_models(self.models, learners):
             if not (tree_learners(learners[name]) or is_network(learners[name])):
                 raise UserError(
                     f"Attribution cannot explain {name}, because {why_unexplained(learners[name])}. "
@@ -92,7 +92,7 @@ class Attribution(Analysis):
             trees = feature_records(study, name) if tree_learners(learner) else []
             records = channel_records(study, name, self.gradients) if is_network(learner) else []
             if trees:
-                features[name] = features_table(trees, feature_index(learner, data.signal), data.target)
+                features[name] = features_table(trees, feature_index(tree_learners(learner), data.signal), data.target)
             if mean_importance(records):
                 channels[name] = records
             failures = [record["failure"] for record in records if record and record["failure"]]

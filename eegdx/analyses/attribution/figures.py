@@ -3,24 +3,26 @@
 from collections.abc import Mapping, Sequence
 
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from eegdx.core.figures import CHANCE, COLOURS, draw_scalp, new_figure
+from eegdx.core.figures import CHANCE, COLOURS, draw_bars, draw_scalp, new_figure
+from eegdx.core.words import metric_title
 from eegdx.data.store import SignalInfo
 
 TOP = 20
 MIN_CHANNELS = 4
 """Fewer give no surface to interpolate."""
-METRIC_NAMES = {"auc": "AUC", "balanced_accuracy": "Balanced accuracy", "r2": "R²", "mae": "Mean absolute error"}
 
 
 def features_figure(features: pd.DataFrame, views: pd.DataFrame) -> Figure:
     figure, (left, right) = new_figure(2, size=(5.5, 4.4))
     colours = {view: COLOURS[number % len(COLOURS)] for number, view in enumerate(sorted(views["view"]))}
-    _bars(left, features.feature, features.importance, features["view"].map(colours), "Mean |SHAP|")
+    draw_bars(
+        left, features.set_index("feature").importance, "Mean |SHAP|", color=features["view"].map(colours).tolist()
+    )
     names = [f"{view.replace('_', ' ')} ({n})" for view, n in zip(views["view"], views.features, strict=True)]
-    _bars(right, names, views.share, views["view"].map(colours), "Share of importance, by view (features)")
+    label = "Share of importance, by view (features)"
+    draw_bars(right, views.share.set_axis(names), label, color=views["view"].map(colours).tolist())
     right.set_ylim(max(len(views), 6) - 0.5, -0.5)
     return figure
 
@@ -30,7 +32,7 @@ def scalp_figure(shares: Mapping[str, pd.Series], signal: SignalInfo) -> Figure:
     figure, axes = new_figure(len(shares), size=(3.6, 3.1))
     for ax, (title, values) in zip(axes, shares.items(), strict=True):
         if signal.n_chans < MIN_CHANNELS:
-            _bars(ax, values.index, values, [COLOURS[0]], "Share of importance")
+            draw_bars(ax, values, "Share of importance")
         else:
             draw_scalp(ax, values.reindex(signal.ch_names).fillna(0), signal.positions, "Share of importance")
         ax.set_title(f"{title}\nHighest: {', '.join(values[values > 0].nlargest(3).index)}", size=10)
@@ -61,13 +63,6 @@ def screening_figure(scores: pd.DataFrame, whole: pd.Series) -> Figure:
             ax.fill_between(rows.k, rows.low, rows.high, alpha=0.15)
         ax.axhline(reference, color="black", linestyle="--", linewidth=1, label="all features")
         ax.axhline(own.chance.iloc[0], label="chance", **CHANCE)
-        ax.set(xlabel="Features", ylabel=METRIC_NAMES[str(metric)], xticks=own.k.unique())
+        ax.set(xlabel="Features", ylabel=metric_title(str(metric)), xticks=own.k.unique())
     axes[0].legend(frameon=False, fontsize=8)
     return figure
-
-
-def _bars(ax: Axes, names: Sequence[str], values: pd.Series, colours: Sequence[str], label: str) -> None:
-    ax.barh(range(len(values)), values, color=list(colours))
-    ax.set_yticks(range(len(values)), list(names), size=8)
-    ax.set_xlabel(label)
-    ax.invert_yaxis()

@@ -1,13 +1,12 @@
 """Which method explains a learner. It is told from the settings, so no model is loaded to find out."""
 
-from collections.abc import Iterable, Mapping
-
-from eegdx.core.errors import UserError
+from eegdx.analyses.models import innermost
 from eegdx.learning import Ensemble, Learner, Screened
 from eegdx.tabular import TabularLearner
 from eegdx.tabular.estimators import is_xgboost
 from eegdx.training import NeuralLearner
 
+_AVERAGES = (Ensemble, Screened)
 _SKLEARN_TREES = ("BaseDecisionTree", "BaseForest", "BaseGradientBoosting", "BaseHistGradientBoosting")
 
 
@@ -15,13 +14,13 @@ def tree_learners(learner: Learner) -> list[TabularLearner]:
     """The learner itself or, inside a wrapper, those that a fold's model may come from."""
     return [
         inner
-        for inner in _innermost(learner)
+        for inner in innermost(learner, _AVERAGES)
         if isinstance(inner, TabularLearner) and (inner.estimator is None or is_trees(inner.estimator.cls))
     ]
 
 
 def is_network(learner: Learner) -> bool:
-    return any(isinstance(inner, NeuralLearner) for inner in _innermost(learner))
+    return any(isinstance(inner, NeuralLearner) for inner in innermost(learner, _AVERAGES))
 
 
 def is_trees(cls: type) -> bool:
@@ -30,20 +29,8 @@ def is_trees(cls: type) -> bool:
 
 
 def why_unexplained(learner: Learner) -> str:
-    return "it averages other models" if _averages(learner) else "it is neither trees nor a network on the signal"
-
-
-def check_named(setting: str, names: Iterable[str], learners: Mapping[str, Learner]) -> None:
-    for name in names:
-        if name not in learners:
-            raise UserError(f"{setting} names {name}, but the study's models are: {', '.join(learners) or 'none'}.")
-
-
-def _averages(learner: Learner) -> bool:
-    return isinstance(learner, Ensemble | Screened)
-
-
-def _innermost(learner: Learner) -> list[Learner]:
-    if _averages(learner):
-        return []
-    return [inner for wrapped in learner.wrapped() for inner in _innermost(wrapped)] or [learner]
+    return (
+        "it averages other models"
+        if isinstance(learner, _AVERAGES)
+        else "it is neither trees nor a network on the signal"
+    )

@@ -63,7 +63,7 @@ def screen_fold(stored: StoredFold, data: Dataset, sizes: Sequence[int]) -> dict
 
     def outputs(component: Component, columns: np.ndarray) -> np.ndarray:
         estimator = build(component, stored.context.seed)
-        fit_weighted(estimator, values[:, columns], labels, train)
+        fit_weighted(estimator, values[:, columns], labels, train.training_weights().to_numpy(), None)
         return replace(model, estimator=estimator).outputs(held_out[:, columns])
 
     return {

@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 
 from eegdx.analyses.analysis import StoredFold, TrainedStudy
-from eegdx.analyses.attribution.kinds import is_trees, tree_learners
+from eegdx.analyses.attribution.kinds import is_trees
 from eegdx.data.dataset import Dataset
-from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target
 from eegdx.evaluation.weighted import Floats
-from eegdx.learning import Learner, Model, untuned
+from eegdx.learning import Model, untuned
 from eegdx.tabular import TabularModel
 from eegdx.tabular.estimators import is_xgboost
 
@@ -68,14 +67,6 @@ def feature_records(study: TrainedStudy, model: str) -> list[FeatureRecord]:
     return [record for record in study.compute(tasks, f"TreeSHAP of {model}", [model]).values() if record]
 
 
-def feature_index(learner: Learner, signal: SignalInfo) -> pd.DataFrame:
-    """By name, every feature that the learner's trees could be given and that this montage can measure."""
-    sets = {repr(inner.feature_set): inner.feature_set for inner in tree_learners(learner)}.values()
-    indices = [s.index(signal).set_index("name").drop(s.absences(signal).name)[INDEX] for s in sets if s is not None]
-    index = pd.concat(indices) if indices else pd.DataFrame(columns=INDEX)
-    return index[~index.index.duplicated()]
-
-
 def features_table(records: Sequence[FeatureRecord], index: pd.DataFrame, target: Target) -> pd.DataFrame:
     """A row per feature, the most important first. Covariates and components have the view `other`."""
     importance = pd.DataFrame([record["importance"] for record in records], dtype=float)
@@ -90,7 +81,7 @@ def features_table(records: Sequence[FeatureRecord], index: pd.DataFrame, target
         table["high_values_suggest"] = np.select(
             [mean == 0, trend > mean / 2, trend < -mean / 2], ["", up, down], "mixed"
         )
-    table = table.join(index.reindex(names).fillna({"view": "other"}).fillna(""))
+    table = table.join(index[INDEX].reindex(names).fillna({"view": "other"}).fillna(""))
     return table.sort_values("importance", ascending=False, kind="stable").reset_index()
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from eegdx.core.numbers import holm
 from eegdx.evaluation.weighted import Floats
 
 _SUBJECTS_PER_TERM = 20
@@ -55,8 +56,7 @@ def pairwise_tests(subjects: pd.DataFrame) -> pd.DataFrame:
         test = rank_test(pair.corrected_gap, pair.group == first, pair.age)
         rows.append((first, second, means[first] - means[second], *test))
     table = pd.DataFrame(rows, columns=["first", "second", "difference", "statistic", "p_value"])
-    ordered = table.p_value.dropna().sort_values()
-    return table.assign(p_holm=(ordered * np.arange(len(ordered), 0, -1)).cummax().clip(upper=1))
+    return table.assign(p_holm=holm(table.p_value))
 
 
 def _age_terms(ages: Floats, known: Floats) -> Floats:

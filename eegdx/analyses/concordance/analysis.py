@@ -10,17 +10,17 @@ import numpy as np
 import pandas as pd
 
 from eegdx.analyses.analysis import Analysis, TrainedStudy
-from eegdx.analyses.attribution.kinds import check_named, is_network, tree_learners
+from eegdx.analyses.attribution.kinds import is_network, tree_learners
 from eegdx.analyses.attribution.networks import channel_records, mean_importance
-from eegdx.analyses.attribution.trees import feature_index
 from eegdx.analyses.brain_age.task import k_folds, with_age_as_target
 from eegdx.analyses.concordance.measures import CTC, Importances, measures, tested
 from eegdx.analyses.concordance.refits import Task, TreeRefits, permuted_agreement
+from eegdx.analyses.models import chosen_models, feature_index
 from eegdx.analyses.significance.cost import fit_seconds
-from eegdx.analyses.significance.words import p_text
-from eegdx.core.errors import UserError
+from eegdx.core.errors import UserError, require
 from eegdx.core.findings import Section, Text
 from eegdx.core.progress import log
+from eegdx.core.words import p_text
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.concordance import shuffled_top_k
 from eegdx.evaluation.splits import make_folds
@@ -28,7 +28,6 @@ from eegdx.features import FeatureSet
 from eegdx.learning import Learner
 from eegdx.tabular import TabularLearner
 from eegdx.training.attribution_records import Gradients, channel_agreement
-from eegdx.training.settings import require
 
 LEAST_PERMUTATIONS = 19
 _BLOCK = 5
@@ -65,7 +64,8 @@ class Concordance(Analysis):
 
     def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
         with_age_as_target(data, self.age)
-        check_named("Concordance", [*self.networks, *filter(None, [self.trees])], learners)
+        if named := [*self.networks, *filter(None, [self.trees])]:
+            chosen_models(named, learners)
         if self.trees and not _ranks_features(learners[self.trees]):
             raise UserError(f"Concordance's trees is {self.trees}. Name a tree model that sees only EEG features.")
         if others := [name for name in self.networks if not is_network(learners[name])]:
@@ -113,7 +113,7 @@ class Concordance(Analysis):
             Task(own, data, make_folds(data.labels, data.target, split, study.context.seed))
             for own, data in ((learner, study.data), (on_age, with_age_as_target(study.data, self.age)))
         )
-        return TreeRefits(target, age, list(feature_index(on_age, study.data.signal).index), study.context)
+        return TreeRefits(target, age, list(feature_index([on_age], study.data.signal).index), study.context)
 
     def _agreement(self, study: TrainedStudy) -> tuple[list[str], dict[str, float]]:
         """The two networks and their CMA, or nothing."""

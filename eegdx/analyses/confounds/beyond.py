@@ -10,17 +10,11 @@ import pandas as pd
 
 from eegdx.analyses.analysis import TrainedStudy
 from eegdx.analyses.confounds.names import NO_CONFOUNDS, chosen_confounds
-from eegdx.analyses.significance.permuting import (
-    ALPHA,
-    Permuting,
-    chosen_models,
-    describe_tests,
-    out_of_fold,
-    tested_subjects,
-)
-from eegdx.analyses.significance.words import METRIC_NAMES, listed, with_p
+from eegdx.analyses.models import chosen_models, out_of_fold, tested_subjects
+from eegdx.analyses.significance.permuting import ALPHA, Permuting, describe_tests
 from eegdx.core.errors import UserError
 from eegdx.core.findings import Block, Plot, Section, Table, Verdict
+from eegdx.core.words import listed, metric_name, with_p
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.metrics import headline, headline_name
 from eegdx.evaluation.permutation import Metric, interval_within
@@ -61,7 +55,7 @@ class ConfoundTest(Permuting):
         table.insert(5, "confound_only", table.confound.map(alone.value))
         study.log({f"confounds/{r.model}/{r.confound}/p_value": r.p_value for r in table.itertuples()})  # type: ignore[misc]
         blocks: list[Block] = [_verdict(table[table.confound == name], data.target.name) for name in confounds]
-        overall, within = (METRIC_NAMES[name] for name in (headline_name(data.target), within_metric(data)))
+        overall, within = (metric_name(name) for name in (headline_name(data.target), within_metric(data)))
         caption = (
             f"Score is the model's {overall}, and confound only is that of the confound without any EEG. Within strata "
             f"is the model's {within} among subjects who are alike in the confound, and p tests it against chance. "
@@ -125,7 +119,7 @@ def _verdict(rows: pd.DataFrame, target: str) -> Verdict:
     name = first.confound
     if first.lacking_confound == first.subjects:
         return Verdict(f"No tested subject has a value for {name}, so it cannot be ruled out.", "warning")
-    parts = [f"{name} alone predicts {target} with {METRIC_NAMES[first.metric]} {first.confound_only:.2f}."]
+    parts = [f"{name} alone predicts {target} with {metric_name(first.metric)} {first.confound_only:.2f}."]
     if not first.separable:
         count = f"Only {first.mixed_subjects}" if first.mixed_subjects else "None"
         parts.append(
@@ -158,7 +152,7 @@ def _plot(table: pd.DataFrame, data: Dataset) -> Plot:
         ax.axvline(0 if data.target.is_regression else 0.5, **CHANCE)
         ax.set_yticks(places, models)
         ax.set(xlim=(-1.02 if data.target.is_regression else -0.02, 1.02), ylim=(len(models) - 0.5, -0.5), title=name)
-        ax.set_xlabel(f"{METRIC_NAMES[within_metric(data)]} within strata")
+        ax.set_xlabel(f"{metric_name(within_metric(data))} within strata")
     caption = "What remains of each score among subjects who are alike in the confound, with 95% intervals and chance."
     return Plot(
         "within_strata", caption, figure, table[["model", "confound", "within_strata", "within_low", "within_high"]]

@@ -12,11 +12,11 @@ from eegdx.analyses.confounds.names import NO_CONFOUNDS, child_name, chosen_conf
 from eegdx.analyses.confounds.remains import MATCHED, TITLE, Remains
 from eegdx.analyses.confounds.residuals import has_only_features, leak_check, residualised
 from eegdx.analyses.confounds.subsets import Range, having, is_enough, matched, of_classes, without_small_classes
-from eegdx.analyses.significance.permuting import chosen_models
-from eegdx.analyses.significance.words import listed
+from eegdx.analyses.models import chosen_models
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest
 from eegdx.core.findings import Section
+from eegdx.core.words import listed
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.matching import equal_size_sample, groups_of
 from eegdx.evaluation.metrics import scores

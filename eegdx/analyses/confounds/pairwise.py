@@ -12,10 +12,11 @@ import pandas as pd
 from eegdx.analyses.analysis import Analysis, TrainedStudy
 from eegdx.analyses.confounds.names import child_name, chosen_confounds
 from eegdx.analyses.confounds.subsets import of_classes
-from eegdx.analyses.significance.permuting import ALPHA, chosen_models
-from eegdx.analyses.significance.words import METRIC_NAMES, listed, p_text
+from eegdx.analyses.models import chosen_models
+from eegdx.analyses.significance.permuting import ALPHA
 from eegdx.core.errors import UserError
 from eegdx.core.findings import Block, Plot, Section, Table, Text, Verdict
+from eegdx.core.words import listed, metric_name, p_text
 from eegdx.data.dataset import Dataset
 from eegdx.learning import Learner
 
@@ -45,7 +46,7 @@ class PairwiseProblems(Analysis):
         table = pd.DataFrame(
             [row for pair in combinations(classes, 2) for row in self._rows(study, folder, pair, confounds)]
         )
-        name = METRIC_NAMES[self.metric]
+        name = metric_name(self.metric)
         caption = (
             f"Each pair of classes, trained anew. Low and high bound the {name}. A gap is the difference between the "
             "classes' means, or for categories the share of one class that would have to move to match the other."
@@ -113,7 +114,7 @@ class PairwiseProblems(Analysis):
                 ax.plot(own[f"gap_{name}"], own[self.metric], "o")[0] for _, own in table.groupby("model", sort=False)
             ]
             ax.axhline(0.5, **CHANCE)
-            ax.set(xlabel=f"Gap in {name}", ylabel=METRIC_NAMES[self.metric])
+            ax.set(xlabel=f"Gap in {name}", ylabel=metric_name(self.metric))
         figure.legend(dots, list(table.model.unique()), loc="outside lower center", ncols=3, frameon=False)
         return Plot("gaps", "A point for each pair of classes and model.", figure, table)
 

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from eegdx.analyses.analysis import TrainedStudy
+from eegdx.analyses.models import out_of_fold, tested_subjects
 from eegdx.analyses.significance.chance import PermutationTest
-from eegdx.analyses.significance.permuting import out_of_fold, tested_subjects
-from eegdx.analyses.significance.words import METRIC_NAMES, listed
 from eegdx.core.findings import Block, Plot, Table, Text, Verdict
+from eegdx.core.words import listed, metric_name
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.matching import imbalance
 from eegdx.evaluation.permutation import Metric, interval_within, score_within
@@ -132,9 +132,7 @@ class Remains:
         full = rows[rows.control == NONE].set_index("model").score
         changes = listed(f"{full[m]:.2f} to {s:.2f} for {m}" for m, s in zip(kept.model, kept.score, strict=True))
         start = f"Matched on {confound}" if was_matched else f"Within strata of {confound}"
-        parts.append(
-            f"{start} ({kept.subjects.iloc[0]} subjects), {METRIC_NAMES[self.metrics[0]]} goes from {changes}."
-        )
+        parts.append(f"{start} ({kept.subjects.iloc[0]} subjects), {metric_name(self.metrics[0])} goes from {changes}.")
         above = kept.model[kept.low > kept.chance]
         if not was_matched:  # The confound test judges these scores, and a second opinion could contradict it.
             return Verdict(" ".join(parts), "neutral" if left is None else "warning")
@@ -160,7 +158,7 @@ class Remains:
                 )
         notes += [
             f"Trees recover {leak['confound']} from {leak['model']}'s {leak['control']} "
-            f"({METRIC_NAMES[leak['metric']]} {leak['after']:.2f}), so that score is not free of it."
+            f"({metric_name(leak['metric'])} {leak['after']:.2f}), so that score is not free of it."
             for leak in self.leaks
             if leak["leaks"]
         ]
@@ -181,7 +179,7 @@ class Remains:
                 ax.hlines(places, own.low, own.high, color=dots.get_color(), linewidth=1)
             ax.axvline(rows.chance.iloc[0], **CHANCE)
             ax.set_yticks(range(len(controls)), controls)
-            ax.set(title=confound, xlabel=METRIC_NAMES[self.metrics[0]], ylim=(len(controls) - 0.5, -0.5))
+            ax.set(title=confound, xlabel=metric_name(self.metrics[0]), ylim=(len(controls) - 0.5, -0.5))
         figure.legend(
             axes[0].lines[: len(self.models)], self.models, loc="outside lower center", ncols=4, frameon=False
         )

@@ -1,6 +1,6 @@
 """Residualised versions of a study's models, and how much of the confound their features still hold."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import fields, replace
 from functools import partial
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from eegdx.analyses.analysis import TrainedStudy
+from eegdx.analyses.models import innermost
 from eegdx.core.files import digest
 from eegdx.core.settings import describe
 from eegdx.data.dataset import Dataset
@@ -24,7 +25,7 @@ _SPLIT = SplitSettings()
 
 
 def has_only_features(learner: Learner) -> bool:
-    return all(isinstance(leaf, TabularLearner) and leaf.eeg for leaf in _leaves(learner))
+    return all(isinstance(leaf, TabularLearner) and leaf.eeg for leaf in innermost(learner))
 
 
 def residualised(settings: Any, how: Residualisation) -> Any:
@@ -47,7 +48,7 @@ def leak_check(
     recovering = _with_confound_as_target(data, confound)
     if recovering is None:
         return []
-    [leaf, *_] = _leaves(study.learners[model])
+    [leaf, *_] = innermost(study.learners[model])
     assert isinstance(leaf, TabularLearner)
     trees = {
         name: TabularLearner(features=leaf.features, residualise=how) for name, how in {"": None, **variants}.items()
@@ -60,13 +61,6 @@ def leak_check(
         | {"after": found[keys[name]], "leaks": found[keys[name]] > LEAK_LIMITS[metric]}
         for name in variants
     ]
-
-
-def _leaves(learner: Learner) -> Iterator[Learner]:
-    if not learner.wrapped():
-        yield learner
-    for inner in learner.wrapped():
-        yield from _leaves(inner)
 
 
 def _with_confound_as_target(data: Dataset, confound: str) -> Dataset | None:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from eegdx.analyses.analysis import Analysis, StoredFold, TrainedStudy
 from eegdx.analyses.evidence.findings import Explained, evidence_section
 from eegdx.analyses.evidence.settings import EvidenceSettings, fusion_models
-from eegdx.analyses.narration.narrator import CONSENT, Narration, Narrator, Writer
+from eegdx.analyses.narration.narrator import Narration, Narrator, Writer
 from eegdx.analyses.narration.record import Evidence
 from eegdx.core.errors import UserError
 from eegdx.core.files import file_digest, write_text
@@ -85,9 +85,8 @@ class Explanations(Analysis):
         if self.narrator and not narrator:
             log.warning(
                 "The study names the language model at %r. A stored study's word is not enough to use that, so the "
-                "template writes. If you trust it, set the environment variable %s to that name.",
+                "template writes. If you trust it, repeat that name after --allow.",
                 self.narrator.origin,
-                CONSENT,
             )
         elif narrator:
             narrator.check()

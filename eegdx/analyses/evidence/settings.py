@@ -3,10 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from eegdx.core.errors import UserError
+from eegdx.core.errors import UserError, require
 from eegdx.learning import Learner
 from eegdx.training import FusionLearner
-from eegdx.training.settings import require
 
 
 @dataclass(frozen=True, kw_only=True)

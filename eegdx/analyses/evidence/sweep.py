@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from eegdx.analyses.analysis import Analysis, TrainedStudy
 from eegdx.analyses.evidence.settings import fusion_models, shown_name
+from eegdx.core.errors import require
 from eegdx.core.figures import new_figure
 from eegdx.core.findings import Plot, Section, Table
 from eegdx.data.dataset import Dataset
@@ -23,7 +24,6 @@ from eegdx.evaluation.splits import Fold, SplitSettings, make_folds
 from eegdx.learning import FitContext, Learner
 from eegdx.training import FusionLearner
 from eegdx.training.fusion_encoders import Chosen, Embedder
-from eegdx.training.settings import require
 
 
 @dataclass(frozen=True, kw_only=True)

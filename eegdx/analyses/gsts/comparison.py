@@ -10,10 +10,10 @@ import pandas as pd
 from eegdx.analyses.analysis import Analysis, TrainedStudy
 from eegdx.analyses.gsts.grid import Cell, Grid
 from eegdx.analyses.markers.selections import selections
-from eegdx.analyses.significance.permuting import chosen_models
-from eegdx.analyses.significance.words import METRIC_NAMES, listed
+from eegdx.analyses.models import chosen_models
 from eegdx.core.errors import UserError
 from eegdx.core.findings import Block, Plot, Section, Table, Text
+from eegdx.core.words import listed, metric_name
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.metrics import headline_name
 from eegdx.evaluation.ranking import kept_by_rule, ranking
@@ -44,7 +44,7 @@ class Comparison(Analysis):
         metric = headline_name(study.data.target)
         if other := [cell.target for cell in cells if headline_name(cell.study.data.target) != metric]:
             raise UserError(f"The grid's target {other[0]} is another kind of task than the study's. Set data.task.")
-        name = METRIC_NAMES[metric]
+        name = metric_name(metric)
         scores = pd.DataFrame([_row(cell, model, metric) for cell in cells for model in models])
         summary = ranking(scores.pivot(index=_CELL, columns="model", values="value")[models])
         summary = summary.join(scores.groupby("model")[["features", "stability"]].mean().dropna(axis=1, how="all"))
@@ -131,7 +131,7 @@ def _differences(cells: Sequence[Cell], models: Sequence[str], reference: str, m
         ]
     table = pd.DataFrame(rows).drop(columns=["first", "second"])
     table.insert(len(table.columns) - 1, "q_value", false_discovery_control(table["p_value"].fillna(1)))
-    caption = f"Each model's {METRIC_NAMES[metric]} less that of {reference}. q controls the false discovery rate."
+    caption = f"Each model's {metric_name(metric)} less that of {reference}. q controls the false discovery rate."
     return Table("differences", caption, table)
 
 

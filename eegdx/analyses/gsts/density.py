@@ -8,8 +8,8 @@ import pandas as pd
 
 from eegdx.analyses.analysis import Analysis, TrainedStudy
 from eegdx.analyses.gsts.grid import Cell, Grid
-from eegdx.analyses.markers.figures import draw_bars
-from eegdx.analyses.markers.selections import feature_index, selecting_models, selections
+from eegdx.analyses.markers.selections import selecting_models, selections
+from eegdx.analyses.models import feature_index, tabular_learners
 from eegdx.core.findings import Block, Plot, Section, Table, Text
 from eegdx.data.dataset import Dataset
 from eegdx.learning import Learner
@@ -54,7 +54,7 @@ class SelectionDensity(Analysis):
 
 
 def _shares(cell: Cell, model: str) -> pd.DataFrame:
-    index = feature_index(cell.study.learners[model], cell.study.data.signal)[_INDEX]
+    index = feature_index(tabular_learners(cell.study.learners[model]), cell.study.data.signal)[_INDEX]
     shares = selections(cell.study, model).shares().reindex(index.index, fill_value=0.0)
     return index.assign(density=shares, **cell.keys).reset_index()
 
@@ -98,7 +98,7 @@ def _regions(model: str, table: pd.DataFrame) -> Plot | None:
 def _families(model: str, table: pd.DataFrame) -> Plot | None:
     from matplotlib.patches import Patch
 
-    from eegdx.core.figures import COLOURS, new_figure
+    from eegdx.core.figures import COLOURS, draw_bars, new_figure
 
     means = _means(table, ["granularity", "family"])
     if means.empty:

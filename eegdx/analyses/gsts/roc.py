@@ -8,8 +8,9 @@ import pandas as pd
 
 from eegdx.analyses.analysis import TrainedStudy
 from eegdx.analyses.gsts.grid import Grid
+from eegdx.analyses.models import chosen_models, out_of_fold
 from eegdx.analyses.significance import PermutationTest
-from eegdx.analyses.significance.permuting import ALPHA, chosen_models, describe_tests, out_of_fold
+from eegdx.analyses.significance.permuting import ALPHA, describe_tests
 from eegdx.core.errors import UserError
 from eegdx.core.findings import Plot, Section, Table, Verdict
 from eegdx.data.dataset import Dataset

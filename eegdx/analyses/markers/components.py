@@ -7,8 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from eegdx.analyses.analysis import Analysis, TrainedStudy
-from eegdx.analyses.markers.figures import draw_bars
-from eegdx.analyses.markers.selections import feature_index, selecting_models, selections
+from eegdx.analyses.markers.selections import selecting_models, selections
+from eegdx.analyses.models import feature_index, tabular_learners
 from eegdx.core.findings import Block, Plot, Section, Table, Text
 from eegdx.data.dataset import Dataset
 from eegdx.learning import Learner
@@ -29,7 +29,7 @@ class MarkerComponents(Analysis):
         for model in selecting_models(self.models, study.learners):
             found = selections(study, model)
             shares = found.shares().rename_axis("name")
-            labels = feature_index(study.learners[model], study.data.signal)["label"]
+            labels = feature_index(tabular_learners(study.learners[model]), study.data.signal)["label"]
             tables[model] = pd.DataFrame({"label": [labels.get(n, n) for n in shares.index], "share_of_folds": shares})
             summary.append((model, found.mean_width(), len(shares), found.stability()))
         table = pd.concat(tables, names=["model"]).reset_index()
@@ -52,7 +52,7 @@ class MarkerComponents(Analysis):
 
 
 def _plot(table: pd.DataFrame) -> Plot:
-    from eegdx.core.figures import new_figure
+    from eegdx.core.figures import draw_bars, new_figure
 
     top = table.groupby("model", sort=False).head(_SHOWN)
     figure, axes = new_figure(top["model"].nunique(), columns=1, size=(8, 3.8))

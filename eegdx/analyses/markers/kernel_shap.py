@@ -10,13 +10,12 @@ import numpy as np
 import pandas as pd
 
 from eegdx.analyses.analysis import Analysis, StoredFold, TrainedStudy
-from eegdx.analyses.markers.figures import draw_bars, wrapped
-from eegdx.analyses.markers.selections import feature_index, tabular_models
-from eegdx.analyses.significance.permuting import chosen_models
+from eegdx.analyses.markers.selections import tabular_models
+from eegdx.analyses.models import chosen_models, feature_index, innermost, tabular_learners
 from eegdx.core.errors import UserError
 from eegdx.core.findings import Block, Plot, Section, Text
 from eegdx.data.dataset import Dataset
-from eegdx.learning import Learner, Tuned
+from eegdx.learning import Ensemble, Learner, Screened
 from eegdx.tabular import TabularLearner
 
 MAX_FEATURES = 200
@@ -37,9 +36,9 @@ class KernelShap(Analysis):
 
     def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
         for name in self._models(learners):
-            for learner in _choices(learners[name]):
+            for learner in innermost(learners[name], (Ensemble, Screened)):
                 if isinstance(learner, TabularLearner) and not learner.steps:
-                    _check_width(name, len(feature_index(learner, data.signal)))
+                    _check_width(name, len(feature_index([learner], data.signal)))
 
     def run(self, study: TrainedStudy, folder: Path) -> Section:
         data = study.data
@@ -51,7 +50,9 @@ class KernelShap(Analysis):
             }
             folds = study.compute(tasks, f"Kernel SHAP of {model}", [model])
             values = pd.DataFrame([row for rows in folds.values() for row in rows], columns=_COLUMNS)
-            blocks += _blocks(model, values, feature_index(study.learners[model], data.signal)["label"], data)
+            blocks += _blocks(
+                model, values, feature_index(tabular_learners(study.learners[model]), data.signal)["label"], data
+            )
         methods = (
             "Test subjects' scores were explained by Kernel SHAP, against a background of at most "
             f"{self.background} of their fold's training subjects."
@@ -60,7 +61,11 @@ class KernelShap(Analysis):
 
     def _models(self, learners: Mapping[str, Learner]) -> list[str]:
         chosen = chosen_models(self.models, learners)
-        tabular = [name for name in chosen if all(isinstance(c, TabularLearner) for c in _choices(learners[name]))]
+        tabular = [
+            name
+            for name in chosen
+            if all(isinstance(c, TabularLearner) for c in innermost(learners[name], (Ensemble, Screened)))
+        ]
         if not tabular or (self.models and tabular != chosen):
             other = next(name for name in chosen if name not in tabular)
             raise UserError(f"KernelShap explains tabular models, tuned or not, and {other} is none. Name another.")
@@ -93,10 +98,6 @@ def explain_fold(name: str, stored: StoredFold, data: Dataset, background: int) 
     ]
 
 
-def _choices(learner: Learner) -> list[Learner]:
-    return [c for inner in learner.wrapped() for c in _choices(inner)] if isinstance(learner, Tuned) else [learner]
-
-
 def _check_width(model: str, width: int) -> None:
     if width > MAX_FEATURES:
         raise UserError(
@@ -112,7 +113,7 @@ def _output(data: Dataset) -> str:
 
 
 def _blocks(model: str, values: pd.DataFrame, labels: pd.Series, data: Dataset) -> list[Block]:
-    from eegdx.core.figures import CHANCE, new_figure
+    from eegdx.core.figures import CHANCE, draw_bars, new_figure, wrapped
 
     # A feature counts as zero in the folds that did not select it.
     explained = len(values[["fold", "subject"]].drop_duplicates())

@@ -9,12 +9,11 @@ import numpy as np
 import pandas as pd
 
 from eegdx.analyses.analysis import StoredFold, TrainedStudy
-from eegdx.analyses.significance.permuting import chosen_models
+from eegdx.analyses.models import chosen_models, tabular_learners
 from eegdx.core.errors import UserError
-from eegdx.data.store import SignalInfo
 from eegdx.learning import Learner, Model, untuned
 from eegdx.learning.ensemble import EnsembleModel
-from eegdx.tabular import TabularLearner, TabularModel
+from eegdx.tabular import TabularModel
 
 
 @dataclass(frozen=True)
@@ -47,12 +46,6 @@ def selections(study: TrainedStudy, model: str) -> Selections:
     return Selections([set(names) for names in selected], widths, members, max(candidates))
 
 
-def tabular_learners(learner: Learner) -> list[TabularLearner]:
-    if isinstance(learner, TabularLearner):
-        return [learner]
-    return [found for inner in learner.wrapped() for found in tabular_learners(inner)]
-
-
 def tabular_models(model: Model) -> list[TabularModel]:
     model = untuned(model)
     if isinstance(model, EnsembleModel):
@@ -68,14 +61,6 @@ def selecting_models(names: Sequence[str], learners: Mapping[str, Learner]) -> l
         without = next(name for name in chosen if name not in selecting)
         raise UserError(f"The model {without} selects no features, since it has no steps. Name one with a selector.")
     return selecting
-
-
-def feature_index(learner: Learner, signal: SignalInfo) -> pd.DataFrame:
-    """Of all features that the learner may train on, indexed by name."""
-    sets = {repr(inner.feature_set): inner.feature_set for inner in tabular_learners(learner)}
-    indices = [features.index(signal) for features in sets.values() if features is not None]
-    empty = pd.DataFrame(columns=["name", "label", "family", "granularity", "channel", "region", "band"])
-    return pd.concat(indices or [empty]).drop_duplicates("name").set_index("name")
 
 
 def _read(stored: StoredFold) -> tuple[Any, ...]:

@@ -25,7 +25,8 @@ class LocalLanguageModel(Narrator):
         needed = ["transformers", *(["bitsandbytes", "accelerate"] if self.quantise else [])]
         if missing := [package for package in needed if importlib.util.find_spec(package) is None]:
             raise UserError(
-                f"The language model {self.model} needs {' and '.join(missing)}. Run `pip install 'eegdx[llm]'`, "
+                f"The language model {self.model} needs {' and '.join(missing)}. "
+                f"Run `pip install {' '.join(missing)}`, "
                 "or set the analysis's narrator to null for template texts."
             )
         from eegdx.analyses.narration.decoding import load_tokenizer

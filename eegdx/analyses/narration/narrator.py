@@ -1,6 +1,5 @@
 """A language model drafts, the checker decides, and the template stands in."""
 
-import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,12 +9,12 @@ from eegdx.analyses.narration.checker import review
 from eegdx.analyses.narration.grammar import template
 from eegdx.analyses.narration.prompts import Request, guided_request, plain_request
 from eegdx.analyses.narration.record import Evidence
+from eegdx.core.components import is_allowed
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest, read_json, write_json
 from eegdx.core.progress import log
 from eegdx.core.settings import Pluggable, describe
 
-CONSENT = "EEGDX_LLM"
 FAILURES_BEFORE_GIVING_UP = 3
 
 
@@ -52,7 +51,7 @@ class Narrator(Pluggable, ABC):
 
     def consented(self) -> Self | None:
         """This narrator, if the user agrees to it. A stored study may be a stranger's, so its word is not enough."""
-        return self if os.environ.get(CONSENT) == self.origin else None
+        return self if is_allowed(self.origin) else None
 
 
 @dataclass(frozen=True)

@@ -7,17 +7,11 @@ from pathlib import Path
 import pandas as pd
 
 from eegdx.analyses.analysis import TrainedStudy
-from eegdx.analyses.significance.permuting import (
-    ALPHA,
-    Permuted,
-    Permuting,
-    chosen_models,
-    describe_tests,
-    tested_subjects,
-)
-from eegdx.analyses.significance.words import METRIC_NAMES, with_p
+from eegdx.analyses.models import chosen_models, tested_subjects
+from eegdx.analyses.significance.permuting import ALPHA, Permuted, Permuting, describe_tests
 from eegdx.core.errors import UserError
 from eegdx.core.findings import Plot, Section, Table, Verdict
+from eegdx.core.words import metric_name, with_p
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.permutation import Metric
 from eegdx.learning import Learner
@@ -48,7 +42,7 @@ class PermutationTest(Permuting):
         )
         table.insert(5, "q_value", false_discovery_control(table.p_value))
         study.log({f"permutation/{model}/p_value": result.p_value for model, result in results.items()})
-        name = METRIC_NAMES[self._metric(study.data)]
+        name = metric_name(self._metric(study.data))
         caption = f"Each model's {name} against shuffled labels. q controls the false discovery rate over the models."
         return Section(
             "Better than chance?",

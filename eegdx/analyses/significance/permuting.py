@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from eegdx.analyses.analysis import Analysis, TrainedStudy
+from eegdx.analyses.models import chosen_models, out_of_fold
 from eegdx.analyses.significance.cost import fit_seconds
-from eegdx.analyses.significance.words import listed
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest
 from eegdx.core.progress import log
+from eegdx.core.words import listed
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.permutation import Metric, fixed_score_null, p_value, score_within, shuffled
 from eegdx.evaluation.predictions import Predictions
@@ -102,22 +103,6 @@ class Permuting(Analysis):
         if np.isfinite(minutes):
             log.info("Refitting %s would take %.1f core-minutes, over its budget. Using fixed scores.", model, minutes)
         return None
-
-
-def chosen_models(names: Sequence[str], learners: Mapping[str, Learner]) -> list[str]:
-    if not learners:
-        raise UserError("This analysis needs a model, and the study has none. Add one under models.")
-    if unknown := [name for name in names if name not in learners]:
-        raise UserError(f"An analysis's models names {unknown[0]}, but the study's models are: {', '.join(learners)}.")
-    return list(dict.fromkeys(names or learners))
-
-
-def out_of_fold(study: TrainedStudy, model: str) -> Predictions:
-    return Predictions.pooled([stored.predictions() for stored in study.stored(model)])
-
-
-def tested_subjects(study: TrainedStudy) -> list[str]:
-    return sorted({subject for fold in study.folds for subject in fold.test})
 
 
 def describe_tests(table: pd.DataFrame) -> str:

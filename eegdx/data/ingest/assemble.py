@@ -11,6 +11,7 @@ import pandas as pd
 
 from eegdx.core.errors import RecordingError
 from eegdx.core.tasks import Runner, run_here
+from eegdx.data.audit import MEASURED
 from eegdx.data.cleaning import Cleaning
 from eegdx.data.cohort import Cohort, Exclusion, Recording
 from eegdx.data.dataset import Dataset
@@ -20,22 +21,19 @@ from eegdx.data.ingest.entries import Cleaned, cached_recording, clean_recording
 from eegdx.data.ingest.plan import nothing_usable, plan_signal
 from eegdx.data.reading import Reading
 
-VARIABLES = ("recording_date", "n_channels", "sfreq", "duration", "file_format", "mains_power")
-QUALITY = ("epochs_rejected", "fraction_kept", "channels_interpolated", "components_removed", "alpha_peak")
+_QUALITY = ("epochs_rejected", "fraction_kept", "channels_interpolated", "components_removed", "alpha_peak")
 """The numeric quality columns of `recordings.csv`."""
 
 _LEADING = ("subject", "path", "status", "reason", "n_epochs", "condition", "session", "label")
-_COLUMNS = (*_LEADING, *QUALITY, "interpolated", "components", "duplicate_of")
+_COLUMNS = (*_LEADING, *_QUALITY, "interpolated", "components", "duplicate_of")
 
 
 @dataclass(frozen=True)
 class Ingested:
-    """`recordings` and `duplicates` are tables to save; `variables` and `signatures` cover the subjects of `data`."""
+    """`recordings` accounts for every file and row; `signatures` covers the subjects of `data`."""
 
     data: Dataset
     recordings: pd.DataFrame
-    duplicates: pd.DataFrame
-    variables: pd.DataFrame
     signatures: dict[str, list[Signature]]
 
 
@@ -49,7 +47,7 @@ def ingest(cohort: Cohort, reading: Reading, cleaning: Cleaning, cache: Path, ru
         for position, row in zip(pending, run(tasks, "Cleaning recordings"), strict=True):
             rows[position] = row
 
-    duplicates = exclude_copies(rows, cohort)
+    exclude_copies(rows, cohort)
     used = _complete_subjects(rows, cohort)
     if not used:
         raise nothing_usable(row.reason for row in rows)
@@ -66,18 +64,18 @@ def ingest(cohort: Cohort, reading: Reading, cleaning: Cleaning, cache: Path, ru
         signal=signal,
     )
     signatures = {subject: [cleaned.signature for cleaned in own] for subject, own in used.items()}
-    return Ingested(data, _recordings_table(rows, cohort), duplicates, variables, signatures)
+    return Ingested(data, _recordings_table(rows, cohort), signatures)
 
 
 def subject_variables(recordings: Mapping[str, Sequence[Cleaned]]) -> pd.DataFrame:
-    """`VARIABLES` by subject: the mean over their recordings, and the names of their formats."""
+    """`MEASURED` by subject: the mean over their recordings, and the names of their formats."""
     subjects = [subject for subject, own in recordings.items() for _ in own]
     table = pd.DataFrame([cleaned.variables for own in recordings.values() for cleaned in own], subjects)
     variables = table.drop(columns="file_format").astype(float).groupby(level=0, sort=False).mean()
     variables["file_format"] = [
         "+".join(sorted({c.variables["file_format"] for c in own})) for own in recordings.values()
     ]
-    return variables[list(VARIABLES)]
+    return variables[list(MEASURED)]
 
 
 def _attempt(step: Callable[..., Cleaned | None], recording: Recording, *settings: Any) -> Row:
@@ -127,5 +125,5 @@ def _recordings_table(rows: Sequence[Row], cohort: Cohort) -> pd.DataFrame:
         for row in rows
     ]
     records += [record(exclusion, exclusion.reason, 0) for exclusion in cohort.exclusions]
-    table = pd.DataFrame(records, columns=list(_COLUMNS)).astype(dict.fromkeys(QUALITY, float))
+    table = pd.DataFrame(records, columns=list(_COLUMNS)).astype(dict.fromkeys(_QUALITY, float))
     return table.fillna(dict.fromkeys(("session", "interpolated", "components", "duplicate_of"), ""))

@@ -5,15 +5,11 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-import pandas as pd
-
 from eegdx.data.cohort import Cohort, Recording
 from eegdx.data.duplicates import matching_pairs
 from eegdx.data.ingest.entries import Cleaned
 
 Node = TypeVar("Node", bound=Hashable)
-
-_COLUMNS = ["subject", "duplicate_of", "same_label", "action"]
 
 
 @dataclass
@@ -34,8 +30,8 @@ class Row:
             self.reason, self.duplicate_of = reason, duplicate_of
 
 
-def exclude_copies(rows: Sequence[Row], cohort: Cohort) -> pd.DataFrame:
-    """Give the copies their reason, and list the subjects who share a signal with another."""
+def exclude_copies(rows: Sequence[Row], cohort: Cohort) -> None:
+    """Give each copy its reason, and the subject whose signal it shares."""
     read = [row for row in rows if row.cleaned]
     pairs = matching_pairs([row.cleaned.signature for row in read if row.cleaned])
     copies = [[read[position] for position in group] for group in _connected(pairs)]
@@ -50,15 +46,11 @@ def exclude_copies(rows: Sequence[Row], cohort: Cohort) -> pd.DataFrame:
         used = [row for row in by_subject[subject] if not row.reason]
         return len({row.recording.condition for row in used}), sum(row.n_epochs for row in used)
 
-    table = []
     links = [(read[first].recording.subject, read[second].recording.subject) for first, second in pairs]
     for subjects in _connected(link for link in links if link[0] != link[1]):
         original = max(subjects, key=completeness)
         others = [subject for subject in subjects if subject != original]
         same_label = cohort.labels.reindex(subjects).nunique() <= 1
-        table += [
-            (subject, original, same_label, "counted once" if same_label else "both excluded") for subject in others
-        ]
         for subject in others if same_label else subjects:
             for row in by_subject[subject]:
                 row.exclude(
@@ -67,7 +59,6 @@ def exclude_copies(rows: Sequence[Row], cohort: Cohort) -> pd.DataFrame:
                     else "This subject has the same signal as another with a different label, so both are excluded.",
                     others[0] if subject == original else original,
                 )
-    return pd.DataFrame(sorted(table), columns=_COLUMNS)
 
 
 def _exclude_repeats(copies: Sequence[Row]) -> None:

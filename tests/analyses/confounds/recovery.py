@@ -50,5 +50,7 @@ def findings(folder, confound, effect, seed):
     beyond = table_of(ConfoundTest(permutations=39).run(study, folder), "confounds").set_index("model")
     section = ConfoundControls(residualise=(), subsamples=0, network_subsamples=0).run(study, folder)
     matched = table_of(section, "controls").query("control == 'matched' and metric == 'auc'").set_index("model")
-    found = beyond[["score", "p_value", "test"]].assign(matched=matched.score, low=matched.low, subjects=matched.subjects)
+    found = beyond[["score", "p_value", "test"]].assign(
+        matched=matched.score, low=matched.low, subjects=matched.subjects
+    )
     return found.reset_index().assign(confound=confound, effect=effect, seed=seed)

@@ -5,13 +5,14 @@ from scipy.stats import chi2_contingency
 from sklearn.metrics import roc_auc_score
 
 from eegdx.core.tasks import run_here
-from eegdx.data.audit import audit
+from eegdx.data.audit import MEASURED, audit
 from eegdx.data.cleaning import Cleaning
 from eegdx.data.ingest import ingest
 from eegdx.data.layouts import read_cohort
 from eegdx.data.settings import DataSettings
 from eegdx.data.target import Target
 from tests.layouts import HEADSET, small
+from tests.recordings import copies
 
 BINARY = Target("diagnosis", "classification", ("a", "b"))
 THREE = Target("diagnosis", "classification", ("a", "b", "c"))
@@ -106,9 +107,9 @@ def audited(simulation, cache):
     settings = DataSettings(simulate=simulation)
     cohort = read_cohort(settings, cache)
     result = ingest(cohort, settings, Cleaning(), cache, run_here)
-    variables = result.variables.join(cohort.subjects[["age", "sex", "site"]])
+    variables = result.data.covariates[[*MEASURED, "age", "sex", "site"]]
     report = audit(variables, result.data.labels, cohort.target, 0)
-    return set(report["variable"][report["flagged"]]), result.duplicates
+    return set(report["variable"][report["flagged"]]), copies(result)
 
 
 def test_a_site_confound_is_flagged_through_its_mains_too(tmp_path):
@@ -121,4 +122,4 @@ def test_clean_simulated_cohorts_are_rarely_flagged_and_hold_no_duplicate(tmp_pa
     results = [audited(small(subjects=30, conditions=("eyes_closed",), seed=seed), tmp_path) for seed in range(20)]
     print("flagged:", [flagged for flagged, _ in results if flagged])
     assert sum(bool(flagged) for flagged, _ in results) <= 3
-    assert all(duplicates.empty for _, duplicates in results)
+    assert not any(duplicates for _, duplicates in results)

@@ -1,8 +1,16 @@
-"""Numbers and names as they stand in a verdict."""
+"""Numbers and names as they stand in a sentence."""
 
 from collections.abc import Iterable
 
-METRIC_NAMES = {"auc": "AUC", "balanced_accuracy": "balanced accuracy", "accuracy": "accuracy", "r2": "R²", "r": "r"}
+_METRICS = {"auc": "AUC", "r2": "R²", "mae": "MAE", "r": "r", "f1": "F1"}
+
+
+def metric_name(metric: str) -> str:
+    return _METRICS.get(metric, metric.replace("_", " ", 1))
+
+
+def metric_title(metric: str) -> str:
+    return _METRICS.get(metric, metric[0].upper() + metric_name(metric)[1:])
 
 
 def listed(items: Iterable[str]) -> str:

@@ -1,0 +1,49 @@
+"""What analyses ask about a study's models."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import pandas as pd
+
+from eegdx.analyses.analysis import TrainedStudy
+from eegdx.core.errors import UserError
+from eegdx.data.store import SignalInfo
+from eegdx.evaluation.predictions import Predictions
+from eegdx.features.block import INDEX_COLUMNS
+from eegdx.learning import Learner
+from eegdx.tabular import TabularLearner
+
+
+def chosen_models(names: Sequence[str], learners: Mapping[str, Learner]) -> list[str]:
+    if not learners:
+        raise UserError("This analysis needs a model, and the study has none. Add one under models.")
+    if unknown := [name for name in names if name not in learners]:
+        raise UserError(f"An analysis's models names {unknown[0]}, but the study's models are: {', '.join(learners)}.")
+    return list(dict.fromkeys(names or learners))
+
+
+def out_of_fold(study: TrainedStudy, model: str) -> Predictions:
+    return Predictions.pooled([stored.predictions() for stored in study.stored(model)])
+
+
+def tested_subjects(study: TrainedStudy) -> list[str]:
+    return sorted({subject for fold in study.folds for subject in fold.test})
+
+
+def innermost(learner: Learner, unopened: tuple[type[Learner], ...] = ()) -> list[Learner]:
+    """The learners that wrap no other, or that are of an `unopened` kind."""
+    wrapped = () if isinstance(learner, unopened) else learner.wrapped()
+    return [leaf for inner in wrapped for leaf in innermost(inner, unopened)] or [learner]
+
+
+def tabular_learners(learner: Learner) -> list[TabularLearner]:
+    return [inner for inner in innermost(learner) if isinstance(inner, TabularLearner)]
+
+
+def feature_index(learners: Iterable[TabularLearner], signal: SignalInfo) -> pd.DataFrame:
+    """By name, every feature that these learners may train on and that this montage can measure."""
+    sets = {repr(features): features for learner in learners if (features := learner.feature_set)}
+    indices = [
+        features.index(signal).set_index("name").drop(features.absences(signal).name) for features in sets.values()
+    ]
+    index = pd.concat(indices) if indices else pd.DataFrame(columns=list(INDEX_COLUMNS)).set_index("name")
+    return index[~index.index.duplicated()]
