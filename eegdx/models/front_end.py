@@ -1,5 +1,7 @@
 """EEGNet's first block, computed in a cheaper order."""
 
+from operator import attrgetter
+
 import torch
 from scipy.fft import next_fast_len
 from torch import Tensor, nn
@@ -49,7 +51,7 @@ class FrontEnd(nn.Module):
             return signals.unsqueeze(1).permute(0, 3, 1, 2)
 
     def _spatial(self) -> Tensor:
-        weight = self.conv_spatial.get_parameter("parametrizations.weight.original").flatten(1)
+        weight = attrgetter("parametrizations.weight.original")(self.conv_spatial).flatten(1)
         length = weight.norm(dim=1, keepdim=True)
         return torch.where(length > self.max_norm, weight * self.max_norm / (length + 1e-7), weight)
 

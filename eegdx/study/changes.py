@@ -123,7 +123,7 @@ def _refuse(folder: StudyFolder, config: Config, changes: Mapping[tuple[str, str
     refused = {
         (section, name): found
         for (section, name), found in changes.items()
-        if (folder.has_training(name) if section == "models" else any(folder.analysis(name).glob("*")))
+        if (folder.has_training(name) if section == "models" else any(folder.analysis(name).glob("[!.]*")))
         and name not in config.redo
         and not (section == "models" and name in learners and set(learners[name].needs()) & set(config.redo))
     }
@@ -137,7 +137,7 @@ def _refuse(folder: StudyFolder, config: Config, changes: Mapping[tuple[str, str
 
 
 def _refuse_cohort(folder: StudyFolder, stored: Manifest, changed: list[str]) -> None:
-    if changed and (any(map(folder.has_training, stored.models)) or any(folder.path.glob("analyses/*/*"))):
+    if changed and (any(map(folder.has_training, stored.models)) or any(folder.path.glob("analyses/*/[!.]*"))):
         raise UserError(
             f"The study {folder.path} holds work on another cohort or other folds: {_listed(changed)}. "
             "Set --out to a new folder, or delete that one to start again."

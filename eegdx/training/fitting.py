@@ -76,8 +76,12 @@ class _Recorder(Checkpoint):
     def __init__(self, context: FitContext, checkpointing: bool) -> None:
         self._context, self._checkpointing = context, checkpointing
 
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self._recorded = len(cast(NetworkModule, module).history.rows)
+
     def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
-        if trainer.is_global_zero:
-            cast(NetworkModule, module).history.publish(self._context)
+        history = cast(NetworkModule, module).history
+        if trainer.is_global_zero and len(history.rows) > self._recorded:
+            history.publish(self._context)
         if self._context.folder and self._checkpointing:
             trainer.save_checkpoint(self._context.folder / LAST)

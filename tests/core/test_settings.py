@@ -54,5 +54,5 @@ def test_component_arguments_are_checked_through_kwargs():
 
 
 def test_arguments_alone_keep_the_default_class_and_its_other_arguments():
-    circle = parse(Circle, {"estimator": {"init_args": {"gamma": 3}, "degree": 1}})
+    circle = parse(Shape, describe(Circle()) | {"init_args": {"estimator": {"init_args": {"gamma": 3}, "degree": 1}}})
     assert circle.estimator == Component("sklearn.svm.SVC", {"C": 2, "gamma": 3, "degree": 1})

@@ -113,9 +113,8 @@ def test_every_recording_is_accounted_for(tmp_path, run):
     assert table["n_epochs"].tolist() == [5, 5, 0, 0, 0]
     assert "condition open" in table["reason"][2] and "header" in table["reason"][3]
     assert [recording.condition for recording in result.data.recordings["a"]] == ["closed", "open"]
-    assert result.data.covariates.loc["a", list(MEASURED)].tolist()[:5] == [18263, 8, 256, 10, "EDF"]
+    assert result.data.covariates.loc["a", list(MEASURED)].tolist()[:5] == [18263, 8, 256, 7, "EDF"]
     assert set(result.data.covariates) == {"age", *MEASURED}
-    assert result.data.covariates["duration"].tolist() == [7]
 
 
 def test_the_reason_is_given_when_nobody_is_left(tmp_path, run):

@@ -55,7 +55,7 @@ def test_a_linear_network_gets_weight_times_input_even_if_left_in_train_mode(tmp
     weights = {1: weights, 2: weights[1:] - weights[:1], 3: weights - weights.mean(0)}[len(weights)]
     epochs = np.array([own[0].epochs() for own in data.recordings.values()])
 
-    for cap, chosen in ((None, slice(None)), (2, [1, 4])):
+    for cap, chosen in ((None, slice(None)), (2, [0, 3])):
         record = channel_attribution(network.train(), data, Gradients(epochs_per_subject=cap))
         expected = unit * np.abs((epochs[:, chosen, None] - 1) / 10 * weights).mean((0, 1, 2, 4))
         assert list(record["importance"]) == list(data.signal.ch_names)
