@@ -14,3 +14,8 @@ models:
     class_path: eegdx.learning.Ensemble
     init_args:
       members: [xgboost, eegnet]
+analyses:
+  attribution:
+    class_path: eegdx.analyses.attribution.Attribution
+    init_args:
+      gradients: {epochs_per_subject: 4}

@@ -33,7 +33,7 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
 def read_csv(path: Path, text: Collection[str] = ()) -> pd.DataFrame:
     """Undo `write_csv`. The `subject` column, and those named in `text`, stay text even if they look like numbers."""
     types = dict.fromkeys(("subject", *text), str)
-    table = pd.read_csv(path, dtype=types, keep_default_na=False, na_values=[""], float_precision="round_trip")
+    table = pd.read_csv(path, dtype=types, keep_default_na=False, na_values=[""])
     for column in table.select_dtypes(exclude=["number", "bool"]):
         table[column] = table[column].map(_unguard)
     return table.rename(columns=_unguard)

@@ -34,7 +34,7 @@ class FrontEnd(nn.Module):
             x = x.to(temporal.dtype)
             full = x.shape[-1] + temporal.shape[1] - 1
             cropped = (temporal.shape[1] - 1) // 2
-            n_fft = 2 * next_fast_len((full + 1) // 2, real=True)
+            n_fft = _fft_length(full)
             response = torch.fft.rfft(temporal.flip(1), n_fft)
             if norm.training:
                 spectrum = torch.view_as_real(torch.fft.rfft(x, n_fft)).flatten(2)
@@ -88,3 +88,8 @@ class FrontEnd(nn.Module):
 def _mix(spatial: Tensor, signals: Tensor) -> Tensor:
     # `spatial @ signals` would copy the signals into transposed order.
     return torch.bmm(spatial.expand(len(signals), -1, -1), signals)
+
+
+@torch.compiler.assume_constant_result
+def _fft_length(n_samples: int) -> int:
+    return int(2 * next_fast_len((n_samples + 1) // 2, real=True))

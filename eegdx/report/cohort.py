@@ -81,9 +81,7 @@ def quality_section(recordings: pd.DataFrame, target: Target) -> Section:
     table = summary.join(used.mean().round(1).rename(columns=figures)).rename_axis("Class").reset_index()
     varying = {name: title for name, title in figures.items() if recordings.loc[is_used, name].nunique() > 1}
     blocks: list[Block] = [
-        Text(
-            "If one class loses more recordings, epochs or channels than another, the cleaning can itself separate them."
-        ),
+        Text("If one class loses more recordings, epochs or channels than another, cleaning can itself separate them."),
         Table("quality", "Exclusions, and means over the recordings that were used.", table),
     ]
     if varying:

@@ -63,7 +63,7 @@ def refuse_changed_settings(folder: StudyFolder, config: Config) -> None:
 
 
 def reconcile(folder: StudyFolder, new: Manifest, config: Config, overwrite: bool) -> Manifest:
-    """Discard what `redo` or `overwrite` gives leave to replace, refuse other changes, and return the joint manifest."""
+    """Discard what `redo` or `overwrite` lets go, refuse other changes, and return the joint manifest."""
     if not folder.exists:
         return new
     stored = folder.manifest()

@@ -104,7 +104,8 @@ class Executor:
 
         futures = [self._client.submit(_run_quietly, task, pure=False) for task in tasks]
         try:
-            results = {f.key: f.result() for f in progress(as_finished(futures), description, len(futures))}
+            finished = as_finished(futures, loop=self._client.loop)
+            results = {future.key: future.result() for future in progress(finished, description, len(futures))}
         except KilledWorker as error:
             raise UserError(
                 f"Cluster workers kept dying during: {description}. Give them more memory or time, and run the same "

@@ -43,7 +43,11 @@ def seed_dropout(number: int, rank: int = 0) -> None:
 
 
 def compiled(function: Callable[..., Any], learner: NeuralLearner) -> Callable[..., Any]:
-    return function if learner.speed.compile is None else torch.compile(function, **learner.speed.compile)
+    return (
+        function
+        if learner.speed.compile is None
+        else torch.compile(function, **{"dynamic": False} | learner.speed.compile)
+    )
 
 
 class NetworkModule(LightningModule):

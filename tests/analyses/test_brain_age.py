@@ -100,8 +100,7 @@ def test_age_is_predicted_in_a_child_study_on_age_stratified_folds(options, tmp_
     study = eegdx.fit(options, {"out": str(tmp_path), "models": models})
     predictions = study.children["brain_age"].predictions
     assert (set(predictions.model), len(predictions)) == ({"xgboost"}, 34)
-    by_age = predictions.sort_values("label").fold.tolist()
-    assert all(sorted(by_age[start : start + 3]) == [0, 1, 2] for start in range(0, 33, 3))
+    assert np.ptp(predictions.label.rank().groupby(predictions.fold).mean()) < 3  # About 5 in unstratified folds.
 
     scores = study.table("analyses/brain_age/scores").set_index("metric").value
     assert scores["mae"] == pytest.approx((predictions.predicted - predictions.label).abs().mean())

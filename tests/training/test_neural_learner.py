@@ -110,7 +110,7 @@ def test_early_stopping_keeps_the_best_pass_by_subject_scores(data, tmp_path):
     flipped = data.relabelled(data.labels.where(np.arange(32) < 16, 1 - data.labels))
     rows, trainer = [], {"max_epochs": 30, "min_epochs": 3}
     model = fit(small_learner(patience=2), flipped, trainer=trainer, folder=tmp_path, log=rows.append)
-    history = pd.read_csv(tmp_path / "history.csv", float_precision="round_trip")
+    history = pd.read_csv(tmp_path / "history.csv")
     assert history.to_dict("records") == rows
     best = history.loc[history.validation_loss[2:].idxmin()]
     assert len(history) == best.epoch + 3 < 30

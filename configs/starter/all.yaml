@@ -1,0 +1,20 @@
+# Trees, two networks and their mean, with the analyses that suit any cohort. Needs only --data.path.
+include: [trees.yaml, eegnet.yaml]
+name: all
+models:
+  conformer:
+    class_path: eegdx.training.NeuralLearner
+    init_args:
+      network: eegdx.models.CompactConformer
+      learning_rate: 0.001
+  ensemble:
+    class_path: eegdx.learning.Ensemble
+    init_args:
+      members: [xgboost, eegnet, conformer]
+analyses:
+  chance:
+    class_path: eegdx.analyses.significance.PermutationTest
+  controls:
+    class_path: eegdx.analyses.confounds.ConfoundControls
+  attribution:
+    class_path: eegdx.analyses.attribution.Attribution
