@@ -39,10 +39,13 @@ class Difference(Estimate):
     test: str
 
 
-def corrected_t_test(differences: ArrayLike, test_to_train: float) -> Estimate:
-    """Nadeau and Bengio's test. Folds share training subjects, so their mean varies more than a t-test assumes."""
+def corrected_t_test(differences: ArrayLike, test_to_train: float, repeats: int = 1) -> Estimate:
+    """Nadeau and Bengio's test. Folds share training subjects, so their mean varies more than a t-test assumes.
+
+    Repeats bring no new subjects, so they do not shrink that variance. Letting them doubles the false positives.
+    """
     values = np.asarray(differences, dtype=float)
-    return _estimate(values.mean(), (1 / len(values) + test_to_train) * values.var(ddof=1), len(values) - 1)
+    return _estimate(values.mean(), (repeats / len(values) + test_to_train) * values.var(ddof=1), len(values) - 1)
 
 
 def compare_models(
@@ -60,7 +63,8 @@ def compare_models(
         differences = per_fold[0] - per_fold[1]
         if np.ptp(differences) > 1e-12:
             share = sum(len(f.test) for f in folds) / sum(len(f.train) + len(f.validation) for f in folds)
-            return _difference(corrected_t_test(differences, share), per_fold.mean(axis=1), "corrected t-test")
+            estimate = corrected_t_test(differences, share, len({fold.repeat for fold in folds}))
+            return _difference(estimate, per_fold.mean(axis=1), "corrected t-test")
     subjects = pd.Index(sorted({subject for fold in folds for subject in fold.test}))
     counts = np.vstack([np.ones(len(subjects)), bootstrap_counts(len(subjects), seed)])
     draws = []
