@@ -100,8 +100,10 @@ class Permuting(Analysis):
         minutes = fits * fit_seconds(study.learners[model], subjects, study.data.signal) / 60
         if self.refit == "always" or spent + minutes <= self.budget:
             return minutes
-        if np.isfinite(minutes):
-            log.info("Refitting %s would take %.1f core-minutes, over its budget. Using fixed scores.", model, minutes)
+        if np.isfinite(spent + minutes):
+            log.info(
+                "Refitting %s would overrun its budget of %g core-minutes. Using fixed scores.", model, self.budget
+            )
         return None
 
 
