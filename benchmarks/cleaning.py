@@ -1,9 +1,8 @@
 """CONFOUND's cleaning of simulated recordings, with Picard and with MNE's extended Infomax. Nothing else differs.
 
-python benchmarks/cleaning.py
+Run as `python -m benchmarks.cleaning`.
 """
 
-import sys
 import tempfile
 import time
 from dataclasses import replace
@@ -11,18 +10,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from ruamel.yaml import YAML
 
-ROOT = Path(__file__).parents[1]
-sys.path.insert(0, str(ROOT))
-
-from eegdx.core.settings import parse  # noqa: E402
-from eegdx.data.cleaning import Cleaning  # noqa: E402
-from eegdx.data.cleaning.pipeline import clean  # noqa: E402
-from eegdx.data.ingest import plan_signal  # noqa: E402
-from eegdx.data.reading import Reading  # noqa: E402
-from tests.datasets import NINETEEN  # noqa: E402
-from tests.recordings import blinks, brain, cohort_of, write_edf  # noqa: E402
+from eegdx.data.cleaning.pipeline import clean
+from eegdx.data.ingest import plan_signal
+from eegdx.data.reading import Reading
+from eegdx.study.config import load_config
+from tests.datasets import NINETEEN
+from tests.recordings import blinks, brain, cohort_of, write_edf
 
 CHANNELS = (*NINETEEN, "FC3", "FCz", "FC4", "CP3", "CPz", "CP4", "Oz")
 SECONDS, SFREQ, RECORDINGS = 120, 500, 2
@@ -30,7 +24,7 @@ SECONDS, SFREQ, RECORDINGS = 120, 500, 2
 
 def main() -> None:
     torch.set_num_threads(1)
-    picard = parse(Cleaning, YAML(typ="safe").load(ROOT / "configs/cleaning/confound.yaml")["cleaning"])
+    picard = load_config(["cleaning/confound"]).cleaning
     recipes = {"Picard": picard, "Infomax": replace(picard, ica=replace(picard.ica, method="infomax"))}
     with tempfile.TemporaryDirectory() as folder:
         paths = []

@@ -1,6 +1,6 @@
 """CONFOUND's features of one recording from eegdx, and from antropy, specparam and mne-connectivity, on one thread.
 
-Run as `python benchmarks/features.py`. The recording is simulated: 26 channels, 2 minutes at 500 Hz, in 2 s epochs.
+Run as `python -m benchmarks.features`. The recording is simulated: 26 channels, 2 minutes at 500 Hz, in 2 s epochs.
 Times are CPU seconds, the least of three turns, after each side has compiled its kernels.
 """
 

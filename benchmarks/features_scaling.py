@@ -1,6 +1,6 @@
 """Time and peak memory of the GSTS table for 8 and for 80 recordings, each from an empty cache, on one thread.
 
-Run as `python benchmarks/features_scaling.py`. The recordings are noise: 129 channels, 30 s at 250 Hz. Time is CPU
+Run as `python -m benchmarks.features_scaling`. The recordings are noise: 129 channels, 30 s at 250 Hz. Time is CPU
 time. Memory is the peak that Python and NumPy allocate (tracemalloc), in a second pass because tracing slows the work.
 """
 

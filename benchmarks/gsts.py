@@ -1,6 +1,6 @@
 """GSTS on 1,500 subjects by 10,572 columns with 100 subsamples, against a loop over scikit-learn's `f_classif`.
 
-Run as `python benchmarks/gsts.py`. The table is noise with weak planted effects. Both sides get the same subsamples
+Run as `python -m benchmarks.gsts`. The table is noise with weak planted effects. Both sides get the same subsamples
 and one thread, and time is CPU time.
 """
 

@@ -1,6 +1,6 @@
 """A training step of eegdx's networks and of Braindecode's, at 26 × 1000, batch 64, in float32.
 
-Run as `python benchmarks/step.py`. The two sides take turns, and each one's median counts.
+Run as `python -m benchmarks.step`. The two sides take turns, and each one's median counts.
 """
 
 import statistics

@@ -1,6 +1,6 @@
 """A whole 5-fold study at 26 × 1000 from cached epochs: `eegdx fit` against the plain loop in `plain_loop.py`.
 
-Run as `python benchmarks/study.py EEGNet` or `... EEGConformer`. The cohort is simulated. Each side is a new process
+Run as `python -m benchmarks.study EEGNet` or `... EEGConformer`. The cohort is simulated. Each side is a new process
 that may use every core, and is timed from its start to its end. Both have the same folds, batch size and number of
 steps. The baseline first picks its fastest precision and loader, untimed. eegdx also writes checkpoints and a report.
 """

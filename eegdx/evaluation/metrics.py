@@ -41,6 +41,10 @@ def intervals(
     rows = replace(scored(predictions, labels, level), owners=owners[_subject_rows(predictions, level)])
     counts = np.vstack([np.ones(len(subjects)), bootstrap_counts(len(subjects), seed)])
     draws = pd.DataFrame(weighted.all_metrics(rows, target, counts)).rename_axis(columns="metric")
+    if "calibration_error" in draws:
+        # Resampling adds noise to every bin, and so inflates this error until its interval can miss its value.
+        errors = draws.calibration_error
+        draws.loc[1:, "calibration_error"] = (errors[1:] - errors[1:].median() + errors[0]).clip(lower=0)
     low, high = draws[1:].quantile([0.025, 0.975]).to_numpy()
     table = pd.DataFrame({"value": draws.iloc[0], "low": low, "high": high})
     return table.assign(chance=pd.Series(_chance(scored(predictions, labels, level), target)))

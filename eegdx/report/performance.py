@@ -66,12 +66,13 @@ def _roc(points: pd.DataFrame) -> Plot:
 def _calibration(points: pd.DataFrame, target: Target) -> Plot:
     figure, [ax] = new_figure()
     ax.plot([0, 1], [0, 1], **CHANCE)
-    for number, (model, curve) in enumerate(points.groupby("model", sort=False)):
-        ax.plot(curve.predicted, curve.observed, _LINES[number % len(_LINES)], marker="o", markersize=3, label=model)
+    for number, (model, bins) in enumerate(points.groupby("model", sort=False)):
+        areas = 150 * bins["count"] / points["count"].max()
+        ax.scatter(bins.predicted, bins.observed, areas, marker="os^"[number % 3], alpha=0.7, label=model)
     of = target.classes[1] if target.is_binary else "the predicted class"
     ax.set(xlabel=f"Predicted probability of {of}", ylabel="Observed share", title="Calibration")
     ax.legend(frameon=False, fontsize="small")
-    caption = "Calibration by tenth of probability. Training weights the classes equally, so probabilities assume that."
+    caption = "By tenth of probability; a mark's area counts its subjects. Probabilities assume equally common classes."
     return Plot("calibration", caption, figure, points)
 
 

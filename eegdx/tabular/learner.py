@@ -14,6 +14,7 @@ from eegdx.core.components import Component
 from eegdx.core.errors import UserError
 from eegdx.core.files import read_json
 from eegdx.core.settings import EXECUTION, describe
+from eegdx.core.words import listed
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.evaluation.weighted import Floats
@@ -118,7 +119,7 @@ class TabularLearner(Learner):
         return (
             f"{in_words(self.estimator) if self.estimator else self.boosting.in_words()} on "
             f"{' and '.join([*inputs, *self.with_covariates])}, after "
-            f"{', '.join(['median imputation', 'standardisation', *map(in_words, self.steps)])}, "
+            f"{listed(['median imputation', 'standardisation', *map(in_words, self.steps)])}, "
             "with any classes weighted equally"
         )
 

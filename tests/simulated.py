@@ -3,21 +3,17 @@
 import numpy as np
 import pandas as pd
 
-from eegdx.analyses.confounds import ConfoundControls, ConfoundTest
 from eegdx.data.dataset import Dataset
 from eegdx.data.simulation import Simulation
 from eegdx.data.simulation.people import draw_people
 from eegdx.data.simulation.signals import record
-from eegdx.evaluation.splits import SplitSettings
 from eegdx.features import FeatureSet
-from eegdx.learning import FitContext
 from eegdx.tabular import Boosting, TabularLearner
 from eegdx.training import NeuralLearner
-from tests.confounded import BINARY, MemoryStudy, table_of
+from tests.confounded import BINARY
 from tests.datasets import make_signal, store
 
 SIGNAL = make_signal(("F3", "F4", "O1", "O2"), sfreq=64.0, n_times=128)
-CONFOUNDING = {"age": {"age_confound": 1.5}, "site": {"site_confound": 0.6}}
 XGBOOST = TabularLearner(features=FeatureSet(preset="band_power"), boosting=Boosting(n_estimators=30))
 EEGNET = NeuralLearner(learning_rate=0.01, patience=None, trainer={"max_epochs": 10})
 
@@ -40,17 +36,3 @@ def simulated(folder, seed, effect, subjects=120, **confounding):
     epochs = {s: np.array(np.split(record(p, "eyes_closed", simulation), 8, axis=1)) for s, p in people.items()}
     recordings = {subject: (store(folder, own),) for subject, own in epochs.items()}
     return Dataset(table.group, table[["age", "site"]], recordings, BINARY, SIGNAL)
-
-
-def findings(folder, confound, effect, seed):
-    """A row per model: its AUC, the p-value beyond the confound, and its AUC with interval under matching."""
-    data = simulated(folder, seed, effect, **CONFOUNDING[confound])
-    split = SplitSettings(folds=3, validation_fraction=0)
-    study = MemoryStudy(data, {"xgboost": XGBOOST, "eegnet": EEGNET}, (confound,), split, FitContext(seed=seed))
-    beyond = table_of(ConfoundTest(permutations=39).run(study, folder), "confounds").set_index("model")
-    section = ConfoundControls(residualise=(), subsamples=0, network_subsamples=0).run(study, folder)
-    matched = table_of(section, "controls").query("control == 'matched' and metric == 'auc'").set_index("model")
-    found = beyond[["score", "p_value", "test"]].assign(
-        matched=matched.score, low=matched.low, subjects=matched.subjects
-    )
-    return found.reset_index().assign(confound=confound, effect=effect, seed=seed)

@@ -1,0 +1,58 @@
+"""The demo, the starter configs and the cleaning recipes, through the real entry point."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+import eegdx
+from tests.datasets import EIGHT
+from tests.layouts import write_bids
+from tests.running import ROOT, succeed
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def options(tmp_path_factory):
+    root = tmp_path_factory.mktemp("starter")
+    cohort = write_bids(root / "cohort", subjects=20, seconds=70, effect=8, channels=EIGHT, conditions=("eyes_closed",))
+    return ["--data.path", cohort, "--cache", root / "cache", "--workers", 1, "--split.folds", 2]
+
+
+def test_every_folder_of_configs_has_its_tests():
+    names = {path.name for path in (ROOT / "configs").iterdir()}
+    assert names == {"demo.yaml", "starter", "cleaning", "confound", "marker", "gsts", "emdd"}
+    assert {path.stem for path in (ROOT / "configs/starter").iterdir()} == {"trees", "eegnet", "all"}
+
+
+def test_all_with_a_confound(options, tmp_path):
+    smaller = ["--trainer.max_epochs", 1, "--analyses.chance.permutations", 19, "--data.confounds", "age"]
+    smaller += ["--analyses.confounds", "eegdx.analyses.confounds.ConfoundTest", "--analyses.confounds.refit", "never"]
+    succeed("fit", "--config", "starter/all", *options, *smaller, "--out", tmp_path)
+    study = eegdx.load(tmp_path)
+    for name in ("metrics", "confounds", "analyses/chance/permutation_test", "analyses/controls/controls"):
+        assert set(study.table(name).model) == {"xgboost", "eegnet", "conformer", "ensemble"}
+    assert len(study.table("analyses/attribution/agreement")) == 3
+
+
+@pytest.mark.parametrize("recipe", sorted(path.stem for path in (ROOT / "configs/cleaning").iterdir()))
+def test_each_cleaning_keeps_a_planted_effect(recipe, options, tmp_path):
+    layers = ["--config", "starter/trees", "--config", f"cleaning/{recipe}", "--analyses.confounds", "null"]
+    succeed("fit", *layers, *options, "--out", tmp_path)
+    assert eegdx.load(tmp_path).metrics.set_index("metric").value["auc"] > 0.7
+
+
+def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
+    def python(*arguments):
+        environment = os.environ | {"PYTHONPATH": str(tmp_path / "installed")}
+        command = [sys.executable, *map(str, arguments)]
+        return subprocess.run(command, cwd=tmp_path, env=environment, check=True, capture_output=True, text=True).stdout
+
+    python("-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT)
+    python("-m", "pip", "install", "--no-deps", "--no-index", "--target", "installed", *tmp_path.glob("*.whl"))
+    assert python("-c", "from eegdx.study.layers import SHIPPED; print(SHIPPED)").startswith(str(tmp_path))
+    printed = python("-m", "eegdx", "fit", "--config", "demo")
+    assert "SIMULATED" in printed and "predict beyond age" in printed
+    assert eegdx.load(tmp_path / "checkpoints/demo").metrics.query("metric == 'auc'").value.min() > 0.7
