@@ -38,8 +38,8 @@ def main() -> None:
         seconds = [[step_seconds(*side) for side in sides] for _ in range(turns + 1)][1:]
         theirs, ours = map(statistics.median, zip(*seconds, strict=True))
         print(
-            f"{name}, {torch.get_num_threads()} threads: Braindecode {1000 * theirs:.0f} ms, eegdx {1000 * ours:.0f} ms: "
-            f"{theirs / ours:.1f}× faster; outputs differ by at most {difference:.0e}"
+            f"{name}, {torch.get_num_threads()} threads: Braindecode {1000 * theirs:.0f} ms, "
+            f"eegdx {1000 * ours:.0f} ms: {theirs / ours:.1f}× faster; outputs differ by at most {difference:.0e}"
         )
 
 

@@ -18,7 +18,7 @@ from tests.layouts import write_table
 
 CHROMIUM = shutil.which("chromium")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
-NAME = "<img src=x onerror=console.error(1)>Doe {{7*7}}"
+NAME = "<img src=x onerror=console.error(1)>Zyxwv {{7*7}}"
 CLASS, CONFOUND = "</td><script>console.error(2)</script>", "<b>age</b>"
 
 
@@ -74,5 +74,5 @@ def test_it_fits_the_screen(study, page, width, height):
 def test_by_default_it_names_no_subject_and_no_path(study):
     html = study.report().read_text()
     figures = "".join(path.read_text() for path in study.path.rglob("*.svg"))
-    assert not re.search(r"Doe|secret-folder|\.edf", re.sub(r"base64,[^\"]*", "", html) + figures)
+    assert not re.search(r"Zyxwv|secret-folder|\.edf", re.sub(r"base64,[^\"]*", "", html) + figures)
     assert len(set(re.findall(r"<h3>(P\d{3})", html))) == 16

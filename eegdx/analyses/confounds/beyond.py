@@ -71,7 +71,10 @@ class ConfoundTest(Permuting):
             caption = "The models that predict beyond each confound, among subjects who are alike in all of them."
             blocks += [Table("together", caption, joint, columns=[name for name in _SHOWN if name in joint])]
             if not (failed := joint[joint.p_value > ALPHA]).empty:
-                text = f"With {listed(confounds)} held alike together, no evidence is left for"
+                text = (
+                    f"With {listed(confounds)} held alike together, {joint.mixed_subjects.iloc[0]} subjects can be "
+                    "compared, and no evidence is left for"
+                )
                 blocks.append(Verdict(f"{text} {with_p(failed.model, failed.p_value)}.", "warning"))
         methods = (
             f"Prediction beyond {listed(confounds)} was tested by permuting labels within strata (categories, or "
