@@ -33,8 +33,8 @@ class Adversary:
 
     confounds: tuple[str, ...]
     """Columns of the cohort, numeric or categorical."""
-    strength: float = 3.0
-    """Weight of the head's success in the network's loss."""
+    strength: float = 0.5
+    """Weight of the head's success in the network's loss. Much more keeps the network from learning at all."""
     width: int = 32
 
     def __post_init__(self) -> None:

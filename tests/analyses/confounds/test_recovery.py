@@ -10,7 +10,7 @@ from tests.confounded import MemoryStudy, table_of
 from tests.simulated import EEGNET, XGBOOST, simulated
 
 pytestmark = pytest.mark.slow
-CONFOUNDING = {"age": {"age_confound": 1.5}, "site": {"site_confound": 0.6}}
+CONFOUNDING = {"age": {"age_confound": 1.5}, "site": {"site_confound": 0.7}}
 
 
 def findings(folder, confound, effect, seed):
@@ -28,7 +28,6 @@ def findings(folder, confound, effect, seed):
 @pytest.mark.parametrize("effect", [0, 4])
 def test_only_a_true_effect_survives_in_four_of_five_seeds(confound, effect, tmp_path):
     found = pd.concat(findings(tmp_path, confound, effect, seed) for seed in range(5))
-    print(found.sort_index().round(3))
     judgements = pd.DataFrame(
         {
             "well above chance": found.score > 0.65,
