@@ -12,7 +12,7 @@ from eegdx.analyses.confounds.names import NO_CONFOUNDS, child_name, chosen_conf
 from eegdx.analyses.confounds.remains import MATCHED, TITLE, Remains
 from eegdx.analyses.confounds.residuals import has_only_features, leak_check, residualised
 from eegdx.analyses.confounds.subsets import Range, having, is_enough, matched, of_classes, without_small_classes
-from eegdx.analyses.models import chosen_models
+from eegdx.analyses.models import chosen_models, out_of_fold
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest
 from eegdx.core.findings import Section
@@ -113,18 +113,31 @@ class ConfoundControls(Analysis):
             remains.add_too_few(confound, control, len(subset))
             return
         learners = {model: study.learners[model] for model in remains.models}
-        child = study.child(child_name(folder, confound, *control.split(" ", 1)), subset, learners)
-        remains.add_child(confound, control, child)
+        words = (confound, *control.split(" ", 1))
+        remains.add_child(confound, control, study.child(child_name(folder, *words), subset, learners))
         pool = of_classes(having(study.data, confound), subset.target.classes)
-        for model, learner in learners.items() if len(subset) < len(pool) else ():
-            task = partial(
-                _subsample_scores, learner, study.learners, pool, subset.subjects, study.split, study.context
-            )
-            count = self.network_subsamples if learner.uses_trainer() else self.subsamples
-            key = f"subsample/{confound}/{digest([pool.subjects, subset.subjects])}"
-            tasks = {f"{key}/{number}": partial(task, number) for number in range(count)}
-            if found := study.compute(tasks, f"Subsamples of {len(subset)} for {model}", [model]):
-                remains.add_subsamples(confound, control, model, subset, pd.DataFrame(found.values()))
+        if len(subset) == len(pool):
+            return
+
+        def sample(number: int) -> Dataset:
+            groups = groups_of(pool.labels, pool.target)
+            return pool.select(equal_size_sample(groups, subset.subjects, study.context.seed, number))
+
+        # As child studies, networks' folds spread over the workers and resume, and ensembles reuse their members.
+        count = self.network_subsamples if any(learner.uses_trainer() for learner in learners.values()) else 0
+        children = [
+            study.child(child_name(folder, *words, "random", str(n)), sample(n), learners) for n in range(count)
+        ]
+        for model, learner in learners.items():
+            if learner.uses_trainer():
+                found = [scores(out_of_fold(child, model), child.data.labels, pool.target) for child in children]
+            else:
+                task = partial(_cross_validated, learner, study.learners, study.split, study.context)
+                key = f"subsample/{confound}/{digest([pool.subjects, subset.subjects])}"
+                tasks = {f"{key}/{number}": partial(task, sample(number)) for number in range(self.subsamples)}
+                found = list(study.compute(tasks, f"Subsamples of {len(subset)} for {model}", [model]).values())
+            if found:
+                remains.add_subsamples(confound, control, model, subset, pd.DataFrame(found))
 
     def _methods(self, remains: Remains) -> str:
         controls = " ".join(row["control"] for row in remains.rows)
@@ -144,15 +157,8 @@ def _splittable(study: TrainedStudy) -> int:
     return max(4, study.split.folds if study.split.scheme == "kfold" else 0)
 
 
-def _subsample_scores(
-    learner: Learner,
-    others: Mapping[str, Learner],
-    pool: Dataset,
-    like: Sequence[str],
-    split: SplitSettings,
-    context: FitContext,
-    number: int,
+def _cross_validated(
+    learner: Learner, others: Mapping[str, Learner], split: SplitSettings, context: FitContext, data: Dataset
 ) -> dict[str, float]:
-    data = pool.select(equal_size_sample(groups_of(pool.labels, pool.target), like, context.seed, number))
     folds = make_folds(data.labels, data.target, split, context.seed)
     return scores(Predictions.pooled(cross_validate(learner, data, folds, context, others)), data.labels, data.target)
