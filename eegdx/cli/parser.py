@@ -41,7 +41,8 @@ class _Parser(ArgumentParser):
 
 def parse_arguments(argv: Sequence[str]) -> Namespace:
     """`options` holds the (key, text) pairs that are left for the config, `--config` among them, in their order."""
-    options, rest = [], list(argv)
+    options: list[tuple[str, str]] = []
+    rest = list(argv)
     if argv and argv[0] in (*_WITH_OPTIONS, "simulate"):
         options, rest = _take_options(argv, r"(?!help$|print_config$)[\w.+ -]+")
     elif argv and argv[0] == "predict":

@@ -20,7 +20,7 @@ def overridden(learner: Learner, overrides: Mapping[str, Any]) -> Learner:
 
 def flattened(overrides: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested keys, as the command line makes them, mean the same as dotted ones."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in overrides.items():
         nested = isinstance(value, Mapping) and value and "class_path" not in value
         flat |= flattened(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}

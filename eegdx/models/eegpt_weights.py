@@ -40,7 +40,7 @@ def read_weights(path: Path) -> dict[str, Tensor]:
         content = load_file(path) if path.suffix.lower() == ".safetensors" else _read_checkpoint(path)
     except (SafetensorError, pickle.UnpicklingError, RuntimeError, ValueError, EOFError, OSError) as error:
         raise UserError(f"{path} is not a weights file, or is incomplete. {_HOW_TO_GET}") from error
-    tensors = content.get("state_dict", content) if isinstance(content, Mapping) else {}
+    tensors: Any = content.get("state_dict", content) if isinstance(content, Mapping) else {}
     encoder = {
         name.removeprefix(_PREFIX): tensor.float()
         for name, tensor in tensors.items()

@@ -144,7 +144,7 @@ def _run_quietly(task: Callable[[], Result]) -> Result:
 
 def _start_pool(workers: int, threads: int) -> Any:
     gpus = get_context().SimpleQueue()
-    for gpu in visible_gpus() or [None]:
+    for gpu in visible_gpus() or [""]:
         gpus.put(gpu)
     # Loky would take the import of torch for a leak, and start the worker again.
     environment = dict.fromkeys(_THREAD_VARIABLES, str(threads)) | {"LOKY_MAX_MEMORY_LEAK_SIZE": str(2**32)}
@@ -155,7 +155,7 @@ def _start_worker(parent: int, gpus: Any) -> None:
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
     silence_libraries()
     gpus.put(gpu := gpus.get())  # Workers take the GPUs in turn.
-    if gpu is not None:
+    if gpu:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
 
 
@@ -182,7 +182,7 @@ def _connect(settings: ClusterSettings) -> Iterator[Any]:
         raise UserError("The cluster settings need Dask. Install eegdx with its extra, [cluster].") from error
     with ExitStack() as stack:
         try:
-            scheduler = settings.address or stack.enter_context(SLURMCluster(**settings.slurm or {}))
+            scheduler: Any = settings.address or stack.enter_context(SLURMCluster(**settings.slurm or {}))
             if settings.slurm:
                 scheduler.scale(jobs=settings.jobs)
             client = stack.enter_context(Client(scheduler, set_as_default=False))

@@ -43,11 +43,10 @@ def seed_dropout(number: int, rank: int = 0) -> None:
 
 
 def compiled(function: Callable[..., Any], learner: NeuralLearner) -> Callable[..., Any]:
-    return (
-        function
-        if learner.speed.compile is None
-        else torch.compile(function, **{"dynamic": False} | learner.speed.compile)
-    )
+    if learner.speed.compile is None:
+        return function
+    options: dict[str, Any] = {"dynamic": False, **learner.speed.compile}
+    return torch.compile(function, **options)
 
 
 class NetworkModule(LightningModule):

@@ -70,9 +70,8 @@ class _Fold:
         self.data, self.context, self.identity = data, job.context, identity
         self.network = new_network(data).to(device, dtype)
         saved = own_checkpoint(job.context.folder / CHECKPOINT, identity) if job.context.folder else None
-        self.history, self.optimizer_state = (
-            (History(**saved["history"]), saved["optimizer"]) if saved else (History(), {})
-        )
+        self.history = History(**saved["history"]) if saved else History()
+        self.optimizer_state: dict[str, Any] = saved["optimizer"] if saved else {}
         if saved:
             self.network.load_state_dict(saved["network"])
         weights = dict(self.network.body.named_parameters())

@@ -101,7 +101,8 @@ def _new_trainer(arguments: Mapping[str, Any], root: Path, own: Sequence[Callbac
     if strategy is None:
         devices = devices[:1]
         plugins.append(LightningEnvironment())
-        rank_zero_only.rank = 0  # Lightning read it from SLURM_PROCID on import.
+        # Lightning read it from SLURM_PROCID on import.
+        rank_zero_only.rank = 0  # type: ignore[attr-defined]
     defaults = {
         "enable_progress_bar": any(isinstance(callback, ProgressBar) for callback in callbacks),
         "enable_model_summary": any(isinstance(callback, ModelSummary) for callback in callbacks),

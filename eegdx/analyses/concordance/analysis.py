@@ -117,7 +117,7 @@ class Concordance(Analysis):
 
     def _agreement(self, study: TrainedStudy) -> tuple[list[str], dict[str, float]]:
         """The two networks and their CMA, or nothing."""
-        means = {}
+        means: dict[str, dict[str, float]] = {}
         for name in self.networks or [name for name, learner in study.learners.items() if is_network(learner)]:
             if len(means) < 2 and (mean := mean_importance(channel_records(study, name, self.gradients))):
                 means[name] = mean

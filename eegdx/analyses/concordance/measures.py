@@ -36,7 +36,7 @@ def measures(
     target: Importances, age: Importances, cma: Mapping[str, float], sizes: Sequence[int]
 ) -> dict[tuple[str, str], float]:
     """By measure and variant, which is a kind of correlation or a value of k."""
-    found = {}
+    found: dict[tuple[str, str], float] = {}
     for method in CORRELATIONS:
         parts = {WTS_TARGET: target.stability[method], WTS_AGE: age.stability[method]}
         parts[CTC] = rank_correlation(target.mean, age.mean, method)

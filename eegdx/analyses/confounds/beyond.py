@@ -53,7 +53,7 @@ class ConfoundTest(Permuting):
         spent = dict.fromkeys(models, 0.0)
         table = pd.DataFrame([self._row(study, model, [name], spent) for name in confounds for model in models])
         table.insert(5, "confound_only", table.confound.map(alone.value))
-        study.log({f"confounds/{r.model}/{r.confound}/p_value": r.p_value for r in table.itertuples()})  # type: ignore[misc]
+        study.log({f"confounds/{r.model}/{r.confound}/p_value": r.p_value for r in table.itertuples()})
         blocks: list[Block] = [_verdict(table[table.confound == name], data.target.name) for name in confounds]
         overall, within = (metric_name(name) for name in (headline_name(data.target), within_metric(data)))
         caption = (

@@ -74,7 +74,7 @@ def freeze(model: FusionModel, data: Dataset, settings: EvidenceSettings, seed: 
     head, width = model.head.network, latent.shape[1]
     methods = {"DeepSHAP": deep_shap(head, background, background)} | other_methods(head, background, background)
     importance = {method: np.abs(values).mean(axis=0)[:width] for method, values in methods.items()}
-    pairs = associations(latent, biomarkers.astype(float), labels)
+    pairs = associations(latent.astype(float), biomarkers.astype(float), labels)
     significant = pairs[pairs.q < settings.q]
     pool = balanced_pool(significant, importance["DeepSHAP"], settings.priority_weights, settings.pool_size)
 

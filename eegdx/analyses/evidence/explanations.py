@@ -57,8 +57,8 @@ class Explanations(Analysis):
             results = study.compute(tasks, f"Evidence for {model}", [model])
             folds = {s.fold.index: results[key] for key, s in zip(tasks, stored.values(), strict=True)}
             tables[model] = {fold: result["tables"] for fold, result in folds.items()}
-            subjects = [(fold, *pair) for fold, result in folds.items() for pair in result["records"].items()]
-            for fold, subject, records in progress(subjects, f"Texts for {model}", len(subjects)):
+            subjects = [(fold, pair) for fold, result in folds.items() for pair in result["records"].items()]
+            for fold, (subject, records) in progress(subjects, f"Texts for {model}", len(subjects)):
                 complete = Evidence.from_plain(records["complete"])
                 for variant in variants:
                     given = Evidence.from_plain(records[variant]) if variant in records else complete

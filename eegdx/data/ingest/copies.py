@@ -67,7 +67,7 @@ def _exclude_repeats(copies: Sequence[Row]) -> None:
         if count == 1:
             continue
         own = sorted((row for row in copies if row.recording.subject == subject), key=lambda row: -row.n_epochs)
-        files = defaultdict(set)
+        files: dict[str, set[object]] = defaultdict(set)
         for row in own:
             if files[row.recording.condition]:
                 row.exclude("The same signal is in another of this subject's recordings, and counts once.", subject)
