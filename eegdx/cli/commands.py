@@ -87,6 +87,7 @@ def compare(arguments: Namespace) -> None:
     from eegdx.study.compare import compare
 
     print(compare(arguments.studies).to_string(index=False, float_format="{:.3g}".format, na_rep=""))
+    print("Under a t-test the scores are means over folds, which can differ from the report's pooled ones.")
 
 
 def simulate(arguments: Namespace) -> None:

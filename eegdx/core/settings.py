@@ -6,7 +6,7 @@ import functools
 import importlib
 import inspect
 import types
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -42,6 +42,18 @@ def describe(value: Any, results_only: bool = False) -> Any:
     if isinstance(value, list | tuple):
         return [describe(item, results_only) for item in value]
     return str(value) if isinstance(value, Path) else value
+
+
+def texts_in(described: Any, key: str | None = None) -> Iterator[str]:
+    """Every text in described settings, or only those under `key`."""
+    if isinstance(described, Mapping):
+        for name, value in described.items():
+            yield from [value] if name == key else texts_in(value, key)
+    elif isinstance(described, list):
+        for value in described:
+            yield from texts_in(value, key)
+    elif isinstance(described, str) and key is None:
+        yield described
 
 
 def parse(kind: type[Settings], description: Any, key: str = "") -> Settings:

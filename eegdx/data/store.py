@@ -35,6 +35,8 @@ class CleanRecording:
     folder: Path
     condition: str
     n_epochs: int
+    marks: str = ""
+    """A digest of the channels and stretches that files beside the signal mark as bad."""
 
     def epochs(self) -> NDArray[np.float32]:
         """A read-only memory map of shape (n_epochs, n_chans, n_times), in microvolts and in order of time."""

@@ -1,7 +1,7 @@
 """The Python API: run a study, load one, and read its tables."""
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -53,10 +53,15 @@ class Study:
         return self._folder.table(name)
 
     def predict(
-        self, *files: str | Path, fold: int | None = None, models: Sequence[str] = (), allow: Collection[str] = ()
+        self,
+        *files: str | Path | Iterable[str | Path],
+        fold: int | None = None,
+        models: str | Iterable[str] = (),
+        allow: str | Iterable[str] = (),
     ) -> pd.DataFrame:
         """As `eegdx predict`, but any file or model that cannot be scored raises `UserError`."""
-        scored = predict(self._folder, [Path(file) for file in files], fold=fold, models=models, allow=allow)
+        paths = [Path(file) for given in files for file in _as_list(given)]
+        scored = predict(self._folder, paths, fold=fold, models=_as_list(models), allow=_as_list(allow))
         if scored.failures:
             raise UserError(" ".join(scored.failures))
         return scored.table
@@ -88,3 +93,7 @@ def compare(*studies: Study | str | Path) -> pd.DataFrame:
     from eegdx.study.compare import compare
 
     return compare([study.path if isinstance(study, Study) else Path(study) for study in studies])
+
+
+def _as_list(given: Any) -> list[Any]:
+    return [given] if isinstance(given, str | Path) else list(given)

@@ -6,20 +6,22 @@ from typing import Any
 
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest, discard
-from eegdx.core.settings import describe
+from eegdx.core.settings import describe, texts_in
 from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import Ingested
-from eegdx.study.config import Config, texts_in
-from eegdx.study.folder import Manifest, StudyFolder
+from eegdx.study.config import Config
+from eegdx.study.folder import GATHERED, Manifest, StudyFolder
 from eegdx.training.trainer_settings import result_settings
 
 _SHOWN = 6
-_RESULTS = ("predictions.csv", "metrics.csv", "fold_metrics.csv", "confounds.csv", "explanations.jsonl", "report.html")
+_RESULTS = ("predictions.csv", "metrics.csv", "fold_metrics.csv", "report.html", *GATHERED)
 
 
 def cohort_record(config: Config) -> dict[str, Any]:
     sections = {key: describe(getattr(config, key), results_only=True) for key in ("seed", "data", "cleaning", "split")}
-    del sections["data"]["confounds"]  # Naming one more confound adds an analysis and changes no model.
+    # A confound adds an analysis and changes no model. What the others change shows in the labels and the columns.
+    for key in ("confounds", "columns", "categorical", "missing", "positive", "task"):
+        del sections["data"][key]
     return sections
 
 
@@ -46,7 +48,8 @@ def subject_records(ingested: Ingested) -> dict[str, Any]:
 
     def signal(subject: str) -> str:
         contents = [signature["content"] for signature in ingested.signatures[subject]]
-        return digest([contents, [(r.condition, r.n_epochs) for r in data.recordings[subject]], weights.get(subject)])
+        recordings = [(each.condition, each.n_epochs, each.marks) for each in data.recordings[subject]]
+        return digest([contents, recordings, weights.get(subject)])
 
     return {subject: {"label": labels[subject], "signal": signal(subject)} for subject in sorted(data.subjects)}
 
@@ -80,6 +83,11 @@ def reconcile(folder: StudyFolder, new: Manifest, config: Config, overwrite: boo
     changes = _changes(stored, new.models, new.analyses, columns)
     if not overwrite:
         _refuse(folder, config, changes)
+    if columns or any(section == "models" for section, _ in changes):
+        for name in stored.analyses:
+            folder.withdraw(name)
+        for name in GATHERED:
+            (folder.path / name).unlink(missing_ok=True)
     for section, name in changes:
         _discard_results(folder)
         discard(folder.model(name) if section == "models" else folder.analysis(name))
@@ -132,7 +140,7 @@ def _refuse(folder: StudyFolder, config: Config, changes: Mapping[tuple[str, str
         names = ",".join(dict.fromkeys(name for _, name in refused))
         raise UserError(
             f"The study {folder.path} holds work with other settings. {listed} "
-            f"Add --redo {names} to replace that work, or use a new name or another --out to keep both."
+            f"Run `fit` with --redo {names} to replace that work, or use a new name or another --out to keep both."
         )
 
 

@@ -12,17 +12,25 @@ from eegdx.data.ingest import plan_signal
 from eegdx.study import changes
 from eegdx.study.config import Config
 from eegdx.study.folder import StudyFolder
+from eegdx.study.stored import DEFAULT_ANALYSIS
 from eegdx.study.tracking import check_login
 from eegdx.training.trainer_settings import check_trainer
+
+
+def check_redo(config: Config) -> None:
+    """Child studies inherit `redo`, and pass over the names that they lack."""
+    known, folder = [*config.models, *config.analyses], StudyFolder(config.out_path)
+    if config.redo and folder.exists:
+        known += [*folder.manifest().models, *folder.manifest().analyses]
+    unknown = [name for name in config.redo if name not in (*known, DEFAULT_ANALYSIS)]
+    if unknown and not config.studies:
+        raise UserError(f"redo names {unknown[0]}, but the study has: {', '.join(dict.fromkeys(known))}.")
 
 
 def check_before_reading(config: Config, cohort: Cohort, folder: StudyFolder) -> None:
     learners, analyses = config.learners(), config.active_analyses()
     if not (learners or analyses or config.studies):
         raise UserError("The config has no models. Add some, or lay it over a shipped one: --config starter/trees.")
-    unknown = [name for name in config.redo if name not in {*learners, *analyses, "confounds"}]
-    if unknown and not config.studies:
-        raise UserError(f"redo names {unknown[0]}, but the study has: {', '.join([*learners, *analyses])}.")
     if config.ckpt_path:
         _check_checkpoint(config)
     if config.wandb.project:

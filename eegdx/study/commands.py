@@ -9,9 +9,10 @@ from eegdx.core.errors import UserError
 from eegdx.core.files import digest, locked, read_json, write_json
 from eegdx.core.progress import log
 from eegdx.report.storage import SECTION, save_section
+from eegdx.study.checks import check_redo
 from eegdx.study.config import Config
 from eegdx.study.executors import Executor, run_limited
-from eegdx.study.folder import StudyFolder
+from eegdx.study.folder import LOGGED, StudyFolder
 from eegdx.study.opening import open_on_files
 from eegdx.study.reporting import audit_lines, track_summary, write_report
 from eegdx.study.results import collect_analyses, collect_scores
@@ -19,6 +20,7 @@ from eegdx.study.trained import Trained
 
 
 def fit(config: Config) -> StudyFolder:
+    check_redo(config)
     with Executor(config.workers, config.threads, config.cluster) as executor:
         return _fit(config, executor)
 
@@ -69,7 +71,7 @@ def _fit(config: Config, executor: Executor) -> StudyFolder:
         collect_analyses(folder, finished)
     write_report(folder, config.report.show_ids)
     if study.tracker:
-        logged = {k: v for name in finished for k, v in read_json(folder.analysis(name) / "logged.json").items()}
+        logged = {k: v for name in finished for k, v in read_json(folder.analysis(name) / LOGGED).items()}
         track_summary(folder, study.tracker, study.tracked_config(list(study.learners)), logged)
     for child in configs:
         log.info("Child study %s", child.name)
@@ -86,14 +88,16 @@ def _fit(config: Config, executor: Executor) -> StudyFolder:
 def _analyse(study: Trained, name: str, analysis: Analysis) -> None:
     manifest, folder = study.manifest, study.folder.analysis(name)
     models = [(model, manifest.fingerprint(model)) for model in manifest.shown_models]
-    inputs = digest([manifest.analyses[name], manifest.subjects, models, manifest.confounds])
+    inputs = digest([manifest.analyses[name], manifest.subjects, manifest.columns, models, manifest.confounds])
     with locked(folder):
-        if study.folder.is_current(f"analysis-{name}", inputs, [f"analyses/{name}/{SECTION}"]):
+        current = study.folder.is_current(f"analysis-{name}", inputs, [f"analyses/{name}/{SECTION}"])
+        if current and name not in study.config.redo:
             return
         log.info("Analysis %s", name)
-        (folder / SECTION).unlink(missing_ok=True)
-        own = replace(study, results=folder / "computed", logged={})
+        study.folder.withdraw(name)
+        own = replace(study, results=folder / "computed", logged={}, variants=[])
         section = run_limited(partial(analysis.run, own, folder), study.executor.threads)
-        write_json(folder / "logged.json", own.logged)
-        study.folder.mark_current(f"analysis-{name}", inputs)
+        write_json(folder / LOGGED, own.logged)
+        # A variant reads files that this study knows nothing of, so only opening it again shows whether they changed.
+        study.folder.mark_current(f"analysis-{name}", None if own.variants else inputs)
         save_section(section, folder, manifest.simulated)

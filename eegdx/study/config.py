@@ -1,14 +1,14 @@
 """Everything that a study can be told."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
 from eegdx.analyses.analysis import Analysis
 from eegdx.core.errors import UserError
-from eegdx.core.settings import describe, parse
+from eegdx.core.settings import describe, parse, texts_in
 from eegdx.data.cleaning import Cleaning
 from eegdx.data.settings import DataSettings
 from eegdx.evaluation.splits import SplitSettings
@@ -139,18 +139,6 @@ def load_config(sources: Sequence[str | Path | Mapping[str, Any]]) -> Config:
         if path.name == "config.yaml" and (path.parent / MANIFEST).exists():
             layers.append({"out": str(path.parent)})
     return parse(Config, merged(layers))
-
-
-def texts_in(described: Any, key: str | None = None) -> Iterator[str]:
-    """Every text in described settings, or only those under `key`."""
-    if isinstance(described, Mapping):
-        for name, value in described.items():
-            yield from [value] if name == key else texts_in(value, key)
-    elif isinstance(described, list):
-        for value in described:
-            yield from texts_in(value, key)
-    elif isinstance(described, str) and key is None:
-        yield described
 
 
 def _rebuilt(value: Any, change: Callable[[Any], Any]) -> Any:

@@ -13,16 +13,21 @@ from filelock import Timeout
 from eegdx.core.csv import read_csv
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest, locked, read_json, write_json
-from eegdx.core.settings import describe, parse
+from eegdx.core.settings import describe, parse, texts_in
 from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold, folds_from_table
+from eegdx.report.storage import SECTION
 
 FORMAT = 1
 MANIFEST = "study.json"
 FINISHED = "predictions.npz"
 """A fold's last file, and so the sign that it is finished."""
+LOGGED = "logged.json"
+"""What an analysis gave the tracker. It outlasts the analysis's results, and so shows that it has once finished."""
+GATHERED = ("confounds.csv", "explanations.jsonl")
+"""The study's files that are put together from the analyses' files of the same name."""
 
 _TEXT_COLUMNS = ("model", "path", "reason", "variable", "confound", "condition", "session", "duplicate_of")
 _OUR_NAMES = (
@@ -65,7 +70,9 @@ class Manifest:
         return digest(self.subjects)
 
     def fingerprint(self, model: str) -> str:
-        return digest([self.cohort, self.subjects, self.models.get(model)])
+        record = self.models.get(model)
+        columns = {name: self.columns[name] for name in texts_in(record) if name in self.columns}
+        return digest([self.cohort, self.subjects, record, columns])
 
 
 @dataclass(frozen=True)
@@ -122,13 +129,22 @@ class StudyFolder:
     def analysis(self, name: str) -> Path:
         return self.path / "analyses" / name
 
+    def withdraw(self, analysis: str) -> None:
+        """Take an analysis's results out of the study's until it has run again. What it has computed stays."""
+        for name in (SECTION, *GATHERED):
+            (self.analysis(analysis) / name).unlink(missing_ok=True)
+
     def child(self, name: str) -> "StudyFolder":
         return StudyFolder(self.path / "studies" / name)
 
     def table(self, name: str) -> pd.DataFrame:
         path = self.path / f"{name}.csv"
         if not path.exists():
-            raise UserError(f"The study {self.path} has no {path.name}. The command that writes it has not finished.")
+            there = ", ".join(sorted(each.stem for each in self.path.glob("*.csv"))) or "none"
+            raise UserError(
+                f"The study {self.path} has no {name}.csv: nothing in its config writes it, or the command that does "
+                f"has not finished. Its main tables are: {there}."
+            )
         classes = () if self.manifest().target.is_regression else ("label", "predicted")
         return read_csv(path, text=(*_TEXT_COLUMNS, *classes))
 

@@ -37,6 +37,8 @@ def open_on_files(config: Config, run: Runner, derived: bool = False, check_mode
     """A `derived` study belongs to an analysis, whose own fingerprint guards it, so it is simply replaced."""
     folder = StudyFolder(config.out_path)
     folder.check_usable()
+    if config.redo and not check_models:
+        raise UserError("redo would discard work that only `fit` can make again. Leave it out, and set another --out.")
     cohort = read_cohort(config.data, config.cache_path)
     check_splittable(cohort.labels, cohort.target, config.split)
     if folder.exists and not derived:

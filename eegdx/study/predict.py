@@ -67,9 +67,12 @@ def predict(
         raise UserError(f"The study has no finished model {missing[0]}. Choose with --model: {', '.join(finished)}.")
     if manifest.simulated:
         log.warning("This study was trained on simulated data. Its scores say nothing about real people.")
+    own_cohort = {"data": dict.fromkeys(("table", "layout", "sheet"))}
     config = stored_config(
-        folder, allow, [*overrides, {} if explain else {"analyses": dict.fromkeys(manifest.analyses)}]
+        folder, allow, [own_cohort, *overrides, {} if explain else {"analyses": dict.fromkeys(manifest.analyses)}]
     )
+    if nulled := [name for name in models or finished if config.models.get(name) is None]:
+        raise UserError(f"models.{nulled[0]} is null. To score with only some of the models, name them with --model.")
     with only_from(allow), tempfile.TemporaryDirectory(prefix="eegdx-") as cache:
         work = partial(_score, folder, manifest, config, paths, models or finished, folds, explain, Path(cache))
         return run_limited(work, config.threads or 1)
@@ -112,7 +115,7 @@ def _read(
     folder: StudyFolder, manifest: Manifest, config: Config, paths: Sequence[Path], cache: Path, failures: list[str]
 ) -> _Newcomers:
     signal = manifest.signal
-    recordings, covariates = read_unlabelled(paths, config.data, signal.conditions)
+    recordings, covariates = read_unlabelled(paths, config.data, signal.conditions, failures)
     cleaned: dict[str, list[Cleaned]] = defaultdict(list)
     files = defaultdict(list)
     for recording in progress(recordings, "Cleaning recordings", len(recordings)):

@@ -7,9 +7,8 @@ from typing import Any
 from eegdx.core.components import only_from
 from eegdx.core.errors import UserError
 from eegdx.core.settings import parse
-from eegdx.report.storage import SECTION
 from eegdx.study.config import Config
-from eegdx.study.folder import StudyFolder
+from eegdx.study.folder import LOGGED, StudyFolder
 from eegdx.study.layers import load_yaml, merged
 
 DEFAULT_ANALYSIS = "confounds"
@@ -30,7 +29,7 @@ def with_stored_work(config: Config, folder: StudyFolder) -> Config:
     analyses = [
         name
         for name in manifest.shown_analyses
-        if name not in config.analyses and (folder.analysis(name) / SECTION).exists()
+        if name not in config.analyses and (folder.analysis(name) / LOGGED).exists()
         if name != DEFAULT_ANALYSIS or name not in config.redo
     ]
     if not (models or analyses):

@@ -26,12 +26,13 @@ from eegdx.study.training import Training, prepare, waves
 
 @dataclass(frozen=True)
 class Trained:
-    """Implements `TrainedStudy`. While an analysis runs, `results` is where it keeps what it has computed."""
+    """Implements `TrainedStudy`. The fields with defaults belong to the analysis that is running."""
 
     opened: Opened
     executor: Executor
     results: Path | None = None
     logged: dict[str, float] = field(default_factory=dict)
+    variants: list[str] = field(default_factory=list)
 
     @property
     def config(self) -> Config:
@@ -97,7 +98,7 @@ class Trained:
         self, tasks: Mapping[str, Callable[[], Any]], description: str, models: Sequence[str] = ()
     ) -> dict[str, Any]:
         assert self.results is not None
-        inputs = digest([self.manifest.cohort, self.manifest.subjects, [self.manifest.models[name] for name in models]])
+        inputs = digest([self.manifest.cohort, self.manifest.subjects, [*map(self.manifest.fingerprint, models)]])
         paths = {key: self.results / f"{digest([key, inputs])}.json" for key in tasks}
         self.executor([partial(_keep, tasks[k], path) for k, path in paths.items() if not path.exists()], description)
         return {key: read_json(path) for key, path in paths.items()}
@@ -105,11 +106,12 @@ class Trained:
     def child(
         self, name: str, data: Dataset, learners: Mapping[str, Learner], split: SplitSettings | None = None
     ) -> "Trained":
-        config = replace(self.config.child(name), models=dict(learners), analyses={}, split=split or self.split)
+        config = replace(self._derived(name), models=dict(learners), split=split or self.split)
         return self._trained_child(open_on_data(config, data, self.opened))
 
     def variant(self, name: str, overrides: Mapping[str, Any]) -> "Trained":
-        config = replace(self.config.child(name), analyses={}).overridden(overrides)
+        self.variants.append(name)
+        config = self._derived(name).overridden(overrides)
         return self._trained_child(open_on_files(config, self.executor, derived=True))
 
     def log(self, values: Mapping[str, float]) -> None:
@@ -173,6 +175,11 @@ class Trained:
             StoredFold(learners[model], fold, folder, replace(context, seed=context.seed + fold.index, folder=folder))
             for fold, folder in zip(folds, folders, strict=True)
         ]
+
+    def _derived(self, name: str) -> Config:
+        if name.casefold() in map(str.casefold, self.config.studies):
+            raise UserError(f"It would overwrite your child study {name}. Rename the analysis or that study.")
+        return replace(self.config.child(name), analyses={})
 
     def _trained_child(self, opened: Opened) -> "Trained":
         child = replace(self, opened=opened)

@@ -68,6 +68,8 @@ class TabularLearner(Learner):
         try:
             ready = self._prepared(train, validation, context.seed)
             fit_weighted(estimator, ready.values.copy(), ready.labels, ready.weights, ready.given_weights)
+            if not is_xgboost(component.cls):
+                estimator.predict(ready.values[:1].copy())  # Nearest neighbours check their settings only here.
         except ValueError as error:
             raise UserError(
                 f"{' then '.join(part.class_path for part in (*self.steps, component))} cannot be fitted on "
@@ -81,7 +83,7 @@ class TabularLearner(Learner):
         component = self._component(regression=not stored["classes"])
         if is_xgboost(component.cls):
             estimator = build(component, 0, self.threads)
-            estimator.load_model(folder / "estimator.ubj")
+            estimator.load_model(bytearray((folder / "estimator.ubj").read_bytes()))
         else:
             [estimator] = load_estimators(folder / "estimator.skops", packages)
         steps = load_estimators(folder / "steps.skops", packages) if self.steps else []

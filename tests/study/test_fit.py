@@ -86,6 +86,11 @@ def test_mistake_is_refused_before_any_recording_is_cleaned(options, message, tr
     assert not (tmp_path / "study").exists()
 
 
+def test_an_estimator_that_needs_more_subjects_gets_a_message(trees, tmp_path):
+    neighbours = "{class_path: sklearn.neighbors.KNeighborsClassifier, n_neighbors: 30}"
+    assert "n_neighbors" in refusal("fit", *trees, "--models.xgboost.estimator", neighbours, "--out", tmp_path)
+
+
 def test_users_own_files_are_not_overwritten(trees, tmp_path):
     (tmp_path / "recordings.csv").write_text("mine")
     assert "recordings.csv" in refusal("fit", *trees, "--out", tmp_path)

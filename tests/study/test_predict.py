@@ -85,3 +85,16 @@ def test_folder_that_is_no_study_or_too_new(study, cohort):
     manifest = study / "study.json"
     manifest.write_text(manifest.read_text().replace('"format": 1', '"format": 99'))
     assert "Upgrade eegdx" in refusal("report", study)
+
+
+def test_a_list_of_files_a_folder_and_a_models_name_are_understood(study, cohort):
+    files = sorted(cohort.parent.glob("*.edf"))
+    scored = eegdx.load(study).predict(files[:2], models="xgboost")
+    assert list(scored.score) == pytest.approx(list(predict(study, cohort.parent).score[:2]))
+
+
+def test_a_model_that_is_null_or_incomplete_gets_a_message(study, cohort):
+    file = min(cohort.parent.glob("*.edf"))
+    assert "--model" in refusal("predict", study, file, "--models.xgboost", "null")
+    (study / "folds/xgboost/1/estimator.ubj").unlink()
+    assert "estimator.ubj" in refusal("predict", study, file)

@@ -23,7 +23,7 @@ from eegdx.evaluation.weighted import Floats
 from eegdx.learning import FitContext, Learner
 from eegdx.learning.refit import cross_validate
 
-REFITTED, FIXED = "refitted", "fixed scores"
+REFITTED, FIXED, WIDENED = "refitted", "fixed scores", "fixed scores, widened"
 ALPHA = 0.05
 _BLOCK = 10
 _LEAST_FIXED = 1999
@@ -79,9 +79,12 @@ class Permuting(Analysis):
         minutes = self._refitting_minutes(study, model, spent) if np.isfinite(score) else None
         if minutes is None:
             count = max(self.permutations, _LEAST_FIXED)
-            return Permuted(
-                metric, score, fixed_score_null(predictions, data.labels, groups, metric, count, seed), FIXED
-            )
+            null = fixed_score_null(predictions, data.labels, groups, metric, count, seed)
+            if study.split.scheme == "locked":
+                return Permuted(metric, score, null, FIXED)
+            # Two subjects of different folds each train the other's model, so their chance likeness counts twice.
+            centre = pd.Series(null).mean()
+            return Permuted(metric, score, centre + np.sqrt(2) * (null - centre), WIDENED)
         if np.isfinite(minutes):
             log.info("Refitting %s %s: about %.0f s", model, what, max(1, 60 * minutes / study.workers))
         task = partial(_refitted, study.learners, model, data, study.split, study.context, groups, metric)
@@ -109,7 +112,11 @@ class Permuting(Analysis):
 
 def describe_tests(table: pd.DataFrame) -> str:
     """For the methods paragraph: which test ran for which model."""
-    how = {REFITTED: "the whole pipeline was refitted for each", FIXED: "the out-of-fold scores were held fixed"}
+    how = {
+        REFITTED: "the whole pipeline was refitted for each",
+        FIXED: "the test subjects' scores were held fixed",
+        WIDENED: "the out-of-fold scores were held fixed, with the null's variance doubled for the dependence between folds",
+    }
     return " ".join(
         f"For {listed(rows.model.unique())}, there were {rows.permutations.iloc[0]} permutations and {how[test]}."
         for test in how

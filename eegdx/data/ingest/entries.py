@@ -101,8 +101,9 @@ def _load(folder: Path, content: str, recording: Recording) -> Cleaned | None:
 def _cleaned(entry: dict[str, Any], folder: Path, content: str, recording: Recording) -> Cleaned:
     powers = {float(frequency): power for frequency, power in entry["mains_power"].items() if power is not None}
     mains_power = powers.get(recording.line_freq or 0, max(powers.values(), default=None))
+    marks = [recording.bad_spans, sorted(recording.bad_channels), sorted(recording.non_eeg_channels)]
     return Cleaned(
-        CleanRecording(folder, recording.condition, entry["n_epochs"]),
+        CleanRecording(folder, recording.condition, entry["n_epochs"], digest(_as_floats(marks))),
         entry["quality"],
         entry["variables"] | {"mains_power": mains_power},
         Signature(content=digest([content, _as_floats(recording.spans)]), landmarks=entry["landmarks"]),

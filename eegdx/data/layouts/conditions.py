@@ -86,6 +86,12 @@ def relevant_exclusions(listing: Listing, conditions: Sequence[str]) -> tuple[Ex
     return tuple(sorted(unique.values(), key=lambda each: (each.subject, each.condition, str(each.path))))
 
 
+def eyes_in(path: Path) -> list[str]:
+    """The eye conditions that a file's events mark."""
+    events = _any_events(path, Sidecars())
+    return [name for name in EYES if any(event.is_called(name) for event in events)]
+
+
 def _applies(block: Block, file: Recording, blocks: dict[str, Block]) -> bool:
     return condition_name(block.task) == file.condition if block.task else file.condition not in (*blocks, *EYES)
 

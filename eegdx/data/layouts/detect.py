@@ -35,6 +35,10 @@ def list_cohort(settings: DataSettings) -> Listing:
     return replace(listing, recordings=recordings)
 
 
+def has_layout(folder: Path) -> bool:
+    return bool(_roots(folder, 1)) or _is_mumtaz(signal_files(folder))
+
+
 def _list(paths: list[Path], settings: DataSettings) -> Listing:
     first, layout = paths[0], settings.layout
     table = full_path(settings.table) if settings.table else None
@@ -58,8 +62,7 @@ def _list(paths: list[Path], settings: DataSettings) -> Listing:
     if layout not in (None, "folder", "mumtaz"):
         raise UserError(f"data.layout is {layout}, but {first} has no folder sub-*/eeg or sub-*/ses-*/eeg.")
     files = signal_files(first)
-    published = 2 * sum(bool(mumtaz_recording(file)) for file in files) > len(files)
-    if layout == "mumtaz" or (not layout and published and not (table and _names_files(table, settings))):
+    if layout == "mumtaz" or (not layout and _is_mumtaz(files) and not (table and _names_files(table, settings))):
         return list_mumtaz(first, settings)
     if table:
         return list_folder(first, read_rows(table, settings), settings)
@@ -67,6 +70,10 @@ def _list(paths: list[Path], settings: DataSettings) -> Listing:
         f"{first} holds {len(files)} recordings and is in no known layout, so their labels are unknown. Set data.table "
         "to a sheet of its subjects, or data.path to a table with the columns subject, path and diagnosis."
     )
+
+
+def _is_mumtaz(files: list[Path]) -> bool:
+    return 2 * sum(bool(mumtaz_recording(file)) for file in files) > len(files)
 
 
 def _names_files(table: Path, settings: DataSettings) -> bool:

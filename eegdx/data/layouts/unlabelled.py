@@ -10,12 +10,14 @@ from eegdx.core.errors import UserError
 from eegdx.core.progress import log
 from eegdx.data.cohort import Recording
 from eegdx.data.layouts.bids import bids_recording, root_of
-from eegdx.data.layouts.conditions import choose_conditions, in_conditions, relevant_exclusions, with_blocks
+from eegdx.data.layouts.conditions import choose_conditions, eyes_in, in_conditions, relevant_exclusions, with_blocks
 from eegdx.data.layouts.covariates import covariates
-from eegdx.data.layouts.detect import full_path, list_cohort
+from eegdx.data.layouts.detect import full_path, has_layout, list_cohort
+from eegdx.data.layouts.folder import FileNames
 from eegdx.data.layouts.labelled import in_order, require_someone
-from eegdx.data.layouts.listing import NO_ROW, Listing
+from eegdx.data.layouts.listing import NO_ROW, Listing, signal_files
 from eegdx.data.layouts.mumtaz import mumtaz_recording
+from eegdx.data.layouts.names import EYES
 from eegdx.data.layouts.published import BLOCKS, kind_of, tdbrain_recording
 from eegdx.data.layouts.rows import read_rows
 from eegdx.data.layouts.table import list_table
@@ -24,12 +26,13 @@ from eegdx.data.tables.sheet import TABLES
 
 
 def read_unlabelled(
-    paths: Sequence[str | Path], settings: DataSettings, conditions: Sequence[str]
+    paths: Sequence[str | Path], settings: DataSettings, conditions: Sequence[str], failures: list[str]
 ) -> tuple[tuple[Recording, ...], pd.DataFrame]:
     """The recordings, and covariates by subject. `paths` are signal files, or one cohort's table or folder.
 
     A signal file is a subject of its own, named by its path as given. For a study that needs several conditions, files
-    whose names tell the subject and the condition (BIDS, Mumtaz) are put together.
+    whose names tell the subject and the condition are put together. `failures` gains a message for each file that
+    is left out.
     """
     for path in paths:
         if not full_path(path).exists():
@@ -37,20 +40,32 @@ def read_unlabelled(
     cohorts = [full_path(p) for p in paths if full_path(p).is_dir() or Path(p).suffix.lower() in TABLES]
     if cohorts and len(paths) > 1:
         raise UserError(f"{cohorts[0]} is a whole cohort. Give it alone, or give only signal files.")
-    settings = replace(settings, table=None, layout=None, sheet=None)
+    if cohorts and cohorts[0].is_dir() and not (settings.table or settings.layout or has_layout(cohorts[0])):
+        paths, cohorts = signal_files(cohorts[0]), []
+        if not paths:
+            raise UserError("That folder holds no recording. Check the path.")
     listing = _cohort(cohorts[0], settings) if cohorts else _files(paths, settings, conditions)
+    stated = sorted({each.condition for each in listing.recordings} - {""})
+    if stated and (lacking := [name for name in conditions if name not in stated]):
+        raise UserError(
+            f"The study was trained on {lacking[0]}, and these recordings are of {', '.join(stated)}. "
+            f"Give a table whose column condition marks those to score as {lacking[0]}."
+        )
     listing = require_someone(in_conditions(listing, choose_conditions(listing, conditions), settings))
     for left in relevant_exclusions(listing, conditions):
         if not cohorts:
-            raise UserError(f"{left.path} cannot be scored: {left.reason}")
-        if left.reason != NO_ROW:
+            failures.append(f"{left.path} cannot be scored: {left.reason}")
+        elif left.reason != NO_ROW:
             log.warning("%s is not scored: %s", left.subject or left.path, left.reason)
     return in_order(listing), covariates(listing, settings)
 
 
 def _cohort(path: Path, settings: DataSettings) -> Listing:
-    if path.is_dir():
-        return with_blocks(list_cohort(replace(settings, path=str(path), columns={})), settings)
+    if path.is_dir() or settings.table:
+        columns = settings.columns if settings.table else {}
+        # New subjects have no label yet.
+        columns = {name: theirs for name, theirs in columns.items() if name != settings.target}
+        return with_blocks(list_cohort(replace(settings, path=str(path), columns=columns)), settings)
     return with_blocks(list_table(read_rows(path, settings, mapped=False), path.parent), settings)
 
 
@@ -61,29 +76,37 @@ def _files(paths: Sequence[str | Path], settings: DataSettings, conditions: Sequ
         path = full_path(given)
         root = root_of(path)
         kind = kind_of(root, settings) if root else ""
-        named = mumtaz_recording(path) or (bids_recording(path) if path.name.startswith("sub-") else None)
+        named = _named(path, settings, conditions)
         recording = named or Recording(str(given), path, "")
         recording = tdbrain_recording(recording) if kind == "tdbrain" else recording
         subject = str(given) if len(conditions) == 1 or not named else f"{root or path.parent}/{named.subject}"
-        recordings.append(replace(recording, subject=subject))
-        blocks |= BLOCKS.get(kind, {})
-    rows = pd.DataFrame(index=[str(recording.path) for recording in recordings])
-    listing = with_blocks(Listing(recordings, rows, blocks=blocks), settings)
-    usable = {each.path for each in listing.recordings if each.condition in conditions}
+        recording = replace(recording, subject=subject)
+        # Whatever the study's own files were like, seconds that are marked as another condition must not be scored.
+        others = [] if recording.condition in EYES else [name for name in eyes_in(path) if name not in conditions]
+        wanted = replace(settings, conditions=tuple(conditions)) if others or len(conditions) > 1 else settings
+        cut = with_blocks(Listing([recording], pd.DataFrame(index=[0]), blocks=BLOCKS.get(kind, {})), wanted)
+        blocks |= cut.blocks
+        if any(each.condition in conditions for each in cut.recordings):
+            recordings += cut.recordings
+        else:
+            recordings.append(_assumed(recording, others, conditions))
+    return Listing(recordings, pd.DataFrame(index=[str(each.path) for each in recordings]), blocks=blocks)
 
-    def assumed(recording: Recording) -> list[Recording]:
-        if recording.path in usable:
-            return [recording]
-        if len(conditions) > 1:
-            raise UserError(
-                f"The study needs {' and '.join(conditions)}, and the name of {recording.path} tells none of them. "
-                "Give a table with the columns subject, condition and path."
-            )
-        if recording.condition:
-            log.warning(
-                "%s is named as %s, but the study knows only %s.", recording.path, recording.condition, *conditions
-            )
-        usable.add(recording.path)
-        return [replace(recording, condition=conditions[0], spans=None)]
 
-    return listing.mapped(assumed)
+def _named(path: Path, settings: DataSettings, conditions: Sequence[str]) -> Recording | None:
+    if path.name.startswith("sub-"):
+        return bids_recording(path)
+    found = FileNames(settings.pattern, set()).read(path, Path(path.anchor))
+    return found if isinstance(found, Recording) and found.condition in (*EYES, *conditions) else mumtaz_recording(path)
+
+
+def _assumed(recording: Recording, marked: Sequence[str], conditions: Sequence[str]) -> Recording:
+    if len(conditions) > 1:
+        raise UserError(
+            f"The study needs {' and '.join(conditions)}, and the name of {recording.path} tells none of them. "
+            "Give a table with the columns subject, condition and path."
+        )
+    if recording.condition or marked:
+        how = f"named as {recording.condition}" if recording.condition else f"marked as {marked[0]}"
+        log.warning("%s is %s, but the study knows only %s.", recording.path, how, *conditions)
+    return replace(recording, condition=conditions[0], spans=None)

@@ -82,7 +82,7 @@ def test_the_budget_goes_to_the_first_confounds(tmp_path):
     )
     study = MemoryStudy(confounded(), {"ridge": learner}, ("site", "age"), QUICK)
     table = table_of(ConfoundTest(permutations=19, budget=0.015).run(study, tmp_path), "confounds")
-    assert table.test.tolist() == ["refitted", "fixed scores"]
+    assert table.test.tolist() == ["refitted", "fixed scores, widened"]
     assert table.permutations.tolist() == [19, 1999]
 
 

@@ -41,6 +41,14 @@ def test_false_positives_on_noise(refit):
     assert np.mean(np.array(p_values) <= 0.05) < 0.17
 
 
+@pytest.mark.parametrize("scheme", ["kfold", "loso"])
+def test_fixed_scores_vary_as_much_as_refitted_ones(scheme):
+    study = MemoryStudy(confounded(n=30), split=SplitSettings(scheme=scheme, validation_fraction=0))
+    refitted = replace(REFIT, permutations=150).test(study, "linear").null
+    fixed = replace(REFIT, refit="never").test(study, "linear").null
+    assert 0.85 < fixed.std() / refitted.std() < 1.35
+
+
 def test_leave_one_out_is_refitted_on_folds_that_suit_the_shuffled_labels():
     result = REFIT.test(
         MemoryStudy(confounded(n=20), split=SplitSettings(scheme="loso", validation_fraction=0)), "linear"
@@ -52,8 +60,8 @@ def test_the_budget_networks_and_locked_tests_choose_the_test():
     study = MemoryStudy(confounded(effect=2), {"logistic": LOGISTIC, "network": Network()}, split=QUICK)
     auto = PermutationTest(permutations=19)
     assert auto.test(study, "logistic").test == "refitted"
-    assert replace(auto, budget=0.001).test(study, "logistic").test == "fixed scores"
-    assert replace(auto, budget=1e9).test(study, "network").test == "fixed scores"
+    assert replace(auto, budget=0.001).test(study, "logistic").test == "fixed scores, widened"
+    assert replace(auto, budget=1e9).test(study, "network").test == "fixed scores, widened"
     assert REFIT.test(study, "network").test == "refitted"
     locked = auto.test(replace(study, split=SplitSettings(scheme="locked")), "logistic")
     assert (locked.test, locked.permutations) == ("fixed scores", 1999)
