@@ -34,7 +34,7 @@ def confusion(predictions: Predictions, labels: pd.Series, target: Target) -> pd
 def calibration(predictions: Predictions, labels: pd.Series, target: Target) -> pd.DataFrame:
     """`predicted, observed, count` for each occupied tenth of probability. Empty without probabilities."""
     if target.is_regression or predictions.kind != "probability":
-        return pd.DataFrame(columns=["predicted", "observed", "count"])
+        return pd.DataFrame(columns=["predicted", "observed", "count"], dtype=float)
     probability, outcome, bins = weighted.confidence(scored(predictions, labels))
     grouped = pd.DataFrame({"predicted": probability, "observed": outcome}).groupby(bins)
     return grouped.mean().assign(count=grouped.size()).reset_index(drop=True)
