@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tqdm import tqdm
 
@@ -16,11 +16,17 @@ log = logging.getLogger("eegdx")
 
 
 def progress(items: Iterable[Item], description: str, total: int) -> Iterable[Item]:
-    """A bar that appears only once the work has proved to be slow."""
-    seconds = 1 if sys.stderr.isatty() or "ipykernel" in sys.modules else 10  # A log file keeps every update.
+    return bar(description, total, iterable=items)
+
+
+def bar(description: str, total: int | None, **options: Any) -> tqdm:
+    """It appears only once the work has proved to be slow, and never in a worker."""
+    live = sys.stderr.isatty() or "ipykernel" in sys.modules
+    # A log file keeps every update, and the cursor movements that stack bars.
+    seconds, options["position"] = (1, None) if live else (10, 0)
     shown = log.isEnabledFor(logging.INFO)
     return tqdm(
-        items, desc=description, total=total, delay=seconds, mininterval=seconds, smoothing=0, disable=not shown
+        desc=description, total=total, delay=seconds, mininterval=seconds, smoothing=0, disable=not shown, **options
     )
 
 

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
 
-from lightning.pytorch import LightningModule, Trainer
+from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
 from eegdx.core.errors import require
+from eegdx.core.progress import bar
 from eegdx.data.dataset import Dataset
 from eegdx.learning.learner import FitContext, FitJob
 from eegdx.models.network import Network
@@ -55,7 +56,7 @@ def train(learner: NeuralLearner, job: FitJob, ckpt_path: Path | None, strategy:
     if not len(job.validation):
         arguments["limit_val_batches"] = 0
     recorder = _Recorder(context, arguments.get("enable_checkpointing", True))
-    with running_trainer(arguments, context.folder, [recorder], strategy) as trainer:
+    with running_trainer(arguments, context.folder, [recorder, _Passes()], strategy) as trainer:
         data = EpochDataModule(learner, job.train, job.validation, context.seed)
         module = NetworkModule(data, identity)
         trainer.fit(module, datamodule=data, ckpt_path=ckpt_path)
@@ -68,6 +69,19 @@ def _starting_point(context: FitContext, identity: Mapping[str, str]) -> tuple[P
     if context.folder and (checkpoint := own_checkpoint(context.folder / LAST, identity)):
         return context.folder / LAST, checkpoint
     return None, None
+
+
+class _Passes(Callback):
+    """A lone fold can take an hour, during which the study's own bar stands still."""
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self._bar = bar("Passes, at most", trainer.max_epochs, initial=trainer.current_epoch, leave=False)
+
+    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        self._bar.update()
+
+    def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
+        self._bar.close()
 
 
 class _Recorder(Checkpoint):

@@ -115,7 +115,7 @@ def describe_tests(table: pd.DataFrame) -> str:
     how = {
         REFITTED: "the whole pipeline was refitted for each",
         FIXED: "the test subjects' scores were held fixed",
-        WIDENED: "the out-of-fold scores were held fixed, with the null's variance doubled for the dependence between folds",
+        WIDENED: "the out-of-fold scores were held fixed, and the null's variance doubled since folds share subjects",
     }
     return " ".join(
         f"For {listed(rows.model.unique())}, there were {rows.permutations.iloc[0]} permutations and {how[test]}."
