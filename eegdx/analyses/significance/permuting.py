@@ -91,8 +91,8 @@ class Permuting(Analysis):
         numbers, size = range(self.permutations), _BLOCK if np.isfinite(minutes) else 1
         key = f"{what}/{metric}/{digest(groups.to_dict())}"
         tasks = {f"{key}/{block}": partial(task, block) for block in (numbers[n : n + size] for n in numbers[::size])}
-        null = study.compute(tasks, f"Permuting {model} {what}", [model])
-        return Permuted(metric, score, np.concatenate(list(null.values())), REFITTED, minutes)
+        blocks = study.compute(tasks, f"Permuting {model} {what}", [model])
+        return Permuted(metric, score, np.concatenate(list(blocks.values())), REFITTED, minutes)
 
     def _refitting_minutes(self, study: TrainedStudy, model: str, spent: float) -> float | None:
         # No label of a locked test has touched the model, so there fixed scores give the exact test.

@@ -70,7 +70,7 @@ def _cohort(path: Path, settings: DataSettings) -> Listing:
 
 
 def _files(paths: Sequence[str | Path], settings: DataSettings, conditions: Sequence[str]) -> Listing:
-    recordings = []
+    recordings: list[Recording] = []
     blocks: dict[str, Block] = {}
     for given in dict.fromkeys(paths):
         path = full_path(given)
