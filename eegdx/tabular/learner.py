@@ -13,7 +13,7 @@ from cachetools import LRUCache, cached
 from eegdx.core.components import Component
 from eegdx.core.errors import UserError
 from eegdx.core.files import read_json
-from eegdx.core.settings import EXECUTION, describe
+from eegdx.core.settings import EXECUTION, describe, texts_in
 from eegdx.core.words import listed
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
@@ -26,7 +26,7 @@ from eegdx.tabular.estimators import Boosting, build, classifier_kind, fit_weigh
 from eegdx.tabular.inputs import Inputs
 from eegdx.tabular.model import TabularModel
 from eegdx.tabular.residuals import Residualisation
-from eegdx.tabular.storage import load_estimators, named_packages
+from eegdx.tabular.storage import load_estimators
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,7 +135,8 @@ class TabularLearner(Learner):
 
     @cached_property
     def _packages(self) -> list[str]:
-        return sorted(set(named_packages(describe([self.estimator, *self.steps]))))
+        named = texts_in(describe([self.estimator, *self.steps]), "class_path")
+        return sorted({path.partition(".")[0] for path in named})
 
     def _preparation_key(self, *arguments: object) -> object:
         return repr((self.feature_set, self.steps, self.residualise, self.with_covariates)), *arguments

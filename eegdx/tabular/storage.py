@@ -1,7 +1,7 @@
 """Estimators on disk, in forms that run no code when they are loaded."""
 
 import importlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -27,17 +27,6 @@ def load_estimators(path: Path, packages: Collection[str]) -> list[Any]:
 
     estimators: list[Any] = skops.io.load(path, trusted=_trusted(path, packages))
     return estimators
-
-
-def named_packages(description: Any) -> Iterator[str]:
-    """The package of every `class_path` in described settings."""
-    if isinstance(description, Mapping):
-        if "class_path" in description:
-            yield description["class_path"].partition(".")[0]
-        description = list(description.values())
-    if isinstance(description, list):
-        for item in description:
-            yield from named_packages(item)
 
 
 def _trusted(path: Path, packages: Collection[str]) -> list[str]:

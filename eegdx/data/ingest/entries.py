@@ -77,16 +77,7 @@ def _folder(
     marks = [recording.spans, recording.bad_spans, recording.bad_channels, recording.non_eeg_channels]
     shape = [signal.ch_names, signal.positions, signal.sfreq, signal.n_times, signal.band]
     key = [VERSION, content, marks, reading_settings(reading), describe(cleaning), shape]
-    return cache / "recordings" / digest(_as_floats(key))
-
-
-def _as_floats(value: Any) -> Any:
-    """So that 2 and 2.0 give one key."""
-    if isinstance(value, dict):
-        return {name: _as_floats(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_as_floats(item) for item in value]
-    return float(value) if isinstance(value, int) else value
+    return cache / "recordings" / digest(key)
 
 
 def _load(folder: Path, content: str, recording: Recording) -> Cleaned | None:
@@ -103,8 +94,8 @@ def _cleaned(entry: dict[str, Any], folder: Path, content: str, recording: Recor
     mains_power = powers.get(recording.line_freq or 0, max(powers.values(), default=None))
     marks = [recording.bad_spans, sorted(recording.bad_channels), sorted(recording.non_eeg_channels)]
     return Cleaned(
-        CleanRecording(folder, recording.condition, entry["n_epochs"], digest(_as_floats(marks))),
+        CleanRecording(folder, recording.condition, entry["n_epochs"], digest(marks)),
         entry["quality"],
         entry["variables"] | {"mains_power": mains_power},
-        Signature(content=digest([content, _as_floats(recording.spans)]), landmarks=entry["landmarks"]),
+        Signature(content=digest([content, recording.spans]), landmarks=entry["landmarks"]),
     )
