@@ -25,6 +25,12 @@ def out_of_fold(study: TrainedStudy, model: str) -> Predictions:
     return Predictions.pooled([stored.predictions() for stored in study.stored(model)])
 
 
+def subject_scores(study: TrainedStudy) -> pd.DataFrame:
+    """`value, low, high, chance` at subject level, by model and metric."""
+    metrics = study.metrics()
+    return metrics[metrics.level == "subject"].set_index(["model", "metric"])[["value", "low", "high", "chance"]]
+
+
 def tested_subjects(study: TrainedStudy) -> list[str]:
     return sorted({subject for fold in study.folds for subject in fold.test})
 

@@ -9,6 +9,7 @@ from eegdx.analyses.analysis import TrainedStudy
 from eegdx.analyses.attribution import figures
 from eegdx.analyses.attribution.networks import mean_importance
 from eegdx.analyses.attribution.trees import summed_by
+from eegdx.analyses.models import subject_scores
 from eegdx.core.findings import Block, Plot, Table, Text
 from eegdx.data.store import SignalInfo
 from eegdx.evaluation.metrics import headline_name
@@ -21,7 +22,7 @@ def caution(study: TrainedStudy, models: Sequence[str]) -> Text:
     text = "Attributions show what a model used on its test subjects. They do not show a cause"
     if study.confounds:
         text += f", and a model may use the signs of {', '.join(study.confounds)} as readily as those of the target"
-    scores = _subject_scores(study).query("metric == @name", local_dict={"name": headline_name(study.data.target)})
+    scores = subject_scores(study).xs(headline_name(study.data.target), level="metric").reset_index()
     if weak := [row.model for row in scores.itertuples() if row.model in models and not row.low > row.chance]:
         text += f". The 95% interval of {', '.join(weak)} reaches down to chance, so its attributions may be noise"
     return Text(f"{text}.")
@@ -49,7 +50,7 @@ def feature_blocks(model: str, features: pd.DataFrame) -> list[Block]:
 
 def screening_blocks(study: TrainedStudy, model: str, scores: pd.DataFrame, chosen: pd.DataFrame) -> list[Block]:
     metrics = ["r2", "mae"] if study.data.target.is_regression else ["balanced_accuracy", "auc"]
-    whole = _subject_scores(study).set_index(["model", "metric"]).value[model][metrics]
+    whole = subject_scores(study).value[model][metrics]
     caption = (
         f"Models of the k features that {model} ranks highest on each fold's training subjects, with 95% intervals."
     )
@@ -112,8 +113,3 @@ def agreement_blocks(table: pd.DataFrame, records: Records) -> list[Block]:
             rows=max(len(overall), 6),
         ),
     ]
-
-
-def _subject_scores(study: TrainedStudy) -> pd.DataFrame:
-    metrics = study.metrics()
-    return metrics[metrics.level == "subject"]

@@ -9,6 +9,7 @@ import pandas as pd
 from eegdx.analyses.analysis import Analysis, TrainedStudy
 from eegdx.analyses.brain_age.gap import gaps, pairwise_tests, rank_test
 from eegdx.analyses.brain_age.task import age_learner, k_folds, with_age_as_target
+from eegdx.analyses.models import subject_scores
 from eegdx.core.errors import UserError
 from eegdx.core.findings import Block, Plot, Section, Table, Text
 from eegdx.data.dataset import Dataset
@@ -46,7 +47,7 @@ class BrainAge(Analysis):
         groups = data.labels if target.is_regression else data.labels.map(dict(enumerate(target.classes)))
         by_model = {name: gaps(_out_of_fold(child, name)).assign(group=groups) for name in learners}
         subjects = _stacked(by_model)
-        scores = child.metrics().query("level == 'subject'")[["model", "metric", "value", "low", "high", "chance"]]
+        scores = subject_scores(child).reset_index()
         study.log({f"brain_age/{row.model}/{row.metric}": row.value for row in scores.itertuples()})
         caption = "Out-of-fold predictions of age, and the gap from what is predicted for others of the same age."
         blocks = [

@@ -12,7 +12,7 @@ import pandas as pd
 from eegdx.analyses.analysis import Analysis, TrainedStudy
 from eegdx.analyses.confounds.names import child_name, chosen_confounds
 from eegdx.analyses.confounds.subsets import of_classes
-from eegdx.analyses.models import chosen_models
+from eegdx.analyses.models import chosen_models, subject_scores
 from eegdx.analyses.significance.permuting import ALPHA
 from eegdx.core.errors import UserError
 from eegdx.core.findings import Block, Plot, Section, Table, Text, Verdict
@@ -68,7 +68,7 @@ class PairwiseProblems(Analysis):
         data = of_classes(study.data, pair)
         learners = {model: study.learners[model] for model in chosen_models(self.models, study.learners)}
         child = study.child(child_name(folder, pair[1], "vs", pair[0]), data, learners)
-        scores = child.metrics().query("level == 'subject'").set_index(["model", "metric"])
+        scores = subject_scores(child)
         return [
             {"positive": pair[1], "negative": pair[0], "subjects": len(data), "model": model}
             | {metric: scores.value[model, metric] for metric in _REPORTED}

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from eegdx.analyses.analysis import TrainedStudy
-from eegdx.analyses.models import out_of_fold, tested_subjects
+from eegdx.analyses.models import out_of_fold, subject_scores, tested_subjects
 from eegdx.analyses.significance.chance import PermutationTest
 from eegdx.core.findings import Block, Plot, Table, Text, Verdict
 from eegdx.core.words import listed, metric_name
@@ -51,7 +51,7 @@ class Remains:
             self._add(confound, WITHIN, model, metric, data, found)
 
     def add_child(self, confound: str, control: str, child: TrainedStudy) -> None:
-        table = child.metrics().query("level == 'subject'").set_index(["model", "metric"])
+        table = subject_scores(child)
         for model in (model for model in self.models if model in child.learners):
             for metric in self.metrics:
                 value, low, high = table.loc[(model, metric), ["value", "low", "high"]]

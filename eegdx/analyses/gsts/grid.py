@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from eegdx.analyses.analysis import TrainedStudy
+from eegdx.analyses.models import subject_scores
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest
 from eegdx.data.dataset import Dataset
@@ -26,8 +27,7 @@ class Cell:
 
     def estimate(self, model: str, metric: str) -> pd.Series:
         """`value, low, high` at subject level."""
-        metrics = self.study.metrics().set_index(["model", "level", "metric"])
-        return metrics.loc[(model, "subject", metric), ["value", "low", "high"]].astype(float)
+        return subject_scores(self.study).loc[(model, metric), ["value", "low", "high"]].astype(float)
 
 
 @dataclass(frozen=True, kw_only=True)
