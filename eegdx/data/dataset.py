@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from eegdx.core.errors import UserError
 from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.data.target import Target
 
@@ -32,6 +33,12 @@ class Dataset:
     @property
     def subjects(self) -> list[str]:
         return list(self.labels.index)
+
+    def require_covariate(self, name: str, request: str) -> None:
+        """`request` opens the refusal, and says which setting names the column."""
+        if name not in self.covariates:
+            columns = ", ".join(self.covariates) or "none"
+            raise UserError(f"{request}, which the cohort lacks. Its columns are: {columns}.")
 
     def select(self, subjects: Iterable[str]) -> Self:
         chosen = list(subjects)

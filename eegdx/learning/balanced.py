@@ -61,11 +61,7 @@ class Balanced(Learner):
         for name in self.confounds:
             if name == data.target.name:
                 raise UserError(f"Balanced's confounds lists {name}, which is the target. Take it out.")
-            if name not in data.covariates:
-                columns = ", ".join(data.covariates) or "none"
-                raise UserError(
-                    f"Balanced's confounds names {name}, which the cohort lacks. Its columns are: {columns}."
-                )
+            data.require_covariate(name, f"Balanced's confounds names {name}")
         balancing_weights(data, self.confounds)
         super().check(data, trainer)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from eegdx.core.components import Component
-from eegdx.core.errors import UserError, require
+from eegdx.core.errors import require
 from eegdx.core.settings import EXECUTION
 from eegdx.data.dataset import Dataset
 from eegdx.learning.learner import FitContext, FitJob, Learner
@@ -110,8 +110,4 @@ class NeuralLearner(Learner):
         scores = ("loss", "mae") if data.target.is_regression else ("loss", "auc", "balanced_accuracy")
         require("monitor", self.monitor, self.monitor in scores, f"one of {', '.join(scores)} for a {data.target.task}")
         for name in self.adversary.confounds if self.adversary else ():
-            if name not in data.covariates:
-                raise UserError(
-                    f"adversary.confounds names {name!r}, which the cohort lacks. "
-                    f"Its columns are: {', '.join(data.covariates)}."
-                )
+            data.require_covariate(name, f"adversary.confounds names {name!r}")

@@ -16,11 +16,7 @@ def chosen_confounds(names: Sequence[str], default: Sequence[str], data: Dataset
     for name in names:
         if name == data.target.name:
             raise UserError(f"An analysis's confounds lists {name}, which is the target. Take it out.")
-        if name not in data.covariates:
-            raise UserError(
-                f"An analysis names the confound {name}, which the cohort lacks. "
-                f"Its columns are: {', '.join(data.covariates) or 'none'}."
-            )
+        data.require_covariate(name, f"An analysis names the confound {name}")
     return list(dict.fromkeys(names or default))
 
 
