@@ -10,11 +10,11 @@ from eegdx.core.settings import describe, texts_in
 from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import Ingested
 from eegdx.study.config import Config
-from eegdx.study.folder import GATHERED, Manifest, StudyFolder
+from eegdx.study.folder import GATHERED, SCORES, Manifest, StudyFolder
 from eegdx.training.trainer_settings import result_settings
 
 _SHOWN = 6
-_RESULTS = ("predictions.csv", "metrics.csv", "fold_metrics.csv", "report.html", *GATHERED)
+_RESULTS = (*SCORES, *GATHERED, "report.html")
 
 
 def cohort_record(config: Config) -> dict[str, Any]:
@@ -88,8 +88,9 @@ def reconcile(folder: StudyFolder, new: Manifest, config: Config, overwrite: boo
             folder.withdraw(name)
         for name in GATHERED:
             (folder.path / name).unlink(missing_ok=True)
-    for section, name in changes:
+    if changes:
         _discard_results(folder)
+    for section, name in changes:
         discard(folder.model(name) if section == "models" else folder.analysis(name))
     return replace(
         new,

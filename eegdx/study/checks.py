@@ -21,7 +21,8 @@ def check_redo(config: Config) -> None:
     """Child studies inherit `redo`, and pass over the names that they lack."""
     known, folder = [*config.models, *config.analyses], StudyFolder(config.out_path)
     if config.redo and folder.exists:
-        known += [*folder.manifest().models, *folder.manifest().analyses]
+        stored = folder.manifest()
+        known += [*stored.models, *stored.analyses]
     unknown = [name for name in config.redo if name not in (*known, DEFAULT_ANALYSIS)]
     if unknown and not config.studies:
         raise UserError(f"redo names {unknown[0]}, but the study has: {', '.join(dict.fromkeys(known))}.")

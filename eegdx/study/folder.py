@@ -26,6 +26,7 @@ FINISHED = "predictions.npz"
 """A fold's last file, and so the sign that it is finished."""
 LOGGED = "logged.json"
 """What an analysis gave the tracker. It outlasts the analysis's results, and so shows that it has once finished."""
+SCORES = ("predictions.csv", "metrics.csv", "fold_metrics.csv")
 GATHERED = ("confounds.csv", "explanations.jsonl")
 """The study's files that are put together from the analyses' files of the same name."""
 

@@ -12,19 +12,17 @@ from eegdx.data.target import Target
 from eegdx.evaluation.metrics import fold_metrics_table, metrics_table
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold
-from eegdx.study.folder import Manifest, StudyFolder
-
-_SCORES = ("predictions.csv", "metrics.csv", "fold_metrics.csv")
+from eegdx.study.folder import SCORES, Manifest, StudyFolder
 
 
 def collect_scores(folder: StudyFolder, manifest: Manifest, folds: Sequence[Fold]) -> None:
     inputs = digest([(name, manifest.fingerprint(name)) for name in manifest.shown_models])
     with locked(folder.path):
-        if not manifest.shown_models or folder.is_current("scores", inputs, _SCORES):
+        if not manifest.shown_models or folder.is_current("scores", inputs, SCORES):
             return
         tables = [_model_tables(folder, manifest, folds, model) for model in manifest.shown_models]
         folder.mark_current("scores", None)
-        for name, parts in zip(_SCORES, zip(*tables, strict=True), strict=True):
+        for name, parts in zip(SCORES, zip(*tables, strict=True), strict=True):
             write_csv(folder.path / name, pd.concat(parts))
         folder.mark_current("scores", inputs)
 
