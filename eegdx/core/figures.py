@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
 """Okabe and Ito's palette, which colour-blind readers can tell apart."""
 SEQUENTIAL = "viridis"
-DIVERGING = "RdBu_r"
 CHANCE: dict[str, Any] = {"color": "0.45", "linestyle": ":", "linewidth": 1}
 
 

@@ -48,10 +48,6 @@ class TabularModel(Model):
         candidates = set(self.candidates)
         return [name for name in self.names if name in candidates]
 
-    def candidate_table(self, data: Dataset) -> pd.DataFrame:
-        """Imputed, residualised and standardised, before the steps."""
-        return pd.DataFrame(self.inputs.transform(data), data.labels.index, self.candidates)
-
     def table(self, data: Dataset) -> pd.DataFrame:
         return pd.DataFrame(self._matrix(data), data.labels.index, list(self.names))
 
