@@ -21,9 +21,10 @@ def fit(arguments: Namespace) -> None:
         if config.fold is not None and len(folder.folds()) > 1:
             print(f"Fold {config.fold} is finished. Run the command without --fold to collect the study.")
             return
+        print(*reporting.result_lines(folder), sep="\n")
         for name in (name for name, overrides in config.studies.items() if overrides is not None):
-            print(f"Child study {name}", *reporting.result_lines(folder.child(name)), "", sep="\n")
-        print(*reporting.result_lines(folder), f"Report: {folder.path / 'report.html'}", sep="\n")
+            print("", f"Child study {name}", *reporting.result_lines(folder.child(name)), sep="\n")
+        print(f"Report: {folder.path / 'report.html'}")
 
 
 def audit(arguments: Namespace) -> None:
@@ -87,7 +88,6 @@ def compare(arguments: Namespace) -> None:
     from eegdx.study.compare import compare
 
     print(compare(arguments.studies).to_string(index=False, float_format="{:.3g}".format, na_rep=""))
-    print("Under a t-test the scores are means over folds, which can differ from the report's pooled ones.")
 
 
 def simulate(arguments: Namespace) -> None:

@@ -12,6 +12,12 @@ def holm(p_values: ArrayLike) -> NDArray[np.float64]:
     return np.asarray(adjusted.clip(upper=1).sort_index())
 
 
+def benjamini_hochberg(p_values: ArrayLike) -> NDArray[np.float64]:
+    """q-values, without SciPy's statistics, whose import would be most of a finished study's rerun."""
+    ranked = pd.Series(np.asarray(p_values, dtype=float)).sort_values(ascending=False)
+    return np.asarray((ranked * len(ranked) / np.arange(len(ranked), 0, -1)).cummin().sort_index())
+
+
 def evenly_spaced(total: int, most: int | None) -> NDArray[np.int64]:
     """Up to `most` places among `total`, or all of them."""
     count = min(total, most or total)

@@ -1,6 +1,7 @@
 """Numbers and names as they stand in a sentence."""
 
 from collections.abc import Iterable
+from itertools import repeat
 
 _METRICS = {"auc": "AUC", "r2": "R²", "mae": "MAE", "r": "r", "f1": "F1"}
 
@@ -13,13 +14,14 @@ def metric_title(metric: str) -> str:
     return _METRICS.get(metric, metric[0].upper() + metric_name(metric)[1:])
 
 
-def listed(items: Iterable[str]) -> str:
+def listed(items: Iterable[str], conjunction: str = "and") -> str:
     *first, last = items
-    return f"{', '.join(first)} and {last}" if first else last
+    return f"{', '.join(first)} {conjunction} {last}" if first else last
 
 
-def with_p(models: Iterable[str], p_values: Iterable[float]) -> str:
-    return listed(f"{model} ({p_text(p)})" for model, p in zip(models, p_values, strict=True))
+def with_p(models: Iterable[str], p_values: Iterable[float], remarks: Iterable[str] | None = None) -> str:
+    rows = zip(models, p_values, repeat("") if remarks is None else remarks, strict=False)
+    return listed(f"{model} ({p_text(p)}{remark})" for model, p, remark in rows)
 
 
 def p_text(p_value: float) -> str:

@@ -1,4 +1,4 @@
-"""How well the target is predicted by things that are not brain signal.
+"""How well the target is predicted by things other than the patterns that a model should learn.
 
 Every variable goes through the same kernel smoother, so a trend, a batch of dates, a category and a pattern of
 missing values are all found in one way. Subjects are pooled into levels first, which keeps the cost linear in them.
@@ -14,11 +14,10 @@ from scipy import sparse
 from eegdx.core.numbers import holm
 from eegdx.data.target import Target
 
-MEASURED = ("recording_date", "n_channels", "sfreq", "duration", "file_format", "mains_power")
 ALPHA = 0.05
 
 _MOST_LEVELS = 128
-_BANDWIDTHS = (0.01, 0.03, 0.1, 0.3)
+_BANDWIDTHS = (0.01, 0.03, 0.1, 0.3, 1.0)
 _FOLDS, _REPEATS = 5, 4
 Array = NDArray[np.float64]
 

@@ -1,7 +1,9 @@
 """A cohort as its tables describe it, before any signal is read."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -23,6 +25,10 @@ class Recording:
     bad_channels: tuple[str, ...] = ()
     non_eeg_channels: tuple[str, ...] = ()
     line_freq: float | None = None
+    recording_date: float | None = None
+    """This and the next two are what BIDS states beside the file, in the form of the file's `Header`."""
+    equipment: str = ""
+    prefilter: str = ""
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,9 @@ class Exclusion:
     path: Path | None
     reason: str
     condition: str = ""
+    row: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """What the table says of it."""
+    label: str = ""
 
 
 @dataclass(frozen=True)

@@ -10,17 +10,22 @@ from eegdx.evaluation.predictions import Predictions
 
 
 def roc(predictions: Predictions, labels: pd.Series, target: Target) -> pd.DataFrame:
-    """`class, fpr, tpr, threshold`: one curve for the positive class, or one for each class against the rest."""
+    """`class, fpr, tpr`: one curve for the positive class, or one for each class against the rest.
+
+    It is the mean of the folds' curves, so that its area is the AUC.
+    """
     from sklearn.metrics import roc_curve  # Slow to import, and splits and metrics do without it.
 
-    rows = scored(predictions, labels)
-    points = [
-        (target.classes[number], *point)
-        for number in weighted.scored_classes(len(target.classes))
-        if 0 < np.mean(rows.truth == number) < 1
-        for point in zip(*roc_curve(rows.truth == number, rows.outputs[:, number]), strict=True)
-    ]
-    return pd.DataFrame(points, columns=["class", "fpr", "tpr", "threshold"])
+    rows, points = scored(predictions, labels), []
+    for number in weighted.scored_classes(len(target.classes)):
+        if 0 < np.mean(positive := rows.truth == number) < 1:
+            folds = weighted.compared_within(rows.folds, positive)
+            each = [roc_curve(positive[folds == f], rows.outputs[folds == f, number])[:2] for f in np.unique(folds)]
+            rates = np.unique(np.concatenate([fpr for fpr, _ in each])).repeat(2)
+            sides = rates + np.resize([-1e-12, 1e-12], len(rates))  # A curve can rise straight up at a rate.
+            heights = np.mean([np.interp(sides, fpr, tpr) for fpr, tpr in each], axis=0).round(9)
+            points += [(target.classes[number], *point) for point in zip(rates, heights, strict=True)]
+    return pd.DataFrame(points, columns=["class", "fpr", "tpr"])
 
 
 def confusion(predictions: Predictions, labels: pd.Series, target: Target) -> pd.DataFrame:
@@ -32,9 +37,11 @@ def confusion(predictions: Predictions, labels: pd.Series, target: Target) -> pd
 
 
 def calibration(predictions: Predictions, labels: pd.Series, target: Target) -> pd.DataFrame:
-    """`predicted, observed, count` for each occupied tenth of probability. Empty without probabilities."""
+    """`predicted, observed, count` for each occupied tenth of probability, with the classes weighted equally."""
     if target.is_regression or predictions.kind != "probability":
         return pd.DataFrame(columns=["predicted", "observed", "count"], dtype=float)
-    probability, outcome, bins = weighted.confidence(scored(predictions, labels))
-    grouped = pd.DataFrame({"predicted": probability, "observed": outcome}).groupby(bins)
-    return grouped.mean().assign(count=grouped.size()).reset_index(drop=True)
+    rows = scored(predictions, labels)
+    (probability, outcome, bins), weights = weighted.confidence(rows), weighted.equal_class_weights(rows.truth)
+    grouped = pd.DataFrame({"predicted": weights * probability, "observed": weights * outcome}).groupby(bins)
+    means = grouped.sum().div(pd.Series(weights).groupby(bins).sum(), axis=0)
+    return means.assign(count=grouped.size()).reset_index(drop=True)

@@ -1,4 +1,4 @@
-"""Scores of out-of-fold predictions, with intervals from resampling subjects."""
+"""Scores of out-of-fold predictions, with their intervals and chance levels."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,6 +9,7 @@ import pandas as pd
 
 from eegdx.data.target import Target
 from eegdx.evaluation import weighted
+from eegdx.evaluation.intervals import NO_INTERVAL, metric_intervals
 from eegdx.evaluation.predictions import Predictions, decide
 from eegdx.evaluation.splits import Fold
 from eegdx.evaluation.weighted import Floats, Scored
@@ -23,7 +24,7 @@ def scores(predictions: Predictions, labels: pd.Series, target: Target, level: L
     return {name: float(value[0]) for name, value in values.items()}
 
 
-def headline_name(target: Target) -> str:
+def headline_name(target: Target) -> Literal["r2", "auc"]:
     return "r2" if target.is_regression else "auc"
 
 
@@ -36,18 +37,14 @@ def headline(predictions: Predictions, labels: pd.Series, target: Target) -> flo
 def intervals(
     predictions: Predictions, labels: pd.Series, target: Target, seed: int, level: Level = "subject"
 ) -> pd.DataFrame:
-    """`value, low, high, chance`, indexed by metric. A subject is drawn with all its repeats and epochs."""
+    """`value, low, high, chance`, indexed by metric. A subject counts once, with all its repeats and epochs."""
     subjects, owners = np.unique(predictions.subjects, return_inverse=True)
     rows = replace(scored(predictions, labels, level), owners=owners[_subject_rows(predictions, level)])
-    counts = np.vstack([np.ones(len(subjects)), bootstrap_counts(len(subjects), seed)])
-    draws = pd.DataFrame(weighted.all_metrics(rows, target, counts)).rename_axis(columns="metric")
-    if "calibration_error" in draws:
-        # Resampling adds noise to every bin, and so inflates this error until its interval can miss its value.
-        errors = draws.calibration_error
-        draws.loc[1:, "calibration_error"] = (errors[1:] - errors[1:].median() + errors[0]).clip(lower=0)
-    low, high = draws[1:].quantile([0.025, 0.975]).to_numpy()
-    table = pd.DataFrame({"value": draws.iloc[0], "low": low, "high": high})
-    return table.assign(chance=pd.Series(_chance(scored(predictions, labels, level), target)))
+    draws = np.vstack([np.ones(len(subjects)), bootstrap_counts(len(subjects), seed, DRAWS * target.is_regression)])
+    values, bounds = scores(predictions, labels, target, level), metric_intervals(rows, target, draws)
+    chance = _chance(scored(predictions, labels, level), target)
+    table = [(value, *bounds.get(name, NO_INTERVAL), chance.get(name, np.nan)) for name, value in values.items()]
+    return pd.DataFrame(table, pd.Index(values, name="metric"), ["value", "low", "high", "chance"])
 
 
 def bootstrap_counts(n_subjects: int, seed: int, draws: int = DRAWS) -> Floats:
@@ -60,7 +57,7 @@ def bootstrap_counts(n_subjects: int, seed: int, draws: int = DRAWS) -> Floats:
 def metrics_table(
     per_fold: Sequence[Predictions], folds: Sequence[Fold], labels: pd.Series, target: Target, seed: int
 ) -> pd.DataFrame:
-    """`level, metric, value, low, high, chance`, pooled over all folds and repeats."""
+    """`level, metric, value, low, high, chance`, over all folds and repeats."""
     _check_out_of_fold(per_fold, folds)
     pooled = Predictions.pooled(per_fold)
     tables = {level: intervals(pooled, labels, target, seed, level) for level in _levels(pooled)}
@@ -88,7 +85,8 @@ def scored(predictions: Predictions, labels: pd.Series, level: Level = "subject"
     outputs, predicted = predictions.outputs, predictions.predicted
     if level == "epoch" and predictions.epoch_outputs is not None:
         outputs, predicted = predictions.epoch_outputs, decide(kind, predictions.epoch_outputs)
-    return Scored(kind, truth, outputs, predicted.astype(truth.dtype), np.zeros(len(truth), dtype=np.intp))
+    folds = predictions.fold_numbers[_subject_rows(predictions, level)]
+    return Scored(kind, truth, outputs, predicted.astype(truth.dtype), np.zeros_like(folds), folds)
 
 
 def _subject_rows(predictions: Predictions, level: Level) -> np.ndarray:
@@ -116,5 +114,5 @@ def _chance(rows: Scored, target: Target) -> dict[str, float]:
     matrix = weighted.confusion(rows, _ONCE)[0] / len(rows.truth)
     shares = matrix.sum(axis=1)
     guessed = weighted.confusion_metrics(np.outer(shares, matrix.sum(axis=0))[None], target)
-    brier = (shares * (1 - shares))[weighted.scored_classes(len(shares))].sum()
+    brier = 0.25 if target.is_binary else 1 - 1 / len(shares)
     return {name: value[0] for name, value in guessed.items()} | {"auc": 0.5, "accuracy": shares.max(), "brier": brier}

@@ -3,20 +3,137 @@
 With everyone in one stratum these are the ordinary scores, and the shuffles test against chance.
 """
 
-from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from eegdx.evaluation.metrics import bootstrap_counts
+from eegdx.evaluation.intervals import Interval, auc_interval, class_sizes, correlation_interval
 from eegdx.evaluation.predictions import Predictions
-from eegdx.evaluation.strata import Codes
-from eegdx.evaluation.weighted import Floats, ratio, scored_classes
+from eegdx.evaluation.strata import Codes, Strata
+from eegdx.evaluation.weighted import Floats, compared_within, ratio, scored_classes
 
 Metric = Literal["auc", "balanced_accuracy", "accuracy", "r2", "r"]
+REFITTED, FIXED, WIDENED = "refitted", "fixed scores", "fixed scores, widened"
+ALPHA = 0.05
+LEAST_FIXED = 1999
 _AT_ONCE = 200
+_WIDENING = np.sqrt(2)
+"""Two subjects of different folds each train the other's model, so their chance likeness counts twice."""
+
+
+@dataclass(frozen=True, eq=False)
+class Permuted:
+    """`scores` has a value for each class against the rest if there are several such AUCs, and else one value.
+
+    `nulls` has a row of them for each shuffle. `refitting_minutes` is what the test took from the budget.
+    """
+
+    metric: Metric
+    scores: Floats
+    nulls: Floats
+    test: str
+    refitting_minutes: float = 0.0
+
+    @property
+    def score(self) -> float:
+        return float(_mean(self.scores))
+
+    @property
+    def null(self) -> Floats:
+        return _mean(self.nulls)
+
+    @property
+    def p_value(self) -> float:
+        return p_value(self.score, self.null)
+
+    @property
+    def p_values(self) -> list[float]:
+        return [p_value(score, null) for score, null in zip(self.scores, self.nulls.T, strict=True)]
+
+    @property
+    def permutations(self) -> int:
+        return len(self.nulls)
+
+
+class Within:
+    """One model's predictions, of the subjects who are in a stratum."""
+
+    def __init__(self, predictions: Predictions, labels: pd.Series, strata: Strata) -> None:
+        places = strata.codes.index.get_indexer(pd.Index(predictions.subjects))
+        rows, self._owners = np.flatnonzero(places >= 0), places[places >= 0]
+        self._strata, self._codes = strata, strata.codes.to_numpy()[self._owners]
+        self._truth = labels.loc[strata.codes.index].to_numpy(dtype=float)
+        self._folds, self._cross_validated = predictions.fold_numbers[rows], bool(predictions.fold_numbers.any())
+        self._outputs, self._predicted = predictions.outputs[rows], predictions.predicted[rows]
+        if len(rows) and strata.graded.shape[1]:
+            outputs, confounds = _normal_scores(self._outputs), _normal_scores(strata.graded)
+            if predictions.kind == "value":  # r is not one of ranks, so the predictions keep their scale.
+                outputs, confounds = self._outputs, np.c_[confounds, strata.graded.to_numpy(dtype=float)]
+            self._outputs = _less_slopes(outputs, confounds[self._owners], self._codes)
+
+    def scores(self, metric: Metric) -> Floats:
+        """`auc` and `r` compare subjects of the same stratum only."""
+        return np.asarray(self._scores(self._truth[None], metric)[0])
+
+    def score(self, metric: Metric) -> float:
+        return float(_mean(self.scores(metric)))
+
+    def fixed_score_test(self, metric: Metric, permutations: int, seed: int) -> Permuted:
+        """Unchanged predictions against shuffled labels. A subject's repeats all get the same label."""
+        blocks, rng = self._strata.codes.to_numpy(), np.random.default_rng(seed)
+        if metric == "auc" and not blocks.any() and len(self._owners):
+            # The folds were dealt by class, and their shuffles keep those counts.
+            first_rows = np.unique(self._owners, return_index=True)[1]
+            blocks = compared_within(self._folds, self._truth[self._owners] == 1)[first_rows]
+        sizes = np.diff([*range(0, permutations, _AT_ONCE), permutations])
+        nulls = np.concatenate([self._scores(self._truth[_orders(blocks, size, rng)], metric) for size in sizes])
+        if not self._cross_validated:
+            return Permuted(metric, self.scores(metric), nulls, FIXED)
+        centre = _mean(nulls.T)
+        return Permuted(metric, self.scores(metric), centre + _WIDENING * (nulls - centre), WIDENED)
+
+    def interval(self, metric: Literal["auc", "r"], part: int | None = None) -> Interval:
+        """The 95% interval of `score`, or of one of `scores`."""
+        scores = self.scores(metric)
+        if metric == "r":
+            spent = self._strata.codes.nunique() - 1 + self._strata.graded.shape[1]
+            return correlation_interval(float(scores[0]), len(self._truth) - spent, self._cross_validated)
+        parts, cells = np.flatnonzero(np.isfinite(scores)) if part is None else [part], []
+        for each in parts:
+            positive = self._truth[self._owners] == scored_classes(self._outputs.shape[1])[each]
+            m, k = class_sizes(self._owners, positive, self._codes)
+            cells.append((m * k / (m + k) / np.sum(m * k / (m + k)), m, k))
+        return auc_interval(float(_mean(scores[parts])), cells, self._cross_validated)
+
+    def _scores(self, labels: Floats, metric: Metric) -> Floats:
+        """A row of `scores` for each row of `labels`, which are shuffles of each other within strata."""
+        truths, codes, classes = labels[:, self._owners], self._codes, scored_classes(self._outputs.shape[1])
+        if not len(codes):
+            return np.full((len(truths), len(classes) if metric == "auc" else 1), np.nan)
+        if metric == "auc":
+            return np.column_stack([self._auc(number, truths == number) for number in classes])
+        if metric == "r":
+            truths, centred = truths - _stratum_means(truths[0], codes), _centred(self._outputs[:, 0], codes)
+            return ratio(truths @ centred, np.linalg.norm(truths, axis=1) * np.linalg.norm(centred))[:, None]
+        if metric == "r2":
+            return 1 - ratio(((truths - self._predicted) ** 2).mean(axis=1), truths.var(axis=1))[:, None]
+        hits = truths == self._predicted
+        if metric == "accuracy":
+            return np.asarray(hits.mean(axis=1, keepdims=True))
+        recalls = [(hits & (truths == k)).sum(axis=1) / (truths[0] == k).sum() for k in np.unique(truths[0])]
+        return np.asarray(np.mean(recalls, axis=0)[:, None])
+
+    def _auc(self, number: int, positive: NDArray[np.bool_]) -> Floats:
+        """Without strata, the mean over folds as in the metrics. A stratum is too small to be divided by fold."""
+        score = self._outputs[:, number]
+        if self._codes.any():
+            return _stratified_auc(score, positive, self._codes)
+        folds = compared_within(self._folds, self._truth[self._owners] == number)
+        inside = [folds == fold for fold in np.unique(folds)]
+        return _mean(np.column_stack([_stratified_auc(score[f], positive[:, f], self._codes[f]) for f in inside]))
 
 
 def shuffled(labels: pd.Series, groups: pd.Series, seed: int, number: int) -> pd.Series:
@@ -28,48 +145,10 @@ def shuffled(labels: pd.Series, groups: pd.Series, seed: int, number: int) -> pd
     return result
 
 
-def score_within(predictions: Predictions, labels: pd.Series, groups: pd.Series, metric: Metric) -> float:
-    """`auc` and `r` compare subjects of the same stratum only. Subjects in no stratum are left out."""
-    rows, owners = _rows(predictions, groups)
-    truth = labels.loc[groups.index].to_numpy(dtype=float)
-    return float(_scores(predictions, rows, truth[None, owners], groups.to_numpy()[owners], metric)[0])
-
-
-def fixed_score_null(
-    predictions: Predictions, labels: pd.Series, groups: pd.Series, metric: Metric, permutations: int, seed: int
-) -> Floats:
-    """The scores of unchanged predictions against shuffled labels. A subject's repeats all get the same label."""
-    groups = groups.sort_index()
-    rows, owners = _rows(predictions, groups)
-    truth, codes, rng = labels.loc[groups.index].to_numpy(dtype=float), groups.to_numpy(), np.random.default_rng(seed)
-    sizes = np.diff([*range(0, permutations, _AT_ONCE), permutations])
-    shuffles = (truth[_orders(codes, size, rng)][:, owners] for size in sizes)
-    return np.concatenate([_scores(predictions, rows, each, codes[owners], metric) for each in shuffles])
-
-
-def interval_within(
-    predictions: Predictions, labels: pd.Series, groups: pd.Series, metric: Metric, seed: int
-) -> tuple[float, float]:
-    """The 95% interval of `score_within`, from resampling subjects."""
-    groups = groups.sort_index()
-    rows, owners = _rows(predictions, groups)
-    truth, codes = labels.loc[groups.index].to_numpy(dtype=float)[owners], groups.to_numpy()[owners]
-    draws = (np.repeat(np.arange(len(rows)), n[owners].astype(int)) for n in bootstrap_counts(len(groups), seed))
-    scores = pd.Series([_scores(predictions, rows[d], truth[None, d], codes[d], metric)[0] for d in draws])
-    low, high = scores.quantile([0.025, 0.975])
-    return float(low), float(high)
-
-
 def p_value(observed: float, null: ArrayLike) -> float:
     """One-sided. Ties and undefined scores count against the model."""
     scores = np.asarray(null, dtype=float)
     return float((1 + np.sum(~(scores < observed - 1e-9))) / (1 + len(scores)))
-
-
-def _rows(predictions: Predictions, groups: pd.Series) -> tuple[Codes, Codes]:
-    """The rows whose subjects are in a stratum, and those subjects' places in `groups`."""
-    places = groups.index.get_indexer(pd.Index(predictions.subjects))
-    return np.flatnonzero(places >= 0), places[places >= 0]
 
 
 def _orders(codes: Codes, count: int, rng: np.random.Generator) -> Codes:
@@ -78,33 +157,34 @@ def _orders(codes: Codes, count: int, rng: np.random.Generator) -> Codes:
     return orders
 
 
-def _scores(predictions: Predictions, rows: Codes, truths: Floats, codes: Codes, metric: Metric) -> Floats:
-    """A score for each row of `truths`. These are shuffles of each other within strata, so they share their counts."""
-    outputs, predicted = predictions.outputs[rows], predictions.predicted[rows]
-    if not len(rows):
-        return np.full(len(truths), np.nan)
-    if metric == "auc":
-        return _mean(_auc(outputs[:, k], truths == k, codes) for k in scored_classes(outputs.shape[1]))
-    if metric == "r":
-        truths, centred = truths - _stratum_means(truths[0], codes), predicted - _stratum_means(predicted, codes)
-        return ratio(truths @ centred, np.linalg.norm(truths, axis=1) * np.linalg.norm(centred))
-    if metric == "r2":
-        return 1 - ratio(((truths - predicted) ** 2).mean(axis=1), truths.var(axis=1))
-    hits = truths == predicted
-    if metric == "accuracy":
-        return np.asarray(hits.mean(axis=1))
-    return _mean((hits & (truths == k)).sum(axis=1) / (truths[0] == k).sum() for k in np.unique(truths[0]))
-
-
-def _auc(score: Floats, positive: NDArray[np.bool_], codes: Codes) -> Floats:
+def _stratified_auc(score: Floats, positive: NDArray[np.bool_], codes: Codes) -> Floats:
     """The mean of the strata's AUCs under van Elteren's weights: positives times negatives, over their sum."""
-    sizes, positives = np.bincount(codes), np.bincount(codes, positive[0])
-    weight = (positives * (sizes - positives) / np.maximum(sizes, 1)).sum()
+    sizes = np.bincount(codes)
+    positives = positive @ np.eye(len(sizes))[codes]
+    weight = (positives * (sizes - positives) / np.maximum(sizes, 1)).sum(axis=1)
     _, places, ties = np.unique(
         codes * len(codes) + np.unique(score, return_inverse=True)[1], return_inverse=True, return_counts=True
     )
     ranks = (ties.cumsum() - ties / 2)[places]
-    return 0.5 + ratio(positive @ ((ranks - _stratum_means(ranks, codes)) / sizes[codes]), weight)
+    return 0.5 + ratio(positive @ (_centred(ranks, codes) / sizes[codes]), weight)
+
+
+def _less_slopes(outputs: Floats, confounds: Floats, codes: Codes) -> Floats:
+    """Neighbours still differ a little in a numeric confound, and a model that reads it well can tell them apart."""
+    outputs, confounds = (np.column_stack([_centred(c, codes) for c in each.T]) for each in (outputs, confounds))
+    residuals = outputs - confounds @ np.linalg.lstsq(confounds, outputs)[0]
+    return np.where(np.abs(residuals) > 1e-9 * np.abs(outputs).max(axis=0), residuals, 0.0)
+
+
+def _normal_scores(columns: Any) -> Floats:
+    """On this scale a score that rises with a confound does so linearly, even if it is a saturating probability."""
+    from scipy.special import ndtri  # Slow to import, and most tests do without it.
+
+    return np.asarray(ndtri(pd.DataFrame(columns).rank().to_numpy() / (len(columns) + 1)))
+
+
+def _centred(values: NDArray[Any], codes: Codes) -> Floats:
+    return np.asarray(values - _stratum_means(values, codes))
 
 
 def _stratum_means(values: NDArray[Any], codes: Codes) -> Floats:
@@ -114,7 +194,6 @@ def _stratum_means(values: NDArray[Any], codes: Codes) -> Floats:
     return anchors[codes] + np.bincount(codes, values - anchors[codes])[codes] / np.bincount(codes)[codes]
 
 
-def _mean(per_class: Iterable[Floats]) -> Floats:
-    """Over the classes for which the score is defined."""
-    scores = np.array(list(per_class))
-    return ratio(np.nansum(scores, axis=0), np.isfinite(scores).sum(axis=0).astype(float))
+def _mean(scores: Floats) -> Floats:
+    """Along the last axis, of the scores that are defined."""
+    return ratio(np.nansum(scores, axis=-1), np.isfinite(scores).sum(axis=-1).astype(float))

@@ -19,7 +19,7 @@ class Predictions:
 
     `outputs` has a column per class (a binary decision score s is stored as -s, s), or one in regression. `predicted`
     is a class index or the value. Models that score epochs also give `epoch_outputs`, and in `epoch_rows` the row
-    that each epoch belongs to.
+    that each epoch belongs to. Pooled predictions keep each row's fold in `folds`.
     """
 
     subjects: tuple[str, ...]
@@ -28,6 +28,7 @@ class Predictions:
     predicted: NDArray[Any]
     epoch_outputs: NDArray[np.float64] | None = None
     epoch_rows: NDArray[np.int64] | None = None
+    folds: NDArray[np.intp] | None = None
 
     @classmethod
     def from_outputs(cls, subjects: Sequence[str], kind: Kind, outputs: NDArray[Any]) -> Self:
@@ -55,7 +56,12 @@ class Predictions:
             np.concatenate([part.predicted for part in parts]),
             np.concatenate(epoch_outputs) if has_epochs else None,
             np.concatenate(epoch_rows) if has_epochs else None,
+            np.repeat(np.arange(len(parts)), np.diff(starts)),
         )
+
+    @property
+    def fold_numbers(self) -> NDArray[np.intp]:
+        return np.zeros(len(self.subjects), dtype=np.intp) if self.folds is None else self.folds
 
     @property
     def score(self) -> NDArray[np.float64]:

@@ -1,6 +1,8 @@
 """Groups of subjects who are alike in a confound, and how much of the target still varies inside them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -14,6 +16,21 @@ Codes = NDArray[np.intp]
 NEIGHBOURS = 5
 _WIDE_GAP = 10
 """Times the median gap. By chance, one gap in a thousand is wider."""
+_CLUSTERED_P = 0.2
+"""Generous, since strata that are too fine cost only some power."""
+
+
+@dataclass(frozen=True, eq=False)
+class Strata:
+    """Each subject's stratum, in the order of their ids, and the numeric confounds that still vary inside strata."""
+
+    codes: pd.Series
+    graded: pd.DataFrame
+
+    @classmethod
+    def of_everyone(cls, subjects: Iterable[str]) -> Self:
+        index = pd.Index(sorted(set(subjects)))
+        return cls(pd.Series(0, index), pd.DataFrame(index=index))
 
 
 @dataclass(frozen=True)
@@ -30,13 +47,24 @@ class Overlap:
         return self.share < 0.3 and self.share * self.subjects < 20
 
 
-def strata(confounds: pd.DataFrame, neighbours: int = NEIGHBOURS) -> pd.Series:
-    """A stratum's number for each subject who has every confound: categories, cut into blocks of numeric neighbours."""
+def strata(confounds: pd.DataFrame, labels: pd.Series, target: Target, neighbours: int = NEIGHBOURS) -> Strata:
+    """Of the subjects who have every confound: categories, cut into blocks of numeric neighbours.
+
+    Several numbers are cut one inside the other, each into as many parts, so that a stratum still holds `neighbours`.
+    """
     known = confounds.dropna().sort_index()
-    numeric = [name for name in known if is_graded(known[name], neighbours)]
-    cells = _crossed(known.drop(columns=numeric))
-    cut = {name: known[name].groupby(cells).transform(lambda x: blocks(x.to_numpy(), neighbours)) for name in numeric}
-    return _crossed(pd.concat([cells, *cut.values()], axis=1, ignore_index=True))
+    graded = [name for name in known if is_graded(known[name], neighbours)]
+    outcomes = _outcomes(labels.loc[known.index], target)
+    shared = {
+        name: known[name].where(known[name].duplicated(keep=False), np.inf)
+        for name in graded
+        if _clusters(outcomes, known[name], neighbours)
+    }
+    cells = _crossed(known.assign(**shared).drop(columns=[name for name in graded if name not in shared]))
+    for done, name in enumerate(graded):
+        cut = known[name].groupby(cells).transform(_cut, neighbours, len(graded) - done)
+        cells = _crossed(pd.concat([cells, cut], axis=1, ignore_index=True))
+    return Strata(cells, known[graded])
 
 
 def is_graded(column: pd.Series, neighbours: int = NEIGHBOURS) -> bool:
@@ -68,12 +96,46 @@ def blocks(values: Floats, size: int) -> Codes:
 
 def overlap(labels: pd.Series, target: Target, groups: pd.Series) -> Overlap:
     labels = labels.loc[groups.index]
-    outcomes = labels.to_frame() if target.is_regression else pd.get_dummies(labels, dtype=float)
     mixed = labels.groupby(groups).transform("nunique") > 1
     if not mixed.any():
         return Overlap(len(labels), 0, 0.0)
-    within = ((outcomes - outcomes.groupby(groups).transform("mean")) ** 2).to_numpy().sum()
-    return Overlap(len(labels), int(mixed.sum()), float(within / ((outcomes - outcomes.mean()) ** 2).to_numpy().sum()))
+    outcomes = _outcomes(labels, target)
+    return Overlap(len(labels), int(mixed.sum()), _scatter(outcomes, groups) / _scatter(outcomes, 0 * groups))
+
+
+def class_overlaps(labels: pd.Series, target: Target, groups: pd.Series) -> list[Overlap]:
+    """Of more than two classes, each against the rest. Else the one overlap."""
+    sides = [labels == number for number in range(len(target.classes))] if len(target.classes) > 2 else [labels]
+    return [overlap(side, target, groups) for side in sides]
+
+
+def _cut(values: pd.Series, neighbours: int, cuts_left: int) -> Codes:
+    parts = max(1, round((len(values) / neighbours) ** (1 / cuts_left)))
+    return blocks(values.to_numpy(), neighbours if cuts_left == 1 else -(-len(values) // parts))
+
+
+def _clusters(outcomes: pd.DataFrame, values: pd.Series, neighbours: int) -> bool:
+    """Whether subjects of the very same value are more alike in the target than mere neighbours are.
+
+    Such a value names a batch, as a day on which only patients came does, and a block must not merge it with the next.
+    """
+    from scipy.special import fdtrc  # Slow to import, and categories do without it.
+
+    groups = pd.Series(blocks(values.to_numpy(), neighbours), values.index)
+    between, within = values.nunique() - groups.nunique(), len(values) - values.nunique()
+    if not (between and within):
+        return False
+    inside, total = _scatter(outcomes, values), _scatter(outcomes, groups)
+    return bool(fdtrc(between, within, (total - inside) / between / (inside / within + 1e-12)) < _CLUSTERED_P)
+
+
+def _outcomes(labels: pd.Series, target: Target) -> pd.DataFrame:
+    return labels.to_frame() if target.is_regression else pd.get_dummies(labels, dtype=float)
+
+
+def _scatter(outcomes: pd.DataFrame, groups: pd.Series) -> float:
+    """The sum of squares within groups."""
+    return float(((outcomes - outcomes.groupby(groups).transform("mean")) ** 2).to_numpy().sum())
 
 
 def _crossed(columns: pd.DataFrame) -> pd.Series:

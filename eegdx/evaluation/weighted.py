@@ -25,6 +25,11 @@ class Scored:
     outputs: Floats
     predicted: NDArray[Any]
     owners: NDArray[np.intp]
+    folds: NDArray[np.intp]
+
+    @property
+    def cross_validated(self) -> bool:
+        return bool(self.folds.any())
 
     def totals(self, counts: Floats, values: Any, cells: Any = 0, n_cells: int = 1) -> Floats:
         """The sum of `values` in each cell under each draw: (draws, n_cells)."""
@@ -88,6 +93,26 @@ def auc(rows: Scored, counts: Floats) -> Floats:
     return np.mean(areas, axis=0)
 
 
+def compared_within(folds: NDArray[np.intp], positive: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """The groups in which an AUC ranks rows: each fold by itself, since its model has a scale of its own.
+
+    If some fold lacks a side, as under leave-one-out, all rows are one group.
+    """
+    positives = np.bincount(folds, positive)[folds]
+    return folds if np.all((positives > 0) & (positives < np.bincount(folds)[folds])) else np.zeros_like(folds)
+
+
+def equal_class_weights(truth: NDArray[Any]) -> Floats:
+    """Weights that sum to 1. Models are trained as if classes were equally common, so probabilities are judged so."""
+    counts = np.bincount(truth)
+    return np.asarray(1 / counts[truth] / np.count_nonzero(counts))
+
+
+def squared_errors(rows: Scored) -> Floats:
+    n_classes = rows.outputs.shape[1]
+    return np.asarray(((rows.outputs - np.eye(n_classes)[rows.truth])[:, scored_classes(n_classes)] ** 2).sum(axis=1))
+
+
 def scored_classes(n_classes: int) -> range:
     return range(1, 2) if n_classes == 2 else range(n_classes)
 
@@ -115,29 +140,38 @@ def _class_auc(rows: Scored, counts: Floats, number: int) -> Floats:
     score, positive = rows.outputs[:, number], rows.truth == number
     if positive.all() or not positive.any() or np.isnan(score).any():
         return np.full(len(counts), np.nan)
+    folds = compared_within(rows.folds, positive)
+    inside = [folds == fold for fold in np.unique(folds)]
+    won, pairs = np.sum([_pairs(score[f], positive[f], rows.owners[f], counts) for f in inside], axis=0)
+    return ratio(won, pairs)
+
+
+def _pairs(score: Floats, positive: NDArray[np.bool_], owners: NDArray[np.intp], counts: Floats) -> Floats:
+    """The pairs in the right order and all pairs, under each draw, as shares of the pairs that the rows hold."""
     order = np.argsort(score[~positive])
     negatives = score[~positive][order]
-    rivals, rival_of_row = np.unique(rows.owners[~positive][order], return_inverse=True)
-    owners, sizes = np.unique(rows.owners[positive], return_counts=True)
-    by_owner = score[positive][np.argsort(rows.owners[positive])]
-    wins = np.empty((len(owners), len(rivals)))
+    rivals, rival_of_row = np.unique(owners[~positive][order], return_inverse=True)
+    leaders, sizes = np.unique(owners[positive], return_counts=True)
+    by_owner = score[positive][np.argsort(owners[positive])]
+    wins = np.empty((len(leaders), len(rivals)))
     for row, own in enumerate(np.split(by_owner, sizes.cumsum()[:-1])):
         # Along the sorted negatives, the number of this subject's rows above them falls in steps. A tie is half a step.
         steps = np.sort(np.r_[0, negatives.searchsorted(own), negatives.searchsorted(own, "right"), len(negatives)])
         above = np.repeat(np.arange(2 * len(own), -1, -1) / 2, np.diff(steps))
         wins[row] = np.bincount(rival_of_row, above, len(rivals))
-    won = (counts[:, owners] @ wins * counts[:, rivals]).sum(axis=1)
-    return ratio(won, (counts[:, owners] @ sizes) * (counts[:, rivals] @ np.bincount(rival_of_row)))
+    won = (counts[:, leaders] @ wins * counts[:, rivals]).sum(axis=1)
+    pairs = (counts[:, leaders] @ sizes) * (counts[:, rivals] @ np.bincount(rival_of_row))
+    return np.array([won, pairs]) / (len(by_owner) * len(negatives))
 
 
 def _probability_metrics(rows: Scored, counts: Floats) -> dict[str, Floats]:
     if rows.kind != "probability":
         return dict.fromkeys(("brier", "calibration_error"), np.full(len(counts), np.nan))
-    n_classes = rows.outputs.shape[1]
-    errors = (rows.outputs - np.eye(n_classes)[rows.truth])[:, scored_classes(n_classes)]
+    weights = equal_class_weights(rows.truth)
     probability, outcome, bins = confidence(rows)
-    gaps = rows.totals(counts, probability - outcome, bins, CALIBRATION_BINS)
+    gaps = rows.totals(counts, weights * (probability - outcome), bins, CALIBRATION_BINS)
+    total = rows.totals(counts, weights)[:, 0]
     return {
-        "brier": rows.mean(counts, (errors**2).sum(axis=1)),
-        "calibration_error": ratio(np.abs(gaps).sum(axis=1), rows.totals(counts, 1.0)[:, 0]),
+        "brier": ratio(rows.totals(counts, weights * squared_errors(rows))[:, 0], total),
+        "calibration_error": ratio(np.abs(gaps).sum(axis=1), total),
     }

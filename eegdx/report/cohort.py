@@ -1,12 +1,15 @@
 """Who is in the study, who is not, and what the audit found."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
 from eegdx.core.figures import new_figure
 from eegdx.core.findings import Block, Plot, Section, Table, Text, Verdict
-from eegdx.core.words import metric_name
+from eegdx.core.words import listed, metric_name
 from eegdx.data.target import Target
+from eegdx.data.variables import ALSO_PHYSIOLOGY, Scope
 
 _QUALITY = {
     "n_epochs": "Epochs kept",
@@ -15,6 +18,26 @@ _QUALITY = {
     "components_removed": "Components removed",
     "alpha_peak": "Alpha peak (Hz)",
 }
+_MOST_NAMED = 12
+_FEW_SUBJECTS = 100
+"""In two equal classes. With fewer, a difference of 0.7 standard deviations is missed in over a quarter of cohorts."""
+
+
+@dataclass(frozen=True)
+class Audited:
+    """`table` is `audit.csv`."""
+
+    table: pd.DataFrame
+    scope: Scope
+    target: Target
+
+    @property
+    def flagged(self) -> pd.DataFrame:
+        return self.table[self.table.flagged.astype(bool)]
+
+    @property
+    def tested(self) -> list[str]:
+        return [name for name in self.table.variable if name not in (*self.scope.constant, *self.scope.unknown)]
 
 
 def cohort_sentence(labels: pd.Series, target: Target) -> str:
@@ -25,21 +48,19 @@ def cohort_sentence(labels: pd.Series, target: Target) -> str:
     return f"{len(labels)} subjects by {target.name}: {counts}.{positive}"
 
 
-def audit_verdicts(recordings: pd.DataFrame, audit: pd.DataFrame, target: Target) -> list[Verdict]:
-    flagged = audit[audit.flagged.astype(bool)]
-    listed = ", ".join(f"{r.variable} ({metric_name(r.metric)} {r.value:.2f})" for r in flagged.itertuples())
-    if listed:
-        text = f"Audit: {target.name} can be predicted with no brain signal, from {listed}. A model may be using that."
-        verdicts = [Verdict(text, "warning")]
-    else:
-        verdicts = [Verdict(f"Audit: no variable that is not brain signal was found to predict {target.name}.", "good")]
+def audit_verdicts(recordings: pd.DataFrame, audit: Audited, labels: pd.Series) -> list[Verdict]:
+    verdicts = [_flags(audit) if len(audit.flagged) else _no_flag(audit, labels)]
     if copies := len(_copies(recordings)):
         text = f"Audit: {copies} subject(s) were excluded for having the same signal as another subject."
         verdicts.append(Verdict(text, "warning"))
+    if untested := audit.scope.untested:
+        more = [f"{len(untested) - _MOST_NAMED} more"] if len(untested) > _MOST_NAMED else []
+        names = listed([*untested[:_MOST_NAMED], *more])
+        verdicts.append(Verdict(f"Audit: the table's {names} went untested. Name any confound in data.confounds."))
     return verdicts
 
 
-def cohort_section(recordings: pd.DataFrame, audit: pd.DataFrame, labels: pd.Series, target: Target) -> Section:
+def cohort_section(recordings: pd.DataFrame, audit: Audited, labels: pd.Series) -> Section:
     used, excluded = recordings[recordings.status == "used"], recordings[recordings.status == "excluded"]
     flow = [
         ("Found", len(recordings), recordings.subject.nunique()),
@@ -51,19 +72,26 @@ def cohort_section(recordings: pd.DataFrame, audit: pd.DataFrame, labels: pd.Ser
         flow[12:] = [("Excluded for other reasons, listed in recordings.csv", len(rest), rest.subject.nunique())]
     flow.append(("Used", len(used), len(labels)))
     blocks: list[Block] = [
-        Text(cohort_sentence(labels, target)),
+        Text(cohort_sentence(labels, audit.target)),
         Table(
             "flow",
             "From recordings found to subjects used.",
             pd.DataFrame(flow, columns=["Step", "Recordings", "Subjects"]),
         ),
-        *audit_verdicts(recordings, audit, target),
+        *audit_verdicts(recordings, audit, labels),
         Table(
             "audit",
             "How well each variable predicts the target alone. Flags are corrected for the number of tests.",
-            audit,
+            audit.table[audit.table.variable.isin(audit.tested)],
+            rows=60,
         ),
     ]
+    lists = {
+        "The same for every subject": audit.scope.constant,
+        "Known for no subject, and so not tested": audit.scope.unknown,
+        "Columns of the table that were not tested": audit.scope.untested,
+    }
+    blocks += [Text(f"{title}: {listed(names)}.") for title, names in lists.items() if names]
     if len(copies := _copies(recordings)):
         blocks.append(
             Table("duplicates", "The same signal under two subjects.", copies[["subject", "duplicate_of", "reason"]])
@@ -73,11 +101,18 @@ def cohort_section(recordings: pd.DataFrame, audit: pd.DataFrame, labels: pd.Ser
 
 def quality_section(recordings: pd.DataFrame, target: Target) -> Section:
     by_class = not target.is_regression and "label" in recordings
-    groups = recordings.label.fillna("no label") if by_class else pd.Series("all", recordings.index)
+    groups = pd.Series("all", recordings.index)
+    if by_class:
+        groups = recordings.label.where(
+            recordings.label.isin(target.classes) | recordings.label.isna(), "other classes"
+        )
+        groups = groups.fillna("no label")
     is_used = recordings.status == "used"
     figures = {name: title for name, title in _QUALITY.items() if name in recordings and recordings[name].notna().any()}
     used = recordings.loc[is_used, list(figures)].astype(float).groupby(groups)
     summary = is_used.groupby(groups).agg(Recordings="size", Excluded=lambda kept: int((~kept).sum()))
+    lost = recordings.subject.where(~recordings.subject.isin(recordings.subject[is_used]))
+    summary["Subjects lost"] = lost.groupby(groups).nunique()
     table = summary.join(used.mean().round(1).rename(columns=figures)).rename_axis("Class").reset_index()
     varying = {name: title for name, title in figures.items() if recordings.loc[is_used, name].nunique() > 1}
     blocks: list[Block] = [
@@ -95,6 +130,37 @@ def quality_section(recordings: pd.DataFrame, target: Target) -> Section:
         points = recordings.loc[is_used, list(varying)].assign(group=groups).sort_values(["group", *varying])
         blocks.append(Plot("quality_by_class", "A point for each recording that was used.", figure, points))
     return Section("Signal quality", "quality", blocks)
+
+
+def _flags(audit: Audited) -> Verdict:
+    def named(rows: pd.DataFrame) -> str:
+        return ", ".join(f"{r.variable} ({metric_name(r.metric)} {r.value:.2f})" for r in rows.itertuples())
+
+    flagged, name = audit.flagged, audit.target.name
+    physiological, parts = flagged.variable.isin(ALSO_PHYSIOLOGY), []
+    if not physiological.all():
+        parts.append(f"{name} can be predicted with no brain signal, from {named(flagged[~physiological])}.")
+    if physiological.any():
+        parts.append(
+            f"{'It can also' if parts else f'{name} can'} be predicted from {named(flagged[physiological])}, which "
+            "can come from the equipment, but can also be physiology."
+        )
+    return Verdict(f"Audit: {' '.join(parts)} A model may be using that.", "warning")
+
+
+def _no_flag(audit: Audited, labels: pd.Series) -> Verdict:
+    tested = audit.tested
+    text = (
+        f"Audit: {listed(tested)} {'were' if len(tested) > 1 else 'was'} tested, and none was flagged."
+        if tested
+        else "Audit: no variable varies, so none was tested."
+    )
+    if audit.scope.unknown:
+        text += f" No subject has a value for {listed(audit.scope.unknown, 'or')}."
+    smallest = 0.5 if audit.target.is_regression else labels.value_counts(normalize=True).min()
+    if 4 * smallest * (1 - smallest) * len(labels) < _FEW_SUBJECTS:
+        text += f" With {len(labels)} subjects the audit has little power, and can miss a large difference."
+    return Verdict(text)
 
 
 def _copies(recordings: pd.DataFrame) -> pd.DataFrame:

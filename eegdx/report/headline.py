@@ -18,7 +18,10 @@ class Estimate:
     chance: float
 
     def __str__(self) -> str:
-        return "–" if pd.isna(self.value) else f"{self.value:.2f} [{self.low:.2f}, {self.high:.2f}]"
+        if pd.isna(self.value) or pd.isna(self.low):
+            return "–" if pd.isna(self.value) else f"{self.value:.2f}"
+        digits = next((n for n in range(2, 9) if round(self.low, n) != round(self.high, n)), 2)
+        return f"{self.value:.{digits}f} [{self.low:.{digits}f}, {self.high:.{digits}f}]"
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from eegdx.core.csv import read_csv
-from eegdx.core.findings import Topic
+from eegdx.core.findings import Topic, Verdict
 from eegdx.report.headline import Estimate, Headline
 from eegdx.report.storage import StoredSection
 
@@ -24,7 +24,8 @@ class Page:
     summary: str
     headline: Sequence[Headline]
     sections: Sequence[StoredSection]
-    confounds: Sequence[str]
+    conclusion: Verdict | None
+    untested: Sequence[Verdict]
     methods: str
     provenance: Mapping[str, str]
     versions: Mapping[str, str]
@@ -37,7 +38,9 @@ class Page:
         return str(subject) if self.pseudonyms is None else self.pseudonyms.get(subject, "(withheld)")
 
     def verdicts(self, *topics: str) -> list[dict[str, Any]]:
-        return [verdict for section in self.sections if section.topic in topics for verdict in section.verdicts]
+        return list(
+            {v["text"]: v for section in self.sections if section.topic in topics for v in section.verdicts}.values()
+        )
 
     def table(self, section: StoredSection, block: dict[str, Any]) -> dict[str, Any]:
         data = read_csv(section.file(block, ".csv"), text=[*block["text"], *_ID_COLUMNS])

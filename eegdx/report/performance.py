@@ -24,7 +24,8 @@ def performance_section(
     blocks: list[Block] = [
         Text(
             "Every prediction is for a subject whom the model saw neither in training nor in early stopping. The "
-            "intervals come from resampling subjects; they leave out how much the models vary with their training set."
+            "intervals are for these models on new subjects who were recruited and recorded in the same way. They say "
+            "nothing about another clinic."
         ),
         *(_scores(str(level), rows) for level, rows in metrics.groupby("level", sort=False)),
     ]
@@ -60,7 +61,12 @@ def _roc(points: pd.DataFrame) -> Plot:
             ax.plot(curve.fpr, curve.tpr, _LINES[number % len(_LINES)], label=model)
         ax.set(xlabel="False positive rate", ylabel="True positive rate", title=f"{name} against the rest")
     axes[0].legend(frameon=False, loc="lower right", fontsize="small")
-    return Plot("roc", "ROC curves over subjects. The dotted line is chance.", figure, points)
+    return Plot(
+        "roc",
+        "ROC curves over subjects, averaged over folds where the AUC is. The dotted line is chance.",
+        figure,
+        points,
+    )
 
 
 def _calibration(points: pd.DataFrame, target: Target) -> Plot:
@@ -72,7 +78,7 @@ def _calibration(points: pd.DataFrame, target: Target) -> Plot:
     of = target.classes[1] if target.is_binary else "the predicted class"
     ax.set(xlabel=f"Predicted probability of {of}", ylabel="Observed share", title="Calibration")
     ax.legend(frameon=False, fontsize="small")
-    caption = "By tenth of probability; a mark's area counts its subjects. Probabilities assume equally common classes."
+    caption = "By tenth of probability, with the classes weighted equally as the models assume. Area counts subjects."
     return Plot("calibration", caption, figure, points)
 
 

@@ -10,11 +10,11 @@ from eegdx.core.settings import describe, texts_in
 from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import Ingested
 from eegdx.study.config import Config
-from eegdx.study.folder import GATHERED, SCORES, Manifest, StudyFolder
+from eegdx.study.folder import CHANCE, GATHERED, SCORES, Manifest, StudyFolder
 from eegdx.training.trainer_settings import result_settings
 
 _SHOWN = 6
-_RESULTS = (*SCORES, *GATHERED, "report.html")
+_RESULTS = (*SCORES, CHANCE, *GATHERED, "report.html")
 
 
 def cohort_record(config: Config) -> dict[str, Any]:
@@ -81,6 +81,10 @@ def reconcile(folder: StudyFolder, new: Manifest, config: Config, overwrite: boo
         return replace(new, id=stored.id)
     columns = [name for name, key in new.columns.items() if stored.columns.get(name, key) != key]
     changes = _changes(stored, new.models, new.analyses, columns)
+    if stored.format == 1 and "recording_date" in columns:
+        # It held no dates from scans.tsv. Its analyses run again in any case, so only a model can have rested on that.
+        others = _changes(stored, new.models, new.analyses, set(columns) - {"recording_date"})
+        changes = {key: found for key, found in changes.items() if key[0] == "models" or key in others}
     if not overwrite:
         _refuse(folder, config, changes)
     if columns or any(section == "models" for section, _ in changes):

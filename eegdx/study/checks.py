@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from eegdx.core.errors import UserError
-from eegdx.data.audit import MEASURED
 from eegdx.data.cohort import Cohort
 from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import plan_signal
+from eegdx.data.variables import MEASURED
 from eegdx.study import changes
 from eegdx.study.config import Config
 from eegdx.study.folder import StudyFolder

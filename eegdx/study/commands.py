@@ -15,7 +15,7 @@ from eegdx.study.executors import Executor, run_limited
 from eegdx.study.folder import LOGGED, StudyFolder
 from eegdx.study.opening import open_on_files
 from eegdx.study.reporting import audit_lines, track_summary, write_report
-from eegdx.study.results import collect_analyses, collect_scores
+from eegdx.study.results import collect_analyses, collect_chance, collect_scores
 from eegdx.study.trained import Trained
 
 
@@ -69,6 +69,7 @@ def _fit(config: Config, executor: Executor) -> StudyFolder:
             failures[f"The analysis {name}"] = error
     with locked(folder.path):
         collect_analyses(folder, finished)
+        collect_chance(folder, study.manifest, study.folds, finished)
     write_report(folder, config.report.show_ids)
     if study.tracker:
         logged = {k: v for name in finished for k, v in read_json(folder.analysis(name) / LOGGED).items()}

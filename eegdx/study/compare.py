@@ -34,7 +34,7 @@ def compare(folders: Sequence[Path]) -> pd.DataFrame:
     rows, labels, target = [], manifest.labels, manifest.target
     for metric in ("r2", "mae") if target.is_regression else ("auc", "balanced_accuracy"):
         for a, b in combinations(models, 2):
-            d = compare_models(models[a], models[b], folds, labels, target, metric, manifest.cohort["seed"])
+            d = compare_models(models[a], models[b], labels, target, metric, manifest.cohort["seed"])
             rows.append((metric, a, b, d.first, d.second, d.difference, d.low, d.high, d.p_value, d.test))
     table = pd.DataFrame(rows, columns=_COLUMNS)
     table.insert(len(_COLUMNS) - 1, "p_holm", table.groupby("metric").p_value.transform(holm))

@@ -10,31 +10,44 @@ from typing import Any
 import pandas as pd
 from filelock import Timeout
 
+from eegdx import __version__
 from eegdx.core.csv import read_csv
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest, locked, read_json, write_json
 from eegdx.core.settings import describe, parse, texts_in
 from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target
+from eegdx.data.variables import Scope
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold, folds_from_table
 from eegdx.report.storage import SECTION
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "study.json"
 FINISHED = "predictions.npz"
 """A fold's last file, and so the sign that it is finished."""
 LOGGED = "logged.json"
 """What an analysis gave the tracker. It outlasts the analysis's results, and so shows that it has once finished."""
 SCORES = ("predictions.csv", "metrics.csv", "fold_metrics.csv")
+CHANCE = "chance.csv"
 GATHERED = ("confounds.csv", "explanations.jsonl")
 """The study's files that are put together from the analyses' files of the same name."""
 
-_TEXT_COLUMNS = ("model", "path", "reason", "variable", "confound", "condition", "session", "duplicate_of")
+_TEXT_COLUMNS = (
+    "model",
+    "path",
+    "reason",
+    "variable",
+    "confound",
+    "condition",
+    "session",
+    "duplicate_of",
+    "weakest_class",
+)
 _OUR_NAMES = (
     *("config.yaml", "report.html", "explanations.jsonl", "signatures.json", "folds", "analyses", "report", "studies"),
     *(f"{name}.csv" for name in ("recordings", "audit", "splits", "predictions", "metrics", "fold_metrics")),
-    *(f"{name}.csv" for name in ("confounds", "features", "feature_index")),
+    *(f"{name}.csv" for name in ("chance", "confounds", "features", "feature_index")),
 )
 
 
@@ -59,6 +72,7 @@ class Manifest:
     """The models in the results, each with its caveats. `models` also remembers those that were set to null."""
     shown_analyses: tuple[str, ...]
     confounds: tuple[str, ...]
+    audit: Scope = Scope()
     methods: str
     versions: dict[str, str]
 
@@ -114,12 +128,13 @@ class StudyFolder:
             )
 
     def is_current(self, step: str, inputs: str, files: Iterable[str]) -> bool:
-        """Whether `step` last ran on these inputs, and the files that it wrote are still there."""
+        """Whether `step` last ran on these inputs in this version of eegdx, and its files are still there."""
         marker = self.path / ".steps" / step
-        return marker.exists() and read_json(marker) == inputs and all((self.path / name).exists() for name in files)
+        same = marker.exists() and read_json(marker) == [__version__, inputs]
+        return same and all((self.path / name).exists() for name in files)
 
     def mark_current(self, step: str, inputs: str | None) -> None:
-        write_json(self.path / ".steps" / step, inputs)
+        write_json(self.path / ".steps" / step, [__version__, inputs])
 
     def model(self, name: str) -> Path:
         return self.path / "folds" / name

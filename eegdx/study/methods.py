@@ -7,7 +7,7 @@ from eegdx import __version__
 from eegdx.data.cleaning import Cleaning
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import SignalInfo
-from eegdx.evaluation.metrics import DRAWS
+from eegdx.data.target import Target
 from eegdx.evaluation.splits import SplitSettings
 from eegdx.study.config import Config
 
@@ -27,8 +27,7 @@ def methods_paragraph(config: Config, data: Dataset, simulated: bool) -> str:
             for name, learner in config.learners().items()
         ),
         "Everything learned from data was fitted without the test subjects.",
-        "Scores were pooled over test subjects, with 95% percentile intervals from "
-        f"{DRAWS:,} bootstrap draws of subjects.",
+        _scores(config.split, target),
     ]
     return " ".join(sentences)
 
@@ -65,6 +64,20 @@ def _cleaning(cleaning: Cleaning, signal: SignalInfo) -> list[str]:
         f"Epochs of {cleaning.epoch_seconds:g} s{step} were rejected for {' or '.join([*tests, 'a flat channel'])}, "
         f"and recordings with fewer than {cleaning.min_epochs} clean epochs were excluded.",
     ]
+
+
+def _scores(split: SplitSettings, target: Target) -> str:
+    widened = "widened for small samples" if split.scheme == "locked" else "widened for overlapping training sets"
+    if target.is_regression:
+        return (
+            "Scores were pooled over test subjects. The 95% intervals were computed for log(1 − R²), log MAE and "
+            f"Fisher's z from a bootstrap of subjects, and {widened}."
+        )
+    pooled = "AUC was averaged over folds, and other scores" if split.scheme == "kfold" else "Scores"
+    return (
+        f"{pooled} were pooled over test subjects. The 95% intervals are Newcombe's for AUC and Wilson's for "
+        f"proportions, {widened}. Probabilities were judged with the classes weighted equally."
+    )
 
 
 def _splits(split: SplitSettings) -> str:

@@ -8,10 +8,11 @@ from eegdx.core.csv import write_csv
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest, locked, write_json, write_text
 from eegdx.core.tasks import Runner
-from eegdx.data.audit import MEASURED, audit
+from eegdx.data.audit import audit
 from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import Ingested, ingest
 from eegdx.data.layouts import read_cohort
+from eegdx.data.variables import Scope, audited_columns
 from eegdx.evaluation.splits import Fold, check_splittable, folds_table, make_folds
 from eegdx.study import changes
 from eegdx.study.checks import check_before_reading
@@ -75,13 +76,14 @@ def _record(config: Config, ingested: Ingested, simulated: bool, derived: bool) 
         declared = [name for name in config.data.confounds if name != data.target.name]
         inputs = digest([changes.subject_records(ingested), changes.column_records(data), declared, config.seed])
         audited = folder.is_current("audit", inputs, ["audit.csv"])
-        variables = data.covariates[list(dict.fromkeys([*declared, *MEASURED]))]
+        columns, scope = audited_columns(data.covariates, declared, data.target)
+        variables = data.covariates[columns]
         findings = folder.table("audit") if audited else audit(variables, data.labels, data.target, config.seed)
         confounds = tuple(dict.fromkeys([*declared, *findings.variable[findings.flagged.astype(bool)]]))
         if confounds and not derived:
             config = with_default_analyses(config)
         manifest = changes.reconcile(
-            folder, _manifest(config, ingested, simulated, confounds), config, overwrite=derived
+            folder, _manifest(config, ingested, simulated, confounds, scope), config, overwrite=derived
         )
         folder.write_manifest(manifest)
         write_text(folder.path / "config.yaml", f"# {SIMULATED}" * simulated + config.for_storing().as_yaml())
@@ -97,7 +99,9 @@ def _record(config: Config, ingested: Ingested, simulated: bool, derived: bool) 
     return Opened(config, manifest, ingested, folds)
 
 
-def _manifest(config: Config, ingested: Ingested, simulated: bool, confounds: tuple[str, ...]) -> Manifest:
+def _manifest(
+    config: Config, ingested: Ingested, simulated: bool, confounds: tuple[str, ...], scope: Scope
+) -> Manifest:
     data = ingested.data
     return Manifest(
         name=config.name,
@@ -112,6 +116,7 @@ def _manifest(config: Config, ingested: Ingested, simulated: bool, confounds: tu
         shown_models={name: tuple(dict.fromkeys(x.caveats())) for name, x in config.learners().items()},
         shown_analyses=tuple(config.active_analyses()),
         confounds=confounds,
+        audit=scope,
         methods=methods_paragraph(config, data, simulated),
         versions=software_versions(),
     )

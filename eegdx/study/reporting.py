@@ -1,21 +1,24 @@
 """A study folder as a report, as lines for the terminal, and as a tracked summary. It loads no model."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from eegdx import __version__
+from eegdx.analyses.significance.chance import chance_verdict
+from eegdx.analyses.significance.permuting import describe_tests
 from eegdx.core.csv import read_csv, write_csv
 from eegdx.core.files import digest, file_digest, locked, write_text
-from eegdx.core.findings import Plot, Section
+from eegdx.core.findings import Plot, Section, Table, Verdict
 from eegdx.evaluation.predictions import Predictions
-from eegdx.report.cohort import audit_verdicts, cohort_section, cohort_sentence, quality_section
+from eegdx.report.cohort import Audited, audit_verdicts, cohort_section, cohort_sentence, quality_section
+from eegdx.report.conclusion import Evidence
 from eegdx.report.headline import headline_rows, headline_text
 from eegdx.report.page import Page, render
 from eegdx.report.performance import performance_section
 from eegdx.report.storage import SECTION, StoredSection, finished, load_section, save_section
-from eegdx.study.folder import MANIFEST, StudyFolder
+from eegdx.study.folder import CHANCE, MANIFEST, StudyFolder
 from eegdx.study.tracking import Tracker
 
 
@@ -24,13 +27,14 @@ def write_report(folder: StudyFolder, show_ids: bool = False, force: bool = Fals
     with locked(folder.path):
         analyses = _analysis_sections(folder)
         sources = [folder.path / name for name in (MANIFEST, "recordings.csv", "audit.csv", "metrics.csv")]
+        sources += [folder.path / CHANCE, folder.path / "confounds.csv"]
         sources += [section.folder / SECTION for section in analyses]
-        inputs = digest([__version__, show_ids, [file_digest(path) for path in sources if path.exists()]])
+        inputs = digest([show_ids, [file_digest(path) for path in sources if path.exists()]])
         if not force and folder.is_current("report", inputs, ["report.html"]):
             return
-        recordings, metrics = folder.table("recordings"), _metrics(folder)
+        recordings, metrics, evidence = folder.table("recordings"), _metrics(folder), _evidence(folder)
         own = {
-            "cohort": cohort_section(recordings, folder.table("audit"), manifest.labels, manifest.target),
+            "cohort": cohort_section(recordings, _audited(folder), manifest.labels),
             "quality": quality_section(recordings, manifest.target),
         } | ({} if metrics is None else {"performance": _performance(folder, metrics)})
         for name, section in own.items():
@@ -48,7 +52,8 @@ def write_report(folder: StudyFolder, show_ids: bool = False, force: bool = Fals
             summary=cohort_sentence(manifest.labels, manifest.target),
             headline=[] if metrics is None else headline_rows(metrics, manifest.target, manifest.shown_models),
             sections=[*(load_section(folder.path / "report" / name) for name in own), *analyses],
-            confounds=manifest.confounds,
+            conclusion=_conclusion(folder, evidence),
+            untested=evidence.untested(),
             methods=manifest.methods,
             provenance={"Seed": str(manifest.cohort["seed"]), "Data fingerprint": manifest.data_fingerprint},
             versions=manifest.versions,
@@ -64,16 +69,18 @@ def audit_lines(folder: StudyFolder) -> list[str]:
     lines.append(cohort_sentence(manifest.labels, manifest.target))
     if excluded := int((recordings.status == "excluded").sum()):
         lines.append(f"{excluded} of {len(recordings)} recordings are excluded; recordings.csv says why.")
-    return lines + [verdict.text for verdict in audit_verdicts(recordings, folder.table("audit"), manifest.target)]
+    return lines + [verdict.text for verdict in audit_verdicts(recordings, _audited(folder), manifest.labels)]
 
 
 def result_lines(folder: StudyFolder) -> list[str]:
-    manifest, metrics = folder.manifest(), _metrics(folder)
-    lines = (
-        [] if metrics is None else [headline_text(headline_rows(metrics, manifest.target, manifest.shown_models)), ""]
-    )
-    lines += audit_lines(folder)
-    return lines + [verdict["text"] for section in _analysis_sections(folder) for verdict in section.verdicts]
+    manifest, metrics, evidence = folder.manifest(), _metrics(folder), _evidence(folder)
+    lines, verdicts = [], [verdict.text for verdict in evidence.untested()]
+    if metrics is not None and (conclusion := _conclusion(folder, evidence)):
+        lines = [conclusion.text, "", headline_text(headline_rows(metrics, manifest.target, manifest.shown_models)), ""]
+    if len(evidence.chance):
+        verdicts.insert(0, chance_verdict(evidence.chance).text)
+    verdicts += [verdict["text"] for section in _analysis_sections(folder) for verdict in section.verdicts]
+    return [*lines, *audit_lines(folder), *dict.fromkeys(verdicts)]
 
 
 def track_summary(
@@ -110,7 +117,43 @@ def _performance(folder: StudyFolder, metrics: pd.DataFrame) -> Section:
         for fold in folds
         if (path := folder.fold(model, fold.index) / "history.csv").exists()
     ]
-    return performance_section(metrics, predictions, manifest.labels, manifest.target, histories)
+    section = performance_section(metrics, predictions, manifest.labels, manifest.target, histories)
+    if (chance := _evidence(folder).chance).empty:
+        return section
+    caption = "Each model against shuffled labels. q controls the false discovery rate over the models."
+    methods = (
+        "Every model was tested against chance by one-sided permutation of the subjects' labels, with Benjamini and "
+        f"Hochberg's correction over models. {describe_tests(chance)}"
+    )
+    blocks = [chance_verdict(chance), *section.blocks, Table("chance", caption, chance, rows=40)]
+    return replace(section, blocks=blocks, methods=methods)
+
+
+def _audited(folder: StudyFolder) -> Audited:
+    manifest = folder.manifest()
+    return Audited(folder.table("audit"), manifest.audit, manifest.target)
+
+
+def _evidence(folder: StudyFolder) -> Evidence:
+    """`chance` is empty unless it covers the models that the study shows, as it does once `fit` has finished."""
+    manifest = folder.manifest()
+    chance, tests = (
+        folder.table(n) if (folder.path / f"{n}.csv").exists() else pd.DataFrame() for n in ("chance", "confounds")
+    )
+    models = {name: manifest.shown_models[name] for name in folder.finished_models()}
+    if list(chance.get("model", ())) != list(models):
+        chance = pd.DataFrame()
+    flagged = list(_audited(folder).flagged.variable)
+    return Evidence(manifest.target, models, manifest.confounds, flagged, chance, tests, manifest.simulated)
+
+
+def _conclusion(folder: StudyFolder, evidence: Evidence) -> Verdict | None:
+    if _metrics(folder) is None:
+        return None
+    if evidence.chance.empty:
+        text = "Do not rely on these intervals and verdicts: they are from an earlier version or an unfinished run"
+        return Verdict(f"{text}, and the study's `fit` command brings them up to date.", "warning")
+    return evidence.conclusion()
 
 
 def _analysis_sections(folder: StudyFolder) -> list[StoredSection]:

@@ -2,21 +2,25 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from eegdx.analyses.significance.chance import TABLE, chance_row, chance_table
 from eegdx.core.csv import read_csv, write_csv
-from eegdx.core.files import digest, locked, write_text
+from eegdx.core.files import digest, file_digest, locked, write_text
 from eegdx.data.target import Target
-from eegdx.evaluation.metrics import fold_metrics_table, metrics_table
+from eegdx.evaluation.metrics import fold_metrics_table, headline_name, metrics_table
+from eegdx.evaluation.permutation import LEAST_FIXED, REFITTED, Within
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold
-from eegdx.study.folder import SCORES, Manifest, StudyFolder
+from eegdx.evaluation.strata import Strata
+from eegdx.study.folder import CHANCE, SCORES, Manifest, StudyFolder
 
 
 def collect_scores(folder: StudyFolder, manifest: Manifest, folds: Sequence[Fold]) -> None:
-    inputs = digest([(name, manifest.fingerprint(name)) for name in manifest.shown_models])
+    inputs = _models_key(manifest)
     with locked(folder.path):
         if not manifest.shown_models or folder.is_current("scores", inputs, SCORES):
             return
@@ -27,13 +31,35 @@ def collect_scores(folder: StudyFolder, manifest: Manifest, folds: Sequence[Fold
         folder.mark_current("scores", inputs)
 
 
+def collect_chance(folder: StudyFolder, manifest: Manifest, folds: Sequence[Fold], analyses: Sequence[str]) -> None:
+    """Every model against chance: by an analysis's test, a refitted one first, or else by fixed scores."""
+    paths = [path for name in analyses if (path := folder.analysis(name) / f"{TABLE}.csv").exists()]
+    inputs = digest([_models_key(manifest), [*map(file_digest, paths)]])
+    if not manifest.shown_models or folder.is_current("chance", inputs, [CHANCE]):
+        return
+    rows = [row for path in paths for row in read_csv(path, text=("model",)).to_dict("records")]
+    tested = {row["model"]: row for row in sorted(rows, key=lambda row: row["test"] == REFITTED)}
+
+    def fixed(model: str) -> dict[str, Any]:
+        predictions = Predictions.pooled(folder.predictions(model, folds))
+        within = Within(predictions, manifest.labels, Strata.of_everyone(predictions.subjects))
+        metric = headline_name(manifest.target)
+        return chance_row(model, within.fixed_score_test(metric, LEAST_FIXED, manifest.cohort["seed"]))
+
+    write_csv(folder.path / CHANCE, chance_table([tested.get(m) or fixed(m) for m in manifest.shown_models]))
+    folder.mark_current("chance", inputs)
+
+
 def collect_analyses(folder: StudyFolder, analyses: Sequence[str]) -> None:
     def written(name: str) -> list[Path]:
         (folder.path / name).unlink(missing_ok=True)
         return [path for analysis in analyses if (path := folder.analysis(analysis) / name).exists()]
 
     if paths := written("confounds.csv"):
-        write_csv(folder.path / "confounds.csv", pd.concat(read_csv(p, text=("model", "confound")) for p in paths))
+        write_csv(
+            folder.path / "confounds.csv",
+            pd.concat(read_csv(p, text=("model", "confound", "weakest_class")) for p in paths),
+        )
     if paths := written("explanations.jsonl"):
         write_text(folder.path / "explanations.jsonl", "".join(path.read_text(encoding="utf-8") for path in paths))
 
@@ -48,6 +74,10 @@ def output_columns(predictions: Predictions, target: Target) -> pd.DataFrame:
 
 def label_names(labels: np.ndarray, target: Target) -> np.ndarray:
     return labels if target.is_regression else np.array(target.classes, dtype=object)[labels.astype(int)]
+
+
+def _models_key(manifest: Manifest) -> str:
+    return digest([(name, manifest.fingerprint(name)) for name in manifest.shown_models])
 
 
 def _model_tables(

@@ -19,7 +19,7 @@ from eegdx.study.config import Config
 from eegdx.study.executors import Executor, visible_gpus
 from eegdx.study.folder import FINISHED, Manifest, StudyFolder
 from eegdx.study.opening import Opened, open_on_data, open_on_files
-from eegdx.study.results import collect_scores
+from eegdx.study.results import collect_chance, collect_scores
 from eegdx.study.tracking import MAX_TRACKED_FOLDS, Tracker, shareable
 from eegdx.study.training import Training, prepare, waves
 
@@ -185,6 +185,7 @@ class Trained:
         child = replace(self, opened=opened)
         child.train()
         collect_scores(child.folder, child.manifest, child.folds)
+        collect_chance(child.folder, child.manifest, child.folds, ())
         return child
 
 

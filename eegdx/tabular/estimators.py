@@ -11,6 +11,7 @@ from eegdx.evaluation.predictions import Kind
 from eegdx.evaluation.weighted import Floats
 
 MAX_MEAN_REPEATS = 10
+_PRIORS = ("class_weight", "scale_pos_weight", "priors")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +69,7 @@ def fit_weighted(estimator: Any, values: Floats, labels: np.ndarray, weights: Fl
     from sklearn.utils.validation import has_fit_parameter
 
     settings = estimator.get_params(deep=False)
-    if any(settings.get(name) is not None for name in ("class_weight", "scale_pos_weight", "priors")):
+    if any(settings.get(name) is not None for name in _PRIORS):
         weights = np.ones(len(labels)) if given is None else given / given.mean()
     if has_fit_parameter(estimator, "sample_weight"):
         estimator.fit(values, labels, sample_weight=weights)
@@ -78,6 +79,12 @@ def fit_weighted(estimator: Any, values: Floats, labels: np.ndarray, weights: Fl
     else:
         rows = _repeated(weights)
         estimator.fit(values[rows], labels[rows])
+
+
+def has_own_prior(estimator: Any) -> bool:
+    """Whether its settings weigh the classes otherwise than equally."""
+    stated = [estimator.get_params(deep=False).get(name) for name in _PRIORS]
+    return any(each is not None and not isinstance(each, str) for each in stated)
 
 
 def _repeated(weights: Floats) -> np.ndarray:

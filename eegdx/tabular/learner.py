@@ -1,7 +1,7 @@
 """XGBoost, or any scikit-learn estimator, on subject-level features."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from threading import Lock
@@ -13,18 +13,23 @@ from cachetools import LRUCache, cached
 from eegdx.core.components import Component
 from eegdx.core.errors import UserError
 from eegdx.core.files import read_json
+from eegdx.core.progress import log
 from eegdx.core.settings import EXECUTION, describe, texts_in
 from eegdx.core.words import listed
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
+from eegdx.data.target import Target
+from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.weighted import Floats
 from eegdx.features import FeatureSet
 from eegdx.learning import FitContext, Learner
+from eegdx.learning.trials import inner_folds
 from eegdx.tabular.checks import check_component, check_estimator
 from eegdx.tabular.columns import covariate
-from eegdx.tabular.estimators import Boosting, build, classifier_kind, fit_weighted, in_words, is_xgboost
+from eegdx.tabular.estimators import Boosting, build, classifier_kind, fit_weighted, has_own_prior, in_words, is_xgboost
 from eegdx.tabular.inputs import Inputs
 from eegdx.tabular.model import TabularModel
+from eegdx.tabular.priors import INNER_FOLDS, are_unequal, odds_factors
 from eegdx.tabular.residuals import Residualisation
 from eegdx.tabular.storage import load_estimators
 
@@ -63,20 +68,21 @@ class TabularLearner(Learner):
         return (self.features or FeatureSet()) if self.eeg else None
 
     def fit(self, train: Dataset, validation: Dataset, context: FitContext) -> TabularModel:
-        component = self._component(train.target.is_regression)
-        estimator = build(component, context.seed, self.threads)
         try:
-            ready = self._prepared(train, validation, context.seed)
-            fit_weighted(estimator, ready.values.copy(), ready.labels, ready.weights, ready.given_weights)
-            if not is_xgboost(component.cls):
-                estimator.predict(ready.values[:1].copy())  # Nearest neighbours check their settings only here.
+            model = self._fitted(self._prepared(train, validation, context.seed), train.target, context.seed)
         except ValueError as error:
+            parts = (*self.steps, self._component(train.target.is_regression))
             raise UserError(
-                f"{' then '.join(part.class_path for part in (*self.steps, component))} cannot be fitted on "
+                f"{' then '.join(part.class_path for part in parts)} cannot be fitted on "
                 f"{len(train) + len(validation)} subjects: {str(error).splitlines()[0]}"
             ) from error
-        n_outputs, packages = train.target.n_outputs, self._packages
-        return TabularModel(ready.inputs, ready.steps, estimator, ready.names, ready.classes, n_outputs, packages)
+        if model.kind != "probability" or has_own_prior(model.estimator):
+            return model
+        try:
+            return replace(model, odds=self._odds(train, validation, context.seed))
+        except (ValueError, UserError):
+            log.warning("Too few subjects can be held out to correct the probabilities for unequal classes.")
+            return model
 
     def load(self, folder: Path) -> TabularModel:
         stored, packages = read_json(folder / "tabular.json"), self._packages
@@ -138,14 +144,42 @@ class TabularLearner(Learner):
         named = texts_in(describe([self.estimator, *self.steps]), "class_path")
         return sorted({path.partition(".")[0] for path in named})
 
+    def _fitted(self, ready: "_Prepared", target: Target, seed: int) -> TabularModel:
+        component = self._component(target.is_regression)
+        estimator = build(component, seed, self.threads)
+        fit_weighted(estimator, ready.values.copy(), ready.labels, ready.weights, ready.given_weights)
+        if not is_xgboost(component.cls):
+            estimator.predict(ready.values[:1].copy())  # Nearest neighbours check their settings only here.
+        return TabularModel(
+            ready.inputs, ready.steps, estimator, ready.names, ready.classes, target.n_outputs, self._packages
+        )
+
+    def _odds(self, train: Dataset, validation: Dataset, seed: int) -> list[float] | None:
+        data = train.joined(validation)
+        if not are_unequal(data.labels):
+            return None
+        parts = self._prepared_inside(train, validation, seed)
+        held_out = Predictions.pooled([self._fitted(ready, data.target, seed).predict(test) for ready, test in parts])
+        return odds_factors(held_out.outputs, data.training_weights()[list(held_out.subjects)].to_numpy())
+
     def _preparation_key(self, *arguments: object) -> object:
         return repr((self.feature_set, self.steps, self.residualise, self.with_covariates)), *arguments
 
     # Tuning tries one estimator after another on the same subjects, and selection costs far more than most of them.
     @cached(LRUCache(1), key=_preparation_key, lock=Lock())
     def _prepared(self, train: Dataset, validation: Dataset, seed: int) -> "_Prepared":
-        # In a fixed order, the fit does not depend on who was set aside for validation.
+        return self._prepare(train.joined(validation), seed)
+
+    @cached(LRUCache(1), key=_preparation_key, lock=Lock())
+    def _prepared_inside(self, train: Dataset, validation: Dataset, seed: int) -> list[tuple["_Prepared", Dataset]]:
         data = train.joined(validation)
+        return [
+            (self._prepare(data.select(fold.train + fold.validation), seed), data.select(fold.test).blinded())
+            for fold in inner_folds(data, INNER_FOLDS, seed)
+        ]
+
+    def _prepare(self, data: Dataset, seed: int) -> "_Prepared":
+        # In a fixed order, the fit does not depend on who was set aside for validation.
         data = data.select(sorted(data.subjects))
         classes, labels = _labels(data)
         fitted = None if self.feature_set is None else self.feature_set.fit(data, seed)

@@ -15,6 +15,7 @@ from eegdx.evaluation.weighted import Floats
 from eegdx.learning import Model
 from eegdx.tabular.estimators import classifier_kind, is_xgboost
 from eegdx.tabular.inputs import Inputs
+from eegdx.tabular.priors import with_odds
 from eegdx.tabular.storage import save_estimators
 
 
@@ -32,6 +33,8 @@ class TabularModel(Model):
     classes: Sequence[int]
     n_outputs: int
     packages: Sequence[str]
+    odds: Sequence[float] | None = None
+    """Factors on the classes' probabilities, if they were unequally common in training."""
 
     @property
     def kind(self) -> Kind:
@@ -66,7 +69,7 @@ class TabularModel(Model):
             scores, absent = np.c_[-scores, scores] if scores.ndim == 1 else scores, float(np.finfo(np.float32).min)
         outputs = np.full((len(values), self.n_outputs), absent)
         outputs[:, list(self.classes)] = scores
-        return outputs
+        return outputs if self.odds is None else with_odds(outputs, np.asarray(self.odds))
 
     def save(self, folder: Path) -> None:
         self.inputs.save(folder)
@@ -77,7 +80,9 @@ class TabularModel(Model):
                 self.estimator.save_model(partial)
         else:
             save_estimators(folder / "estimator.skops", [self.estimator], self.packages)
-        write_json(folder / "tabular.json", {"names": self.names, "classes": self.classes, "n_outputs": self.n_outputs})
+        write_json(
+            folder / "tabular.json", {key: getattr(self, key) for key in ("names", "classes", "n_outputs", "odds")}
+        )
 
     def _matrix(self, data: Dataset) -> Floats:
         values = self.inputs.transform(data)

@@ -4,8 +4,10 @@ from scipy import stats
 from scipy.spatial.distance import pdist, squareform
 from statsmodels.stats.multitest import multipletests
 
-from eegdx.core.numbers import holm
-from eegdx.evaluation.comparison import compare_models, corrected_t_test, mantel
+from benchmarks import validity
+from benchmarks.validity.verdicts import two_models
+from eegdx.core.numbers import benjamini_hochberg, holm
+from eegdx.evaluation.comparison import compare_models, mantel
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import SplitSettings, make_folds
 from tests.confounded import BINARY, SCORE, confounded
@@ -29,18 +31,10 @@ def test_mantel_samples_the_orders_of_many_groups_and_is_undefined_for_constant_
     assert np.isnan(mantel(distances, np.ones((11, 11)))).all()
 
 
-def test_the_correction_scales_the_paired_t_statistic():
-    differences = [0.02, 0.05, -0.01, 0.04, 0.03]
-    plain = stats.ttest_1samp(differences, 0)
-    uncorrected = corrected_t_test(differences, 0)
-    assert (uncorrected.low, uncorrected.high) == pytest.approx(plain.confidence_interval())
-    # (1/5 + 1/4) / (1/5) = 1.5²
-    assert corrected_t_test(differences, 1 / 4).p_value == pytest.approx(2 * stats.t.sf(plain.statistic / 1.5, 4))
-
-
-def test_holm_matches_statsmodels_and_skips_undefined_values():
+def test_corrections_match_statsmodels_and_holm_skips_undefined_values():
     p_values = np.random.default_rng(0).random(8) ** 3
     assert holm(p_values) == pytest.approx(multipletests(p_values, method="holm")[1])
+    assert benjamini_hochberg(p_values) == pytest.approx(multipletests(p_values, method="fdr_bh")[1])
     assert holm([0.01, np.nan, 0.04]) == pytest.approx([0.02, np.nan, 0.04], nan_ok=True)
 
 
@@ -61,12 +55,12 @@ def rejections(split, sets, advantage=0.0):
         values = np.random.default_rng(seed).normal(size=(2, 50, 10)) + 0.25 * labels.to_numpy()[:, None]
         values[0] += advantage * labels.to_numpy()[:, None]
         parts = [centroid_predictions(each, labels, folds) for each in values]
-        found.append(compare_models(*parts, folds, labels, BINARY, "auc", seed))
+        found.append(compare_models(*parts, labels, BINARY, "auc", seed))
     return np.mean([each.p_value <= 0.05 for each in found]), {each.test for each in found}
 
 
 SCHEMES = [
-    ({"repeats": 3}, "corrected t-test"),
+    ({"repeats": 3}, "corrected bootstrap"),
     ({"scheme": "loso"}, "corrected bootstrap"),
     ({"scheme": "locked"}, "paired bootstrap"),
 ]
@@ -75,9 +69,9 @@ SCHEMES = [
 @pytest.mark.slow
 @pytest.mark.parametrize(("split", "test"), SCHEMES)
 def test_equal_models_rarely_differ(split, test):
-    rate, tests = rejections(split, 100)
+    rate, tests = rejections(split, 300)
     assert tests == {test}
-    assert rate < 0.13
+    assert rate < 0.08
 
 
 @pytest.mark.parametrize(("split", "test"), SCHEMES)
@@ -91,5 +85,10 @@ def test_folds_that_all_agree_give_no_false_certainty():
     labels = confounded(n=20, target=SCORE).labels
     folds = make_folds(labels, SCORE, SplitSettings(), 0)
     parts = [Predictions.from_outputs(f.test, "value", np.c_[labels[list(f.test)] ** 2]) for f in folds]
-    same = compare_models(parts, parts, folds, labels, SCORE, "mae", 0)
+    same = compare_models(parts, parts, labels, SCORE, "mae", 0)
     assert (same.difference, same.p_value) == (0, 1)
+    assert same.low < 0 < same.high
+
+
+def test_a_model_that_is_better_by_a_fifth_is_found_in_half_of_large_cohorts():
+    assert validity.rate(two_models, 60, n=120)["differ"] > 0.45

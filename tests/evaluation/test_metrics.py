@@ -3,9 +3,11 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import expit
 from scipy.stats import pearsonr
 from sklearn import metrics as reference
 from sklearn.calibration import calibration_curve
+from sklearn.utils.class_weight import compute_sample_weight
 
 from eegdx.evaluation import curves
 from eegdx.evaluation.metrics import bootstrap_counts, fold_metrics_table, intervals, metrics_table, scores
@@ -49,7 +51,7 @@ def expected(target, truth, outputs):
         "sensitivity": recall,
         "specificity": np.mean(rests),
         "f1": f1,
-        "brier": reference.brier_score_loss(truth, score),
+        "brier": reference.brier_score_loss(truth, score, sample_weight=compute_sample_weight("balanced", truth)),
         f"recall_{target.classes[0]}": np.mean(called[truth == 0] == 0),
     }
 
@@ -64,17 +66,29 @@ def test_metrics_equal_scikit_learn(target, level, seed):
     assert {name: ours[name] for name in theirs} == pytest.approx(theirs)
 
 
-@pytest.mark.parametrize(("target", "metric"), [(BINARY, "auc"), (SCORE, "r2")])
-def test_intervals_equal_a_loop_that_draws_subjects_with_all_their_epochs_and_repeats(target, metric, monkeypatch):
-    counts = bootstrap_counts(30, seed=3, draws=40)
-    monkeypatch.setattr("eegdx.evaluation.metrics.bootstrap_counts", lambda *_: counts)
-    first, labels = guesses(target, 0, epochs=True)
-    pooled = Predictions.pooled([first, guesses(target, 1, epochs=True)[0]])
-    owners = pooled.epoch_rows % 30
-    draws = [np.repeat(np.arange(len(owners)), drawn[owners].astype(int)) for drawn in counts]
-    values = [expected(target, labels.to_numpy()[owners[r]], pooled.epoch_outputs[r])[metric] for r in draws]
-    found = intervals(pooled, labels, target, 3, "epoch").loc[metric]
-    assert [found.low, found.high] == pytest.approx(np.quantile(values, [0.025, 0.975]))
+@given(st.sampled_from([BINARY, THREE]), st.integers(0, 1000))
+def test_auc_and_its_curve_are_means_over_folds_whatever_their_offsets(target, seed):
+    whole, labels = guesses(target, seed, n_subjects=36)
+    folds, offsets = np.split(np.arange(36), [9, 24]), np.random.default_rng(seed).normal(size=(3, target.n_outputs))
+    wanted = np.mean([expected(target, labels.to_numpy()[rows], whole.outputs[rows])["auc"] for rows in folds])
+    parts = [
+        Predictions.from_outputs(labels.index[rows], "decision", whole.outputs[rows] + offset)
+        for rows, offset in zip(folds, offsets, strict=True)
+    ]
+    assert scores(Predictions.pooled(parts), labels, target)["auc"] == pytest.approx(wanted, abs=2e-3)
+    roc = curves.roc(Predictions.pooled(parts), labels, target).groupby("class")
+    assert np.mean([np.trapezoid(each.tpr, each.fpr) for _, each in roc]) == pytest.approx(wanted, abs=2e-3)
+
+
+def test_probabilities_that_are_right_for_equal_classes_are_calibrated_when_patients_are_rare():
+    labels = pd.Series((np.arange(20000) < 3000).astype(int)).rename(str)
+    probability = expit(np.random.default_rng(0).normal(size=20000) + labels.to_numpy() - 0.5)
+    predictions = Predictions.from_outputs(labels.index, "probability", np.c_[1 - probability, probability])
+    table = intervals(predictions, labels, BINARY, 0)
+    assert table.high["brier"] < table.chance["brier"]
+    assert table.low["calibration_error"] == 0 and table.value["calibration_error"] < 0.02
+    bins = curves.calibration(predictions, labels, BINARY).query("count > 500")
+    np.testing.assert_allclose(bins.observed, bins.predicted, atol=0.04)
 
 
 def test_bootstrap_draws_as_many_subjects_as_there_are():
@@ -98,7 +112,13 @@ def test_chance_follows_the_class_shares():
     labels = pd.Series(np.repeat([0, 1], [30, 10])).rename(str)
     predictions = Predictions.from_outputs(labels.index, "probability", np.tile([[0.4, 0.6], [0.6, 0.4]], (20, 1)))
     chance = intervals(predictions, labels, BINARY, 0).chance
-    assert chance[["auc", "accuracy", "balanced_accuracy", "precision"]].tolist() == [0.5, 0.75, 0.5, 0.25]
+    assert chance[["auc", "accuracy", "balanced_accuracy", "precision", "brier"]].tolist() == [
+        0.5,
+        0.75,
+        0.5,
+        0.25,
+        0.25,
+    ]
 
 
 def test_curves_equal_scikit_learn():

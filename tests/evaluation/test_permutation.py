@@ -7,9 +7,18 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from eegdx.evaluation.metrics import scores
-from eegdx.evaluation.permutation import fixed_score_null, interval_within, p_value, score_within, shuffled
+from eegdx.evaluation.permutation import Within, p_value, shuffled
 from eegdx.evaluation.predictions import Predictions
+from eegdx.evaluation.strata import Strata
 from tests.confounded import BINARY, SCORE, THREE, confounded
+
+
+def within(predictions, labels, groups):
+    return Within(predictions, labels, Strata(groups, pd.DataFrame(index=groups.index)))
+
+
+def score_within(predictions, labels, groups, metric):
+    return within(predictions, labels, groups).score(metric)
 
 
 def noisy(target, n=60, seed=0):
@@ -65,7 +74,7 @@ def test_the_fixed_score_test_agrees_with_the_exact_one():
     predictions, labels = noisy(BINARY, n=12, seed=3)
     everyone, ranks = pd.Series(0, labels.index), stats.rankdata(predictions.score)
     exact = np.mean([sum(chosen) >= ranks[labels == 1].sum() for chosen in combinations(ranks, 6)])
-    null = fixed_score_null(predictions, labels, everyone, "auc", 9999, 0)
+    null = within(predictions, labels, everyone).fixed_score_test("auc", 9999, 0).null
     assert len(null) == 9999
     assert p_value(score_within(predictions, labels, everyone, "auc"), null) == pytest.approx(exact, abs=0.015)
 
@@ -76,7 +85,8 @@ def test_ties_and_undefined_scores_count_against_the_model():
     assert p_value(0.9, np.zeros(199)) == 0.005
 
 
-def test_the_interval_of_one_stratum_is_fishers():
+def test_the_interval_of_one_stratum_is_fishers_a_little_widened():
     predictions, labels = noisy(SCORE, n=300)
-    expected = stats.pearsonr(labels, predictions.score).confidence_interval()
-    assert interval_within(predictions, labels, pd.Series(0, labels.index), "r", 0) == pytest.approx(expected, abs=0.02)
+    plain = np.arctanh(stats.pearsonr(labels, predictions.score).confidence_interval())
+    expected = np.tanh(plain.mean() + np.sqrt(1.25) * (plain - plain.mean()))
+    assert within(predictions, labels, pd.Series(0, labels.index)).interval("r") == pytest.approx(expected, abs=1e-4)

@@ -83,7 +83,7 @@ def test_stored_config_imports_nothing_from_elsewhere(class_path, study, cohort,
 def test_folder_that_is_no_study_or_too_new(study, cohort):
     assert "not a study" in refusal("predict", cohort.parent, cohort)
     manifest = study / "study.json"
-    manifest.write_text(manifest.read_text().replace('"format": 1', '"format": 99'))
+    manifest.write_text(manifest.read_text().replace('"format": ', '"format": 9'))
     assert "Upgrade eegdx" in refusal("report", study)
 
 

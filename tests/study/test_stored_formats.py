@@ -8,6 +8,8 @@ import pytest
 
 import eegdx
 from eegdx.study.folder import FORMAT
+from tests.fixtures.make import SIGNALS
+from tests.layouts import write_table
 from tests.running import ROOT, succeed
 
 
@@ -32,3 +34,20 @@ def test_it_predicts_and_explains_as_it_did(stored):
     found, expected = pd.read_csv(io.StringIO(printed)), pd.read_csv(stored / "expected.csv")
     columns = ["model", "subject", "predicted", "score", "seen_in_training", "source"]
     pd.testing.assert_frame_equal(found[columns], expected[columns], atol=1e-4)
+
+
+def test_fit_brings_its_results_up_to_date_and_trains_nothing(stored):
+    study, cohort = eegdx.load(stored / "study"), write_table(stored / "cohort", subjects=12, **SIGNALS)
+    outdated = not (study.path / "chance.csv").exists()
+    assert ("Do not rely on these intervals" in study.report().read_text()) == outdated
+    models = {path: path.stat().st_mtime_ns for path in (study.path / "folds").rglob("[!.]*.*")}
+    predictions, texts = study.predictions, study.explanations.text
+    options = ["--data.path", cohort, "--cache", stored / "cache"]
+    printed = succeed("fit", "--config", study.path / "config.yaml", *options).out
+    assert models == {path: path.stat().st_mtime_ns for path in (study.path / "folds").rglob("[!.]*.*")}
+    assert study.predictions.equals(predictions) and study.explanations.text.equals(texts)
+    aucs = study.metrics.query("metric == 'auc'")
+    assert (aucs.high - aucs.low).min() > 0.3
+    assert {"sex", "overall_amplitude"} <= set(study.table("audit").variable)
+    assert study.table("confounds").verdict.notna().all() and len(study.table("chance")) == 5
+    assert "evidence" in printed.splitlines()[0] and "Do not rely" not in (study.path / "report.html").read_text()

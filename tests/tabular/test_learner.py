@@ -129,9 +129,34 @@ def test_the_default_learns_every_kind_of_target(target, floor, tmp_path):
     np.testing.assert_array_equal(learner.load(tmp_path).predict(data).outputs, model.predict(data).outputs)
 
 
+@pytest.mark.parametrize("shares", [(3, 1), (6, 2, 1)])
+@pytest.mark.parametrize("steps", [(), (Component("eegdx.tabular.StabilitySelector", {"k": 5, "n_subsamples": 5}),)])
+def test_on_noise_strangers_get_the_same_mean_probability_for_every_class(shares, steps, tmp_path):
+    learner, means = on_table(steps=steps), []
+    target, labels = (BINARY, THREE)[len(shares) - 2], np.arange(len(shares)).repeat(np.multiply(shares, 10))
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        model = fit(learner, table_dataset(rng.normal(size=(len(labels), 40)), labels, target))
+        model.save(tmp_path)
+        strangers = table_dataset(rng.normal(size=(300, 40)), np.zeros(300, int), target)
+        means.append(
+            [
+                each.predict(strangers).outputs.mean(axis=0)[-1]
+                for each in (learner.load(tmp_path), replace(model, odds=None))
+            ]
+        )
+    corrected, plain = np.mean(means, axis=0) * len(shares)
+    assert plain < 0.75 < corrected < 1.3
+
+
+def test_an_estimators_own_class_weights_are_left_as_set():
+    data = table_dataset(np.random.default_rng(0).normal(size=(40, 5)), (np.arange(40) < 10).astype(int))
+    assert fit(on_table(estimator=Component(LOGISTIC.class_path, {"class_weight": {0: 1, 1: 9}})), data).odds is None
+
+
 def test_it_equals_a_scikit_learn_pipeline_on_training_and_validation_subjects():
     rng = np.random.default_rng(0)
-    values, labels = rng.lognormal(size=(60, 5)), (np.arange(60) % 3 == 0).astype(int)
+    values, labels = rng.lognormal(size=(60, 5)), (np.arange(60) % 11 < 5).astype(int) ^ (np.arange(60) == 0)
     values[rng.random(values.shape) < 0.2] = np.nan
     reference = make_pipeline(
         SimpleImputer(strategy="median"), StandardScaler(), LogisticRegression(class_weight="balanced")

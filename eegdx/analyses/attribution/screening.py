@@ -32,13 +32,12 @@ def screen(study: TrainedStudy, model: str, sizes: Sequence[int]) -> tuple[pd.Da
     folds = list(study.compute(tasks, f"Screening the features of {model}", [model]).values())
     if not all(folds) or not (sizes := [k for k in sizes if all(str(k) in fold["outputs"] for fold in folds)]):
         return None
-    subjects = [subject for fold in study.folds for subject in fold.test]
     kind: Kind = "value" if data.target.is_regression else "probability"
     scores = {}
     for estimator in folds[0]["outputs"][str(sizes[0])]:
         for k in sizes:
-            outputs = np.vstack([fold["outputs"][str(k)][estimator] for fold in folds])
-            predictions = Predictions.from_outputs(subjects, kind, outputs)
+            outputs = zip(study.folds, (fold["outputs"][str(k)][estimator] for fold in folds), strict=True)
+            predictions = Predictions.pooled([Predictions.from_outputs(fold.test, kind, own) for fold, own in outputs])
             scores[estimator, k] = intervals(predictions, data.labels, data.target, study.context.seed)
     counts = {f"top_{k}": pd.Series([name for f in folds for name in f["ranking"][:k]]).value_counts() for k in sizes}
     chosen = (pd.DataFrame(counts).fillna(0) / len(folds)).sort_values(list(counts), ascending=False, kind="stable")
@@ -64,7 +63,7 @@ def screen_fold(stored: StoredFold, data: Dataset, sizes: Sequence[int]) -> dict
     def outputs(component: Component, columns: np.ndarray) -> np.ndarray:
         estimator = build(component, stored.context.seed)
         fit_weighted(estimator, values[:, columns], labels, train.training_weights().to_numpy(), None)
-        return replace(model, estimator=estimator).outputs(held_out[:, columns])
+        return replace(model, estimator=estimator, odds=None).outputs(held_out[:, columns])
 
     return {
         "ranking": [model.names[column] for column in order[: max(sizes)]],

@@ -125,7 +125,7 @@ class Concordance(Analysis):
 
     def _affordable(self, refits: TreeRefits, workers: int) -> int:
         seconds = sum(
-            fit_seconds(task.learner, len(task.data) - len(fold.test), task.data.signal)
+            fit_seconds(task.learner, len(task.data) - len(fold.test), task.data)
             for task in (refits.target, refits.age)
             for fold in task.folds
         )

@@ -81,6 +81,6 @@ def _summary(value: float, nulls: Sequence[Floats]) -> dict[str, float]:
     if not nulls or np.isnan(value):
         return {}
     nulls = [np.nan_to_num(draws) for draws in nulls]  # A geometric mean falls to 0 before it has no value.
-    low, high = np.quantile(nulls[0], [0.025, 0.975])
+    low, high = np.quantile(nulls[0], [0.025, 0.975], method="weibull")  # Holds a further draw at that rate.
     p = max(p_value(value, draws) for draws in nulls)
     return {"null_mean": nulls[0].mean(), "null_low": low, "null_high": high, "p_value": p}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -11,18 +11,20 @@ import pandas as pd
 from eegdx.analyses.analysis import TrainedStudy
 from eegdx.analyses.confounds.names import NO_CONFOUNDS, chosen_confounds
 from eegdx.analyses.models import chosen_models, out_of_fold, tested_subjects
-from eegdx.analyses.significance.permuting import ALPHA, Permuting, describe_tests
+from eegdx.analyses.significance.permuting import Permuting, describe_tests
 from eegdx.core.errors import UserError
 from eegdx.core.findings import Block, Plot, Section, Table, Verdict
 from eegdx.core.words import listed, metric_name, with_p
 from eegdx.data.dataset import Dataset
+from eegdx.data.variables import MEASURED, is_constant
 from eegdx.evaluation.metrics import headline, headline_name
-from eegdx.evaluation.permutation import Metric, interval_within
-from eegdx.evaluation.strata import NEIGHBOURS, overlap, strata
+from eegdx.evaluation.permutation import ALPHA, Within
+from eegdx.evaluation.strata import NEIGHBOURS, class_overlaps, strata
 from eegdx.learning import Learner
 
 _TITLE = "Is it the target or a confound?"
-_SHOWN = ("model", "confound", "score", "confound_only", "within_strata", "p_value", "test", "mixed_subjects")
+_SHOWN = ("model", "confound", "verdict", "score", "confound_only", "within_strata", "p_value", "test")
+_PASSED = ("passed", "passed_as_measured")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,103 +46,149 @@ class ConfoundTest(Permuting):
         chosen_confounds(self.confounds, confounds, data)
 
     def run(self, study: TrainedStudy, folder: Path) -> Section:
-        from eegdx.data.audit import audit
-
-        data, models = study.data, chosen_models(self.models, study.learners)
-        if not (confounds := chosen_confounds(self.confounds, study.confounds, data)):
+        if not chosen_confounds(self.confounds, study.confounds, study.data):
             return Section(_TITLE, "confounds", [NO_CONFOUNDS])
-        alone = audit(data.covariates[confounds], data.labels, data.target, study.context.seed).set_index("variable")
-        spent = dict.fromkeys(models, 0.0)
-        table = pd.DataFrame([self._row(study, model, [name], spent) for name in confounds for model in models])
-        table.insert(5, "confound_only", table.confound.map(alone.value))
-        study.log({f"confounds/{r.model}/{r.confound}/p_value": r.p_value for r in table.itertuples()})
-        blocks: list[Block] = [_verdict(table[table.confound == name], data.target.name) for name in confounds]
+        data, (table, joint) = study.data, self.tables(study)
+        study.log(
+            {
+                f"confounds/{r.model}/{r.confound}/p_value": r.p_value
+                for r in table.dropna(subset="p_value").itertuples()
+            }
+        )
+        verdicts = [_verdict(rows, data.target.name) for _, rows in table.groupby("confound", sort=False)]
+        verdicts += _joint_verdicts(joint)
+        blocks: list[Block] = [*sorted(verdicts, key=lambda verdict: verdict.tone != "warning")]
         overall, within = (metric_name(name) for name in (headline_name(data.target), within_metric(data)))
         caption = (
-            f"Score is the model's {overall}, and confound only is that of the confound without any EEG. Within strata "
+            f"Score is the model's {overall}, and confound only is that of the confound alone. Within strata "
             f"is the model's {within} among subjects who are alike in the confound, and p tests it against chance. "
             "Mixed subjects share a stratum with another label: only they carry evidence."
         )
-        blocks += [
-            Table("confounds", caption, table, rows=60, columns=(*_SHOWN, "lacking_confound")),
-            _plot(table, data),
-        ]
-        # A model that reads age and site predicts beyond age through site, and beyond site through age.
-        if len(confounds) > 1 and (passed := [m for m in models if (table.p_value[table.model == m] <= ALPHA).all()]):
-            joint = pd.DataFrame([self._row(study, model, confounds, spent) for model in passed])
+        shown = [*_SHOWN, "mixed_subjects"]
+        if len(data.target.classes) > 2:
+            caption += " Each class is tested against the rest, and the figures within strata are the weakest one's."
+            shown.insert(3, "weakest_class")
+        blocks += [Table("confounds", caption, table, 60, [*shown, "lacking_confound"]), _plot(table, data)]
+        if len(joint):
             caption = "The models that predict beyond each confound, among subjects who are alike in all of them."
-            blocks += [Table("together", caption, joint, columns=[name for name in _SHOWN if name in joint])]
-            if not (failed := joint[joint.p_value > ALPHA]).empty:
-                text = (
-                    f"With {listed(confounds)} held alike together, {joint.mixed_subjects.iloc[0]} subjects can be "
-                    "compared, and no evidence is left for"
-                )
-                blocks.append(Verdict(f"{text} {with_p(failed.model, failed.p_value)}.", "warning"))
+            blocks.append(Table("together", caption, joint, columns=[name for name in shown if name in joint]))
         methods = (
-            f"Prediction beyond {listed(confounds)} was tested by permuting labels within strata (categories, or "
-            f"blocks of {self.neighbours} neighbouring values), with the {within} within strata as the statistic. "
+            f"Prediction beyond {listed(table.confound.unique())} was tested by permuting labels within strata "
+            f"(categories, or blocks of {self.neighbours} neighbouring values, with the scores' remaining slope on the "
+            f"confound removed), with the {within} within strata as the statistic. "
         )
         return Section(_TITLE, "confounds", blocks, (methods + describe_tests(table)).strip())
 
+    def tables(self, study: TrainedStudy) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """A row for each model and confound, and one for each model that is also tested against all together."""
+        from eegdx.data.audit import audit
+
+        data, models = study.data, chosen_models(self.models, study.learners)
+        confounds, spent = chosen_confounds(self.confounds, study.confounds, data), dict.fromkeys(models, 0.0)
+        alone = audit(data.covariates[confounds], data.labels, data.target, study.context.seed).set_index("variable")
+        table = pd.DataFrame([self._row(study, model, [name], spent) for name in confounds for model in models])
+        table.insert(6, "confound_only", table.confound.map(alone.value))
+        # A model that reads age and site predicts beyond age through site, and beyond site through age.
+        varying = table[table.verdict != "constant"]
+        names = list(varying.confound.unique())
+        passed = [m for m in models if len(names) > 1 and varying.verdict[varying.model == m].isin(_PASSED).all()]
+        joint = pd.DataFrame([self._row(study, model, names, spent) for model in passed])
+        together = joint.reindex(columns=["model", "verdict", "p_value"]).set_index("model").add_prefix("together_")
+        return table.assign(**{name: table.model.map(column) for name, column in together.items()}), joint
+
     def _row(self, study: TrainedStudy, model: str, names: Sequence[str], spent: dict[str, float]) -> dict[str, Any]:
         data, subjects, predictions = study.data, tested_subjects(study), out_of_fold(study, model)
-        groups, metric = strata(data.covariates.loc[subjects, list(names)], self.neighbours), within_metric(data)
-        shared = overlap(data.labels, data.target, groups)
-        test = {"p_value": 1.0, "test": "none possible", "permutations": 0}
-        within = {"within_strata": np.nan, "within_low": np.nan, "within_high": np.nan}
-        if shared.mixed:
+        alike = strata(data.covariates.loc[subjects, list(names)], data.labels, data.target, self.neighbours)
+        overlaps, metric = class_overlaps(data.labels, data.target, alike.codes), within_metric(data)
+        constant = all(is_constant(data.covariates[name]) for name in names)
+        p_values, scores = [np.nan if constant else 1.0] * len(overlaps), np.full(len(overlaps), np.nan)
+        test = {"test": "none needed" if constant else "none possible", "permutations": 0}
+        if not constant and any(each.mixed for each in overlaps):
             # Where no verdict can rest on the result, refitting would only use up the budget.
-            used = np.inf if shared.is_slight else spent[model]
-            result = self.permute(study, model, groups, metric, f"within {listed(names)}", used)
+            used = np.inf if any(each.is_slight for each in overlaps) else spent[model]
+            result = self.permute(study, model, alike, metric, f"within {listed(names)}", used)
             spent[model] += result.refitting_minutes
-            test = {"p_value": result.p_value, "test": result.test, "permutations": result.permutations}
-            low, high = interval_within(predictions, data.labels, groups, metric, study.context.seed)
-            within = {"within_strata": result.score, "within_low": low, "within_high": high}
+            p_values, scores = result.p_values, result.scores
+            test = {"test": result.test, "permutations": result.permutations}
+        weakest = max(range(len(overlaps)), key=lambda n: (overlaps[n].is_slight, p_values[n], -scores[n]))
+        shared, low, high = overlaps[weakest], np.nan, np.nan
+        if np.isfinite(scores[weakest]):
+            low, high = Within(predictions, data.labels, alike).interval(metric, weakest)
+        if constant:
+            verdict = "constant"
+        elif shared.subjects and shared.is_slight:
+            verdict = "inseparable"
+        elif p_values[weakest] > ALPHA:
+            verdict = "not_shown"
+        else:
+            verdict = "passed_as_measured" if any(name in MEASURED for name in names) else "passed"
         return {
             "model": model,
             "confound": " + ".join(names),
-            "p_value": test.pop("p_value"),
+            "p_value": p_values[weakest],
+            "verdict": verdict,
             "metric": headline_name(data.target),
             "score": headline(predictions, data.labels, data.target),
             "within_metric": metric,
-            **within,
+            "within_strata": scores[weakest],
+            "within_low": low,
+            "within_high": high,
             **test,
             "subjects": len(subjects),
             "mixed_subjects": shared.mixed,
             "lacking_confound": len(subjects) - shared.subjects,
             "overlap": shared.share,
             "separable": not shared.is_slight,
+            "weakest_class": data.target.classes[weakest] if len(overlaps) > 1 and not constant else None,
         }
 
 
-def within_metric(data: Dataset) -> Metric:
+def within_metric(data: Dataset) -> Literal["r", "auc"]:
     return "r" if data.target.is_regression else "auc"
 
 
 def _verdict(rows: pd.DataFrame, target: str) -> Verdict:
     first, passed, failed = rows.iloc[0], rows[rows.p_value <= ALPHA], rows[rows.p_value > ALPHA]
     name = first.confound
+    if first.verdict == "constant":
+        return Verdict(f"{name} is the same for every subject, so it explains no score in this cohort.")
     if first.lacking_confound == first.subjects:
         return Verdict(f"No tested subject has a value for {name}, so it cannot be ruled out.", "warning")
     parts = [f"{name} alone predicts {target} with {metric_name(first.metric)} {first.confound_only:.2f}."]
     if not first.separable:
         count = f"Only {first.mixed_subjects}" if first.mixed_subjects else "None"
+        start = f"For the class {first.weakest_class}, {count.lower()}" if pd.notna(first.weakest_class) else count
         parts.append(
-            f"{count} of {first.subjects} subjects can be compared at equal {name}: this cohort cannot tell them apart."
+            f"{start} of {first.subjects} subjects can be compared at equal {name}: this cohort cannot tell them apart."
         )
-        if len(passed):
-            parts.append(f"Those few give weak evidence for {with_p(passed.model, passed.p_value)}.")
     else:
-        if len(passed):
-            parts.append(f"{with_p(passed.model, passed.p_value)} predict{'s' * (len(passed) == 1)} beyond {name}.")
         if len(failed):
-            verb = "is" if len(failed) == 1 else "are"
-            parts.append(f"{with_p(failed.model, failed.p_value)} {verb} not shown to predict beyond {name}.")
+            parts.append(f"{_with_p(failed)} {'is' if len(failed) == 1 else 'are'} not shown to predict beyond {name}.")
+        if len(passed):
+            measured = " as measured. It is only a sign of the set-up, so that rules nothing out" * (name in MEASURED)
+            parts.append(f"{_with_p(passed)} predict{'s' * (len(passed) == 1)} beyond {name}{measured}.")
     if first.lacking_confound:
         parts.append(
             f"{first.lacking_confound} without {name} {'was' if first.lacking_confound == 1 else 'were'} left out."
         )
-    return Verdict(" ".join(parts), "good" if first.separable and failed.empty else "warning")
+    tone = "warning" if not rows.verdict.isin(_PASSED).all() else "neutral" if name in MEASURED else "good"
+    return Verdict(" ".join(parts), tone)  # type: ignore[arg-type]
+
+
+def _joint_verdicts(joint: pd.DataFrame) -> list[Verdict]:
+    if joint.empty or (failed := joint[~joint.verdict.isin(_PASSED)]).empty:
+        return []
+    first = failed.iloc[0]
+    rest = f"and no evidence is left for {_with_p(failed)}" if first.separable else "too few to judge by"
+    names = listed(first.confound.split(" + "))
+    text = f"With {names} held alike together, {first.mixed_subjects} subjects can be compared, {rest}."
+    return [Verdict(text, "warning")]
+
+
+def _with_p(rows: pd.DataFrame) -> str:
+    return with_p(
+        rows.model, rows.p_value, [f" in its weakest class, {c}" if pd.notna(c) else "" for c in rows.weakest_class]
+    )
 
 
 def _plot(table: pd.DataFrame, data: Dataset) -> Plot:

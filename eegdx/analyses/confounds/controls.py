@@ -1,9 +1,10 @@
 """Train and score the models again with a confound removed, in each of several ways."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -12,14 +13,14 @@ from eegdx.analyses.confounds.names import NO_CONFOUNDS, child_name, chosen_conf
 from eegdx.analyses.confounds.remains import MATCHED, TITLE, Remains
 from eegdx.analyses.confounds.residuals import has_only_features, leak_check, residualised
 from eegdx.analyses.confounds.subsets import Range, having, is_enough, matched, of_classes, without_small_classes
-from eegdx.analyses.models import chosen_models, out_of_fold
+from eegdx.analyses.models import chosen_models, subject_scores
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest
 from eegdx.core.findings import Section
 from eegdx.core.words import listed
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.matching import equal_size_sample, groups_of
-from eegdx.evaluation.metrics import scores
+from eegdx.evaluation.metrics import intervals
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import SplitSettings, make_folds
 from eegdx.learning import FitContext, Learner
@@ -130,14 +131,15 @@ class ConfoundControls(Analysis):
         ]
         for model, learner in learners.items():
             if learner.uses_trainer():
-                found = [scores(out_of_fold(child, model), child.data.labels, pool.target) for child in children]
+                found = [subject_scores(child).loc[model].reset_index() for child in children]
             else:
                 task = partial(_cross_validated, learner, study.learners, study.split, study.context)
-                key = f"subsample/{confound}/{digest([pool.subjects, subset.subjects])}"
+                key = f"subsample with intervals/{confound}/{digest([pool.subjects, subset.subjects])}"
                 tasks = {f"{key}/{number}": partial(task, sample(number)) for number in range(self.subsamples)}
-                found = list(study.compute(tasks, f"Subsamples of {len(subset)} for {model}", [model]).values())
+                computed = study.compute(tasks, f"Subsamples of {len(subset)} for {model}", [model])
+                found = list(map(pd.DataFrame, computed.values()))
             if found:
-                remains.add_subsamples(confound, control, model, subset, pd.DataFrame(found))
+                remains.add_subsamples(confound, control, model, subset, pd.concat(found))
 
     def _methods(self, remains: Remains) -> str:
         controls = " ".join(row["control"] for row in remains.rows)
@@ -159,6 +161,7 @@ def _splittable(study: TrainedStudy) -> int:
 
 def _cross_validated(
     learner: Learner, others: Mapping[str, Learner], split: SplitSettings, context: FitContext, data: Dataset
-) -> dict[str, float]:
+) -> dict[Hashable, Any]:
     folds = make_folds(data.labels, data.target, split, context.seed)
-    return scores(Predictions.pooled(cross_validate(learner, data, folds, context, others)), data.labels, data.target)
+    predictions = Predictions.pooled(cross_validate(learner, data, folds, context, others))
+    return intervals(predictions, data.labels, data.target, context.seed).reset_index().to_dict("list")

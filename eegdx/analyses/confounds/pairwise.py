@@ -13,11 +13,11 @@ from eegdx.analyses.analysis import Analysis, TrainedStudy
 from eegdx.analyses.confounds.names import child_name, chosen_confounds
 from eegdx.analyses.confounds.subsets import of_classes
 from eegdx.analyses.models import chosen_models, subject_scores
-from eegdx.analyses.significance.permuting import ALPHA
 from eegdx.core.errors import UserError
 from eegdx.core.findings import Block, Plot, Section, Table, Text, Verdict
 from eegdx.core.words import listed, metric_name, p_text
 from eegdx.data.dataset import Dataset
+from eegdx.evaluation.permutation import ALPHA
 from eegdx.learning import Learner
 
 _REPORTED = ("balanced_accuracy", "auc", "f1")

@@ -8,13 +8,15 @@ import numpy as np
 import pandas as pd
 
 from eegdx.analyses.analysis import TrainedStudy
+from eegdx.analyses.confounds.beyond import within_metric
 from eegdx.analyses.models import out_of_fold, subject_scores, tested_subjects
 from eegdx.analyses.significance.chance import PermutationTest
 from eegdx.core.findings import Block, Plot, Table, Text, Verdict
 from eegdx.core.words import listed, metric_name
 from eegdx.data.dataset import Dataset
+from eegdx.data.variables import MEASURED, is_constant
 from eegdx.evaluation.matching import imbalance
-from eegdx.evaluation.permutation import Metric, interval_within, score_within
+from eegdx.evaluation.permutation import Metric, Within
 from eegdx.evaluation.strata import overlap, strata
 
 TITLE = "What remains once a confound is controlled"
@@ -40,14 +42,16 @@ class Remains:
 
     def add_uncontrolled(self, confound: str) -> None:
         """The study's own scores, and the same predictions judged within strata, which needs no training."""
-        data, metric = self.study.data, self.metrics[0]
+        data, metric = self.study.data, within_metric(self.study.data)
         self.add_child(confound, NONE, self.study)
-        groups = strata(data.covariates.loc[tested_subjects(self.study), [confound]])
-        mixed = overlap(data.labels, data.target, groups).mixed
+        alike = strata(data.covariates.loc[tested_subjects(self.study), [confound]], data.labels, data.target)
+        mixed = overlap(data.labels, data.target, alike.codes).mixed
         for model in self.models if mixed else ():
-            scoring = (out_of_fold(self.study, model), data.labels, groups, metric)
-            low, high = interval_within(*scoring, self.study.context.seed)
-            found = {"score": score_within(*scoring), "low": low, "high": high, "subjects": mixed}
+            within = Within(out_of_fold(self.study, model), data.labels, alike)
+            low, high = within.interval(metric)
+            found = {"score": within.score(metric), "low": low, "high": high, "subjects": mixed}
+            if len(data.target.classes) > 2:
+                found["classes"] = int(np.isfinite(within.scores(metric)).sum())
             self._add(confound, WITHIN, model, metric, data, found)
 
     def add_child(self, confound: str, control: str, child: TrainedStudy) -> None:
@@ -60,10 +64,11 @@ class Remains:
                 self._add(confound, control, model, metric, child.data, found)
 
     def add_subsamples(self, confound: str, control: str, model: str, like: Dataset, draws: pd.DataFrame) -> None:
+        """`draws` has each subsample's `metric, value, low, high`."""
         for metric in self.metrics:
-            values = draws[metric].astype(float)
-            low, high = values.quantile([0.025, 0.975]) if len(values) > 1 else (np.nan, np.nan)
-            found = {"score": values.mean(), "low": low, "high": high, "subsamples": len(values), "sd": values.std()}
+            own = draws[draws.metric == metric]
+            found = {"score": own.value.mean(), "low": own.low.mean(), "high": own.high.mean()}
+            found |= {"subsamples": len(own), "sd": own.value.std()}
             self._add(confound, f"random, size of {control}", model, metric, like, found)
 
     def add_balance(self, confound: str, control: str, subset: Dataset) -> None:
@@ -93,11 +98,12 @@ class Remains:
         self.study.log(
             {f"controls/{r['model']}/{r['confound']}/{r['control']}": r["score"] for r in first.to_dict("records")}
         )
-        blocks: list[Block] = [self._verdict(name, first[first.confound == name]) for name in self.confounds]
+        varying = [name for name in self.confounds if not is_constant(self.study.data.covariates[name])]
+        blocks: list[Block] = [self._verdict(name, first[first.confound == name]) for name in varying]
         caption = (
             "Each model's score under each control, with its 95% interval and its own chance level. Delta conf is the "
             "full score less this one, and retained is the share of the margin above chance that is left. For random "
-            "subsamples, which keep the confound, the interval spans 95% of the draws."
+            "subsamples, which keep the confound, the score and its bounds are means over the draws."
         )
         shown = pd.concat([first, second])
         blocks += [Table("controls", caption, shown, rows=120, columns=("metric", *_SHOWN)), self._plot(first)]
@@ -137,7 +143,13 @@ class Remains:
         if not was_matched:  # The confound test judges these scores, and a second opinion could contradict it.
             return Verdict(" ".join(parts), "neutral" if left is None else "warning")
         parts.append(f"Still above chance: {listed(above)}." if len(above) else "That is not clearly above chance.")
-        return Verdict(" ".join(parts), "good" if len(above) == len(kept) else "warning")
+        if len(above) < len(kept):
+            return Verdict(" ".join(parts), "warning")
+        if confound in MEASURED:
+            return Verdict(" ".join([*parts, f"{confound} is only a sign of the set-up, so that rules nothing out."]))
+        if (classes := kept.classes.iloc[0]) < len(self.study.data.target.classes):
+            return Verdict(" ".join([*parts, f"That holds for the {classes:.0f} classes that could be matched."]))
+        return Verdict(" ".join(parts), "good")
 
     def _notes(self, table: pd.DataFrame) -> list[str]:
         everyone = self.study.data
@@ -154,7 +166,7 @@ class Remains:
             if row["classes"] < len(everyone.target.classes) and pd.isna(row["subsamples"]):
                 notes.append(
                     f"The control '{row['control']}' for {row['confound']} keeps {row['classes']} of "
-                    f"{len(everyone.target.classes)} classes, so compare it with the random subsamples of its size."
+                    f"{len(everyone.target.classes)} classes, so its score is that of an easier or a harder task."
                 )
         notes += [
             f"Trees recover {leak['confound']} from {leak['model']}'s {leak['control']} "

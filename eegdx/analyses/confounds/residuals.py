@@ -54,7 +54,7 @@ def leak_check(
         name: TabularLearner(features=leaf.features, residualise=how) for name, how in {"": None, **variants}.items()
     }
     values = data.covariates[confound].tolist()
-    keys = {name: f"leak/{confound}/{digest([describe(learner), values])}" for name, learner in trees.items()}
+    keys = {name: f"recovered/{confound}/{digest([describe(learner), values])}" for name, learner in trees.items()}
     tasks = {keys[name]: partial(_recovered, learner, recovering, study.context) for name, learner in trees.items()}
     found, metric = study.compute(tasks, f"Recovering {confound}"), headline_name(recovering.target)
     return [

@@ -57,8 +57,8 @@ class Comparison(Analysis):
         if self.reference is not None:
             blocks.append(_differences(cells, models, self.reference, metric))
             methods += (
-                f" Differences from {self.reference} were tested with Nadeau and Bengio's correction for overlapping "
-                "training sets, and Benjamini and Hochberg's over cells and models."
+                f" Differences from {self.reference} were tested by a paired bootstrap of subjects, corrected for "
+                "overlapping training sets, with Benjamini and Hochberg's correction over cells and models."
             )
         return Section(self.title, "markers", blocks, f"The models {methods}")
 
@@ -123,7 +123,7 @@ def _differences(cells: Sequence[Cell], models: Sequence[str], reference: str, m
     for cell in cells:
         study = cell.study
         per_fold = {model: [stored.predictions() for stored in study.stored(model)] for model in models}
-        rest = study.folds, study.data.labels, study.data.target, metric, study.context.seed
+        rest = study.data.labels, study.data.target, metric, study.context.seed
         rows += [
             cell.keys | {"model": model} | vars(compare_models(per_fold[model], per_fold[reference], *rest))
             for model in models

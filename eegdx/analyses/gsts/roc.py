@@ -10,11 +10,12 @@ from eegdx.analyses.analysis import TrainedStudy
 from eegdx.analyses.gsts.grid import Grid
 from eegdx.analyses.models import chosen_models, out_of_fold
 from eegdx.analyses.significance import PermutationTest
-from eegdx.analyses.significance.permuting import ALPHA, describe_tests
+from eegdx.analyses.significance.permuting import describe_tests
 from eegdx.core.errors import UserError
 from eegdx.core.findings import Plot, Section, Table, Verdict
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.curves import roc
+from eegdx.evaluation.permutation import ALPHA
 from eegdx.learning import Learner
 
 _CELL = ["paradigm", "target"]

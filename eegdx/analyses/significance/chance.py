@@ -3,18 +3,23 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from eegdx.analyses.analysis import TrainedStudy
 from eegdx.analyses.models import chosen_models, tested_subjects
-from eegdx.analyses.significance.permuting import ALPHA, Permuted, Permuting, describe_tests
+from eegdx.analyses.significance.permuting import Permuting, describe_tests
 from eegdx.core.errors import UserError
 from eegdx.core.findings import Plot, Section, Table, Verdict
+from eegdx.core.numbers import benjamini_hochberg
 from eegdx.core.words import metric_name, with_p
 from eegdx.data.dataset import Dataset
-from eegdx.evaluation.permutation import Metric
+from eegdx.evaluation.permutation import ALPHA, Metric, Permuted
+from eegdx.evaluation.strata import Strata
 from eegdx.learning import Learner
+
+TABLE = "permutation_test"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,25 +34,19 @@ class PermutationTest(Permuting):
         self._metric(data)
 
     def test(self, study: TrainedStudy, model: str) -> Permuted:
-        everyone = pd.Series(0, tested_subjects(study))
+        everyone = Strata.of_everyone(tested_subjects(study))
         return self.permute(study, model, everyone, self._metric(study.data), "against chance")
 
     def run(self, study: TrainedStudy, folder: Path) -> Section:
-        from scipy.stats import false_discovery_control
-
         results = {model: self.test(study, model) for model in chosen_models(self.models, study.learners)}
-        table = pd.DataFrame(
-            [(m, r.metric, r.score, r.null.mean(), r.p_value, r.test, r.permutations) for m, r in results.items()],
-            columns=["model", "metric", "score", "null_mean", "p_value", "test", "permutations"],
-        )
-        table.insert(5, "q_value", false_discovery_control(table.p_value))
+        table = chance_table([chance_row(model, result) for model, result in results.items()])
         study.log({f"permutation/{model}/p_value": result.p_value for model, result in results.items()})
         name = metric_name(self._metric(study.data))
         caption = f"Each model's {name} against shuffled labels. q controls the false discovery rate over the models."
         return Section(
             "Better than chance?",
             "performance",
-            [_verdict(table), Table("permutation_test", caption, table), _plot(results, name)],
+            [chance_verdict(table), Table(TABLE, caption, table), _plot(results, name)],
             f"Each model's {name} was tested against chance by one-sided permutation of the subjects' labels, with "
             f"Benjamini and Hochberg's correction over models. {describe_tests(table)}",
         )
@@ -63,16 +62,28 @@ class PermutationTest(Permuting):
         return self.metric or possible[0]
 
 
-def _verdict(table: pd.DataFrame) -> Verdict:
+def chance_row(model: str, result: Permuted) -> dict[str, Any]:
+    found = {"model": model, "metric": result.metric, "score": result.score, "null_mean": result.null.mean()}
+    return found | {"p_value": result.p_value, "test": result.test, "permutations": result.permutations}
+
+
+def chance_table(rows: Sequence[Mapping[Any, Any]]) -> pd.DataFrame:
+    table = pd.DataFrame(rows).drop(columns="q_value", errors="ignore")
+    table.insert(5, "q_value", benjamini_hochberg(table.p_value))
+    return table
+
+
+def chance_verdict(table: pd.DataFrame) -> Verdict:
+    """Never a good one, since a model that reads a confound beats chance too."""
     passed = table.q_value <= ALPHA
     parts = [
         f"{claim}: {with_p(rows.model, rows.p_value)}."
         for claim, rows in (("Better than chance", table[passed]), ("Not shown to beat chance", table[~passed]))
         if len(rows)
     ]
-    if (table.p_value[~passed] <= ALPHA).any():
+    if len(table) > 1:
         parts.append(f"This allows for having tested {len(table)} models.")
-    return Verdict(" ".join(parts), "good" if passed.all() else "neutral" if passed.any() else "warning")
+    return Verdict(" ".join(parts), "neutral" if passed.any() else "warning")
 
 
 def _plot(results: Mapping[str, Permuted], name: str) -> Plot:

@@ -3,9 +3,11 @@
 import math
 
 from eegdx.core.components import Component
+from eegdx.data.dataset import Dataset
 from eegdx.data.store import SignalInfo
 from eegdx.learning import Learner, Screened, Tuned
 from eegdx.tabular import TabularLearner
+from eegdx.tabular.priors import INNER_FOLDS, are_unequal
 
 # Seconds on one core, from timed fits. A cell is one feature of one subject.
 _FIT, _FIT_PER_CELL = 0.01, 5e-8
@@ -15,13 +17,17 @@ _LEARNED_FEATURES_PER_SUBJECT = 0.02
 _COLUMN_OVERHEAD = 80  # In subjects.
 
 
-def fit_seconds(learner: Learner, subjects: float, signal: SignalInfo) -> float:
+def fit_seconds(learner: Learner, subjects: float, data: Dataset) -> float:
     """Infinite for networks, and for learners of a kind that eegdx does not know."""
     if learner.uses_trainer():
         return math.inf
     if isinstance(learner, TabularLearner):
-        return _tabular_seconds(learner, subjects, signal)
-    inner = [fit_seconds(each, subjects, signal) for each in learner.wrapped()]
+        corrected = not data.target.is_regression and are_unequal(data.labels) and learner.gives_probabilities()
+        inside = (
+            INNER_FOLDS * _tabular_seconds(learner, subjects * (1 - 1 / INNER_FOLDS), data.signal) if corrected else 0
+        )
+        return _tabular_seconds(learner, subjects, data.signal) + inside
+    inner = [fit_seconds(each, subjects, data) for each in learner.wrapped()]
     if isinstance(learner, Tuned):
         return (learner.folds if learner.inner == "folds" else 1) * sum(inner) + max(inner)
     if isinstance(learner, Screened):

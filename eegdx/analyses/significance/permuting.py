@@ -16,36 +16,14 @@ from eegdx.core.files import digest
 from eegdx.core.progress import log
 from eegdx.core.words import listed
 from eegdx.data.dataset import Dataset
-from eegdx.evaluation.permutation import Metric, fixed_score_null, p_value, score_within, shuffled
+from eegdx.evaluation.permutation import FIXED, LEAST_FIXED, REFITTED, WIDENED, Metric, Permuted, Within, shuffled
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import SplitSettings, make_folds
-from eegdx.evaluation.weighted import Floats
+from eegdx.evaluation.strata import Strata
 from eegdx.learning import FitContext, Learner
 from eegdx.learning.refit import cross_validate
 
-REFITTED, FIXED, WIDENED = "refitted", "fixed scores", "fixed scores, widened"
-ALPHA = 0.05
 _BLOCK = 10
-_LEAST_FIXED = 1999
-
-
-@dataclass(frozen=True, eq=False)
-class Permuted:
-    """`null` holds the scores under shuffled labels. `refitting_minutes` is what the test took from the budget."""
-
-    metric: Metric
-    score: float
-    null: Floats
-    test: str
-    refitting_minutes: float = 0.0
-
-    @property
-    def p_value(self) -> float:
-        return p_value(self.score, self.null)
-
-    @property
-    def permutations(self) -> int:
-        return len(self.null)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,28 +49,22 @@ class Permuting(Analysis):
         chosen_models(self.models, learners)
 
     def permute(
-        self, study: TrainedStudy, model: str, groups: pd.Series, metric: Metric, what: str, spent: float = 0.0
+        self, study: TrainedStudy, model: str, strata: Strata, metric: Metric, what: str, spent: float = 0.0
     ) -> Permuted:
-        """Shuffle labels within `groups`. `spent` is how much of the model's budget is gone."""
-        data, seed, predictions = study.data, study.context.seed, out_of_fold(study, model)
-        score = score_within(predictions, data.labels, groups, metric)
-        minutes = self._refitting_minutes(study, model, spent) if np.isfinite(score) else None
+        """Shuffle labels within `strata`. `spent` is how much of the model's budget is gone."""
+        data, within = study.data, Within(out_of_fold(study, model), study.data.labels, strata)
+        scores = within.scores(metric)
+        minutes = self._refitting_minutes(study, model, spent) if np.isfinite(scores).any() else None
         if minutes is None:
-            count = max(self.permutations, _LEAST_FIXED)
-            null = fixed_score_null(predictions, data.labels, groups, metric, count, seed)
-            if study.split.scheme == "locked":
-                return Permuted(metric, score, null, FIXED)
-            # Two subjects of different folds each train the other's model, so their chance likeness counts twice.
-            centre = pd.Series(null).mean()
-            return Permuted(metric, score, centre + np.sqrt(2) * (null - centre), WIDENED)
+            return within.fixed_score_test(metric, max(self.permutations, LEAST_FIXED), study.context.seed)
         if np.isfinite(minutes):
             log.info("Refitting %s %s: about %.0f s", model, what, max(1, 60 * minutes / study.workers))
-        task = partial(_refitted, study.learners, model, data, study.split, study.context, groups, metric)
+        task = partial(_refitted, study.learners, model, data, study.split, study.context, strata, metric)
         numbers, size = range(self.permutations), _BLOCK if np.isfinite(minutes) else 1
-        key = f"{what}/{metric}/{digest(groups.to_dict())}"
+        key = f"{what}/{metric}/{digest([strata.codes.to_dict(), strata.graded.to_dict()])}"
         tasks = {f"{key}/{block}": partial(task, block) for block in (numbers[n : n + size] for n in numbers[::size])}
         blocks = study.compute(tasks, f"Permuting {model} {what}", [model])
-        return Permuted(metric, score, np.concatenate(list(blocks.values())), REFITTED, minutes)
+        return Permuted(metric, scores, np.concatenate(list(blocks.values())), REFITTED, minutes)
 
     def _refitting_minutes(self, study: TrainedStudy, model: str, spent: float) -> float | None:
         # No label of a locked test has touched the model, so there fixed scores give the exact test.
@@ -100,7 +72,7 @@ class Permuting(Analysis):
             return None
         subjects = len(study.folds[0].train) + len(study.folds[0].validation)
         fits = self.permutations * len(study.folds)
-        minutes = fits * fit_seconds(study.learners[model], subjects, study.data.signal) / 60
+        minutes = fits * fit_seconds(study.learners[model], subjects, study.data) / 60
         if self.refit == "always" or spent + minutes <= self.budget:
             return minutes
         if np.isfinite(spent + minutes):
@@ -130,15 +102,15 @@ def _refitted(
     data: Dataset,
     split: SplitSettings,
     context: FitContext,
-    groups: pd.Series,
+    strata: Strata,
     metric: Metric,
     numbers: range,
-) -> list[float]:
+) -> list[list[float]]:
     scores = []
     for number in numbers:
-        labels = shuffled(data.labels, groups, context.seed, number)
+        labels = shuffled(data.labels, strata.codes, context.seed, number)
         # Folds are stratified by label, so they are part of the pipeline that is repeated.
         folds = make_folds(labels, data.target, split, context.seed)
         predictions = cross_validate(learners[model], data.relabelled(labels), folds, context, learners)
-        scores.append(score_within(Predictions.pooled(predictions), labels, groups, metric))
+        scores.append(Within(Predictions.pooled(predictions), labels, strata).scores(metric).tolist())
     return scores

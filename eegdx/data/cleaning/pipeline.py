@@ -15,6 +15,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from eegdx.core.errors import RecordingError
+from eegdx.core.files import digest
 from eegdx.data.cleaning.bad_channels import Mask, interpolation_matrix, outlying_channels, recording_reference
 from eegdx.data.cleaning.epochs import Epochs, accepted, cut, epoch_onsets, measure
 from eegdx.data.cleaning.filters import filtered, resampled
@@ -101,12 +102,21 @@ class _Pipeline:
             "components": ", ".join(f"{count} {name}" for name, count in sorted(components.items())),
             "alpha_peak": alpha_peak(kept, signal),
         }
+        top = signal.band[1]
         variables = {
             "recording_date": scalp.header.recording_date,
             "n_channels": len(scalp.header.channels),
             "sfreq": scalp.sfreq,
             "duration": scalp.header.duration,
             "file_format": scalp.header.file_format,
+            "header_equipment": scalp.header.equipment,
+            "header_prefilter": scalp.header.prefilter,
+            "channel_labels": digest(sorted({channel.label for channel in scalp.header.channels})),
+            "rejected_share": round(float(1 - keep.mean()), 4),
+            "interpolated_channels": len(interpolated),
+            "overall_amplitude": spectrum.overall_amplitude(signal.band, factors),
+            "rolloff_in_band": spectrum.rolloff((0.55 * top, 0.75 * top), (0.85 * top, top)),
+            "rolloff_above_band": spectrum.rolloff((0.75 * top, top), (1.15 * top, np.inf)),
         }
         return Outcome(kept, quality, variables, {str(f): spectrum.mains_power(f) for f in MAINS}, landmarks.encoded())
 

@@ -1,4 +1,4 @@
-"""What is read from a recording's spectrum: its size, its mains and its alpha peak."""
+"""What is read from a recording's spectrum: its size, its mains, its roll-off and its alpha peak."""
 
 from collections.abc import Sequence
 
@@ -40,6 +40,26 @@ class RawSpectrum:
         power = self._power[~self.flat]
         decibels = 10 * np.log10(np.median(power[:, distance.argmin()] / power[:, neighbours].mean(axis=1)))
         return round(float(decibels), 2) if np.isfinite(decibels) else None
+
+    def overall_amplitude(self, band: tuple[float, float], factors: Samples) -> float | None:
+        """The median channel's level in dB of µV²/Hz. Each octave counts alike, so no one rhythm sets it."""
+        return _median(self._levels(max(band[0], 2), band[1]) + 20 * np.log10(factors[~self.flat]))
+
+    def rolloff(self, lower: tuple[float, float], upper: tuple[float, float]) -> float | None:
+        """How many decibels the median channel falls from one range of frequencies to a higher one."""
+        return _median(self._levels(*lower) - self._levels(*upper))
+
+    def _levels(self, low: float, high: float) -> Samples:
+        frequencies = self._frequencies
+        chosen = (frequencies >= low) & (frequencies <= min(high, 0.9 * frequencies[-1]))
+        for mains in MAINS:
+            chosen &= np.abs(frequencies - mains * np.maximum(1, np.round(frequencies / mains))) > 2.5
+        weights = 1 / frequencies[chosen]
+        return np.asarray(10 * np.log10(self._power[~self.flat][:, chosen]) @ weights / weights.sum())
+
+
+def _median(decibels: Samples) -> float | None:
+    return round(median, 2) if np.isfinite(median := float(np.median(decibels))) else None
 
 
 def alpha_peak(epochs: Epochs, signal: SignalInfo) -> float | None:

@@ -1,6 +1,6 @@
 """Cleans every recording of a cohort, and decides which subjects the study has."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +11,6 @@ import pandas as pd
 
 from eegdx.core.errors import RecordingError
 from eegdx.core.tasks import Runner, run_here
-from eegdx.data.audit import MEASURED
 from eegdx.data.cleaning import Cleaning
 from eegdx.data.cohort import Cohort, Exclusion, Recording
 from eegdx.data.dataset import Dataset
@@ -20,6 +19,7 @@ from eegdx.data.ingest.copies import Row, exclude_copies
 from eegdx.data.ingest.entries import Cleaned, cached_recording, clean_recording
 from eegdx.data.ingest.plan import nothing_usable, plan_signal
 from eegdx.data.reading import Reading
+from eegdx.data.variables import MEASURED, TEXTS
 
 _QUALITY = ("epochs_rejected", "fraction_kept", "channels_interpolated", "components_removed", "alpha_peak")
 """The numeric quality columns of `recordings.csv`."""
@@ -53,8 +53,7 @@ def ingest(cohort: Cohort, reading: Reading, cleaning: Cleaning, cache: Path, ru
         raise nothing_usable(row.reason for row in rows)
     variables = subject_variables(used).rename_axis(cohort.labels.index.name)
     table = cohort.subjects.loc[variables.index]
-    if "recording_date" in table and pd.api.types.is_numeric_dtype(table["recording_date"]):
-        variables["recording_date"] = variables["recording_date"].fillna(table["recording_date"])
+    variables["header_equipment"] = _shared_words(variables["header_equipment"])
     data = Dataset(
         labels=cohort.labels.loc[variables.index],
         # A column of the cohort's own keeps its meaning: its `duration` may be that of the illness.
@@ -68,14 +67,19 @@ def ingest(cohort: Cohort, reading: Reading, cleaning: Cleaning, cache: Path, ru
 
 
 def subject_variables(recordings: Mapping[str, Sequence[Cleaned]]) -> pd.DataFrame:
-    """`MEASURED` by subject: the mean over their recordings, and the names of their formats."""
+    """`MEASURED` by subject: the mean over their recordings, or the words that any of them has."""
     subjects = [subject for subject, own in recordings.items() for _ in own]
     table = pd.DataFrame([cleaned.variables for own in recordings.values() for cleaned in own], subjects)
-    variables = table.drop(columns="file_format").astype(float).groupby(level=0, sort=False).mean()
-    variables["file_format"] = [
-        "+".join(sorted({c.variables["file_format"] for c in own})) for own in recordings.values()
-    ]
-    return variables[list(MEASURED)]
+    numbers = table.drop(columns=list(TEXTS)).astype(float).groupby(level=0, sort=False).mean()
+    texts = table[list(TEXTS)].groupby(level=0).agg(lambda own: "+".join(sorted(set(" ".join(own).split()))) or None)
+    return numbers.join(texts)[list(MEASURED)]
+
+
+def _shared_words(texts: pd.Series) -> pd.Series:
+    """A word that one subject alone has, such as a case number, would hide what the others share."""
+    words = texts.fillna("").str.split("+")
+    counts = Counter(word for own in words for word in own)
+    return words.map(lambda own: "+".join(word for word in own if counts[word] > 1) or None)
 
 
 def _attempt(step: Callable[..., Cleaned | None], recording: Recording, *settings: Any) -> Row:
@@ -124,6 +128,8 @@ def _recordings_table(rows: Sequence[Row], cohort: Cohort) -> pd.DataFrame:
         | (row.cleaned.quality if row.cleaned else {})
         for row in rows
     ]
-    records += [record(exclusion, exclusion.reason, 0) for exclusion in cohort.exclusions]
+    records += [
+        record(each, each.reason, 0) | {"label": labels.get(each.subject, each.label)} for each in cohort.exclusions
+    ]
     table = pd.DataFrame(records, columns=list(_COLUMNS)).astype(dict.fromkeys(_QUALITY, float))
     return table.fillna(dict.fromkeys(("session", "interpolated", "components", "duplicate_of"), ""))

@@ -16,13 +16,13 @@ from eegdx.data.reading import Reading
 from eegdx.data.reading.memo import FileMemo
 from eegdx.data.store import CleanRecording, SignalInfo
 
-VERSION = 3
+VERSION = 4
 """Raise it with every change to what reading or cleaning gives, so that no older entry is used."""
 
 
 @dataclass(frozen=True)
 class Cleaned:
-    """`variables` holds what is known of the recording that is not brain signal."""
+    """`variables` holds what the audit tests of the recording."""
 
     recording: CleanRecording
     quality: dict[str, Any]
@@ -93,9 +93,14 @@ def _cleaned(entry: dict[str, Any], folder: Path, content: str, recording: Recor
     powers = {float(frequency): power for frequency, power in entry["mains_power"].items() if power is not None}
     mains_power = powers.get(recording.line_freq or 0, max(powers.values(), default=None))
     marks = [recording.bad_spans, sorted(recording.bad_channels), sorted(recording.non_eeg_channels)]
+    variables = entry["variables"] | {"mains_power": mains_power}
+    variables["header_equipment"] += f" {recording.equipment}"
+    variables["header_prefilter"] += f" {recording.prefilter}"
+    if recording.recording_date is not None:  # Converting and anonymising overwrite the date in the header.
+        variables["recording_date"] = recording.recording_date
     return Cleaned(
         CleanRecording(folder, recording.condition, entry["n_epochs"], digest(marks)),
         entry["quality"],
-        entry["variables"] | {"mains_power": mains_power},
+        variables,
         Signature(content=digest([content, recording.spans]), landmarks=entry["landmarks"]),
     )

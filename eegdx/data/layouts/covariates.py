@@ -4,7 +4,6 @@ import pandas as pd
 
 from eegdx.core.errors import UserError
 from eegdx.core.progress import log
-from eegdx.data.audit import MEASURED
 from eegdx.data.layouts.labels import is_categorical
 from eegdx.data.layouts.listing import Listing
 from eegdx.data.layouts.names import natural
@@ -12,6 +11,7 @@ from eegdx.data.layouts.rows import KEYS, column_or_blank
 from eegdx.data.settings import DataSettings
 from eegdx.data.tables.sheet import column_key, find_column
 from eegdx.data.tables.values import as_text, interpret, listed
+from eegdx.data.variables import MEASURED, role_of
 
 # Analyses look for these by name.
 _WELL_KNOWN = ("age", "sex", "site")
@@ -40,9 +40,9 @@ def covariates(listing: Listing, settings: DataSettings) -> pd.DataFrame:
     columns = {}
     for column in _described(rows, settings):
         key = column_key(column)
-        if key in map(column_key, MEASURED) and key not in declared:
-            continue  # The years of an illness's `duration` must not pass for the length of the recording.
         name = declared.get(key, key if key in _WELL_KNOWN else column)
+        if key in map(column_key, MEASURED) and key not in declared:
+            name = f"{column} (table)"  # The years of an illness's `duration` are not the length of the recording.
         columns[name] = _values(rows[column], key in declared, settings).set_axis(subjects)
     table = pd.DataFrame(columns, subjects)
     first = table.groupby(level="subject").first() if columns else pd.DataFrame(index=subjects.unique().sort_values())
@@ -52,7 +52,7 @@ def covariates(listing: Listing, settings: DataSettings) -> pd.DataFrame:
 def _values(cells: pd.Series, declared: bool, settings: DataSettings) -> pd.Series:
     if is_categorical(str(cells.name), settings):
         return as_text(cells)
-    if declared or column_key(str(cells.name)) == "age":
+    if declared or role_of(str(cells.name)) == "age":
         try:
             return interpret(cells, "If these are categories, list the column in data.categorical.")
         except UserError as error:

@@ -92,6 +92,4 @@ def _by_file_column(folder: Path, files: list[Path], rows: pd.DataFrame) -> List
     if not any(places[fold(PureWindowsPath(cell).name)] for cell in column_or_blank(rows, "path")):
         return None
     paths = [str(*found) if len(found := places[fold(cell)]) == 1 else cell for cell in rows["path"]]
-    listing = list_table(rows.assign(path=paths), folder)
-    listed = {each.path for each in listing.recordings} | {each.path for each in listing.exclusions}
-    return listing.excluding(Exclusion("", path, NO_ROW) for path in files if path not in listed)
+    return list_table(rows.assign(path=paths), folder)

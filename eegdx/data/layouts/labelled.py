@@ -1,13 +1,14 @@
 """A cohort to train on."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from eegdx.core.errors import UserError
-from eegdx.data.cohort import Cohort, Recording
+from eegdx.data.cohort import Cohort, Exclusion, Recording
 from eegdx.data.layouts import labels
 from eegdx.data.layouts.conditions import choose_conditions, in_conditions, relevant_exclusions, with_blocks
 from eegdx.data.layouts.covariates import check_confounds, covariates
@@ -17,8 +18,9 @@ from eegdx.data.layouts.names import natural
 from eegdx.data.layouts.selection import selected
 from eegdx.data.settings import DataSettings
 from eegdx.data.simulation import is_simulated, simulate_once
-from eegdx.data.tables.sheet import require_column
+from eegdx.data.tables.sheet import column_key, require_column
 from eegdx.data.tables.values import as_text
+from eegdx.data.target import Target
 
 
 def read_cohort(settings: DataSettings, cache: Path) -> Cohort:
@@ -38,8 +40,10 @@ def read_cohort(settings: DataSettings, cache: Path) -> Cohort:
     listing = require_someone(in_conditions(listing, conditions, settings))
 
     values = listing.rows[column].set_axis(pd.Index(listing.subjects, name="subject")).groupby(level=0).first()
+    cuts = None
     if settings.extremes:
-        values = labels.extremes(values, settings.extremes).dropna()
+        cuts = labels.cut_offs(values, settings.extremes)
+        values = labels.extremes(values, cuts).dropna()
         reason = f"The subject's {settings.target} lies between the extremes."
         listing = listing.keep((subject in values.index for subject in listing.subjects), reason)
     target, encoded = labels.encode(values, settings)
@@ -50,7 +54,7 @@ def read_cohort(settings: DataSettings, cache: Path) -> Cohort:
         labels=encoded,
         target=target,
         conditions=conditions,
-        exclusions=relevant_exclusions(listing, conditions),
+        exclusions=_with_labels(relevant_exclusions(listing, conditions), target, cuts, settings),
         simulated=any(is_simulated(recording.path) for recording in recordings),
     )
 
@@ -70,6 +74,18 @@ def require_someone(listing: Listing) -> Listing:
     reasons = Counter(exclusion.reason for exclusion in listing.exclusions)
     summary = " ".join(f"{reason.removesuffix('.')} ({count})." for reason, count in reasons.most_common())
     raise UserError(f"No recording is left to use. {summary or 'None was found.'} Check the settings under data.")
+
+
+def _with_labels(
+    exclusions: Sequence[Exclusion], target: Target, cuts: tuple[float, float] | None, settings: DataSettings
+) -> tuple[Exclusion, ...]:
+    """Unequal exclusion shows only if those who are left out count under their class."""
+    if target.is_regression:
+        return tuple(exclusions)
+    key = column_key(settings.target)
+    cells = [next((cell for name, cell in each.row.items() if column_key(name) == key), "") for each in exclusions]
+    names = labels.class_names(pd.Series([str(cell) for cell in cells], dtype=object), target, cuts, settings)
+    return tuple(replace(each, label=name) for each, name in zip(exclusions, names, strict=True))
 
 
 def _labelled(listing: Listing, everything: Listing, column: str, settings: DataSettings) -> Listing:

@@ -65,15 +65,35 @@ def refuse_conflicts(values: pd.Series, owners: Sequence[Hashable], subjects: Se
             )
 
 
-def extremes(values: pd.Series, quantiles: tuple[float, float]) -> pd.Series:
-    """`low` up to the first quantile, `high` from the second, and NaN between."""
+def cut_offs(values: pd.Series, quantiles: tuple[float, float]) -> tuple[float, float]:
     low, high = values.quantile(list(quantiles))
     if low == high and quantiles[0] < quantiles[1]:
         raise UserError(
             f"data.extremes is {list(quantiles)}, but both quantiles of {values.name!r} are {low:g}, "
             "since many subjects share that value. Set quantiles that lie further apart."
         )
+    return low, high
+
+
+def extremes(values: pd.Series, cuts: tuple[float, float]) -> pd.Series:
+    """`low` up to the first cut-off, `high` from the second, and NaN between."""
+    low, high = cuts
     return pd.Series(np.nan, values.index, object, values.name).mask(values >= high, "high").mask(values <= low, "low")
+
+
+def class_names(
+    cells: pd.Series, target: Target, cuts: tuple[float, float] | None, settings: DataSettings
+) -> list[str]:
+    """For cells that were never checked. A value outside the study's classes stays as it is, and none gives ''."""
+    if cuts:
+        return list(extremes(as_numbers(cells), cuts).fillna(""))
+    names = {value_key(member): name for name, members in settings.merged.items() for member in members}
+    names |= {value_key(name): name for name in target.classes}
+    return [names.get(value_key(cell), cell) for cell in as_text(cells).fillna("")]
+
+
+def is_control(name: str) -> bool:
+    return column_key(name) in CONTROL_NAMES
 
 
 def encode(values: pd.Series, settings: DataSettings) -> tuple[Target, pd.Series]:
@@ -110,7 +130,7 @@ def _ordered(classes: list[str], settings: DataSettings) -> tuple[str, ...]:
             )
         if len(classes) == 2:
             return tuple(sorted(classes, key=lambda name: _is(name, positive)))
-    controls = ["0"] if classes == ["0", "1"] else [name for name in classes if column_key(name) in CONTROL_NAMES]
+    controls = ["0"] if classes == ["0", "1"] else [name for name in classes if is_control(name)]
     if len(classes) == 2 and len(controls) != 1:
         raise UserError(
             f"{settings.target!r} has the classes {listed(classes)}, and their names do not tell which is the positive "

@@ -34,7 +34,9 @@ class Listing:
     def keep(self, mask: Iterable[bool], reason: str | None) -> Self:
         """The other recordings are excluded for `reason`, or dropped without a word if there is none."""
         kept = np.fromiter(mask, bool)
-        left = [excluded(each, reason) for each, keep in zip(self.recordings, kept, strict=True) if reason and not keep]
+        left = [
+            self._with_row(excluded(self.recordings[n], reason), n) for n in np.flatnonzero(~kept).tolist() if reason
+        ]
         return replace(
             self,
             recordings=[each for each, keep in zip(self.recordings, kept, strict=True) if keep],
@@ -50,7 +52,7 @@ class Listing:
             self,
             recordings=[recording for _, recording in kept],
             rows=self.rows.iloc[[place for place, _ in kept]],
-            exclusions=[*self.exclusions, *(result for _, result in results if isinstance(result, Exclusion))],
+            exclusions=[*self.exclusions, *(self._with_row(r, n) for n, r in results if isinstance(r, Exclusion))],
         )
 
     def excluding(self, exclusions: Iterable[Exclusion]) -> Self:
@@ -59,6 +61,9 @@ class Listing:
     @property
     def subjects(self) -> list[str]:
         return [recording.subject for recording in self.recordings]
+
+    def _with_row(self, exclusion: Exclusion, place: int) -> Exclusion:
+        return replace(exclusion, row=self.rows.iloc[place].to_dict())
 
 
 def excluded(recording: Recording, reason: str) -> Exclusion:
@@ -103,7 +108,7 @@ def join(files: Sequence[Recording], rows: pd.DataFrame) -> Listing:
             places.append(place)
     fileless = sorted(set(range(len(rows))) - set(places))
     near = {without_zeros(subjects[place]) for place in fileless}
-    exclusions = [Exclusion(subjects[place], None, NO_FILE, conditions[place]) for place in fileless]
+    exclusions = [Exclusion(subjects[n], None, NO_FILE, conditions[n], rows.iloc[n].to_dict()) for n in fileless]
     for file in rowless:
         alike = fold(file.subject) not in by_subject and without_zeros(file.subject) in near
         exclusions.append(excluded(file, NO_ROW + " One id differs only in leading zeros." * alike))

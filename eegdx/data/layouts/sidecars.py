@@ -1,10 +1,11 @@
-"""What BIDS keeps beside a signal file: its channels' types and states, the mains frequency, and its events."""
+"""What BIDS keeps beside a signal file: its channels, how and when it was recorded, and its events."""
 
 import functools
 from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
+from typing import Any
 
 import pandas as pd
 
@@ -12,8 +13,17 @@ from eegdx.core.errors import RecordingError, UserError
 from eegdx.core.files import read_json
 from eegdx.data.cohort import Recording
 from eegdx.data.layouts.bids import entities, root_of
+from eegdx.data.reading.source import masked_words
 from eegdx.data.tables.sheet import find_column, read_sheet
-from eegdx.data.tables.values import fold
+from eegdx.data.tables.values import as_days, fold
+
+_EQUIPMENT = (
+    "Manufacturer",
+    "ManufacturersModelName",
+    "DeviceSerialNumber",
+    "CapManufacturer",
+    "CapManufacturersModelName",
+)
 
 
 class Sidecars:
@@ -40,11 +50,12 @@ class Sidecars:
             raise RecordingError(f"Its {suffix} cannot be read as a table with a column '{key}'.") from error
 
     def described(self, recording: Recording) -> Recording:
-        line_freq = recording.line_freq
+        line_freq, stated = recording.line_freq, dict[str, Any]()
         for sidecar in self.find(recording.path, "eeg.json"):
-            # The mains frequency is only a hint, and `n/a` is allowed in its place.
+            # These are only hints, and `n/a` is allowed in place of the mains frequency.
             with suppress(OSError, ValueError, KeyError, TypeError):
-                line_freq = float(read_json(sidecar)["PowerLineFrequency"]) or None
+                stated |= read_json(sidecar)
+                line_freq = float(stated["PowerLineFrequency"]) or None
         bad: tuple[str, ...] = ()
         other: tuple[str, ...] = ()
         if (channels := self.table(recording.path, "channels.tsv", "name")) is not None:
@@ -54,7 +65,26 @@ class Sidecars:
             if kind := find_column(channels, "type"):
                 other = tuple(compress(names, (fold(cell) not in ("eeg", "ref", "n/a", "") for cell in channels[kind])))
         not_eeg = tuple(dict.fromkeys((*recording.non_eeg_channels, *other)))
-        return replace(recording, line_freq=line_freq, bad_channels=bad, non_eeg_channels=not_eeg)
+        return replace(
+            recording,
+            line_freq=line_freq,
+            bad_channels=bad,
+            non_eeg_channels=not_eeg,
+            recording_date=self._date(recording.path),
+            equipment=masked_words(stated.get(key) for key in _EQUIPMENT),
+            prefilter=masked_words(stated.get(key) for key in ("HardwareFilters", "SoftwareFilters")),
+        )
+
+    def _date(self, path: Path) -> float | None:
+        """A scans.tsv that cannot be read costs only the date, which the audit then reports as unknown."""
+        with suppress(RecordingError):
+            if (scans := self.table(path, "scans.tsv", "filename")) is not None and find_column(scans, "acq_time"):
+                days = as_days(scans[find_column(scans, "acq_time")])
+                names = [
+                    PureWindowsPath(cell).name.rpartition("_")[0] for cell in scans[find_column(scans, "filename")]
+                ]
+                return next(iter(days[[name == path.name.rpartition("_")[0] for name in names]].dropna()), None)
+        return None
 
 
 def _in_folder(folder: Path, suffix: str) -> list[tuple[Path, dict[str, str]]]:

@@ -2,15 +2,14 @@
 
 import functools
 import os
-import re
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from eegdx.core.errors import UserError
-from eegdx.data.cohort import Exclusion, Recording
-from eegdx.data.layouts.listing import NO_FILE, NO_ROW, Listing, is_signal
+from eegdx.data.cohort import Recording
+from eegdx.data.layouts.listing import NO_FILE, Listing
 from eegdx.data.layouts.names import condition_name
 from eegdx.data.layouts.rows import column_or_blank
 from eegdx.data.reading import SUFFIXES
@@ -18,7 +17,7 @@ from eegdx.data.tables.values import fold, listed
 
 
 def list_table(rows: pd.DataFrame, folder: Path) -> Listing:
-    """Paths in `rows` are relative to `folder`."""
+    """Paths in `rows` are relative to `folder`. Other files in the same folders are no part of the cohort."""
     if "path" not in rows:
         raise UserError(
             f"The table has no column 'path', only {listed(rows.columns, 30)}. Map it, as in --data.columns.path "
@@ -61,17 +60,7 @@ def list_table(rows: pd.DataFrame, folder: Path) -> Listing:
     for place, recording in zip(listing.rows.index, listing.recordings, strict=True):
         if fold(recording.subject) in ("", "n/a", "#n/a"):
             raise UserError(f"There is a file but no subject in {place}. Write the subject's id on each of their rows.")
-    named = {os.path.abspath(each.path) for each in listing.recordings}  # noqa: PTH100 (which follows no link)
-    neighbours = [
-        parent / name
-        for parent in sorted({Path(path).parent for path in named})
-        for names in contents(parent).values()
-        for name in names
-        # MNE itself reads the later parts of a split FIF file.
-        if is_signal(name) and not re.search(r"-\d+\.fif", name)
-    ]
-    unnamed = [Exclusion("", path, NO_ROW) for path in sorted(neighbours) if str(path) not in named]
-    return listing.excluding(unnamed)
+    return listing
 
 
 def _contents(folder: Path) -> dict[str, list[str]]:

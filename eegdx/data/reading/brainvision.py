@@ -8,6 +8,7 @@ import mne
 import numpy as np
 
 from eegdx.core.errors import RecordingError
+from eegdx.data.reading.fif import stated_filters
 from eegdx.data.reading.source import (
     Annotation,
     Channel,
@@ -19,6 +20,7 @@ from eegdx.data.reading.source import (
     check_size,
     companion,
     days_since_1970,
+    masked_words,
     voltage_unit,
 )
 
@@ -52,7 +54,9 @@ class BrainVision(Source):
         rows = [_entry(text, f"Ch{number + 1}").split(",") for number in range(n_channels)]
         # The format defines a missing unit as microvolts.
         channels = tuple(Channel(row[0], voltage_unit("".join(row[3:4]) or "uV"), sfreq) for row in rows)
-        self.header = Header("BrainVision", channels, float(self._raw.n_times / sfreq), self._date())
+        equipment = masked_words(re.findall(r"(?im)^(?:; *Data created.*|.*Recorder.*|Amplifier.*)", text))
+        duration, prefilter = float(self._raw.n_times / sfreq), stated_filters(self._raw.info)
+        self.header = Header("BrainVision", channels, duration, self._date(), equipment, prefilter)
 
     def read(self, channels: Sequence[int], start: int, stop: int) -> Samples:
         to_volts = np.array([self._raw.info["chs"][index]["range"] for index in channels])

@@ -21,6 +21,7 @@ from eegdx.data.reading.source import (
     Source,
     check_size,
     days_since_1970,
+    masked_words,
     voltage_unit,
 )
 
@@ -77,7 +78,12 @@ class Edf(Source):
         if not self._n_records:
             raise RecordingError("The file is cut short before the end of its first record.")
         self.header = Header(
-            "EDF" if self._width == 2 else "BDF", channels, self._n_records * self._seconds, _start_date(fixed)
+            "EDF" if self._width == 2 else "BDF",
+            channels,
+            self._n_records * self._seconds,
+            _start_date(fixed),
+            masked_words([_equipment(fixed), *(self._fields["transducer"][i] for i in self._signals)]),
+            masked_words(re.sub(r"\s*:\s*", ":", self._fields["filters"][i]) for i in self._signals),
         )
 
     def read(self, channels: Sequence[int], start: int, stop: int) -> Samples:
@@ -146,6 +152,12 @@ class Edf(Source):
 
 def _number(text: str) -> float:
     return float(text.strip("\0 ").replace(",", "."))
+
+
+def _equipment(fixed: str) -> str:
+    """In EDF+ it follows the date and the codes of the investigation and the technician. Plain EDF has free text."""
+    text = fixed[88:168]
+    return " ".join(text.split()[4:]) if text.startswith("Startdate") else text
 
 
 def _start_date(fixed: str) -> int | None:

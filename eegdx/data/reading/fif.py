@@ -5,7 +5,25 @@ from pathlib import Path
 
 import mne
 
-from eegdx.data.reading.source import Annotation, Channel, Header, Piece, Samples, Source, check_size, days_since_1970
+from eegdx.data.reading.source import (
+    Annotation,
+    Channel,
+    Header,
+    Piece,
+    Samples,
+    Source,
+    check_size,
+    days_since_1970,
+    masked_words,
+)
+
+
+def stated_filters(info: mne.Info) -> str:
+    """MNE fills in 0 and half the sampling rate where a file states none."""
+    high_pass, low_pass = info["highpass"], info["lowpass"]
+    return masked_words(
+        [f"HP:{high_pass:g}" * bool(high_pass), f"LP:{low_pass:g}" * bool(low_pass < info["sfreq"] / 2)]
+    )
 
 
 class Fif(Source):
@@ -20,7 +38,8 @@ class Fif(Source):
             for name, kind in zip(info["ch_names"], self._raw.get_channel_types(), strict=True)
         )
         date = days_since_1970(day.year, day.month, day.day) if day else None
-        self.header = Header("FIF", channels, float(self._raw.duration), date)
+        equipment = masked_words((info["device_info"] or {}).values())
+        self.header = Header("FIF", channels, float(self._raw.duration), date, equipment, stated_filters(info))
 
     def read(self, channels: Sequence[int], start: int, stop: int) -> Samples:
         samples: Samples = self._raw.get_data(list(channels), start, stop, verbose="error")

@@ -8,7 +8,7 @@ from eegdx.core.files import digest, file_digest, read_json, write_json
 from eegdx.data.reading.formats import blaming_the_file, open_source
 from eegdx.data.reading.source import Channel, Header, Source
 
-_VERSION = 2
+_VERSION = 3
 _COMPANIONS = {".vhdr": (".eeg", ".dat", ".vmrk"), ".set": (".fdt",)}
 
 

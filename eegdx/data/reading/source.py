@@ -1,6 +1,7 @@
 """What the reader of every format provides, and the sizes beyond which a header is not believed."""
 
 import filecmp
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eegdx.core.errors import RecordingError
+from eegdx.core.files import digest
 
 Samples = NDArray[np.float64]
 """Channels by time."""
@@ -24,6 +26,8 @@ MAX_CHANNELS = 2048
 MAX_SFREQ = 100_000
 MAX_DAYS = 14
 MAX_VALUES = 10**11
+
+_MOMENT = re.compile(r"\b\d{1,4}([-./])(\d\d?|[a-z]{3})\1\d{2,4}\b|\b\d\d?:\d\d(:\d\d)?\b|\0")
 
 
 class Channel(NamedTuple):
@@ -52,12 +56,17 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class Header:
-    """All that is taken from a file's header; nothing about the patient. The date is in days since 1970."""
+    """All that is taken from a file's header; nothing about the patient. The date is in days since 1970.
+
+    `equipment` and `prefilter` come from `masked_words`.
+    """
 
     file_format: str
     channels: tuple[Channel, ...]
     duration: float
     recording_date: int | None = None
+    equipment: str = ""
+    prefilter: str = ""
 
 
 class Source(ABC):
@@ -137,6 +146,12 @@ def voltage_unit(text: str) -> str:
     prefix = text[:-1].strip()
     known = {"": "V", "m": "mV", "milli": "mV", "u": "uV", "micro": "uV", "n": "nV", "nano": "nV"}
     return known.get(prefix, OTHER_UNIT) if prefix.isascii() else "uV"
+
+
+def masked_words(texts: Iterable[object]) -> str:
+    """A digest of each word but dates and times. Header text can hold names, so it is compared and never kept."""
+    words = {word for text in texts for word in _MOMENT.sub(" ", str(text).casefold()).split()}
+    return " ".join(sorted(digest(word)[:8] for word in words - {"x", "n/a", "none"}))
 
 
 def days_since_1970(year: int, month: int, day: int) -> int | None:

@@ -1,8 +1,11 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
+from benchmarks.validity import rate
+from benchmarks.validity.verdicts import pure_age, recording_days, two_confounds
 from eegdx.analyses.confounds import ConfoundTest
 from eegdx.analyses.significance import PermutationTest
 from eegdx.core.components import Component
@@ -21,10 +24,12 @@ def with_columns(data, **columns):
 
 
 def p_beyond(test, study, name):
-    return test.permute(study, "linear", strata(study.data.covariates[[name]]), "auc", name).p_value
+    return test.permute(
+        study, "linear", strata(study.data.covariates[[name]], study.data.labels, BINARY), "auc", name
+    ).p_value
 
 
-@pytest.mark.parametrize("target", [BINARY, THREE, SCORE])
+@pytest.mark.parametrize("target", [BINARY, SCORE])
 @pytest.mark.parametrize("effect", [0, 2.5])
 def test_only_a_true_effect_predicts_beyond_age(tmp_path, target, effect):
     studies = [MemoryStudy(confounded(seed, 120, age=1.2, effect=effect, target=target)) for seed in range(3)]
@@ -36,15 +41,15 @@ def test_only_a_true_effect_predicts_beyond_age(tmp_path, target, effect):
     for row, [verdict] in zip(rows, map(verdicts_of, sections), strict=True):
         expected = ("predicts beyond age", "good") if row.p_value <= 0.05 else ("is not shown to predict", "warning")
         assert expected[0] in verdict.text
-        assert verdict.tone == expected[1]
+        assert (verdict.tone, row.verdict) == (expected[1], "passed" if row.p_value <= 0.05 else "not_shown")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "shift"), [("age", 1.5), ("site", 0.6)])
 def test_false_positives_where_a_plain_permutation_is_always_fooled(name, shift):
-    studies = [MemoryStudy(confounded(seed, 60, **{name: shift}), split=QUICK) for seed in range(100)]
+    studies = [MemoryStudy(confounded(seed, 60, **{name: shift}), split=QUICK) for seed in range(300)]
     for test in (ConfoundTest(permutations=19, refit="always"), FIXED):
-        assert np.mean([p_beyond(test, study, name) <= 0.05 for study in studies]) < 0.17
+        assert np.mean([p_beyond(test, study, name) <= 0.05 for study in studies]) < 0.085
     assert np.mean([PermutationTest(refit="never").test(study, "linear").p_value <= 0.05 for study in studies]) > 0.8
 
 
@@ -55,6 +60,7 @@ def test_date_batches_are_found_and_cannot_be_told_from_the_diagnosis(tmp_path):
     row = table_of(section, "confounds").iloc[0]
     assert row.confound_only > 0.95
     assert (row.p_value, row.mixed_subjects, row.test) == (1, 0, "none possible")
+    assert row.verdict == "inseparable"
     assert "this cohort cannot tell them apart" in verdicts_of(section)[0].text
 
 
@@ -73,7 +79,66 @@ def test_two_confounds_do_not_vouch_for_each_other(tmp_path):
     section = FIXED.run(MemoryStudy(confounded(n=200, age=1.2, site=0.5), confounds=("age", "site")), tmp_path)
     assert table_of(section, "confounds").p_value.max() < 0.01
     assert table_of(section, "together").p_value[0] > 0.05
-    assert "age and site held alike together" in verdicts_of(section)[-1].text
+    assert "age and site held alike together" in verdicts_of(section)[0].text
+    assert set(table_of(section, "confounds").together_verdict) == {"not_shown"}
+
+
+def test_a_constant_is_no_confound_unless_some_subjects_lack_it(tmp_path):
+    data = confounded(effect=3)
+    data = with_columns(data, ward="A", device=pd.Series("X", data.labels.index).where(data.labels == 1))
+    section = FIXED.run(MemoryStudy(data, confounds=("ward", "age", "device")), tmp_path)
+    assert table_of(section, "confounds").verdict.tolist() == ["constant", "passed", "inseparable"]
+    table, joint = FIXED.tables(MemoryStudy(data, confounds=("ward", "age")))
+    assert joint.empty and table.p_value.isna().tolist() == [True, False]
+
+
+def test_passing_a_sign_of_the_set_up_rules_nothing_out(tmp_path):
+    data = confounded(effect=3)
+    section = FIXED.run(
+        MemoryStudy(with_columns(data, mains_power=data.covariates.age), confounds=("mains_power",)), tmp_path
+    )
+    [verdict] = verdicts_of(section)
+    assert (table_of(section, "confounds").verdict.item(), verdict.tone) == ("passed_as_measured", "neutral")
+    assert "rules nothing out" in verdict.text
+
+
+@pytest.mark.parametrize(
+    ("own_site", "effect", "verdict", "words"),
+    [
+        (True, 3, "inseparable", "For the class smc, none"),
+        (False, 0, "not_shown", "weakest class, smc"),
+        (False, 4, "passed", "beyond"),
+    ],
+)
+def test_the_weakest_of_three_classes_decides(own_site, effect, verdict, words, tmp_path):
+    """Within sites, smc stands out only by `effect`: it lies midway between the other two."""
+    data = confounded(n=150, target=THREE)
+    own = {
+        "x2": data.covariates.x2 + 3 * data.labels.map({0: -1, 1: 1, 2: 0}),
+        "x3": data.covariates.x3 + effect * (data.labels == 2),
+    }
+    data = with_columns(data, **own, site=np.where(data.labels == 2, "C", "A") if own_site else data.covariates.site)
+    section = FIXED.run(MemoryStudy(data, confounds=("site",)), tmp_path)
+    row = table_of(section, "confounds").iloc[0]
+    assert row.verdict == verdict and words in verdicts_of(section)[0].text
+    assert verdict == "passed" or row.weakest_class == "smc"
+
+
+def test_days_of_one_class_pass_only_if_they_are_merged_into_blocks(monkeypatch):
+    assert rate(recording_days, 60)["passes"] == 0
+    monkeypatch.setattr("eegdx.evaluation.strata._CLUSTERED_P", 0)
+    assert rate(recording_days, 60)["passes"] > 0.1
+
+
+def test_a_true_effect_survives_two_numeric_confounds_together():
+    assert rate(two_confounds, 40, effect=2)["passes"] >= 0.6
+    assert rate(two_confounds, 40)["passes"] <= 0.075
+
+
+def test_nearly_pure_age_passes_only_if_its_slope_within_strata_is_left_in(monkeypatch):
+    assert rate(pure_age, 150, scheme="locked", target=SCORE)["passes"] < 0.1
+    monkeypatch.setattr("eegdx.evaluation.permutation._less_slopes", lambda outputs, *_: outputs)
+    assert rate(pure_age, 150, scheme="locked", target=SCORE)["passes"] > 0.1
 
 
 def test_the_budget_goes_to_the_first_confounds(tmp_path):

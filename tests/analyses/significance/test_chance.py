@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from statsmodels.stats.multitest import multipletests
 
+from benchmarks.validity import rate
+from benchmarks.validity.verdicts import against_chance
 from eegdx.analyses.significance import PermutationTest
 from eegdx.analyses.significance.cost import fit_seconds
 from eegdx.core.components import Component
@@ -11,7 +13,7 @@ from eegdx.core.errors import UserError
 from eegdx.evaluation.splits import SplitSettings
 from eegdx.learning import Balanced, Ensemble, Tuned
 from eegdx.tabular import TabularLearner
-from tests.confounded import FEATURES, SCORE, SIGNAL, THREE, Linear, MemoryStudy, confounded, table_of, verdicts_of
+from tests.confounded import FEATURES, SCORE, THREE, Linear, MemoryStudy, confounded, table_of, verdicts_of
 
 REFIT = PermutationTest(permutations=19, refit="always")
 LOGISTIC = TabularLearner(
@@ -34,11 +36,15 @@ def test_a_true_effect_beats_every_refitted_permutation(target):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("refit", ["always", "never"])
-def test_false_positives_on_noise(refit):
-    test = replace(REFIT, refit=refit)
-    p_values = [test.test(MemoryStudy(confounded(seed, 40), split=QUICK), "linear").p_value for seed in range(100)]
-    assert np.mean(np.array(p_values) <= 0.05) < 0.17
+def test_refitting_passes_one_noise_cohort_in_twenty():
+    p_values = [REFIT.test(MemoryStudy(confounded(seed, 40), split=QUICK), "linear").p_value for seed in range(400)]
+    assert np.mean(np.array(p_values) <= 0.05) < 0.08
+
+
+def test_fixed_scores_pass_one_noise_cohort_in_twenty_and_only_when_widened(monkeypatch):
+    assert rate(against_chance, 400)["passes"] < 0.075
+    monkeypatch.setattr("eegdx.evaluation.permutation._WIDENING", 1)
+    assert rate(against_chance, 400)["passes"] > 0.075
 
 
 @pytest.mark.parametrize("scheme", ["kfold", "loso"])
@@ -78,11 +84,13 @@ def test_an_interrupted_test_resumes_to_the_same_null():
 
 def test_cost_grows_with_the_work():
     def cost(learner, subjects=50):
-        return fit_seconds(learner, subjects, SIGNAL)
+        return fit_seconds(learner, subjects, confounded())
 
     trees = replace(LOGISTIC, estimator=None)
     assert cost(LOGISTIC) < cost(trees) < cost(trees, 5000)
     assert cost(Tuned(learner=LOGISTIC, grid={"estimator.C": [0.1, 1, 10]})) == pytest.approx(16 * cost(LOGISTIC))
+    unequal = confounded().relabelled((confounded().covariates.age > 50).astype(int))
+    assert 3 < fit_seconds(trees, 50, unequal) / cost(trees) <= 4
     assert cost(Balanced(learner=trees, confounds=("age",))) == cost(trees)
     assert cost(Ensemble(members=("a", "b"), learners={"a": trees, "b": Network()})) == np.inf
 

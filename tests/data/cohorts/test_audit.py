@@ -5,12 +5,13 @@ from scipy.stats import chi2_contingency
 from sklearn.metrics import roc_auc_score
 
 from eegdx.core.tasks import run_here
-from eegdx.data.audit import MEASURED, audit
+from eegdx.data.audit import audit
 from eegdx.data.cleaning import Cleaning
 from eegdx.data.ingest import ingest
 from eegdx.data.layouts import read_cohort
 from eegdx.data.settings import DataSettings
 from eegdx.data.target import Target
+from eegdx.data.variables import MEASURED
 from tests.layouts import HEADSET, small
 from tests.recordings import copies
 

@@ -60,14 +60,22 @@ def test_one_file_cannot_be_two_conditions(columns):
         )
 
 
-def test_rows_without_files_and_files_without_rows_are_listed(columns):
+def test_rows_without_files_are_listed_under_their_class_and_other_files_are_not(columns):
     cohort = columns({"diagnosis": ["HC", "MDD", "MDD", "HC"], "path": ["files/0.edf", "files/1.edf", "gone.edf", ""]})
     assert left_out(cohort) == [
-        ("", "2.edf", NO_ROW),
-        ("", "3.edf", NO_ROW),
         ("s02", "gone.edf", NO_FILE),
         ("s03", None, NO_FILE),
     ]
+    assert [each.label for each in cohort.exclusions] == ["MDD", "HC"]
+
+
+def test_those_left_out_keep_their_class_under_any_spelling_merge_or_extremes(columns):
+    paths = [*(f"files/{n}.edf" for n in range(4)), "gone.edf", "lost.edf", "none.edf"]
+    table = {"path": paths, "diagnosis": ["HC", "MDD", "BD", "HC", "bd ", "OCD", ""], "bdi": [1, 9, 8, 2, 30, 5, 0]}
+    merged = columns(table, merge={"mood": ("MDD", "BD")})
+    assert [each.label for each in merged.exclusions] == ["mood", "OCD", ""]
+    extremes = columns(table, target="bdi", extremes=(0.3, 0.7))
+    assert [each.label for each in extremes.exclusions if each.reason == NO_FILE] == ["high", "", "low"]
 
 
 def test_a_path_that_is_no_cohort_is_refused(read, touch):
@@ -130,7 +138,7 @@ def test_a_sheet_can_name_the_files_of_a_folder(read, touch):
     (folder / "t.csv").write_text("id,diagnosis,File name\n1,HC,x.edf\n2,MDD,Y\n")
     cohort = read(folder / "eeg", table=str(folder / "t.csv"))
     assert files(cohort) == [("1", "rest", "x.edf"), ("2", "rest", "y.edf")]
-    assert left_out(cohort) == [("", "z.edf", NO_ROW)]
+    assert not cohort.exclusions
 
 
 def test_a_clinics_own_columns_called_file_and_condition_are_not_mistaken(read, touch):

@@ -6,12 +6,13 @@ import pandas as pd
 import pytest
 
 from eegdx.core.tasks import run_here
-from eegdx.data.audit import MEASURED, audit
+from eegdx.data.audit import audit
 from eegdx.data.cleaning import Cleaning
 from eegdx.data.ingest import ingest
 from eegdx.data.layouts import read_cohort
 from eegdx.data.layouts.listing import NO_FILE, NO_ROW
 from eegdx.data.settings import DataSettings
+from eegdx.data.variables import MEASURED
 from tests import layouts
 from tests.recordings import copies
 
@@ -174,6 +175,8 @@ def test_real_pearl_tables_cut_the_right_seconds(real_data, tmp_path):
 def test_the_audit_of_the_real_mumtaz_cohort(real_data, tmp_path):
     cohort, result = ingested(real_data / "mumtaz", tmp_path)
     assert (len(cohort.labels), len(cohort.exclusions), len(result.data), cohort.simulated) == (56, 7, 54, False)
+    lost = result.recordings.query("reason.str.contains('no eyes_closed')")
+    assert list(lost.label) == [subject.split()[0] for subject in lost.subject]
     assert copies(result) == {"H S30": "H S27", "MDD S34": "MDD S33"}
     report = audit(result.data.covariates[list(MEASURED)], result.data.labels, cohort.target, 0).set_index("variable")
     assert report["flagged"][["recording_date", "n_channels"]].all()

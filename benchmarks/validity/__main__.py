@@ -1,0 +1,122 @@
+"""The rates that eegdx states, measured on simulated cohorts. docs/validity.md has the result.
+
+Run as `python -m benchmarks.validity`, which takes about half an hour on two cores. `--only GH` runs some of the cases,
+and `--share 0.1` a tenth of the cohorts. The exit status is 1 if a target is missed, which a small share can by chance.
+"""
+
+import argparse
+import sys
+from functools import partial
+
+import loky
+import pandas as pd
+
+from benchmarks.validity import audits, coverage, rate
+from benchmarks.validity import verdicts as v
+from eegdx.core.progress import silence_libraries
+from tests.tables import SCORE
+
+LEAST_COVERAGE, MOST_MEAN_COVERAGE = 0.93, 0.99
+FALSE_PASSES = ("passes", 0, 0.07)
+NO_TARGET = (None, 0, 1)
+
+
+def with_power(letter, title, case, cohorts, effect, least_power=0):
+    return [
+        (letter, f"{title}: false passes", case, cohorts, FALSE_PASSES),
+        (letter, f"{title}: power", partial(case, effect=effect), cohorts // 4, ("passes", least_power, 1)),
+    ]
+
+
+# The case's letter, its title, the simulation, the number of cohorts, and a finding with its least and its most.
+CASES = [
+    *(("D", f"Audit: {fault}", partial(audits.audited, fault=fault), 20, NO_TARGET) for fault in audits.FAULTS),
+    ("D", "Audit: no fault", audits.audited, 100, ("flagged", 0, 0.1)),
+    *(
+        ("E", f"Sign of reliability {r}", partial(v.hidden_machine, reliability=r), 200, ("clears", 0, 0))
+        for r in (0.5, 0.8)
+    ),
+    ("F", "Days of one class", v.recording_days, 400, FALSE_PASSES),
+    *with_power("F", "Days 85% pure", partial(v.recording_days, purity=0.85), 400, 2),
+    *with_power("F", "Days 85% pure, refitted", partial(v.recording_days, purity=0.85, refit="always"), 400, 2),
+    *with_power("G", "Two confounds, n = 60", v.two_confounds, 800, 2, 0.65),
+    *with_power("G", "Two confounds, n = 120", partial(v.two_confounds, n=120), 400, 2, 0.65),
+    *with_power("G", "Two confounds in whole years", partial(v.two_confounds, whole_years=True), 800, 2, 0.65),
+    *(
+        cell
+        for name, case in (("Pure age", v.pure_age), ("Pure age, a score", partial(v.pure_age, target=SCORE)))
+        for how, settings in (("", {}), (", refitted", {"refit": "always"}), (", locked", {"scheme": "locked"}))
+        for cell in with_power("H", name + how, partial(case, **settings), 1000, 1.5)
+    ),
+    *with_power("H", "Exact site", v.one_site, 400, 1.5),
+    *with_power("H", "Exact site, a score, locked", partial(v.one_site, target=SCORE, scheme="locked"), 1000, 1.5),
+    *with_power("I", "A class of one site", v.class_of_one_site, 400, 2.5),
+    ("J", "15% patients", v.rare_patients, 200, ("worse than chance", 0, 0.07)),
+    ("K", "25% patients, noise", v.leaning_probabilities, 50, ("mean probability", 0.45, 0.55)),
+    ("K", "25% patients, an effect", partial(v.leaning_probabilities, effect=2), 50, NO_TARGET),
+    *(("L", f"Unequal models, n = {n}", partial(v.two_models, n=n), 500, NO_TARGET) for n in (60, 120)),
+    *(
+        ("L", f"Equal models, {name}", partial(v.two_models, effects=(1.3, 1.3), **settings), 1000, ("differ", 0, 0.07))
+        for name, settings in {
+            "five folds": {},
+            "leave-one-out": {"scheme": "leave-one-out", "n": 40},
+            "locked": {"scheme": "locked"},
+            "a score": {"target": SCORE},
+        }.items()
+    ),
+    ("M", "Folds offset by 1 SD", v.offset_folds, 200, NO_TARGET),
+    *(
+        cell
+        for scheme in coverage.SCHEMES
+        for cell in with_power("P", f"Chance, {scheme}", partial(v.against_chance, scheme=scheme), 1000, 1.5)
+    ),
+    *with_power("P", "Chance, a score", partial(v.against_chance, target=SCORE), 1000, 1.5),
+    *with_power("P", "Chance, any of five models", partial(v.against_chance, models=5), 1000, 1.5),
+]
+
+
+def measure_coverage(pool, share):
+    designs = coverage.designs()
+    cohorts = [
+        200 if each.kind in ("XGBoost", "epochs") else 1000 if each.scheme == "locked" else 500 for each in designs
+    ]
+    found = pool.map(rate, [partial(coverage.covered, each) for each in designs], [share * n for n in cohorts])
+    cells = pd.DataFrame(
+        vars(design) | {"metric": f"{metric} within strata" if design.confound else metric, "coverage": 100 * rate}
+        for design, row in zip(designs, found, strict=True)
+        for metric, rate in row.items()
+    )
+    summary = cells.pivot_table("coverage", "metric", "scheme", ["min", "mean"], sort=False)
+    print("A, B, C: coverage in percent", summary.round(1).to_string(), sep="\n")
+    print(f"{len(cells)} cells, mean {cells.coverage.mean():.1f}. The lowest:", flush=True)
+    print(cells.nsmallest(5, "coverage").to_string(index=False), flush=True)
+    return cells.coverage.min() >= 100 * LEAST_COVERAGE and cells.coverage.mean() <= 100 * MOST_MEAN_COVERAGE
+
+
+def measure_verdicts(pool, cases, share):
+    met, named = True, []
+    results = pool.map(rate, [case[2] for case in cases], [share * case[3] for case in cases])
+    for (letter, title, _, cohorts, (finding, least, most)), found in zip(cases, results, strict=True):
+        missed = finding is not None and not least <= found[finding] <= most
+        figures = ", ".join(f"{name} {value:.3f}" for name, value in found.items())
+        print(f"{letter}  {title} ({share * cohorts:.0f} cohorts): {figures}{'  MISSED' * missed}", flush=True)
+        met, named = met and not missed, named + list(found.filter(["named"]))
+    if named:
+        print(f"D  Faults named: {sum(named) / len(named):.3f}")
+    return met and sum(named) >= 0.9 * len(named)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="ABCDEFGHIJKLMP", help="letters of the cases; P is the test against chance")
+    parser.add_argument("--share", type=float, default=1.0, help="of the usual number of cohorts")
+    arguments = parser.parse_args()
+    with loky.ProcessPoolExecutor(
+        initializer=silence_libraries, env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    ) as pool:
+        met = measure_coverage(pool, arguments.share) if set("ABC") & set(arguments.only) else True
+        return measure_verdicts(pool, [case for case in CASES if case[0] in arguments.only], arguments.share) and met
+
+
+if __name__ == "__main__":
+    sys.exit(0 if main() else 1)

@@ -1,0 +1,34 @@
+"""Probabilities that assume equally common classes.
+
+Class weights are not enough. A flexible model fits its few patients one by one, and puts every stranger with the
+larger class. So its odds are corrected by what it says of subjects who were held out from the fold's training set.
+"""
+
+import numpy as np
+import pandas as pd
+
+from eegdx.evaluation.weighted import Floats
+
+INNER_FOLDS = 3
+_NEARLY_EQUAL = 1.2
+"""Up to this ratio of class sizes the mean probability leans by about 0.05 at most, which is not worth more fits."""
+_LEAST_PROBABILITY = 1e-4
+
+
+def are_unequal(labels: pd.Series) -> bool:
+    counts = labels.value_counts()
+    return bool(counts.max() > _NEARLY_EQUAL * counts.min())
+
+
+def odds_factors(probabilities: Floats, weights: Floats) -> list[float]:
+    """A factor for each class, under which the weighted mean of these held-out probabilities is the same for all."""
+    probabilities, factors = np.maximum(probabilities, _LEAST_PROBABILITY), np.ones(probabilities.shape[1])
+    for _ in range(200):
+        factors /= np.average(with_odds(probabilities, factors), axis=0, weights=weights)
+        factors /= factors.max()
+    return list(factors.tolist())
+
+
+def with_odds(probabilities: Floats, factors: Floats) -> Floats:
+    scaled = probabilities * factors
+    return np.asarray(scaled / scaled.sum(axis=1, keepdims=True))

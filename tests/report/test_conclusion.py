@@ -1,0 +1,80 @@
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+
+from eegdx.analyses.significance.chance import chance_table
+from eegdx.data.target import Target
+from eegdx.report.conclusion import Evidence
+
+MDD = Target("diagnosis", "classification", ("H", "MDD"))
+NO = "These scores are no evidence that EEG detects MDD: "
+
+
+def evidence(chance, *tests, confounds=(), target=MDD, **more):
+    """`chance` gives each model's p-value, and a test is (model, confound, verdict, p-value)."""
+    rows = [dict(model=m, metric="auc", score=0.9, null_mean=0.5, p_value=p, test="") for m, p in chance.items()]  # noqa: C408
+    table = pd.DataFrame(tests, columns=["model", "confound", "verdict", "p_value"]).assign(**more)
+    names = [*table.confound.unique(), *confounds]
+    return Evidence(target, dict.fromkeys(chance, ()), names, names, chance_table(rows), table)
+
+
+AGE, MAINS = ("a", "age", "passed", 0.001), ("a", "mains_power", "passed_as_measured", 0.001)
+CASES = [
+    (evidence({"a": 0.3}, AGE), "warning", f"{NO}the model is not shown to beat chance."),
+    (evidence({"a": 0.04, "b": 0.5}), "warning", f"{NO}no model is shown to beat chance."),
+    (
+        evidence({"a": 0.001}, AGE, MAINS, ("a", "recording_date", "inseparable", 0.01)),
+        "warning",
+        f"{NO}patients and controls were recorded at different times, and this cohort cannot separate the two.",
+    ),
+    (evidence({"a": 0.001}, AGE, ("a", "site", "not_shown", 0.3)), "warning", "not shown to predict beyond site."),
+    (evidence({"a": 0.001}, AGE, MAINS, together_verdict="not_shown"), "warning", "age and mains_power together."),
+    (evidence({"a": 0.001}, AGE, confounds=["site"]), "warning", "not yet evidence that EEG detects MDD"),
+    (
+        evidence({"a": 0.001, "b": 0.001}, AGE, ("b", "age", "not_shown", 0.2)),
+        "warning",
+        "The evidence is mixed: b is not shown to predict beyond age, while a predicts",
+    ),
+    (
+        evidence({"a": 0.001, "b": 0.001}, ("a", "age", "passed", 0.04), ("b", "age", "not_shown", 0.2)),
+        "warning",
+        f"{NO}allowing for their number",
+    ),
+    (evidence({"a": 0.001}, AGE, MAINS), "neutral", "recording set-up (mains_power) is not ruled out."),
+    (evidence({"a": 0.001}), "neutral", "but no confound was tested"),
+    (
+        evidence({"a": 0.001}, AGE, ("a", "site", "constant", None)),
+        "good",
+        "In this cohort, a predicts diagnosis better than chance and beyond age.",
+    ),
+    (
+        evidence(
+            {"a": 0.001},
+            ("a", "site", "inseparable", 1),
+            target=replace(MDD, classes=("H", "MDD", "OCD")),
+            weakest_class="OCD",
+        ),
+        "warning",
+        "EEG predicts diagnosis: the class OCD and the others differ in site",
+    ),
+    (
+        evidence({"a": 0.001}, ("a", "age", "inseparable", 1), target=Target("BDI", "regression")),
+        "warning",
+        "EEG predicts BDI: subjects with high and low BDI differ in age",
+    ),
+]
+
+
+@pytest.mark.parametrize(("found", "tone", "words"), CASES)
+def test_the_weakest_result_decides(found, tone, words):
+    verdict = found.conclusion()
+    assert (verdict.tone, words in verdict.text, verdict.text.count(". ")) == (tone, True, 0), verdict.text
+
+
+def test_a_confound_is_untested_for_the_models_that_its_test_left_out():
+    texts = [each.text for each in evidence({"a": 0.001, "b": 0.001}, AGE, confounds=["site"]).untested()]
+    assert texts == [
+        "Untested: age was flagged by the audit, and b has not been tested against it.",
+        "Untested: site was flagged by the audit, and no model has been tested against it.",
+    ]
