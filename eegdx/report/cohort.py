@@ -56,7 +56,7 @@ def audit_verdicts(recordings: pd.DataFrame, audit: Audited, labels: pd.Series) 
     if untested := audit.scope.untested:
         more = [f"{len(untested) - _MOST_NAMED} more"] if len(untested) > _MOST_NAMED else []
         names = listed([*untested[:_MOST_NAMED], *more])
-        verdicts.append(Verdict(f"Audit: the table's {names} went untested. Name any confound in data.confounds."))
+        verdicts.append(Verdict(f"Audit: columns that were not tested: {names}. List any confound in data.confounds."))
     return verdicts
 
 
