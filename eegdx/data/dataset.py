@@ -10,6 +10,7 @@ import pandas as pd
 from eegdx.core.errors import UserError
 from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.data.target import Target
+from eegdx.data.variables import MEASURED
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,8 @@ class Dataset:
     target: Target
     signal: SignalInfo
     weights: pd.Series | None = None
+    signs: tuple[str, ...] = tuple(MEASURED)
+    """The covariates that are only signs of the recording set-up."""
 
     def __len__(self) -> int:
         return len(self.labels)

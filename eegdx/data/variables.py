@@ -30,16 +30,19 @@ TEXTS = ("file_format", "header_equipment", "header_prefilter", "channel_labels"
 ALSO_PHYSIOLOGY = ("overall_amplitude", "rolloff_in_band", "rolloff_above_band")
 
 _ROLES = {
-    "age": "age ages alter edad idade eta età âge leeftijd",
+    "age": "age ages ageyears ageyrs alter edad idade età âge leeftijd",
     "sex": "sex gender male female geschlecht sexo sexe sesso geslacht",
-    "site": "site centre center clinic hospital institution lab laboratory location dataset device amplifier amp "
+    "site": "site siteid centre center clinic hospital institution lab laboratory location dataset device amplifier amp "
     "machine equipment system scanner headset manufacturer zentrum standort gerät centro",
 }
-_QUALIFIERS = re.compile(
-    r"years?|yrs?|y|months?|jahre|in|at|of|the|is|time|eeg|scan|recording|acquisition|visit|baseline|interview|"
-    r"assessment|test|testing|study|participant|subject|patient|id|code|name|number|no|nr|type|model|group|"
-    r"biological|assigned|birth|m|f"
-)
+_ANY_ROLE = "eeg scan recording acquisition study participant subject patient the of"
+_QUALIFIERS = {
+    "age": "year years yr yrs y month months jahre in at time visit baseline bl interview assessment test testing "
+    "consent enrolment enrollment inclusion admission screening group",
+    "sex": "at is biological assigned birth code m f",
+    "site": "id code name number no nr type model",
+}
+"""Words that leave a column's role as it is. `Months in hospital` is an outcome, and no site."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,8 +61,11 @@ def role_of(column: str) -> str | None:
     outside, _, inside = fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column)).replace("[", "(").partition("(")
     if re.search("onset|diagnos|episode", inside):
         return None
-    words = {word for word in re.findall(r"[^\W\d_]+", outside) if not _QUALIFIERS.fullmatch(word)}
-    return next((role for role, names in _ROLES.items() if words and words <= set(names.split())), None)
+    words = set(re.findall(r"[^\W\d_]+", outside)) - set(_ANY_ROLE.split())
+    for role, names in _ROLES.items():
+        if (left := words - set(_QUALIFIERS[role].split())) and left <= set(names.split()):
+            return role
+    return None
 
 
 def audited_columns(covariates: pd.DataFrame, declared: Sequence[str], target: Target) -> tuple[list[str], Scope]:
@@ -74,6 +80,12 @@ def audited_columns(covariates: pd.DataFrame, declared: Sequence[str], target: T
         unknown=unknown,
         untested=tuple(name for name in own if name not in chosen),
     )
+
+
+def why_no_proof(sign: str) -> str:
+    """What passing a test against one of `MEASURED` is worth."""
+    kind = "can be physiology, or only" if sign in ALSO_PHYSIOLOGY else "is only"
+    return f"It {kind} a sign of the set-up, so that rules nothing out."
 
 
 def is_constant(column: pd.Series) -> bool:

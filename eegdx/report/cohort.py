@@ -43,7 +43,8 @@ class Audited:
 def cohort_sentence(labels: pd.Series, target: Target) -> str:
     if target.is_regression:
         return f"{len(labels)} subjects; {target.name} has mean {labels.mean():.3g} and SD {labels.std():.3g}."
-    counts = ", ".join(f"{(labels == number).sum()} {name}" for number, name in enumerate(target.classes))
+    names = [f"in class {name}" if name[:1].isdigit() else name for name in target.classes]
+    counts = ", ".join(f"{(labels == number).sum()} {name}" for number, name in enumerate(names))
     positive = f" The positive class is {target.classes[1]}." if target.is_binary else ""
     return f"{len(labels)} subjects by {target.name}: {counts}.{positive}"
 

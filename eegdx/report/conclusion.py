@@ -28,6 +28,8 @@ class Evidence:
     chance: pd.DataFrame
     tests: pd.DataFrame
     simulated: bool = False
+    doubted: bool = False
+    """Whether any analysis of confounds, such as matching, ends in a warning."""
 
     def untested(self) -> list[Verdict]:
         """For the confounds, declared or flagged, that some model has not been tested against."""
@@ -51,7 +53,8 @@ class Evidence:
             return self._no_evidence(f"{self._none_is} shown {causes[0] if len(causes) == 1 else self._everything}")
         sound = [model for model in self.models if model not in faults]
         if lacking := [name for name, models in self._lacking().items() if set(models) & set(sound)]:
-            return self._no_evidence(f"the models have not been tested against {listed(lacking)}", "not yet")
+            who = "not every model has been" if set(lacking) & set(tests.confound) else "no model has been"
+            return self._no_evidence(f"{who} tested against {listed(lacking, 'or')}", "not yet")
         # Picking the models that pass is a search, so their worst p-values are corrected for the number of models.
         worst = (
             tests.groupby("model")[["p_value", "together_p_value"]].max().join(chance.p_value.rename("c"), how="right")
@@ -60,10 +63,13 @@ class Evidence:
         if not (sound := [model for model in sound if corrected[model] <= ALPHA]):
             return self._no_evidence(f"allowing for their number, no model is shown {self._everything}")
         claim = self._claim(sound, tests)
+        faults |= {model: self._everything for model in self.models if model not in (*sound, *faults)}
         if faults:
             model, fault = next(iter(faults.items()))
             others = f" ({len(faults) - 1} more also fall{'s' * (len(faults) == 2)} short)" * (len(faults) > 1)
             return Verdict(f"The evidence is mixed: {model} is not shown {fault}{others}, while {claim}.", "warning")
+        if self.doubted:
+            return Verdict(f"The evidence is mixed: a control for confounds gives a warning, while {claim}.", "warning")
         cleared = set(tests.verdict) - {"constant"} == {"passed"}
         return Verdict(f"In this {'simulated ' * self.simulated}cohort, {claim}.", "good" if cleared else "neutral")
 
@@ -107,7 +113,8 @@ class Evidence:
             claim += f" and beyond {listed(passed)}"
         if len(signs):
             return f"{claim}, but a difference in the recording set-up ({listed(signs)}) is not ruled out"
-        return claim if len(passed) else f"{claim}, but no confound was tested, since the audit flagged none"
+        reason = "those named do not vary" if len(own) else "the audit flagged none"
+        return claim if len(passed) else f"{claim}, but no confound was tested, since {reason}"
 
     def _no_evidence(self, reason: str, degree: str = "no") -> Verdict:
         named = self._has_controls and self.target.classes[1].casefold() not in _NO_CONDITION

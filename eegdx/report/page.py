@@ -38,9 +38,7 @@ class Page:
         return str(subject) if self.pseudonyms is None else self.pseudonyms.get(subject, "(withheld)")
 
     def verdicts(self, *topics: str) -> list[dict[str, Any]]:
-        return list(
-            {v["text"]: v for section in self.sections if section.topic in topics for v in section.verdicts}.values()
-        )
+        return [verdict for section in self.sections if section.topic in topics for verdict in section.verdicts]
 
     def table(self, section: StoredSection, block: dict[str, Any]) -> dict[str, Any]:
         data = read_csv(section.file(block, ".csv"), text=[*block["text"], *_ID_COLUMNS])

@@ -80,7 +80,7 @@ def result_lines(folder: StudyFolder) -> list[str]:
     if len(evidence.chance):
         verdicts.insert(0, chance_verdict(evidence.chance).text)
     verdicts += [verdict["text"] for section in _analysis_sections(folder) for verdict in section.verdicts]
-    return [*lines, *audit_lines(folder), *dict.fromkeys(verdicts)]
+    return [*lines, *audit_lines(folder), *verdicts]
 
 
 def track_summary(
@@ -144,7 +144,12 @@ def _evidence(folder: StudyFolder) -> Evidence:
     if list(chance.get("model", ())) != list(models):
         chance = pd.DataFrame()
     flagged = list(_audited(folder).flagged.variable)
-    return Evidence(manifest.target, models, manifest.confounds, flagged, chance, tests, manifest.simulated)
+    tones = [
+        v["tone"] for section in _analysis_sections(folder) if section.topic == "confounds" for v in section.verdicts
+    ]
+    # An earlier version's tests have no verdicts, and its report says to run `fit` again.
+    confounds = manifest.confounds if tests.empty or "verdict" in tests or len(chance) else ()
+    return Evidence(manifest.target, models, confounds, flagged, chance, tests, manifest.simulated, "warning" in tones)
 
 
 def _conclusion(folder: StudyFolder, evidence: Evidence) -> Verdict | None:

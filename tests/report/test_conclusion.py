@@ -42,6 +42,8 @@ CASES = [
         f"{NO}allowing for their number",
     ),
     (evidence({"a": 0.001}, AGE, MAINS), "neutral", "recording set-up (mains_power) is not ruled out."),
+    (replace(evidence({"a": 0.001}, AGE), doubted=True), "warning", "mixed: a control for confounds gives a warning"),
+    (evidence({"a": 0.001, "b": 0.001}, AGE), "warning", "not every model has been tested against age."),
     (evidence({"a": 0.001}), "neutral", "but no confound was tested"),
     (
         evidence({"a": 0.001}, AGE, ("a", "site", "constant", None)),

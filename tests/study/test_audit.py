@@ -18,10 +18,30 @@ from tests.running import succeed
 from tests.tables import BINARY
 
 NAMES = {
-    "age": ["age", "Age (years)", "AGE_YRS", "AgeAtScan", "age in months", "interview_age", "Age [y]", "Alter"],
+    "age": [
+        "age",
+        "Age (years)",
+        "AGE_YRS",
+        "AgeAtScan",
+        "age in months",
+        "interview_age",
+        "Age [y]",
+        "Age at consent",
+    ],
     "sex": ["Sex", "Gender", "gender (1=male)", "sex_at_birth", "Male", "Sex M/F"],
     "site": ["site", "centre", "Study Center", "device", "EEG system", "site_id", "Amplifier model", "dataset"],
-    None: ["BDI", "age at onset", "Age (onset)", "stage", "dosage", "sexual side effects", "group", "age of father"],
+    None: [
+        "BDI",
+        "age at onset",
+        "Age (onset)",
+        "stage",
+        "dosage",
+        "sexual side effects",
+        "group",
+        "age of father",
+        "Months in hospital",
+        "Lab test",
+    ],
 }
 
 

@@ -16,7 +16,7 @@ from eegdx.core.errors import UserError
 from eegdx.core.findings import Block, Plot, Section, Table, Verdict
 from eegdx.core.words import listed, metric_name, with_p
 from eegdx.data.dataset import Dataset
-from eegdx.data.variables import MEASURED, is_constant
+from eegdx.data.variables import is_constant, why_no_proof
 from eegdx.evaluation.metrics import headline, headline_name
 from eegdx.evaluation.permutation import ALPHA, Within
 from eegdx.evaluation.strata import NEIGHBOURS, class_overlaps, strata
@@ -121,7 +121,7 @@ class ConfoundTest(Permuting):
         elif p_values[weakest] > ALPHA:
             verdict = "not_shown"
         else:
-            verdict = "passed_as_measured" if any(name in MEASURED for name in names) else "passed"
+            verdict = "passed_as_measured" if any(name in data.signs for name in names) else "passed"
         return {
             "model": model,
             "confound": " + ".join(names),
@@ -149,7 +149,7 @@ def within_metric(data: Dataset) -> Literal["r", "auc"]:
 
 def _verdict(rows: pd.DataFrame, target: str) -> Verdict:
     first, passed, failed = rows.iloc[0], rows[rows.p_value <= ALPHA], rows[rows.p_value > ALPHA]
-    name = first.confound
+    name, found = first.confound, set(rows.verdict)
     if first.verdict == "constant":
         return Verdict(f"{name} is the same for every subject, so it explains no score in this cohort.")
     if first.lacking_confound == first.subjects:
@@ -165,14 +165,13 @@ def _verdict(rows: pd.DataFrame, target: str) -> Verdict:
         if len(failed):
             parts.append(f"{_with_p(failed)} {'is' if len(failed) == 1 else 'are'} not shown to predict beyond {name}.")
         if len(passed):
-            measured = " as measured. It is only a sign of the set-up, so that rules nothing out" * (name in MEASURED)
-            parts.append(f"{_with_p(passed)} predict{'s' * (len(passed) == 1)} beyond {name}{measured}.")
+            claim = f"{_with_p(passed)} predict{'s' * (len(passed) == 1)} beyond {name}"
+            parts.append(f"{claim} as measured. {why_no_proof(name)}" if "passed_as_measured" in found else f"{claim}.")
     if first.lacking_confound:
         parts.append(
             f"{first.lacking_confound} without {name} {'was' if first.lacking_confound == 1 else 'were'} left out."
         )
-    tone = "warning" if not rows.verdict.isin(_PASSED).all() else "neutral" if name in MEASURED else "good"
-    return Verdict(" ".join(parts), tone)  # type: ignore[arg-type]
+    return Verdict(" ".join(parts), "good" if found == {"passed"} else "neutral" if found <= {*_PASSED} else "warning")
 
 
 def _joint_verdicts(joint: pd.DataFrame) -> list[Verdict]:

@@ -14,7 +14,7 @@ from eegdx.analyses.significance.chance import PermutationTest
 from eegdx.core.findings import Block, Plot, Table, Text, Verdict
 from eegdx.core.words import listed, metric_name
 from eegdx.data.dataset import Dataset
-from eegdx.data.variables import MEASURED, is_constant
+from eegdx.data.variables import is_constant, why_no_proof
 from eegdx.evaluation.matching import imbalance
 from eegdx.evaluation.permutation import Metric, Within
 from eegdx.evaluation.strata import overlap, strata
@@ -142,11 +142,13 @@ class Remains:
         above = kept.model[kept.low > kept.chance]
         if not was_matched:  # The confound test judges these scores, and a second opinion could contradict it.
             return Verdict(" ".join(parts), "neutral" if left is None else "warning")
-        parts.append(f"Still above chance: {listed(above)}." if len(above) else "That is not clearly above chance.")
+        if len(above):
+            parts.append(f"Still above chance: {listed(above)}.")
         if len(above) < len(kept):
+            parts.append(f"The 95% interval reaches down to chance for {listed(kept.model.drop(above.index))}.")
             return Verdict(" ".join(parts), "warning")
-        if confound in MEASURED:
-            return Verdict(" ".join([*parts, f"{confound} is only a sign of the set-up, so that rules nothing out."]))
+        if confound in self.study.data.signs:
+            return Verdict(" ".join([*parts, why_no_proof(confound)]))
         if (classes := kept.classes.iloc[0]) < len(self.study.data.target.classes):
             return Verdict(" ".join([*parts, f"That holds for the {classes:.0f} classes that could be matched."]))
         return Verdict(" ".join(parts), "good")

@@ -11,7 +11,7 @@ from eegdx.analyses.analysis import TrainedStudy
 from eegdx.analyses.models import chosen_models, tested_subjects
 from eegdx.analyses.significance.permuting import Permuting, describe_tests
 from eegdx.core.errors import UserError
-from eegdx.core.findings import Plot, Section, Table, Verdict
+from eegdx.core.findings import Plot, Section, Table, Text, Verdict
 from eegdx.core.numbers import benjamini_hochberg
 from eegdx.core.words import metric_name, with_p
 from eegdx.data.dataset import Dataset
@@ -46,7 +46,7 @@ class PermutationTest(Permuting):
         return Section(
             "Better than chance?",
             "performance",
-            [chance_verdict(table), Table(TABLE, caption, table), _plot(results, name)],
+            [Text(chance_verdict(table).text), Table(TABLE, caption, table), _plot(results, name)],
             f"Each model's {name} was tested against chance by one-sided permutation of the subjects' labels, with "
             f"Benjamini and Hochberg's correction over models. {describe_tests(table)}",
         )

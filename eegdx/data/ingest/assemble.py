@@ -61,6 +61,7 @@ def ingest(cohort: Cohort, reading: Reading, cleaning: Cleaning, cache: Path, ru
         recordings={subject: tuple(cleaned.recording for cleaned in own) for subject, own in used.items()},
         target=cohort.target,
         signal=signal,
+        signs=tuple(name for name in MEASURED if name != "duration" or name not in table),
     )
     signatures = {subject: [cleaned.signature for cleaned in own] for subject, own in used.items()}
     return Ingested(data, _recordings_table(rows, cohort), signatures)

@@ -13,7 +13,7 @@ from eegdx.core.errors import UserError
 from eegdx.evaluation.splits import SplitSettings
 from eegdx.learning import Balanced, Ensemble, Tuned
 from eegdx.tabular import TabularLearner
-from tests.confounded import FEATURES, SCORE, THREE, Linear, MemoryStudy, confounded, table_of, verdicts_of
+from tests.confounded import FEATURES, SCORE, THREE, Linear, MemoryStudy, confounded, table_of
 
 REFIT = PermutationTest(permutations=19, refit="always")
 LOGISTIC = TabularLearner(
@@ -100,7 +100,7 @@ def test_the_section_corrects_for_the_number_of_models(tmp_path):
     section = PermutationTest(refit="never").run(study, tmp_path)
     table = table_of(section, "permutation_test")
     assert table.q_value.to_numpy() == pytest.approx(multipletests(table.p_value, method="fdr_bh")[1])
-    assert verdicts_of(section)[0].text.startswith("Better than chance: good (p < 0.001). Not shown to beat chance: bl")
+    assert section.blocks[0].text.startswith("Better than chance: good (p < 0.001). Not shown to beat chance: bl")
     assert "scores were held fixed" in section.methods
 
 
