@@ -1,4 +1,7 @@
+import atexit
 import os
+import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -6,6 +9,12 @@ from hypothesis import settings
 
 # Tests run in several processes at once, and must reach no outside service.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
+
+# Libraries make folders in the home directory as they are imported. So each process gets one of its own.
+os.environ["HOME"] = os.environ["USERPROFILE"] = tempfile.mkdtemp(prefix="eegdx-home-")
+atexit.register(shutil.rmtree, os.environ["HOME"], ignore_errors=True)
+for name in ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"):
+    os.environ.pop(name, None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")

@@ -70,17 +70,19 @@ def follow_schema(body):
 
 @contextmanager
 def chat_server(answer):
-    """Yields its address, and the (path, headers, body) of each request. `answer(body)` gives a status and a text."""
+    """Yields its address, and each request's (path, headers, body). `answer(body)` gives status, text, Retry-After."""
     requests = []
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             requests.append((self.path, self.headers, body))
-            status, text = answer(body)
+            status, text, *waits = answer(body)
             with suppress(ConnectionError):
                 self.send_response(status)
                 self.send_header("Location", "/elsewhere")
+                for wait in waits:
+                    self.send_header("Retry-After", wait)
                 self.end_headers()
                 self.wfile.write(text.encode())
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from eegdx.core.components import Component
 from eegdx.core.findings import Section
+from eegdx.core.ledger import our_files, reading, verify
 from eegdx.core.settings import Pluggable
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.predictions import Predictions
@@ -27,7 +28,12 @@ class StoredFold:
     context: FitContext
 
     def model(self) -> Model:
-        return self.learner.load(self.folder)
+        for path in our_files(self.folder):
+            if path.suffix != ".ckpt":
+                verify(path)
+        remedy = f"Run the study's `fit` command with --redo {self.folder.parent.name}."
+        with reading(self.folder, remedy):
+            return self.learner.load(self.folder)
 
     def predictions(self) -> Predictions:
         return Predictions.load(self.folder / "predictions.npz")

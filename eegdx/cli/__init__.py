@@ -3,6 +3,7 @@
 import errno
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from eegdx.cli.parser import parse_arguments
 from eegdx.core.errors import UserError
@@ -15,6 +16,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         from eegdx.core.progress import console, silence_libraries
 
         silence_libraries()
+        if not sys.flags.safe_path and str(Path.cwd()) not in sys.path:
+            sys.path.insert(0, str(Path.cwd()))  # As `python -m eegdx` does, for classes in the working directory.
         with console():
             getattr(commands, arguments.command)(arguments)
     except UserError as error:
@@ -25,7 +28,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             return _fail("The disk is full. Free some space and run the same command again; finished work is kept.")
         if error.filename is None:
-            raise
+            if error.errno is None:
+                raise
+            return _fail(f"The system reports: {error.strerror}. Run the same command again; finished work is kept.")
         return _fail(f"{error.filename} cannot be used: {error.strerror}. Check the path and its permissions.")
     except KeyboardInterrupt:
         print("Stopped. The same command resumes.", file=sys.stderr)

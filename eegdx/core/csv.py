@@ -2,13 +2,14 @@
 
 import csv
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from eegdx.core.files import write_text
+from eegdx.core.ledger import reading
 
 _FORMULA = re.compile(r"['\s]*[=+\-@]|'*[\t\r]")
 _NUMBER = re.compile(r"-\d+(\.\d+)?")
@@ -30,12 +31,32 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
     write_text(path, csv_text(table))
 
 
+def csv_cell(text: str) -> str:
+    """For a table that is too long to hold in memory."""
+    text = _guard(text)
+    return '"' + text.replace('"', '""') + '"' if re.search(r'[,;"\t\r\n]', text) else text
+
+
 def read_csv(path: Path, text: Collection[str] = ()) -> pd.DataFrame:
     """Undo `write_csv`. The `subject` column, and those named in `text`, stay text even if they look like numbers."""
-    types = dict.fromkeys(("subject", *text), str)
-    table = pd.read_csv(path, dtype=types, keep_default_na=False, na_values=[""])
+    with reading(path):
+        return _unguarded(_parsed(path, text))
+
+
+def read_csv_in_parts(path: Path, rows: int) -> Iterator[pd.DataFrame]:
+    with reading(path), _parsed(path, (), chunksize=rows) as parts:
+        yield from map(_unguarded, parts)
+
+
+def _parsed(path: Path, text: Collection[str], **options: Any) -> Any:
+    return pd.read_csv(
+        path, dtype=dict.fromkeys(("subject", *text), str), keep_default_na=False, na_values=[""], **options
+    )
+
+
+def _unguarded(table: pd.DataFrame) -> pd.DataFrame:
     for column in table.select_dtypes(exclude=["number", "bool"]):
-        table[column] = table[column].map(_unguard)
+        table[column] = table[column].map({cell: _unguard(cell) for cell in table[column].unique()})
     return table.rename(columns=_unguard)
 
 

@@ -1,9 +1,7 @@
-"""Writes that a kill, a full disk or a second process cannot leave half done."""
+"""Writing and reading our own files, whole or not at all. In a study, the ledger follows every write."""
 
 import hashlib
 import json
-import shutil
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,17 +9,17 @@ from typing import Any
 
 from filelock import FileLock
 
+from eegdx.core import ledger
+from eegdx.core.durable import commit, staged
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path with the same suffix, and rename it to `path` once the block has succeeded."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{uuid.uuid4().hex}{path.suffix}")
-    try:
+    with staged(path) as partial:
         yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+        ledger.admit(path, partial)
+        commit(partial, path)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -29,18 +27,17 @@ def write_text(path: Path, text: str) -> None:
         partial.write_text(text, encoding="utf-8")
 
 
+def json_text(content: Any) -> str:
+    return json.dumps(content, indent=1, default=_plain)
+
+
 def write_json(path: Path, content: Any) -> None:
-    write_text(path, json.dumps(content, indent=1, default=_plain))
+    write_text(path, json_text(content))
 
 
-def read_json(path: Path) -> Any:
-    return json.loads(path.read_bytes())
-
-
-def discard(folder: Path) -> None:
-    """Remove a folder, so that it is either whole or gone."""
-    if folder.exists():
-        shutil.rmtree(folder.rename(folder.with_name(f".partial-{uuid.uuid4().hex}")))
+def read_json(path: Path, remedy: str = ledger.REBUILD) -> Any:
+    with ledger.reading(path, remedy):
+        return json.loads(path.read_bytes())
 
 
 def locked(folder: Path) -> FileLock:
@@ -55,11 +52,6 @@ def digest(content: Any) -> str:
         json.dumps(content, default=_plain), parse_float=lambda text: json.loads(text.removesuffix(".0"))
     )
     return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:20]
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:20]
 
 
 def _plain(numpy_value: Any) -> Any:

@@ -68,3 +68,5 @@ class Section:
     topic: Topic
     blocks: Sequence[Block]
     methods: str = ""
+    provisional: bool = False
+    """A failure that may pass has shaped it, so the next `fit` runs its analysis again."""

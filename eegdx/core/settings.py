@@ -14,6 +14,7 @@ from jsonargparse import ArgumentError, ArgumentParser
 
 from eegdx.core.components import Component
 from eegdx.core.errors import UserError
+from eegdx.core.typed import Typed, plain
 
 Settings = TypeVar("Settings")
 
@@ -75,9 +76,11 @@ def public_path(cls: type[Any]) -> str:
 def _parse(kind: Any, value: Any, key: str) -> Any:
     origin, arguments = get_origin(kind), get_args(kind)
     if kind is Any:
-        return value
+        return plain(value)
     if origin in (Union, types.UnionType):
         return _either(kind, value, key)
+    if kind in (int, float, bool) or origin is Literal:
+        value = plain(value)
     if origin in (dict, Mapping) and isinstance(value, Mapping):
         return {_parse(arguments[0], k, key): _parse(arguments[1], v, _join(key, k)) for k, v in value.items()}
     if origin in (tuple, list, Sequence) and value is not None:
@@ -109,6 +112,11 @@ def _either(kind: Any, value: Any, key: str) -> Any:
     if value is None and types.NoneType in get_args(kind):
         return None
     options = [option for option in get_args(kind) if option is not types.NoneType]
+    if isinstance(value, Typed):
+        if value.is_list and (lists := [option for option in options if get_origin(option) is tuple]):
+            return _parse(lists[0], value, key)
+        if str in options:
+            return plain(value) if int in options and not value.is_list else str(value)
     if type(value) in options:
         return value
     failures = []
@@ -122,7 +130,9 @@ def _either(kind: Any, value: Any, key: str) -> Any:
 
 
 def _sequence(kind: Any, value: Any, key: str) -> Any:
-    if not isinstance(value, list | tuple):
+    if isinstance(value, Typed):
+        value = value.items()
+    elif not isinstance(value, list | tuple):
         value = [part.strip() for part in value.split(",")] if isinstance(value, str) else [value]
     kinds = get_args(kind)
     if get_origin(kind) is not tuple or kinds[-1] is ...:
@@ -141,7 +151,7 @@ def _chosen_class(kind: type[Any], value: Any, key: str) -> Any:
     except ValueError:
         raise UserError(f"{key} is {value!r}. Give it a class_path, and its settings under init_args.") from None
     if kind is Component:
-        return component
+        return Component(str(component.class_path), plain(component.init_args))
     if not issubclass(component.cls, kind) or inspect.isabstract(component.cls):
         raise UserError(f"{key} names {component.class_path}, which cannot serve here. Name a kind of {kind.__name__}.")
     if not dataclasses.is_dataclass(component.cls):

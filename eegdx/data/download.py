@@ -3,7 +3,6 @@
 import itertools
 import re
 import shutil
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +12,9 @@ from typing import Any, TypeVar
 
 import pooch
 import requests
+import tenacity
 
+from eegdx.core.durable import sync
 from eegdx.core.errors import UserError
 from eegdx.core.files import locked, write_text
 from eegdx.core.progress import progress
@@ -28,7 +29,7 @@ CREDIT = (
 
 _PAGE_SIZE = 100
 _TIMEOUT = 60
-_PAUSES = (1, 4)
+_FIRST_PAUSE = 1
 Result = TypeVar("Result")
 
 
@@ -36,7 +37,7 @@ Result = TypeVar("Result")
 class _File:
     id: int
     name: str
-    url: str
+    urls: tuple[str, ...]
     size: int
     md5: str
 
@@ -54,7 +55,8 @@ def download_mumtaz(folder: Path, api: str = FIGSHARE) -> Path:
                 # Two of the article's files share a name. Figshare's own archive parts them in the same way.
                 shared = sum(other.name == file.name for other in files) > 1
                 _retried(partial(_fetch, file, folder / (f"{file.id}_{file.name}" if shared else file.name)))
-            write_text(folder / "CREDIT.txt", CREDIT)
+            if not (folder / "CREDIT.txt").exists():
+                write_text(folder / "CREDIT.txt", CREDIT)
             shutil.rmtree(folder / UNFINISHED, ignore_errors=True)
     except requests.RequestException as error:
         problem = type(error).__name__ if error.response is None else f"status {error.response.status_code}"
@@ -68,7 +70,11 @@ def _list_files(api: str) -> list[_File]:
         try:
             found = [
                 _File(
-                    int(e["id"]), e["name"], e["download_url"], int(e["size"]), e["computed_md5"] or e["supplied_md5"]
+                    int(e["id"]),
+                    e["name"],
+                    (e["download_url"], f"{api}/file/download/{int(e['id'])}"),
+                    int(e["size"]),
+                    e["computed_md5"] or e["supplied_md5"],
                 )
                 for e in _retried(partial(_page, api, page))
                 if not e.get("is_link_only")
@@ -100,26 +106,39 @@ def _fetch(file: _File, path: Path) -> None:
         raise UserError(f"{path} differs from the publisher's file. Move or delete it, and run the same command.")
     if not path.exists():
         work = path.with_name(UNFINISHED)
-        download = partial(_resume, work / f"{file.id}.part", file.size)
+        download = partial(_resume, work / f"{file.id}.part", file)
         try:
-            Path(pooch.retrieve(file.url, f"md5:{file.md5}", path.name, work, downloader=download)).replace(path)
+            Path(pooch.retrieve(file.urls[0], f"md5:{file.md5}", path.name, work, downloader=download)).replace(path)
         except ValueError as error:
             raise _Damaged(f"{path.name} arrived with a wrong checksum and was not kept. Try again later.") from error
 
 
-def _resume(part: Path, size: int, url: str, destination: str, _: object) -> None:
+def _resume(part: Path, file: _File, _url: str, destination: str, _: object) -> None:
     """A downloader for pooch, whose own starts each file afresh."""
     have = part.stat().st_size if part.exists() else 0
-    if have < size or not part.exists():
-        headers = {"Range": f"bytes={have}-"} if have else {}
-        with requests.get(url, headers=headers, stream=True, timeout=_TIMEOUT) as response:
-            response.raise_for_status()
-            with part.open("ab" if response.status_code == HTTPStatus.PARTIAL_CONTENT else "wb") as output:
+    if have < file.size or not part.exists():
+        with _opened(file, have) as response:
+            mode = "ab" if response.status_code == HTTPStatus.PARTIAL_CONTENT else "wb"
+            with part.open(mode) as output:
                 for chunk in response.iter_content(2**16):
                     output.write(chunk)
-                    if output.tell() > size:
+                    if output.tell() > file.size:
                         break
+    sync(part)
     part.replace(destination)
+
+
+def _opened(file: _File, start: int) -> requests.Response:
+    """The listed address can answer with an empty 202, where the API's own serves the file."""
+    for url in file.urls:
+        response = requests.get(
+            url, headers={"Range": f"bytes={start}-"} if start else {}, stream=True, timeout=_TIMEOUT
+        )
+        if response.status_code != HTTPStatus.ACCEPTED:
+            response.raise_for_status()
+            return response
+        response.close()
+    raise _Damaged(f"figshare accepted the request for {file.name} (status 202), but sent no file. Try again later.")
 
 
 class _Damaged(UserError):
@@ -127,9 +146,9 @@ class _Damaged(UserError):
 
 
 def _retried(attempt: Callable[[], Result]) -> Result:
-    for pause in _PAUSES:
-        try:
-            return attempt()
-        except (requests.RequestException, _Damaged):
-            time.sleep(pause)
-    return attempt()
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type((requests.RequestException, _Damaged)),
+        wait=tenacity.wait_exponential(_FIRST_PAUSE, exp_base=4),
+        stop=tenacity.stop_after_attempt(3),
+        reraise=True,
+    )(attempt)

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from eegdx.core.files import digest, replacing
+from eegdx.core.cache import caching, is_cached
+from eegdx.core.files import digest
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,8 @@ class CleanRecording:
     def derived(self, name: str, settings: Any, compute: Callable[[], NDArray[Any]]) -> NDArray[Any]:
         """An array computed from this recording alone, once for each value of `settings` (plain data)."""
         path = self.folder / f"{name}-{digest(settings)}.npy"
-        if not path.exists():
-            with replacing(path) as partial:
+        if not is_cached(path):
+            with caching(path) as partial:
                 np.save(partial, compute())
         array: NDArray[Any] = np.load(path)
         return array

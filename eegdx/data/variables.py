@@ -32,8 +32,8 @@ ALSO_PHYSIOLOGY = ("overall_amplitude", "rolloff_in_band", "rolloff_above_band")
 _ROLES = {
     "age": "age ages ageyears ageyrs alter edad idade età âge leeftijd",
     "sex": "sex gender male female geschlecht sexo sexe sesso geslacht",
-    "site": "site siteid centre center clinic hospital institution lab laboratory location dataset device amplifier amp "
-    "machine equipment system scanner headset manufacturer zentrum standort gerät centro",
+    "site": "site siteid centre center clinic hospital institution lab laboratory location dataset device "
+    "amplifier amp machine equipment system scanner headset manufacturer zentrum standort gerät centro",
 }
 _ANY_ROLE = "eeg scan recording acquisition study participant subject patient the of"
 _QUALIFIERS = {

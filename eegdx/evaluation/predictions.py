@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eegdx.core.files import replacing
+from eegdx.core.ledger import reading
 
 Kind = Literal["probability", "decision", "value"]
 
@@ -75,7 +76,7 @@ class Predictions:
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        with np.load(path) as stored:
+        with reading(path), np.load(path) as stored:
             return cls(**{**stored, "subjects": tuple(stored["subjects"].tolist()), "kind": stored["kind"].item()})
 
 

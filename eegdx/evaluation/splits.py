@@ -1,17 +1,21 @@
 """Subject-level folds. They depend on the subjects, their labels and the seed, and never on the order of rows."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Literal, Self, overload
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from eegdx.core.errors import UserError
+from eegdx.core.csv import csv_cell, read_csv_in_parts
+from eegdx.core.errors import UserError, require
+from eegdx.core.files import replacing
 from eegdx.data.target import Target
 
-ROLES = ("train", "validation", "test")
+ROLES = ("train", "validation", "test", "unused")
+MAX_REPEATS, MAX_FOLDS = 1000, 50_000
 Rows = NDArray[np.intp]
 
 
@@ -28,6 +32,7 @@ class SplitSettings:
             raise UserError(f"split.folds is {self.folds}, which leaves nobody to train on. Set 2 or more.")
         if self.repeats < 1:
             raise UserError(f"split.repeats is {self.repeats}, which gives no fold. Set 1 or more.")
+        require("split.repeats", self.repeats, self.repeats <= MAX_REPEATS, f"at most {MAX_REPEATS:,}")
         if self.scheme == "locked" and self.repeats > 1:
             raise UserError(
                 f"split.repeats is {self.repeats}, but a locked test is drawn once. Set 1, or use the kfold scheme."
@@ -36,6 +41,9 @@ class SplitSettings:
             raise UserError(f"split.test_fraction is {self.test_fraction}. Set a share above 0 and below 1.")
         if not 0 <= self.validation_fraction < 1:
             raise UserError(f"split.validation_fraction is {self.validation_fraction}. Set a share from 0 to below 1.")
+
+    def count(self, subjects: int) -> int:
+        return self.repeats * {"kfold": self.folds, "loso": subjects, "locked": 1}[self.scheme]
 
 
 @dataclass(frozen=True)
@@ -49,19 +57,65 @@ class Fold:
     test: tuple[str, ...]
 
 
-def make_folds(labels: pd.Series, target: Target, settings: SplitSettings, seed: int) -> list[Fold]:
+class Folds(Sequence[Fold]):
+    """Held as a byte for each subject and fold, since leave-one-out has as many folds as subjects."""
+
+    def __init__(self, subjects: Sequence[str]) -> None:
+        self._subjects, self._folds = np.array(subjects, dtype=object), list[tuple[int, NDArray[np.int8]]]()
+
+    def add(self, repeat: int, *roles: Rows) -> None:
+        codes = np.full(len(self._subjects), ROLES.index("unused"), np.int8)
+        for code, rows in enumerate(roles):
+            codes[rows] = code
+        self._folds.append((repeat, codes))
+
+    def __len__(self) -> int:
+        return len(self._folds)
+
+    @overload
+    def __getitem__(self, index: int) -> Fold: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Fold]: ...
+    def __getitem__(self, index: int | slice) -> Fold | list[Fold]:
+        if isinstance(index, slice):
+            return [self[each] for each in range(len(self))[index]]
+        repeat, codes = self._folds[index]
+        return Fold(repeat, index % len(self), *(tuple(self._subjects[codes == code]) for code in range(3)))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+    def save(self, path: Path) -> None:
+        """`repeat, fold, subject, role`, a fold at a time."""
+        cells = [csv_cell(subject) for subject in self._subjects]
+        with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+            file.write("repeat,fold,subject,role\n")
+            for index, (repeat, codes) in enumerate(self._folds):
+                pairs = zip(cells, codes.tolist(), strict=True)
+                file.write("".join(f"{repeat},{index},{cell},{ROLES[code]}\n" for cell, code in pairs))
+
+    @classmethod
+    def load(cls, path: Path, subjects: Sequence[str]) -> Self:
+        folds, places = cls(sorted(subjects)), pd.Index(sorted(subjects))
+        for part in read_csv_in_parts(path, len(places) * max(1, 20_000 // len(places))):
+            rows, roles = places.get_indexer(part.subject), pd.Index(ROLES).get_indexer(part.role)
+            for start in range(0, len(part), len(places)):
+                own = slice(start, start + len(places))
+                folds.add(int(part["repeat"].iloc[start]), *(rows[own][roles[own] == code] for code in range(3)))
+        return folds
+
+
+def make_folds(labels: pd.Series, target: Target, settings: SplitSettings, seed: int) -> Folds:
     check_splittable(labels, target, settings)
     labels = labels.sort_index()
-    subjects, values = labels.index.to_numpy(), labels.to_numpy()
+    folds, values = Folds(list(labels.index)), labels.to_numpy()
     scheme = {"kfold": _k_fold, "loso": _leave_one_out, "locked": _locked}[settings.scheme]
-    folds: list[Fold] = []
     for repeat in range(settings.repeats):
         # A stream of its own keeps the test sets the same whatever the validation fraction.
         outer, inner = np.random.default_rng([seed, repeat]).spawn(2)
         for development, test in scheme(values, target, settings, outer):
             held = _hold_out(values[development], target, settings.validation_fraction, inner)
-            roles = (development[~held], development[held], test)
-            folds.append(Fold(repeat, len(folds), *(tuple(subjects[rows]) for rows in roles)))
+            folds.add(repeat, development[~held], development[held], test)
     return folds
 
 
@@ -74,22 +128,6 @@ def inner_split(
     return tuple(labels.index[~held]), tuple(labels.index[held])
 
 
-def folds_table(folds: Sequence[Fold], subjects: Iterable[str]) -> pd.DataFrame:
-    everyone = list(subjects)
-    rows = []
-    for fold in folds:
-        roles = {subject: role for role in ROLES for subject in getattr(fold, role)}
-        rows += [(fold.repeat, fold.index, subject, roles.get(subject, "unused")) for subject in everyone]
-    return pd.DataFrame(rows, columns=["repeat", "fold", "subject", "role"])
-
-
-def folds_from_table(table: pd.DataFrame) -> list[Fold]:
-    return [
-        Fold(int(repeat), int(index), *(tuple(sorted(rows.subject[rows.role == role])) for role in ROLES))
-        for (repeat, index), rows in table.groupby(["repeat", "fold"])
-    ]
-
-
 def check_splittable(labels: pd.Series, target: Target, settings: SplitSettings) -> None:
     if labels.nunique() < 2:
         found = "no subject" if labels.empty else "one value" if target.is_regression else "one class"
@@ -98,6 +136,10 @@ def check_splittable(labels: pd.Series, target: Target, settings: SplitSettings)
         raise UserError(
             f"The target {target.name} has {found}, so there is nothing to tell apart. "
             "Check data.target and data.select, and which recordings were excluded."
+        )
+    if (count := settings.count(len(labels))) > MAX_FOLDS:
+        raise UserError(
+            f"The split has {count:,} folds, and the limit is {MAX_FOLDS:,}. Lower split.repeats or split.folds."
         )
     if settings.scheme == "kfold" and len(labels) < settings.folds:
         raise UserError(

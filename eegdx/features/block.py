@@ -1,9 +1,7 @@
 """One family's columns of the table: their index, and how a subject's recordings fill them."""
 
-import inspect
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,6 +11,7 @@ from numpy.typing import NDArray
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest
 from eegdx.core.settings import describe, public_path
+from eegdx.core.sources import is_plugged_in, source_digest
 from eegdx.data.store import CleanRecording
 from eegdx.features.epochs import Array, Epochs, finite_mean
 from eegdx.features.family import Family, Feature, FixedFamily, LearnedFamily, spoken
@@ -134,8 +133,6 @@ class Block:
 def _source(family: Family) -> str:
     """The code of a user's family, so that editing it cannot bring back the old values from the cache."""
     cls = type(family)
-    if cls.__module__.startswith("eegdx."):
+    if not is_plugged_in(path := f"{cls.__module__}.{cls.__qualname__.partition('.')[0]}"):
         return ""
-    with suppress(OSError, TypeError):
-        return inspect.getsource(inspect.getmodule(cls) or cls)
-    return str(uuid.uuid4())  # Typed into a notebook or a prompt: with no source to compare, nothing is reused.
+    return source_digest(path) or str(uuid.uuid4())  # Typed into a notebook, it has no source, so nothing is reused.

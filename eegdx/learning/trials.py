@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from eegdx.core.errors import UserError
-from eegdx.core.files import discard
+from eegdx.core.ledger import discard, is_changed
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.metrics import headline
 from eegdx.evaluation.predictions import Predictions
@@ -16,7 +16,7 @@ from eegdx.learning.learner import FitContext, Learner
 _PREDICTIONS = "inner.npz"
 
 
-def inner_folds(data: Dataset, folds: int, seed: int) -> list[Fold]:
+def inner_folds(data: Dataset, folds: int, seed: int) -> Sequence[Fold]:
     """Fewer than `folds` if the smallest class is too small to be tested in each."""
     if data.target.is_regression:
         most = len(data) // 2
@@ -68,7 +68,7 @@ def too_few(data: Dataset) -> UserError:
 def _trial(
     learner: Learner, train: Dataset, validation: Dataset, test: Dataset, context: FitContext, folder: Path | None
 ) -> Predictions:
-    if folder and (folder / _PREDICTIONS).exists():
+    if folder and (folder / _PREDICTIONS).exists() and not is_changed(folder / _PREDICTIONS):
         return Predictions.load(folder / _PREDICTIONS)
     # Without the fold's peers, which were trained on the subjects that are scored here.
     inner = FitContext(seed=context.seed, folder=folder and folder / "fit", trainer=context.trainer)

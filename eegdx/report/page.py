@@ -2,7 +2,8 @@
 
 import base64
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+from functools import cache
 from typing import Any, get_args
 
 import jinja2
@@ -11,6 +12,7 @@ import pandas as pd
 
 from eegdx.core.csv import read_csv
 from eegdx.core.findings import Topic, Verdict
+from eegdx.core.ledger import reading
 from eegdx.report.headline import Estimate, Headline
 from eegdx.report.storage import StoredSection
 
@@ -58,7 +60,8 @@ class Page:
         return sorted(cards, key=lambda card: card["subject"])
 
 
-def render(page: Page) -> str:
+@cache
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("eegdx.report", "templates"),
         autoescape=True,
@@ -66,15 +69,25 @@ def render(page: Page) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    return environment.get_template("report.html")
+
+
+def render(page: Page) -> str:
     sections = sorted(page.sections, key=lambda section: get_args(Topic).index(section.topic))
     methods = " ".join(dict.fromkeys(filter(None, [page.methods, *(section.methods for section in sections)])))
-    template = environment.get_template("report.html")
-    return template.render(page=page, sections=sections, methods=methods, image=_image, bar=_bar)
+    return _template().render(page=page, sections=sections, methods=methods, image=_image, bar=_bar)
+
+
+def check_renders(section: StoredSection) -> None:
+    """So that a section that cannot be shown fails as its own analysis, and not as the whole report."""
+    blank: dict[str, Any] = {field.name: {} for field in fields(Page)}
+    render(replace(Page(**blank), sections=[section], untested=[]))
 
 
 def _image(section: StoredSection, block: dict[str, Any]) -> str:
     """As an image, SVG runs no script and cannot restyle the page."""
-    return "data:image/svg+xml;base64," + base64.b64encode(section.file(block, ".svg").read_bytes()).decode()
+    with reading(path := section.file(block, ".svg")):
+        return "data:image/svg+xml;base64," + base64.b64encode(path.read_bytes()).decode()
 
 
 def _bar(estimate: Estimate) -> dict[str, float]:

@@ -28,6 +28,11 @@ class StoredSection:
     def verdicts(self) -> list[dict[str, Any]]:
         return [block for block in self.blocks if block["kind"] == "verdict"]
 
+    @property
+    def files(self) -> list[Path]:
+        suffixes = {"table": [".csv"], "plot": [".csv", ".svg"]}
+        return [self.file(block, suffix) for block in self.blocks for suffix in suffixes.get(block["kind"], ())]
+
     def file(self, block: dict[str, Any], suffix: str) -> Path:
         return self.folder / f"{_file_name(block['name'])}{suffix}"
 

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from eegdx.core.errors import UserError
+from eegdx.core.ledger import reading
 from eegdx.core.progress import console
 from eegdx.study import commands
 from eegdx.study.config import load_config
@@ -42,7 +43,8 @@ class Study:
         path = self.path / "explanations.jsonl"
         if not path.exists():
             raise UserError(f"The study {self.path} has no explanations. Add an analysis that writes them.")
-        return pd.DataFrame(map(json.loads, path.read_bytes().splitlines()))
+        with reading(path):
+            return pd.DataFrame(map(json.loads, path.read_bytes().splitlines()))
 
     @property
     def children(self) -> dict[str, "Study"]:

@@ -1,16 +1,21 @@
 """A study can grow, but what it has trained is never silently replaced."""
 
+import re
+import shlex
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from eegdx.core.errors import UserError
-from eegdx.core.files import digest, discard
+from eegdx.core.files import digest
+from eegdx.core.ledger import is_intact
 from eegdx.core.settings import describe, texts_in
+from eegdx.core.sources import is_plugged_in, source_digest
 from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import Ingested
 from eegdx.study.config import Config
-from eegdx.study.folder import CHANCE, GATHERED, SCORES, Manifest, StudyFolder
+from eegdx.study.folder import CHANCE, FEATURES, GATHERED, SCORES, Manifest, StudyFolder
 from eegdx.training.trainer_settings import result_settings
 
 _SHOWN = 6
@@ -58,11 +63,24 @@ def column_records(data: Dataset) -> dict[str, str]:
     return {str(name): digest(column.sort_index().tolist()) for name, column in data.covariates.items()}
 
 
+def source_records(config: Config) -> dict[str, dict[str, str]]:
+    """Callbacks and loggers may change at any time, so the trainer's arguments are left out."""
+
+    def sources(settings: Any) -> dict[str, str]:
+        paths = {path for path in texts_in(_without_trainer(describe(settings)), "class_path") if is_plugged_in(path)}
+        return {path: found for path in sorted(paths) if (found := source_digest(path))}
+
+    return {key: found for key, settings in _parts(config).items() if (found := sources(settings))}
+
+
 def refuse_changed_settings(folder: StudyFolder, config: Config) -> None:
     """The part of `reconcile` that needs no recording, for a refusal before any long work."""
     stored = folder.manifest()
     _refuse_cohort(folder, stored, differences(stored.cohort, cohort_record(config)))
-    _refuse(folder, config, _changes(stored, model_records(config), analysis_records(config), ()))
+    new = replace(
+        stored, models=model_records(config), analyses=analysis_records(config), sources=source_records(config)
+    )
+    _refuse(folder, config, _changes(stored, new, ()))
 
 
 def reconcile(folder: StudyFolder, new: Manifest, config: Config, overwrite: bool) -> Manifest:
@@ -70,38 +88,42 @@ def reconcile(folder: StudyFolder, new: Manifest, config: Config, overwrite: boo
     if not folder.exists:
         return new
     stored = folder.manifest()
+    redone = stored.redone | {key: count for key, count in new.redone.items() if count > stored.redone.get(key, 0)}
     if changed := differences(stored.cohort, new.cohort) or _data_differences(stored, new):
         if not overwrite:
             _refuse_cohort(folder, stored, changed)
         _discard_results(folder)
         for name in ("folds", "analyses"):
-            discard(folder.path / name)
-        for name in ("features.csv", "feature_index.csv"):
-            (folder.path / name).unlink(missing_ok=True)
-        return replace(new, id=stored.id)
+            folder.discard(folder.path / name)
+        folder.remove(*(name for name in FEATURES if is_intact(folder.path / name)))
+        return replace(new, id=stored.id, redone=redone)
     columns = [name for name, key in new.columns.items() if stored.columns.get(name, key) != key]
-    changes = _changes(stored, new.models, new.analyses, columns)
-    if stored.format == 1 and "recording_date" in columns:
-        # It held no dates from scans.tsv. Its analyses run again in any case, so only a model can have rested on that.
-        others = _changes(stored, new.models, new.analyses, set(columns) - {"recording_date"})
-        changes = {key: found for key, found in changes.items() if key[0] == "models" or key in others}
+    changes = _changes(stored, new, columns)
     if not overwrite:
         _refuse(folder, config, changes)
-    if columns or any(section == "models" for section, _ in changes):
+    asked = _asked_to_redo(config)
+    if config.fold is None:
+        redone |= dict.fromkeys(asked, 1 + max(stored.redone.values(), default=0))
+    whole = {*changes, *(key for key, count in redone.items() if count > stored.redone.get(key, 0))}
+    # The jobs of an array each redo their own fold, and leave the others' alone.
+    folds = [folder.model(name) / str(config.fold) for name in config.learners() if f"models/{name}" in asked - whole]
+    if columns or folds or any(key.startswith("models/") for key in whole):
         for name in stored.analyses:
             folder.withdraw(name)
-        for name in GATHERED:
-            (folder.path / name).unlink(missing_ok=True)
-    if changes:
+        folder.remove(*GATHERED)
+    if whole or folds:
         _discard_results(folder)
-    for section, name in changes:
-        discard(folder.model(name) if section == "models" else folder.analysis(name))
+    computed = [folder.analysis(name) / "computed" for name in stored.analyses if folds]
+    for path in (*computed, *folds, *(_folder_of(folder, key) for key in whole)):
+        folder.discard(path)
     return replace(
         new,
         id=stored.id,
         columns=stored.columns | new.columns,
         models=stored.models | new.models,
         analyses=stored.analyses | new.analyses,
+        sources={key: found for key, found in stored.sources.items() if key not in whole} | new.sources,
+        redone=redone,
         versions=stored.versions if any(map(folder.has_training, stored.models)) else new.versions,
     )
 
@@ -115,46 +137,79 @@ def differences(stored: Any, new: Any, *, key: str = "") -> list[str]:
                 stored.get(name), new.get(name), key=key if name in ("init_args", "learner") else f"{key}.{name}"
             )
         ]
-    return [] if digest(stored) == digest(new) else [f"{key.lstrip('.')} was {_brief(stored)} and is {_brief(new)}"]
+    return (
+        []
+        if digest(_unpadded(stored)) == digest(_unpadded(new))
+        else [f"{key.lstrip('.')} was {_brief(stored)} and is {_brief(new)}"]
+    )
 
 
-def _changes(
-    stored: Manifest, models: Mapping[str, Any], analyses: Mapping[str, Any], columns: Collection[str]
-) -> dict[tuple[str, str], list[str]]:
+def _changes(stored: Manifest, new: Manifest, columns: Collection[str]) -> dict[str, list[str]]:
+    """By `models/<name>` or `analyses/<name>`."""
     changes = {}
-    for section, records in (("models", models), ("analyses", analyses)):
+    for section in ("models", "analyses"):
         for name, before in getattr(stored, section).items():
-            used = {*texts_in(before), *(stored.confounds if section == "analyses" else ())}
-            found = differences(before, records.get(name, before))
-            if found := found + [f"the column {column} has other values" for column in columns if column in used]:
-                changes[section, name] = found
+            key, used = f"{section}/{name}", {*texts_in(before), *(stored.confounds if section == "analyses" else ())}
+            if stored.format == 1 and section == "analyses":
+                used.discard("recording_date")  # It held no dates from scans.tsv, and its analyses run again anyway.
+            code = new.sources.get(key, {})
+            found = differences(before, getattr(new, section).get(name, before))
+            found += [f"the column {column} has other values" for column in columns if column in used]
+            found += [
+                f"the code of {c} has changed"
+                for c, was in stored.sources.get(key, {}).items()
+                if code.get(c, was) != was
+            ]
+            if found:
+                changes[key] = found
     return changes
 
 
-def _refuse(folder: StudyFolder, config: Config, changes: Mapping[tuple[str, str], list[str]]) -> None:
-    learners = config.learners()
-    refused = {
-        (section, name): found
-        for (section, name), found in changes.items()
-        if (folder.has_training(name) if section == "models" else any(folder.analysis(name).glob("[!.]*")))
-        and name not in config.redo
-        and not (section == "models" and name in learners and set(learners[name].needs()) & set(config.redo))
-    }
-    if refused:
-        listed = " ".join(f"In {section}.{name}, {_listed(found)}." for (section, name), found in refused.items())
-        names = ",".join(dict.fromkeys(name for _, name in refused))
+def _asked_to_redo(config: Config) -> set[str]:
+    """The names in `redo`, and the ensembles that are made from them."""
+    learners, names = config.learners(), set(config.redo)
+    while more := {name for name, learner in learners.items() if names & set(learner.needs())} - names:
+        names |= more
+    return {key for key in _parts(config) if key.split("/")[1] in names}
+
+
+def _parts(config: Config) -> dict[str, Any]:
+    sections: dict[str, Mapping[str, Any]] = {"models": config.learners(), "analyses": config.active_analyses()}
+    return {f"{section}/{name}": each for section, named in sections.items() for name, each in named.items()}
+
+
+def _refuse(folder: StudyFolder, config: Config, changes: Mapping[str, list[str]]) -> None:
+    def holds_work(key: str) -> bool:
+        section, name = key.split("/")
+        return folder.has_training(name) if section == "models" else folder.has_analysed(name)
+
+    asked = {*_asked_to_redo(config), *(key for key in changes if key.split("/")[1] in config.redo)}
+    if refused := {key: found for key, found in changes.items() if key not in asked and holds_work(key)}:
+        listed = " ".join(f"In {key.replace('/', '.')}, {_listed(found)}." for key, found in refused.items())
+        names = shlex.quote(",".join(dict.fromkeys(key.split("/")[1] for key in refused)))
         raise UserError(
-            f"The study {folder.path} holds work with other settings. {listed} "
+            f"The study {folder.path} holds work with other settings or code. {listed} "
             f"Run `fit` with --redo {names} to replace that work, or use a new name or another --out to keep both."
         )
 
 
 def _refuse_cohort(folder: StudyFolder, stored: Manifest, changed: list[str]) -> None:
-    if changed and (any(map(folder.has_training, stored.models)) or any(folder.path.glob("analyses/*/[!.]*"))):
+    if changed and (any(map(folder.has_training, stored.models)) or any(map(folder.has_analysed, stored.analyses))):
         raise UserError(
             f"The study {folder.path} holds work on another cohort or other folds: {_listed(changed)}. "
             "Set --out to a new folder, or delete that one to start again."
         )
+
+
+def _folder_of(folder: StudyFolder, key: str) -> Path:
+    section, name = key.split("/")
+    return folder.model(name) if section == "models" else folder.analysis(name)
+
+
+def _without_trainer(described: Any) -> Any:
+    if isinstance(described, Mapping):
+        return {key: _without_trainer(value) for key, value in described.items() if key != "trainer"}
+    return [*map(_without_trainer, described)] if isinstance(described, list) else described
 
 
 def _data_differences(stored: Manifest, new: Manifest) -> list[str]:
@@ -180,9 +235,15 @@ def _data_differences(stored: Manifest, new: Manifest) -> list[str]:
 
 
 def _discard_results(folder: StudyFolder) -> None:
-    for name in _RESULTS:
-        (folder.path / name).unlink(missing_ok=True)
-    discard(folder.path / "report")
+    folder.remove(*_RESULTS)
+    folder.discard(folder.path / "report")
+
+
+def _unpadded(value: Any) -> Any:
+    """Format 1 stored an option such as `--data.select.session 01` as the number 1."""
+    if isinstance(value, list | tuple):
+        return [*map(_unpadded, value)]
+    return int(value) if isinstance(value, str) and re.fullmatch(r"0[0-9]+", value) else value
 
 
 def _brief(value: Any) -> str:

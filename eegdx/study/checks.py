@@ -1,18 +1,19 @@
 """Refusals that cost seconds, made before work that costs hours."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from eegdx.core.errors import UserError
+from eegdx.core.tasks import Runner
 from eegdx.data.cohort import Cohort
 from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import plan_signal
 from eegdx.data.variables import MEASURED
 from eegdx.study import changes
-from eegdx.study.config import Config
+from eegdx.study.config import DEFAULT_ANALYSIS, Config
 from eegdx.study.folder import StudyFolder
-from eegdx.study.stored import DEFAULT_ANALYSIS
 from eegdx.study.tracking import check_login
 from eegdx.training.trainer_settings import check_trainer
 
@@ -28,7 +29,7 @@ def check_redo(config: Config) -> None:
         raise UserError(f"redo names {unknown[0]}, but the study has: {', '.join(dict.fromkeys(known))}.")
 
 
-def check_before_reading(config: Config, cohort: Cohort, folder: StudyFolder) -> None:
+def check_before_reading(config: Config, cohort: Cohort, folder: StudyFolder, run: Runner) -> None:
     learners, analyses = config.learners(), config.active_analyses()
     if not (learners or analyses or config.studies):
         raise UserError("The config has no models. Add some, or lay it over a shipped one: --config starter/trees.")
@@ -41,6 +42,7 @@ def check_before_reading(config: Config, cohort: Cohort, folder: StudyFolder) ->
         stored, finished = folder.manifest(), folder.finished_models()
         records = changes.model_records(config)
         done = {name for name in finished if not changes.differences(stored.models[name], records.get(name))}
+        done -= set(config.redo)
         records = changes.analysis_records(config)
         if done >= set(learners):
             analyses = {n: a for n, a in analyses.items() if changes.differences(stored.analyses.get(n), records[n])}
@@ -59,10 +61,14 @@ def check_before_reading(config: Config, cohort: Cohort, folder: StudyFolder) ->
         cohort.target,
         signal,
     )
+    # A login node has none of the devices that the cluster's workers will train on.
+    remote = [learner for learner in unchecked if config.cluster.is_set and learner.uses_trainer()]
     for learner in unchecked:
-        learner.check(data, config.trainer_arguments)
+        if learner not in remote:
+            learner.check(data, config.trainer_arguments)
     for analysis in analyses.values():
         analysis.check(data, learners, config.data.confounds)
+    run([partial(learner.check, data, config.trainer_arguments) for learner in remote], "Checking networks")
 
 
 def _check_checkpoint(config: Config) -> None:

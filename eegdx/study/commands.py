@@ -1,27 +1,37 @@
 """`fit`, `audit` and `features`, each from a config to a study folder."""
 
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from eegdx.analyses.analysis import Analysis
+from eegdx.core import ledger
 from eegdx.core.csv import write_csv
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest, locked, read_json, write_json
 from eegdx.core.progress import log
-from eegdx.report.storage import SECTION, save_section
+from eegdx.report.page import check_renders
+from eegdx.report.storage import SECTION, load_section, save_section
 from eegdx.study.checks import check_redo
-from eegdx.study.config import Config
+from eegdx.study.config import Config, naming_changes
 from eegdx.study.executors import Executor, run_limited
-from eegdx.study.folder import LOGGED, StudyFolder
+from eegdx.study.folder import FEATURES, LOGGED, StudyFolder
 from eegdx.study.opening import open_on_files
 from eegdx.study.reporting import audit_lines, track_summary, write_report
-from eegdx.study.results import collect_analyses, collect_chance, collect_scores
+from eegdx.study.results import collect_analyses, collect_chance, collect_scores, results_key
 from eegdx.study.trained import Trained
+from eegdx.study.training import claiming_for
 
 
 def fit(config: Config) -> StudyFolder:
-    check_redo(config)
-    with Executor(config.workers, config.threads, config.cluster) as executor:
+    with (
+        naming_changes([config.out_path / "config.yaml"]),
+        Executor(config.workers, config.threads, config.cluster) as executor,
+    ):
+        check_redo(config)
         return _fit(config, executor)
 
 
@@ -34,15 +44,16 @@ def audit(config: Config) -> StudyFolder:
 
 
 def export_features(config: Config) -> StudyFolder:
-    features = config.features
+    features, folder = config.features, StudyFolder(config.out_path)
     with Executor(config.workers, config.threads, config.cluster) as executor:
         data = open_on_files(config, executor, check_models=False).ingested.data
+        for name in FEATURES:
+            ledger.refuse_foreign(folder.path / name)
         features.check(data.signal)
         recordings = [recording for own in data.recordings.values() for recording in own]
         executor([partial(features.prepare, recording, data.signal) for recording in recordings], "Features")
     index = features.index(data.signal).rename(columns={"learned": "fitted_on_everyone"})
     index["absent"] = index.name.map(features.absences(data.signal).set_index("name").reason)
-    folder = StudyFolder(config.out_path)
     table = features.fit(data.blinded(), config.seed).table(data)
     write_csv(folder.path / "features.csv", table.rename_axis("subject").reset_index())
     write_csv(folder.path / "feature_index.csv", index)
@@ -60,13 +71,12 @@ def _fit(config: Config, executor: Executor) -> StudyFolder:
     if config.fold is not None and len(study.folds) > 1:
         return folder
     collect_scores(folder, study.manifest, study.folds)
-    failures, finished = {}, []
+    failures: dict[str, str] = {}
+    finished = []
     for name, analysis in study.config.active_analyses().items():
-        try:
+        with _surviving(f"The analysis {name}", failures):
             _analyse(study, name, analysis)
             finished.append(name)
-        except UserError as error:
-            failures[f"The analysis {name}"] = error
     with locked(folder.path):
         collect_analyses(folder, finished)
         collect_chance(folder, study.manifest, study.folds, finished)
@@ -76,29 +86,51 @@ def _fit(config: Config, executor: Executor) -> StudyFolder:
         track_summary(folder, study.tracker, study.tracked_config(list(study.learners)), logged)
     for child in configs:
         log.info("Child study %s", child.name)
-        try:
+        with _surviving(f"The child study {child.name}", failures):
             _fit(child, executor)
-        except UserError as error:
-            failures[f"The child study {child.name}"] = error
     if failures:
         listed = " ".join(f"{what} did not finish. {error}" for what, error in failures.items())
         raise UserError(f"{listed} The other results are in {folder.path}.")
     return folder
 
 
+@contextmanager
+def _surviving(what: str, failures: dict[str, str]) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        failures[what] = str(error)
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        log.warning("%s failed.", what, exc_info=True)
+        failures[what] = f"It raised {type(error).__name__}: {str(error).partition(chr(10))[0]}."
+
+
 def _analyse(study: Trained, name: str, analysis: Analysis) -> None:
     manifest, folder = study.manifest, study.folder.analysis(name)
-    models = [(model, manifest.fingerprint(model)) for model in manifest.shown_models]
-    inputs = digest([manifest.analyses[name], manifest.subjects, manifest.columns, models, manifest.confounds])
+    own_settings = [manifest.analyses[name], manifest.history(f"analyses/{name}")]
+    inputs = digest(
+        [own_settings, manifest.subjects, manifest.columns, results_key(study.folder, manifest), manifest.confounds]
+    )
     with locked(folder):
-        current = study.folder.is_current(f"analysis-{name}", inputs, [f"analyses/{name}/{SECTION}"])
-        if current and name not in study.config.redo:
+        files = [folder / SECTION, folder / LOGGED]
+        if study.folder.is_current(f"analysis-{name}", inputs, files) and all(
+            map(Path.exists, load_section(folder).files)
+        ):
             return
         log.info("Analysis %s", name)
         study.folder.withdraw(name)
         own = replace(study, results=folder / "computed", logged={}, variants=[])
-        section = run_limited(partial(analysis.run, own, folder), study.executor.threads)
-        write_json(folder / LOGGED, own.logged)
+        try:
+            with claiming_for(analysis, folder):
+                section = run_limited(partial(analysis.run, own, folder), study.executor.threads)
+            write_json(folder / LOGGED, own.logged)
+            study.folder.mark_current(f"analysis-{name}", None)
+            save_section(section, folder, manifest.simulated)
+            check_renders(load_section(folder))
+        except Exception:
+            study.folder.withdraw(name)
+            raise
         # A variant reads files that this study knows nothing of, so only opening it again shows whether they changed.
-        study.folder.mark_current(f"analysis-{name}", None if own.variants else inputs)
-        save_section(section, folder, manifest.simulated)
+        study.folder.mark_current(f"analysis-{name}", None if own.variants or section.provisional else inputs)

@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from eegdx.core.errors import UserError
+from eegdx.core.files import digest
 from eegdx.core.numbers import holm
 from eegdx.evaluation.comparison import compare_models
 from eegdx.evaluation.predictions import Predictions
@@ -64,9 +65,9 @@ def _models(
 
 
 def _check_comparable(first: StudyFolder, second: StudyFolder) -> None:
-    def people(study: StudyFolder) -> list[tuple[set[str], set[str]]]:
+    def people(study: StudyFolder) -> list[str]:
         # How a fold's other subjects are divided for early stopping is part of the model, not of the comparison.
-        return [(set(fold.test), {*fold.train, *fold.validation}) for fold in study.folds()]
+        return [digest([fold.test, sorted(fold.train + fold.validation)]) for fold in study.folds()]
 
     a, b = first.manifest(), second.manifest()
     start = f"{first.path} and {second.path} cannot be compared"

@@ -1,24 +1,28 @@
 """Everything that a study can be told."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
 from eegdx.analyses.analysis import Analysis
-from eegdx.core.errors import UserError
+from eegdx.core.errors import UserError, require
+from eegdx.core.ledger import is_changed
 from eegdx.core.settings import describe, parse, texts_in
 from eegdx.data.cleaning import Cleaning
 from eegdx.data.settings import DataSettings
 from eegdx.evaluation.splits import SplitSettings
 from eegdx.features import FeatureSet
 from eegdx.learning import Ensemble, Learner
-from eegdx.study.executors import ClusterSettings
+from eegdx.study.cluster import ClusterSettings
 from eegdx.study.folder import MANIFEST, check_names
-from eegdx.study.layers import dump_yaml, find_config, merged, read_config
+from eegdx.study.layers import check_size, dump_yaml, find_config, merged, read_config
 from eegdx.study.tracking import WandbSettings
 
+DEFAULT_ANALYSIS = "confounds"
+MAX_PROCESSES = 1024
 _ONE_RUN = ("fold", "ckpt_path", "redo", "allow")
 """Options of a single command, which a stored config leaves out."""
 
@@ -58,6 +62,7 @@ class Config:
         for key, value in (("workers", self.workers), ("threads", self.threads)):
             if value is not None and value < 1:
                 raise UserError(f"{key} is {value}, so nothing would run. Set 1 or more, or leave it out.")
+            require(key, value, (value or 1) <= MAX_PROCESSES, f"at most {MAX_PROCESSES:,}")
         check_names("name", [self.name])
         for section in ("models", "analyses", "studies"):
             check_names(section, getattr(self, section))
@@ -88,7 +93,7 @@ class Config:
         return _rebuilt(settings, fill)
 
     def overridden(self, overrides: Mapping[str, Any]) -> Self:
-        return parse(type(self), merged([describe(self), overrides]))
+        return parse(type(self), _merged([describe(self), overrides]))
 
     def child(self, name: str) -> Self:
         return replace(
@@ -127,9 +132,26 @@ class Config:
 
 def load_config(sources: Sequence[str | Path | Mapping[str, Any]]) -> Config:
     """Lay config files, shipped configs and mappings over each other, in order."""
+    with naming_changes([Path(source) for source in sources if not isinstance(source, Mapping)]):
+        return _load(sources)
+
+
+@contextmanager
+def naming_changes(configs: Sequence[Path]) -> Iterator[None]:
+    """A study's own config may be edited. If it then fails, damage is as likely a cause as the edit."""
+    try:
+        yield
+    except UserError as error:
+        if changed := [path for path in configs if is_changed(path) and str(path) not in str(error)]:
+            raise UserError(f"{error} Note that {changed[0]} is damaged or was edited.") from error
+        raise
+
+
+def _load(sources: Sequence[str | Path | Mapping[str, Any]]) -> Config:
     layers: list[Mapping[str, Any]] = []
     for source in sources:
         if isinstance(source, Mapping):
+            check_size(source, "An option")
             layers.append(describe(source))
             continue
         path = find_config(source)
@@ -138,7 +160,19 @@ def load_config(sources: Sequence[str | Path | Mapping[str, Any]]) -> Config:
         layers += read_config(path)
         if path.name == "config.yaml" and (path.parent / MANIFEST).exists():
             layers.append({"out": str(path.parent)})
-    return parse(Config, merged(layers))
+    return parse(Config, _merged(layers))
+
+
+def _merged(layers: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """The analysis that runs by default can be given settings without its class."""
+    content = merged(layers)
+    analyses = content.get("analyses")
+    own = analyses.get(DEFAULT_ANALYSIS) if isinstance(analyses, dict) else None
+    if isinstance(own, Mapping) and "class_path" not in own:
+        analyses[DEFAULT_ANALYSIS] = None  # type: ignore[index]
+        default = {"class_path": "eegdx.analyses.confounds.ConfoundTest", **own}
+        return merged([content, {f"analyses.{DEFAULT_ANALYSIS}": default}])
+    return content
 
 
 def _rebuilt(value: Any, change: Callable[[Any], Any]) -> Any:

@@ -1,6 +1,8 @@
 """Where a study keeps what, and the manifest that says what it was made from."""
 
+import json
 import re
+import unicodedata
 import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -11,6 +13,7 @@ import pandas as pd
 from filelock import Timeout
 
 from eegdx import __version__
+from eegdx.core import ledger
 from eegdx.core.csv import read_csv
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest, locked, read_json, write_json
@@ -19,7 +22,7 @@ from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target
 from eegdx.data.variables import Scope
 from eegdx.evaluation.predictions import Predictions
-from eegdx.evaluation.splits import Fold, folds_from_table
+from eegdx.evaluation.splits import Fold, Folds, SplitSettings
 from eegdx.report.storage import SECTION
 
 FORMAT = 2
@@ -32,6 +35,21 @@ SCORES = ("predictions.csv", "metrics.csv", "fold_metrics.csv")
 CHANCE = "chance.csv"
 GATHERED = ("confounds.csv", "explanations.jsonl")
 """The study's files that are put together from the analyses' files of the same name."""
+RESULTS = (
+    "config.yaml",
+    "recordings.csv",
+    "audit.csv",
+    "splits.csv",
+    "signatures.json",
+    "report.html",
+    CHANCE,
+    *SCORES,
+    *GATHERED,
+)
+"""What `fit` writes at the top of the folder, beside the manifest."""
+FEATURES = ("features.csv", "feature_index.csv")
+SIMULATED_FILE = "SIMULATED.txt"
+SIMULATED = "Every recording behind this study is simulated. Its results say nothing about real people.\n"
 
 _TEXT_COLUMNS = (
     "model",
@@ -43,11 +61,6 @@ _TEXT_COLUMNS = (
     "session",
     "duplicate_of",
     "weakest_class",
-)
-_OUR_NAMES = (
-    *("config.yaml", "report.html", "explanations.jsonl", "signatures.json", "folds", "analyses", "report", "studies"),
-    *(f"{name}.csv" for name in ("recordings", "audit", "splits", "predictions", "metrics", "fold_metrics")),
-    *(f"{name}.csv" for name in ("chance", "confounds", "features", "feature_index")),
 )
 
 
@@ -72,6 +85,10 @@ class Manifest:
     """The models in the results, each with its caveats. `models` also remembers those that were set to null."""
     shown_analyses: tuple[str, ...]
     confounds: tuple[str, ...]
+    sources: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By `models/<name>` or `analyses/<name>`: a digest of the code of each of the user's classes in it."""
+    redone: dict[str, int] = field(default_factory=dict)
+    """By the same keys: when it was last redone, on a counter that child studies follow."""
     audit: Scope = Scope()
     methods: str
     versions: dict[str, str]
@@ -87,7 +104,14 @@ class Manifest:
     def fingerprint(self, model: str) -> str:
         record = self.models.get(model)
         columns = {name: self.columns[name] for name in texts_in(record) if name in self.columns}
-        return digest([self.cohort, self.subjects, record, columns])
+        return digest([self.cohort, self.subjects, record, columns, *self.history(f"models/{model}")])
+
+    def history(self, key: str) -> list[Any]:
+        return [each[key] for each in (self.sources, self.redone) if key in each]
+
+    @property
+    def n_folds(self) -> int:
+        return parse(SplitSettings, self.cohort["split"]).count(len(self.subjects))
 
 
 @dataclass(frozen=True)
@@ -101,15 +125,19 @@ class StudyFolder:
     def manifest(self) -> Manifest:
         if not self.exists:
             raise UserError(f"{self.path} is not a study: it has no {MANIFEST}. Give the folder that `fit` wrote.")
+        path = self.path / MANIFEST
+        remedy = f"Restore it from a copy. If it is right as it is, delete {self.path / ledger.LEDGER / MANIFEST}.sum."
         try:
-            content = read_json(self.path / MANIFEST)
-        except ValueError as error:
-            raise UserError(f"{self.path / MANIFEST} is damaged ({error}). Restore it from a copy.") from error
-        if content["format"] > FORMAT:
+            content = json.loads(path.read_bytes())
+            is_later = content["format"] > FORMAT
+        except (ValueError, LookupError, TypeError) as error:
+            raise UserError(f"{path} is damaged ({error}). Restore it from a copy.") from error
+        if is_later:
             raise UserError(
                 f"The study {self.path} has format {content['format']}, and this eegdx reads up to {FORMAT}. "
                 "Upgrade eegdx."
             )
+        ledger.verify(path, remedy)
         manifest = parse(Manifest, content)
         check_names("models", {*manifest.models, *manifest.shown_models})
         check_names("analyses", {*manifest.analyses, *manifest.shown_analyses})
@@ -121,17 +149,21 @@ class StudyFolder:
     def check_usable(self) -> None:
         if self.path.is_file():
             raise UserError(f"out is {self.path}, which is a file. Set --out to a folder.")
-        taken = [name for name in _OUR_NAMES if (self.path / name).exists()]
+        taken = [
+            name
+            for name in (*RESULTS, *FEATURES, "folds", "analyses", "report", "studies")
+            if (self.path / name).exists()
+        ]
         if taken and not self.exists:
             raise UserError(
                 f"{self.path} is not a study, and its {taken[0]} would be overwritten. Set --out to a new folder."
             )
 
-    def is_current(self, step: str, inputs: str, files: Iterable[str]) -> bool:
-        """Whether `step` last ran on these inputs in this version of eegdx, and its files are still there."""
+    def is_current(self, step: str, inputs: str, files: Iterable[str | Path]) -> bool:
+        """Whether `step` last ran on these inputs in this version of eegdx, and its files are intact."""
         marker = self.path / ".steps" / step
-        same = marker.exists() and read_json(marker) == [__version__, inputs]
-        return same and all((self.path / name).exists() for name in files)
+        same = ledger.is_intact(marker) and read_json(marker) == [__version__, inputs]
+        return same and all(ledger.is_intact(self.path / name) for name in files)
 
     def mark_current(self, step: str, inputs: str | None) -> None:
         write_json(self.path / ".steps" / step, [__version__, inputs])
@@ -147,8 +179,19 @@ class StudyFolder:
 
     def withdraw(self, analysis: str) -> None:
         """Take an analysis's results out of the study's until it has run again. What it has computed stays."""
-        for name in (SECTION, *GATHERED):
-            (self.analysis(analysis) / name).unlink(missing_ok=True)
+        ledger.remove(self.analysis(analysis) / name for name in (SECTION, *GATHERED))
+
+    def remove(self, *names: str) -> None:
+        ledger.remove(self.path / name for name in names)
+
+    def discard(self, folder: Path) -> None:
+        """The marks of finished work go first, so that a kill leaves none without its work."""
+        ledger.remove(path for path in ledger.our_files(folder) if path.name in (FINISHED, SECTION))
+        ledger.discard(folder)
+
+    def changed_files(self) -> list[Path]:
+        """Checkpoints are large, and are verified when a fit resumes from them."""
+        return [path for path in ledger.our_files(self.path) if path.suffix != ".ckpt" and ledger.is_changed(path)]
 
     def child(self, name: str) -> "StudyFolder":
         return StudyFolder(self.path / "studies" / name)
@@ -164,8 +207,11 @@ class StudyFolder:
         classes = () if self.manifest().target.is_regression else ("label", "predicted")
         return read_csv(path, text=(*_TEXT_COLUMNS, *classes))
 
-    def folds(self) -> list[Fold]:
-        return folds_from_table(self.table("splits"))
+    def folds(self) -> Folds:
+        manifest, path = self.manifest(), self.path / "splits.csv"
+        if len(folds := Folds.load(path, list(manifest.subjects))) != manifest.n_folds:
+            raise UserError(f"{path} is cut short. {ledger.REBUILD}")
+        return folds
 
     def predictions(self, model: str, folds: Iterable[Fold]) -> list[Predictions]:
         return [Predictions.load(self.fold(model, fold.index) / FINISHED) for fold in folds]
@@ -174,25 +220,30 @@ class StudyFolder:
         return all((self.fold(model, fold.index) / FINISHED).exists() for fold in folds)
 
     def finished_models(self) -> list[str]:
-        folds = self.folds() if (self.path / "splits.csv").exists() else []
-        return [name for name in self.manifest().shown_models if folds and self.is_finished(name, folds)]
+        manifest = self.manifest()
+        folds = range(manifest.n_folds)
+        return [m for m in manifest.shown_models if all((self.fold(m, index) / FINISHED).exists() for index in folds)]
 
     def has_training(self, model: str) -> bool:
         """Whether anything of this model would be lost: a result, a checkpoint, or a fit in progress."""
         folder = self.model(model)
-        stored = any(folder.glob(f"*/{FINISHED}")) or any(folder.rglob("*.ckpt"))
+        stored = any(folder.glob(f"*/{FINISHED}")) or any(folder.rglob("last.ckpt"))
         return stored or any(_is_held(lock.parent) for lock in folder.glob("*/.lock"))
+
+    def has_analysed(self, analysis: str) -> bool:
+        return bool(ledger.our_files(self.analysis(analysis)))
 
 
 def check_names(key: str, names: Iterable[str]) -> None:
-    """These become folder names, also on file systems that ignore letter case."""
+    """These become folder names, also on file systems that ignore letter case and how an accent is stored."""
     seen = set()
     for name in names:
-        if not re.fullmatch(r"\w[\w.+ -]{0,99}", name) or name.endswith((".", " ")):
+        letters = "".join(sign for sign in name if not unicodedata.category(sign).startswith("M"))
+        if not re.fullmatch(r"\w[\w.+ -]*", letters) or len(name) > 100 or name.endswith((".", " ")):
             raise UserError(f"{key} holds {name!r}, which cannot name a folder. Use letters, digits, _ and -.")
-        if name.casefold() in seen:
+        if (folded := unicodedata.normalize("NFC", name.casefold())) in seen:
             raise UserError(f"{key} holds {name!r} twice, in different letter case. Rename one.")
-        seen.add(name.casefold())
+        seen.add(folded)
 
 
 def _is_held(folder: Path) -> bool:

@@ -7,23 +7,29 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.constructor import ConstructorError, SafeConstructor
 
 from eegdx.core.errors import UserError
+from eegdx.core.typed import Typed
 
 _PACKAGE = Path(__file__).parents[1]
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 """Inside the package in a wheel, and beside it in a checkout."""
 
-_TEXT_KEYS = {"name", "out", "cache", "ckpt_path", "wandb.project", "data.table", "data.target", "data.positive"}
-"""Taken as typed, since YAML would cut a path at ` #` and read the class 01 as 1."""
+MAX_DEPTH, MAX_VALUES = 50, 1_000_000
+_QUOTE = "Put a value that starts with one of > ! { [ * & in quotes."
 
 
-class _DatesAsText(SafeConstructor):
-    """Settings are stored as JSON, which has no dates."""
+class _Constructor(SafeConstructor):
+    def construct_text(self, node: Any) -> Any:
+        if node.style in (">", "|") and not node.value:  # As in `bdi: >5`.
+            raise ConstructorError(problem="an empty block of text", problem_mark=node.start_mark)
+        return self.construct_yaml_str(node)
 
 
-_DatesAsText.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+_Constructor.add_constructor("tag:yaml.org,2002:str", _Constructor.construct_text)
+# Settings are stored as JSON, which has no dates.
+_Constructor.add_constructor("tag:yaml.org,2002:timestamp", _Constructor.construct_text)
 
 
 def find_config(name: str | Path, beside: Path = Path()) -> Path:
@@ -52,23 +58,44 @@ def read_config(path: Path, including: tuple[Path, ...] = ()) -> list[dict[str, 
 
 
 def read_option(key: str, text: str) -> dict[str, Any]:
-    """The layer for `--key text`."""
-    as_typed = (key in _TEXT_KEYS and text != "null") or (key == "data.path" and not re.fullmatch(r"\[.*\]|null", text))
-    return {key: text if as_typed else load_yaml(text, f"The value of --{key}")}
+    """The layer for `--key text`. Only a mapping, a list with quotes or inner lists, and quoted text are YAML."""
+    if text.strip() in ("null", "~", ""):
+        return {key: None}
+    is_yaml = re.fullmatch(r"""\{(.*:\s.*|".*":.*|\s*)\}|\[.*([\[{"']|:\s).*\]|".*"|'.*'""", text.strip(), re.DOTALL)
+    return {key: load_yaml(text, f"The value of --{key}") if is_yaml else Typed(text)}
+
+
+def check_size(content: Any, what: str) -> None:
+    """Without recursion, and counting what an anchor stands for each time that it is used."""
+    pending, count = [(content, 0)], 0
+    while pending:
+        value, depth = pending.pop()
+        if depth > MAX_DEPTH:
+            raise _too_deep(what)
+        if (count := count + 1) > MAX_VALUES:
+            raise UserError(f"{what} holds over {MAX_VALUES:,} values, which is the limit. Check its anchors.")
+        if isinstance(value, Mapping):
+            pending += [(item, depth + 1 + str(key).count(".")) for key, item in value.items()]
+        elif isinstance(value, list | tuple):
+            pending += [(item, depth + 1) for item in value]
 
 
 def load_yaml(source: bytes | str, what: str) -> Any:
     yaml = YAML(typ="safe", pure=True)
-    yaml.Constructor = _DatesAsText
+    yaml.Constructor = _Constructor
     try:
-        return yaml.load(source)
+        content = yaml.load(source)
+    except RecursionError:
+        raise _too_deep(what) from None
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         if mark is None:
             raise UserError(f"{what} is not UTF-8 text. Save it as UTF-8.") from error
         raise UserError(
-            f"{what} is not valid YAML at line {mark.line + 1}: {getattr(error, 'problem', '')}."
+            f"{what} is not valid YAML at line {mark.line + 1}: {getattr(error, 'problem', '')}. {_QUOTE}"
         ) from error
+    check_size(content, what)
+    return content
 
 
 def dump_yaml(content: Any) -> str:
@@ -83,6 +110,7 @@ def merged(layers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     """Later layers win. A layer's top-level keys may be dotted, and `key+` appends to a list."""
     result: dict[str, Any] = {}
     for layer in layers:
+        check_size(layer, "An option")
         for key, value in layer.items():
             for part in reversed(str(key).split(".")):
                 value = {part: value}
@@ -108,5 +136,11 @@ def _merge(under: Any, over: Any) -> Any:
     return result
 
 
+def _too_deep(what: str) -> UserError:
+    return UserError(f"{what} is nested more than {MAX_DEPTH} deep, which is the limit, or holds itself by an anchor.")
+
+
 def _as_list(value: Any) -> list[Any]:
+    if isinstance(value, Typed) and value.is_list:
+        return value.items()
     return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]

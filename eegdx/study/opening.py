@@ -1,9 +1,11 @@
 """From a config to a study that is ready to train: checked, read, audited, split and recorded."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from eegdx.core import ledger
 from eegdx.core.csv import write_csv
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest, locked, write_json, write_text
@@ -13,15 +15,17 @@ from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import Ingested, ingest
 from eegdx.data.layouts import read_cohort
 from eegdx.data.variables import Scope, audited_columns
-from eegdx.evaluation.splits import Fold, check_splittable, folds_table, make_folds
+from eegdx.evaluation.splits import Folds, check_splittable, make_folds
 from eegdx.study import changes
+from eegdx.study.adoption import start_ledger
 from eegdx.study.checks import check_before_reading
 from eegdx.study.config import Config
-from eegdx.study.folder import Manifest, StudyFolder
+from eegdx.study.folder import RESULTS, SIMULATED, SIMULATED_FILE, Manifest, StudyFolder
 from eegdx.study.methods import methods_paragraph, software_versions
 from eegdx.study.stored import with_default_analyses, with_stored_work
+from eegdx.tabular.priors import are_unequal
 
-SIMULATED = "Every recording behind this study is simulated. Its results say nothing about real people.\n"
+_LEANING = "probabilities lean to the commonest class until it is redone"
 
 
 @dataclass(frozen=True)
@@ -31,27 +35,36 @@ class Opened:
     config: Config
     manifest: Manifest
     ingested: Ingested
-    folds: list[Fold]
+    folds: Folds
 
 
-def open_on_files(config: Config, run: Runner, derived: bool = False, check_models: bool = True) -> Opened:
-    """A `derived` study belongs to an analysis, whose own fingerprint guards it, so it is simply replaced."""
+def open_on_files(
+    config: Config, run: Runner, inherited: Mapping[str, int] | None = None, check_models: bool = True
+) -> Opened:
+    """A study that has `inherited` its parent's `redone` belongs to an analysis, and so is simply replaced.
+
+    Without `check_models` nothing will be trained, and the subjects may be too few for the folds.
+    """
     folder = StudyFolder(config.out_path)
     folder.check_usable()
     if config.redo and not check_models:
         raise UserError("redo would discard work that only `fit` can make again. Leave it out, and set another --out.")
     cohort = read_cohort(config.data, config.cache_path)
-    check_splittable(cohort.labels, cohort.target, config.split)
-    if folder.exists and not derived:
-        config = with_stored_work(config, folder)
-        changes.refuse_changed_settings(folder, config)
     if check_models:
-        check_before_reading(config, cohort, folder)
+        check_splittable(cohort.labels, cohort.target, config.split)
+    if folder.exists:
+        with locked(folder.path):
+            _take_over(folder, cohort.simulated)
+        if inherited is None:
+            config = with_stored_work(config, folder)
+            changes.refuse_changed_settings(folder, config)
+    if check_models:
+        check_before_reading(config, cohort, folder, run)
     ingested = ingest(cohort, config.data, config.cleaning, config.cache_path, run)
-    return _record(config, ingested, cohort.simulated, derived)
+    return _record(config, ingested, cohort.simulated, inherited, needs_folds=check_models)
 
 
-def open_on_data(config: Config, data: Dataset, parent: Opened) -> Opened:
+def open_on_data(config: Config, data: Dataset, parent: Opened, inherited: Mapping[str, int]) -> Opened:
     everyone, subjects = parent.ingested, data.subjects
     ingested = replace(
         everyone,
@@ -63,16 +76,21 @@ def open_on_data(config: Config, data: Dataset, parent: Opened) -> Opened:
         names = dict(enumerate(data.target.classes))
         labels = data.labels.map(names) if names else data.labels
         ingested = replace(ingested, recordings=ingested.recordings.assign(label=lambda r: r.subject.map(labels)))
-    return _record(config, ingested, parent.manifest.simulated, derived=True)
+    return _record(config, ingested, parent.manifest.simulated, inherited)
 
 
-def _record(config: Config, ingested: Ingested, simulated: bool, derived: bool) -> Opened:
-    folder, data = StudyFolder(config.out_path), ingested.data
+def _record(
+    config: Config, ingested: Ingested, simulated: bool, inherited: Mapping[str, int] | None, needs_folds: bool = True
+) -> Opened:
+    folder, data, derived = StudyFolder(config.out_path), ingested.data, inherited is not None
     try:
         folds = make_folds(data.labels, data.target, config.split, config.seed)
     except UserError as error:
-        raise UserError(f"{error}{_main_exclusions(ingested.recordings)}") from error
+        if needs_folds:
+            raise UserError(f"{error}{_main_exclusions(ingested.recordings)}") from error
+        folds = Folds([])
     with locked(folder.path):
+        _take_over(folder, simulated)
         declared = [name for name in config.data.confounds if name != data.target.name]
         inputs = digest([changes.subject_records(ingested), changes.column_records(data), declared, config.seed])
         audited = folder.is_current("audit", inputs, ["audit.csv"])
@@ -82,21 +100,40 @@ def _record(config: Config, ingested: Ingested, simulated: bool, derived: bool) 
         confounds = tuple(dict.fromkeys([*declared, *findings.variable[findings.flagged.astype(bool)]]))
         if confounds and not derived:
             config = with_default_analyses(config)
-        manifest = changes.reconcile(
-            folder, _manifest(config, ingested, simulated, confounds, scope), config, overwrite=derived
-        )
+        new = replace(_manifest(config, ingested, simulated, confounds, scope), redone=dict(inherited or {}))
+        manifest = _with_old_caveats(changes.reconcile(folder, new, config, overwrite=derived), folder, config)
         folder.write_manifest(manifest)
         write_text(folder.path / "config.yaml", f"# {SIMULATED}" * simulated + config.for_storing().as_yaml())
         write_csv(folder.path / "recordings.csv", ingested.recordings)
-        write_csv(folder.path / "splits.csv", folds_table(folds, sorted(data.subjects)))
+        folds.save(folder.path / "splits.csv") if folds else folder.remove("splits.csv")
         write_csv(folder.path / "audit.csv", findings)
         folder.mark_current("audit", inputs)
         write_json(folder.path / "signatures.json", ingested.signatures)
         if simulated:
-            write_text(folder.path / "SIMULATED.txt", SIMULATED)
-        else:
-            (folder.path / "SIMULATED.txt").unlink(missing_ok=True)
+            write_text(folder.path / SIMULATED_FILE, SIMULATED)
+        elif ledger.is_intact(folder.path / SIMULATED_FILE):
+            folder.remove(SIMULATED_FILE)
     return Opened(config, manifest, ingested, folds)
+
+
+def _take_over(folder: StudyFolder, simulated: bool) -> None:
+    """A user's file in the place of one of ours is refused now, before anything is discarded or trained."""
+    start_ledger(folder)
+    for name in (*RESULTS, *[SIMULATED_FILE] * simulated):
+        ledger.refuse_foreign(folder.path / name)
+
+
+def _with_old_caveats(manifest: Manifest, folder: StudyFolder, config: Config) -> Manifest:
+    """Tabular models of format 1 have no correction for unequal classes, and are not trained again unasked."""
+    if manifest.versions["eegdx"] != "0.1.0" or manifest.target.is_regression or not are_unequal(manifest.labels):
+        return manifest
+    shown = dict(manifest.shown_models)
+    for name, learner in config.learners().items():
+        if learner.gives_probabilities() and any(
+            b'"odds"' not in p.read_bytes() for p in folder.model(name).rglob("tabular.json")
+        ):
+            shown[name] += (_LEANING,)
+    return replace(manifest, shown_models=shown)
 
 
 def _manifest(
@@ -116,6 +153,7 @@ def _manifest(
         shown_models={name: tuple(dict.fromkeys(x.caveats())) for name, x in config.learners().items()},
         shown_analyses=tuple(config.active_analyses()),
         confounds=confounds,
+        sources=changes.source_records(config),
         audit=scope,
         methods=methods_paragraph(config, data, simulated),
         versions=software_versions(),

@@ -55,7 +55,8 @@ def predict(
     explain: bool = False,
     overrides: Sequence[Mapping[str, Any]] = (),
 ) -> Scored:
-    manifest, folds = folder.manifest(), folder.folds()
+    manifest = folder.manifest()
+    folds: Sequence[Fold] = folder.folds()
     if fold is not None and not 0 <= fold < len(folds):
         raise UserError(f"--fold is {fold}, but the study's folds are 0 to {len(folds) - 1}.")
     if fold is not None or explain:

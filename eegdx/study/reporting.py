@@ -9,7 +9,8 @@ import pandas as pd
 from eegdx.analyses.significance.chance import chance_verdict
 from eegdx.analyses.significance.permuting import describe_tests
 from eegdx.core.csv import read_csv, write_csv
-from eegdx.core.files import digest, file_digest, locked, write_text
+from eegdx.core.durable import file_digest
+from eegdx.core.files import digest, locked, write_text
 from eegdx.core.findings import Plot, Section, Table, Verdict
 from eegdx.evaluation.predictions import Predictions
 from eegdx.report.cohort import Audited, audit_verdicts, cohort_section, cohort_sentence, quality_section
@@ -18,6 +19,7 @@ from eegdx.report.headline import headline_rows, headline_text
 from eegdx.report.page import Page, render
 from eegdx.report.performance import performance_section
 from eegdx.report.storage import SECTION, StoredSection, finished, load_section, save_section
+from eegdx.study.adoption import start_ledger
 from eegdx.study.folder import CHANCE, MANIFEST, StudyFolder
 from eegdx.study.tracking import Tracker
 
@@ -25,12 +27,13 @@ from eegdx.study.tracking import Tracker
 def write_report(folder: StudyFolder, show_ids: bool = False, force: bool = False) -> None:
     manifest = folder.manifest()
     with locked(folder.path):
+        start_ledger(folder)
         analyses = _analysis_sections(folder)
         sources = [folder.path / name for name in (MANIFEST, "recordings.csv", "audit.csv", "metrics.csv")]
         sources += [folder.path / CHANCE, folder.path / "confounds.csv"]
         sources += [section.folder / SECTION for section in analyses]
         inputs = digest([show_ids, [file_digest(path) for path in sources if path.exists()]])
-        if not force and folder.is_current("report", inputs, ["report.html"]):
+        if not force and folder.is_current("report", inputs, ["report.html", "report/pseudonyms.csv"]):
             return
         recordings, metrics, evidence = folder.table("recordings"), _metrics(folder), _evidence(folder)
         own = {
@@ -89,7 +92,7 @@ def track_summary(
     import wandb
 
     metrics, values = _metrics(folder), dict[str, Any](logged)
-    with tracker.run("summary", "summary", "", config) as run:
+    with tracker.run("summary", "summary", folder.path / "report", config) as run:
         if metrics is not None:
             for row in metrics.dropna(subset="value").itertuples():
                 key = f"{row.model}/{row.level}/{row.metric}"

@@ -9,18 +9,20 @@ import pandas as pd
 
 from eegdx.analyses.significance.chance import TABLE, chance_row, chance_table
 from eegdx.core.csv import read_csv, write_csv
-from eegdx.core.files import digest, file_digest, locked, write_text
+from eegdx.core.durable import file_digest
+from eegdx.core.files import digest, locked, write_text
+from eegdx.core.ledger import is_intact
 from eegdx.data.target import Target
 from eegdx.evaluation.metrics import fold_metrics_table, headline_name, metrics_table
 from eegdx.evaluation.permutation import LEAST_FIXED, REFITTED, Within
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold
 from eegdx.evaluation.strata import Strata
-from eegdx.study.folder import CHANCE, SCORES, Manifest, StudyFolder
+from eegdx.study.folder import CHANCE, FINISHED, SCORES, Manifest, StudyFolder
 
 
 def collect_scores(folder: StudyFolder, manifest: Manifest, folds: Sequence[Fold]) -> None:
-    inputs = _models_key(manifest)
+    inputs = results_key(folder, manifest)
     with locked(folder.path):
         if not manifest.shown_models or folder.is_current("scores", inputs, SCORES):
             return
@@ -33,8 +35,8 @@ def collect_scores(folder: StudyFolder, manifest: Manifest, folds: Sequence[Fold
 
 def collect_chance(folder: StudyFolder, manifest: Manifest, folds: Sequence[Fold], analyses: Sequence[str]) -> None:
     """Every model against chance: by an analysis's test, a refitted one first, or else by fixed scores."""
-    paths = [path for name in analyses if (path := folder.analysis(name) / f"{TABLE}.csv").exists()]
-    inputs = digest([_models_key(manifest), [*map(file_digest, paths)]])
+    paths = [path for name in analyses if is_intact(path := folder.analysis(name) / f"{TABLE}.csv")]
+    inputs = digest([results_key(folder, manifest), [*map(file_digest, paths)]])
     if not manifest.shown_models or folder.is_current("chance", inputs, [CHANCE]):
         return
     rows = [row for path in paths for row in read_csv(path, text=("model",)).to_dict("records")]
@@ -52,8 +54,10 @@ def collect_chance(folder: StudyFolder, manifest: Manifest, folds: Sequence[Fold
 
 def collect_analyses(folder: StudyFolder, analyses: Sequence[str]) -> None:
     def written(name: str) -> list[Path]:
-        (folder.path / name).unlink(missing_ok=True)
-        return [path for analysis in analyses if (path := folder.analysis(analysis) / name).exists()]
+        paths = [path for analysis in analyses if is_intact(path := folder.analysis(analysis) / name)]
+        if not paths:
+            folder.remove(name)
+        return paths
 
     if paths := written("confounds.csv"):
         write_csv(
@@ -76,8 +80,12 @@ def label_names(labels: np.ndarray, target: Target) -> np.ndarray:
     return labels if target.is_regression else np.array(target.classes, dtype=object)[labels.astype(int)]
 
 
-def _models_key(manifest: Manifest) -> str:
-    return digest([(name, manifest.fingerprint(name)) for name in manifest.shown_models])
+def results_key(folder: StudyFolder, manifest: Manifest) -> str:
+    """A fold that is trained again need not give the same predictions, as on a GPU."""
+    files = [folder.fold(name, index) / FINISHED for name in manifest.shown_models for index in range(manifest.n_folds)]
+    return digest(
+        [[(*each, manifest.fingerprint(each[0])) for each in manifest.shown_models.items()], [*map(file_digest, files)]]
+    )
 
 
 def _model_tables(

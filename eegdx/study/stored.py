@@ -6,20 +6,23 @@ from typing import Any
 
 from eegdx.core.components import only_from
 from eegdx.core.errors import UserError
-from eegdx.core.settings import parse
-from eegdx.study.config import Config
-from eegdx.study.folder import LOGGED, StudyFolder
+from eegdx.core.ledger import is_changed
+from eegdx.core.settings import describe, parse
+from eegdx.study.changes import analysis_records, cohort_record, differences
+from eegdx.study.config import DEFAULT_ANALYSIS, Config, naming_changes
+from eegdx.study.folder import LOGGED, Manifest, StudyFolder
 from eegdx.study.layers import load_yaml, merged
-
-DEFAULT_ANALYSIS = "confounds"
 
 
 def stored_config(folder: StudyFolder, allow: Collection[str], overrides: Sequence[Mapping[str, Any]]) -> Config:
     path = folder.path / "config.yaml"
     if not path.exists():
         raise UserError(f"The study {folder.path} has no config.yaml. Restore it, or run its `fit` command again.")
-    with only_from(allow):
-        return parse(Config, merged([load_yaml(path.read_bytes(), str(path)), *overrides]))
+    with naming_changes([path]), only_from(allow):
+        content = load_yaml(path.read_bytes(), str(path))
+        if not isinstance(content, dict) or (is_changed(path) and not _describes(content, folder.manifest())):
+            raise UserError(f"{path} is damaged, or was edited and no longer describes the study. Restore it.")
+        return parse(Config, merged([content, *overrides]))
 
 
 def with_stored_work(config: Config, folder: StudyFolder) -> Config:
@@ -62,6 +65,17 @@ def with_default_analyses(config: Config) -> Config:
     if tested or not config.learners():
         return config
     return replace(config, analyses={DEFAULT_ANALYSIS: ConfoundTest(), **config.analyses})
+
+
+def _describes(content: Mapping[str, Any], manifest: Manifest) -> bool:
+    """Paths and the like may be edited. A file that is cut short would still parse, with defaults for what it lacks."""
+    config = parse(Config, merged([content]))
+    models = {name: describe(learner, results_only=True) for name, learner in config.learners().items()}
+    return not (
+        differences(manifest.cohort, cohort_record(config))
+        or differences({name: manifest.models[name]["learner"] for name in manifest.shown_models}, models)
+        or differences({name: manifest.analyses[name] for name in manifest.shown_analyses}, analysis_records(config))
+    )
 
 
 def _in_order(named: Mapping[str, Any], first: Collection[str]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Weights & Biases. It gets settings, scores and figures, and never a subject id, a path or console output."""
 
+import uuid
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -7,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from eegdx.core.errors import UserError
-from eegdx.core.files import digest
+from eegdx.core.files import read_json, write_json
+from eegdx.core.ledger import is_intact
+from eegdx.core.progress import log
 
 MAX_TRACKED_FOLDS = 20
 
@@ -20,7 +23,7 @@ class WandbSettings:
 
 @dataclass(frozen=True)
 class Tracker:
-    """The runs of one study. Their ids follow from the study's, so a resumed study continues the same runs."""
+    """The runs of one study."""
 
     settings: WandbSettings
     folder: Path
@@ -29,23 +32,35 @@ class Tracker:
     simulated: bool
 
     @contextmanager
-    def run(self, name: str, job_type: str, fingerprint: str, config: Mapping[str, Any]) -> Iterator[Any]:
+    def run(self, name: str, job_type: str, work: Path, config: Mapping[str, Any]) -> Iterator[Any]:
+        """The run's id is kept in the folder of its `work`, so resuming continues it and redoing starts another."""
         import wandb
 
-        with _explained(wandb):
-            run = wandb.init(
+        def start(run_id: str) -> Any:
+            return wandb.init(
                 project=self.settings.project,
                 entity=self.settings.entity,
                 group=f"{self.study_name}-{self.study_id[:6]}",
                 name=name,
                 job_type=job_type,
-                id=digest([self.study_id, name, fingerprint]),
+                id=run_id,
                 resume="allow",
                 tags=["simulated"] if self.simulated else [],
                 config=dict(config),
                 dir=self.folder,
                 settings=_private_settings(wandb),
             )
+
+        note, run = work / "wandb-run.json", None
+        with _explained(wandb):
+            if is_intact(note):
+                try:
+                    run = start(read_json(note))
+                except wandb.errors.CommError:  # The id of a deleted run is refused for good, often by a time-out.
+                    log.warning("The tracked run %s cannot be continued, so a new one is started.", name)
+            if run is None:
+                run = start(uuid.uuid4().hex[:20])
+                write_json(note, run.id)
         failed = True
         try:
             yield run

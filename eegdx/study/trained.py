@@ -10,15 +10,17 @@ import pandas as pd
 
 from eegdx.analyses.analysis import StoredFold
 from eegdx.core.errors import UserError
-from eegdx.core.files import digest, read_json, write_json
+from eegdx.core.files import digest, locked, read_json, write_json
 from eegdx.core.settings import describe
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.splits import Fold, SplitSettings
 from eegdx.learning import FitContext, Learner
+from eegdx.study.cluster import visible_gpus
 from eegdx.study.config import Config
-from eegdx.study.executors import Executor, visible_gpus
+from eegdx.study.executors import Executor
 from eegdx.study.folder import FINISHED, Manifest, StudyFolder
 from eegdx.study.opening import Opened, open_on_data, open_on_files
+from eegdx.study.repair import repair
 from eegdx.study.results import collect_chance, collect_scores
 from eegdx.study.tracking import MAX_TRACKED_FOLDS, Tracker, shareable
 from eegdx.study.training import Training, prepare, waves
@@ -107,18 +109,20 @@ class Trained:
         self, name: str, data: Dataset, learners: Mapping[str, Learner], split: SplitSettings | None = None
     ) -> "Trained":
         config = replace(self._derived(name), models=dict(learners), split=split or self.split)
-        return self._trained_child(open_on_data(config, data, self.opened))
+        return self._trained_child(open_on_data(config, data, self.opened, self._inherited(config)))
 
     def variant(self, name: str, overrides: Mapping[str, Any]) -> "Trained":
         self.variants.append(name)
         config = self._derived(name).overridden(overrides)
-        return self._trained_child(open_on_files(config, self.executor, derived=True))
+        return self._trained_child(open_on_files(config, self.executor, self._inherited(config)))
 
     def log(self, values: Mapping[str, float]) -> None:
         self.logged.update(values)
 
     def train(self) -> None:
         """Fit every model on every fold that is not finished, or on the one fold that `fold` names."""
+        with locked(self.folder.path):
+            repair(self.folder, self.config.studies)
         learners, folds = self.learners, self._chosen_folds()
         pending = {name: learner for name, learner in learners.items() if not self.folder.is_finished(name, folds)}
         if pending and self.results is None:  # An analysis's children mostly reuse what their parent has prepared.
@@ -179,7 +183,14 @@ class Trained:
     def _derived(self, name: str) -> Config:
         if name.casefold() in map(str.casefold, self.config.studies):
             raise UserError(f"It would overwrite your child study {name}. Rename the analysis or that study.")
-        return replace(self.config.child(name), analyses={})
+        return replace(self.config.child(name), analyses={}, redo=())
+
+    def _inherited(self, child: Config) -> dict[str, int]:
+        """A child's model is redone with its namesake here, and with the analysis that trains it."""
+        redone = self.manifest.redone
+        own = redone.get(f"analyses/{self.results.parent.name}", 0) if self.results else 0
+        counts = {f"models/{name}": max(own, redone.get(f"models/{name}", 0)) for name in child.learners()}
+        return {key: count for key, count in counts.items() if count}
 
     def _trained_child(self, opened: Opened) -> "Trained":
         child = replace(self, opened=opened)

@@ -1,8 +1,10 @@
 """The fold loop: one task for each model and fold that is not finished."""
 
+import shlex
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,8 @@ import numpy as np
 from eegdx.analyses.analysis import StoredFold
 from eegdx.core.errors import UserError
 from eegdx.core.files import locked
+from eegdx.core.ledger import claiming
+from eegdx.core.sources import is_plugged_in
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.evaluation.metrics import scores
@@ -35,6 +39,7 @@ class Training:
         with ExitStack() as stack:
             for stored in self.folds:
                 stack.enter_context(locked(stored.folder))
+                stack.enter_context(claiming_for(stored.learner, stored.folder))
             if self.study.manifest().fingerprint(self.model) != self.fingerprint:
                 raise UserError(f"Another run has changed the study {self.study.path}. Give each run its own --out.")
             pending = [stored for stored in self.folds if not (stored.folder / FINISHED).exists()]
@@ -47,22 +52,37 @@ class Training:
         peers = {name: learner.load(self.study.fold(name, index)) for name, learner in self.peers.items()}
         context = replace(stored.context, peers=peers)
         if self.tracker:
-            run = self.tracker.run(f"{self.model}-fold-{index}", self.model, self.fingerprint, self.tracked_config)
+            run = self.tracker.run(f"{self.model}-fold-{index}", self.model, stored.folder, self.tracked_config)
             context = replace(context, log=stack.enter_context(run).log)
         return FitJob(self.data.select(stored.fold.train), self.data.select(stored.fold.validation), context)
 
     def _finish(self, stored: StoredFold, job: FitJob, model: Model) -> None:
-        model.save(stored.folder)
+        with claiming_for(stored.learner, stored.folder):
+            model.save(stored.folder)
         predictions = model.test(self.data.select(stored.fold.test).blinded(), job.context)
         if not np.isfinite(predictions.outputs).all():
             raise UserError(
                 f"The model {self.model} gives no finite prediction in fold {stored.fold.index}, so its training has "
-                f"diverged. Lower its learning rate, and add --redo {self.model}."
+                f"diverged. Lower its learning rate, and add --redo {shlex.quote(self.model)}."
             )
         if job.context.log:
             values = scores(predictions, self.data.labels, self.data.target)
             job.context.log({f"test/{name}": value for name, value in values.items() if np.isfinite(value)})
         predictions.save(stored.folder / FINISHED)
+
+
+def claiming_for(settings: Any, folder: Path) -> AbstractContextManager[None]:
+    """A user's own learner or analysis may write files by any means. They are the study's, and go when it is redone."""
+    return (
+        claiming(folder)
+        if any(is_plugged_in(type(each).__module__) for each in _with_inner(settings))
+        else nullcontext()
+    )
+
+
+def _with_inner(settings: Any) -> list[Any]:
+    inner = settings.wrapped() if isinstance(settings, Learner) else ()
+    return [settings, *(each for learner in inner for each in _with_inner(learner))]
 
 
 def prepare(learners: Sequence[Learner], recording: CleanRecording, signal: SignalInfo) -> None:

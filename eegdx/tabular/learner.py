@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from threading import Lock
 from typing import Any, NamedTuple
@@ -32,6 +32,8 @@ from eegdx.tabular.model import TabularModel
 from eegdx.tabular.priors import INNER_FOLDS, are_unequal, odds_factors
 from eegdx.tabular.residuals import Residualisation
 from eegdx.tabular.storage import load_estimators
+
+_warn_once = cache(log.warning)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,8 +82,10 @@ class TabularLearner(Learner):
             return model
         try:
             return replace(model, odds=self._odds(train, validation, context.seed))
-        except (ValueError, UserError):
-            log.warning("Too few subjects can be held out to correct the probabilities for unequal classes.")
+        except (ValueError, UserError) as error:
+            if type(error).__module__.startswith("xgboost"):  # Such as too little memory. It needs no more subjects.
+                raise
+            _warn_once("Too few subjects can be held out to correct some probabilities for unequal classes.")
             return model
 
     def load(self, folder: Path) -> TabularModel:

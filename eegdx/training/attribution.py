@@ -1,5 +1,6 @@
 """Integrated Gradients per channel, and the callbacks that run it in a fold's test loop."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from torch import Tensor, nn
 
 from eegdx.core.numbers import evenly_spaced
+from eegdx.core.progress import log
 from eegdx.data.dataset import Dataset
 from eegdx.models.network import Network
 from eegdx.training.attribution_records import ChannelRecord, Gradients
@@ -18,6 +20,7 @@ from eegdx.training.model import TestingModule
 
 _DOUBLINGS = 4
 _BATCH = 64
+_NO_GRADIENT = re.compile("requires? grad|grad_fn|used in the graph|derivative for|inplace operation")
 _ROUNDING = 1e-3
 """A change in output that is too small to measure an error against."""
 
@@ -31,7 +34,12 @@ class IntegratedGradientsCallback(Callback):
     def on_test_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         if not isinstance(module, TestingModule):
             return
-        record, context = channel_attribution(module.network, module.data, self.settings), module.context
+        context = module.context
+        try:
+            record = channel_attribution(module.network, module.data, self.settings)
+        except Exception as error:  # It must not cost the fold its predictions.
+            log.warning("Attribution failed (%s), and is left to the analysis to try again.", type(error).__name__)
+            return
         if context.folder:
             self.settings.save(context.folder, record)
         if context.log and record["importance"]:
@@ -61,7 +69,7 @@ class AgreementCallback(Callback):
 def channel_attribution(network: Network, data: Dataset, settings: Gradients) -> ChannelRecord:
     """The mean absolute attribution of a sample in each channel, with every subject counting the same.
 
-    A network that cannot be explained gives a `failure` and no error, which would cost the fold its predictions.
+    A network that cannot be explained gives a `failure`. Any other error, such as too little memory, is raised.
     """
 
     def failed(reason: str, error: float = 1.0) -> ChannelRecord:
@@ -73,7 +81,9 @@ def channel_attribution(network: Network, data: Dataset, settings: Gradients) ->
         epochs = network.scaling(reader.read(chosen).to(network.scaling.channel_mean.device))
         try:
             importance, error = _converged(scores, epochs, settings)
-        except RuntimeError:
+        except RuntimeError as cause:
+            if not _NO_GRADIENT.search(str(cause)):
+                raise
             return failed("torch cannot take its gradient with respect to the signal")
         if not error <= settings.tolerance:
             return failed(f"its attributions miss the change in its output by {error:.0%}", float(np.nan_to_num(error)))

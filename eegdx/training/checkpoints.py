@@ -11,6 +11,7 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest, replacing
+from eegdx.core.ledger import verify
 from eegdx.core.settings import describe
 from eegdx.learning.learner import FitJob
 from eegdx.training.learner import NeuralLearner
@@ -28,6 +29,7 @@ def save_tensors(content: Any, path: Path) -> None:
 
 
 def load_tensors(path: Path) -> Any:
+    verify(path)
     try:
         return torch.load(path, map_location="cpu", weights_only=True)
     except (OSError, RuntimeError, EOFError, KeyError, IndexError, pickle.UnpicklingError) as error:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import stats
 from sklearn.preprocessing import StandardScaler
 
-from eegdx.core.files import file_digest
+from eegdx.core.durable import file_digest
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording
 from eegdx.data.target import Target

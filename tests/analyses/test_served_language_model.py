@@ -1,5 +1,7 @@
 import json
 import time
+from email.utils import formatdate
+from types import SimpleNamespace
 
 import pytest
 
@@ -50,7 +52,7 @@ def test_plain_text_is_checked_after_the_reasoning(reply, constrained):
         ((200, "<html>"), "not a chat completion"),
         ((200, json.dumps({"choices": []})), "not a chat completion"),
         ((200, " " * 2_000_000), "too large"),
-        ((500, "broken"), "HTTP status 500"),
+        ((400, "broken"), "HTTP status 400"),
         ((307, ""), "HTTP status 307"),
     ],
     ids=range(12),
@@ -67,9 +69,50 @@ def test_a_time_out_gives_the_template():
     assert (narration.source, narration.problems) == ("template", ("no reply: timed out after 0.1 s",))
 
 
+@pytest.fixture
+def pauses(monkeypatch):
+    taken = []
+    monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=taken.append))
+    return taken
+
+
+def test_a_busy_server_is_asked_again_after_the_time_that_it_names(pauses):
+    answers = [(429, "", "7"), (503, ""), (429, "", formatdate(time.time() + 60, usegmt=True)), (429, "", "soon")]
+    narration, requests = narrate(lambda body: answers.pop(0) if answers else follow_schema(body))
+    assert (narration.source, len(requests)) == ("llm", 5)
+    assert pauses == pytest.approx([7, 1, 60, 4], rel=0.2)
+
+
+@pytest.mark.parametrize(("wait", "attempts"), [("1", 6), ("86400", 1)])
+def test_waiting_has_an_end(wait, attempts, pauses):
+    narration, requests = narrate(lambda _: (429, "", wait))
+    assert (narration.problems, len(requests)) == (("no reply: HTTP status 429",), attempts)
+
+
+def test_the_servers_reason_is_shown_without_the_key_and_is_not_stored(monkeypatch, caplog):
+    monkeypatch.setenv("EEGDX_LLM_API_KEY", "sk-secret")
+    refusal = json.dumps({"error": {"message": "max_tokens is not supported for sk-secret"}})
+
+    def reasoning_model(body):
+        return (400, refusal) if {"max_tokens", "temperature"} & set(body) else follow_schema(body)
+
+    assert narrate(reasoning_model)[0].problems == ("no reply: HTTP status 400",)
+    assert "max_tokens is not supported for (the key)" in caplog.text
+    assert narrate(reasoning_model, max_tokens=None, temperature=None)[0].source == "llm"
+
+
+def test_a_cut_off_text_is_never_kept_and_does_not_switch_the_server_off(tmp_path):
+    cut = json.dumps({"choices": [{"message": {"content": RIGHT}, "finish_reason": "length"}]})
+    with chat_server(lambda _: (200, cut)) as (url, requests):
+        writer = Writer(ServedLanguageModel(url=url, model="m"), tmp_path)
+        found = {writer.narrate(EVIDENCE) for _ in range(5)}
+    assert [(each.source, each.draft) for each in found] == [("template", None)]
+    assert (len(requests), list(tmp_path.iterdir())) == (5, [])
+
+
 def test_a_failing_server_is_given_up_and_only_answers_are_kept(tmp_path):
     broken = [True]
-    with chat_server(lambda body: (503, "") if broken else follow_schema(body)) as (url, requests):
+    with chat_server(lambda body: (401, "") if broken else follow_schema(body)) as (url, requests):
 
         def sources():
             writer = Writer(ServedLanguageModel(url=url, model="m"), tmp_path)

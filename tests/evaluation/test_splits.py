@@ -1,3 +1,7 @@
+import tempfile
+import tracemalloc
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 from eegdx.core.errors import UserError
 from eegdx.data.target import Target
-from eegdx.evaluation.splits import Fold, SplitSettings, folds_from_table, folds_table, inner_split, make_folds
+from eegdx.evaluation.splits import Fold, Folds, SplitSettings, inner_split, make_folds
 from tests.tables import BINARY, SCORE, THREE
 
 
@@ -55,7 +59,27 @@ def test_folds_ignore_row_order_and_survive_their_table(cohort, settings, seed):
     labels, target = cohort
     folds = make_folds(labels, target, settings, seed)
     assert make_folds(labels.sample(frac=1, random_state=seed), target, settings, seed) == folds
-    assert folds_from_table(folds_table(folds, labels.index)) == folds
+    with tempfile.TemporaryDirectory() as folder:
+        folds.save(path := Path(folder, "splits.csv"))
+        assert Folds.load(path, labels.index) == folds
+
+
+def test_awkward_ids_survive_the_table_and_stay_text(tmp_path):
+    labels = pd.Series([0, 1] * 3, ["007", "=1+1", "a;=b", 'say "x",\ny', "NA", "'@q"])
+    folds = make_folds(labels, BINARY, SplitSettings(folds=2), 0)
+    folds.save(tmp_path / "splits.csv")
+    assert Folds.load(tmp_path / "splits.csv", labels.index) == folds
+    assert ",=" not in (tmp_path / "splits.csv").read_text()
+
+
+def test_the_leave_one_out_table_is_never_held_in_memory(tmp_path):
+    labels = labelled(np.arange(800) % 2)
+    tracemalloc.start()
+    make_folds(labels, BINARY, SplitSettings(scheme="loso"), 0).save(tmp_path / "splits.csv")
+    folds = Folds.load(tmp_path / "splits.csv", labels.index)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(folds) == 800 and peak < (tmp_path / "splits.csv").stat().st_size
 
 
 @given(cohorts(), st.integers(2, 5), seeds)

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -56,3 +57,37 @@ class Counting(Analysis):
         table = pd.DataFrame({"model": list(found), "confound": "count", "p_value": list(found.values())})
         study.log({"child_subjects": len(child.data)})
         return Section("Counts", "confounds", [Verdict("Counted."), Table("confounds", "Counts.", table)])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Faulty(Analysis):
+    fault: str
+
+    def run(self, study, folder):
+        if error := {"bug": KeyError, "memory": MemoryError}.get(self.fault):
+            raise error("planted")
+        table = Table("table", "", pd.DataFrame({"a": [1]}), columns=["absent"] if self.fault == "table" else None)
+        return None if self.fault == "nothing" else Section("Faulty", "markers", [table], provisional=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NeedsAJob(TabularLearner):
+    """Like a network whose GPU is on the cluster's nodes alone."""
+
+    trains_network = True
+
+    def check(self, data, trainer):
+        if "IN_A_JOB" not in os.environ:
+            raise UserError("This machine lacks the device.")
+
+
+def end_job_once(note):
+    """As Slurm does at the walltime."""
+    if "IN_A_JOB" in os.environ and not note.exists():
+        note.touch()
+        os.killpg(os.getpgid(0), signal.SIGKILL)
+
+
+def gpu_after_a_pause():
+    time.sleep(0.5)
+    return os.environ["CUDA_VISIBLE_DEVICES"]

@@ -1,14 +1,22 @@
+import functools
+import operator
+import re
+import shlex
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import eegdx
+from eegdx.analyses.confounds import ConfoundTest
 from eegdx.core.errors import UserError
 from eegdx.core.settings import describe
 from eegdx.study.config import load_config
-from eegdx.study.layers import SHIPPED, merged, read_option
+from eegdx.study.layers import SHIPPED, load_yaml, merged, read_option
+from tests.layouts import HEADSET, write_table
 from tests.running import refusal, succeed
 
 CLEAN = "seed: 3\nname: épreuve\ndata:\n  confounds: [age, site]\nsplit:\n  folds: 4\n"
@@ -51,6 +59,8 @@ def test_config_as_people_save_it(content, tmp_path):
         (b"data:\n\tpath: x\n", "line 2"),
         (b"seed: !!python/object/apply:os.getpid []\n", "line 1"),
         (b"seed:1\n", "space after the colon"),
+        (b"data:\n  select:\n    bdi: >5\n", "line 3: an empty block of text. Put a value"),
+        (b"data: {select: {arm: !=B}}", "in quotes"),
         (b"include: mine.yaml\n", "includes itself"),
     ],
 )
@@ -83,6 +93,72 @@ def test_paths_and_names_are_taken_as_typed():
     config = options(("data.path", "[new] cohort #2/a: b.csv"), ("data.positive", "01"), ("out", "2024"))
     assert (config.data.path, config.data.positive, config.out) == ("[new] cohort #2/a: b.csv", "01", "2024")
     assert options(("data.path", "[a, b]")).data.paths == ("a", "b")
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "value"),
+    [
+        *(("data.select.x", text, text) for text in (">5", ">=18", "!=B", "<=2.5", "*", "007", "a: b", "A #2", "|")),
+        ("data.select.x", '">5"', ">5"),
+        ("data.select.x", "[>=18, <65]", [">=18", "<65"]),
+        ("data.select.x", '[">=18", "a, b"]', [">=18", "a, b"]),
+        ("data.select.x", "[1, 02, MDD]", [1, "02", "MDD"]),
+        ("data.select.x", "1", 1),
+        ("data.select.x", "null", None),
+        *(
+            ("data.pattern", text, text)
+            for text in ("{subject}_{condition}.edf", "{subject}", "*_{subject}", "[a] {subject}")
+        ),
+        ("data.sheet", "1.10", "1.10"),
+        ("data.sheet", "[old]", "[old]"),
+        ("data.confounds", "1e3,true", ["1e3", "true"]),
+        ("data.columns", "{subject: Patient no}", {"subject": "Patient no"}),
+        ("data.events.rest.start", "S  4", "S  4"),
+        ("cleaning.notch", "[50, 1e2]", [50.0, 100.0]),
+        ("cleaning.sfreq", "256", 256.0),
+        ("report.show_ids", "True", True),
+        ("trainer.devices", "[0, 1]", [0, 1]),
+        ("trainer.max_time", "00:01:00:00", "00:01:00:00"),
+        ("trainer.gradient_clip_val", "1e-1", 0.1),
+    ],
+)
+def test_a_value_is_read_by_its_settings_type(key, text, value):
+    config = options((key, text))
+    found = functools.reduce(operator.getitem, key.split("."), describe(config))
+    assert (found, type(found)) == (value, type(value))
+    assert load_yaml(config.as_yaml(), "") == {
+        k: v for k, v in describe(config).items() if k in load_yaml(config.as_yaml(), "")
+    }
+
+
+def test_the_advice_in_error_messages_works_when_typed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_table(tmp_path, subjects=4, seconds=12, channels=HEADSET, conditions=("eyes_closed",))
+    table = pd.read_csv("cohort.csv").rename(columns={"subject": "Patient no", "path": "EEG file"})
+    table.drop(columns=["EEG file", "condition"]).assign(
+        bdi=[3, None, 6, 9], diagnosis=["HC", "HC", "MDD", "HC"]
+    ).to_csv("sheet.csv", index=False)
+    typed = ["audit", "--workers", "1", "--data.path", ".", "--data.table", "sheet.csv"]
+    typed += shlex.split(re.search(r"as in (--.*')\.", refusal(*typed))[1])
+    typed += ["--data.pattern", *shlex.split(re.search(r"Set data.pattern, as in ('.*?')", refusal(*typed))[1])]
+    succeed(*typed, "--data.select.bdi", ">5")
+    assert list(eegdx.load("checkpoints/study").table("recordings").query("status == 'used'").subject) == ["p03", "p04"]
+    table.to_csv("cohort.csv", index=False)
+    typed = [*typed[:3], *typed[7:9], "--data.path", "cohort.csv"]
+    succeed(*typed, *shlex.split(re.search(r"as in (--.*?')[,]", refusal(*typed))[1]))
+
+
+def test_the_default_analysis_takes_settings_without_its_class():
+    for config in (
+        options(("analyses.confounds.refit", "never")),
+        options().overridden({"analyses.confounds.init_args.refit": "never"}),
+    ):
+        assert config.analyses["confounds"] == ConfoundTest(refit="never")
+
+
+@pytest.mark.parametrize("name", ["e\u0301preuve", "अध्ययन"])
+def test_a_name_may_have_combining_marks(name):
+    assert options(("name", name)).out_path.name == name
 
 
 def test_init_args_may_be_left_out_and_another_class_starts_afresh():

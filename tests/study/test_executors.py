@@ -7,7 +7,8 @@ from functools import partial
 import pytest
 
 from eegdx.core.files import locked, read_json
-from eegdx.study.executors import ClusterSettings, Executor
+from eegdx.study.cluster import ClusterSettings
+from eegdx.study.executors import Executor
 from tests.running import ROOT, start, succeed, wait_for
 
 

@@ -43,7 +43,8 @@ def test_tables_agree_with_each_other_and_with_scikit_learn(finished, cohort):
         map(tuple, predictions[["fold", "subject"]].values)
     )
     metrics = study.metrics.set_index("metric").value
-    assert metrics["auc"] == pytest.approx(roc_auc_score(predictions.label == "patient", predictions.p_patient))
+    by_fold = [roc_auc_score(rows.label == "patient", rows.p_patient) for _, rows in predictions.groupby("fold")]
+    assert metrics["auc"] == pytest.approx(sum(by_fold) / 3)
     assert metrics["balanced_accuracy"] == pytest.approx(
         balanced_accuracy_score(predictions.label, predictions.predicted)
     )
@@ -130,7 +131,7 @@ def test_changed_model_is_refused_until_it_is_redone(trees, study):
     succeed("fit", *other, "--redo", "xgboost")
     redone = stamps(study)
     assert not redone.items() & before.items()
-    succeed("fit", *other, "--redo", "xgboost")
+    succeed("fit", *other)
     assert stamps(study) == redone
 
 
@@ -148,6 +149,18 @@ def test_failed_analysis_leaves_the_other_results(trees, tmp_path):
     assert "counts did not finish" in refusal("fit", *options, "--analyses.counts.subjects", -1)
     assert "xgboost" in (tmp_path / "study" / "report.html").read_text()
     succeed("fit", *options)
+
+
+@pytest.mark.parametrize("fault", ["bug", "memory", "nothing", "table"])
+def test_any_failure_of_an_analysis_leaves_the_report_of_the_rest(fault, trees, study, tmp_path):
+    faulty = ["--analyses.faulty", "tests.study.plugins.Faulty", "--analyses.faulty.fault", fault]
+    assert "faulty did not finish" in refusal("fit", *trees, *faulty, *counting(tmp_path), "--out", study)
+    assert "Counted." in (study / "report.html").read_text() and "Counted." in eegdx.load(study).report().read_text()
+
+
+def test_a_provisional_analysis_runs_again(trees, study):
+    options = [*trees, "--analyses.faulty", "tests.study.plugins.Faulty", "--analyses.faulty.fault", "provisional"]
+    assert all("Analysis faulty" in succeed("fit", *options, "--out", study).err for _ in range(2))
 
 
 def test_changed_cohort_is_refused_with_the_difference(trees, study, own_cohort):
@@ -185,6 +198,13 @@ def test_features_command(trees, tmp_path):
     assert list(index)[:3] == ["name", "family", "granularity"]
     assert (len(table), (~index.fitted_on_everyone).sum()) == (18, 8 * 5)
     assert index.fitted_on_everyone.any()
+
+
+@pytest.mark.parametrize("command", ["features", "audit"])
+def test_commands_that_use_no_folds_take_any_number_of_subjects(command, trees, tmp_path):
+    succeed(command, *trees, "--split.folds", 30, "--out", tmp_path)
+    assert (tmp_path / ("features.csv" if command == "features" else "report.html")).exists()
+    succeed("fit", *trees, "--out", tmp_path)
 
 
 @pytest.mark.parametrize("failing", ["epochs.npy", "study.json", "predictions.npz", "metrics.csv", "report.html"])

@@ -1,12 +1,14 @@
 """A study that any release has stored opens whole, and predicts as it did then."""
 
 import io
+import json
 import shutil
 
 import pandas as pd
 import pytest
 
 import eegdx
+from eegdx.core.ledger import LEDGER
 from eegdx.study.folder import FORMAT
 from tests.fixtures.make import SIGNALS
 from tests.layouts import write_table
@@ -51,3 +53,48 @@ def test_fit_brings_its_results_up_to_date_and_trains_nothing(stored):
     assert {"sex", "overall_amplitude"} <= set(study.table("audit").variable)
     assert study.table("confounds").verdict.notna().all() and len(study.table("chance")) == 5
     assert "evidence" in printed.splitlines()[0] and "Do not rely" not in (study.path / "report.html").read_text()
+
+
+def test_redoing_removes_all_of_its_own_files_and_none_of_the_users(stored):
+    study, cohort = stored / "study", write_table(stored / "cohort", subjects=12, **SIGNALS)
+    mine = [study / name for name in ("features.csv", "report/cohort/notes.csv", "folds/xgboost/0/mine.json")]
+    for path in mine:
+        path.write_text("mine")
+    old = {path: path.stat().st_mtime_ns for path in (study / "folds/xgboost").rglob("[!.]*.*") if path not in mine}
+    succeed(
+        "fit",
+        "--config",
+        study / "config.yaml",
+        "--data.path",
+        cohort,
+        "--cache",
+        stored / "cache",
+        "--redo",
+        "xgboost",
+    )
+    assert all(path.stat().st_mtime_ns != stamp for path, stamp in old.items())
+    assert [path.read_text() for path in mine] == ["mine"] * 3 and not list(study.rglob("*.changed-*"))
+
+
+def test_trees_of_format_1_say_that_they_lean_until_they_are_redone(trees, tmp_path):
+    options = [
+        *trees,
+        "--data.select.subject",
+        "[!=p01, !=p02, !=p03]",
+        "--data.target",
+        "sex",
+        "--data.positive",
+        "M",
+        "--out",
+        tmp_path,
+    ]
+    succeed("fit", *options)
+    shutil.rmtree(tmp_path / LEDGER)
+    (tmp_path / "chance.csv").unlink()
+    stored = json.loads((tmp_path / "study.json").read_text())
+    (tmp_path / "study.json").write_text(json.dumps(stored | {"format": 1, "versions": {"eegdx": "0.1.0"}}))
+    model = json.loads((path := tmp_path / "folds/xgboost/1/tabular.json").read_text())
+    assert model.pop("odds")
+    path.write_text(json.dumps(model))
+    assert "lean to the commonest class" in succeed("fit", *options).out
+    assert "lean to" not in succeed("fit", *options, "--redo", "xgboost").out

@@ -55,6 +55,25 @@ def test_runs_survive_a_resume_and_hold_nothing_private(network, cohort, tmp_pat
     assert {path.suffix for path in tmp_path.glob("wandb/offline-run-*/files/**/*.*")} == {".png"}
 
 
+def test_redoing_starts_new_runs_and_a_deleted_run_is_replaced(trees, tmp_path, monkeypatch):
+    import wandb
+
+    def ids(*more):
+        succeed("fit", *trees, "--wandb.project", "trial", "--out", tmp_path, *more)
+        return {run.run_id for run, _ in runs(tmp_path)}
+
+    first, again, deleted = ids(), ids(), ids("--redo", "xgboost")
+    assert (len(first), again, len(deleted)) == (4, first, 8)
+
+    def init(*, id, start=wandb.init, **settings):
+        if id in deleted:
+            raise wandb.errors.CommError(f"run {id} was previously created and deleted; try a new run id")
+        return start(id=id, **settings)
+
+    monkeypatch.setattr(wandb, "init", init)
+    assert [len(ids()), len(ids())] == [9, 9]
+
+
 def test_many_folds_give_the_summary_alone(trees, tmp_path):
     succeed("fit", *trees, "--split.repeats", 7, "--wandb.project", "trial", "--out", tmp_path)
     assert [run.display_name for run, _ in runs(tmp_path)] == ["summary"]

@@ -1,4 +1,5 @@
 from dataclasses import asdict
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -82,6 +83,20 @@ def test_wrong_attributions_are_withheld_and_the_fold_keeps_its_predictions(tmp_
     assert reason in record["failure"]
     assert not record["importance"]
     assert not logged
+
+
+@pytest.mark.parametrize(
+    "error", [torch.OutOfMemoryError("CUDA out of memory"), RuntimeError("CUDNN_STATUS_ALLOC_FAILED")]
+)
+def test_a_passing_failure_is_never_stored(error, tmp_path, monkeypatch):
+    data = make_dataset(tmp_path, n_subjects=2)
+    model = NeuralModel(network_for(data).eval(), data.signal, data.target)
+    monkeypatch.setattr("eegdx.training.attribution._integrated", Mock(side_effect=error))
+    callback = Component("eegdx.training.attribution.IntegratedGradientsCallback")
+    assert len(model.test(data, FitContext(seed=0, folder=tmp_path, callbacks=[callback])).subjects) == 2
+    assert Gradients().load(tmp_path) is None
+    with pytest.raises(type(error)):
+        channel_attribution(model.network, data, Gradients())
 
 
 def test_the_later_of_two_networks_logs_their_agreement_in_that_fold(tmp_path):

@@ -23,12 +23,13 @@ def channel_record(model: Model, data: Dataset, settings: Gradients) -> ChannelR
 
 def channel_records(study: TrainedStudy, model: str, settings: Gradients) -> list[ChannelRecord | None]:
     """One for each fold."""
-    folds = {f"gradients {settings.key} {model} {stored.fold.index}": stored for stored in study.stored(model)}
+    folds = {f"channel gradients {settings.key} {model} {stored.fold.index}": stored for stored in study.stored(model)}
     records = {key: settings.load(stored.folder) for key, stored in folds.items()}
+    # A stored failure is checked again, since format 1 also stored those that pass, such as too little memory.
     tasks = {
         key: partial(_explain, stored, study.data.select(stored.fold.test).blinded(), settings)
         for key, stored in folds.items()
-        if records[key] is None
+        if not (record := records[key]) or record["failure"]
     }
     return list((records | study.compute(tasks, f"Integrated Gradients of {model}", [model])).values())
 

@@ -14,7 +14,7 @@ from eegdx.analyses.confounds.remains import MATCHED, TITLE, Remains
 from eegdx.analyses.confounds.residuals import has_only_features, leak_check, residualised
 from eegdx.analyses.confounds.subsets import Range, having, is_enough, matched, of_classes, without_small_classes
 from eegdx.analyses.models import chosen_models, subject_scores
-from eegdx.core.errors import UserError
+from eegdx.core.errors import UserError, require
 from eegdx.core.files import digest
 from eegdx.core.findings import Section
 from eegdx.core.words import listed
@@ -56,6 +56,8 @@ class ConfoundControls(Analysis):
         for name, least in (("caliper", 0), ("min_per_class", 2), ("subsamples", 0), ("network_subsamples", 0)):
             if not getattr(self, name) >= least:
                 raise UserError(f"{name} is {getattr(self, name)}. Set {least} or more.")
+        for name in ("subsamples", "network_subsamples"):
+            require(name, getattr(self, name), getattr(self, name) <= 10_000, "at most 10,000")
 
     def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
         chosen_models(self.models, learners)

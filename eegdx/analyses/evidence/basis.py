@@ -15,6 +15,7 @@ from eegdx.analyses.evidence.attribution import agreement, deep_shap, other_meth
 from eegdx.analyses.evidence.settings import EvidenceSettings
 from eegdx.core.errors import UserError
 from eegdx.core.files import replacing
+from eegdx.core.ledger import reading
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.training.fusion_model import FusionModel
@@ -39,7 +40,7 @@ class Basis:
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        with np.load(path) as stored:
+        with reading(path), np.load(path) as stored:
             return cls(**stored)
 
 

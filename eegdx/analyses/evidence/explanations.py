@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -12,8 +12,9 @@ from eegdx.analyses.evidence.findings import Explained, evidence_section
 from eegdx.analyses.evidence.settings import EvidenceSettings, fusion_models
 from eegdx.analyses.narration.narrator import Narration, Narrator, Writer
 from eegdx.analyses.narration.record import Evidence
+from eegdx.core.durable import file_digest
 from eegdx.core.errors import UserError
-from eegdx.core.files import file_digest, write_text
+from eegdx.core.files import write_text
 from eegdx.core.findings import Section
 from eegdx.core.progress import log, progress
 from eegdx.data.dataset import Dataset
@@ -70,7 +71,8 @@ class Explanations(Analysis):
             if e.variant == "complete"
         ]
         write_text(folder / "explanations.jsonl", "".join(lines))
-        return evidence_section(self.evidence, self.narrator, learners, study.data.target, tables, explained)
+        section = evidence_section(self.evidence, self.narrator, learners, study.data.target, tables, explained)
+        return replace(section, provisional=bool(self.narrator) and any(e.narration.draft is None for e in explained))
 
     def explain(self, model: str, stored: StoredFold, data: Dataset, folder: Path) -> Sequence[Mapping[str, Any]]:
         if not (isinstance(stored.learner, FusionLearner) and stored.learner.k) or model not in (

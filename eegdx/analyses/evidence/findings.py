@@ -122,7 +122,7 @@ def _fallbacks(texts: Sequence[Explained]) -> Iterator[Verdict]:
         unanswered = any(text.narration.draft is None for text in texts)
         yield Verdict(
             f"The template replaced {len(failed)} of the language model's {len(texts)} texts. "
-            f"The commonest cause: {commonest}." + " To ask again, name this analysis in --redo." * unanswered,
+            f"The commonest cause: {commonest}." + " The next `fit` asks again." * unanswered,
             "warning" if 2 * len(failed) > len(texts) else "neutral",
         )
 

@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 from eegdx.analyses.narration.narrator import Narrator
 from eegdx.analyses.narration.prompts import Request
-from eegdx.core.errors import UserError
+from eegdx.core.errors import UserError, require
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,6 +16,11 @@ class LocalLanguageModel(Narrator):
 
     model: str = "deepseek-ai/DeepSeek-R1-Distill-Qwen-7B"
     quantise: Literal["4bit", "8bit"] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("temperature", "max_tokens"):
+            require(f"A local language model's {name}", None, getattr(self, name) is not None, "a number")
 
     @property
     def origin(self) -> str:
@@ -36,6 +41,7 @@ class LocalLanguageModel(Narrator):
     def write(self, request: Request) -> str:
         from eegdx.analyses.narration.decoding import load
 
+        assert self.temperature is not None and self.max_tokens is not None
         decoder = load(self.model, self.quantise)
         if request.claims:
             return decoder.constrained(request, self.temperature, self.seed)

@@ -21,20 +21,30 @@ FAILURES_BEFORE_GIVING_UP = 3
 class NoReplyError(Exception):
     """The language model gave nothing to check. The message may be stored, so it holds no address and no reply."""
 
+    def __init__(self, message: str, reason: str = "") -> None:
+        super().__init__(message)
+        self.reason = reason
+        """The server's own words, for the terminal alone."""
+
+
+class CutOffError(NoReplyError):
+    """This text was too long, which says nothing about the next."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Narrator(Pluggable, ABC):
     """A frozen language model. If `constrained`, it chooses the wording and cannot choose the facts."""
 
     constrained: bool = True
-    temperature: float = 0.6
-    max_tokens: int = 2048
+    temperature: float | None = 0.6
+    max_tokens: int | None = 2048
+    """A server is sent neither of these two if it is null, since reasoning models refuse them."""
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if self.temperature < 0:
+        if (self.temperature or 0) < 0:
             raise UserError(f"The narrator's temperature is {self.temperature}. Set 0 or more.")
-        if self.max_tokens < 1:
+        if self.max_tokens is not None and self.max_tokens < 1:
             raise UserError(f"The narrator's max_tokens is {self.max_tokens}, which allows no text. Set 1 or more.")
 
     @property
@@ -93,8 +103,9 @@ class Writer:
         try:
             draft = narrator.write(request).strip()
         except NoReplyError as error:
-            self.failures += 1
-            log.warning("The language model gave no reply (%s), so the template is used.", error)
+            self.failures = 0 if isinstance(error, CutOffError) else self.failures + 1
+            said = f" The server said: {error.reason}" if error.reason else ""
+            log.warning("The language model gave no reply (%s), so the template is used.%s", error, said)
             raise
         self.failures = 0
         if path and draft:

@@ -4,18 +4,25 @@ import json
 import os
 import ssl
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
+import tenacity
+
 from eegdx.analyses.narration.grammar import assemble
-from eegdx.analyses.narration.narrator import Narrator, NoReplyError, without_reasoning
+from eegdx.analyses.narration.narrator import CutOffError, Narrator, NoReplyError, without_reasoning
 from eegdx.analyses.narration.prompts import Request
 from eegdx.core.errors import UserError
+from eegdx.core.progress import log
 from eegdx.core.settings import EXECUTION
 
 API_KEY = "EEGDX_LLM_API_KEY"
 MAX_REPLY_BYTES = 1_000_000
+ATTEMPTS, FIRST_PAUSE, MAX_WAIT = 6, 0.5, 300
+"""For a busy server. Pauses are in seconds, and double unless it names one. A longer wait is left to the next run."""
+_BUSY = (408, 429, 500, 502, 503, 504, 529)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,14 +58,16 @@ class ServedLanguageModel(Narrator):
         body: dict[str, Any] = {
             "model": self.model,
             "messages": [{"role": "user", "content": request.prompt + (_AS_JSON if request.claims else "")}],
-            "temperature": self.temperature,
-            "max_tokens": self.max_tokens,
             "seed": self.seed,
         }
+        body |= {name: value for name in ("temperature", "max_tokens") if (value := getattr(self, name)) is not None}
         if request.claims:
             body["response_format"] = _response_format(request)
         try:
-            content = json.loads(self._post(body))["choices"][0]["message"]["content"]
+            choice = json.loads(_retrying()(self._post, body))["choices"][0]
+            if choice.get("finish_reason") in ("length", "content_filter"):
+                raise CutOffError("the answer was cut off; raise max_tokens, or set it to null")
+            content = choice["message"]["content"]
             answer = without_reasoning(content or "")
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise NoReplyError("the answer is not a chat completion") from error
@@ -77,8 +86,6 @@ class ServedLanguageModel(Narrator):
                 httpx.Client(timeout=self.timeout, trust_env=False, verify=ssl.create_default_context()) as client,
                 client.stream("POST", f"{self.url.rstrip('/')}/chat/completions", json=body, headers=headers) as answer,
             ):
-                if not answer.is_success:
-                    raise NoReplyError(f"HTTP status {answer.status_code}")
                 for chunk in answer.iter_bytes():
                     reply += chunk
                     if len(reply) > MAX_REPLY_BYTES:
@@ -89,7 +96,48 @@ class ServedLanguageModel(Narrator):
             raise NoReplyError(f"timed out after {self.timeout:g} s") from error
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise NoReplyError(f"the connection failed with {type(error).__name__}") from error
-        return reply
+        if answer.is_success:
+            return reply
+        message, reason = f"HTTP status {answer.status_code}", _reason(reply, key)
+        if answer.status_code in _BUSY and (seconds := _retry_after(answer.headers.get("Retry-After"))) <= MAX_WAIT:
+            raise _BusyError(message, reason, seconds)
+        raise NoReplyError(message, reason)
+
+
+class _BusyError(NoReplyError):
+    def __init__(self, message: str, reason: str, seconds: float) -> None:
+        super().__init__(message, reason)
+        self.seconds = seconds
+
+
+def _retrying() -> tenacity.Retrying:
+    def seconds(state: Any) -> float:
+        error = state.outcome.exception()
+        pause = float(error.seconds or tenacity.wait_exponential(FIRST_PAUSE)(state))
+        log.info("The language model's server answers with %s. Asking again in %.0f s.", error, pause)
+        return pause
+
+    busy = tenacity.retry_if_exception_type(_BusyError)
+    return tenacity.Retrying(retry=busy, wait=seconds, stop=tenacity.stop_after_attempt(ATTEMPTS), reraise=True)
+
+
+def _retry_after(header: str | None) -> float:
+    """In seconds, or as a date."""
+    from urllib3.exceptions import InvalidHeader
+    from urllib3.util import Retry
+
+    try:
+        return Retry().parse_retry_after(header) if header else 0.0
+    except InvalidHeader:
+        return 0.0
+
+
+def _reason(reply: bytes, key: str) -> str:
+    text = reply.decode(errors="replace")
+    with suppress(ValueError, LookupError, TypeError, RecursionError):
+        text = str(json.loads(text)["error"]["message"])
+    text = text.replace(key, "(the key)") if key else text
+    return "".join(sign if sign.isprintable() else " " for sign in text[:300]).strip()
 
 
 _AS_JSON = "\n\nIf a JSON schema is imposed, give the sentences without headings instead, as s01, s02 and so on."

@@ -11,7 +11,7 @@ import pandas as pd
 from eegdx.analyses.analysis import Analysis, TrainedStudy
 from eegdx.analyses.models import chosen_models, out_of_fold
 from eegdx.analyses.significance.cost import fit_seconds
-from eegdx.core.errors import UserError
+from eegdx.core.errors import UserError, require
 from eegdx.core.files import digest
 from eegdx.core.progress import log
 from eegdx.core.words import listed
@@ -23,6 +23,7 @@ from eegdx.evaluation.strata import Strata
 from eegdx.learning import FitContext, Learner
 from eegdx.learning.refit import cross_validate
 
+MAX_PERMUTATIONS = 1_000_000
 _BLOCK = 10
 
 
@@ -42,6 +43,9 @@ class Permuting(Analysis):
     def __post_init__(self) -> None:
         if self.permutations < 19:
             raise UserError(f"permutations is {self.permutations}, so p could never reach 0.05. Set 19 or more.")
+        require(
+            "permutations", self.permutations, self.permutations <= MAX_PERMUTATIONS, f"at most {MAX_PERMUTATIONS:,}"
+        )
         if not self.budget >= 0:
             raise UserError(f"budget is {self.budget}. Set a number of minutes, 0 or more.")
 

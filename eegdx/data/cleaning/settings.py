@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from eegdx.core.errors import UserError
+from eegdx.core.errors import UserError, require
 
+MAX_SFREQ = 10_000
+MAX_OVERLAPPING = 200
 Artefact = Literal["muscle", "eye", "heart", "line_noise", "channel_noise"]
 
 
@@ -114,6 +116,12 @@ class Cleaning:
 
     def __post_init__(self) -> None:
         _check_positive(self, "cleaning", "sfreq", "epoch_seconds", "step_seconds", "min_epochs")
+        require("cleaning.sfreq", self.sfreq, (self.sfreq or 0) <= MAX_SFREQ, f"at most {MAX_SFREQ:,} Hz")
+        step, least = self.step_seconds, self.epoch_seconds / MAX_OVERLAPPING
+        wanted = f"at least {least:g}, so that at most {MAX_OVERLAPPING} epochs overlap"
+        require("cleaning.step_seconds", step, step is None or step >= least, wanted)
+        if not 0.01 <= self.epoch_seconds <= 3600:
+            raise UserError(f"cleaning.epoch_seconds is {self.epoch_seconds:g}. Set 0.01 to 3,600 seconds.")
         if not 0 < self.band[0] < self.band[1]:
             raise UserError(f"cleaning.band is {list(self.band)}. Give two rising frequencies above 0, as in [1, 45].")
         if not all(frequency > 2 for frequency in self.notch):

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from eegdx.core.cache import cache_json, cached_json, caching, is_cached
 from eegdx.core.errors import RecordingError
-from eegdx.core.files import digest, read_json, replacing, write_json
+from eegdx.core.files import digest
 from eegdx.core.settings import describe
 from eegdx.data.cleaning import Cleaning
 from eegdx.data.cohort import Recording
@@ -45,15 +46,15 @@ def clean_recording(
     except RecordingError as error:
         # A verdict on the signal holds for as long as the key does. An error from below may be gone next time.
         if error.__cause__ is None and FileMemo(recording.path, cache).content() == content:
-            write_json(folder / "recording.json", {"refused": str(error)})
+            cache_json(folder / "recording.json", {"refused": str(error)})
         raise
     if FileMemo(recording.path, cache).content() != content:
         raise RecordingError("The file changed while it was being read.")
-    with replacing(folder / "epochs.npy") as partial:
+    with caching(folder / "epochs.npy") as partial:
         np.save(partial, outcome.epochs)
     entry = {name: value for name, value in vars(outcome).items() if name != "epochs"}
     entry["n_epochs"] = len(outcome.epochs)
-    write_json(folder / "recording.json", entry)
+    cache_json(folder / "recording.json", entry)
     return _cleaned(entry, folder, content, recording)
 
 
@@ -81,12 +82,11 @@ def _folder(
 
 
 def _load(folder: Path, content: str, recording: Recording) -> Cleaned | None:
-    if not (folder / "recording.json").exists():
+    if not (entry := cached_json(folder / "recording.json")):
         return None
-    entry = read_json(folder / "recording.json")
     if "refused" in entry:
         raise RecordingError(entry["refused"])
-    return _cleaned(entry, folder, content, recording) if (folder / "epochs.npy").exists() else None
+    return _cleaned(entry, folder, content, recording) if is_cached(folder / "epochs.npy") else None
 
 
 def _cleaned(entry: dict[str, Any], folder: Path, content: str, recording: Recording) -> Cleaned:

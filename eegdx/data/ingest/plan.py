@@ -6,8 +6,9 @@ from pathlib import Path
 from statistics import mode
 from typing import Any
 
+from eegdx.core.cache import cache_json, cached_json
 from eegdx.core.errors import RecordingError, UserError
-from eegdx.core.files import digest, read_json, write_json
+from eegdx.core.files import digest
 from eegdx.core.progress import log, progress
 from eegdx.data.cleaning import Cleaning
 from eegdx.data.cohort import Cohort
@@ -41,12 +42,10 @@ def plan_signal(cohort: Cohort, reading: Reading, cleaning: Cleaning, cache: Pat
 
     key = digest([VERSION, sorted(setups.items()), reading_settings(reading), reading.channels])
     note = cache / "montages" / f"{key}.json" if cache else None
-    if note and note.exists():
-        shared = read_json(note)
-    else:
+    if not (shared := cached_json(note)):
         shared = _shared_setup(setups, reading)
         if note:
-            write_json(note, shared)
+            cache_json(note, shared)
     if shared["left_out"]:
         log.info("Left out, because too many files lack them: %s.", ", ".join(shared["left_out"]))
 

@@ -12,6 +12,7 @@ from eegdx.data.tables.sheet import column_key
 from eegdx.data.tables.values import FEW, as_numbers, as_text, interpret, listed, refuse_unread, value_key
 from eegdx.data.target import Target
 
+MAX_CLASSES = 50
 CONTROL_NAMES = (
     *("control", "controls", "ctl", "ctrl", "con", "h", "hc", "healthy", "healthy control", "healthy controls"),
     *("normal", "nc", "cn", "td", "none", "no", "false", "negative"),
@@ -112,6 +113,11 @@ def encode(values: pd.Series, settings: DataSettings) -> tuple[Target, pd.Series
                 "classes or a score. Set data.task to classification or regression."
             )
         return Target(name, "regression"), values.astype(float).rename(name)
+    if len(distinct) > MAX_CLASSES:
+        raise UserError(
+            f"{name!r} has {len(distinct)} classes, such as {listed(distinct, 3)}, and the limit is {MAX_CLASSES}. "
+            "Check data.target, or choose classes with data.select or data.merge."
+        )
     classes = _ordered([_class_name(value) for value in distinct], settings)
     return Target(name, "classification", classes), values.map(lambda v: classes.index(_class_name(v))).astype(
         int

@@ -1,6 +1,7 @@
 """What BIDS keeps beside a signal file: its channels, how and when it was recorded, and its events."""
 
 import functools
+import json
 from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
@@ -10,7 +11,6 @@ from typing import Any
 import pandas as pd
 
 from eegdx.core.errors import RecordingError, UserError
-from eegdx.core.files import read_json
 from eegdx.data.cohort import Recording
 from eegdx.data.layouts.bids import entities, root_of
 from eegdx.data.reading.source import masked_words
@@ -54,7 +54,7 @@ class Sidecars:
         for sidecar in self.find(recording.path, "eeg.json"):
             # These are only hints, and `n/a` is allowed in place of the mains frequency.
             with suppress(OSError, ValueError, KeyError, TypeError):
-                stated |= read_json(sidecar)
+                stated |= json.loads(sidecar.read_bytes())
                 line_freq = float(stated["PowerLineFrequency"]) or None
         bad: tuple[str, ...] = ()
         other: tuple[str, ...] = ()

@@ -20,7 +20,18 @@ _READERS = {
     ".fif.gz": "fif.Fif",
 }
 SUFFIXES = tuple(_READERS)
-_MACHINE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
+_MACHINE_FAULTS = (
+    errno.ENOSPC,
+    errno.EDQUOT,
+    errno.ENOMEM,
+    errno.EMFILE,
+    errno.ENFILE,
+    errno.ESTALE,
+    errno.ETIMEDOUT,
+    errno.EAGAIN,
+    errno.EIO,
+)
+"""They may be gone next time, so they stop the run and exclude nobody."""
 
 
 def read_header(path: Path) -> Header:

@@ -4,7 +4,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from eegdx.core.files import digest, file_digest, read_json, write_json
+from eegdx.core.cache import cache_json, cached_json
+from eegdx.core.durable import file_digest
+from eegdx.core.files import digest
 from eegdx.data.reading.formats import blaming_the_file, open_source
 from eegdx.data.reading.source import Channel, Header, Source
 
@@ -20,7 +22,7 @@ class FileMemo:
         self._watched = [path, *map(path.with_suffix, _COMPANIONS.get(path.suffix.lower(), ()))]
         key = digest([_VERSION, str(path.absolute()), *map(_state, self._watched)])
         self._note = cache / "files" / f"{key}.json" if cache else None
-        self._known: dict[str, Any] = read_json(self._note) if self._note and self._note.exists() else {}
+        self._known: dict[str, Any] = cached_json(self._note) or {}
 
     @property
     def known_content(self) -> str | None:
@@ -45,7 +47,7 @@ class FileMemo:
         self._known["header"] = asdict(source.header)
         # A companion under another name could change unseen.
         if self._note and set(source.files) <= set(self._watched):
-            write_json(self._note, self._known)
+            cache_json(self._note, self._known)
 
 
 def _state(path: Path) -> tuple[int, int, int] | None:

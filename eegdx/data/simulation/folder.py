@@ -1,6 +1,7 @@
 """A simulated cohort on disk, as BIDS."""
 
 import datetime
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from eegdx.core.cache import cache_json, cached_json
+from eegdx.core.durable import file_digest
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest, locked, read_json, replacing, write_json, write_text
 from eegdx.core.progress import progress
@@ -51,7 +54,17 @@ def simulate(folder: Path, simulation: Simulation) -> Path:
 
 def simulate_once(cache: Path, simulation: Simulation) -> Path:
     folder = cache / "simulated" / digest([_GENERATOR, describe(simulation)])
-    return folder if (folder / "participants.tsv").exists() else simulate(folder, simulation)
+    note = folder.with_suffix(".json")
+
+    def digests() -> dict[str, str]:
+        return {path.relative_to(folder).as_posix(): file_digest(path) for path in folder.rglob("[!.]*.*")}
+
+    with locked(folder.parent):
+        if cached_json(note) != digests():
+            shutil.rmtree(folder, ignore_errors=True)
+            simulate(folder, simulation)
+            cache_json(note, digests())
+    return folder
 
 
 def is_simulated(path: Path) -> bool:
@@ -81,7 +94,7 @@ def _refuse_other_content(folder: Path, claim: dict[str, object]) -> None:
     # The content is listed first: another process writes its claim before anything else.
     filled = any(not path.name.startswith(".") for path in folder.glob("*"))
     claimed = folder / ".simulation.json"
-    if read_json(claimed) != claim if claimed.exists() and filled else filled:
+    if read_json(claimed, "Give a new or empty folder.") != claim if claimed.exists() and filled else filled:
         content = "a cohort simulated with other settings" if claimed.exists() else "other files"
         raise UserError(f"{folder} already holds {content}, which would be lost. Give a new or empty folder.")
 

@@ -9,6 +9,7 @@ TEN_TWENTY = (
     *("C4", "T8", "P7", "P3", "Pz", "P4", "P8", "O1", "O2"),
 )
 _RANGES = {
+    "subjects": (1, 100_000),
     "effect": (-10, 10),
     "age_confound": (-10, 10),
     "site_confound": (0, 1),

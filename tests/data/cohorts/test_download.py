@@ -27,11 +27,16 @@ class Figshare(BaseHTTPRequestHandler):
                 server.status, server.page or json.dumps(server.files[(page - 1) * size : page * size]).encode()
             )
         number = int(url.path.split("/")[-1])
-        if url.path.startswith("/files/"):
+        if url.path.startswith(server.stalling):
+            return self.send(202, b"")
+        if url.path.startswith(("/files/", "/v2/file/download/")):
             return self.send(302, b"", Location=f"/storage/{number}")
         server.fetched.append((number, self.headers["Range"]))
         start = int(self.headers["Range"][6:-1]) if server.ranges and self.headers["Range"] else 0
-        return self.send(206 if start else 200, server.content[number][start:], server.cut.get(number))
+        cut = server.cut.get(number)
+        if cut and server.stuck:
+            cut = max(cut - start, 0)
+        return self.send(206 if start else 200, server.content[number][start:], cut)
 
     def send(self, status, body, cut=None, **headers):
         self.send_response(status)
@@ -47,11 +52,12 @@ class Figshare(BaseHTTPRequestHandler):
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(download, "_PAUSES", ())
+    monkeypatch.setattr(download, "_FIRST_PAUSE", 0)
     with HTTPServer(("127.0.0.1", 0), Figshare) as server:
         address = f"http://127.0.0.1:{server.server_port}"
         server.api, server.status, server.page, server.ranges = f"{address}/v2", 200, None, True
-        server.fetched, server.cut = [], {}
+        server.fetched, server.cut, server.stalling = [], {}, ()
+        server.stuck = False
         server.content = [np.random.default_rng(number).bytes(SIZE) for number in range(len(NAMES))]
         server.files = [
             {"id": number, "name": name, "size": SIZE, "is_link_only": False, "supplied_md5": ""}
@@ -78,7 +84,7 @@ def test_all_pages_are_fetched_once_and_are_a_cohort(server, tmp_path, read):
 
 @pytest.mark.parametrize("ranges", [True, False])
 def test_a_broken_download_goes_on_inside_the_file(ranges, server, tmp_path, read):
-    server.cut, server.ranges = {4: 150_000}, ranges
+    server.cut, server.ranges, server.stuck = {4: 150_000}, ranges, True
     with pytest.raises(UserError, match="Run the same command"):
         download_mumtaz(tmp_path, server.api)
     with pytest.raises(UserError, match="download is unfinished"):
@@ -89,9 +95,16 @@ def test_a_broken_download_goes_on_inside_the_file(ranges, server, tmp_path, rea
     assert (number, 100_000 < int(asked[6:-1]) <= 150_000) == (4, True)
 
 
-def test_a_connection_that_keeps_dropping_is_tried_again(server, tmp_path, monkeypatch):
-    monkeypatch.setattr(download, "_PAUSES", (0, 0))
+def test_a_connection_that_keeps_dropping_is_tried_again(server, tmp_path):
     server.cut = {0: 70_000}
+    assert_complete(download_mumtaz(tmp_path, server.api), server)
+
+
+def test_an_empty_202_leads_to_the_apis_own_address_and_is_no_wrong_checksum(server, tmp_path):
+    server.stalling = ("/files/", "/v2/file/")
+    with pytest.raises(UserError, match=r"status 202\), but sent no file"):
+        download_mumtaz(tmp_path, server.api)
+    server.stalling = ("/files/",)
     assert_complete(download_mumtaz(tmp_path, server.api), server)
 
 

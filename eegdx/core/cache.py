@@ -1,0 +1,58 @@
+"""Files of the cache. Each has its digest beside it, and one that does not match counts as absent."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from eegdx.core.durable import commit, file_digest, staged
+from eegdx.core.files import json_text
+
+_LARGE = 2**20
+"""From here on a file is flushed to the disk, and trusted while untouched, since reading it all would slow each run."""
+
+
+def is_cached(path: Path) -> bool:
+    try:
+        expected, _, state = _sum_of(path).read_text(encoding="ascii", errors="replace").partition(" ")
+        return (path.stat().st_size >= _LARGE and state == _state(path)) or file_digest(path) == expected
+    except FileNotFoundError:
+        return False
+
+
+@contextmanager
+def caching(path: Path) -> Iterator[Path]:
+    with staged(path) as partial:
+        yield partial
+        _write_sum(path, expected := file_digest(partial))
+        if partial.stat().st_size < _LARGE:
+            partial.replace(path)
+        else:
+            commit(partial, path)
+            _write_sum(path, f"{expected} {_state(path)}")
+
+
+def cache_json(path: Path, content: Any) -> None:
+    with caching(path) as partial:
+        partial.write_text(json_text(content), encoding="utf-8")
+
+
+def cached_json(path: Path | None) -> Any:
+    """None if the cache has no sound copy."""
+    return json.loads(path.read_bytes()) if path and is_cached(path) else None
+
+
+def _write_sum(path: Path, text: str) -> None:
+    with staged(path) as partial:
+        partial.write_text(text)
+        partial.replace(_sum_of(path))
+
+
+def _sum_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}.sum")
+
+
+def _state(path: Path) -> str:
+    status = path.stat()
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"

@@ -1,0 +1,166 @@
+"""Which files of a study eegdx wrote, and whether they still hold what it wrote.
+
+The study's `LEDGER` folder mirrors its files, with digests in place of their content. A file without an entry is the
+user's, and is never removed or replaced. One that differs from its entry is damaged or edited: it is never read, and is
+renamed before anything takes its place.
+"""
+
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from eegdx.core.durable import PARTIAL, commit, file_digest, staged, sync
+from eegdx.core.errors import UserError
+from eegdx.core.progress import log
+
+LEDGER = ".eegdx-written"
+REBUILD = "Run the study's `fit` command to rebuild it."
+_ASIDE = ".changed-"
+
+
+def is_ours(path: Path) -> bool:
+    return (entry := _entry(path)) is not None and entry.is_file()
+
+
+def is_changed(path: Path) -> bool:
+    if (entry := _entry(path)) is None or not (entry.is_file() and path.is_file()):
+        return False
+    try:
+        # The second look allows for another process that has written the file meanwhile.
+        return all(not _allows(entry, file_digest(path)) for _ in range(2))
+    except FileNotFoundError:
+        return False
+
+
+def is_intact(path: Path) -> bool:
+    return path.is_file() and is_ours(path) and not is_changed(path)
+
+
+def our_files(folder: Path) -> list[Path]:
+    """Those that are there, at any depth. A child study has a ledger of its own."""
+    if (mirror := _entry(folder / "any")) is None:
+        return []
+    paths = (folder / entry.relative_to(mirror.parent).with_suffix("") for entry in mirror.parent.rglob("*.sum"))
+    return sorted(path for path in paths if path.is_file() and not path.name.startswith(PARTIAL))
+
+
+def refuse_foreign(path: Path) -> None:
+    if path.exists() and _entry(path) and not is_ours(path):
+        raise UserError(f"{path} was not written by eegdx, and would be replaced. Move it, or set another --out.")
+
+
+def admit(path: Path, content: Path) -> None:
+    """Make way for `content`. The entry comes first and keeps the old digest, so it is right wherever a kill falls."""
+    if (entry := _entry(path)) is None:
+        return
+    new, old = file_digest(content), file_digest(path) if path.is_file() else None
+    if old != new:
+        refuse_foreign(path)
+        if is_changed(path):
+            set_aside(path)
+    if not (old == new and entry.is_file() and new in _digests(entry)):
+        _record(entry, [new, *([old] if old and path.exists() else [])])
+
+
+def claim(paths: Iterable[Path]) -> None:
+    """Enter files that were written on eegdx's behalf by other means."""
+    for path in paths:
+        if path.is_file() and (entry := _entry(path)):
+            sync(path)
+            sync(path.parent)
+            _record(entry, [file_digest(path)])
+
+
+@contextmanager
+def claiming(folder: Path) -> Iterator[None]:
+    """Claim what appears or changes in `folder` meanwhile."""
+
+    def states() -> dict[Path, int]:
+        return {
+            path: path.stat().st_ctime_ns
+            for path in folder.rglob("[!.]*")
+            if path.is_file() and _ASIDE not in path.name
+        }
+
+    before = states()
+    try:
+        yield
+    finally:
+        claim(path for path, state in states().items() if before.get(path) != state)
+
+
+def set_aside(path: Path) -> None:
+    """It may be the user's edit, so only an empty file is simply deleted."""
+    with suppress(FileNotFoundError):
+        if path.stat().st_size:
+            kept = path.replace(path.with_name(f"{path.name}{_ASIDE}{file_digest(path)[:6]}"))
+            log.warning("%s is damaged or was edited. It is kept as %s.", path, kept.name)
+        else:
+            path.unlink()
+
+
+def remove(paths: Iterable[Path]) -> None:
+    """Those of them that are ours."""
+    ours = [path for path in paths if is_ours(path)]
+    for path in ours:
+        set_aside(path) if is_changed(path) else path.unlink(missing_ok=True)
+    for folder in {path.parent for path in ours if path.parent.is_dir()}:
+        sync(folder)
+    for entry in filter(None, map(_entry, ours)):
+        entry.unlink(missing_ok=True)
+
+
+def discard(folder: Path) -> None:
+    """Remove our files from a folder, and then whatever that leaves empty."""
+    ours = our_files(folder)
+    remove(ours)
+    for inner in sorted({up for path in ours for up in path.parents if up.is_relative_to(folder)}, reverse=True):
+        for leftover in (inner / ".lock", *inner.glob(f"{PARTIAL}*")):
+            leftover.unlink(missing_ok=True)
+        with suppress(OSError):
+            inner.rmdir()
+
+
+def verify(path: Path, remedy: str = REBUILD) -> None:
+    if is_changed(path):
+        raise UserError(f"{path} is damaged or was edited. {remedy}")
+
+
+@contextmanager
+def reading(path: Path, remedy: str = REBUILD) -> Iterator[None]:
+    """A study of format 1 has no ledger, so there only a failure to parse shows damage."""
+    verify(path, remedy)
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise UserError(f"{error.filename} is missing. {remedy}") from error
+    except (UserError, OSError, MemoryError, ImportError):
+        raise
+    except Exception as error:
+        raise UserError(f"{path} cannot be read ({type(error).__name__}: {error}). {remedy}") from error
+
+
+def _entry(path: Path) -> Path | None:
+    """None outside a study."""
+    path = path.absolute()
+    root = next((folder for folder in path.parents if (folder / LEDGER).is_dir()), None)
+    return root and root / LEDGER / f"{path.relative_to(root)}.sum"
+
+
+def _digests(entry: Path) -> list[str]:
+    """None at all if the entry itself is damaged."""
+    digests, _, check = entry.read_bytes().rpartition(b" ")
+    return digests.decode().split() if digests and check == b"%d" % zlib.crc32(digests) else []
+
+
+def _allows(entry: Path, digest: str) -> bool:
+    """A damaged entry says nothing against its file."""
+    return digest in (_digests(entry) or [digest])
+
+
+def _record(entry: Path, digests: Iterable[str]) -> None:
+    with staged(entry) as partial:
+        content = " ".join(digests).encode()
+        partial.write_bytes(b"%s %d" % (content, zlib.crc32(content)))
+        commit(partial, entry)

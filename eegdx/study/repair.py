@@ -1,0 +1,30 @@
+"""Before `fit` goes on, damaged files are taken away, with the marks that say that their work is finished."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from eegdx.core import ledger
+from eegdx.study.folder import FINISHED, StudyFolder
+
+
+def repair(folder: StudyFolder, own_children: Collection[str]) -> None:
+    """`own_children` are those of the config, which repair themselves. The others belong to analyses."""
+    for path in folder.changed_files():
+        match path.relative_to(folder.path).parts:
+            case ("folds", model, index, *_):
+                ledger.remove([folder.model(model) / index / FINISHED])
+            case ("analyses", name, *rest):
+                folder.withdraw(name)
+                if len(rest) > 1 and rest[0] != "computed":  # A kept result would hide that its by-product is gone.
+                    ledger.discard(folder.analysis(name) / "computed")
+            case ("report", *_):
+                ledger.remove([folder.path / "report.html"])
+        ledger.remove([path])
+    children = [path for path in folder.path.glob("studies/*/") if path.name not in own_children]
+    if any(map(_is_damaged, children)):
+        for name in folder.manifest().analyses:
+            folder.withdraw(name)
+
+
+def _is_damaged(child: Path) -> bool:
+    return bool(StudyFolder(child).changed_files())
