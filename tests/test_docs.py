@@ -70,7 +70,7 @@ def test_links_and_benchmarks_exist(page):
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
     for name in re.findall(r"python -m benchmarks\.(\w+)", text):
-        assert (ROOT / f"benchmarks/{name}.py").exists()
+        assert (ROOT / f"benchmarks/{name}.py").exists() or (ROOT / f"benchmarks/{name}/__main__.py").exists()
 
 
 def test_the_readme_lists_every_page():

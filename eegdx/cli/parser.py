@@ -22,7 +22,7 @@ Any key of a config is an option, and later arguments win. --print_config lists 
   --seed N, --workers N   the seed (0) and the number of processes (one a core, up to 8)
   --fold K                train one fold; a later run without it collects
   --ckpt_path FILE        resume one model and fold from this checkpoint
-  --redo NAMES            replace these models or analyses, if their settings or data have changed
+  --redo NAMES            train or compute these models or analyses again
   --trainer.KEY VALUE     an argument of Lightning's Trainer, such as max_epochs or devices
   --wandb.project NAME    track in Weights & Biases
 
