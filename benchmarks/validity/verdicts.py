@@ -12,10 +12,10 @@ from eegdx.analyses.significance import PermutationTest
 from eegdx.core.components import Component
 from eegdx.core.numbers import benjamini_hochberg
 from eegdx.evaluation.comparison import compare_models
-from eegdx.evaluation.metrics import headline, intervals
+from eegdx.evaluation.metrics import headline, headline_name, intervals
 from eegdx.evaluation.permutation import ALPHA
 from eegdx.evaluation.predictions import Predictions
-from tests.tables import BINARY, SCORE, THREE, table_dataset
+from tests.tables import BINARY, THREE, table_dataset
 
 LOGISTIC = replace(XGBOOST, estimator=Component("sklearn.linear_model.LogisticRegression"))
 
@@ -120,7 +120,7 @@ def two_models(seed, effects=(1.85, 0.95), n=60, scheme="five folds", target=BIN
     rng = np.random.default_rng(seed)
     labels = _labels(rng, n, target)
     studies = [study(table_dataset(features(rng, n, e * labels), labels, target), seed, scheme) for e in effects]
-    parts, metric = [each.predictions["model"] for each in studies], "r2" if target is SCORE else "auc"
+    parts, metric = [each.predictions["model"] for each in studies], headline_name(target)
     found = compare_models(*parts, studies[0].data.labels, target, metric, seed)
     return {"first": found.first, "second": found.second, "differ": found.p_value <= ALPHA}
 

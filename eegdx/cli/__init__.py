@@ -16,8 +16,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         from eegdx.core.progress import console, silence_libraries
 
         silence_libraries()
-        if not sys.flags.safe_path and str(Path.cwd()) not in sys.path:
-            sys.path.insert(0, str(Path.cwd()))  # As `python -m eegdx` does, for classes in the working directory.
+        # For classes in the working directory. It comes last, so that a script there hides no library.
+        if ("config" in arguments or getattr(arguments, "allow", None)) and str(Path.cwd()) not in sys.path:
+            sys.path.append(str(Path.cwd()))
         with console():
             getattr(commands, arguments.command)(arguments)
     except UserError as error:

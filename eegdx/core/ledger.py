@@ -74,7 +74,7 @@ def claim(paths: Iterable[Path]) -> None:
 
 @contextmanager
 def claiming(folder: Path) -> Iterator[None]:
-    """Claim what appears or changes in `folder` meanwhile."""
+    """Claim what appears in `folder` meanwhile, and the changes to what is ours."""
 
     def states() -> dict[Path, int]:
         return {
@@ -87,7 +87,9 @@ def claiming(folder: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        claim(path for path, state in states().items() if before.get(path) != state)
+        claim(
+            path for path, state in states().items() if path not in before or (before[path] != state and is_ours(path))
+        )
 
 
 def set_aside(path: Path) -> None:
@@ -138,7 +140,8 @@ def reading(path: Path, remedy: str = REBUILD) -> Iterator[None]:
     except (UserError, OSError, MemoryError, ImportError):
         raise
     except Exception as error:
-        raise UserError(f"{path} cannot be read ({type(error).__name__}: {error}). {remedy}") from error
+        advice = f"Delete it. {remedy}" if path.is_file() else remedy
+        raise UserError(f"{path} cannot be read ({type(error).__name__}: {error}). {advice}") from error
 
 
 def _entry(path: Path) -> Path | None:

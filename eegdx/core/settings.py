@@ -116,7 +116,12 @@ def _either(kind: Any, value: Any, key: str) -> Any:
         if value.is_list and (lists := [option for option in options if get_origin(option) is tuple]):
             return _parse(lists[0], value, key)
         if str in options:
-            return plain(value) if int in options and not value.is_list else str(value)
+            # Only where nothing is lost: 1.10 may name a class.
+            return (
+                plain(value)
+                if int in options and str(plain(value)).lower() == value.lower() and not value.is_list
+                else str(value)
+            )
     if type(value) in options:
         return value
     failures = []

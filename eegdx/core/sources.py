@@ -6,11 +6,12 @@ unrelated definitions do not count. No module is run, except for the packages th
 
 import ast
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
 from eegdx.core.components import MODEL_PACKAGES
+from eegdx.core.errors import UserError
 from eegdx.core.files import digest
 
 _LIBRARIES = {"eegdx", "lightning", *(package.partition(".")[0] for package in MODEL_PACKAGES)}
@@ -18,43 +19,72 @@ _EVERYTHING = "*"
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 Use = tuple[str, str]
 """A module, and a name in it."""
+Reader = Callable[[str, Path], bytes]
+_IMPORTED: dict[str, tuple[object, bytes]] = {}
 
 
 def is_plugged_in(class_path: str) -> bool:
     return class_path.partition(".")[0] not in _LIBRARIES
 
 
-def source_digest(class_path: str) -> str | None:
-    """None for a class without a file, as in a notebook."""
+def source_digest(class_path: str, whole_modules: bool = False) -> str | None:
+    """None for a class without a file, as in a notebook. `whole_modules` suits a cache: a false alarm is cheap."""
+    found = _digest(class_path, whole_modules, lambda _, file: file.read_bytes())
+    if found != _digest(class_path, whole_modules, _as_imported):
+        raise UserError(
+            f"The code of {class_path} has changed since Python imported it, so the old code would run. "
+            "Restart Python, or reload the modules that you changed."
+        )
+    return found
+
+
+def _as_imported(name: str, file: Path) -> bytes:
+    if (module := sys.modules.get(name)) is None:
+        return file.read_bytes()
+    if name not in _IMPORTED or _IMPORTED[name][0] is not module.__spec__:  # Reloading makes a new one.
+        _IMPORTED[name] = module.__spec__, file.read_bytes()
+    return _IMPORTED[name][1]
+
+
+def _digest(class_path: str, whole_modules: bool, read: Reader) -> str | None:
     module, _, name = class_path.rpartition(".")
     package, modules = module.partition(".")[0], dict[str, _Module | None]()
-    pending, seen, code = [(module, name)], set[Use](), set[str]()
+    pending, seen, code = [(module, name)], set[Use](), dict[tuple[str, int, str], str]()
     while pending:
-        seen.add(use := pending.pop())
-        if use[0] not in modules:
-            modules[use[0]] = _Module.find(use[0], package)
-        if found := modules[use[0]]:
-            statements = found.statements_of(use[1])
-            code |= {ast.unparse(each) for each in statements if not isinstance(each, ast.Import | ast.ImportFrom)}
-            pending += {other for each in statements for other in found.uses(each, use[1])} - seen
-    return digest(sorted(code)) if code else None
+        where, wanted = pending.pop()
+        wanted = _EVERYTHING if whole_modules else wanted
+        if (where, wanted) in seen:
+            continue
+        seen.add((where, wanted))
+        if where not in modules:
+            modules[where] = _Module.find(where, package, read)
+        if found := modules[where]:
+            for statement in found.statements_of(wanted):
+                uses = set(found.uses(statement, wanted))
+                pending += uses
+                # Of an import, only what is used counts.
+                is_import = isinstance(statement, ast.Import | ast.ImportFrom) and not whole_modules
+                code[where, statement.lineno, wanted * is_import] = (
+                    str(sorted(uses)) if is_import else ast.unparse(statement)
+                )
+    return digest([code[place] for place in sorted(code)]) if code else None
 
 
 class _Module:
-    def __init__(self, name: str, file: Path) -> None:
+    def __init__(self, name: str, file: Path, source: bytes) -> None:
         self.name, self.package = name, name if file.stem == "__init__" else name.rpartition(".")[0]
-        body = ast.parse(file.read_bytes()).body
-        self.body = [each for each in body if not (isinstance(each, ast.If) and "__main__" in ast.unparse(each.test))]
-        self.bound = [_bound(each) for each in self.body]
+        self.body = ast.parse(source).body
+        functions = {each.name for each in self.body if isinstance(each, ast.FunctionDef)}
+        self.bound = [_bound(each) | ({_EVERYTHING} if _calls(each, functions) else set()) for each in self.body]
 
     @classmethod
-    def find(cls, name: str, own_package: str) -> "_Module | None":
+    def find(cls, name: str, own_package: str, read: Reader) -> "_Module | None":
         """None for a library: what is installed beside the class's own package."""
         top = name.partition(".")[0]
         if top != own_package and (top in _LIBRARIES or top in sys.stdlib_module_names or _is_installed(top)):
             return None
         file = _file_of(name)
-        return cls(name, file) if file and file.suffix == ".py" and file.is_file() else None
+        return cls(name, file, read(name, file)) if file and file.suffix == ".py" and file.is_file() else None
 
     def statements_of(self, name: str) -> list[ast.stmt]:
         pairs = zip(self.body, self.bound, strict=True)
@@ -94,8 +124,16 @@ def _bound(statement: ast.stmt) -> set[str]:
     if isinstance(statement, ast.Expr) and isinstance(call := statement.value, ast.Call):
         changed = ast.walk(call.func) if isinstance(call.func, ast.Attribute) else ()
         return {node.id for node in changed if isinstance(node, ast.Name)}
+    if isinstance(statement, ast.If) and "__main__" in ast.unparse(statement.test):
+        return {name for part in statement.body if isinstance(part, ast.Assign) for name in _bound(part)}
     parts = [child for child in ast.iter_child_nodes(statement) if isinstance(child, ast.stmt | ast.excepthandler)]
     return {name for part in parts for name in _bound(part)}  # type: ignore[arg-type]
+
+
+def _calls(statement: ast.stmt, functions: set[str]) -> bool:
+    """Whether it calls one of the module's own functions, or is decorated by one, and so could change anything."""
+    callers = [statement.value] if isinstance(statement, ast.Expr) else getattr(statement, "decorator_list", [])
+    return any(isinstance(node, ast.Name) and node.id in functions for each in callers for node in ast.walk(each))
 
 
 def _binding(alias: ast.alias) -> str:

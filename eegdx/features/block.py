@@ -135,4 +135,6 @@ def _source(family: Family) -> str:
     cls = type(family)
     if not is_plugged_in(path := f"{cls.__module__}.{cls.__qualname__.partition('.')[0]}"):
         return ""
-    return source_digest(path) or str(uuid.uuid4())  # Typed into a notebook, it has no source, so nothing is reused.
+    return source_digest(path, whole_modules=True) or str(
+        uuid.uuid4()
+    )  # Typed into a notebook, it has no source, so nothing is reused.

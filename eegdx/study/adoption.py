@@ -2,19 +2,33 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from eegdx.core import ledger
 from eegdx.core.errors import UserError
 from eegdx.report.storage import load_section
-from eegdx.study.folder import CHANCE, MANIFEST, RESULTS, SIMULATED, SIMULATED_FILE, StudyFolder
+from eegdx.study.folder import (
+    CHANCE,
+    FINISHED,
+    LOGGED,
+    MANIFEST,
+    RESULTS,
+    SCORES,
+    SIMULATED,
+    SIMULATED_FILE,
+    StudyFolder,
+)
 
 _IN_FOLDS = re.compile(
     r"(predictions|inner|features|scaling|imputing|residuals|fusion)\.npz|network\.pt|last\.ckpt|history\.csv"
     r"|estimator\.ubj|(estimator|steps)\.skops"
     r"|(inputs|tabular|encoder|tuned|screened|(integrated_gradients|agreement)-[0-9a-f]{10})\.json"
 )
+_STARTS = dict.fromkeys((*SCORES, CHANCE, "confounds.csv"), "model,") | {
+    "explanations.jsonl": "{",
+    SIMULATED_FILE: SIMULATED,
+}
+"""Not every study has these, so a file of the name may be the user's."""
 _IN_SECTIONS = ("section.json", "logged.json", "confounds.csv", "explanations.jsonl")
 _KEYED = ("computed/*.json", "drafts/*.json", "frozen/*/*.npz")
 
@@ -22,6 +36,9 @@ _KEYED = ("computed/*.json", "drafts/*.json", "frozen/*/*.npz")
 def start_ledger(folder: StudyFolder) -> None:
     """An existing study's files are known by their names. The manifest comes last, so that a kill repeats this."""
     if ledger.is_ours(folder.path / MANIFEST):
+        # Finished folds may have been brought here from a copy of the study.
+        brought = [path.parent for path in folder.path.glob(f"folds/*/*/{FINISHED}") if not ledger.is_ours(path)]
+        ledger.claim(path for fold in brought for path in _in_fold(fold) if not ledger.is_ours(path))
         return
     found = list(_recognised(folder)) if folder.exists else []
     (folder.path / ledger.LEDGER).mkdir(parents=True, exist_ok=True)
@@ -30,20 +47,29 @@ def start_ledger(folder: StudyFolder) -> None:
 
 def _recognised(folder: StudyFolder) -> Iterator[Path]:
     root, manifest = folder.path, folder.manifest()
-    yield from (root / name for name in RESULTS if name != CHANCE or manifest.format > 1)
+    yield from (root / name for name in (*RESULTS, SIMULATED_FILE) if _starts(root / name, _STARTS.get(name, "")))
     yield from (root / "report" / "pseudonyms.csv", *root.glob(".steps/*"))
-    if _starts(root / SIMULATED_FILE, SIMULATED):
-        yield root / SIMULATED_FILE
     if _starts(root / "feature_index.csv", "name,family,granularity,"):
         yield from (root / "features.csv", root / "feature_index.csv")
     for model in manifest.models:
-        yield from (path for path in folder.model(model).glob("*/**/*") if _IN_FOLDS.fullmatch(path.name))
+        yield from (path for fold in folder.model(model).glob("*/") for path in _in_fold(fold))
     for section in (*map(folder.analysis, manifest.analyses), *root.glob("report/*/")):
         yield from (section / name for name in _IN_SECTIONS)
         yield from (path for glob in _KEYED for path in section.glob(glob) if re.search("[0-9a-f]{20}$", path.stem))
-        with suppress(UserError):
+        try:
             yield from load_section(section).files
+        except UserError:
+            if (section / LOGGED).exists():  # Its list of files was withdrawn, so whose these are is unknown.
+                for path in (*section.glob("*.csv"), *section.glob("*.svg")):
+                    ledger.set_aside(path)
+
+
+def _in_fold(fold: Path) -> list[Path]:
+    return [path for path in fold.rglob("*") if _IN_FOLDS.fullmatch(path.name)]
 
 
 def _starts(path: Path, text: str) -> bool:
-    return path.is_file() and path.read_text(encoding="utf-8", errors="replace").replace('"', "").startswith(text)
+    if not path.is_file():
+        return False
+    with path.open(encoding="utf-8", errors="replace") as file:
+        return file.read(200).replace('"', "").startswith(text)

@@ -139,7 +139,7 @@ def differences(stored: Any, new: Any, *, key: str = "") -> list[str]:
         ]
     return (
         []
-        if digest(_unpadded(stored)) == digest(_unpadded(new))
+        if digest(_as_numbers(stored)) == digest(_as_numbers(new))
         else [f"{key.lstrip('.')} was {_brief(stored)} and is {_brief(new)}"]
     )
 
@@ -239,11 +239,11 @@ def _discard_results(folder: StudyFolder) -> None:
     folder.discard(folder.path / "report")
 
 
-def _unpadded(value: Any) -> Any:
-    """Format 1 stored an option such as `--data.select.session 01` as the number 1."""
+def _as_numbers(value: Any) -> Any:
+    """Whether an option such as `--data.select.session 01` was stored as text or as a number makes no difference."""
     if isinstance(value, list | tuple):
-        return [*map(_unpadded, value)]
-    return int(value) if isinstance(value, str) and re.fullmatch(r"0[0-9]+", value) else value
+        return [*map(_as_numbers, value)]
+    return float(value) if isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,12}(\.[0-9]+)?", value) else value
 
 
 def _brief(value: Any) -> str:

@@ -51,11 +51,13 @@ class ClusterSettings:
 class Cluster:
     def __init__(self, settings: ClusterSettings, stack: ExitStack) -> None:
         try:
+            import dask
             from dask_jobqueue import SLURMCluster
             from distributed import Client
         except ImportError as error:
             raise UserError("The cluster settings need Dask. Install eegdx with its extra, [cluster].") from error
         self._settings, self._jobs = settings, None
+        stack.enter_context(dask.config.set({"distributed.scheduler.allowed-failures": _FRUITLESS_JOBS}))
         try:
             scheduler: Any = settings.address or stack.enter_context(SLURMCluster(**settings.slurm or {}))
             self._client = stack.enter_context(Client(scheduler, set_as_default=False))
@@ -95,19 +97,21 @@ class Cluster:
         return [results[number] for number in range(len(tasks))]
 
     def _supervise(self, idle_seconds: float) -> bool:
-        """Whether there is a worker."""
-        workers = [str(worker["name"]) for worker in self._client.scheduler_info(n_workers=-1)["workers"].values()]
+        """Whether a worker is ready for tasks."""
+        found = self._client.scheduler_info(n_workers=-1)["workers"].values()
         if self._jobs:
-            self._jobs.replace_ended(workers)
+            self._jobs.replace_ended([str(worker["name"]) for worker in found])
         minutes = self._settings.wait_minutes or (24 * 60 if self._jobs else 10)
-        if not workers and idle_seconds > 60 * minutes:
+        # A worker that is short of memory pauses, and may never go on.
+        working = any(worker.get("status", "running") == "running" for worker in found)
+        if not working and idle_seconds > 60 * minutes:
             raise _failed(
-                f"No cluster worker connected in {minutes:g} minutes: {self._awaited()}. Raise cluster.wait_minutes"
+                f"No cluster worker was ready for {minutes:g} minutes: {self._awaited()}. Raise cluster.wait_minutes"
             )
-        return bool(workers)
+        return working
 
     def _awaited(self) -> str:
-        return self._jobs.summary() if self._jobs else "the scheduler has none"
+        return self._jobs.summary() if self._jobs else "the scheduler has none, or they are paused for lack of memory"
 
 
 @dataclass

@@ -18,12 +18,11 @@ from eegdx.report.storage import SECTION, load_section, save_section
 from eegdx.study.checks import check_redo
 from eegdx.study.config import Config, naming_changes
 from eegdx.study.executors import Executor, run_limited
-from eegdx.study.folder import FEATURES, LOGGED, StudyFolder
+from eegdx.study.folder import FEATURES, GATHERED, LOGGED, StudyFolder
 from eegdx.study.opening import open_on_files
 from eegdx.study.reporting import audit_lines, track_summary, write_report
 from eegdx.study.results import collect_analyses, collect_chance, collect_scores, results_key
 from eegdx.study.trained import Trained
-from eegdx.study.training import claiming_for
 
 
 def fit(config: Config) -> StudyFolder:
@@ -121,10 +120,14 @@ def _analyse(study: Trained, name: str, analysis: Analysis) -> None:
             return
         log.info("Analysis %s", name)
         study.folder.withdraw(name)
+        for path in (gathered := [folder / each for each in GATHERED]):
+            ledger.refuse_foreign(path)
         own = replace(study, results=folder / "computed", logged={}, variants=[])
         try:
-            with claiming_for(analysis, folder):
+            try:
                 section = run_limited(partial(analysis.run, own, folder), study.executor.threads)
+            finally:
+                ledger.claim(gathered)  # A user's own analysis may write these by any means.
             write_json(folder / LOGGED, own.logged)
             study.folder.mark_current(f"analysis-{name}", None)
             save_section(section, folder, manifest.simulated)

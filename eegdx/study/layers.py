@@ -59,10 +59,10 @@ def read_config(path: Path, including: tuple[Path, ...] = ()) -> list[dict[str, 
 
 def read_option(key: str, text: str) -> dict[str, Any]:
     """The layer for `--key text`. Only a mapping, a list with quotes or inner lists, and quoted text are YAML."""
-    if text.strip() in ("null", "~", ""):
+    if text.strip() in ("null", "Null", "NULL", "~", ""):
         return {key: None}
     is_yaml = re.fullmatch(r"""\{(.*:\s.*|".*":.*|\s*)\}|\[.*([\[{"']|:\s).*\]|".*"|'.*'""", text.strip(), re.DOTALL)
-    return {key: load_yaml(text, f"The value of --{key}") if is_yaml else Typed(text)}
+    return {key: load_yaml(text, f"The value of --{key}") if is_yaml else Typed(text.strip())}
 
 
 def check_size(content: Any, what: str) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from eegdx.core import ledger
-from eegdx.study.folder import FINISHED, StudyFolder
+from eegdx.study.folder import FEATURES, FINISHED, StudyFolder
 
 
 def repair(folder: StudyFolder, own_children: Collection[str]) -> None:
@@ -17,6 +17,8 @@ def repair(folder: StudyFolder, own_children: Collection[str]) -> None:
                 folder.withdraw(name)
                 if len(rest) > 1 and rest[0] != "computed":  # A kept result would hide that its by-product is gone.
                     ledger.discard(folder.analysis(name) / "computed")
+            case (name,) if name in FEATURES:
+                continue  # `fit` neither reads nor makes them.
             case ("report", *_):
                 ledger.remove([folder.path / "report.html"])
         ledger.remove([path])

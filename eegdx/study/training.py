@@ -39,7 +39,7 @@ class Training:
         with ExitStack() as stack:
             for stored in self.folds:
                 stack.enter_context(locked(stored.folder))
-                stack.enter_context(claiming_for(stored.learner, stored.folder))
+                stack.enter_context(_claiming_for(stored.learner, stored.folder))
             if self.study.manifest().fingerprint(self.model) != self.fingerprint:
                 raise UserError(f"Another run has changed the study {self.study.path}. Give each run its own --out.")
             pending = [stored for stored in self.folds if not (stored.folder / FINISHED).exists()]
@@ -57,7 +57,7 @@ class Training:
         return FitJob(self.data.select(stored.fold.train), self.data.select(stored.fold.validation), context)
 
     def _finish(self, stored: StoredFold, job: FitJob, model: Model) -> None:
-        with claiming_for(stored.learner, stored.folder):
+        with _claiming_for(stored.learner, stored.folder):
             model.save(stored.folder)
         predictions = model.test(self.data.select(stored.fold.test).blinded(), job.context)
         if not np.isfinite(predictions.outputs).all():
@@ -71,18 +71,13 @@ class Training:
         predictions.save(stored.folder / FINISHED)
 
 
-def claiming_for(settings: Any, folder: Path) -> AbstractContextManager[None]:
-    """A user's own learner or analysis may write files by any means. They are the study's, and go when it is redone."""
-    return (
-        claiming(folder)
-        if any(is_plugged_in(type(each).__module__) for each in _with_inner(settings))
-        else nullcontext()
-    )
+def _claiming_for(learner: Learner, folder: Path) -> AbstractContextManager[None]:
+    """A user's own learner may write files by any means. They are the study's, and go when it is redone."""
+    return claiming(folder) if _is_plugged_in(learner) else nullcontext()
 
 
-def _with_inner(settings: Any) -> list[Any]:
-    inner = settings.wrapped() if isinstance(settings, Learner) else ()
-    return [settings, *(each for learner in inner for each in _with_inner(learner))]
+def _is_plugged_in(learner: Learner) -> bool:
+    return is_plugged_in(type(learner).__module__) or any(map(_is_plugged_in, learner.wrapped()))
 
 
 def prepare(learners: Sequence[Learner], recording: CleanRecording, signal: SignalInfo) -> None:

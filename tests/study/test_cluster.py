@@ -46,7 +46,7 @@ def on_slurm(tasks, **settings):
     [
         ("refusing", "sbatch refused the job: .* Invalid partition"),
         ("broken", "3 Slurm jobs in a row gave no worker"),
-        ("pending", r"No cluster worker connected in 0.1 minutes: Slurm job \d+ is PENDING \(Resources\)"),
+        ("pending", r"No cluster worker was ready for 0.1 minutes: Slurm job \d+ is PENDING \(Resources\)"),
     ],
 )
 def test_waiting_ends_with_the_cause(mode, cause, slurm, capsys):

@@ -110,6 +110,8 @@ def test_paths_and_names_are_taken_as_typed():
             for text in ("{subject}_{condition}.edf", "{subject}", "*_{subject}", "[a] {subject}")
         ),
         ("data.sheet", "1.10", "1.10"),
+        ("data.positive", "1.10", "1.10"),
+        ("data.confounds", "[age, sex] ", ["age", "sex"]),
         ("data.sheet", "[old]", "[old]"),
         ("data.confounds", "1e3,true", ["1e3", "true"]),
         ("data.columns", "{subject: Patient no}", {"subject": "Patient no"}),

@@ -60,6 +60,13 @@ def test_one_in_the_place_of_a_result_is_refused(name, trees, tmp_path):
     assert still_there(tmp_path, [name])
 
 
+def test_a_study_without_a_ledger_does_not_take_the_users_table_for_its_own(trees, study):
+    shutil.rmtree(study / LEDGER)
+    put(study, ["confounds.csv"])
+    assert "confounds.csv was not written by eegdx" in refusal("fit", *trees, "--out", study)
+    assert still_there(study, ["confounds.csv"])
+
+
 def test_an_edited_result_is_kept_beside_the_rebuilt_one(trees, study, finished):
     put(study, ["metrics.csv"])
     assert "metrics.csv is damaged or was edited" in succeed("fit", *trees, "--out", study).err

@@ -1,6 +1,7 @@
 """`--redo` always redoes, and a change in the user's own code never leaves an old result."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -48,6 +49,7 @@ def program(tmp_path):
     """The installed command, in a folder that holds the user's modules."""
     (tmp_path / "mine.py").write_text(ESTIMATOR + FAMILY)
     (tmp_path / "helper.py").write_text("SIGN = -1\n")
+    (tmp_path / "statistics.py").write_text("raise SystemExit('A script of the user has hidden a library.')\n")
     environment = os.environ | {"PYTHONPATH": str(ROOT), "PYTHONDONTWRITEBYTECODE": "1"}
 
     def run(*arguments):
@@ -96,6 +98,13 @@ def test_redoing_reaches_ensembles_analyses_and_their_children(trees, study, tmp
     assert (tmp_path / "diary").read_text().split()[3:] == ["xgboost", "both"]
     assert redone(study, *options, "--redo", "counts") == folds("studies/first/", "xgboost", "other", "both")
     assert not redone(study, *options)
+
+
+def test_folds_that_were_brought_from_a_copy_are_used_and_can_be_redone(trees, finished, tmp_path):
+    succeed("audit", *trees, "--out", tmp_path)
+    shutil.copytree(finished / "folds", tmp_path / "folds")
+    assert not redone(tmp_path, *trees)
+    assert len(redone(tmp_path, *trees, "--redo", "xgboost")) == 3
 
 
 def test_the_jobs_of_an_array_each_redo_their_own_fold(trees, study, finished):
