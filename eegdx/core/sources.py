@@ -14,7 +14,7 @@ from eegdx.core.components import MODEL_PACKAGES
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest
 
-_LIBRARIES = {"eegdx", "lightning", *(package.partition(".")[0] for package in MODEL_PACKAGES)}
+_LIBRARIES = {"eegdx", "lightning", "timm", *(package.partition(".")[0] for package in MODEL_PACKAGES)}
 _EVERYTHING = "*"
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 Use = tuple[str, str]
@@ -29,8 +29,15 @@ def is_plugged_in(class_path: str) -> bool:
 
 def source_digest(class_path: str, whole_modules: bool = False) -> str | None:
     """None for a class without a file, as in a notebook. `whole_modules` suits a cache: a false alarm is cheap."""
-    found = _digest(class_path, whole_modules, lambda _, file: file.read_bytes())
-    if found != _digest(class_path, whole_modules, _as_imported):
+    edited = []
+
+    def on_disk(name: str, file: Path) -> bytes:
+        source = file.read_bytes()
+        edited.append(source != _as_imported(name, file))
+        return source
+
+    found = _digest(class_path, whole_modules, on_disk)
+    if any(edited) and found != _digest(class_path, whole_modules, _as_imported):
         raise UserError(
             f"The code of {class_path} has changed since Python imported it, so the old code would run. "
             "Restart Python, or reload the modules that you changed."
