@@ -85,7 +85,7 @@ def audited_columns(covariates: pd.DataFrame, declared: Sequence[str], target: T
 def why_no_proof(sign: str) -> str:
     """What passing a test against one of `MEASURED` is worth."""
     kind = "can be physiology, or only" if sign in ALSO_PHYSIOLOGY else "is only"
-    return f"It {kind} a sign of the set-up, so that rules nothing out."
+    return f"{sign} {kind} a sign of the set-up, so that rules nothing out."
 
 
 def is_constant(column: pd.Series) -> bool:

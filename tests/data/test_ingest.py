@@ -196,12 +196,12 @@ def test_the_machines_faults_exclude_nobody(tmp_path, run, monkeypatch, place, f
     assert len(run(cohort).data) == 1
 
 
-def test_a_passing_read_error_is_not_remembered(tmp_path, run, monkeypatch):
+def test_a_passing_read_error_names_the_file_and_excludes_nobody(tmp_path, run, monkeypatch):
     def fail(*arguments):
         raise OSError(errno.EIO, "network drive")
 
     cohort = cohort_of(files(tmp_path, [EIGHT]))
-    with monkeypatch.context() as patch, pytest.raises(UserError):
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"network drive.*\.edf"):
         patch.setattr(Edf, "read", fail)
         run(cohort)
     assert len(run(cohort).data) == 1

@@ -123,7 +123,7 @@ def test_eegpt_embeds_only_the_epochs_used_once_and_refuses_other_weights(tmp_pa
     learner.check(data, {})
     for [each] in data.recordings.values():
         learner.prepare(each, signal)
-    assert [np.load(file).shape for file in recording.folder.glob("eegpt-*")] == [(2, 512)]
+    assert [np.load(file).shape for file in recording.folder.glob("eegpt-*.npy")] == [(2, 512)]
     with monkeypatch.context() as patch:
         patch.setattr(fusion_embedding, "embed_epochs", None)
         learner.fit(data, data.select([]), FitContext(seed=0)).save(tmp_path / "fold")
@@ -134,7 +134,7 @@ def test_eegpt_embeds_only_the_epochs_used_once_and_refuses_other_weights(tmp_pa
     with pytest.raises(UserError, match="was trained on EEGPT with the weights"):
         learner.load(tmp_path / "fold")
     learner.prepare(recording, signal)
-    first, second = (np.load(file) for file in recording.folder.glob("eegpt-*"))
+    first, second = (np.load(file) for file in recording.folder.glob("eegpt-*.npy"))
     np.testing.assert_allclose(np.abs(first - second), 1, atol=1e-4)
     path.unlink()
 

@@ -88,6 +88,9 @@ def _attempt(step: Callable[..., Cleaned | None], recording: Recording, *setting
         return Row(recording, step(recording, *settings))
     except RecordingError as error:
         return Row(recording, None, str(error))
+    except OSError as error:
+        error.filename = error.filename or str(recording.path)
+        raise
 
 
 def _complete_subjects(rows: Sequence[Row], cohort: Cohort) -> dict[str, list[Cleaned]]:
