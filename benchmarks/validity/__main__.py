@@ -1,6 +1,6 @@
 """The rates that eegdx states, measured on simulated cohorts. docs/validity.md has the result.
 
-Run as `python -m benchmarks.validity`, which takes about half an hour on two cores. `--only GH` runs some of the cases,
+Run as `python -m benchmarks.validity`, which takes about an hour on two cores. `--only GH` runs some of the cases,
 and `--share 0.1` a tenth of the cohorts. The exit status is 1 if a target is missed, which a small share can by chance.
 """
 
