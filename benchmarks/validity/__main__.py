@@ -64,6 +64,16 @@ CASES = [
             "a score": {"target": SCORE},
         }.items()
     ),
+    *(
+        (
+            "L",
+            f"Models at chance, {scheme}",
+            partial(v.two_models, effects=(0, 0), scheme=scheme, n=n),
+            1000,
+            ("differ", 0, 0.07),
+        )
+        for scheme, n in (("five folds", 120), ("leave-one-out", 40))
+    ),
     ("M", "Folds offset by 1 SD", v.offset_folds, 200, NO_TARGET),
     *(
         cell

@@ -56,6 +56,8 @@ def compare_models(
     # Overlapping training sets double the variance at chance, as in Nadeau and Bengio's 1/n + 1/(n - 1). A locked test
     # has no overlap to correct, and compares the two fitted models.
     overlap = float(np.mean([unexplained(signal) for signal in signals]))
+    if len(first[0].subjects) == 1:
+        overlap *= 1.5  # Under leave-one-out every subject trains every other's model.
     factor, test = (1 + overlap, "corrected bootstrap") if len(first) > 1 else (1, "paired bootstrap")
     error = math.sqrt(factor * pd.Series(draws[0] - draws[1])[1:].var() + step**2)
     student = stats.t(len(subjects) - 1, scale=error)

@@ -177,7 +177,8 @@ def test_a_long_recording_is_never_in_memory_at_its_own_rate(tmp_path, monkeypat
 
 @pytest.mark.slow
 def test_confound_removes_blinks_and_a_bad_channel_and_keeps_alpha(tmp_path):
-    data = brain(seconds=90, channels=NINETEEN)
+    # Gaussian sources have no one decomposition, and the result would depend on the machine's rounding.
+    data = brain(seconds=90, channels=NINETEEN, bursts=True)
     spoilt = data + blinks(0, 90, 256, NINETEEN)
     spoilt[NINETEEN.index("C3")] = np.random.default_rng(0).normal(0, 200, data.shape[1])
     path = write(tmp_path / "a.set", spoilt, NINETEEN)
