@@ -29,7 +29,7 @@ class Classifier(lightning.LightningModule):
         self.log("validation_loss", self.training_step(batch))
 
     def predict_step(self, batch: list[torch.Tensor]) -> torch.Tensor:
-        return self.network(batch[0]).float().softmax(1)[:, 1]
+        return self.network(batch[0]).float().softmax(1)[:, 1].cpu()
 
     def configure_optimizers(self) -> tuple[list, list]:
         optimizer = torch.optim.AdamW(self.parameters(), self.job["learning_rate"], weight_decay=0.01)
@@ -51,7 +51,8 @@ def run_fold(job: dict, fold: dict, precision: str, workers: int, steps: int | N
         dataset("train"), changes, batch_size=64, shuffle=True, num_workers=workers, persistent_workers=workers > 0
     )
     trainer = lightning.Trainer(
-        accelerator="cpu",
+        accelerator=job["accelerator"],
+        devices=1,
         max_epochs=job["passes"],
         max_steps=steps or -1,
         precision=precision,
@@ -76,7 +77,7 @@ def fastest_settings(job: dict) -> tuple[str, int]:
         run_fold(job, job["folds"][0], *settings, steps=job["trial_steps"])
         return time.perf_counter() - start
 
-    choices = list(product(("32-true", "bf16-mixed"), (0, 1)))
+    choices = list(product(("32-true", "bf16-mixed"), (0, 1) if job["accelerator"] == "cpu" else (0, 4)))
     seconds(choices[0])
     return min(choices, key=seconds)
 

@@ -18,7 +18,7 @@ from eegdx.study.config import load_config
 from eegdx.study.opening import open_on_files
 
 CHANNELS = "Fp1 Fp2 F7 F3 Fz F4 F8 FC3 FCz FC4 T7 C3 Cz C4 T8 CP3 CPz CP4 P7 P3 Pz P4 P8 O1 Oz O2"
-COHORT = {"subjects": 40, "seconds": 64, "sfreq": 500, "effect": 5, "conditions": ["eyes_closed"]}
+COHORT = {"seconds": 64, "sfreq": 500, "effect": 5, "conditions": ["eyes_closed"]}
 TRAINING = {
     "EEGNet": {"passes": 15, "learning_rate": 0.002, "trial_steps": 8},
     "EEGConformer": {"passes": 2, "learning_rate": 0.0005, "trial_steps": 2},
@@ -33,15 +33,15 @@ def timed(*arguments: object) -> tuple[float, str]:
     return time.perf_counter() - start, done.stdout
 
 
-def main(network: str, root: Path) -> None:
-    training = TRAINING[network]
+def main(network: str, root: Path, accelerator: str = "cpu", passes: int = 0, subjects: int = 40) -> None:
+    training = TRAINING[network] | {"accelerator": accelerator} | ({"passes": passes} if passes else {})
     model = {"network": f"eegdx.models.{network}", "learning_rate": training["learning_rate"], "patience": None}
     config = {
         "out": str(root / "study"),
         "cache": str(root / "cache"),
-        "data": {"simulate": COHORT | {"channels": CHANNELS.split()}},
+        "data": {"simulate": COHORT | {"subjects": subjects, "channels": CHANNELS.split()}},
         "cleaning": {"sfreq": None, "rejection": {"robust_z": None}},
-        "trainer": {"max_epochs": training["passes"]},
+        "trainer": {"max_epochs": training["passes"], "accelerator": accelerator},
         "models": {"network": {"class_path": "eegdx.training.NeuralLearner", "init_args": model}},
         "analyses": {"confounds": None},
     }

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import lazy_loader
 
-__version__ = "0.2.0.dev0"
+from eegdx.core.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from eegdx.core.errors import UserError as UserError

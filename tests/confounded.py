@@ -16,7 +16,7 @@ from eegdx.evaluation.metrics import metrics_table
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import SplitSettings, make_folds
 from eegdx.learning import FitContext, Learner, Model
-from eegdx.learning.refit import cross_validate
+from eegdx.learning.folds import cross_validate
 
 BINARY = Target("diagnosis", "classification", ("control", "patient"))
 THREE = Target("diagnosis", "classification", ("control", "mdd", "smc"))

@@ -10,7 +10,7 @@ from lightning.pytorch import Callback
 from torch import nn
 
 from eegdx.core.components import Component
-from eegdx.learning.learner import FitContext, FitJob
+from eegdx.learning.learner import FitContext
 from eegdx.training import NeuralLearner
 
 SMALL = Component("eegdx.models.EEGNet", {"F1": 4, "kernel_length": 16})
@@ -20,14 +20,9 @@ def small_learner(**settings):
     return NeuralLearner(**{"network": SMALL, "batch_size": 32, "learning_rate": 0.01} | settings)
 
 
-def job_of(data, n_train=16, n_validation=4, **context):
+def fit(learner, data, n_train=16, n_validation=4, **context):
     train, validation = data.subjects[:n_train], data.subjects[n_train : n_train + n_validation]
-    return FitJob(data.select(train), data.select(validation), FitContext(**{"seed": 0} | context))
-
-
-def fit(learner, data, **context):
-    job = job_of(data, **context)
-    return learner.fit(job.train, job.validation, job.context)
+    return learner.fit(data.select(train), data.select(validation), FitContext(**{"seed": 0} | context))
 
 
 class LogPower(nn.Module):
@@ -80,8 +75,7 @@ class Note(Callback):
         with torch.enable_grad():
             signals = batch.signals.requires_grad_()
             (gradient,) = torch.autograd.grad(module(signals)[:, -1].sum(), signals)
-        subject = module.data.subjects[batch.row]
-        self.write(subject=subject, gradient=gradient.abs().sum().item(), folder=str(module.context.folder))
+        self.write(subject=batch.subject, gradient=gradient.abs().sum().item(), folder=str(trainer.default_root_dir))
 
     def write(self, **note):
         with self.path.open("a") as file:

@@ -13,7 +13,7 @@ from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import SplitSettings, make_folds
 from eegdx.features import FeatureSet
 from eegdx.learning import FitContext
-from eegdx.learning.refit import cross_validate
+from eegdx.learning.folds import cross_validate
 
 BINARY = Target("diagnosis", "classification", ("control", "patient"))
 THREE = Target("diagnosis", "classification", ("a", "b", "c"))

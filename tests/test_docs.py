@@ -5,11 +5,13 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
+import types
 
 import pytest
 
-from eegdx.analyses.significance import permuting
 from eegdx.study.config import load_config
+from eegdx.tabular import TabularLearner
 from tests.datasets import EIGHT
 from tests.layouts import write_bids
 from tests.running import ROOT, succeed
@@ -36,7 +38,7 @@ def cohort(tmp_path_factory):
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "(?:sh|python)")], ids=lambda page: page.stem)
 def test_commands_and_code_run(page, cohort, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(permuting, "fit_seconds", lambda *_: math.inf)
+    monkeypatch.setattr(TabularLearner, "fit_seconds", lambda *_: math.inf)
     (tmp_path / "cohort").symlink_to(cohort)
     shutil.copy(min(cohort.rglob("*Closed_eeg.edf")), "new.edf")
     for program, *arguments in commands(page, "sh"):
@@ -46,8 +48,14 @@ def test_commands_and_code_run(page, cohort, tmp_path, monkeypatch):
         else:
             assert program == "make"
             subprocess.run(["make", "--dry-run", *arguments], cwd=ROOT, check=True, capture_output=True)
-    for code in blocks(page, "python"):
-        exec(code, {"__name__": __name__})
+    # As one script, in a module that this process can import, as it could a user's own.
+    monkeypatch.setitem(sys.modules, "script", script := types.ModuleType("script"))
+    monkeypatch.setattr("loky.cpu_count", lambda: 1)
+    exec("\n".join(blocks(page, "python")), vars(script))
+    if page.stem == "lightning":
+        assert script.gradients.record["importance"] and "cma/mine" in script.trainer.callback_metrics
+        assert script.study.table("chance").test.tolist() == ["refitted"]
+        assert set(script.study.table("analyses/attribution/channels").method) == {"the spread of the class means"}
 
 
 @every_page

@@ -14,7 +14,7 @@ from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import make_folds
 from eegdx.evaluation.strata import strata
 from eegdx.learning import FitContext
-from eegdx.learning.refit import fit_fold
+from eegdx.learning.folds import fit_fold
 from tests.tables import BINARY, SCORE, THREE, table_dataset
 
 POPULATION = 6000

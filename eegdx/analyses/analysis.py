@@ -12,6 +12,7 @@ from eegdx.core.components import Component
 from eegdx.core.findings import Section
 from eegdx.core.ledger import our_files, reading, verify
 from eegdx.core.settings import Pluggable
+from eegdx.core.sources import is_plugged_in
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold, SplitSettings
@@ -33,7 +34,7 @@ class StoredFold:
                 verify(path)
         remedy = f"Run the study's `fit` command with --redo {self.folder.parent.name}."
         with reading(self.folder, remedy):
-            return self.learner.load(self.folder)
+            return self.learner.load(self.folder).placed(self.context.trainer)
 
     def predictions(self) -> Predictions:
         return Predictions.load(self.folder / "predictions.npz")
@@ -104,8 +105,14 @@ class Analysis(Pluggable, ABC):
     def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
         """Raise `UserError` for settings that cannot work, before any long work. `data` has no recordings yet."""
 
-    def callbacks(self, model: str, learners: Mapping[str, Learner]) -> Sequence[Component]:
-        """Lightning callbacks for the test of each fold of `model`, which lives in `folds/<model>/<fold>/`."""
+    def named_columns(self) -> Sequence[str] | None:
+        """The columns that it reads beside the study's confounds. None stands for any of the table."""
+        return None if is_plugged_in(type(self).__module__) else ()
+
+    def callbacks(
+        self, model: str, learners: Mapping[str, Learner], folders: Mapping[str, Path]
+    ) -> Sequence[Component]:
+        """Lightning callbacks for the test of one fold of `model`. `folders` holds that fold's, for each model."""
         return ()
 
     def explain(self, model: str, stored: StoredFold, data: Dataset, folder: Path) -> Sequence[Mapping[str, Any]]:

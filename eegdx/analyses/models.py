@@ -1,6 +1,7 @@
 """What analyses ask about a study's models."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, cast
 
 import pandas as pd
 
@@ -9,7 +10,7 @@ from eegdx.core.errors import UserError
 from eegdx.data.store import SignalInfo
 from eegdx.evaluation.predictions import Predictions
 from eegdx.features.block import INDEX_COLUMNS
-from eegdx.learning import Learner
+from eegdx.learning.learner import Ability, Learner
 from eegdx.tabular import TabularLearner
 
 
@@ -35,14 +36,13 @@ def tested_subjects(study: TrainedStudy) -> list[str]:
     return sorted({subject for fold in study.folds for subject in fold.test})
 
 
-def innermost(learner: Learner, unopened: tuple[type[Learner], ...] = ()) -> list[Learner]:
-    """The learners that wrap no other, or that are of an `unopened` kind."""
-    wrapped = () if isinstance(learner, unopened) else learner.wrapped()
-    return [leaf for inner in wrapped for leaf in innermost(inner, unopened)] or [learner]
+def able(learner: Learner, ability: Ability) -> list[Any]:
+    """Those of the learners that a fold's model may come from which have this ability."""
+    return [leaf for leaf in learner.leaves(through_averages=False) if ability in leaf.abilities()]
 
 
 def tabular_learners(learner: Learner) -> list[TabularLearner]:
-    return [inner for inner in innermost(learner) if isinstance(inner, TabularLearner)]
+    return [cast(TabularLearner, leaf) for leaf in learner.leaves() if "table" in leaf.abilities()]
 
 
 def feature_index(learners: Iterable[TabularLearner], signal: SignalInfo) -> pd.DataFrame:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from eegdx import __version__
 from eegdx.core.errors import UserError
+from eegdx.core.version import __version__
 
 _STUDY_OPTIONS = """\
 Any key of a config is an option, and later arguments win. --print_config lists them all.

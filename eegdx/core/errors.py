@@ -9,6 +9,11 @@ class RecordingError(UserError):
     """One recording cannot be used. The message becomes its `reason`, so it names no path, subject or header text."""
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """Of a GPU. Only some of these errors have a class of their own, and that needs torch."""
+    return isinstance(error, RuntimeError) and any(text in str(error) for text in ("out of memory", "ALLOC_FAILED"))
+
+
 def require(name: str, value: object, valid: bool, wanted: str) -> None:
     if not valid:
         raise UserError(f"{name} is {value!r}, which cannot work. Set {wanted}.")

@@ -6,7 +6,7 @@ import functools
 import importlib
 import inspect
 import types
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -28,33 +28,77 @@ class Pluggable:
     """Base of the settings that a config chooses by `class_path`. Its concrete subclasses are frozen dataclasses."""
 
 
+def parts(value: Any) -> dict[Any, Any]:
+    """What settings, or their plain data, hold on their outermost level. Every walk over them goes through this."""
+    if isinstance(value, Component):
+        return dict(vars(value))
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return dict(value if isinstance(value, Mapping) else enumerate(value) if isinstance(value, list | tuple) else ())
+
+
+def rebuilt(value: Any, change: Callable[[Any], Any]) -> Any:
+    """`value` with `change` applied to everything in it, innermost first. What does not change is not copied."""
+    before = parts(value)
+    changed = {key: new for key, part in before.items() if (new := rebuilt(part, change)) is not part}
+    if changed and dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = dataclasses.replace(value, **changed)
+    elif changed and isinstance(value, list | tuple):
+        value = type(value)((before | changed).values())
+    elif changed:
+        value = Component(**before | changed) if isinstance(value, Component) else before | changed
+    return change(value)
+
+
 def describe(value: Any, results_only: bool = False) -> Any:
     """Settings as the plain data that a config holds."""
-    if isinstance(value, Component):
-        return describe(value.describe())
-    if dataclasses.is_dataclass(value):
-        fields = [f for f in dataclasses.fields(value) if not (results_only and f.metadata.get("execution"))]
-        arguments = {f.name: describe(getattr(value, f.name), results_only) for f in fields}
-        if isinstance(value, Pluggable):
-            return {"class_path": public_path(type(value)), "init_args": arguments}
-        return arguments
-    if isinstance(value, Mapping):
-        return {key: describe(item, results_only) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [describe(item, results_only) for item in value]
-    return str(value) if isinstance(value, Path) else value
+    value = value.describe() if isinstance(value, Component) else value
+    fields = dataclasses.fields(value) if results_only and dataclasses.is_dataclass(value) else ()
+    execution = [field.name for field in fields if field.metadata.get("execution")]
+    return _plain(
+        value, {key: describe(part, results_only) for key, part in parts(value).items() if key not in execution}
+    )
 
 
-def texts_in(described: Any, key: str | None = None) -> Iterator[str]:
-    """Every text in described settings, or only those under `key`."""
-    if isinstance(described, Mapping):
-        for name, value in described.items():
-            yield from [value] if name == key else texts_in(value, key)
-    elif isinstance(described, list):
-        for value in described:
-            yield from texts_in(value, key)
-    elif isinstance(described, str) and key is None:
-        yield described
+def class_paths(described: Any) -> set[str]:
+    own = parts(described)
+    return (
+        {own["class_path"]} | class_paths(own.get("init_args"))
+        if "class_path" in own
+        else set().union(*map(class_paths, own.values()))
+    )
+
+
+def without_keys(described: Any, unwanted: Callable[[str], bool]) -> Any:
+    def drop(part: Any) -> Any:
+        return {k: v for k, v in part.items() if not unwanted(str(k))} if isinstance(part, Mapping) else part
+
+    return rebuilt(described, drop)
+
+
+def assigned(settings: Any, path: Sequence[str], value: Any) -> Any:
+    """Settings to `parse`, with one value replaced. `path` may leave out `init_args`, and enters a list by number."""
+    if not path:
+        return value
+    key, opened = path[0], {} if settings is None else _plain(settings, parts(settings))
+    if isinstance(opened, list) and key.isdecimal() and int(key) < len(opened):
+        opened[int(key)] = assigned(opened[int(key)], path[1:], value)
+    elif not isinstance(opened, dict):
+        raise UserError(f"A grid or variant cannot set {'.'.join(path)} inside {opened!r}. Check its dotted key.")
+    elif "class_path" in opened and key not in ("class_path", "init_args"):
+        opened["init_args"] = assigned(opened.get("init_args"), path, value)
+    else:
+        opened[key] = assigned(opened.get(key), path[1:], value)
+    return opened
+
+
+def _plain(value: Any, held: dict[Any, Any]) -> Any:
+    """The outermost level of `value` as plain data, around the parts in `held`."""
+    if isinstance(value, Pluggable):
+        return {"class_path": public_path(type(value)), "init_args": held}
+    if isinstance(value, Mapping | Component) or dataclasses.is_dataclass(value):
+        return held
+    return [*held.values()] if isinstance(value, list | tuple) else str(value) if isinstance(value, Path) else value
 
 
 def parse(kind: type[Settings], description: Any, key: str = "") -> Settings:

@@ -3,15 +3,16 @@
 import itertools
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any, TypeVar
 
+import httpx
 import pooch
-import requests
 import tenacity
 
 from eegdx.core.durable import sync
@@ -28,7 +29,7 @@ CREDIT = (
 )
 
 _PAGE_SIZE = 100
-_TIMEOUT = 60
+_OPTIONS: dict[str, Any] = {"timeout": 60, "follow_redirects": True}
 _FIRST_PAUSE = 1
 Result = TypeVar("Result")
 
@@ -58,8 +59,10 @@ def download_mumtaz(folder: Path, api: str = FIGSHARE) -> Path:
             if not (folder / "CREDIT.txt").exists():
                 write_text(folder / "CREDIT.txt", CREDIT)
             shutil.rmtree(folder / UNFINISHED, ignore_errors=True)
-    except requests.RequestException as error:
-        problem = type(error).__name__ if error.response is None else f"status {error.response.status_code}"
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        problem = (
+            f"status {error.response.status_code}" if isinstance(error, httpx.HTTPStatusError) else type(error).__name__
+        )
         raise UserError(f"The download from {api} failed ({problem}). Run the same command to go on.") from error
     return folder
 
@@ -95,9 +98,7 @@ def _list_files(api: str) -> list[_File]:
 
 def _page(api: str, page: int) -> Any:
     query = {"page": page, "page_size": _PAGE_SIZE}
-    response = requests.get(f"{api}/articles/{ARTICLE}/files", query, timeout=_TIMEOUT)
-    response.raise_for_status()
-    return response.json()
+    return httpx.get(f"{api}/articles/{ARTICLE}/files", params=query, **_OPTIONS).raise_for_status().json()
 
 
 def _fetch(file: _File, path: Path) -> None:
@@ -120,7 +121,7 @@ def _resume(part: Path, file: _File, _url: str, destination: str, _: object) -> 
         with _opened(file, have) as response:
             mode = "ab" if response.status_code == HTTPStatus.PARTIAL_CONTENT else "wb"
             with part.open(mode) as output:
-                for chunk in response.iter_content(2**16):
+                for chunk in response.iter_bytes():
                     output.write(chunk)
                     if output.tell() > file.size:
                         break
@@ -128,16 +129,14 @@ def _resume(part: Path, file: _File, _url: str, destination: str, _: object) -> 
     part.replace(destination)
 
 
-def _opened(file: _File, start: int) -> requests.Response:
+@contextmanager
+def _opened(file: _File, start: int) -> Iterator[httpx.Response]:
     """The listed address can answer with an empty 202, where the API's own serves the file."""
     for url in file.urls:
-        response = requests.get(
-            url, headers={"Range": f"bytes={start}-"} if start else {}, stream=True, timeout=_TIMEOUT
-        )
-        if response.status_code != HTTPStatus.ACCEPTED:
-            response.raise_for_status()
-            return response
-        response.close()
+        with httpx.stream("GET", url, headers={"Range": f"bytes={start}-"} if start else {}, **_OPTIONS) as response:
+            if response.status_code != HTTPStatus.ACCEPTED:
+                yield response.raise_for_status()
+                return
     raise _Damaged(f"figshare accepted the request for {file.name} (status 202), but sent no file. Try again later.")
 
 
@@ -147,7 +146,7 @@ class _Damaged(UserError):
 
 def _retried(attempt: Callable[[], Result]) -> Result:
     return tenacity.Retrying(
-        retry=tenacity.retry_if_exception_type((requests.RequestException, _Damaged)),
+        retry=tenacity.retry_if_exception_type((httpx.HTTPError, _Damaged)),
         wait=tenacity.wait_exponential(_FIRST_PAUSE, exp_base=4),
         stop=tenacity.stop_after_attempt(3),
         reraise=True,

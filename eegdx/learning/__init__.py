@@ -2,8 +2,9 @@
 
 from eegdx.learning.balanced import Balanced
 from eegdx.learning.ensemble import Ensemble
-from eegdx.learning.learner import FitContext, FitJob, Learner, Model
+from eegdx.learning.importance import Importance
+from eegdx.learning.learner import FitContext, Learner, Model
 from eegdx.learning.screened import Screened
-from eegdx.learning.tuned import Tuned, untuned
+from eegdx.learning.tuned import Tuned
 
-__all__ = ["Balanced", "Ensemble", "FitContext", "FitJob", "Learner", "Model", "Screened", "Tuned", "untuned"]
+__all__ = ["Balanced", "Ensemble", "FitContext", "Importance", "Learner", "Model", "Screened", "Tuned"]

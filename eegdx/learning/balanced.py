@@ -1,6 +1,6 @@
 """Training in which a confound says nothing about the target, so that a model gains nothing by reading it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -12,7 +12,7 @@ from eegdx.core.errors import UserError
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.strata import batches
 from eegdx.evaluation.weighted import Floats
-from eegdx.learning.learner import FitContext, FitJob, Learner, Model
+from eegdx.learning.learner import FitContext, Learner, Model
 
 _TARGET_BINS = 4
 _BUMPS = 5
@@ -38,14 +38,17 @@ class Balanced(Learner):
             raise UserError("Balanced has no confounds. Name one or more columns, or use its learner alone.")
 
     def fit(self, train: Dataset, validation: Dataset, context: FitContext) -> Model:
-        job = self._balanced(FitJob(train, validation, context))
-        return self.learner.fit(job.train, job.validation, job.context)
+        everyone = train.joined(validation)
+        weights, groups = balancing_weights(everyone, self.confounds), _groups(everyone)
+        rng = np.random.default_rng(context.seed)
 
-    def fit_many(self, jobs: Sequence[FitJob]) -> Iterator[Model]:
-        return self.learner.fit_many([self._balanced(job) for job in jobs])
+        def balanced(part: Dataset) -> Dataset:
+            own = weights.loc[part.subjects]
+            if self.method == "sampling":
+                return part.select(_sampled(own, groups.loc[part.subjects], rng))
+            return replace(part, weights=own if part.weights is None else own * part.weights)
 
-    def folds_at_once(self) -> int:
-        return self.learner.folds_at_once()
+        return self.learner.fit(balanced(train), balanced(validation), replace(context, peers={}))
 
     def load(self, folder: Path) -> Model:
         return self.learner.load(folder)
@@ -65,18 +68,8 @@ class Balanced(Learner):
         balancing_weights(data, self.confounds)
         super().check(data, trainer)
 
-    def _balanced(self, job: FitJob) -> FitJob:
-        everyone = job.train.joined(job.validation)
-        weights, groups = balancing_weights(everyone, self.confounds), _groups(everyone)
-        rng = np.random.default_rng(job.context.seed)
-
-        def balanced(part: Dataset) -> Dataset:
-            own = weights.loc[part.subjects]
-            if self.method == "sampling":
-                return part.select(_sampled(own, groups.loc[part.subjects], rng))
-            return replace(part, weights=own if part.weights is None else own * part.weights)
-
-        return FitJob(balanced(job.train), balanced(job.validation), replace(job.context, peers={}))
+    def columns(self) -> Sequence[str] | None:
+        return None if (inner := super().columns()) is None else [*inner, *self.confounds]
 
 
 def balancing_weights(data: Dataset, confounds: Sequence[str]) -> pd.Series:

@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from eegdx.core.errors import UserError
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.predictions import Predictions
-from eegdx.learning.learner import FitContext, Learner, Model
+from eegdx.learning.learner import FitContext, Learner, Model, Selection
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,14 @@ class EnsembleModel(Model):
             member.mkdir(parents=True, exist_ok=True)
             model.save(member)
 
+    def selection(self) -> Selection:
+        parts = [model.selection()[:3] for model in self.members.values()]
+        selected, inputs, candidates = (frozenset().union(*each) for each in zip(*parts, strict=True))
+        return Selection(selected, inputs, candidates, tuple(self.members))
+
+    def placed(self, trainer: Mapping[str, Any]) -> Self:
+        return replace(self, members={name: model.placed(trainer) for name, model in self.members.items()})
+
 
 @dataclass(frozen=True, kw_only=True)
 class Ensemble(Learner):
@@ -38,6 +46,8 @@ class Ensemble(Learner):
 
     A study fills `learners` with those models' settings.
     """
+
+    averages: ClassVar[bool] = True
 
     members: tuple[str, ...]
     learners: dict[str, Learner] = field(default_factory=dict)

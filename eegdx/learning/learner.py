@@ -1,16 +1,32 @@
 """A learner is settings; fitting it on some subjects gives a model."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from eegdx.core.components import Component
 from eegdx.core.settings import Pluggable
+from eegdx.core.sources import is_plugged_in
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.evaluation.predictions import Predictions
+from eegdx.learning.importance import Gradients, Importance
+
+Ability = Literal["channel_importance", "feature_importance", "table", "trees", "evidence"]
+"""The first two are `Model`'s methods. The rest promise more: `TabularLearner`'s attributes and models, with trees as
+the estimator, and `FusionLearner`'s, with biomarkers."""
+
+
+class Selection(NamedTuple):
+    """The features that a model chose from its `candidates`, its estimators' `inputs`, and the `members` in it."""
+
+    selected: frozenset[str] = frozenset()
+    inputs: frozenset[str] = frozenset()
+    candidates: frozenset[str] = frozenset()
+    members: tuple[str, ...] = ()
 
 
 class Model(ABC):
@@ -27,6 +43,24 @@ class Model(ABC):
     def test(self, data: Dataset, context: "FitContext") -> Predictions:
         """`predict` for a fold's test subjects. Networks run `context.callbacks` on the way."""
         return self.predict(data)
+
+    def channel_importance(self, data: Dataset, gradients: Gradients) -> Importance | None:
+        """For the attribution analysis, on a fold's test subjects. `gradients` are the settings of networks."""
+        return None
+
+    def feature_importance(self, data: Dataset) -> Importance | None:
+        return None
+
+    def selection(self) -> Selection:
+        return Selection()
+
+    def innermost(self) -> "Model":
+        """The model that tuning chose, or else this one."""
+        return self
+
+    def placed(self, trainer: Mapping[str, Any]) -> Self:
+        """The same model, set to run where a study's `trainer` section says."""
+        return self
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,17 +79,11 @@ class FitContext:
     """This fold's models for the names in `Learner.needs`."""
 
 
-@dataclass(frozen=True)
-class FitJob:
-    train: Dataset
-    validation: Dataset
-    context: FitContext
-
-
 class Learner(Pluggable, ABC):
     """Test subjects cannot leak into a fit, because a learner is never handed them."""
 
     trains_network: ClassVar[bool] = False
+    averages: ClassVar[bool] = False
 
     @abstractmethod
     def fit(self, train: Dataset, validation: Dataset, context: FitContext) -> Model:
@@ -63,13 +91,6 @@ class Learner(Pluggable, ABC):
 
     @abstractmethod
     def load(self, folder: Path) -> Model: ...
-
-    def fit_many(self, jobs: Sequence[FitJob]) -> Iterator[Model]:
-        """The models of up to `folds_at_once` folds, in order."""
-        return (self.fit(job.train, job.validation, job.context) for job in jobs)
-
-    def folds_at_once(self) -> int:
-        return 1
 
     def wrapped(self) -> Sequence["Learner"]:
         """The learners inside this one, to which the methods below defer."""
@@ -80,10 +101,10 @@ class Learner(Pluggable, ABC):
         for learner in self.wrapped():
             learner.check(data, trainer)
 
-    def prepare(self, recording: CleanRecording, signal: SignalInfo) -> None:
+    def prepare(self, recording: CleanRecording, signal: SignalInfo, trainer: Mapping[str, Any]) -> None:
         """Cache what comes from one recording alone. Studies call this in parallel first; `fit` must not rely on it."""
         for learner in self.wrapped():
-            learner.prepare(recording, signal)
+            learner.prepare(recording, signal, trainer)
 
     def needs(self) -> Sequence[str]:
         """Names of the study's other models that this one is made from."""
@@ -92,6 +113,39 @@ class Learner(Pluggable, ABC):
     def covariates(self) -> Sequence[str]:
         """The columns that its models need in order to predict."""
         return [name for learner in self.wrapped() for name in learner.covariates()]
+
+    def columns(self) -> Sequence[str] | None:
+        """The columns that it reads in a fit, whose change makes its models stale. None stands for any of the table."""
+        inner = [learner.columns() for learner in self.wrapped()]
+        if None in inner or is_plugged_in(type(self).__module__):
+            return None
+        return [*self.covariates(), *(name for names in inner for name in names or ())]
+
+    def abilities(self) -> set[Ability]:
+        """What analyses may ask of its models. By default they try for importances, which a model need not give."""
+        return set() if self.averages else {"channel_importance", "feature_importance"}
+
+    def leaves(self, through_averages: bool = True) -> list["Learner"]:
+        """The innermost learners. Without `through_averages`, those of which one makes each fold's model."""
+        wrapped = self.wrapped() if through_averages or not self.averages else ()
+        return [leaf for inner in wrapped for leaf in inner.leaves(through_averages)] or [self]
+
+    def fit_seconds(self, subjects: float, data: Dataset) -> float:
+        """The projected time of one fit on one core. Permutation tests refit a learner only if it is finite."""
+        return (
+            math.inf if self.uses_trainer() else sum(x.fit_seconds(subjects, data) for x in self.wrapped()) or math.inf
+        )
+
+    def as_regression(self) -> "Learner | None":
+        """The same model for a number as the target, such as age, or None if that would be another model."""
+        return None
+
+    def screened_families(self) -> Sequence[str]:
+        return ()
+
+    def trainers(self, trainer: Mapping[str, Any]) -> Sequence[Mapping[str, Any]]:
+        """The complete `trainer` section of each network in it, given the study's."""
+        return [own for learner in self.wrapped() for own in learner.trainers(trainer)]
 
     def inputs(self) -> Mapping[str, str]:
         """A digest of each outside file that its results rest on, such as pretrained weights."""

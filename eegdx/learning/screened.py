@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -37,6 +37,8 @@ class Screened(Learner):
     A family that is `Tuned` is tuned on the same inner folds, and enters with its best settings.
     """
 
+    averages: ClassVar[bool] = True
+
     families: dict[str, Learner]
     folds: int = 5
     max_mean_rank: float = 3.0
@@ -67,6 +69,12 @@ class Screened(Learner):
 
     def wrapped(self) -> Sequence[Learner]:
         return list(self.families.values())
+
+    def screened_families(self) -> Sequence[str]:
+        return list(self.families)
+
+    def fit_seconds(self, subjects: float, data: Dataset) -> float:
+        return super().fit_seconds(subjects, data) * (self.folds + 1)
 
     def check(self, data: Dataset, trainer: Mapping[str, Any]) -> None:
         Ensemble(members=tuple(self.families), learners=self.families).check(data, trainer)

@@ -11,6 +11,7 @@ from eegdx.data.dataset import Dataset
 from eegdx.evaluation.metrics import headline
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold, SplitSettings, make_folds
+from eegdx.learning.folds import fit_folds
 from eegdx.learning.learner import FitContext, Learner
 
 _PREDICTIONS = "inner.npz"
@@ -30,15 +31,26 @@ def inner_folds(data: Dataset, folds: int, seed: int) -> Sequence[Fold]:
 def run_trials(
     learners: Sequence[Learner], data: Dataset, folds: Sequence[Fold], context: FitContext
 ) -> list[list[Predictions]]:
-    """For each learner, its predictions in each inner fold. A dear trial resumes, and is not run twice."""
-    results: list[list[Predictions]] = [[] for _ in learners]
-    for fold in folds:
-        # All get the same objects, so that they can share what they prepare from them.
-        parts = data.select(fold.train), data.select(fold.validation), data.select(fold.test).blinded()
-        for number, learner in enumerate(learners):
-            folder = trial_folder(context, f"{number}-{fold.index}") if learner.uses_trainer() else None
-            results[number].append(_trial(learner, *parts, context, folder))
-    return results
+    """For each learner, its predictions in each inner fold. A network's trial resumes, and is not run twice."""
+    found: dict[tuple[int, int], Predictions] = {}
+
+    def folder_of(number: int, fold: Fold) -> Path | None:
+        return trial_folder(context, f"{number}-{fold.index}") if learners[number].uses_trainer() else None
+
+    def unless_done(number: int, fold: Fold) -> FitContext | None:
+        folder = folder_of(number, fold)
+        if folder and (folder / _PREDICTIONS).exists() and not is_changed(folder / _PREDICTIONS):
+            found[number, fold.index] = Predictions.load(folder / _PREDICTIONS)
+            return None
+        # Without the fold's peers, which were trained on the subjects that are scored here.
+        return FitContext(seed=context.seed, folder=folder and folder / "fit", trainer=context.trainer)
+
+    for fitted in fit_folds(learners, data, folds, unless_done):
+        found[fitted.number, fitted.fold.index] = predictions = fitted.predictions()
+        if folder := folder_of(fitted.number, fitted.fold):
+            predictions.save(folder / _PREDICTIONS)
+            discard(folder / "fit")
+    return [[found[number, fold.index] for fold in folds] for number in range(len(learners))]
 
 
 def trial_folder(context: FitContext, name: str) -> Path | None:
@@ -63,17 +75,3 @@ def too_few(data: Dataset) -> UserError:
         f"A fold's {len(data)} training subjects are too few to hold out some of every kind for tuning. "
         "Add subjects or folds, or use a model with fixed settings."
     )
-
-
-def _trial(
-    learner: Learner, train: Dataset, validation: Dataset, test: Dataset, context: FitContext, folder: Path | None
-) -> Predictions:
-    if folder and (folder / _PREDICTIONS).exists() and not is_changed(folder / _PREDICTIONS):
-        return Predictions.load(folder / _PREDICTIONS)
-    # Without the fold's peers, which were trained on the subjects that are scored here.
-    inner = FitContext(seed=context.seed, folder=folder and folder / "fit", trainer=context.trainer)
-    predictions = learner.fit(train, validation, inner).predict(test)
-    if folder:
-        predictions.save(folder / _PREDICTIONS)
-        discard(folder / "fit")
-    return predictions

@@ -5,17 +5,17 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from eegdx.core.errors import UserError
 from eegdx.core.files import read_json, write_json, write_text
+from eegdx.core.settings import assigned, parse
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold, SplitSettings, inner_split
-from eegdx.learning.learner import FitContext, Learner, Model
-from eegdx.learning.overrides import flattened, overridden
+from eegdx.learning.learner import FitContext, Learner, Model, Selection
 from eegdx.learning.trials import best_of, fold_scores, inner_folds, run_trials, too_few, trial_folder
 
 _FILE = "tuned.json"
@@ -45,6 +45,15 @@ class TunedModel(Model):
         inner.mkdir(parents=True, exist_ok=True)
         self.model.save(inner)
         write_json(folder / _FILE, {name: value for name, value in vars(self).items() if name != "model"})
+
+    def innermost(self) -> Model:
+        return self.model.innermost()
+
+    def selection(self) -> Selection:
+        return self.model.selection()
+
+    def placed(self, trainer: Mapping[str, Any]) -> Self:
+        return replace(self, model=self.model.placed(trainer))
 
     def _finished(self, predictions: Predictions) -> Predictions:
         if self.threshold is not None:
@@ -82,7 +91,7 @@ class Tuned(Learner):
             raise UserError("Tuned has no learner. Set learner with grid or variants, or set candidates alone.")
         if self.folds < 2:
             raise UserError(f"Tuned's folds is {self.folds}. Set 2 or more, or set inner to split.")
-        for key, values in flattened(self.grid).items():
+        for key, values in _flattened(self.grid).items():
             if not isinstance(values, list | tuple) or not values:
                 raise UserError(f"grid.{key} is {values!r}. Give a list of values to try.")
 
@@ -90,13 +99,13 @@ class Tuned(Learner):
     def choices(self) -> dict[str, Learner]:
         if self.learner is None:
             return self.candidates
-        grid, choices = flattened(self.grid), {}
+        grid, choices = _flattened(self.grid), {}
         for name, variant in (self.variants or {"": {}}).items():
             for values in product(*grid.values()):
                 point = dict(zip(grid, values, strict=True))
                 words = [name, *(f"{key}={value}" for key, value in point.items())]
-                choices[", ".join(filter(None, words)) or "as set"] = overridden(
-                    self.learner, flattened(variant) | point
+                choices[", ".join(filter(None, words)) or "as set"] = _overridden(
+                    self.learner, _flattened(variant) | point
                 )
         if twice := choices.keys() & self.candidates.keys():
             raise UserError(f"Both a variant and a candidate are named {min(twice)}. Rename one.")
@@ -138,7 +147,7 @@ class Tuned(Learner):
 
     def in_words(self, trainer: Mapping[str, Any]) -> str:
         kinds = [learner.in_words(trainer) for learner in filter(None, [self.learner, *self.candidates.values()])]
-        varied = dict.fromkeys(key for settings in (self.grid, *self.variants.values()) for key in flattened(settings))
+        varied = dict.fromkeys(key for settings in (self.grid, *self.variants.values()) for key in _flattened(settings))
         keys = ", ".join(varied)
         where = f"{self.folds} inner folds" if self.inner == "folds" else "one inner split"
         return (
@@ -146,6 +155,10 @@ class Tuned(Learner):
             f"{f' (varying {keys})' if varied else ''}{', and its threshold,' * self.threshold} "
             f"was chosen on {where} of the training subjects"
         )
+
+    def fit_seconds(self, subjects: float, data: Dataset) -> float:
+        each = [learner.fit_seconds(subjects, data) for learner in self.wrapped()]
+        return (self.folds if self.inner == "folds" else 1) * sum(each) + max(each)
 
     def caveats(self) -> Sequence[str]:
         return list(dict.fromkeys(super().caveats()))
@@ -175,9 +188,20 @@ class Tuned(Learner):
         return trial_folder(context, str(list(self.choices).index(name)))
 
 
-def untuned(model: Model) -> Model:
-    """The model that a tuned one chose. Any other model is returned as it is."""
-    return untuned(model.model) if isinstance(model, TunedModel) else model
+def _overridden(learner: Learner, overrides: Mapping[str, Any]) -> Learner:
+    settings: Any = learner
+    for key, value in overrides.items():
+        settings = assigned(settings, key.split("."), value)
+    return parse(Learner, settings, "learner")  # type: ignore[type-abstract]
+
+
+def _flattened(overrides: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested keys, as the command line makes them, mean the same as dotted ones."""
+    flat: dict[str, Any] = {}
+    for key, value in overrides.items():
+        nested = isinstance(value, Mapping) and value and "class_path" not in value
+        flat |= _flattened(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
+    return flat
 
 
 def _best_threshold(predictions: Predictions, data: Dataset) -> float:

@@ -1,6 +1,7 @@
 """Any architecture, made to take microvolts and to answer in the target's own units."""
 
 import inspect
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target
 
 
-class Scaling(nn.Module):
+class Standardiser(nn.Module):
     """Means and standard deviations from the training subjects. A classification's target keeps 0 and 1."""
 
     channel_mean: Tensor
@@ -28,29 +29,57 @@ class Scaling(nn.Module):
         self.register_buffer("target_mean", torch.zeros(()))
         self.register_buffer("target_std", torch.ones(()))
 
+    @property
+    def is_fitted(self) -> bool:
+        return bool(self.channel_mean.any() or self.channel_std.ne(1).any())
+
     def forward(self, microvolts: Tensor) -> Tensor:
         return (microvolts - self.channel_mean).div_(self.channel_std)
 
     def restore(self, outputs: Tensor) -> Tensor:
-        return outputs * self.target_std + self.target_mean
+        return outputs.to(self.target_std.dtype) * self.target_std + self.target_mean
 
 
 class Network(nn.Module):
-    """From epochs in microvolts to logits, or to values of shape (batch, 1). `body` takes standardised epochs."""
+    """From epochs in microvolts to logits, or to values of shape (batch, 1).
 
-    def __init__(self, architecture: Component, signal: SignalInfo, target: Target) -> None:
+    `body` takes standardised epochs, or the embeddings of a pretrained `encoder`. Those, and vectors of a given width
+    in place of a `signal`, have the shape (batch, width, 1).
+    """
+
+    def __init__(
+        self, body: Component | nn.Module, signal: SignalInfo | int, target: Target, encoder: nn.Module | None = None
+    ) -> None:
         super().__init__()
-        architecture.check(nn.Module)
-        self.scaling = Scaling(signal.n_chans)
-        self.body: nn.Module = architecture.build(**_shape_arguments(architecture, signal, target))
-        self._try_out(architecture.class_path, signal, target)
+        shape = (signal, 1) if isinstance(signal, int) else (signal.n_chans, signal.n_times)
+        self.scaling, self.encoder = Standardiser(shape[0]), encoder
+        if encoder:
+            with torch.no_grad():
+                signal = encoder.eval()(torch.zeros(1, *shape)).shape[1]
+        self._body_shape = (signal, 1) if isinstance(signal, int) else shape
+        if isinstance(body, Component):
+            body.check(nn.Module)
+        self.body = body.build(**_shape_arguments(body, signal, target)) if isinstance(body, Component) else body
+        self._try_out(body.class_path if isinstance(body, Component) else type(body).__name__, target)
 
     def forward(self, microvolts: Tensor) -> Tensor:
-        return self.scaling.restore(self.body(self.scaling(microvolts)))
+        return self.scaling.restore(self.body(self.prepared(microvolts)))
 
-    def embed(self, microvolts: Tensor) -> Tensor:
-        """The input of the last layer, of shape (batch, width)."""
-        return self.outputs_and_embedding(self.scaling(microvolts))[1]
+    def prepared(self, microvolts: Tensor, augment: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+        """What `body` takes. A pretrained encoder gets microvolts, and scales them in its own way."""
+        if self.encoder is None:
+            return augment(self.scaling(microvolts)) if augment else self.scaling(microvolts)
+        if augment:
+            microvolts = augment(self.scaling(microvolts)) * self.scaling.channel_std + self.scaling.channel_mean
+        return self.encoder(microvolts)[:, :, None]
+
+    @property
+    @torch.no_grad()
+    def embedding_width(self) -> int:
+        self.body.eval()
+        width = self.outputs_and_embedding(self.scaling.target_std.new_zeros(2, *self._body_shape))[1].shape[1]
+        self.body.train()
+        return width
 
     def outputs_and_embedding(self, standardised: Tensor) -> tuple[Tensor, Tensor]:
         """The last layer is `final_layer`, as Braindecode names it, or else the last one to run that has weights."""
@@ -65,12 +94,12 @@ class Network(nn.Module):
             for hook in hooks:
                 hook.remove()
 
-    def _try_out(self, name: str, signal: SignalInfo, target: Target) -> None:
+    def _try_out(self, name: str, target: Target) -> None:
         """Fail before any training. This also gives lazy layers their shapes."""
-        shape = (2, signal.n_chans, signal.n_times)
+        shape = (2, *self._body_shape)
         try:
             with torch.no_grad():
-                outputs = self.body.eval()(torch.randn(shape))
+                outputs = self.body.cpu().eval()(torch.randn(shape))
         except (RuntimeError, ValueError, TypeError, IndexError, AssertionError) as error:
             raise UserError(
                 f"The network {name} fails on a batch of shape {shape}: {error}. "
@@ -82,22 +111,27 @@ class Network(nn.Module):
                 f"The network {name} returns {found} for a batch of shape {shape}. "
                 f"It must return a tensor of shape {(2, target.n_outputs)}: a row of logits, or one value, per epoch."
             )
-        self.body.train()
+        self.train()
 
 
-def _shape_arguments(architecture: Component, signal: SignalInfo, target: Target) -> dict[str, Any]:
+class Embedding(nn.Module):
+    """A trained network as an encoder: from microvolts to the input of its last layer."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, microvolts: Tensor) -> Tensor:
+        return self.network.outputs_and_embedding(self.network.prepared(microvolts))[1]
+
+
+def _shape_arguments(architecture: Component, signal: SignalInfo | int, target: Target) -> dict[str, Any]:
     """Those of Braindecode's names for the input and output that the constructor takes."""
-    channels = [
-        {"ch_name": name, "loc": np.pad(position, (0, 9))}
-        for name, position in zip(signal.ch_names, signal.positions, strict=True)
-    ]
-    known = {
-        "n_chans": signal.n_chans,
-        "n_outputs": target.n_outputs,
-        "n_times": signal.n_times,
-        "sfreq": signal.sfreq,
-        "chs_info": channels,
-    }
+    known: dict[str, Any] = {"n_chans": signal, "n_outputs": target.n_outputs, "n_times": 1}
+    if isinstance(signal, SignalInfo):
+        places = zip(signal.ch_names, signal.positions, strict=True)
+        known["chs_info"] = [{"ch_name": name, "loc": np.pad(position, (0, 9))} for name, position in places]
+        known |= {"n_chans": signal.n_chans, "n_times": signal.n_times, "sfreq": signal.sfreq}
     taken: set[str] = set()
     for cls in architecture.cls.__mro__:
         if cls is nn.Module:

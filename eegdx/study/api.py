@@ -2,19 +2,26 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from eegdx.core.errors import UserError
 from eegdx.core.ledger import reading
 from eegdx.core.progress import console
+from eegdx.data.dataset import Dataset
 from eegdx.study import commands
 from eegdx.study.config import load_config
 from eegdx.study.folder import StudyFolder
 from eegdx.study.predict import predict
 from eegdx.study.reporting import write_report
+
+if TYPE_CHECKING:
+    import mne
+
+    from eegdx.training.datamodules import EpochDataModule
 
 Layer = str | Path | Mapping[str, Any]
 
@@ -67,6 +74,31 @@ class Study:
         if scored.failures:
             raise UserError(" ".join(scored.failures))
         return scored.table
+
+    def datamodule(self, fold: int = 0, **arguments: Any) -> "EpochDataModule":
+        """That fold's training, validation and test subjects. `arguments` are `EpochDataModule`'s."""
+        from eegdx.training.datamodules import EpochDataModule
+
+        if not (self.path / "splits.csv").exists():
+            raise UserError(f"The study {self.path} has no folds. Run `fit`, which says what is wrong with `split`.")
+        folds, seed = self._folder.folds(), self._folder.manifest().cohort["seed"]
+        if not 0 <= fold < len(folds):
+            raise UserError(f"fold is {fold}, but the study's folds are 0 to {len(folds) - 1}.")
+        roles = map(self._data.select, (folds[fold].train, folds[fold].validation, folds[fold].test))
+        return EpochDataModule(*roles, **{"seed": seed + fold} | arguments)
+
+    def epochs(self, subject: str) -> "mne.BaseEpochs":
+        """The subject's clean epochs, in volts and in order of time. Their events name the conditions."""
+        from eegdx.study.signals import mne_epochs
+
+        return mne_epochs(self._data, subject)
+
+    @cached_property
+    def _data(self) -> Dataset:
+        from eegdx.study.signals import stored_dataset
+
+        with console():
+            return stored_dataset(self._folder)
 
     def report(self, show_ids: bool = False) -> Path:
         """Rebuild the report and return its path."""

@@ -10,7 +10,7 @@ from typing import Any
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest
 from eegdx.core.ledger import is_intact
-from eegdx.core.settings import describe, texts_in
+from eegdx.core.settings import class_paths, describe, without_keys
 from eegdx.core.sources import is_plugged_in, source_digest
 from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import Ingested
@@ -63,11 +63,19 @@ def column_records(data: Dataset) -> dict[str, str]:
     return {str(name): digest(column.sort_index().tolist()) for name, column in data.covariates.items()}
 
 
+def use_records(config: Config) -> dict[str, tuple[str, ...]]:
+    named = {f"models/{name}": learner.columns() for name, learner in config.learners().items()}
+    named |= {f"analyses/{name}": analysis.named_columns() for name, analysis in config.active_analyses().items()}
+    return {key: tuple(sorted(set(columns))) for key, columns in named.items() if columns is not None}
+
+
 def source_records(config: Config) -> dict[str, dict[str, str]]:
     """Callbacks and loggers may change at any time, so the trainer's arguments are left out."""
 
     def sources(settings: Any) -> dict[str, str]:
-        paths = {path for path in texts_in(_without_trainer(describe(settings)), "class_path") if is_plugged_in(path)}
+        paths = {
+            path for path in class_paths(without_keys(describe(settings), "trainer".__eq__)) if is_plugged_in(path)
+        }
         return {path: found for path in sorted(paths) if (found := source_digest(path))}
 
     return {key: found for key, settings in _parts(config).items() if (found := sources(settings))}
@@ -124,6 +132,7 @@ def reconcile(folder: StudyFolder, new: Manifest, config: Config, overwrite: boo
         analyses=stored.analyses | new.analyses,
         sources={key: found for key, found in stored.sources.items() if key not in whole} | new.sources,
         redone=redone,
+        uses={key: found for key, found in stored.uses.items() if key not in _parts(config)} | new.uses,
         versions=stored.versions if any(map(folder.has_training, stored.models)) else new.versions,
     )
 
@@ -149,7 +158,8 @@ def _changes(stored: Manifest, new: Manifest, columns: Collection[str]) -> dict[
     changes = {}
     for section in ("models", "analyses"):
         for name, before in getattr(stored, section).items():
-            key, used = f"{section}/{name}", {*texts_in(before), *(stored.confounds if section == "analyses" else ())}
+            key, knowing = f"{section}/{name}", new if name in getattr(new, section) else stored
+            used = {*knowing.used_columns(key), *(stored.confounds if section == "analyses" else ())}
             if stored.format == 1 and section == "analyses":
                 used.discard("recording_date")  # It held no dates from scans.tsv, and its analyses run again anyway.
             code = new.sources.get(key, {})
@@ -204,12 +214,6 @@ def _refuse_cohort(folder: StudyFolder, stored: Manifest, changed: list[str]) ->
 def _folder_of(folder: StudyFolder, key: str) -> Path:
     section, name = key.split("/")
     return folder.model(name) if section == "models" else folder.analysis(name)
-
-
-def _without_trainer(described: Any) -> Any:
-    if isinstance(described, Mapping):
-        return {key: _without_trainer(value) for key, value in described.items() if key != "trainer"}
-    return [*map(_without_trainer, described)] if isinstance(described, list) else described
 
 
 def _data_differences(stored: Manifest, new: Manifest) -> list[str]:

@@ -1,11 +1,14 @@
 """Refusals that cost seconds, made before work that costs hours."""
 
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from eegdx.core.errors import UserError
+from eegdx.core.progress import log
 from eegdx.core.tasks import Runner
 from eegdx.data.cohort import Cohort
 from eegdx.data.dataset import Dataset
@@ -69,6 +72,15 @@ def check_before_reading(config: Config, cohort: Cohort, folder: StudyFolder, ru
     for analysis in analyses.values():
         analysis.check(data, learners, config.data.confounds)
     run([partial(learner.check, data, config.trainer_arguments) for learner in remote], "Checking networks")
+    if trainers := [own for learner in unchecked for own in learner.trainers(config.trainer_arguments)]:
+        [places] = run([partial(_places, trainers)], "Finding devices") if remote else [_places(trainers)]
+        log.info("Networks run on %s.", places)
+
+
+def _places(trainers: Sequence[Mapping[str, Any]]) -> str:
+    from eegdx.training.devices import in_words
+
+    return ", and on ".join(dict.fromkeys(map(in_words, trainers)))
 
 
 def _check_checkpoint(config: Config) -> None:

@@ -1,16 +1,16 @@
 """Everything that a study can be told."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, get_type_hints
 
 from eegdx.analyses.analysis import Analysis
 from eegdx.core.errors import UserError, require
 from eegdx.core.ledger import is_changed
-from eegdx.core.settings import describe, parse, texts_in
+from eegdx.core.settings import class_paths, describe, parse, rebuilt
 from eegdx.data.cleaning import Cleaning
 from eegdx.data.settings import DataSettings
 from eegdx.evaluation.splits import SplitSettings
@@ -19,6 +19,7 @@ from eegdx.learning import Ensemble, Learner
 from eegdx.study.cluster import ClusterSettings
 from eegdx.study.folder import MANIFEST, check_names
 from eegdx.study.layers import check_size, dump_yaml, find_config, merged, read_config
+from eegdx.study.migration import current_config
 from eegdx.study.tracking import WandbSettings
 
 DEFAULT_ANALYSIS = "confounds"
@@ -87,10 +88,14 @@ class Config:
         return {name: self.with_features(analysis) for name, analysis in self.analyses.items() if analysis is not None}
 
     def with_features(self, settings: Any) -> Any:
-        def fill(part: Any) -> Any:
-            return replace(part, features=self.features) if getattr(part, "features", True) is None else part
+        """A learner's or an analysis's setting of the type `FeatureSet | None` takes the study's in place of None."""
 
-        return _rebuilt(settings, fill)
+        def fill(part: Any) -> Any:
+            hints = get_type_hints(type(part)) if isinstance(part, Learner | Analysis) else {}
+            unset = [name for name, hint in hints.items() if hint == FeatureSet | None and getattr(part, name) is None]
+            return replace(part, **dict.fromkeys(unset, self.features)) if unset else part
+
+        return rebuilt(settings, fill)
 
     def overridden(self, overrides: Mapping[str, Any]) -> Self:
         return parse(type(self), _merged([describe(self), overrides]))
@@ -102,7 +107,7 @@ class Config:
 
     def packages(self) -> list[str]:
         """Those that the user allowed, or named in this config and so trusts."""
-        named = texts_in(describe(self), "class_path")
+        named = class_paths(describe(self))
         return sorted({*self.allow, *(path.rpartition(".")[0] for path in named)})
 
     def as_yaml(self) -> str:
@@ -126,7 +131,7 @@ class Config:
             named = {m: self._learner(m, (*inside, name)) for m in part.members if m not in part.learners}
             return replace(part, learners=named | part.learners)
 
-        learner: Learner = _rebuilt(self.with_features(self.models[name]), fill)
+        learner: Learner = rebuilt(self.with_features(self.models[name]), fill)
         return learner
 
 
@@ -157,9 +162,8 @@ def _load(sources: Sequence[str | Path | Mapping[str, Any]]) -> Config:
         path = find_config(source)
         if "name" not in merged(layers):
             layers.insert(0, {"name": re.sub(r"[^\w.-]+", "-", path.stem).strip("._-") or "study"})
-        layers += read_config(path)
-        if path.name == "config.yaml" and (path.parent / MANIFEST).exists():
-            layers.append({"out": str(path.parent)})
+        is_stored = path.name == "config.yaml" and (path.parent / MANIFEST).exists()
+        layers += [*current_config(read_config(path)), {"out": str(path.parent)}] if is_stored else read_config(path)
     return parse(Config, _merged(layers))
 
 
@@ -173,16 +177,6 @@ def _merged(layers: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         default = {"class_path": "eegdx.analyses.confounds.ConfoundTest", **own}
         return merged([content, {f"analyses.{DEFAULT_ANALYSIS}": default}])
     return content
-
-
-def _rebuilt(value: Any, change: Callable[[Any], Any]) -> Any:
-    """`value` with `change` applied to every learner and analysis in it, innermost first."""
-    if isinstance(value, Learner | Analysis):
-        settings: Any = value
-        return change(replace(settings, **{f.name: _rebuilt(getattr(value, f.name), change) for f in fields(settings)}))
-    if isinstance(value, dict):
-        return {key: _rebuilt(item, change) for key, item in value.items()}
-    return tuple(_rebuilt(item, change) for item in value) if isinstance(value, tuple) else value
 
 
 def _absolute(path: str) -> Path:

@@ -15,7 +15,7 @@ from loky.backend import get_context
 from loky.process_executor import TerminatedWorkerError
 from threadpoolctl import threadpool_limits
 
-from eegdx.core.errors import UserError
+from eegdx.core.errors import UserError, is_out_of_memory
 from eegdx.core.progress import log, progress, silence_libraries
 from eegdx.core.tasks import Result
 from eegdx.study.cluster import Cluster, ClusterSettings, visible_gpus
@@ -34,7 +34,7 @@ class Executor:
         self.default_workers = max(1, min(MAX_DEFAULT_WORKERS, loky.cpu_count() // self.threads))
         self.workers = workers or self.default_workers
         self._cluster = cluster
-        self._pool: Any = None
+        self._pools: dict[int, Any] = {}
         self._connected: Cluster | None = None
         self._open = ExitStack()
 
@@ -42,46 +42,57 @@ class Executor:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stop_pool()
+        self._stop_pools()
         self._open.close()
 
     def __call__(
-        self, tasks: Sequence[Callable[[], Result]], description: str, threads: int | None = None, here: bool = False
+        self,
+        tasks: Sequence[Callable[[], Result]],
+        description: str,
+        threads: int | None = None,
+        here: bool = False,
+        most_workers: int | None = None,
     ) -> list[Result]:
+        """Tasks with `most_workers` get workers of their own, so that the others never hold a GPU's memory."""
         limited = [partial(run_limited, task, threads or self.threads) for task in tasks]
+        workers = min(self.workers, most_workers or self.workers)
         if tasks and self._cluster.is_set:
             self._connected = self._connected or Cluster(self._cluster, self._open)
             return self._connected(limited, description)
-        if here or self.workers == 1 or not tasks or (len(tasks) == 1 and self._pool is None):
+        if here or workers == 1 or not tasks or (len(tasks) == 1 and workers not in self._pools):
             return [task() for task in progress(limited, description, len(tasks))]
-        return self._in_workers(limited, description)
+        return self._in_workers(limited, description, workers)
 
-    def _in_workers(self, tasks: Sequence[Callable[[], Result]], description: str) -> list[Result]:
+    def _in_workers(self, tasks: Sequence[Callable[[], Result]], description: str, workers: int) -> list[Result]:
         results: dict[int, Result] = {}
-        for attempt in range(1 + _RESTARTS):
-            self._pool = self._pool or _start_pool(max(1, self.workers >> max(0, attempt - 1)), self.threads)
+        kills, size = 0, workers
+        while kills <= _RESTARTS:
+            pool = self._pools[workers] = self._pools.get(workers) or _start_pool(size, self.threads)
             try:
                 futures: dict[Future[Result], int] = {
-                    self._pool.submit(task): number for number, task in enumerate(tasks) if number not in results
+                    pool.submit(task): number for number, task in enumerate(tasks) if number not in results
                 }
                 for future in progress(as_completed(futures), description, len(futures)):
                     results[futures[future]] = future.result()
                 return [results[number] for number in range(len(tasks))]
             except TerminatedWorkerError:
-                self._stop_pool()
+                self._stop_pools()
+                kills, size = kills + 1, max(1, size >> bool(kills))
                 log.warning("A worker was killed. Its work resumes from what it had saved.")
-            except BaseException:
-                self._stop_pool()
-                raise
+            except BaseException as error:
+                self._stop_pools()
+                if size == 1 or not is_out_of_memory(error):
+                    raise
+                size //= 2
+                log.warning("A GPU ran out of memory. The work resumes in %d workers.", size)
         raise UserError(
             f"Workers were killed {1 + _RESTARTS} times during: {description}. That usually means too little memory. "
             "Lower --workers and run the same command again; finished work is kept."
         )
 
-    def _stop_pool(self) -> None:
-        if self._pool is not None:
-            self._pool.shutdown(kill_workers=True)
-            self._pool = None
+    def _stop_pools(self) -> None:
+        while self._pools:
+            self._pools.popitem()[1].shutdown(kill_workers=True)
 
 
 def run_limited(task: Callable[[], Result], threads: int) -> Result:

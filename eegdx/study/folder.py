@@ -12,15 +12,15 @@ from typing import Any
 import pandas as pd
 from filelock import Timeout
 
-from eegdx import __version__
 from eegdx.core import ledger
 from eegdx.core.csv import read_csv
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest, locked, read_json, write_json
-from eegdx.core.settings import describe, parse, texts_in
+from eegdx.core.settings import describe, parse
+from eegdx.core.version import __version__
 from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target
-from eegdx.data.variables import Scope
+from eegdx.data.variables import MEASURED, Scope
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold, Folds, SplitSettings
 from eegdx.report.storage import SECTION
@@ -89,6 +89,8 @@ class Manifest:
     """By `models/<name>` or `analyses/<name>`: a digest of the code of each of the user's classes in it."""
     redone: dict[str, int] = field(default_factory=dict)
     """By the same keys: when it was last redone, on a counter that child studies follow."""
+    uses: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """By the same keys: the columns that it reads. One that is not listed may read any column of the table."""
     audit: Scope = Scope()
     methods: str
     versions: dict[str, str]
@@ -102,9 +104,12 @@ class Manifest:
         return digest(self.subjects)
 
     def fingerprint(self, model: str) -> str:
-        record = self.models.get(model)
-        columns = {name: self.columns[name] for name in texts_in(record) if name in self.columns}
-        return digest([self.cohort, self.subjects, record, columns, *self.history(f"models/{model}")])
+        key = f"models/{model}"
+        columns = {name: self.columns.get(name) for name in self.used_columns(key)}
+        return digest([self.cohort, self.subjects, self.models.get(model), columns, *self.history(key)])
+
+    def used_columns(self, key: str) -> Iterable[str]:
+        return self.uses.get(key, [name for name in self.columns if name not in MEASURED])
 
     def history(self, key: str) -> list[Any]:
         return [each[key] for each in (self.sources, self.redone) if key in each]

@@ -3,7 +3,7 @@
 import platform
 from importlib.metadata import distributions
 
-from eegdx import __version__
+from eegdx.core.version import __version__
 from eegdx.data.cleaning import Cleaning
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import SignalInfo

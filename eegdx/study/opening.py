@@ -154,6 +154,7 @@ def _manifest(
         shown_analyses=tuple(config.active_analyses()),
         confounds=confounds,
         sources=changes.source_records(config),
+        uses=changes.use_records(config),
         audit=scope,
         methods=methods_paragraph(config, data, simulated),
         versions=software_versions(),

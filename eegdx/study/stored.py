@@ -12,6 +12,7 @@ from eegdx.study.changes import analysis_records, cohort_record, differences
 from eegdx.study.config import DEFAULT_ANALYSIS, Config, naming_changes
 from eegdx.study.folder import LOGGED, Manifest, StudyFolder
 from eegdx.study.layers import load_yaml, merged
+from eegdx.study.migration import current_config
 
 
 def stored_config(folder: StudyFolder, allow: Collection[str], overrides: Sequence[Mapping[str, Any]]) -> Config:
@@ -19,7 +20,7 @@ def stored_config(folder: StudyFolder, allow: Collection[str], overrides: Sequen
     if not path.exists():
         raise UserError(f"The study {folder.path} has no config.yaml. Restore it, or run its `fit` command again.")
     with naming_changes([path]), only_from(allow):
-        content = load_yaml(path.read_bytes(), str(path))
+        content = current_config(load_yaml(path.read_bytes(), str(path)))
         if not isinstance(content, dict) or (is_changed(path) and not _describes(content, folder.manifest())):
             raise UserError(f"{path} is damaged, or was edited and no longer describes the study. Restore it.")
         return parse(Config, merged([content, *overrides]))

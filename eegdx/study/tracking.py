@@ -11,6 +11,7 @@ from eegdx.core.errors import UserError
 from eegdx.core.files import read_json, write_json
 from eegdx.core.ledger import is_intact
 from eegdx.core.progress import log
+from eegdx.core.settings import rebuilt, without_keys
 
 MAX_TRACKED_FOLDS = 20
 
@@ -79,12 +80,11 @@ def check_login() -> None:
 
 def shareable(described: Any, subjects: Collection[str]) -> Any:
     """Settings without any text that could be a path, an address or a subject id."""
-    if isinstance(described, Mapping):
-        return {k: shareable(v, subjects) for k, v in described.items() if shareable(k, subjects) == k}
-    if isinstance(described, list):
-        return [shareable(item, subjects) for item in described]
-    private = isinstance(described, str) and (described in subjects or "/" in described or "\\" in described)
-    return "(withheld)" if private else described
+
+    def is_private(part: Any) -> bool:
+        return isinstance(part, str) and (part in subjects or "/" in part or "\\" in part)
+
+    return rebuilt(without_keys(described, is_private), lambda part: "(withheld)" if is_private(part) else part)
 
 
 def _private_settings(wandb: Any) -> Any:

@@ -102,7 +102,8 @@ class Trained:
         assert self.results is not None
         inputs = digest([self.manifest.cohort, self.manifest.subjects, [*map(self.manifest.fingerprint, models)]])
         paths = {key: self.results / f"{digest([key, inputs])}.json" for key in tasks}
-        self.executor([partial(_keep, tasks[k], path) for k, path in paths.items() if not path.exists()], description)
+        pending = [partial(_keep, tasks[key], path) for key, path in paths.items() if not path.exists()]
+        self._run(pending, description, [learner for name, learner in self.learners.items() if name in models])
         return {key: read_json(path) for key, path in paths.items()}
 
     def child(
@@ -127,18 +128,36 @@ class Trained:
         pending = {name: learner for name, learner in learners.items() if not self.folder.is_finished(name, folds)}
         if pending and self.results is None:  # An analysis's children mostly reuse what their parent has prepared.
             recordings = [recording for own in self.data.recordings.values() for recording in own]
-            tasks = [partial(prepare, list(pending.values()), recording, self.data.signal) for recording in recordings]
-            self.executor(tasks, "Features")
+            for networks in (False, True):
+                group = [learner for learner in pending.values() if learner.uses_trainer() == networks]
+                tasks = [
+                    partial(prepare, group, r, self.data.signal, self.context.trainer) for r in recordings if group
+                ]
+                self._run(tasks, "Embeddings" if networks else "Features", group)
         for wave in waves(pending):
-            networks = any(pending[name].uses_trainer() for name in wave)
             # A single fold cannot be spread over workers, so its network gets their cores as threads.
-            alone = networks and len(self.folds) == 1 and not self.config.threads
-            self.executor(
-                [task for name in wave for task in self._tasks(name, folds)],
-                f"Training {', '.join(wave)}" + (f" in {self.config.name}" if self.results else ""),
-                threads=self.executor.default_workers if alone else None,
-                here=alone or (networks and _spans_devices(self.config.trainer_arguments)),
+            alone = (
+                any(pending[name].uses_trainer() for name in wave) and len(self.folds) == 1 and not self.config.threads
             )
+            description = f"Training {', '.join(wave)}" + (f" in {self.config.name}" if self.results else "")
+            self._run(
+                [task for name in wave for task in self._tasks(name, folds)],
+                description,
+                [pending[n] for n in wave],
+                alone,
+            )
+
+    def _run(
+        self, tasks: Sequence[Callable[[], Any]], what: str, learners: Sequence[Learner], alone: bool = False
+    ) -> None:
+        trainers = [own for learner in learners for own in learner.trainers(self.context.trainer) if tasks]
+        most = None
+        if trainers and visible_gpus() and not (self.config.workers or self.config.cluster.is_set):
+            from eegdx.training.devices import most_workers
+
+            most = min(filter(None, map(most_workers, trainers)), default=None)
+        threads = self.executor.default_workers if alone else None
+        self.executor(tasks, what, threads, here=alone or any(map(_spans_devices, trainers)), most_workers=most)
 
     def _chosen_folds(self) -> Sequence[Fold]:
         index, checkpoint = self.config.fold, self.config.ckpt_path
@@ -149,36 +168,33 @@ class Trained:
             raise UserError("That fold is finished, so ckpt_path would replace its result. Set --out to a new folder.")
         return folds
 
-    def _tasks(self, model: str, folds: Sequence[Fold]) -> list[Training]:
+    def _tasks(self, model: str, folds: Sequence[Fold]) -> list[Callable[[], None]]:
         learners = self.learners
         learner = learners[model]
         peers = {name: learners[name] for name in learner.needs() if name in learners}
         stored = [s for s in self._stored(model, folds, with_callbacks=True) if not (s.folder / FINISHED).exists()]
         tracker = self.tracker if len(self.folds) <= MAX_TRACKED_FOLDS and self.results is None else None
-        task = Training(
-            self.folder,
-            model,
-            self.manifest.fingerprint(model),
-            self.data,
-            (),
-            peers,
-            tracker,
-            self.tracked_config([model]),
-        )
-        size = learner.folds_at_once()
-        return [replace(task, folds=stored[start : start + size]) for start in range(0, len(stored), size)]
+        fingerprint, config = self.manifest.fingerprint(model), self.tracked_config([model])
+        return [
+            partial(Training(self.folder, model, fingerprint, self.data, peers, tracker, config), s) for s in stored
+        ]
 
     def _stored(self, model: str, folds: Sequence[Fold], with_callbacks: bool) -> list[StoredFold]:
-        learners, context = self.learners, self.context
-        if with_callbacks:
-            callbacks = [c for a in self.config.active_analyses().values() for c in a.callbacks(model, learners)]
-            checkpoint = Path(self.config.ckpt_path).expanduser().absolute() if self.config.ckpt_path else None
-            context = replace(context, callbacks=callbacks, ckpt_path=checkpoint)
-        folders = [self.folder.fold(model, fold.index) for fold in folds]
-        return [
-            StoredFold(learners[model], fold, folder, replace(context, seed=context.seed + fold.index, folder=folder))
-            for fold, folder in zip(folds, folders, strict=True)
-        ]
+        learners, analyses = self.learners, self.config.active_analyses().values() if with_callbacks else ()
+        given = self.config.ckpt_path if with_callbacks else None
+
+        def stored(fold: Fold) -> StoredFold:
+            folders = {name: self.folder.fold(name, fold.index) for name in learners}
+            context = replace(
+                self.context,
+                seed=self.config.seed + fold.index,
+                folder=folders[model],
+                callbacks=[each for analysis in analyses for each in analysis.callbacks(model, learners, folders)],
+                ckpt_path=Path(given).expanduser().absolute() if given else None,
+            )
+            return StoredFold(learners[model], fold, folders[model], context)
+
+        return [*map(stored, folds)]
 
     def _derived(self, name: str) -> Config:
         if name.casefold() in map(str.casefold, self.config.studies):

@@ -1,4 +1,4 @@
-"""The fold loop: one task for each model and fold that is not finished."""
+"""The task that trains one model on one fold of a study, and stores it."""
 
 import shlex
 from collections.abc import Mapping, Sequence
@@ -17,57 +17,51 @@ from eegdx.core.sources import is_plugged_in
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.evaluation.metrics import scores
-from eegdx.learning import FitJob, Learner, Model
+from eegdx.learning import FitContext, Learner
+from eegdx.learning.folds import FittedFold, fit_folds
 from eegdx.study.folder import FINISHED, StudyFolder
 from eegdx.study.tracking import Tracker
 
 
 @dataclass(frozen=True)
 class Training:
-    """One model on the folds that it trains at once. Calling it again after a kill resumes."""
+    """One model on one fold. Calling it again after a kill resumes."""
 
     study: StudyFolder
     model: str
     fingerprint: str
     data: Dataset
-    folds: Sequence[StoredFold]
     peers: Mapping[str, Learner]
     tracker: Tracker | None
     tracked_config: Mapping[str, Any]
 
-    def __call__(self) -> None:
-        with ExitStack() as stack:
-            for stored in self.folds:
-                stack.enter_context(locked(stored.folder))
-                stack.enter_context(_claiming_for(stored.learner, stored.folder))
+    def __call__(self, stored: StoredFold) -> None:
+        index = stored.fold.index
+        with locked(stored.folder), _claiming_for(stored.learner, stored.folder), ExitStack() as stack:
             if self.study.manifest().fingerprint(self.model) != self.fingerprint:
                 raise UserError(f"Another run has changed the study {self.study.path}. Give each run its own --out.")
-            pending = [stored for stored in self.folds if not (stored.folder / FINISHED).exists()]
-            jobs = [self._job(stored, stack) for stored in pending]
-            for stored, job, model in zip(pending, jobs, self.folds[0].learner.fit_many(jobs), strict=True):
-                self._finish(stored, job, model)
+            if (stored.folder / FINISHED).exists():
+                return
+            peers = {name: learner.load(self.study.fold(name, index)) for name, learner in self.peers.items()}
+            context = replace(stored.context, peers={n: x.placed(stored.context.trainer) for n, x in peers.items()})
+            if self.tracker:
+                run = self.tracker.run(f"{self.model}-fold-{index}", self.model, stored.folder, self.tracked_config)
+                context = replace(context, log=stack.enter_context(run).log)
+            [fitted] = fit_folds([stored.learner], self.data, [stored.fold], lambda *_: context)
+            self._finish(stored, fitted, context)
 
-    def _job(self, stored: StoredFold, stack: ExitStack) -> FitJob:
-        index = stored.fold.index
-        peers = {name: learner.load(self.study.fold(name, index)) for name, learner in self.peers.items()}
-        context = replace(stored.context, peers=peers)
-        if self.tracker:
-            run = self.tracker.run(f"{self.model}-fold-{index}", self.model, stored.folder, self.tracked_config)
-            context = replace(context, log=stack.enter_context(run).log)
-        return FitJob(self.data.select(stored.fold.train), self.data.select(stored.fold.validation), context)
-
-    def _finish(self, stored: StoredFold, job: FitJob, model: Model) -> None:
+    def _finish(self, stored: StoredFold, fitted: FittedFold, context: FitContext) -> None:
         with _claiming_for(stored.learner, stored.folder):
-            model.save(stored.folder)
-        predictions = model.test(self.data.select(stored.fold.test).blinded(), job.context)
+            fitted.model.save(stored.folder)
+        predictions = fitted.model.test(fitted.test, context)
         if not np.isfinite(predictions.outputs).all():
             raise UserError(
                 f"The model {self.model} gives no finite prediction in fold {stored.fold.index}, so its training has "
                 f"diverged. Lower its learning rate, and add --redo {shlex.quote(self.model)}."
             )
-        if job.context.log:
+        if context.log:
             values = scores(predictions, self.data.labels, self.data.target)
-            job.context.log({f"test/{name}": value for name, value in values.items() if np.isfinite(value)})
+            context.log({f"test/{name}": value for name, value in values.items() if np.isfinite(value)})
         predictions.save(stored.folder / FINISHED)
 
 
@@ -80,9 +74,11 @@ def _is_plugged_in(learner: Learner) -> bool:
     return is_plugged_in(type(learner).__module__) or any(map(_is_plugged_in, learner.wrapped()))
 
 
-def prepare(learners: Sequence[Learner], recording: CleanRecording, signal: SignalInfo) -> None:
+def prepare(
+    learners: Sequence[Learner], recording: CleanRecording, signal: SignalInfo, trainer: Mapping[str, Any]
+) -> None:
     for learner in learners:
-        learner.prepare(recording, signal)
+        learner.prepare(recording, signal, trainer)
 
 
 def waves(learners: Mapping[str, Learner]) -> list[list[str]]:

@@ -11,6 +11,7 @@ from eegdx.evaluation.predictions import Kind
 from eegdx.evaluation.weighted import Floats
 
 MAX_MEAN_REPEATS = 10
+_SKLEARN_TREES = ("BaseDecisionTree", "BaseForest", "BaseGradientBoosting", "BaseHistGradientBoosting")
 _PRIORS = ("class_weight", "scale_pos_weight", "priors")
 
 
@@ -51,6 +52,11 @@ def build(component: Component, seed: int, threads: int = 1, **runtime: Any) -> 
 
 def is_xgboost(cls: type[Any]) -> bool:
     return any(base.__module__ == "xgboost.sklearn" for base in cls.__mro__)
+
+
+def is_trees(cls: type[Any]) -> bool:
+    own = (base.__name__ for base in cls.__mro__ if base.__module__.startswith("sklearn."))
+    return is_xgboost(cls) or any(name in _SKLEARN_TREES for name in own)
 
 
 def classifier_kind(estimator: Any) -> Kind:

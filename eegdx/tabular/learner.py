@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from cachetools import LRUCache, cached
@@ -14,7 +14,7 @@ from eegdx.core.components import Component
 from eegdx.core.errors import UserError
 from eegdx.core.files import read_json
 from eegdx.core.progress import log
-from eegdx.core.settings import EXECUTION, describe, texts_in
+from eegdx.core.settings import EXECUTION, class_paths, describe
 from eegdx.core.words import listed
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
@@ -23,10 +23,21 @@ from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.weighted import Floats
 from eegdx.features import FeatureSet
 from eegdx.learning import FitContext, Learner
+from eegdx.learning.learner import Ability
 from eegdx.learning.trials import inner_folds
 from eegdx.tabular.checks import check_component, check_estimator
 from eegdx.tabular.columns import covariate
-from eegdx.tabular.estimators import Boosting, build, classifier_kind, fit_weighted, has_own_prior, in_words, is_xgboost
+from eegdx.tabular.cost import pipeline_seconds
+from eegdx.tabular.estimators import (
+    Boosting,
+    build,
+    classifier_kind,
+    fit_weighted,
+    has_own_prior,
+    in_words,
+    is_trees,
+    is_xgboost,
+)
 from eegdx.tabular.inputs import Inputs
 from eegdx.tabular.model import TabularModel
 from eegdx.tabular.priors import INNER_FOLDS, are_unequal, odds_factors
@@ -111,12 +122,25 @@ class TabularLearner(Learner):
         if self.estimator is not None:
             check_estimator(self.estimator, data)
 
-    def prepare(self, recording: CleanRecording, signal: SignalInfo) -> None:
+    def prepare(self, recording: CleanRecording, signal: SignalInfo, trainer: Mapping[str, Any]) -> None:
         if self.feature_set is not None:
             self.feature_set.prepare(recording, signal)
 
     def covariates(self) -> Sequence[str]:
         return list(dict.fromkeys([*self.with_covariates, *(self.residualise.confounds if self.residualise else ())]))
+
+    def abilities(self) -> set[Ability]:
+        trees = self.estimator is None or is_trees(self.estimator.cls)
+        return {"table", "trees", "feature_importance"} if trees else {"table"}
+
+    def fit_seconds(self, subjects: float, data: Dataset) -> float:
+        parts = [*self.steps, self._component(regression=False)]
+        once = partial(pipeline_seconds, parts, self.feature_set, len(self.with_covariates), signal=data.signal)
+        corrected = not data.target.is_regression and are_unequal(data.labels) and self.gives_probabilities()
+        return once(subjects) + corrected * INNER_FOLDS * once(subjects * (1 - 1 / INNER_FOLDS))
+
+    def as_regression(self) -> Self | None:
+        return None if self.estimator or self.steps or self.covariates() else self
 
     def gives_probabilities(self) -> bool:
         return self.estimator is None or classifier_kind(self.estimator.build()) == "probability"
@@ -145,7 +169,7 @@ class TabularLearner(Learner):
 
     @cached_property
     def _packages(self) -> list[str]:
-        named = texts_in(describe([self.estimator, *self.steps]), "class_path")
+        named = class_paths(describe([self.estimator, *self.steps]))
         return sorted({path.partition(".")[0] for path in named})
 
     def _fitted(self, ready: "_Prepared", target: Target, seed: int) -> TabularModel:

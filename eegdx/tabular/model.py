@@ -12,8 +12,9 @@ from eegdx.core.files import replacing, write_json
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.predictions import Kind, Predictions
 from eegdx.evaluation.weighted import Floats
-from eegdx.learning import Model
-from eegdx.tabular.estimators import classifier_kind, is_xgboost
+from eegdx.learning.importance import TREE_SHAP, Importance
+from eegdx.learning.learner import Model, Selection
+from eegdx.tabular.estimators import classifier_kind, is_trees, is_xgboost
 from eegdx.tabular.inputs import Inputs
 from eegdx.tabular.priors import with_odds
 from eegdx.tabular.storage import save_estimators
@@ -70,6 +71,34 @@ class TabularModel(Model):
         outputs = np.full((len(values), self.n_outputs), absent)
         outputs[:, list(self.classes)] = scores
         return outputs if self.odds is None else with_odds(outputs, np.asarray(self.odds))
+
+    def selection(self) -> Selection:
+        return Selection(frozenset(self.selected), frozenset(self.names), frozenset(self.candidates))
+
+    def feature_importance(self, data: Dataset) -> Importance | None:
+        """Of trees: the mean absolute SHAP value over subjects and classes, for the features that they use."""
+        if not is_trees(type(self.estimator)):
+            return None
+        table = self.table(data)
+        found = self.shap_values(table.to_numpy())
+        sizes = pd.Series(np.abs(found).mean((0, 1)), table.columns)
+        # The table is standardised, so this turns the sign for subjects who lie below the training mean.
+        trend = (np.sign(table) * found[:, -1]).mean()
+        return Importance(sizes[sizes > 0].to_dict(), TREE_SHAP, trend[sizes > 0].to_dict())
+
+    def shap_values(self, values: Floats) -> Floats:
+        """(subjects, outputs, features). Two classes have one output, that of the second."""
+        if is_xgboost(type(self.estimator)):
+            from xgboost import DMatrix
+
+            found = self.estimator.get_booster().predict(DMatrix(values), pred_contribs=True, strict_shape=True)[
+                ..., :-1
+            ]
+        else:
+            import shap
+
+            found = np.atleast_3d(shap.TreeExplainer(self.estimator).shap_values(values)).transpose(0, 2, 1)
+        return np.asarray(found[:, -1:] if len(self.classes) == 2 else found, dtype=float)
 
     def save(self, folder: Path) -> None:
         self.inputs.save(folder)

@@ -1,17 +1,5 @@
-"""Networks, trained with Lightning. The settings exported here import without torch."""
+"""Lightning modules, data modules and callbacks, and the learners that run them. The learners import without torch."""
 
-from eegdx.training.fusion import FusionLearner
-from eegdx.training.fusion_encoders import PretrainedEEGPT, RandomEEGPT, TrainedEncoder
-from eegdx.training.learner import NeuralLearner
-from eegdx.training.settings import Adversary, Augmentation, Speed
+import lazy_loader
 
-__all__ = [
-    "Adversary",
-    "Augmentation",
-    "FusionLearner",
-    "NeuralLearner",
-    "PretrainedEEGPT",
-    "RandomEEGPT",
-    "Speed",
-    "TrainedEncoder",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

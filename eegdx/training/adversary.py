@@ -23,7 +23,7 @@ class AdversarialHead(nn.Module):
 
     def __init__(self, settings: Adversary, train: Dataset, embedding_width: int) -> None:
         super().__init__()
-        self.strength = settings.strength
+        self.strength, self.subjects = settings.strength, train.subjects
         columns = np.column_stack([_unexplained(train, name) for name in settings.confounds])
         self.register_buffer("confounds", torch.tensor(columns, dtype=torch.float32), persistent=False)
         self.head = nn.Sequential(
@@ -31,7 +31,7 @@ class AdversarialHead(nn.Module):
         )
         self.n_confounds = len(settings.confounds)
 
-    def forward(self, embedding: Tensor, rows: Tensor, labels: Tensor) -> Tensor:
+    def forward(self, embedding: Tensor, rows: Tensor) -> Tensor:
         """The head's loss plus the network's penalty. Each has gradients for its own weights alone."""
         known = self.confounds[rows].isfinite()
         truth = self.confounds[rows].nan_to_num()

@@ -46,7 +46,7 @@ class Augmenter:
             signals = _windows(wrapped.view(-1), starts + margin - shifts[:, None], n_times).view_as(signals)
         if not self._settings.noise:
             return signals * gains
-        self._noise = self._noise.to(signals.device)
+        self._noise = self._noise.to(signals)
         return _windows(self._noise, noise_starts, n_chans * n_times).view_as(signals).addcmul_(signals, gains)
 
 

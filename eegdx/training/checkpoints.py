@@ -12,9 +12,7 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest, replacing
 from eegdx.core.ledger import verify
-from eegdx.core.settings import describe
-from eegdx.learning.learner import FitJob
-from eegdx.training.learner import NeuralLearner
+from eegdx.training.datamodules import EpochDataModule
 from eegdx.training.trainer_settings import result_settings
 
 LAST = "last.ckpt"
@@ -44,7 +42,7 @@ class AtomicCheckpointIO(TorchCheckpointIO):
         return load_tensors(Path(path))
 
 
-def identify(learner: NeuralLearner, job: FitJob, arguments: Mapping[str, Any]) -> dict[str, str]:
+def identify(settings: Mapping[str, Any], fold: EpochDataModule, arguments: Mapping[str, Any]) -> dict[str, str]:
     """Digests of all that decides the course of a fit."""
     subjects = [
         (
@@ -53,12 +51,13 @@ def identify(learner: NeuralLearner, job: FitJob, arguments: Mapping[str, Any]) 
             None if data.weights is None else data.weights.tolist(),
             [recording.folder.name for subject in data.subjects for recording in data.recordings[subject]],
         )
-        for data in (job.train, job.validation)
+        for data in (fold.train, fold.validation)
     ]
-    trainer = result_settings(arguments)
+    # Under the default precision a fit goes on from its checkpoint on any device.
+    trainer = {"precision": "32-true"} | result_settings(arguments)
     length = [trainer.pop(key) for key in ("max_epochs", "min_epochs")]
-    settings = describe(learner, results_only=True)["init_args"] | {"trainer": trainer}
-    parts = {"subjects": subjects, "seed": job.context.seed, "settings": settings, "length": length}
+    settings = {**settings, "trainer": trainer}
+    parts = {"subjects": subjects, "seed": fold.hparams["seed"], "settings": settings, "length": length}
     return {name: digest(part) for name, part in parts.items()}
 
 
@@ -68,7 +67,9 @@ def own_checkpoint(path: Path, identity: Mapping[str, str]) -> dict[str, Any] | 
         checkpoint: dict[str, Any] = load_tensors(path)
     except UserError:
         return None
-    return checkpoint if checkpoint.get("identity") == identity else None
+    # Format 1 named the recordings as its own cache did. The study's manifest has vouched for them since.
+    vouched = {} if "signal" in checkpoint else {"subjects": identity["subjects"]}
+    return checkpoint if checkpoint.get("identity", {}) | vouched == identity else None
 
 
 def given_checkpoint(path: Path, identity: Mapping[str, str]) -> dict[str, Any]:

@@ -1,61 +1,47 @@
 """Random access to the cached epochs of many recordings, in constant memory."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from io import FileIO
-from typing import NamedTuple, cast
+from typing import cast
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
+from eegdx.core.numbers import evenly_spaced
 from eegdx.data.dataset import Dataset
-from eegdx.data.store import CleanRecording, SignalInfo
+from eegdx.data.store import CleanRecording
+from eegdx.training.devices import autocast, visiting
 
 Numbers = NDArray[np.int64]
-
-
-class SubjectBatch(NamedTuple):
-    """Epochs in microvolts, all of the subject in row `row` of the dataset."""
-
-    signals: Tensor
-    row: int
-
-
-def subject_batches(data: Dataset, size: int = 64) -> Iterator[SubjectBatch]:
-    """Every epoch, in order. No batch mixes subjects, so not even rounding depends on who else is scored."""
-    for row, subject in enumerate(data.subjects):
-        for recording in data.recordings[subject]:
-            epochs = recording.epochs()
-            for start in range(0, len(epochs), size):
-                yield SubjectBatch(torch.from_numpy(np.array(epochs[start : start + size], order="C")), row)
+Vectors = Callable[[CleanRecording], NDArray[np.float32]]
+_EMBEDDED_AT_ONCE = 8
 
 
 class EpochReader:
-    """Numbers the epochs of some datasets and reads any of them.
+    """Numbers the epochs of some datasets and reads any of them, or holds their `vectors`.
 
     A memory map holds a file descriptor, and a large cohort has more recordings than a process may keep open. So
     each epoch is read straight from its place in its file.
     """
 
-    def __init__(self, datasets: Iterable[Dataset], signal: SignalInfo) -> None:
-        recordings = dict.fromkeys(r for data in datasets for s in data.subjects for r in data.recordings[s])
-        self._starts = np.cumsum([0, *(recording.n_epochs for recording in recordings)])
-        self._first = dict(zip(recordings, self._starts.tolist(), strict=False))
-        self._files = [_locate(recording) for recording in recordings]
-        self._shape = (signal.n_chans, signal.n_times)
-        self._held: Tensor | None = None
+    def __init__(self, datasets: Iterable[Dataset], vectors: Vectors | None = None) -> None:
+        signals = {r: data.signal for data in datasets for s in data.subjects for r in data.recordings[s]}
+        held = [torch.from_numpy(vectors(recording)) for recording in signals] if vectors else []
+        self._starts = np.cumsum([0, *(map(len, held) if held else (recording.n_epochs for recording in signals))])
+        self._numbers = dict(zip(signals, map(np.arange, self._starts, self._starts[1:]), strict=True))
+        self._files = [_locate(recording) for recording in signals]
+        self._shape = next(((signal.n_chans, signal.n_times) for signal in signals.values()), ())
+        self._held = torch.cat(held) if held else None
 
     def numbers(self, data: Dataset) -> list[Numbers]:
         """The numbers of each subject's epochs."""
-        return [
-            np.concatenate([self._first[r] + np.arange(r.n_epochs) for r in data.recordings[subject]])
-            for subject in data.subjects
-        ]
+        return [np.concatenate([self._numbers[r] for r in data.recordings[subject]]) for subject in data.subjects]
 
     def hold_on(self, device: torch.device) -> None:
         """From now on, gather batches from a copy of all epochs on the device."""
-        held = torch.empty(int(self._starts[-1]), *self._shape, device=device)
+        held = torch.empty(int(self._starts[-1]), *self.read(np.arange(1)).shape[1:], device=device)
         for start, stop in zip(self._starts, self._starts[1:], strict=False):
             held[start:stop] = self.read(np.arange(start, stop))
         self._held = held
@@ -73,6 +59,24 @@ class EpochReader:
                 if stream.readinto(epoch) != epoch.nbytes:
                     raise OSError(f"{path} ends early. Delete its folder and run again.")
         return batch
+
+
+def read_evenly(data: Dataset, subject: str, cap: int | None) -> Tensor:
+    """Up to `cap` of a subject's epochs, evenly spaced over their recordings."""
+    reader = EpochReader([own := data.select([subject])])
+    return reader.read(evenly_spaced(len(reader.numbers(own)[0]), cap))
+
+
+def embed_epochs(
+    encoder: nn.Module, recording: CleanRecording, chosen: Numbers, device: torch.device | str, precision: str
+) -> NDArray[np.float32]:
+    epochs, device = recording.epochs(), torch.device(device)
+    with visiting(encoder, device), autocast(device, precision):
+        like, parts = (
+            next(encoder.parameters()),
+            np.split(chosen, range(_EMBEDDED_AT_ONCE, len(chosen), _EMBEDDED_AT_ONCE)),
+        )
+        return torch.cat([encoder(like.new_tensor(epochs[rows])).float() for rows in parts]).cpu().numpy()
 
 
 def _locate(recording: CleanRecording) -> tuple[str, int]:

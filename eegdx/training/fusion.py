@@ -1,108 +1,243 @@
-"""The settings of E-MDD's classifier: a frozen encoder's embedding, joined to the best biomarkers."""
+"""E-MDD's classifier: a frozen encoder's embedding, joined to the best biomarkers."""
 
+import copy
+import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from scipy import stats
+from sklearn.preprocessing import StandardScaler
+from torch import Tensor, nn
 
 from eegdx.core.components import Component
-from eegdx.core.errors import require
+from eegdx.core.errors import UserError
 from eegdx.core.numbers import evenly_spaced
+from eegdx.core.settings import describe, parse
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
+from eegdx.data.target import Target
 from eegdx.features import FeatureSet
-from eegdx.learning.learner import FitContext, Learner
-from eegdx.training.fusion_encoders import Chosen, EEGPTEncoder, Encoder, PretrainedEEGPT
-from eegdx.training.learner import NeuralLearner
-from eegdx.training.settings import Augmentation
+from eegdx.models.network import Embedding, Network
+from eegdx.training.datamodules import EpochDataModule
+from eegdx.training.devices import CPU, FULL
+from eegdx.training.encoders import PretrainedEEGPT, PretrainedEncoder
+from eegdx.training.epochs import Numbers, embed_epochs
+from eegdx.training.modules import EpochModule, SubjectModule
 
-if TYPE_CHECKING:
-    from eegdx.training.fusion_model import FusionModel
+Rows = NDArray[np.float32]
 
 
-@dataclass(frozen=True, kw_only=True)
-class FusionLearner(Learner):
-    """`batch_size` and the settings after it are the head's, and mean what they do in `NeuralLearner`."""
+class Fusion(NamedTuple):
+    """What is learned before the head: the best biomarkers, their medians, and the scaling of the joined vector."""
 
-    trains_network: ClassVar[bool] = True
+    names: NDArray[np.str_]
+    medians: NDArray[np.float64]
+    mean: NDArray[np.float64]
+    scale: NDArray[np.float64]
+    precision: NDArray[np.str_] = np.array(FULL)
+    """Of the embeddings. The head always gets them as it did in training."""
 
-    encoder: Encoder = PretrainedEEGPT()
-    features: FeatureSet | None = field(default_factory=lambda: FeatureSet(preset="emdd"))
-    """The candidate biomarkers. Null takes the study's features."""
-    k: int = 20
-    """How many of them join the embedding. 0 is the ablation without biomarkers."""
-    epochs_per_recording: int | None = None
-    """The most that are embedded, evenly spaced in time, for training and for testing."""
-    widths: tuple[int, int] = (256, 64)
-    drop_prob: float = 0.3
-    batch_size: int = 64
-    learning_rate: float = 0.001
-    weight_decay: float = 0.01
-    patience: int | None = 10
-    trainer: dict[str, Any] = field(default_factory=dict)
+    def joined(self, latent: Rows, biomarkers: Rows) -> Rows:
+        return np.hstack([latent, np.where(np.isnan(biomarkers), self.medians, biomarkers)], dtype=np.float32)
 
-    def __post_init__(self) -> None:
-        require("k", self.k, self.k >= 0, "0 or more")
-        cap = self.epochs_per_recording
-        require("epochs_per_recording", cap, cap is None or cap >= 1, "1 or more, or null")
-        require("widths", list(self.widths), min(self.widths) >= 1, "two numbers of 1 or more")
-        require("drop_prob", self.drop_prob, 0 <= self.drop_prob < 1, "a share from 0 to below 1")
-        self.head()
+    def inputs(self, latent: Rows, biomarkers: Rows) -> Rows:
+        """What the head takes, of shape (epochs, features, 1)."""
+        return ((self.joined(latent, biomarkers) - self.mean) / self.scale).astype(np.float32)[:, :, None]
+
+
+class FusionModule(SubjectModule):
+    """Holds a frozen `encoder`, which is a pretrained one or a trained `EpochModule`, and trains the head, `network`.
+
+    Each epoch is embedded once, and the batches hold the joined vectors. The arguments are `FusionLearner`'s.
+    """
+
+    encoder: nn.Module
+
+    def __init__(
+        self,
+        encoder: PretrainedEncoder | EpochModule | Mapping[str, Any] | None = PretrainedEEGPT(),
+        *,
+        features: FeatureSet | Mapping[str, Any] = FeatureSet(preset="emdd"),
+        k: int = 20,
+        epochs_per_recording: int | None = None,
+        widths: Sequence[int] = (256, 64),
+        drop_prob: float = 0.3,
+        learning_rate: float = 0.001,
+        weight_decay: float = 0.01,
+    ) -> None:
+        super().__init__()
+        self.save_hyperparameters(ignore="encoder")
+        if encoder is None:
+            raise UserError("The encoder's network had no class_path. Pass encoder=EpochModule(network=...) again.")
+        if isinstance(encoder, Mapping):
+            is_network = "class_path" not in encoder
+            encoder = EpochModule(**encoder) if is_network else parse(PretrainedEncoder, encoder)  # type: ignore[type-abstract]
+        if isinstance(encoder, EpochModule):
+            self.pretrained, self._trained = None, [encoder]  # In a list, so that torch takes it for no layer.
+            self.hparams["encoder"] = dict(encoder.hparams) if "network" in encoder.hparams else None
+        else:
+            self.pretrained = self.hparams["encoder"] = encoder
+        self.hparams.update(describe(dict(self.hparams)))
+        self.features = parse(FeatureSet, features, "features")
+        self.fusion: Fusion | None = None
+        self.embedding_device = CPU
+        self.embeddings: dict[tuple[CleanRecording, str], Rows] = {}
+
+    def forward(self, microvolts: Tensor, biomarkers: Tensor) -> Tensor:
+        """The logits or values, from epochs and their biomarkers in the order of `fusion.names`, with gradients."""
+        _, medians, mean, scale, _ = self.learned
+        filled = torch.where(biomarkers.isnan(), biomarkers.new_tensor(medians), biomarkers)
+        joined = torch.cat([self.encoder(microvolts), filled], dim=1)
+        return self.network(((joined - joined.new_tensor(mean)) / joined.new_tensor(scale))[:, :, None])
 
     @property
-    def candidates(self) -> FeatureSet:
-        return self.features or FeatureSet(preset="emdd")
+    def learned(self) -> Fusion:
+        assert self.fusion is not None, "It is learned from the first data module."
+        return self.fusion
 
-    def head(self) -> NeuralLearner:
-        return NeuralLearner(
-            network=Component("eegdx.models.FusionHead", {"widths": list(self.widths), "drop_prob": self.drop_prob}),
-            augmentation=Augmentation(noise=0, time_shift=0, channel_dropout=0, amplitude_scaling=0),
-            batch_size=self.batch_size,
-            learning_rate=self.learning_rate,
-            weight_decay=self.weight_decay,
-            patience=self.patience,
-            trainer=self.trainer,
-        )
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        if self.signal:
+            self.encoder.eval()
+        return self
 
-    def chosen(self, recording: CleanRecording) -> Chosen:
-        return evenly_spaced(recording.n_epochs, self.epochs_per_recording)
+    def build(self, signal: SignalInfo, target: Target) -> None:
+        if self.pretrained:
+            self.encoder = copy.deepcopy(self.pretrained.frozen(signal))
+        else:
+            [trained] = self._trained
+            if trained.signal is None:  # Its weights are about to come from a checkpoint.
+                trained.build(signal, target)
+            self.encoder, self.trained_on = Embedding(copy.deepcopy(trained.network)), set(trained.trained_on)
+        self.encoder.requires_grad_(False).eval()
+        super().build(signal, target)
 
-    def fit(self, train: Dataset, validation: Dataset, context: FitContext) -> "FusionModel":
-        from eegdx.training.fusion_fitting import fit_head, is_head_checkpoint
+    def build_head(self, fusion: Fusion, target: Target) -> None:
+        head = Component("eegdx.models.FusionHead", {name: self.hparams[name] for name in ("widths", "drop_prob")})
+        self.fusion, self.target, self.network = fusion, target, Network(head, len(fusion.mean), target)
 
-        of_head = isinstance(self.encoder, EEGPTEncoder) or is_head_checkpoint(context.ckpt_path)
-        without = replace(context, ckpt_path=None)
-        embedder = self.encoder.fit_embedder(train, validation, without if of_head else context)
-        return fit_head(self, embedder, train, validation, context if of_head else without)
+    def learn(self, data: EpochDataModule, precision: str) -> None:
+        """Choose and scale the inputs of the head, from the training subjects alone."""
+        if not (self.pretrained or self._trained[0].signal):
+            raise UserError("The encoder is an EpochModule that was never trained. Fit it on this fold first.")
+        self.build(data.signal, data.target)
+        train, medians, scaler = data.train, pd.Series(dtype=float), StandardScaler()
+        if self.hparams["k"]:
+            rows = [median(self._candidates(train.recordings[subject])) for subject in train.subjects]
+            table = pd.DataFrame(rows, train.labels.index, self.features.epoch_index(data.signal).name)
+            medians = table[rank_biomarkers(table, train.labels, train.target).index[: self.hparams["k"]]].median()
+        names = np.array(medians.index, str)
+        self.fusion = Fusion(names, medians.to_numpy(), np.zeros(0), np.ones(0), np.array(precision))
+        for subject in train.subjects:
+            scaler.partial_fit(self.fusion.joined(*self.measured(train.recordings[subject])).astype(np.float64))
+        self.fusion = self.fusion._replace(mean=scaler.mean_, scale=scaler.scale_)
 
-    def load(self, folder: Path) -> "FusionModel":
-        from eegdx.training.fusion_model import FusionModel
+    def setup(self, stage: str) -> None:
+        self.embedding_device = self.trainer.strategy.root_device
+        if not isinstance(self._data, EpochDataModule):
+            raise UserError("FusionModule embeds the recordings of the data module. Pass that to the Trainer.")
+        if self.fusion is None:
+            self.learn(self._data, self.trainer.precision)
+        super().setup(stage)
 
-        return FusionModel.load(self, folder)
+    def adapt(self, data: EpochDataModule) -> None:
+        if not hasattr(self, "network"):
+            self.build_head(self.learned, data.target)
+        data.read_with(lambda recording: self.learned.inputs(*self.measured([recording])))
+        super().adapt(data)
 
-    def check(self, data: Dataset, trainer: Mapping[str, Any]) -> None:
-        if self.k:
-            count = len(self.candidates.epoch_index(data.signal))
-            require("k", self.k, self.k <= count, f"at most {count}, the number of features that an epoch has")
-        self.encoder.check(data, trainer)
-        self.head().check(replace(data, signal=replace(data.signal, n_times=1)), trainer)
+    def chosen(self, recording: CleanRecording) -> Numbers:
+        return evenly_spaced(recording.n_epochs, self.hparams["epochs_per_recording"])
 
-    def prepare(self, recording: CleanRecording, signal: SignalInfo) -> None:
-        if self.k:
-            self.candidates.prepare(recording, signal)
-        if isinstance(self.encoder, EEGPTEncoder):
-            self.encoder.embed(recording, signal, self.chosen(recording))
+    def index(self) -> pd.DataFrame:
+        """The feature index of the chosen biomarkers, with their `column` among the candidates."""
+        assert self.signal
+        index = self.features.epoch_index(self.signal)
+        index = index.assign(column=np.arange(len(index))).set_index("name")
+        if absent := [name for name in self.learned.names if name not in index.index]:
+            raise UserError(f"The model needs the biomarker {absent[0]}. Use the features that it was trained with.")
+        return index.loc[self.learned.names]
 
-    def in_words(self, trainer: Mapping[str, Any]) -> str:
-        biomarkers = f"the {self.k} biomarkers that ranked best in the training subjects" if self.k else "no biomarker"
-        cap = f", on at most {self.epochs_per_recording} epochs of a recording" if self.epochs_per_recording else ""
-        return (
-            f"a perceptron with hidden layers of {self.widths[0]} and {self.widths[1]} units{cap}, which joined "
-            f"{biomarkers} to the embedding of a frozen encoder: {self.encoder.in_words(trainer)}"
-        )
+    def measured(self, recordings: Sequence[CleanRecording]) -> tuple[Rows, Rows]:
+        """The embedding and the biomarkers of each epoch that is used, with NaN for a missing biomarker."""
+        return np.concatenate([*map(self._embedded, recordings)]), self._biomarkers(recordings)
 
-    def caveats(self) -> Sequence[str]:
-        return self.encoder.caveats()
+    def attribution_inputs(self, data: Dataset, subject: str, cap: int | None) -> list[tuple[Tensor, Tensor]]:
+        recordings, names, mean = data.recordings[subject], self.learned.names, self.learned.mean
+        places = [(recording, number) for recording in recordings for number in self.chosen(recording)]
+        rows = evenly_spaced(len(places), cap)
+        epochs = torch.from_numpy(np.stack([places[row][0].epochs()[places[row][1]] for row in rows]))
+        biomarkers = self.learned.joined(np.empty((len(rows), 0), np.float32), self._biomarkers(recordings)[rows])
+        centre = self._trained[0].network.scaling.channel_mean if not self.pretrained else torch.zeros(())
+        usual = torch.from_numpy(mean[None, len(mean) - len(names) :].astype(np.float32))
+        return [(epochs, centre.expand(1, *epochs.shape[1:])), (torch.from_numpy(biomarkers), usual)]
 
-    def inputs(self) -> Mapping[str, str]:
-        return self.encoder.inputs()
+    def by_channel(self, sizes: list[Tensor]) -> Tensor:
+        """A biomarker counts as one more sample of its channel, if it has a single one."""
+        assert self.signal
+        samples, biomarkers = sizes
+        own = self.index().channel.to_numpy(dtype=str)[:, None] == np.array(self.signal.ch_names)
+        return samples.mean(2) + biomarkers @ biomarkers.new_tensor(own) / samples.shape[2]
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        checkpoint["fusion"] = [part.tolist() for part in self.learned]
+        if self.pretrained:  # Its digest stands for its weights, which are large.
+            state, checkpoint["encoder_weights"] = checkpoint["state_dict"], self.pretrained.identity()
+            checkpoint["state_dict"] = {name: state[name] for name in state if not name.startswith("encoder.")}
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
+        fusion = Fusion(*map(np.array, checkpoint["fusion"]))
+        if self.pretrained:
+            self.pretrained.require_identity(checkpoint["encoder_weights"])
+            checkpoint["state_dict"] |= self.encoder.state_dict(prefix="encoder.")
+        self.embeddings = {}
+        self.build_head(fusion._replace(names=fusion.names.astype(str)), Target(**checkpoint["target"]))
+        if self._trainer:
+            self._data.read_with(lambda recording: self.learned.inputs(*self.measured([recording])))
+
+    def _embedded(self, recording: CleanRecording) -> Rows:
+        assert self.signal
+        where = self.chosen(recording), self.embedding_device, (precision := str(self.learned.precision))
+        if self.pretrained:
+            return self.pretrained.embeddings(recording, self.signal, *where)
+        if (recording, precision) not in self.embeddings:
+            self.embeddings[recording, precision] = embed_epochs(self.encoder, recording, *where)
+        return self.embeddings[recording, precision]
+
+    def _candidates(self, recordings: Sequence[CleanRecording]) -> Rows:
+        assert self.signal
+        return np.concatenate([self.features.epoch_values(r, self.signal)[self.chosen(r)] for r in recordings])
+
+    def _biomarkers(self, recordings: Sequence[CleanRecording]) -> Rows:
+        if not len(self.learned.names):
+            return np.empty((sum(len(self.chosen(recording)) for recording in recordings), 0), np.float32)
+        return self._candidates(recordings)[:, self.index().column]
+
+
+def rank_biomarkers(table: pd.DataFrame, labels: pd.Series, target: Target) -> pd.Series:
+    """p-values, smallest first: Mann-Whitney's, or Kruskal-Wallis's for more classes, or Spearman's for a number.
+
+    `table` has a row per subject. A column with fewer than two distinct values is left out.
+    """
+    table = table.loc[labels.index, table.nunique() > 1]
+    values, outcome = table.fillna(table.median()).to_numpy(), labels.to_numpy()
+    if target.is_regression:
+        p = stats.pearsonr(stats.rankdata(values, axis=0), stats.rankdata(outcome)[:, None], axis=0).pvalue
+    else:
+        groups = [values[outcome == label] for label in np.unique(outcome)]
+        p = (stats.mannwhitneyu(*groups, method="asymptotic") if len(groups) == 2 else stats.kruskal(*groups)).pvalue
+    return pd.Series(p, table.columns).sort_values(kind="stable")
+
+
+def median(values: NDArray[np.floating]) -> NDArray[np.float64]:
+    """Of each column, over what is not missing."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "All-NaN slice")
+        medians: NDArray[np.float64] = np.nanmedian(values.astype(np.float64), axis=0)
+    return medians

@@ -12,9 +12,8 @@ import sys
 import tempfile
 import threading
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -23,44 +22,30 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 
 from eegdx.core.errors import UserError
-from eegdx.learning.learner import FitJob
-from eegdx.training.history import History
-from eegdx.training.learner import NeuralLearner
 
 
-@dataclass(frozen=True)
-class _Order:
-    learner: NeuralLearner
-    job: FitJob
-    ckpt_path: Path | None
-    devices: Sequence[torch.device]
-    meeting_place: Path
-    threads: int
+def run_in_ranks(work: Callable[..., Any], devices: Sequence[torch.device], log: Callable[[Any], None] | None) -> Any:
+    """Rank 0's result of `work(log, strategy)`.
 
-
-def train_in_ranks(
-    learner: NeuralLearner, job: FitJob, ckpt_path: Path | None, devices: Sequence[torch.device]
-) -> History:
-    """Ranks answer through their standard output: rank 0 with each pass's scores, and all with a result or an error."""
+    Ranks answer through their standard output: with a mapping to log, and last with an error or their result in a list.
+    """
     messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    sendable = replace(job, context=replace(job.context, log=None, peers={}))
     with ExitStack() as stack:
         meeting_place = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "ranks"
-        threads = max(1, torch.get_num_threads() // len(devices))
-        order = pickle.dumps(_Order(learner, sendable, ckpt_path, devices, meeting_place, threads))
+        order = pickle.dumps((work, devices, meeting_place, max(1, torch.get_num_threads() // len(devices))))
         processes = [_start(rank, stack) for rank in range(len(devices))]
         for process in processes:
             threading.Thread(target=_converse, args=(process, order, messages), daemon=True).start()
-        results: list[History] = []
+        results: list[list[Any]] = []
         while len(results) < len(devices):
             message = messages.get()
             if isinstance(message, BaseException):
                 raise message
-            if isinstance(message, History):
+            if isinstance(message, list):
                 results.append(message)
-            elif job.context.log:
-                job.context.log(message)
-    return next(history for history in results if history.rows)
+            elif log:
+                log(message)
+    return max(results, key=len)[0]
 
 
 def _start(rank: int, stack: ExitStack) -> subprocess.Popen[bytes]:
@@ -100,32 +85,23 @@ def serve() -> None:
         answers.flush()
 
     try:
-        order: _Order = pickle.load(sys.stdin.buffer)
+        work, devices, meeting_place, threads = pickle.load(sys.stdin.buffer)
         threading.Thread(target=_end_with_parent, daemon=True).start()
-        job = replace(order.job, context=replace(order.job.context, log=lambda row: answer(dict(row))))
-        answer(_train(replace(order, job=job), int(os.environ["LOCAL_RANK"])))
+        torch.set_num_threads(threads)
+        rank, backend = int(os.environ["LOCAL_RANK"]), "nccl" if devices[0].type == "cuda" else "gloo"
+        # Meeting through a file needs no free port, so any number of fits can start at once.
+        torch.distributed.init_process_group(backend, meeting_place.as_uri(), world_size=len(devices), rank=rank)
+        strategy = DDPStrategy(
+            cluster_environment=LightningEnvironment(), process_group_backend=backend, find_unused_parameters=True
+        )
+        result = work(answer, strategy)
+        answer([] if rank else [result])
     except (UserError, OSError) as error:
         answer(error)
     except Exception:
         answer(RuntimeError(f"A DDP rank failed.\n{traceback.format_exc()}"))
     # Leaving now would break the other ranks' connections, and their errors would hide the first one.
     _end_with_parent()
-
-
-def _train(order: _Order, rank: int) -> History:
-    from eegdx.training.fitting import train
-
-    torch.set_num_threads(order.threads)
-    backend = "nccl" if order.devices[0].type == "cuda" else "gloo"
-    # Meeting through a file needs no free port, so any number of fits can start at once.
-    torch.distributed.init_process_group(
-        backend, order.meeting_place.as_uri(), world_size=len(order.devices), rank=rank
-    )
-    strategy = DDPStrategy(
-        cluster_environment=LightningEnvironment(), process_group_backend=backend, find_unused_parameters=True
-    )
-    history = train(order.learner, order.job, order.ckpt_path, strategy)
-    return history if rank == 0 else History()
 
 
 def _end_with_parent() -> None:

@@ -1,11 +1,13 @@
-"""The loss of a batch of epochs, and the scores of validation subjects."""
+"""The loss of a batch of epochs, and the scores of subjects."""
 
 import torch
 from torch import Tensor
+from torchmetrics import Metric
 from torchmetrics.functional.classification import multiclass_accuracy, multiclass_auroc
 from torchmetrics.functional.regression import mean_absolute_error
+from torchmetrics.utilities import dim_zero_cat
 
-from eegdx.training.datamodule import EpochDataModule
+_STATES = ("outputs", "labels", "weights", "rows", "places")
 
 
 def weighted_loss(outputs: Tensor, labels: Tensor, weights: Tensor, focal_gamma: float = 0.0) -> Tensor:
@@ -20,36 +22,32 @@ def weighted_loss(outputs: Tensor, labels: Tensor, weights: Tensor, focal_gamma:
     return -(weights * log_probability).mean()
 
 
-class ValidationScores:
-    """Collects the outputs for validation epochs and scores their means per subject."""
+class SubjectScores(Metric):
+    """Averages the probabilities or values of each subject's epochs, counting repeats once, and scores the subjects."""
 
-    def __init__(self, data: EpochDataModule, device: torch.device) -> None:
-        self._data = data
-        self.sums = torch.zeros(len(data.validation_rows), data.train.target.n_outputs + 1, device=device)
-        """A row per epoch: the sum of its outputs, then how often it came. Ranks add theirs up."""
+    def __init__(self) -> None:
+        super().__init__(compute_with_cache=False)
+        for name in _STATES:
+            self.add_state(name, [], dist_reduce_fx="cat")
 
-    def update(self, outputs: Tensor, places: Tensor) -> None:
-        values = outputs.float() if self._data.train.target.is_regression else outputs.float().softmax(1)
-        self.sums.index_add_(0, places, torch.nn.functional.pad(values, (0, 1), value=1.0))
+    def update(self, *batch: Tensor | None) -> None:
+        """The arguments are `outputs`, and a `Batch`'s `labels`, `weights`, `rows` and `places`."""
+        for name, values in zip(_STATES, batch, strict=True):
+            getattr(self, name).append(values)
 
-    def compute(self) -> dict[str, float]:
-        data, sums = self._data, self.sums.cpu().double()
-        epochs = sums / sums[:, -1:].clamp(min=1)
-        subjects = epochs.new_zeros(len(data.validation), sums.shape[1])
-        subjects.index_add_(0, torch.tensor(data.validation_rows), epochs)
-        seen = subjects[:, -1] > 0
-        means = subjects[seen, :-1] / subjects[seen, -1:]
-        labels, weights = data.labels_of(data.validation)[seen], data.weights_of(data.validation)[seen]
-        if data.train.target.is_regression:
-            scores = {
-                "loss": weighted_loss(means, labels, weights),
-                "mae": mean_absolute_error(means[:, 0], labels) * float(data.scaling.target_std),
-            }
-        else:
-            n_classes = means.shape[1]
-            scores = {
-                "loss": weighted_loss(means.clamp(min=1e-12).log(), labels, weights),
-                "auc": multiclass_auroc(means, labels, n_classes, average="macro"),
-                "balanced_accuracy": multiclass_accuracy(means, labels, n_classes, average="macro"),
-            }
-        return {f"validation_{name}": float(value) for name, value in scores.items()}
+    def compute(self) -> dict[str, Tensor]:
+        """AUC and balanced accuracy need subjects of every class. In regression the loss is in the target's units."""
+        outputs, labels, weights, rows, places = (dim_zero_cat(getattr(self, name)).cpu() for name in _STATES)
+        _, epochs, repeats = places.unique(return_inverse=True, return_counts=True)
+        subjects, owners = rows.unique(return_inverse=True)
+        shares = torch.nn.functional.pad(outputs.double(), (0, 1), value=1.0) / repeats[epochs, None]
+        sums = shares.new_zeros(len(subjects), shares.shape[1]).index_add_(0, owners, shares)
+        means = sums[:, :-1] / sums[:, -1:]
+        labels, weights = (each.new_empty(len(subjects)).scatter_(0, owners, each) for each in (labels, weights))
+        if labels.is_floating_point():
+            return {"loss": weighted_loss(means, labels, weights), "mae": mean_absolute_error(means[:, 0], labels)}
+        scores = {"loss": weighted_loss(means.clamp(min=1e-12).log(), labels, weights)}
+        if len(labels.unique()) == (n_classes := means.shape[1]):
+            scores["auc"] = multiclass_auroc(means, labels, n_classes, average="macro")
+            scores["balanced_accuracy"] = multiclass_accuracy(means, labels, n_classes, average="macro")
+        return scores

@@ -5,6 +5,9 @@ from typing import Any
 
 from eegdx.core.errors import require
 
+WEIGHTS = "network.pt"
+"""The file of a fold that holds its trained network."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Augmentation:
@@ -47,14 +50,9 @@ class Adversary:
 class Speed:
     """Ways to fill a GPU. They train the same model, up to rounding and the random numbers of compiled dropout."""
 
-    folds_at_once: int = 1
-    """Folds that train together, with stacked weights."""
     data_on_device: bool = False
     """Hold all epochs in the device's memory, in place of streaming them from the cache."""
     fused_optimizer: bool | None = None
     """By default, on the CPU only."""
     compile: dict[str, Any] | None = None
     """Arguments of `torch.compile`. `{mode: reduce-overhead}` captures CUDA graphs."""
-
-    def __post_init__(self) -> None:
-        require("speed.folds_at_once", self.folds_at_once, self.folds_at_once >= 1, "1 or more")

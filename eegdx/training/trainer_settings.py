@@ -74,7 +74,7 @@ RESERVED = {
     "val_check_interval": "validation follows whole passes (see check_val_every_n_epoch)",
     "min_steps": "early stopping counts whole passes (see min_epochs)",
 }
-DEFAULTS = {"max_epochs": 30, "gradient_clip_val": 1.0, "precision": "32-true", "devices": 1}
+DEFAULTS = {"max_epochs": 30, "gradient_clip_val": 1.0, "devices": 1}
 
 
 def check_trainer(trainer: Mapping[str, Any]) -> None:

@@ -11,7 +11,6 @@ import eegdx
 from eegdx.analyses.analysis import StoredFold
 from eegdx.analyses.attribution import Attribution
 from eegdx.analyses.attribution.screening import screen_fold
-from eegdx.analyses.attribution.trees import shap_values
 from eegdx.core.components import Component
 from eegdx.core.errors import UserError
 from eegdx.core.files import read_json
@@ -19,10 +18,10 @@ from eegdx.data.target import Target
 from eegdx.evaluation.splits import SplitSettings, make_folds
 from eegdx.features import FeatureSet
 from eegdx.learning import Balanced, Ensemble, FitContext, Tuned
-from eegdx.learning.refit import fit_fold
+from eegdx.learning.folds import fit_fold
+from eegdx.learning.importance import Gradients
 from eegdx.tabular import Boosting, TabularLearner
 from eegdx.training import NeuralLearner
-from eegdx.training.attribution_records import Gradients
 from tests.datasets import BINARY, EIGHT, NINETEEN, make_dataset
 from tests.layouts import write_bids
 
@@ -68,13 +67,13 @@ def test_shap_values_equal_those_of_the_shap_library_and_forests_add_up(tmp_path
     _, model = first_fold(TREES, data)
     values = model.table(data).to_numpy()
     expected = np.atleast_3d(shap.TreeExplainer(model.estimator).shap_values(values)).transpose(0, 2, 1)
-    np.testing.assert_allclose(shap_values(model, values), expected, atol=1e-5)
+    np.testing.assert_allclose(model.shap_values(values), expected, atol=1e-5)
 
     forest = f"sklearn.ensemble.RandomForest{'Regressor' if target.is_regression else 'Classifier'}"
     _, model = first_fold(
         TabularLearner(features=TREES.features, estimator=Component(forest, {"n_estimators": 5})), data
     )
-    sums = shap_values(model, values).sum(axis=2)
+    sums = model.shap_values(values).sum(axis=2)
     np.testing.assert_allclose(np.ptp(model.outputs(values)[:, -sums.shape[1] :] - sums, axis=0), 0, atol=1e-6)
 
 
@@ -198,7 +197,7 @@ def test_with_randomised_weights_the_planted_channels_are_no_longer_first(traine
         learner = options["models"][path.parents[1].name]
         model = learner.load(path.parent)
         torch.manual_seed(seed)
-        model.network.body = Network(learner.network, model.signal, model.target).body
+        model.network.body = Network(learner.network, model.module.signal, model.module.target).body
         model.save(path.parent)
     eegdx.fit(options, {"out": str(copy)})
 

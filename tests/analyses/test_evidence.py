@@ -21,7 +21,7 @@ from eegdx.core.findings import Card, Table, Verdict
 from eegdx.data.target import Target
 from eegdx.evaluation.splits import SplitSettings, make_folds
 from eegdx.learning import FitContext
-from eegdx.learning.refit import fit_fold
+from eegdx.learning.folds import fit_fold
 from eegdx.models import FusionHead
 from tests.datasets import make_dataset, store
 from tests.explanations import chat_server, completion, follow_schema

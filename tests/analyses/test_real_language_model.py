@@ -8,6 +8,7 @@ from eegdx.analyses.narration import LocalLanguageModel
 from eegdx.analyses.narration.decoding import load
 from eegdx.analyses.narration.grammar import template
 from eegdx.analyses.narration.narrator import Writer
+from eegdx.training.devices import inference_device
 from tests.explanations import make_evidence
 
 pytestmark = pytest.mark.slow
@@ -31,7 +32,7 @@ def test_a_free_draft_that_is_cut_short_is_replaced():
 
 
 def test_a_chat_template_that_opens_the_reasoning_as_deepseeks_does(monkeypatch):
-    tokenizer = load(SMOL.model, None).tokenizer
+    tokenizer = load(SMOL.model, None, inference_device({})).tokenizer
     monkeypatch.setattr(tokenizer, "chat_template", tokenizer.chat_template + "<think>\n")
     evidence = make_evidence(0, n_items=0)
     assert Writer(SMOL).narrate(evidence).source == "llm"

@@ -6,11 +6,11 @@ import shutil
 
 import pandas as pd
 import pytest
+from eegdx.models.eegpt import FrozenEEGPT
 from safetensors.torch import save_file
 
 from eegdx.data.simulation import Simulation, simulate
 from eegdx.models import eegpt_weights
-from eegdx.models.eegpt import FrozenEEGPT
 from tests.explanations import chat_server, follow_schema
 from tests.running import ROOT, refusal, succeed
 

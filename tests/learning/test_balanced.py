@@ -7,7 +7,7 @@ import pytest
 from eegdx.core.errors import UserError
 from eegdx.core.settings import describe, parse
 from eegdx.evaluation.metrics import headline
-from eegdx.learning import Balanced, Ensemble, FitContext, FitJob, Learner
+from eegdx.learning import Balanced, Ensemble, FitContext, Learner
 from eegdx.learning.balanced import balancing_weights
 from eegdx.tabular import TabularLearner
 from tests.confounded import BINARY, FEATURES, SCORE, THREE, Linear, confounded
@@ -67,7 +67,7 @@ def test_roles_are_kept_and_nothing_depends_on_the_order_of_rows(method):
     data, learner = confounded(age=1.5), Balanced(learner=Echo(), confounds=("age",), method=method)
     train, validation = data.select(data.subjects[:64]), data.select(data.subjects[64:])
     seen = learner.fit(train, validation, CONTEXT)
-    [again] = learner.fit_many([FitJob(train.select(train.subjects[::-1]), validation, CONTEXT)])
+    again = learner.fit(train.select(train.subjects[::-1]), validation, CONTEXT)
     for given, part, other in zip((train, validation), seen, again, strict=True):
         assert set(part.subjects) <= set(given.subjects)
         assert part.labels.nunique() == 2

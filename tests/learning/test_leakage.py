@@ -11,7 +11,7 @@ import eegdx
 from eegdx.evaluation.splits import SplitSettings, make_folds
 from eegdx.features import FeatureSet
 from eegdx.learning import Balanced, Ensemble, FitContext, Screened, Tuned
-from eegdx.learning.refit import fit_fold
+from eegdx.learning.folds import fit_fold
 from eegdx.tabular import Boosting, TabularLearner
 from tests.datasets import EIGHT, make_dataset
 from tests.fusion import small_fusion

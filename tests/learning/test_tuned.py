@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 from eegdx.core.components import Component
 from eegdx.core.errors import UserError
 from eegdx.evaluation.predictions import Predictions
-from eegdx.learning import FitContext, Learner, Model, Tuned, untuned
+from eegdx.learning import FitContext, Learner, Model, Tuned
 from eegdx.learning.trials import inner_folds
 from eegdx.tabular import TabularLearner
 from tests.tables import SCORE, THREE, Given, fit, out_of_fold, planted, table_dataset
@@ -75,7 +75,7 @@ def test_inner_scores_and_choice_equal_scikit_learns_grid_search():
     search = GridSearchCV(make_pipeline(StandardScaler(), SVC()), {"svc__gamma": gammas}, scoring="roc_auc", cv=splits)
     search.fit(Given().table(data), data.labels)
     assert list(model.scores.values()) == pytest.approx(search.cv_results_["mean_test_score"], abs=0.01)
-    assert untuned(model).estimator.gamma == search.best_params_["svc__gamma"]
+    assert model.innermost().estimator.gamma == search.best_params_["svc__gamma"]
     np.testing.assert_allclose(model.predict(data).score, search.decision_function(Given().table(data)), atol=0.01)
 
 
@@ -131,7 +131,7 @@ def test_regression_is_tuned_and_tuning_nests(tmp_path):
     data, ridge = planted(effect=1, target=SCORE), replace(SVM, estimator=Component("sklearn.linear_model.Ridge"))
     tuned = Tuned(candidates={"ridge": Tuned(learner=ridge, grid={"estimator.alpha": [1e6, 10]}, folds=2)}, folds=2)
     fit(tuned, data).save(tmp_path)
-    assert untuned(tuned.load(tmp_path)).estimator.alpha == 10
+    assert tuned.load(tmp_path).innermost().estimator.alpha == 10
 
 
 def test_variants_cross_the_grid_and_keys_may_be_nested():

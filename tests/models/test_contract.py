@@ -9,7 +9,7 @@ from eegdx.core.components import Component
 from eegdx.core.errors import UserError
 from eegdx.data.target import Target
 from eegdx.models import CNN1D, EEGNet
-from eegdx.models.network import Network
+from eegdx.models.network import Embedding, Network
 from tests.datasets import BINARY, make_signal
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -46,7 +46,7 @@ def test_contract(name, target):
     # The outputs are the last layer's linear function of the embedding.
     last = getattr(network.body, "final_layer", None) or network.body.head
     weight, bias = sorted(last.parameters(), key=lambda parameter: -parameter.ndim)
-    assert_close(network.embed(x) @ weight.flatten(1).T + bias, outputs, rtol=1e-4, atol=1e-4)
+    assert_close(Embedding(network)(x) @ weight.flatten(1).T + bias, outputs, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", NETWORKS[:4])

@@ -1,5 +1,6 @@
 """What a user would plug in by class_path."""
 
+import multiprocessing
 import os
 import signal
 import time
@@ -8,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import pandas as pd
+from filelock import FileLock, Timeout
 from sklearn.linear_model import LogisticRegression
 
 from eegdx.analyses.analysis import Analysis
@@ -91,3 +93,14 @@ def end_job_once(note):
 def gpu_after_a_pause():
     time.sleep(0.5)
     return os.environ["CUDA_VISIBLE_DEVICES"]
+
+
+def fill_a_gpu(folder):
+    """The first process that uses it takes all of its memory, and holds it for a while."""
+    try:
+        with FileLock(folder / "gpu", blocking=False):
+            time.sleep(0.1 if (folder / "full").exists() or multiprocessing.parent_process() is None else 15)
+    except Timeout:
+        (folder / "full").touch()
+        raise RuntimeError("CUDA out of memory.") from None
+    return os.getpid()

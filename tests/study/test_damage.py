@@ -13,8 +13,8 @@ from eegdx.analyses.confounds import ConfoundTest
 from eegdx.analyses.evidence import EvidenceSettings, Explanations
 from eegdx.core.ledger import LEDGER
 from eegdx.core.settings import describe
+from eegdx.learning.importance import Gradients
 from eegdx.study.layers import dump_yaml
-from eegdx.training.attribution_records import Gradients
 from tests.fixtures.make import CONFIG, SIGNALS
 from tests.running import run, succeed
 from tests.study.plugins import Counting

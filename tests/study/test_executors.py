@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -9,7 +10,9 @@ import pytest
 from eegdx.core.files import locked, read_json
 from eegdx.study.cluster import ClusterSettings
 from eegdx.study.executors import Executor
+from tests.networks import callback, notes
 from tests.running import ROOT, start, succeed, wait_for
+from tests.study.plugins import fill_a_gpu
 
 
 def predictions(folder):
@@ -51,6 +54,25 @@ def test_workers_take_the_gpus_in_turn_and_one_thread_each(monkeypatch):
             if len(seen) > 1:
                 break
     assert seen == {"4", "7"}
+
+
+def test_tasks_that_run_a_gpu_out_of_memory_resume_in_fewer_workers(tmp_path, caplog):
+    tasks = [partial(fill_a_gpu, tmp_path)] * 4
+    with Executor(2, None, ClusterSettings()) as run:
+        assert len(set(run(tasks, "", most_workers=1))) == 1 and not caplog.text
+        assert len(run(tasks, "")) == 4
+    assert "resumes in 1 workers" in caplog.text
+
+
+@pytest.mark.slow
+def test_a_models_own_devices_work_beside_workers_and_the_log_names_them(network, tmp_path):
+    own = ["--models.eegnet.trainer", "{devices: 2, accelerator: cpu}", "--trainer.max_epochs", 1]
+    note = json.dumps(callback("Note", path=str(tmp_path / "notes")))
+    outcome = succeed(
+        "fit", *network, *own, "--trainer.callbacks", note, "--workers", 2, "--fold", 0, "--out", tmp_path / "s"
+    )
+    assert "Networks run on the CPU, at precision 32-true." in outcome.err
+    assert {note["rank"] for note in notes(tmp_path / "notes") if "rank" in note} == {0, 1}
 
 
 @pytest.mark.slow

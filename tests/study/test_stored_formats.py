@@ -55,6 +55,20 @@ def test_fit_brings_its_results_up_to_date_and_trains_nothing(stored):
     assert "evidence" in printed.splitlines()[0] and "Do not rely" not in (study.path / "report.html").read_text()
 
 
+def test_unfinished_folds_resume_from_their_checkpoints(stored):
+    study, cohort = eegdx.load(stored / "study"), write_table(stored / "cohort", subjects=12, **SIGNALS)
+    before, folds = study.predictions, study.path / "folds"
+    kept = {
+        path: path.stat().st_mtime_ns for path in (folds / "eegnet/1/last.ckpt", folds / "fusion/1/encoder/last.ckpt")
+    }
+    for model in ("eegnet", "fusion"):
+        (folds / model / "1/predictions.npz").unlink()
+    succeed("fit", "--config", study.path / "config.yaml", "--data.path", cohort, "--cache", stored / "cache")
+    pd.testing.assert_frame_equal(study.predictions, before, atol=1e-4)
+    assert kept == {path: path.stat().st_mtime_ns for path in kept}
+    assert "folds_at_once" not in (study.path / "config.yaml").read_text()
+
+
 def test_redoing_removes_all_of_its_own_files_and_none_of_the_users(stored):
     study, cohort = stored / "study", write_table(stored / "cohort", subjects=12, **SIGNALS)
     mine = [study / name for name in ("features.csv", "report/cohort/notes.csv", "folds/xgboost/0/mine.json")]

@@ -19,7 +19,7 @@ from eegdx.evaluation.metrics import scores
 from eegdx.evaluation.splits import SplitSettings, make_folds
 from eegdx.features import FeatureSet
 from eegdx.learning import Ensemble, FitContext, Learner, Screened, Tuned
-from eegdx.learning.refit import fit_fold
+from eegdx.learning.folds import fit_fold
 from eegdx.tabular import Boosting, Residualisation, TabularLearner
 from tests.datasets import make_dataset
 from tests.tables import BINARY, SCORE, THREE, Given, fit, out_of_fold, planted, table_dataset

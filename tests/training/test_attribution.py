@@ -11,10 +11,9 @@ from eegdx.core.components import Component
 from eegdx.core.files import read_json
 from eegdx.data.target import Target
 from eegdx.learning import FitContext
-from eegdx.models.network import Network
-from eegdx.training.attribution import channel_attribution
-from eegdx.training.attribution_records import Gradients
-from eegdx.training.model import NeuralModel
+from eegdx.learning.importance import Gradients
+from eegdx.training import EpochModule
+from eegdx.training.trained import NeuralModel
 from tests.datasets import BINARY, make_dataset
 from tests.networks import SMALL
 
@@ -37,47 +36,52 @@ class Linear(nn.Module):
         return self.layer(self.dropout(x.flatten(1)))
 
 
-def network_for(data, architecture=None, seed=0, **arguments):
+def model_for(data, architecture=None, seed=0, **arguments):
     torch.manual_seed(seed)
-    network = Network(architecture or SMALL, data.signal, data.target)
-    if architecture is None:
-        network.body = Linear(data.signal.n_chans, data.signal.n_times, data.target.n_outputs, **arguments)
-    network.scaling.channel_mean.fill_(1.0)
-    network.scaling.channel_std.fill_(10.0)
-    return network
+    module = EpochModule(architecture or Linear(8, 200, data.target.n_outputs, **arguments))
+    module.build(data.signal, data.target)
+    module.network.scaling.channel_mean.fill_(1.0)
+    module.network.scaling.channel_std.fill_(10.0)
+    return NeuralModel(module.eval(), {})
+
+
+def callback(folder, **settings):
+    return Component("eegdx.training.IntegratedGradientsCallback", {"folder": folder, **settings})
 
 
 @pytest.mark.parametrize("target", [BINARY, THREE, SCORE])
 def test_a_linear_network_gets_weight_times_input_even_if_left_in_train_mode(tmp_path, target):
     data = make_dataset(tmp_path, n_subjects=3, target=target, n_epochs=6)
-    network, unit = network_for(data), 7.0 if target.is_regression else 1.0
+    model, unit = model_for(data), 7.0 if target.is_regression else 1.0
+    network = model.module.train().network
     network.scaling.target_std.fill_(unit)
     weights = network.body.layer.weight.detach().numpy().reshape(-1, 8, 200)
     weights = {1: weights, 2: weights[1:] - weights[:1], 3: weights - weights.mean(0)}[len(weights)]
     epochs = np.array([own[0].epochs() for own in data.recordings.values()])
 
     for cap, chosen in ((None, slice(None)), (2, [0, 3])):
-        record = channel_attribution(network.train(), data, Gradients(epochs_per_subject=cap))
+        found = model.channel_importance(data, Gradients(epochs_per_subject=cap))
         expected = unit * np.abs((epochs[:, chosen, None] - 1) / 10 * weights).mean((0, 1, 2, 4))
-        assert list(record["importance"]) == list(data.signal.ch_names)
-        np.testing.assert_allclose(list(record["importance"].values()), expected, rtol=1e-4)
-        assert record["completeness_error"] < 1e-4
+        assert list(found.values) == list(data.signal.ch_names)
+        np.testing.assert_allclose(list(found.values.values()), expected, rtol=1e-4)
+        assert found.error < 1e-4
 
 
 def test_steps_are_doubled_until_the_attributions_are_complete(tmp_path):
     data = make_dataset(tmp_path, n_subjects=2)
-    network = network_for(data, flaw="steep")
-    rough = channel_attribution(network, data, Gradients(steps=2, tolerance=0.99))
-    fine = channel_attribution(network, data, Gradients(steps=2, tolerance=0.01))
-    assert fine["completeness_error"] < 0.01 < 0.1 < rough["completeness_error"]
+    model = model_for(data, flaw="steep")
+    rough = model.channel_importance(data, Gradients(steps=2, tolerance=0.99))
+    fine = model.channel_importance(data, Gradients(steps=2, tolerance=0.01))
+    assert fine.error < 0.01 < 0.1 < rough.error
 
 
 @pytest.mark.parametrize(("flaw", "reason"), [("detached", "gradient"), ("steps", "miss the change")])
 def test_wrong_attributions_are_withheld_and_the_fold_keeps_its_predictions(tmp_path, flaw, reason):
     data = make_dataset(tmp_path, n_subjects=2)
-    model, logged = NeuralModel(network_for(data, flaw=flaw).eval(), data.signal, data.target), {}
-    callback = Component("eegdx.training.attribution.IntegratedGradientsCallback")
-    tested = model.test(data, FitContext(seed=0, folder=tmp_path, callbacks=[callback], log=logged.update))
+    model, logged = model_for(data, flaw=flaw), {}
+    tested = model.test(
+        data.blinded(), FitContext(seed=0, folder=tmp_path, callbacks=[callback(tmp_path)], log=logged.update)
+    )
     record = Gradients().load(tmp_path)
     np.testing.assert_array_equal(tested.outputs, model.predict(data).outputs)
     assert reason in record["failure"]
@@ -90,24 +94,21 @@ def test_wrong_attributions_are_withheld_and_the_fold_keeps_its_predictions(tmp_
 )
 def test_a_passing_failure_is_never_stored(error, tmp_path, monkeypatch):
     data = make_dataset(tmp_path, n_subjects=2)
-    model = NeuralModel(network_for(data).eval(), data.signal, data.target)
+    model = model_for(data)
     monkeypatch.setattr("eegdx.training.attribution._integrated", Mock(side_effect=error))
-    callback = Component("eegdx.training.attribution.IntegratedGradientsCallback")
-    assert len(model.test(data, FitContext(seed=0, folder=tmp_path, callbacks=[callback])).subjects) == 2
+    assert len(model.test(data, FitContext(seed=0, folder=tmp_path, callbacks=[callback(tmp_path)])).subjects) == 2
     assert Gradients().load(tmp_path) is None
     with pytest.raises(type(error)):
-        channel_attribution(model.network, data, Gradients())
+        model.channel_importance(data, Gradients())
 
 
 def test_the_later_of_two_networks_logs_their_agreement_in_that_fold(tmp_path):
     data, settings = make_dataset(tmp_path, n_subjects=2), Gradients(epochs_per_subject=2)
 
     def logged_by(name, partner, fold, seed):
-        logged, model = {}, NeuralModel(network_for(data, SMALL, seed).eval(), data.signal, data.target)
-        callbacks = [
-            Component("eegdx.training.attribution.IntegratedGradientsCallback", asdict(settings)),
-            Component("eegdx.training.attribution.AgreementCallback", asdict(settings) | {"partners": [partner]}),
-        ]
+        logged, model = {}, model_for(data, SMALL, seed)
+        places = {"folder": tmp_path / name / fold, "partners": {partner: tmp_path / partner / fold}}
+        callbacks = [Component("eegdx.training.AgreementCallback", asdict(settings) | places)]
         model.test(data, FitContext(seed=0, folder=tmp_path / name / fold, callbacks=callbacks, log=logged.update))
         return logged
 
@@ -117,5 +118,5 @@ def test_the_later_of_two_networks_logs_their_agreement_in_that_fold(tmp_path):
     assert "cma/a" not in elsewhere
     assert second["cma/a"] == pytest.approx(spearmanr(*channels).statistic)
     [saved] = tmp_path.glob("*/*/agreement-*.json")
-    assert read_json(saved)["a"]["spearman"] == second["cma/a"]
+    assert read_json(saved)["a"]["spearman"] == pytest.approx(second["cma/a"])
     assert Gradients().load(tmp_path / "a" / "0") is None

@@ -1,5 +1,6 @@
 import resource
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -7,11 +8,11 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from eegdx.training import Augmentation, NeuralLearner
+from eegdx.training import Augmentation
 from eegdx.training.augmentation import Augmenter
-from eegdx.training.datamodule import EpochDataModule
+from eegdx.training.datamodules import EpochDataModule
 from eegdx.training.epochs import EpochReader
-from eegdx.training.scoring import ValidationScores, weighted_loss
+from eegdx.training.scoring import SubjectScores, weighted_loss
 from tests.datasets import make_dataset, make_signal, store
 
 CPU = torch.device("cpu")
@@ -38,12 +39,17 @@ def epochs_of(data, subject):
 
 
 def module_of(data, **settings):
-    return EpochDataModule(NeuralLearner(**settings), data.select(data.subjects[:6]), data.select(data.subjects[6:]), 0)
+    return EpochDataModule(data.select(data.subjects[:6]), data.select(data.subjects[6:]), **settings)
+
+
+def in_trainer(module, number=0, rank=0, ranks=1):
+    module.trainer = SimpleNamespace(current_epoch=number, global_rank=rank, world_size=ranks)
+    return module
 
 
 @pytest.mark.parametrize("held", [False, True])
 def test_the_reader_finds_every_epoch(data, held):
-    reader = EpochReader([data.select(data.subjects[4:]), data], data.signal)
+    reader = EpochReader([data.select(data.subjects[4:]), data])
     if held:
         reader.hold_on(CPU)
     for subject, numbers in zip(data.subjects, reader.numbers(data), strict=True):
@@ -55,13 +61,13 @@ def test_more_recordings_than_open_files(tmp_path):
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (200, limits[1]))
     try:
-        assert len(EpochReader([data], data.signal).read(np.arange(300)).unique(dim=0)) == 300
+        assert len(EpochReader([data]).read(np.arange(300)).unique(dim=0)) == 300
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
 def test_scaling_comes_from_training_subjects_who_count_the_same(data):
-    scaling = module_of(data).scaling
+    scaling = module_of(data).scaling()
     epochs = [epochs_of(data, subject).astype(float) for subject in data.subjects[:6]]
     mean = np.mean([e.mean((0, 2)) for e in epochs], axis=0)
     std = np.sqrt(np.mean([np.square(e).mean((0, 2)) for e in epochs], axis=0) - mean**2)
@@ -73,8 +79,8 @@ def test_scaling_comes_from_training_subjects_who_count_the_same(data):
 @pytest.mark.parametrize("redraw", [False, True])
 def test_the_cap_on_epochs_per_subject(data, redraw):
     module = module_of(data, epochs_per_subject=6, redraw_epochs=redraw, batch_size=4)
-    passes = [np.concatenate([step.numbers for step in module.steps(number)]) for number in (0, 1, 0)]
-    counts = [np.isin(numbers, passes[0]).sum() for numbers in module.reader.numbers(module.train)]
+    passes = [np.concatenate([b.signals[:, 1, 0] for b in in_trainer(module, n).train_dataloader()]) for n in (0, 1, 0)]
+    counts = [np.isin(epochs_of(data, subject)[:, 1, 0], passes[0]).sum() for subject in module.train.subjects]
     assert counts == [2, 5, 6, 6, 6, 6]
     assert np.array_equal(passes[0], passes[2]) and not np.array_equal(passes[0], passes[1])
     assert (set(passes[0]) != set(passes[1])) == redraw
@@ -92,8 +98,10 @@ def test_the_cap_on_epochs_per_subject(data, redraw):
 def test_each_subjects_share_of_a_pass(data, class_weighted, weights, shares):
     weighted = replace(data, weights=weights and pd.Series(weights, data.labels.index))
     module = module_of(weighted, class_weighted=class_weighted, batch_size=3)
-    rows = torch.cat([step.rows for step in module.steps(0)])
-    assert np.allclose(np.bincount(rows, module.weights[rows]) / len(rows), np.divide(shares, sum(shares)))
+    rows, weights = map(
+        torch.cat, zip(*((batch.rows, batch.weights) for batch in module.train_dataloader()), strict=True)
+    )
+    assert np.allclose(np.bincount(rows, weights) / len(rows), np.divide(shares, sum(shares)))
 
 
 @pytest.mark.parametrize("world_size", [2, 4, 100])
@@ -101,14 +109,14 @@ def test_subject_means_are_exact_although_ranks_repeat_epochs(data, world_size):
     module = module_of(data, batch_size=7)
 
     def scores(world_size):
-        collected = ValidationScores(module, CPU)
-        batches = [list(module.validation_batches(CPU, rank, world_size)) for rank in range(world_size)]
-        assert {len(own) for own in batches} == {len(module.validation_batches(CPU, 0, world_size))}
-        for signals, places in (batch for own in batches for batch in own):
-            collected.update(3 * signals[:, 1:3, 0], places)
-        return collected.compute()
+        collected = SubjectScores()
+        loaders = [in_trainer(module, 0, rank, world_size).val_dataloader() for rank in range(world_size)]
+        assert len({*map(len, loaders), *(len(list(loader)) for loader in loaders)}) == 1
+        for batch in (batch for loader in loaders for batch in loader):
+            collected.update(batch.signals[:, 1:3, 0].softmax(1), batch.labels, batch.weights, batch.rows, batch.places)
+        return {name: float(value) for name, value in collected.compute().items()}
 
-    assert len(module.validation_rows) % world_size
+    assert sum(len(epochs_of(data, subject)) for subject in module.validation.subjects) % world_size
     assert scores(world_size) == pytest.approx(scores(1))
 
 

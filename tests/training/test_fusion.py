@@ -15,8 +15,8 @@ from eegdx.core.settings import describe, parse
 from eegdx.data.target import Target
 from eegdx.evaluation.metrics import headline
 from eegdx.learning import FitContext, Learner
-from eegdx.training import PretrainedEEGPT, RandomEEGPT, fusion_embedding
-from eegdx.training.fusion_fitting import rank_biomarkers
+from eegdx.training import PretrainedEEGPT, RandomEEGPT
+from eegdx.training.fusion import rank_biomarkers
 from tests.datasets import BINARY, make_dataset, make_signal
 from tests.fusion import small_fusion
 
@@ -44,23 +44,25 @@ def test_it_finds_the_planted_biomarkers_and_predicts_the_same_after_a_move(data
     (model, folder), test = fitted, roles(data)[2]
     predictions = model.predict(test.blinded())
     assert headline(predictions, data.labels, data.target) == 1
-    assert len(model.fusion.names) == 8
-    assert all("alpha" in name or "relative" in name for name in model.fusion.names)
+    assert len(model.module.learned.names) == 8
+    assert all("alpha" in name or "relative" in name for name in model.module.learned.names)
 
     loaded = small_fusion().load(shutil.copytree(folder, tmp_path / "moved"))
     np.testing.assert_array_equal(loaded.predict(test.select(test.subjects[2:3])).outputs, predictions.outputs[2:3])
 
 
 def test_the_encoder_is_as_its_own_training_left_it(data, fitted):
+    fitted[0].ready(data)
     alone = small_fusion().encoder.fit(*roles(data)[:2], FitContext(seed=0)).network
-    fused = fitted[0].fusion.embedder.model.network
+    fused = fitted[0].module.encoder.network
     torch.testing.assert_close(fused.state_dict(), alone.state_dict(), rtol=0, atol=0)
     assert not any(module.training for module in fused.modules())
 
 
 def test_scaling_and_imputation_come_from_the_training_subjects(data, fitted):
-    fusion, train = fitted[0].fusion, roles(data)[0]
-    parts = [fusion.measured(train.recordings[subject], train.signal) for subject in train.subjects]
+    fitted[0].ready(data)
+    fusion, train = fitted[0].module.learned, roles(data)[0]
+    parts = [fitted[0].module.measured(train.recordings[subject]) for subject in train.subjects]
     inputs = np.concatenate([fusion.inputs(*part) for part in parts])
     np.testing.assert_allclose([inputs.mean(axis=0), inputs.std(axis=0) - 1], 0, atol=1e-3)
     latent, biomarkers = parts[0]
@@ -95,7 +97,7 @@ def test_other_targets_and_no_biomarkers_work(target, k, tmp_path):
     learner = small_fusion(k=k)
     learner.fit(train, validation, FitContext(seed=0)).save(tmp_path)
     model = learner.load(tmp_path)
-    assert bool(model.fusion.names) == bool(k)
+    assert bool(model.selection().selected) == bool(k)
     assert headline(model.predict(test), data.labels, target) > 0.7
 
 
@@ -115,17 +117,17 @@ def test_the_ranking_is_scipys_and_skips_what_does_not_vary(target):
 def test_eegpt_embeds_only_the_epochs_used_once_and_refuses_other_weights(tmp_path, monkeypatch):
     signal = make_signal(("Fp1", "Fp2", "O1", "O2"), sfreq=256.0, n_times=256)
     data = make_dataset(tmp_path / "cache", n_subjects=4, signal=signal)
-    state = fusion_embedding.eegpt(0, signal, "cpu").network.state_dict()
+    state = RandomEEGPT().frozen(signal).network.state_dict()
     save_file(state, path := tmp_path / "model.safetensors")
     learner = small_fusion(encoder=PretrainedEEGPT(weights=path), epochs_per_recording=2)
     [recording] = data.recordings["s000"]
 
     learner.check(data, {})
     for [each] in data.recordings.values():
-        learner.prepare(each, signal)
-    assert [np.load(file).shape for file in recording.folder.glob("eegpt-*.npy")] == [(2, 512)]
+        learner.prepare(each, signal, {})
+    assert [np.load(file).shape for file in recording.folder.glob("embeddings-*.npy")] == [(2, 512)]
     with monkeypatch.context() as patch:
-        patch.setattr(fusion_embedding, "embed_epochs", None)
+        patch.setattr("eegdx.training.epochs.embed_epochs", None)
         learner.fit(data, data.select([]), FitContext(seed=0)).save(tmp_path / "fold")
         assert len(learner.load(tmp_path / "fold").predict(data).epoch_rows) == 8
     assert sum(file.stat().st_size for file in (tmp_path / "fold").iterdir()) < 1e6
@@ -133,8 +135,8 @@ def test_eegpt_embeds_only_the_epochs_used_once_and_refuses_other_weights(tmp_pa
     save_file(state | {"target_encoder.norm.bias": torch.ones(512)}, path)
     with pytest.raises(UserError, match="was trained on EEGPT with the weights"):
         learner.load(tmp_path / "fold")
-    learner.prepare(recording, signal)
-    first, second = (np.load(file) for file in recording.folder.glob("eegpt-*.npy"))
+    learner.prepare(recording, signal, {})
+    first, second = (np.load(file) for file in recording.folder.glob("embeddings-*.npy"))
     np.testing.assert_allclose(np.abs(first - second), 1, atol=1e-4)
     path.unlink()
 

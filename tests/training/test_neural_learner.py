@@ -15,8 +15,8 @@ from eegdx.core.errors import UserError
 from eegdx.core.settings import describe, parse
 from eegdx.data.target import Target
 from eegdx.evaluation.splits import Fold
+from eegdx.learning.folds import fit_fold
 from eegdx.learning.learner import FitContext, Learner
-from eegdx.learning.refit import fit_fold
 from eegdx.training import Adversary, Augmentation, NeuralLearner, Speed
 from eegdx.training.trainer_settings import CHANGE_EXECUTION, CHANGE_RESULTS, RESERVED, check_trainer, result_settings
 from tests.datasets import make_dataset, make_signal, store
@@ -157,6 +157,15 @@ def test_the_test_loop_runs_callbacks_with_gradients(model, unseen, tmp_path):
     assert (seen.gradient > 0).all() and set(seen.folder) == {str(tmp_path)}
 
 
+def test_a_models_own_trainer_section_holds_in_testing_and_after_loading(data, unseen, tmp_path):
+    learner = small_learner(trainer=SHORT | {"callbacks": callback("Note", path=str(tmp_path / "notes"))})
+    fit(learner, data).save(tmp_path)
+    learner.load(tmp_path).test(unseen.blinded(), FitContext(seed=0))
+    assert [note["subject"] for note in notes(tmp_path / "notes") if "subject" in note] == unseen.subjects
+    elsewhere = replace(learner, trainer={"accelerator": "mps"}).load(tmp_path)
+    assert np.array_equal(elsewhere.predict(unseen).outputs, learner.load(tmp_path).predict(unseen).outputs)
+
+
 def test_a_fit_under_slurm_is_silent_and_leaves_nothing(data, unseen, tmp_path, monkeypatch, capfd, caplog, recwarn):
     expected = fit(small_learner(), data, trainer=SHORT).predict(unseen).outputs
     monkeypatch.chdir(tmp_path)
@@ -191,7 +200,7 @@ def test_stored_weights_run_no_code(tmp_path):
 
 def test_settings_round_trip_and_speed_is_no_result():
     learner = NeuralLearner(adversary=Adversary(confounds=("age",)), patience=None, trainer={"max_epochs": 3})
-    fast = replace(learner, speed=Speed(folds_at_once=5, compile={"mode": "reduce-overhead"}))
+    fast = replace(learner, speed=Speed(compile={"mode": "reduce-overhead"}))
     assert describe(parse(Learner, describe(fast))) == describe(fast)
     assert describe(fast, results_only=True) == describe(learner, results_only=True)
     assert result_settings({"max_epochs": 3, "devices": 2, "logger": True, "precision": None}) == {"max_epochs": 3}
@@ -226,7 +235,6 @@ def test_every_argument_of_the_trainer_is_classified():
         (lambda data: NeuralLearner(adversary=Adversary(confounds=("sex",))).check(data, {}), "cohort lacks"),
         (lambda data: NeuralLearner().check(data, {"callbacks": ["torch.nn.ReLU"]}), "not a Callback"),
         (lambda data: NeuralLearner().check(data, {"accelerator": "cpu", "devices": [1]}), "trainer.devices"),
-        (lambda data: NeuralLearner(speed=Speed(folds_at_once=2)).check(data, {"logger": True}), "trainer.logger"),
     ],
 )
 def test_mistakes_are_refused_before_training(mistake, message, data):

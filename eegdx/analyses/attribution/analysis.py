@@ -7,17 +7,16 @@ from pathlib import Path
 import pandas as pd
 
 from eegdx.analyses.analysis import Analysis, TrainedStudy
-from eegdx.analyses.attribution.kinds import is_network, tree_learners, why_unexplained
-from eegdx.analyses.attribution.networks import channel_records, mean_importance
+from eegdx.analyses.attribution.networks import channel_records, mean_importance, method_of
 from eegdx.analyses.attribution.screening import screen
 from eegdx.analyses.attribution.trees import feature_records, features_table
-from eegdx.analyses.models import chosen_models, feature_index
+from eegdx.analyses.models import able, chosen_models, feature_index
 from eegdx.core.components import Component
 from eegdx.core.errors import UserError
 from eegdx.core.findings import Block, Section, Text
 from eegdx.data.dataset import Dataset
 from eegdx.learning import Learner
-from eegdx.training.attribution_records import ChannelRecord, Gradients
+from eegdx.learning.importance import INTEGRATED_GRADIENTS, TREE_SHAP, ChannelRecord, Gradients
 
 _TITLE = "What the models used"
 
@@ -38,20 +37,19 @@ class Attribution(Analysis):
 
     def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
         for name in self.models and chosen_models(self.models, learners):
-            if not (tree_learners(learners[name]) or is_network(learners[name])):
+            if not (able(learners[name], "feature_importance") or able(learners[name], "channel_importance")):
                 raise UserError(
-                    f"Attribution cannot explain {name}, because {why_unexplained(learners[name])}. "
+                    f"Attribution cannot explain {name}, because {_why_unexplained(learners[name])}. "
                     "Take it out of the analysis's models."
                 )
 
-    def callbacks(self, model: str, learners: Mapping[str, Learner]) -> Sequence[Component]:
-        networks = [name for name, learner in self._chosen(learners).items() if is_network(learner)]
-        if model not in networks:
-            return ()
-        settings, partners = asdict(self.gradients), [name for name in networks if name != model]
+    def callbacks(
+        self, model: str, learners: Mapping[str, Learner], folders: Mapping[str, Path]
+    ) -> Sequence[Component]:
+        names = [name for name, learner in self._chosen(learners).items() if able(learner, "channel_importance")]
+        places = {"folder": folders[model], "partners": {name: folders[name] for name in names if name != model}}
         return (
-            Component("eegdx.training.attribution.IntegratedGradientsCallback", settings),
-            Component("eegdx.training.attribution.AgreementCallback", settings | {"partners": partners}),
+            [Component("eegdx.training.AgreementCallback", asdict(self.gradients) | places)] if model in names else []
         )
 
     def run(self, study: TrainedStudy, folder: Path) -> Section:
@@ -70,14 +68,15 @@ class Attribution(Analysis):
             study.log({f"cma/{r.model}/{r.partner}/{r.fold}": r.spearman for r in agreement.itertuples()})
         self._record_channels(study, channels)
         sizes: set[int] = set()
-        for model in features if self.screening else ():
+        for model in (name for name in features if self.screening and able(study.learners[name], "trees")):
             if screened := screen(study, model, sorted(set(self.screening))):
                 found += blocks.screening_blocks(study, model, *screened)
                 sizes |= set(screened[0].k)
             else:
                 least = min(self.screening)
                 found.append(Text(f"Screening skips {model}: it needs trees on over {least} features in every fold."))
-        methods = self._methods(bool(features), len(channels), sorted(sizes), study.data.target.is_regression)
+        used = [*(table.attrs["method"] for table in features.values()), *map(method_of, channels.values())]
+        methods = self._methods(used, len(channels), sorted(sizes), study.data.target.is_regression)
         return Section(_TITLE, "attribution", found, methods)
 
     def _chosen(self, learners: Mapping[str, Learner]) -> dict[str, Learner]:
@@ -89,17 +88,17 @@ class Attribution(Analysis):
         """The tables of trees and the records of networks, by model, and a note on each model or fold left out."""
         features, channels, notes, data = {}, {}, [], study.data
         for name, learner in self._chosen(study.learners).items():
-            trees = feature_records(study, name) if tree_learners(learner) else []
-            records = channel_records(study, name, self.gradients) if is_network(learner) else []
+            trees = feature_records(study, name) if able(learner, "feature_importance") else []
+            records = channel_records(study, name, self.gradients) if able(learner, "channel_importance") else []
             if trees:
-                features[name] = features_table(trees, feature_index(tree_learners(learner), data.signal), data.target)
+                features[name] = features_table(trees, feature_index(able(learner, "trees"), data.signal), data.target)
             if mean_importance(records):
                 channels[name] = records
             failures = [record["failure"] for record in records if record and record["failure"]]
             left = len(study.folds) - len(trees) - sum(bool(record and record["importance"]) for record in records)
-            if left:
+            if left > 0:
                 where = f" in {left} of {len(study.folds)} folds" if left < len(study.folds) else ""
-                reason = failures[0] if failures else why_unexplained(learner)
+                reason = failures[0] if failures else _why_unexplained(learner)
                 notes.append(Text(f"The model {name} is skipped{where}, because {reason}."))
         return features, channels, notes
 
@@ -110,17 +109,22 @@ class Attribution(Analysis):
             for number, (stored, own) in enumerate(zip(study.stored(model), records, strict=True)):
                 if own:
                     partners = {name: theirs[number] for name, theirs in channels.items() if name != model}
-                    self.gradients.save_agreement(stored.folder, own, partners)
+                    self.gradients.agreement(own, partners, stored.folder)
 
-    def _methods(self, trees: bool, networks: int, sizes: Sequence[int], regression: bool) -> str:
-        cap = self.gradients.epochs_per_subject
+    def _methods(self, used: Sequence[str], networks: int, sizes: Sequence[int], regression: bool) -> str:
+        cap, others = self.gradients.epochs_per_subject, sorted({*used} - {TREE_SHAP, INTEGRATED_GRADIENTS})
         sentences = {
-            "Trees were explained by mean absolute TreeSHAP values on each fold's test subjects.": trees,
+            "Trees were explained by mean absolute TreeSHAP values on each fold's test subjects.": TREE_SHAP in used,
             "Networks were explained by mean absolute Integrated Gradients per channel, from the training mean, on "
             f"{f'up to {cap}' if cap else 'all'} epochs of each test subject, with completeness checked to "
-            f"{100 * self.gradients.tolerance:g}%.": networks,
-            "Their agreement is the rank correlation of these channel importances.": networks > 1,
+            f"{100 * self.gradients.tolerance:g}%.": INTEGRATED_GRADIENTS in used,
+            f"Other models were explained by {', '.join(others)}.": others,
+            "Agreement between models is the rank correlation of their channel importances.": networks > 1,
             f"{'Ridge' if regression else 'Logistic'} regression and XGBoost were refitted on the "
             f"{', '.join(map(str, sizes))} features ranked highest by TreeSHAP in each training set.": sizes,
         }
         return " ".join(sentence for sentence, applies in sentences.items() if applies)
+
+
+def _why_unexplained(learner: Learner) -> str:
+    return "it averages other models" if learner.averages else "it gives no importances, as trees and networks do"

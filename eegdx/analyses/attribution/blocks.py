@@ -7,13 +7,13 @@ import pandas as pd
 
 from eegdx.analyses.analysis import TrainedStudy
 from eegdx.analyses.attribution import figures
-from eegdx.analyses.attribution.networks import mean_importance
+from eegdx.analyses.attribution.networks import mean_importance, method_of
 from eegdx.analyses.attribution.trees import summed_by
 from eegdx.analyses.models import subject_scores
 from eegdx.core.findings import Block, Plot, Table, Text
 from eegdx.data.store import SignalInfo
 from eegdx.evaluation.metrics import headline_name
-from eegdx.training.attribution_records import ChannelRecord, channel_agreement
+from eegdx.learning.importance import INTEGRATED_GRADIENTS, ChannelRecord, channel_agreement
 
 Records = Mapping[str, Sequence[ChannelRecord | None]]
 
@@ -30,21 +30,22 @@ def caution(study: TrainedStudy, models: Sequence[str]) -> Text:
 
 def feature_blocks(model: str, features: pd.DataFrame) -> list[Block]:
     views, bands = summed_by(features, "view"), summed_by(features, "band")
+    method = features.attrs["method"]
     top = features[features.importance > 0].head(figures.TOP)
     shown = [name for name in ("feature", "share", "folds", "high_values_suggest", "label") if name in features]
     blocks: list[Block] = [
         Plot(f"shap_top_{model}", f"The features that {model} used most.", figures.features_figure(top, views), top),
         Table(
             f"shap_features_{model}",
-            f"TreeSHAP of {model} by feature, with the number of folds whose trees used it.",
+            f"{method} of {model} by feature, with the number of folds whose model used it.",
             features,
             rows=10,
             columns=shown,
         ),
-        Table(f"shap_views_{model}", f"TreeSHAP of {model}, summed by view.", views),
+        Table(f"shap_views_{model}", f"{method} of {model}, summed by view.", views),
     ]
     if len(bands):
-        blocks.append(Table(f"shap_bands_{model}", f"TreeSHAP of {model}, summed by band.", bands, rows=6))
+        blocks.append(Table(f"shap_bands_{model}", f"{method} of {model}, summed by band.", bands, rows=6))
     return blocks
 
 
@@ -63,9 +64,9 @@ def screening_blocks(study: TrainedStudy, model: str, scores: pd.DataFrame, chos
 def channel_blocks(features: Mapping[str, pd.DataFrame], records: Records, signal: SignalInfo) -> list[Block]:
     """Scalp maps. Those of trees hold the features that belong to a single channel."""
     importances = {
-        (model, "TreeSHAP"): table[table.channel.isin(signal.ch_names)].groupby("channel").importance.sum()
+        (model, table.attrs["method"]): table[table.channel.isin(signal.ch_names)].groupby("channel").importance.sum()
         for model, table in features.items()
-    } | {(model, "Integrated Gradients"): pd.Series(mean_importance(own)) for model, own in records.items()}
+    } | {(model, method_of(own)): pd.Series(mean_importance(own)) for model, own in records.items()}
     tables = [
         pd.DataFrame({"model": model, "method": method, "channel": v.index, "importance": v, "share": v / v.sum()})
         .assign(rank=v.rank(ascending=False))
@@ -78,7 +79,8 @@ def channel_blocks(features: Mapping[str, pd.DataFrame], records: Records, signa
     shares = {f"{table.model.iloc[0]}: {table.method.iloc[0]}": table.share for table in tables}
     caption = "Importance by channel. Each map has its own colour scale."
     blocks: list[Block] = [Plot("channels", caption, figures.scalp_figure(shares, signal), pd.concat(tables))]
-    errors = [r["completeness_error"] for own in records.values() for r in own if r and r["importance"]]
+    integrated = [own for own in records.values() if method_of(own) == INTEGRATED_GRADIENTS]
+    errors = [r["completeness_error"] for own in integrated for r in own if r and r["importance"]]
     if errors:
         text = f"For every subject, Integrated Gradients sum to within {max(errors):.2%} of the change in the output."
         blocks.append(Text(text))

@@ -1,4 +1,4 @@
-"""Integrated Gradients over a study's folds: what the callbacks saved, and the rest from the stored networks."""
+"""Importances by channel over a study's folds: what the callbacks saved, and the rest from the stored models."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -8,17 +8,14 @@ import pandas as pd
 
 from eegdx.analyses.analysis import StoredFold, TrainedStudy
 from eegdx.data.dataset import Dataset
-from eegdx.learning import Model, untuned
-from eegdx.training.attribution_records import ChannelRecord, Gradients
+from eegdx.learning import Model
+from eegdx.learning.importance import INTEGRATED_GRADIENTS, ChannelRecord, Gradients, channel_record
 
 
-def channel_record(model: Model, data: Dataset, settings: Gradients) -> ChannelRecord | None:
-    """None for a model that is no network on the signal, as when tuning chose trees in this fold."""
-    from eegdx.training.attribution import channel_attribution
-    from eegdx.training.model import NeuralModel
-
-    inner = untuned(model)
-    return channel_attribution(inner.network, data, settings) if isinstance(inner, NeuralModel) else None
+def explained(model: Model, data: Dataset, settings: Gradients) -> ChannelRecord | None:
+    """None for a model that gives no importances by channel, as when tuning chose trees in this fold."""
+    found = model.innermost().channel_importance(data, settings)
+    return channel_record(found, len(data)) if found else None
 
 
 def channel_records(study: TrainedStudy, model: str, settings: Gradients) -> list[ChannelRecord | None]:
@@ -31,7 +28,7 @@ def channel_records(study: TrainedStudy, model: str, settings: Gradients) -> lis
         for key, stored in folds.items()
         if not (record := records[key]) or record["failure"]
     }
-    return list((records | study.compute(tasks, f"Integrated Gradients of {model}", [model])).values())
+    return list((records | study.compute(tasks, f"Channel importances of {model}", [model])).values())
 
 
 def mean_importance(records: Sequence[ChannelRecord | None]) -> dict[str, float]:
@@ -44,7 +41,11 @@ def mean_importance(records: Sequence[ChannelRecord | None]) -> dict[str, float]
     return dict(zip(table.columns, mean.tolist(), strict=True))
 
 
+def method_of(records: Sequence[ChannelRecord | None]) -> str:
+    return next(record.get("method", INTEGRATED_GRADIENTS) for record in records if record and record["importance"])
+
+
 def _explain(stored: StoredFold, test: Dataset, settings: Gradients) -> ChannelRecord | None:
-    if record := channel_record(stored.model(), test, settings):
+    if record := explained(stored.model(), test, settings):
         settings.save(stored.folder, record)
     return record

@@ -9,13 +9,12 @@ import numpy as np
 import pandas as pd
 
 from eegdx.analyses.analysis import StoredFold, TrainedStudy
-from eegdx.analyses.attribution.kinds import tree_learners
-from eegdx.analyses.attribution.trees import shap_values, tree_model
+from eegdx.analyses.models import able
 from eegdx.core.components import Component
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.metrics import intervals
 from eegdx.evaluation.predictions import Kind, Predictions
-from eegdx.tabular.estimators import build, fit_weighted
+from eegdx.tabular.estimators import build, fit_weighted, is_trees
 from eegdx.tabular.scores import explained_share
 
 
@@ -45,20 +44,21 @@ def screen(study: TrainedStudy, model: str, sizes: Sequence[int]) -> tuple[pd.Da
 
 
 def screen_fold(stored: StoredFold, data: Dataset, sizes: Sequence[int]) -> dict[str, Any] | None:
-    if (model := tree_model(stored.model())) is None:
+    model: Any = stored.model().innermost()
+    if not is_trees(type(getattr(model, "estimator", None))):
         return None
     train, regression = data.select(sorted(stored.fold.train + stored.fold.validation)), data.target.is_regression
     values, held_out = (model.table(part).to_numpy() for part in (train, data.select(stored.fold.test).blinded()))
     labels = train.labels.to_numpy(dtype=float) if regression else np.searchsorted(model.classes, train.labels)
     # Trees may use fewer than k features. The rest follow by how much of the target each explains alone.
     alone = explained_share(values, labels, np.ones((1, len(train)), dtype=bool), regression)[0]
-    order = np.lexsort((-alone, -np.abs(shap_values(model, values)).mean((0, 1))))
+    order = np.lexsort((-alone, -np.abs(model.shap_values(values)).mean((0, 1))))
     linear = (
         {"ridge regression": Component("sklearn.linear_model.RidgeCV", {"alphas": np.logspace(-1, 4, 11).tolist()})}
         if regression
         else {"logistic regression": Component("sklearn.linear_model.LogisticRegression", {"max_iter": 1000})}
     )
-    estimators = linear | {"XGBoost": tree_learners(stored.learner)[0].boosting.component(regression)}
+    estimators = linear | {"XGBoost": able(stored.learner, "trees")[0].boosting.component(regression)}
 
     def outputs(component: Component, columns: np.ndarray) -> np.ndarray:
         estimator = build(component, stored.context.seed)

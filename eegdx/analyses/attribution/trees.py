@@ -1,62 +1,27 @@
-"""TreeSHAP on each fold's test subjects."""
+"""Importances by feature, such as TreeSHAP, on each fold's test subjects."""
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 import pandas as pd
 
 from eegdx.analyses.analysis import StoredFold, TrainedStudy
-from eegdx.analyses.attribution.kinds import is_trees
 from eegdx.data.dataset import Dataset
 from eegdx.data.target import Target
-from eegdx.evaluation.weighted import Floats
-from eegdx.learning import Model, untuned
-from eegdx.tabular import TabularModel
-from eegdx.tabular.estimators import is_xgboost
+from eegdx.learning.importance import TREE_SHAP
 
 INDEX = ["view", "family", "channel", "region", "band", "condition", "label"]
 
 
 class FeatureRecord(TypedDict):
-    """One fold, by feature, without those that no tree uses."""
+    """One fold's `Importance`."""
 
     importance: dict[str, float]
-    """The mean absolute SHAP value over subjects and classes."""
     trend: dict[str, float]
-    """The mean SHAP value, with its sign turned for subjects who lie below the training mean."""
     subjects: int
-
-
-def tree_model(model: Model) -> TabularModel | None:
-    """None if tuning chose something else in this fold."""
-    inner = untuned(model)
-    return inner if isinstance(inner, TabularModel) and is_trees(type(inner.estimator)) else None
-
-
-def shap_values(model: TabularModel, values: Floats) -> Floats:
-    """(subjects, outputs, features). Two classes have one output, that of the second."""
-    if is_xgboost(type(model.estimator)):
-        from xgboost import DMatrix
-
-        found = model.estimator.get_booster().predict(DMatrix(values), pred_contribs=True, strict_shape=True)[..., :-1]
-    else:
-        import shap
-
-        found = np.atleast_3d(shap.TreeExplainer(model.estimator).shap_values(values)).transpose(0, 2, 1)
-    return np.asarray(found[:, -1:] if len(model.classes) == 2 else found, dtype=float)
-
-
-def feature_record(model: Model, data: Dataset) -> FeatureRecord | None:
-    if (trees := tree_model(model)) is None:
-        return None
-    table = trees.table(data)
-    found = shap_values(trees, table.to_numpy())
-    importance = pd.Series(np.abs(found).mean((0, 1)), table.columns)
-    trend = (np.sign(table) * found[:, -1]).mean()
-    used = importance > 0
-    return FeatureRecord(importance=importance[used].to_dict(), trend=trend[used].to_dict(), subjects=len(data))
+    method: NotRequired[str]
 
 
 def feature_records(study: TrainedStudy, model: str) -> list[FeatureRecord]:
@@ -64,7 +29,7 @@ def feature_records(study: TrainedStudy, model: str) -> list[FeatureRecord]:
         f"shap {model} {stored.fold.index}": partial(_explain, stored, study.data.select(stored.fold.test).blinded())
         for stored in study.stored(model)
     }
-    return [record for record in study.compute(tasks, f"TreeSHAP of {model}", [model]).values() if record]
+    return [record for record in study.compute(tasks, f"Feature importances of {model}", [model]).values() if record]
 
 
 def features_table(records: Sequence[FeatureRecord], index: pd.DataFrame, target: Target) -> pd.DataFrame:
@@ -75,13 +40,14 @@ def features_table(records: Sequence[FeatureRecord], index: pd.DataFrame, target
     weights = [record["subjects"] for record in records]
     mean = np.average(importance, axis=0, weights=weights)
     table = pd.DataFrame({"importance": mean, "share": mean / (mean.sum() or 1), "folds": (importance > 0).sum()})
-    if len(target.classes) <= 2:
+    if len(target.classes) <= 2 and any(record["trend"] or not record["importance"] for record in records):
         trends = pd.DataFrame([record["trend"] for record in records], dtype=float).reindex(columns=names).fillna(0.0)
         trend, (down, up) = np.average(trends, axis=0, weights=weights), target.classes or ("lower", "higher")
         table["high_values_suggest"] = np.select(
             [mean == 0, trend > mean / 2, trend < -mean / 2], ["", up, down], "mixed"
         )
     table = table.join(index[INDEX].reindex(names).fillna({"view": "other"}).fillna(""))
+    table.attrs["method"] = records[0].get("method", TREE_SHAP)
     return table.sort_values("importance", ascending=False, kind="stable").reset_index()
 
 
@@ -93,4 +59,6 @@ def summed_by(features: pd.DataFrame, column: str) -> pd.DataFrame:
 
 
 def _explain(stored: StoredFold, test: Dataset) -> FeatureRecord | None:
-    return feature_record(stored.model(), test)
+    if not (found := stored.model().innermost().feature_importance(test)):
+        return None
+    return FeatureRecord(importance={**found.values}, trend={**found.trend}, subjects=len(test), method=found.method)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from eegdx.analyses.analysis import Analysis, TrainedStudy
 from eegdx.analyses.brain_age.gap import gaps, pairwise_tests, rank_test
-from eegdx.analyses.brain_age.task import age_learner, k_folds, with_age_as_target
+from eegdx.analyses.brain_age.task import k_folds, with_age_as_target
 from eegdx.analyses.models import subject_scores
 from eegdx.core.errors import UserError
 from eegdx.core.findings import Block, Plot, Section, Table, Text
@@ -37,6 +37,9 @@ class BrainAge(Analysis):
                 )
             if name not in learners or self.models:
                 learner.check(aged, {})
+
+    def named_columns(self) -> Sequence[str]:
+        return [self.age, *(name for learner in self.models.values() for name in learner.columns() or ())]
 
     def run(self, study: TrainedStudy, folder: Path) -> Section:
         from eegdx.analyses.brain_age.figures import brain_age_figure
@@ -72,7 +75,7 @@ class BrainAge(Analysis):
             return self.models
         found: dict[str, Learner] = {}
         for name, learner in study_learners.items():
-            if (regression := age_learner(learner)) and regression not in found.values():
+            if (regression := learner.as_regression()) and regression not in found.values():
                 found[name] = regression
         return found or {"age_xgboost": TabularLearner(features=self.features)}
 

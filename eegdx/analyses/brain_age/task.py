@@ -1,16 +1,11 @@
 """Age as a second target for a study's subjects and models."""
 
-from dataclasses import replace
-
 import pandas as pd
 
 from eegdx.core.errors import UserError
 from eegdx.data.dataset import Dataset
 from eegdx.data.target import Target
 from eegdx.evaluation.splits import SplitSettings
-from eegdx.learning import Learner
-from eegdx.tabular import TabularLearner
-from eegdx.training import NeuralLearner
 
 MIN_SUBJECTS = 10
 
@@ -38,12 +33,3 @@ def with_age_as_target(data: Dataset, column: str) -> Dataset:
 def k_folds(split: SplitSettings) -> SplitSettings:
     """A locked test would leave most subjects untested, and leave-one-out models barely differ from each other."""
     return split if split.scheme == "kfold" else SplitSettings(validation_fraction=split.validation_fraction)
-
-
-def age_learner(learner: Learner) -> Learner | None:
-    """The same model as a regression. None where that is another model: a classifier, or one that is told the age."""
-    if isinstance(learner, NeuralLearner) and learner.adversary is None:
-        return replace(learner, monitor="loss" if learner.monitor == "loss" else "mae", focal_gamma=0.0)
-    if isinstance(learner, TabularLearner) and not (learner.estimator or learner.steps or learner.covariates()):
-        return learner
-    return None

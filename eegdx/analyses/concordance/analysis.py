@@ -10,13 +10,11 @@ import numpy as np
 import pandas as pd
 
 from eegdx.analyses.analysis import Analysis, TrainedStudy
-from eegdx.analyses.attribution.kinds import is_network, tree_learners
 from eegdx.analyses.attribution.networks import channel_records, mean_importance
 from eegdx.analyses.brain_age.task import k_folds, with_age_as_target
 from eegdx.analyses.concordance.measures import CTC, Importances, measures, tested
 from eegdx.analyses.concordance.refits import Task, TreeRefits, permuted_agreement
-from eegdx.analyses.models import chosen_models, feature_index
-from eegdx.analyses.significance.cost import fit_seconds
+from eegdx.analyses.models import able, chosen_models, feature_index
 from eegdx.core.errors import UserError, require
 from eegdx.core.findings import Section, Text
 from eegdx.core.progress import log
@@ -26,8 +24,8 @@ from eegdx.evaluation.concordance import shuffled_top_k
 from eegdx.evaluation.splits import make_folds
 from eegdx.features import FeatureSet
 from eegdx.learning import Learner
+from eegdx.learning.importance import Gradients, channel_agreement
 from eegdx.tabular import TabularLearner
-from eegdx.training.attribution_records import Gradients, channel_agreement
 
 LEAST_PERMUTATIONS = 19
 _BLOCK = 5
@@ -68,9 +66,12 @@ class Concordance(Analysis):
             chosen_models(named, learners)
         if self.trees and not _ranks_features(learners[self.trees]):
             raise UserError(f"Concordance's trees is {self.trees}. Name a tree model that sees only EEG features.")
-        if others := [name for name in self.networks if not is_network(learners[name])]:
+        if others := [name for name in self.networks if not able(learners[name], "channel_importance")]:
             raise UserError(f"Concordance's networks lists {others[0]}, which is no network on the signal. Name two.")
         self._trees(learners)[1].check(data, {})
+
+    def named_columns(self) -> Sequence[str]:
+        return [self.age]
 
     def run(self, study: TrainedStudy, folder: Path) -> Section:
         from eegdx.analyses.concordance.blocks import result_blocks
@@ -107,7 +108,7 @@ class Concordance(Analysis):
         return name, learners[name] if name else TabularLearner(features=self.features)
 
     def _refits(self, study: TrainedStudy, learner: Learner) -> TreeRefits:
-        inner, split = tree_learners(learner)[0], replace(k_folds(study.split), repeats=1)
+        inner, split = able(learner, "trees")[0], replace(k_folds(study.split), repeats=1)
         on_age = TabularLearner(features=inner.features, boosting=inner.boosting, threads=inner.threads)
         target, age = (
             Task(own, data, make_folds(data.labels, data.target, split, study.context.seed))
@@ -118,14 +119,16 @@ class Concordance(Analysis):
     def _agreement(self, study: TrainedStudy) -> tuple[list[str], dict[str, float]]:
         """The two networks and their CMA, or nothing."""
         means: dict[str, dict[str, float]] = {}
-        for name in self.networks or [name for name, learner in study.learners.items() if is_network(learner)]:
+        for name in self.networks or [
+            name for name, learner in study.learners.items() if able(learner, "channel_importance")
+        ]:
             if len(means) < 2 and (mean := mean_importance(channel_records(study, name, self.gradients))):
                 means[name] = mean
         return (list(means), channel_agreement(*means.values())) if len(means) == 2 else ([], {})
 
     def _affordable(self, refits: TreeRefits, workers: int) -> int:
         seconds = sum(
-            fit_seconds(task.learner, len(task.data) - len(fold.test), task.data)
+            task.learner.fit_seconds(len(task.data) - len(fold.test), task.data)
             for task in (refits.target, refits.age)
             for fold in task.folds
         )
@@ -158,10 +161,8 @@ class Concordance(Analysis):
 
 def _ranks_features(learner: Learner) -> bool:
     """Every fold must give trees on the features themselves."""
-    wrapped = learner.wrapped()
-    if wrapped and tree_learners(learner):
-        return all(map(_ranks_features, wrapped))
-    return any(not (inner.covariates() or inner.steps) for inner in tree_learners(learner))
+    trees = able(learner, "trees")
+    return trees == learner.leaves(False) and not any(inner.covariates() or inner.steps for inner in trees)
 
 
 def _summary(results: pd.DataFrame, trees: str, networks: Sequence[str], refits: TreeRefits) -> str:

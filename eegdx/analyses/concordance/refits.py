@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from eegdx.analyses.attribution.networks import channel_record, mean_importance
-from eegdx.analyses.attribution.trees import feature_record
+from eegdx.analyses.attribution.networks import explained, mean_importance
 from eegdx.analyses.concordance.measures import Importances, null_measures
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.splits import Fold
 from eegdx.learning import FitContext, Learner
-from eegdx.learning.refit import fit_fold
-from eegdx.training.attribution_records import Gradients, channel_agreement
+from eegdx.learning.folds import fit_folds
+from eegdx.learning.importance import Gradients, channel_agreement
 
 
 @dataclass(frozen=True)
@@ -45,9 +44,8 @@ class TreeRefits:
 
     def _explained(self, task: Task, recordings: Mapping) -> Importances:
         data, rows = replace(task.data, recordings=recordings), []
-        for fold in task.folds:
-            record = feature_record(fit_fold(task.learner, data, fold, self.context), data.select(fold.test).blinded())
-            used = record["importance"] if record else {}
+        for fitted in fit_folds([task.learner], data, task.folds, self.context):
+            used = found.values if (found := fitted.model.innermost().feature_importance(fitted.test)) else {}
             rows.append([used.get(name, 0.0) for name in self.features])
         return Importances(np.array(rows))
 
@@ -58,12 +56,8 @@ def permuted_agreement(
     """CMA of two networks that were both trained on the same noise."""
     means = []
     for task in tasks:
-        data = _dealt(task.data, context.seed, permutation)
-        records = [
-            channel_record(fit_fold(task.learner, data, fold, context), data.select(fold.test).blinded(), settings)
-            for fold in task.folds
-        ]
-        means.append(mean_importance(records))
+        fits = fit_folds([task.learner], _dealt(task.data, context.seed, permutation), task.folds, context)
+        means.append(mean_importance([explained(fitted.model, fitted.test, settings) for fitted in fits]))
     return channel_agreement(*means) if all(means) else channel_agreement({}, {})
 
 

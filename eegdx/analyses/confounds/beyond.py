@@ -45,6 +45,9 @@ class ConfoundTest(Permuting):
         super().check(data, learners, confounds)
         chosen_confounds(self.confounds, confounds, data)
 
+    def named_columns(self) -> Sequence[str]:
+        return self.confounds
+
     def run(self, study: TrainedStudy, folder: Path) -> Section:
         if not chosen_confounds(self.confounds, study.confounds, study.data):
             return Section(_TITLE, "confounds", [NO_CONFOUNDS])

@@ -24,7 +24,7 @@ from eegdx.evaluation.metrics import intervals
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import SplitSettings, make_folds
 from eegdx.learning import FitContext, Learner
-from eegdx.learning.refit import cross_validate
+from eegdx.learning.folds import cross_validate
 from eegdx.tabular import Residualisation
 
 _DEGREES = {1: "linear", 2: "quadratic"}
@@ -64,6 +64,9 @@ class ConfoundControls(Analysis):
         chosen_confounds(self.confounds, confounds, data)
         for window in filter(None, self.ranges.values()):
             window.check(data)
+
+    def named_columns(self) -> Sequence[str]:
+        return self.confounds
 
     def run(self, study: TrainedStudy, folder: Path) -> Section:
         confounds = chosen_confounds(self.confounds, study.confounds, study.data)

@@ -41,6 +41,9 @@ class PairwiseProblems(Analysis):
                 f"{len(data.target.classes) or 'none'}. Set that analysis to null."
             )
 
+    def named_columns(self) -> Sequence[str]:
+        return self.confounds
+
     def run(self, study: TrainedStudy, folder: Path) -> Section:
         classes, confounds = study.data.target.classes, chosen_confounds(self.confounds, study.confounds, study.data)
         table = pd.DataFrame(

@@ -1,23 +1,23 @@
 """Residualised versions of a study's models, and how much of the confound their features still hold."""
 
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 
 from eegdx.analyses.analysis import TrainedStudy
-from eegdx.analyses.models import innermost
+from eegdx.analyses.models import tabular_learners
 from eegdx.core.files import digest
-from eegdx.core.settings import describe
+from eegdx.core.settings import describe, rebuilt
 from eegdx.data.dataset import Dataset
 from eegdx.data.target import Target
 from eegdx.evaluation.metrics import headline, headline_name
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import SplitSettings, make_folds
 from eegdx.learning import FitContext, Learner
-from eegdx.learning.refit import cross_validate
+from eegdx.learning.folds import cross_validate
 from eegdx.tabular import Residualisation, TabularLearner
 
 LEAK_LIMITS = {"r2": 0.2, "auc": 0.7}
@@ -25,20 +25,20 @@ _SPLIT = SplitSettings()
 
 
 def has_only_features(learner: Learner) -> bool:
-    return all(isinstance(leaf, TabularLearner) and leaf.eeg for leaf in innermost(learner))
+    return [leaf for leaf in tabular_learners(learner) if leaf.eeg] == learner.leaves()
 
 
-def residualised(settings: Any, how: Residualisation) -> Any:
+def residualised(learner: Learner, how: Residualisation) -> Any:
     """A learner in which every tabular one also regresses out `how.confounds`."""
-    if isinstance(settings, TabularLearner):
-        own = settings.residualise.confounds if settings.residualise else ()
-        return replace(settings, residualise=replace(how, confounds=tuple(dict.fromkeys([*own, *how.confounds]))))
-    if isinstance(settings, Learner):
-        parts: Any = settings
-        return replace(parts, **{f.name: residualised(getattr(parts, f.name), how) for f in fields(parts)})
-    if isinstance(settings, dict):
-        return {key: residualised(value, how) for key, value in settings.items()}
-    return settings
+
+    def change(part: Any) -> Any:
+        if not (isinstance(part, Learner) and "table" in part.abilities()):
+            return part
+        tabular = cast(TabularLearner, part)
+        own = tabular.residualise.confounds if tabular.residualise else ()
+        return replace(tabular, residualise=replace(how, confounds=tuple(dict.fromkeys([*own, *how.confounds]))))
+
+    return rebuilt(learner, change)
 
 
 def leak_check(
@@ -48,8 +48,7 @@ def leak_check(
     recovering = _with_confound_as_target(data, confound)
     if recovering is None:
         return []
-    [leaf, *_] = innermost(study.learners[model])
-    assert isinstance(leaf, TabularLearner)
+    [leaf, *_] = tabular_learners(study.learners[model])
     trees = {
         name: TabularLearner(features=leaf.features, residualise=how) for name, how in {"": None, **variants}.items()
     }

@@ -18,7 +18,7 @@ from eegdx.core.files import replacing
 from eegdx.core.ledger import reading
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
-from eegdx.training.fusion_model import FusionModel
+from eegdx.training.fusion import FusionModule
 
 MAX_BACKGROUND = 256
 
@@ -44,25 +44,25 @@ class Basis:
             return cls(**stored)
 
 
-def quality_measures(model: FusionModel, recordings: Sequence[CleanRecording], signal: SignalInfo) -> Array:
-    chosen = model.fusion.learner.chosen
+def quality_measures(module: FusionModule, recordings: Sequence[CleanRecording], signal: SignalInfo) -> Array:
+    chosen = module.chosen
     return np.concatenate([quality.measures(r.epochs()[chosen(r)], signal.sfreq) for r in recordings])
 
 
-def freeze(model: FusionModel, data: Dataset, settings: EvidenceSettings, seed: int) -> tuple[Basis, dict[str, Any]]:
+def freeze(module: FusionModule, data: Dataset, settings: EvidenceSettings, seed: int) -> tuple[Basis, dict[str, Any]]:
     """The basis, and for the report what was found on the way, as plain data."""
     rng = np.random.default_rng(seed)
-    measures = {s: quality_measures(model, data.recordings[s], data.signal) for s in data.subjects}
+    measures = {s: quality_measures(module, data.recordings[s], data.signal) for s in data.subjects}
     by_class = [np.concatenate([measures[s] for s in own.index]) for _, own in data.labels.groupby(data.labels)]
     ranges = quality.usual_ranges(by_class, settings.quality_z)
     each = max(1, min(settings.background_epochs, MAX_BACKGROUND // len(data)))
     rows = []
     for subject, label in data.labels.items():
-        latent, biomarkers = model.fusion.measured(data.recordings[subject], data.signal)
+        latent, biomarkers = module.measured(data.recordings[subject])
         passed = np.flatnonzero(quality.passes(measures[subject], biomarkers, ranges))
         if len(passed):
             drawn = rng.choice(passed, each, replace=len(passed) < each)
-            inputs = model.fusion.inputs(latent[drawn], biomarkers[drawn])
+            inputs = module.learned.inputs(latent[drawn], biomarkers[drawn])
             rows.append((label, latent[passed].mean(0, dtype=float), np.median(biomarkers[passed], 0), inputs))
     if len({label for label, *_ in rows}) < 2:
         raise UserError(
@@ -72,7 +72,7 @@ def freeze(model: FusionModel, data: Dataset, settings: EvidenceSettings, seed: 
     labels, latent, biomarkers, draws = (np.array(column) for column in zip(*rows, strict=True))
     background = np.concatenate(rng.permutation(draws)[: MAX_BACKGROUND // each])
 
-    head, width = model.head.network, latent.shape[1]
+    head, width = module.network, latent.shape[1]
     methods = {"DeepSHAP": deep_shap(head, background, background)} | other_methods(head, background, background)
     importance = {method: np.abs(values).mean(axis=0)[:width] for method, values in methods.items()}
     pairs = associations(latent.astype(float), biomarkers.astype(float), labels)
@@ -86,7 +86,7 @@ def freeze(model: FusionModel, data: Dataset, settings: EvidenceSettings, seed: 
         cases=np.median(biomarkers[labels == 1], axis=0).astype(float),
         links=pool[["dimension", "biomarker"]].to_numpy(dtype=np.int64),
     )
-    names = model.fusion.index(data.signal).label.to_numpy()
+    names = module.index().label.to_numpy()
     counts = {
         "subjects": len(labels),
         "tests": len(pairs),

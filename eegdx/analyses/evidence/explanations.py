@@ -5,14 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from eegdx.analyses.analysis import Analysis, StoredFold, TrainedStudy
 from eegdx.analyses.evidence.findings import Explained, evidence_section
 from eegdx.analyses.evidence.settings import EvidenceSettings, fusion_models
 from eegdx.analyses.narration.narrator import Narration, Narrator, Writer
 from eegdx.analyses.narration.record import Evidence
-from eegdx.core.durable import file_digest
 from eegdx.core.errors import UserError
 from eegdx.core.files import write_text
 from eegdx.core.findings import Section
@@ -47,7 +46,7 @@ class Explanations(Analysis):
     def run(self, study: TrainedStudy, folder: Path) -> Section:
         learners = fusion_models(self.models, study.learners)
         variants = ["complete", *(a for a in dict.fromkeys(self.ablations) if self.narrator or a != "plain_prompt")]
-        writer = Writer(self.narrator, folder / "drafts")
+        writer = Writer(self.narrator, folder / "drafts", study.context.trainer)
         tables, explained = {}, []
         for model in learners:
             stored = {_basis_path(folder, model, s): s for s in study.stored(model)}
@@ -75,9 +74,7 @@ class Explanations(Analysis):
         return replace(section, provisional=bool(self.narrator) and any(e.narration.draft is None for e in explained))
 
     def explain(self, model: str, stored: StoredFold, data: Dataset, folder: Path) -> Sequence[Mapping[str, Any]]:
-        if not (isinstance(stored.learner, FusionLearner) and stored.learner.k) or model not in (
-            self.models or [model]
-        ):
+        if "evidence" not in stored.learner.abilities() or model not in (self.models or [model]):
             return ()
         if not (path := _basis_path(folder, model, stored)).exists():
             raise UserError(f"The study holds no evidence for {model} yet. Run its `fit` command to the end.")
@@ -92,7 +89,7 @@ class Explanations(Analysis):
             )
         elif narrator:
             narrator.check()
-        writer = Writer(narrator)
+        writer = Writer(narrator, trainer=stored.context.trainer)
         return [
             _record(model, stored.fold.index, subject, data, evidence, writer.narrate(evidence))
             for subject, evidence in new_subjects(stored, data, self.evidence, path).items()
@@ -107,7 +104,8 @@ def _study_fold(stored: StoredFold, data: Dataset, settings: EvidenceSettings, p
 
 def _basis_path(folder: Path, model: str, stored: StoredFold) -> Path:
     """Named by the head's weights, so that a model trained anew never meets the evidence of its forerunner."""
-    return folder / "frozen" / model / f"{stored.fold.index}-{file_digest(stored.folder / 'network.pt')}.npz"
+    head = cast(FusionLearner, stored.learner).head_digest(stored.folder)
+    return folder / "frozen" / model / f"{stored.fold.index}-{head}.npz"
 
 
 def _record(

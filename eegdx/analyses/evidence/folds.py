@@ -10,17 +10,18 @@ from eegdx.analyses.evidence.settings import EvidenceSettings
 from eegdx.analyses.evidence.subject import Observed, evidence
 from eegdx.analyses.narration.record import Evidence
 from eegdx.data.dataset import Dataset
-from eegdx.training.fusion_model import FusionModel
+from eegdx.training.fusion import FusionModule
+from eegdx.training.trained import FusionModel
 
 
 def study_fold(stored: StoredFold, data: Dataset, settings: EvidenceSettings, path: Path) -> dict[str, Any]:
     """Freeze the basis at `path`. Returns its tables, and each test subject's record with the two ablated ones."""
-    model, fold = cast(FusionModel, stored.model()), stored.fold
-    basis, tables = freeze(model, data.select([*fold.train, *fold.validation]), settings, stored.context.seed)
+    module, fold = _module(stored, data), stored.fold
+    basis, tables = freeze(module, data.select([*fold.train, *fold.validation]), settings, stored.context.seed)
     basis.save(path)
     records = {}
     for subject in fold.test if fold.repeat == 0 else ():
-        seen = Observed.of(model, basis, data.recordings[subject], data.signal)
+        seen = Observed.of(module, basis, data.recordings[subject], data.signal)
         records[subject] = {
             "complete": asdict(evidence(seen, basis, settings.risk_thresholds)),
             "no_alignment": asdict(evidence(seen, basis, settings.risk_thresholds, aligned=False)),
@@ -30,10 +31,16 @@ def study_fold(stored: StoredFold, data: Dataset, settings: EvidenceSettings, pa
 
 
 def new_subjects(stored: StoredFold, data: Dataset, settings: EvidenceSettings, path: Path) -> dict[str, Evidence]:
-    model, basis = cast(FusionModel, stored.model()), Basis.load(path)
+    module, basis = _module(stored, data), Basis.load(path)
     return {
         subject: evidence(
-            Observed.of(model, basis, data.recordings[subject], data.signal), basis, settings.risk_thresholds
+            Observed.of(module, basis, data.recordings[subject], data.signal), basis, settings.risk_thresholds
         )
         for subject in data.subjects
     }
+
+
+def _module(stored: StoredFold, data: Dataset) -> FusionModule:
+    model = cast(FusionModel, stored.model())
+    model.ready(data)
+    return model.module

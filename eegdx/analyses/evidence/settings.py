@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from eegdx.core.errors import UserError, require
 from eegdx.learning import Learner
@@ -36,7 +37,7 @@ class EvidenceSettings:
 
 def fusion_models(names: Sequence[str], learners: Mapping[str, Learner]) -> dict[str, FusionLearner]:
     """The named models, or without names every fusion model that has biomarkers."""
-    suitable = {name: x for name, x in learners.items() if isinstance(x, FusionLearner) and x.k}
+    suitable = {name: cast(FusionLearner, x) for name, x in learners.items() if "evidence" in x.abilities()}
     if unsuitable := [name for name in names if name not in suitable]:
         raise UserError(
             f"models names {unsuitable[0]}, which is not a FusionLearner of this study with k above 0. "

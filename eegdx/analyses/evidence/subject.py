@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from eegdx.analyses.evidence import quality
@@ -13,9 +14,8 @@ from eegdx.analyses.evidence.attribution import deep_shap
 from eegdx.analyses.evidence.basis import Basis, quality_measures
 from eegdx.analyses.narration.record import Alignment, Band, Direction, Evidence, Item, Strength, risk_band
 from eegdx.data.store import CleanRecording, SignalInfo
-from eegdx.training.fusion_encoders import RANDOM_CONTROL
-from eegdx.training.fusion_fitting import median
-from eegdx.training.fusion_model import FusionModel
+from eegdx.training.encoders import RANDOM_CONTROL
+from eegdx.training.fusion import FusionModule, median
 
 MAX_ITEMS = 3
 
@@ -33,17 +33,17 @@ class Observed:
     random_encoder: bool
 
     @classmethod
-    def of(cls, model: FusionModel, basis: Basis, recordings: Sequence[CleanRecording], signal: SignalInfo) -> Self:
-        latent, biomarkers = model.fusion.measured(recordings, signal)
-        index = model.fusion.index(signal)
+    def of(cls, module: FusionModule, basis: Basis, recordings: Sequence[CleanRecording], signal: SignalInfo) -> Self:
+        latent, biomarkers = module.measured(recordings)
+        index, inputs = module.index(), module.learned.inputs(latent, biomarkers)
         return cls(
-            probability=float(model.outputs(latent, biomarkers)[:, 1].mean()),
+            probability=float(module.network(torch.from_numpy(inputs)).detach().double().softmax(1)[:, 1].mean()),
             biomarkers=biomarkers,
-            attributions=deep_shap(model.head.network, model.fusion.inputs(latent, biomarkers), basis.background),
-            passed=quality.passes(quality_measures(model, recordings, signal), biomarkers, basis.usual_ranges),
+            attributions=deep_shap(module.network, inputs, basis.background),
+            passed=quality.passes(quality_measures(module, recordings, signal), biomarkers, basis.usual_ranges),
             names=index.label.tolist(),
             units=index.unit.tolist(),
-            random_encoder=RANDOM_CONTROL in model.fusion.learner.caveats(),
+            random_encoder=RANDOM_CONTROL in (module.pretrained.caveats() if module.pretrained else ()),
         )
 
 

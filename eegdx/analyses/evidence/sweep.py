@@ -2,14 +2,13 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from eegdx.analyses.analysis import Analysis, TrainedStudy
 from eegdx.analyses.evidence.settings import fusion_models, shown_name
@@ -17,13 +16,12 @@ from eegdx.core.errors import require
 from eegdx.core.figures import new_figure
 from eegdx.core.findings import Plot, Section, Table
 from eegdx.data.dataset import Dataset
-from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.evaluation.metrics import scores
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold, SplitSettings, make_folds
 from eegdx.learning import FitContext, Learner
+from eegdx.learning.folds import fit_folds
 from eegdx.training import FusionLearner
-from eegdx.training.fusion_encoders import Chosen, Embedder
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,36 +74,15 @@ def stability(selections: Sequence[Sequence[str]]) -> dict[str, float]:
     return {"jaccard": float(np.mean(overlaps)), "in_every_fold": len(set.intersection(*sets))}
 
 
-@dataclass(frozen=True)
-class _Remembering:
-    """Embeds each recording once for all values of k."""
-
-    embedder: Embedder
-    known: dict[CleanRecording, NDArray[np.float32]] = field(default_factory=dict)
-
-    def embed(self, recording: CleanRecording, signal: SignalInfo, chosen: Chosen) -> NDArray[np.float32]:
-        if recording not in self.known:
-            self.known[recording] = self.embedder.embed(recording, signal, chosen)
-        return self.known[recording]
-
-    def save(self, folder: Path) -> None:
-        self.embedder.save(folder)
-
-
 def _sweep_fold(
     learner: FusionLearner, data: Dataset, fold: Fold, ks: Sequence[int], context: FitContext
 ) -> list[dict[str, Any]]:
-    from eegdx.training.fusion_fitting import fit_head
-
-    train, validation = data.select(fold.train), data.select(fold.validation)
-    context = replace(context, seed=context.seed + fold.index)
-    embedder = _Remembering(learner.encoder.fit_embedder(train, validation, context))
     fits = []
-    for k in ks:
-        model = fit_head(replace(learner, k=k), embedder, train, validation, context)
-        made = model.predict(data.select(fold.test).blinded())
-        predictions = (made.subjects, made.kind, made.epoch_outputs, made.epoch_rows)
-        fits.append({"selected": model.fusion.names, "predictions": predictions})
+    for fitted in fit_folds([replace(learner, k=k) for k in ks], data, [fold], context):
+        made, selected = fitted.predictions(), sorted(fitted.model.selection().selected)
+        fits.append(
+            {"selected": selected, "predictions": (made.subjects, made.kind, made.epoch_outputs, made.epoch_rows)}
+        )
     return fits
 
 

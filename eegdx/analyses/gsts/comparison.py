@@ -17,7 +17,7 @@ from eegdx.core.words import listed, metric_name
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.metrics import headline_name
 from eegdx.evaluation.ranking import kept_by_rule, ranking
-from eegdx.learning import Learner, Screened
+from eegdx.learning import Learner
 
 _CELL = ["paradigm", "target"]
 
@@ -80,7 +80,7 @@ class Screening(Comparison):
     max_mean_rank: float = 3.0
 
     def _compared(self, learners: Mapping[str, Learner]) -> list[str]:
-        families = [name for name, learner in learners.items() if not isinstance(learner, Screened)]
+        families = [name for name, learner in learners.items() if not learner.screened_families()]
         return chosen_models(self.models or families, learners)
 
     def _summary(self, summary: pd.DataFrame, cells: Sequence[Cell], name: str) -> list[Block]:
@@ -96,10 +96,10 @@ class Screening(Comparison):
         rows = []
         for cell in cells:
             for model, learner in cell.study.learners.items():
-                if isinstance(learner, Screened):
+                if screened := learner.screened_families():
                     members = selections(cell.study, model).members
                     counts = Counter(family for families in members for family in families)
-                    shares = {f"kept {family}": counts[family] / len(members) for family in learner.families}
+                    shares = {f"kept {family}": counts[family] / len(members) for family in screened}
                     estimate = cell.estimate(model, headline_name(cell.study.data.target))
                     rows.append(cell.keys | {"model": model, **estimate, **shares})
         caption = f"Screening inside the folds: the ensemble's {name}, and the share of folds that kept each family."

@@ -4,19 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from eegdx.analyses.analysis import Analysis, StoredFold, TrainedStudy
-from eegdx.analyses.markers.selections import tabular_models
-from eegdx.analyses.models import chosen_models, feature_index, innermost, tabular_learners
+from eegdx.analyses.models import able, chosen_models, feature_index, tabular_learners
 from eegdx.core.errors import UserError
 from eegdx.core.findings import Block, Plot, Section, Text
 from eegdx.data.dataset import Dataset
-from eegdx.learning import Ensemble, Learner, Screened
-from eegdx.tabular import TabularLearner
+from eegdx.learning import Learner
+from eegdx.tabular import TabularModel
 
 MAX_FEATURES = 200
 _COLUMNS = ["fold", "subject", "name", "value", "shap", "base"]
@@ -36,8 +35,8 @@ class KernelShap(Analysis):
 
     def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
         for name in self._models(learners):
-            for learner in innermost(learners[name], (Ensemble, Screened)):
-                if isinstance(learner, TabularLearner) and not learner.steps:
+            for learner in able(learners[name], "table"):
+                if not learner.steps:
                     _check_width(name, len(feature_index([learner], data.signal)))
 
     def run(self, study: TrainedStudy, folder: Path) -> Section:
@@ -61,11 +60,7 @@ class KernelShap(Analysis):
 
     def _models(self, learners: Mapping[str, Learner]) -> list[str]:
         chosen = chosen_models(self.models, learners)
-        tabular = [
-            name
-            for name in chosen
-            if all(isinstance(c, TabularLearner) for c in innermost(learners[name], (Ensemble, Screened)))
-        ]
+        tabular = [name for name in chosen if able(learners[name], "table") == learners[name].leaves(False)]
         if not tabular or (self.models and tabular != chosen):
             other = next(name for name in chosen if name not in tabular)
             raise UserError(f"KernelShap explains tabular models, tuned or not, and {other} is none. Name another.")
@@ -76,7 +71,7 @@ def explain_fold(name: str, stored: StoredFold, data: Dataset, background: int) 
     """Rows of `_COLUMNS`. A subject's values and `base` add up to its `Predictions.score`."""
     import shap
 
-    [model] = tabular_models(stored.model())
+    model = cast(TabularModel, stored.model().innermost())
     _check_width(name, len(model.names))
     fold, seed = stored.fold, stored.context.seed
     training = sorted([*fold.train, *fold.validation])

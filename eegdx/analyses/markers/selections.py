@@ -11,9 +11,7 @@ import pandas as pd
 from eegdx.analyses.analysis import StoredFold, TrainedStudy
 from eegdx.analyses.models import chosen_models, tabular_learners
 from eegdx.core.errors import UserError
-from eegdx.learning import Learner, Model, untuned
-from eegdx.learning.ensemble import EnsembleModel
-from eegdx.tabular import TabularModel
+from eegdx.learning import Learner
 
 
 @dataclass(frozen=True)
@@ -46,13 +44,6 @@ def selections(study: TrainedStudy, model: str) -> Selections:
     return Selections([set(names) for names in selected], widths, members, max(candidates))
 
 
-def tabular_models(model: Model) -> list[TabularModel]:
-    model = untuned(model)
-    if isinstance(model, EnsembleModel):
-        return [found for member in model.members.values() for found in tabular_models(member)]
-    return [model] if isinstance(model, TabularModel) else []
-
-
 def selecting_models(names: Sequence[str], learners: Mapping[str, Learner]) -> list[str]:
     """Those named, which must all have steps, or else all that have."""
     chosen = chosen_models(names, learners)
@@ -64,11 +55,5 @@ def selecting_models(names: Sequence[str], learners: Mapping[str, Learner]) -> l
 
 
 def _read(stored: StoredFold) -> tuple[Any, ...]:
-    model = untuned(stored.model())
-    inner = tabular_models(model)
-    return (
-        sorted({name for one in inner for name in one.selected}),
-        len({name for one in inner for name in one.names}),
-        list(model.members) if isinstance(model, EnsembleModel) else [],
-        len({name for one in inner for name in one.candidates}),
-    )
+    selected, inputs, candidates, members = stored.model().selection()
+    return sorted(selected), len(inputs), members, len(candidates)

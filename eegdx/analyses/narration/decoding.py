@@ -1,6 +1,6 @@
 """Sampling from a local language model, freely or inside the grammar."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -11,7 +11,11 @@ import transformers
 from eegdx.analyses.narration.grammar import assemble
 from eegdx.analyses.narration.narrator import without_reasoning
 from eegdx.analyses.narration.prompts import Request
-from eegdx.core.errors import UserError
+from eegdx.core.errors import UserError, is_out_of_memory
+from eegdx.core.progress import log
+from eegdx.training.devices import CPU, device_name, inference_device
+
+_TOO_LARGE: set[tuple[str, str | None, torch.device]] = set()
 
 
 @dataclass(frozen=True)
@@ -96,22 +100,37 @@ def load_tokenizer(name: str) -> Any:
     return tokenizer
 
 
+def with_decoder(name: str, quantise: str | None, trainer: Mapping[str, Any], use: Callable[[Decoder], str]) -> str:
+    """On the trainer's device, and on the CPU from the moment that the model or its text does not fit there."""
+    wanted = name, quantise, inference_device(trainer)
+    if wanted[2] != CPU and wanted not in _TOO_LARGE:
+        try:
+            return use(load(*wanted))
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+        log.warning("The language model %s does not fit on %s, so it runs on the CPU.", name, device_name(wanted[2]))
+        _TOO_LARGE.add(wanted)
+        load.cache_clear()
+        torch.cuda.empty_cache()
+    return use(load(name, quantise, CPU))
+
+
 @lru_cache(maxsize=1)
-def load(name: str, quantise: str | None) -> Decoder:
+def load(name: str, quantise: str | None, device: torch.device) -> Decoder:
+    log.info("Loading the language model on %s.", device_name(device))
     tokenizer = load_tokenizer(name)
     options: dict[str, Any] = {}
     if quantise:
         config = transformers.BitsAndBytesConfig(load_in_4bit=quantise == "4bit", load_in_8bit=quantise == "8bit")
-        options = {"quantization_config": config, "device_map": "auto"}
+        options = {"quantization_config": config, "device_map": {"": device}}
     try:
         model = transformers.AutoModelForCausalLM.from_pretrained(
             name, dtype="auto", trust_remote_code=False, use_safetensors=True, **options
         )
     except (OSError, ValueError) as error:
         raise _unavailable(name, error) from error
-    if not quantise and torch.cuda.is_available():
-        model = model.cuda()
-    return Decoder(tokenizer, model.eval().requires_grad_(False))
+    return Decoder(tokenizer, (model if quantise else model.to(device)).eval().requires_grad_(False))
 
 
 def _opens_reasoning(prompt: str) -> bool:

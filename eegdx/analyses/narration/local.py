@@ -1,9 +1,10 @@
 """A language model that runs in this process, through transformers."""
 
 import importlib.util
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from eegdx.analyses.narration.narrator import Narrator
 from eegdx.analyses.narration.prompts import Request
@@ -38,14 +39,16 @@ class LocalLanguageModel(Narrator):
 
         load_tokenizer(self.model)
 
-    def write(self, request: Request) -> str:
-        from eegdx.analyses.narration.decoding import load
+    def write(self, request: Request, trainer: Mapping[str, Any] | None = None) -> str:
+        from eegdx.analyses.narration.decoding import Decoder, with_decoder
 
-        assert self.temperature is not None and self.max_tokens is not None
-        decoder = load(self.model, self.quantise)
-        if request.claims:
-            return decoder.constrained(request, self.temperature, self.seed)
-        return decoder.free(request, self.temperature, self.seed, self.max_tokens)
+        def text(decoder: Decoder) -> str:
+            assert self.temperature is not None and self.max_tokens is not None
+            if request.claims:
+                return decoder.constrained(request, self.temperature, self.seed)
+            return decoder.free(request, self.temperature, self.seed, self.max_tokens)
+
+        return with_decoder(self.model, self.quantise, trainer or {}, text)
 
     def consented(self) -> Self | None:
         """A model that the user has already downloaded from the hub needs no consent, and is read from that copy."""

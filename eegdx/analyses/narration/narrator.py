@@ -1,9 +1,10 @@
 """A language model drafts, the checker decides, and the template stands in."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from eegdx.analyses.narration.checker import review
 from eegdx.analyses.narration.grammar import template
@@ -53,8 +54,8 @@ class Narrator(Pluggable, ABC):
         """The address that gets the evidence, or the files that get loaded."""
 
     @abstractmethod
-    def write(self, request: Request) -> str:
-        """The answer without its reasoning, or `NoReplyError`."""
+    def write(self, request: Request, trainer: Mapping[str, Any] | None = None) -> str:
+        """The answer without its reasoning, or `NoReplyError`. The study's `trainer` section names the device."""
 
     def check(self) -> None:
         """Raise `UserError` if it cannot work."""
@@ -77,7 +78,10 @@ class Narration:
 class Writer:
     """Writes the texts of one run. Drafts are kept in `folder`, if given, so that a rerun asks only for what is new."""
 
-    def __init__(self, narrator: Narrator | None, folder: Path | None = None) -> None:
+    def __init__(
+        self, narrator: Narrator | None, folder: Path | None = None, trainer: Mapping[str, Any] | None = None
+    ) -> None:
+        self.trainer = trainer
         self.narrator = narrator
         self.folder = folder
         self.failures = 0
@@ -101,7 +105,7 @@ class Writer:
         if self.failures >= FAILURES_BEFORE_GIVING_UP:
             raise NoReplyError(f"not asked after {FAILURES_BEFORE_GIVING_UP} failures in a row")
         try:
-            draft = narrator.write(request).strip()
+            draft = narrator.write(request, self.trainer).strip()
         except NoReplyError as error:
             self.failures = 0 if isinstance(error, CutOffError) else self.failures + 1
             said = f" The server said: {error.reason}" if error.reason else ""

@@ -4,6 +4,7 @@ import json
 import os
 import ssl
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -54,7 +55,7 @@ class ServedLanguageModel(Narrator):
     def origin(self) -> str:
         return self.url
 
-    def write(self, request: Request) -> str:
+    def write(self, request: Request, trainer: Mapping[str, Any] | None = None) -> str:
         body: dict[str, Any] = {
             "model": self.model,
             "messages": [{"role": "user", "content": request.prompt + (_AS_JSON if request.claims else "")}],

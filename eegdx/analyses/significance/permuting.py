@@ -10,7 +10,6 @@ import pandas as pd
 
 from eegdx.analyses.analysis import Analysis, TrainedStudy
 from eegdx.analyses.models import chosen_models, out_of_fold
-from eegdx.analyses.significance.cost import fit_seconds
 from eegdx.core.errors import UserError, require
 from eegdx.core.files import digest
 from eegdx.core.progress import log
@@ -21,7 +20,7 @@ from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import SplitSettings, make_folds
 from eegdx.evaluation.strata import Strata
 from eegdx.learning import FitContext, Learner
-from eegdx.learning.refit import cross_validate
+from eegdx.learning.folds import cross_validate
 
 MAX_PERMUTATIONS = 1_000_000
 _BLOCK = 10
@@ -76,7 +75,7 @@ class Permuting(Analysis):
             return None
         subjects = len(study.folds[0].train) + len(study.folds[0].validation)
         fits = self.permutations * len(study.folds)
-        minutes = fits * fit_seconds(study.learners[model], subjects, study.data) / 60
+        minutes = fits * study.learners[model].fit_seconds(subjects, study.data) / 60
         if self.refit == "always" or spent + minutes <= self.budget:
             return minutes
         if np.isfinite(spent + minutes):

@@ -1,7 +1,7 @@
 """What is done about recordings that hold the same signal."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -47,7 +47,7 @@ def exclude_copies(rows: Sequence[Row], cohort: Cohort) -> None:
         return len({row.recording.condition for row in used}), sum(row.n_epochs for row in used)
 
     links = [(read[first].recording.subject, read[second].recording.subject) for first, second in pairs]
-    for subjects in _connected(link for link in links if link[0] != link[1]):
+    for subjects in _connected([link for link in links if link[0] != link[1]]):
         original = max(subjects, key=completeness)
         others = [subject for subject in subjects if subject != original]
         same_label = cohort.labels.reindex(subjects).nunique() <= 1
@@ -78,12 +78,11 @@ def _exclude_repeats(copies: Sequence[Row]) -> None:
                 row.exclude("The same signal stands under two conditions, so one of them is wrong.", subject)
 
 
-def _connected(links: Iterable[tuple[Node, Node]]) -> Iterator[list[Node]]:
+def _connected(links: Collection[tuple[Node, Node]]) -> list[list[Node]]:
     """Sorted groups of all that is linked, directly or not."""
-    groups: dict[Node, set[Node]] = {}
-    for first, second in links:
-        small, large = sorted((groups.setdefault(first, {first}), groups.setdefault(second, {second})), key=len)
-        if small is not large:
-            large |= small
-            groups.update(dict.fromkeys(small, large))
-    return (sorted(group) for group in {id(group): group for group in groups.values()}.values())  # type: ignore[type-var]
+    from scipy.cluster.hierarchy import DisjointSet
+
+    groups = DisjointSet(node for link in links for node in link)
+    for link in links:
+        groups.merge(*link)
+    return [sorted(group) for group in groups.subsets()]

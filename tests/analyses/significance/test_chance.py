@@ -7,7 +7,6 @@ from statsmodels.stats.multitest import multipletests
 from benchmarks.validity import rate
 from benchmarks.validity.verdicts import against_chance
 from eegdx.analyses.significance import PermutationTest
-from eegdx.analyses.significance.cost import fit_seconds
 from eegdx.core.components import Component
 from eegdx.core.errors import UserError
 from eegdx.evaluation.splits import SplitSettings
@@ -84,13 +83,13 @@ def test_an_interrupted_test_resumes_to_the_same_null():
 
 def test_cost_grows_with_the_work():
     def cost(learner, subjects=50):
-        return fit_seconds(learner, subjects, confounded())
+        return learner.fit_seconds(subjects, confounded())
 
     trees = replace(LOGISTIC, estimator=None)
     assert cost(LOGISTIC) < cost(trees) < cost(trees, 5000)
     assert cost(Tuned(learner=LOGISTIC, grid={"estimator.C": [0.1, 1, 10]})) == pytest.approx(16 * cost(LOGISTIC))
     unequal = confounded().relabelled((confounded().covariates.age > 50).astype(int))
-    assert 3 < fit_seconds(trees, 50, unequal) / cost(trees) <= 4
+    assert 3 < trees.fit_seconds(50, unequal) / cost(trees) <= 4
     assert cost(Balanced(learner=trees, confounds=("age",))) == cost(trees)
     assert cost(Ensemble(members=("a", "b"), learners={"a": trees, "b": Network()})) == np.inf
 

@@ -1,13 +1,10 @@
 """What refitting a model costs, estimated from its settings. A clock would make the choice of test irreproducible."""
 
-import math
+from collections.abc import Sequence
 
 from eegdx.core.components import Component
-from eegdx.data.dataset import Dataset
 from eegdx.data.store import SignalInfo
-from eegdx.learning import Learner, Screened, Tuned
-from eegdx.tabular import TabularLearner
-from eegdx.tabular.priors import INNER_FOLDS, are_unequal
+from eegdx.features import FeatureSet
 
 # Seconds on one core, from timed fits. A cell is one feature of one subject.
 _FIT, _FIT_PER_CELL = 0.01, 5e-8
@@ -17,32 +14,15 @@ _LEARNED_FEATURES_PER_SUBJECT = 0.02
 _COLUMN_OVERHEAD = 80  # In subjects.
 
 
-def fit_seconds(learner: Learner, subjects: float, data: Dataset) -> float:
-    """Infinite for networks, and for learners of a kind that eegdx does not know."""
-    if learner.uses_trainer():
-        return math.inf
-    if isinstance(learner, TabularLearner):
-        corrected = not data.target.is_regression and are_unequal(data.labels) and learner.gives_probabilities()
-        inside = (
-            INNER_FOLDS * _tabular_seconds(learner, subjects * (1 - 1 / INNER_FOLDS), data.signal) if corrected else 0
-        )
-        return _tabular_seconds(learner, subjects, data.signal) + inside
-    inner = [fit_seconds(each, subjects, data) for each in learner.wrapped()]
-    if isinstance(learner, Tuned):
-        return (learner.folds if learner.inner == "folds" else 1) * sum(inner) + max(inner)
-    if isinstance(learner, Screened):
-        return sum(inner) * (learner.folds + 1)
-    return sum(inner) or math.inf
-
-
-def _tabular_seconds(learner: TabularLearner, subjects: float, signal: SignalInfo) -> float:
-    columns, seconds = len(learner.with_covariates), _FIT
-    if learner.feature_set is not None:
-        index = learner.feature_set.index(signal)
+def pipeline_seconds(
+    parts: Sequence[Component], features: FeatureSet | None, covariates: int, subjects: float, signal: SignalInfo
+) -> float:
+    columns, seconds = covariates, _FIT
+    if features is not None:
+        index = features.index(signal)
         columns += len(index)
         seconds += _LEARNED_FEATURES_PER_SUBJECT * subjects * bool(index["learned"].any())
     cells = (subjects + _COLUMN_OVERHEAD) * columns
-    parts = [*learner.steps, learner.estimator or learner.boosting.component(regression=False)]
     return seconds + _FIT_PER_CELL * cells + sum(_component_seconds(part, cells) for part in parts)
 
 

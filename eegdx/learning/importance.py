@@ -1,22 +1,47 @@
-"""The settings of Integrated Gradients, and the files that they leave in a fold's folder. This needs no torch."""
+"""What a model says that it used, the settings of Integrated Gradients, and the files that hold their results."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from eegdx.core.errors import require
 from eegdx.core.files import digest, read_json, write_json
 from eegdx.evaluation.concordance import CORRELATIONS, rank_correlation
 
+INTEGRATED_GRADIENTS, TREE_SHAP = "Integrated Gradients", "TreeSHAP"
+
+
+@dataclass(frozen=True)
+class Importance:
+    """How much each channel or feature mattered to a model for some subjects: a size of 0 or more, by name."""
+
+    values: Mapping[str, float]
+    method: str
+    """Its name in the report."""
+    trend: Mapping[str, float] = field(default_factory=dict)
+    """Of features: the same sizes with a sign, which is positive where high values raise the score."""
+    error: float = 0.0
+    """By what share the attributions miss the change in the output."""
+    failure: str = ""
+    """Why there are no values. It completes "The model is skipped, because ..."."""
+
 
 class ChannelRecord(TypedDict):
-    """One network on one fold's test subjects. After a `failure`, `importance` is empty."""
+    """One model on one fold's test subjects. Format 1 knew no `method` but Integrated Gradients."""
 
     importance: dict[str, float]
     subjects: int
     completeness_error: float
     failure: str
+    method: NotRequired[str]
+
+
+def channel_record(found: Importance, subjects: int) -> ChannelRecord:
+    values = {name: float(value) for name, value in found.values.items()}
+    return ChannelRecord(
+        importance=values, subjects=subjects, completeness_error=found.error, failure=found.failure, method=found.method
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,21 +71,21 @@ class Gradients:
         path = fold / f"integrated_gradients-{self.key}.json"
         return read_json(path) if path.exists() else None
 
-    def save_agreement(
-        self, fold: Path, own: ChannelRecord, partners: Mapping[str, ChannelRecord | None]
+    def agreement(
+        self, own: ChannelRecord | None, partners: Mapping[str, ChannelRecord | None], fold: Path | None
     ) -> dict[str, dict[str, float]]:
-        """Save and return the fold's CMA with each partner that has attributions."""
+        """The CMA with each partner that has attributions, which is also saved in `fold`."""
         found = {
             name: channel_agreement(own["importance"], other["importance"])
             for name, other in partners.items()
-            if other and other["importance"] and own["importance"]
+            if own and other and other["importance"] and own["importance"]
         }
-        if found:
+        if found and fold:
             write_json(fold / f"agreement-{self.key}.json", found)
         return found
 
 
 def channel_agreement(first: Mapping[str, float], second: Mapping[str, float]) -> dict[str, float]:
     """Cross-model agreement (CMA), by each kind of rank correlation."""
-    aligned = [second[channel] for channel in first]
+    aligned = [second.get(channel, 0.0) for channel in first]
     return {method: rank_correlation(list(first.values()), aligned, method) for method in CORRELATIONS}

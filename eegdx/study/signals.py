@@ -1,0 +1,45 @@
+"""A stored study's clean epochs, for the user's own code. Nothing in the study is written."""
+
+import mne
+import numpy as np
+
+from eegdx.core.errors import UserError
+from eegdx.data.dataset import Dataset
+from eegdx.data.ingest import ingest
+from eegdx.data.layouts import read_cohort
+from eegdx.study.changes import subject_records
+from eegdx.study.folder import StudyFolder
+from eegdx.study.stored import stored_config
+
+
+def stored_dataset(folder: StudyFolder) -> Dataset:
+    """From the cache, which is filled again if it was deleted."""
+    manifest = folder.manifest()
+    unneeded = {"models": dict.fromkeys(manifest.models), "analyses": dict.fromkeys(manifest.analyses)}
+    config = stored_config(folder, (), [unneeded])
+    ingested = ingest(read_cohort(config.data, config.cache_path), config.data, config.cleaning, config.cache_path)
+    found = subject_records(ingested)
+    if other := [s for s, record in manifest.subjects.items() if found.get(s, {}).get("signal") != record["signal"]]:
+        raise UserError(
+            f"The recordings of {other[0]} are no longer those that the study {folder.path} was made from. "
+            "Restore them, or run `audit` with another --out."
+        )
+    return ingested.data.relabelled(manifest.labels.rename_axis(ingested.data.labels.index.name), manifest.target)
+
+
+def mne_epochs(data: Dataset, subject: str) -> mne.BaseEpochs:
+    if subject not in data.recordings:
+        raise UserError(
+            f"The study has no subject {subject!r}. Its ids look like {data.subjects[0]!r}, and recordings.csv says "
+            "who was excluded."
+        )
+    signal, recordings = data.signal, data.recordings[subject]
+    info = mne.create_info(list(signal.ch_names), signal.sfreq, "eeg")
+    info.set_montage(
+        mne.channels.make_dig_montage(dict(zip(signal.ch_names, signal.positions, strict=True)), coord_frame="head")
+    )
+    codes = {name or "all": code for code, name in enumerate(signal.conditions, 1)}
+    kinds = np.concatenate([np.full(each.n_epochs, codes[each.condition or "all"]) for each in recordings])
+    events = np.c_[np.arange(len(kinds)) * signal.n_times, np.zeros_like(kinds), kinds]
+    volts = np.concatenate([each.epochs() for each in recordings], dtype=float) * 1e-6
+    return mne.EpochsArray(volts, info, events, event_id=codes, verbose="error")

@@ -1,0 +1,145 @@
+"""Callbacks for any Trainer, with any of our modules."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, cast
+
+import pandas as pd
+from lightning.pytorch import Callback, LightningModule, Trainer
+from torch import Tensor
+
+from eegdx.core.csv import write_csv
+from eegdx.core.errors import UserError
+from eegdx.core.progress import log
+from eegdx.learning.importance import ChannelRecord, Gradients, channel_record
+from eegdx.training.attribution import channel_importance
+from eegdx.training.modules import SubjectModule
+
+
+@dataclass
+class Course:
+    """Plain data and tensors, so that it goes into a checkpoint as it is."""
+
+    rows: list[dict[str, float]] = field(default_factory=list)
+    weights: dict[str, Tensor] = field(default_factory=dict)
+    """The network after its best pass, or after the latest while there is no best."""
+    best_pass: int | None = None
+    best_scores: tuple[float, float] = (math.inf, math.inf)
+    stopped: bool = False
+
+
+class _OurCallback(Callback):
+    def setup(self, trainer: Trainer, module: LightningModule, stage: str) -> None:
+        if not isinstance(module, SubjectModule) or getattr(trainer, "datamodule", None) is None:
+            raise UserError(f"{type(self).__name__} needs an EpochModule or a FusionModule, and its data module.")
+
+
+class History(_OurCallback):
+    """Writes the learning curve to `path`, stops early, and ends the fit with the weights of its best pass.
+
+    `monitor` and `patience` are `NeuralLearner`'s. `publish` gets the scores of each pass.
+    """
+
+    def __init__(
+        self,
+        path: str | Path | None = None,
+        monitor: str = "loss",
+        patience: int | None = 10,
+        publish: Callable[[Mapping[str, float]], None] | None = None,
+    ) -> None:
+        self.path, self.monitor, self.patience, self.publish = path, monitor, patience, publish
+        self.course = Course()
+
+    def write(self) -> None:
+        if self.path:
+            write_csv(Path(self.path), pd.DataFrame(self.course.rows))
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        if not trainer.current_epoch and not trainer.ckpt_path:  # It may have served another fit.
+            self.course = Course()
+
+    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        ours, course, number = cast(SubjectModule, module), self.course, trainer.current_epoch
+        if not (row := ours.end_pass()):
+            return
+        if not all(map(math.isfinite, row.values())):
+            raise UserError(
+                f"Training of {type(ours.network.body).__name__} diverged: a loss in pass {number} is not finite. "
+                f"Lower learning_rate (now {ours.hparams['learning_rate']}), or set trainer.precision to 32-true."
+            )
+        course.rows.append(row)
+        if self.patience and "validation_loss" in row and number + 1 >= (trainer.min_epochs or 0):
+            sign = 1 if self.monitor in ("loss", "mae") else -1
+            # On a few subjects AUC and accuracy often tie, and without every class they do not exist.
+            scores = (sign * row.get(f"validation_{self.monitor}", 0), row["validation_loss"])
+            if course.best_pass is None or scores < course.best_scores:
+                course.best_pass, course.best_scores = number, scores
+            course.stopped = number - course.best_pass >= self.patience
+            trainer.should_stop |= course.stopped
+        if course.best_pass in (None, number):
+            course.weights = {name: value.to("cpu", copy=True) for name, value in ours.network.state_dict().items()}
+        if trainer.is_global_zero:
+            self.write()
+            if self.publish:
+                self.publish(row)
+
+    def on_fit_end(self, trainer: Trainer, module: LightningModule) -> None:
+        if self.course.weights:
+            cast(SubjectModule, module).network.load_state_dict(self.course.weights)
+
+    def on_save_checkpoint(self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]) -> None:
+        # Lightning forgets a request to stop, and would train one more pass on resuming.
+        stopped = trainer.should_stop and trainer.current_epoch + 1 >= (trainer.min_epochs or 0)
+        checkpoint["history"] = vars(self.course) | {"stopped": stopped}
+
+    def on_load_checkpoint(self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]) -> None:
+        self.course = Course(**checkpoint.get("history", {}))
+
+
+class IntegratedGradientsCallback(_OurCallback):
+    """After `Trainer.test`, `record` holds the test subjects' attributions by channel.
+
+    They are logged as `ig/<channel>`, and saved in `folder`, if given. The other arguments are those of `Gradients`.
+    """
+
+    def __init__(self, folder: str | Path | None = None, **gradients: Any) -> None:
+        self.folder, self.gradients = Path(folder) if folder else None, Gradients(**gradients)
+        self.record: ChannelRecord | None = None
+
+    def on_test_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        self.record, data = None, trainer.datamodule.test  # type: ignore[attr-defined]
+        try:
+            record = channel_record(channel_importance(cast(SubjectModule, module), data, self.gradients), len(data))
+        except Exception as error:  # It must not cost the fold its predictions.
+            log.warning("Attribution failed with %s, and nothing is saved: %s", type(error).__name__, error)
+            return
+        self.record = record
+        if self.folder and trainer.is_global_zero:
+            self.gradients.save(self.folder, record)
+        if record["failure"]:
+            log.warning("The network has no attributions, because %s.", record["failure"])
+        else:
+            values = record["importance"] | {"completeness_error": record["completeness_error"]}
+            module.log_dict({f"ig/{name}": value for name, value in values.items()})
+
+
+class AgreementCallback(IntegratedGradientsCallback):
+    """Also logs cross-model agreement, as `cma/<name>`, with `partners`: the folders of other models' attributions.
+
+    Each model saves its attributions before it looks for the others', so of two that end together one finds both.
+    """
+
+    def __init__(self, partners: Mapping[str, str | Path], folder: str | Path | None = None, **gradients: Any) -> None:
+        super().__init__(folder, **gradients)
+        self.partners = partners
+        self.agreement: dict[str, dict[str, float]] = {}
+
+    def on_test_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        super().on_test_epoch_end(trainer, module)
+        partners = {name: self.gradients.load(Path(folder)) for name, folder in self.partners.items()}
+        self.agreement = self.gradients.agreement(
+            self.record, partners, self.folder if trainer.is_global_zero else None
+        )
+        module.log_dict({f"cma/{name}": values["spearman"] for name, values in self.agreement.items()})

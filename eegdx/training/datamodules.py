@@ -1,0 +1,199 @@
+"""One fold's subjects as batches: of epochs, or of the vectors that a fusion model makes from them."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from lightning.pytorch import LightningDataModule
+from torch import Tensor
+
+from eegdx.core.errors import UserError, require
+from eegdx.core.numbers import evenly_spaced
+from eegdx.core.settings import describe, parse
+from eegdx.data.dataset import Dataset
+from eegdx.data.store import CleanRecording
+from eegdx.evaluation.predictions import Kind, Predictions
+from eegdx.models.network import Standardiser
+from eegdx.training.augmentation import Augmenter, Changes
+from eegdx.training.epochs import EpochReader, Numbers, Vectors
+from eegdx.training.settings import Augmentation
+
+_TEST_BATCH = 64
+
+
+class Batch(NamedTuple):
+    """Epochs in microvolts, each with its subject's label, weight and row among the subjects of that role."""
+
+    signals: Tensor
+    labels: Tensor | None
+    weights: Tensor
+    rows: Tensor
+    places: Tensor | None = None
+    """Outside training, a number for each epoch, which shows the repeats of DDP."""
+    subject: str | None = None
+    """In testing and prediction, where no batch mixes subjects."""
+    augment: Callable[[Tensor], Tensor] | None = None
+    """In training, this batch's random changes, for its standardised epochs."""
+
+
+@dataclass(frozen=True)
+class Batches:
+    length: int
+    start: Callable[[], Iterator[Batch]]
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __iter__(self) -> Iterator[Batch]:
+        return self.start()
+
+
+class EpochDataModule(LightningDataModule):
+    """Streams epochs from the cache. Its arguments mean what they do in `NeuralLearner`.
+
+    A pass depends on the seed and its own number alone, which is what makes resuming exact. Under DDP the ranks share
+    each batch, so a fit takes the same steps on any number of devices.
+    """
+
+    def __init__(
+        self,
+        train: Dataset | None = None,
+        validation: Dataset | None = None,
+        test: Dataset | None = None,
+        *,
+        batch_size: int = 64,
+        epochs_per_subject: int | None = 100,
+        redraw_epochs: bool = True,
+        class_weighted: bool = True,
+        augmentation: Augmentation | Mapping[str, float] | None = None,
+        data_on_device: bool = False,
+        seed: int = 0,
+    ) -> None:
+        super().__init__()
+        self.save_hyperparameters(ignore=["train", "validation", "test"])
+        self.hparams.update(describe(dict(self.hparams)))
+        require("batch_size", batch_size, batch_size >= 2, "2 or more")
+        if not (given := [role for role in (train, validation, test) if role is not None]):
+            raise UserError("The data module has no subjects. Take it from a study, with study.datamodule(fold).")
+        if len({subject for role in given for subject in role.subjects}) < sum(map(len, given)):
+            raise UserError("A subject is in two of train, validation and test. Give each subject one role.")
+        self.train, self.validation, self.test = (role or given[0].select([]) for role in (train, validation, test))
+        self.signal, self.target = given[0].signal, given[0].target
+        self.n_chans, self.n_times, self.n_outputs = self.signal.n_chans, self.signal.n_times, self.target.n_outputs
+        self.augmentation = parse(Augmentation, augmentation, "augmentation")
+        self._vectors: Vectors | None = None
+
+    def read_with(self, vectors: Vectors | None) -> None:
+        """A fusion module has its vectors streamed, without augmentation, in place of the epochs."""
+        self._vectors = vectors
+        vars(self).pop("reader", None)
+
+    @cached_property
+    def reader(self) -> EpochReader:
+        return EpochReader([self.train, self.validation], self._vectors)
+
+    def scaling(self) -> Standardiser:
+        """Of the training subjects, who all count the same."""
+        moments = torch.stack([_moments(self.reader.read(numbers)) for numbers in self._spread(self.train)])
+        means, variances = moments.cpu().double().unbind(1)
+        std = (variances.mean(0) + means.var(0, correction=0)).sqrt()
+        scaling = Standardiser(len(std))
+        scaling.channel_mean[:, 0] = means.mean(0)
+        # A flat channel, such as the reference, holds rounding errors that must not be blown up.
+        scaling.channel_std[:, 0] = torch.where(std > 1e-4 * std.max(), std, std.max().clamp(min=1e-12))
+        if self.target.is_regression:
+            scaling.target_mean.fill_(self.train.labels.mean())
+            scaling.target_std.fill_(self.train.labels.std(ddof=0) or 1.0)
+        return scaling
+
+    def train_dataloader(self) -> Batches:
+        """The last batch is filled up from the first, so that all have one shape."""
+        size, seed, (rank, ranks) = self.hparams["batch_size"], self.hparams["seed"], self._ranks()
+        if self.hparams["data_on_device"] and self.trainer:
+            self.reader.hold_on(self.trainer.strategy.root_device)
+        everyone, counts = self.reader.numbers(self.train), np.array([*map(len, self._spread(self.train))])
+        rows, length = np.repeat(np.arange(len(counts)), counts), -(-int(counts.sum()) // size)
+        labels, weights = self._labels_and_weights(self.train)
+        # Subjects are what is scored, so one with few epochs counts as much as one with many.
+        weights = weights * torch.tensor(counts.mean() / counts, dtype=torch.float32)
+        augmenter = Augmenter(self.augmentation, self.signal)
+
+        def start() -> Iterator[Batch]:
+            number = self.trainer.current_epoch if self.trainer else 0
+            chooser = np.random.default_rng([seed, 0, number if self.hparams["redraw_epochs"] else 0])
+            chosen = np.concatenate([chooser.permutation(own)[:n] for own, n in zip(everyone, counts, strict=True)])
+            rng = np.random.default_rng([seed, 1, number])
+            for batch in np.resize(rng.permutation(len(rows)), (length, size))[:, rank::ranks]:
+                changes = Changes(*(part[rank::ranks] for part in augmenter.draw(size, rng)))
+                augment = None if self._vectors else partial(augmenter.apply, changes=changes)
+                yield _batch(self.reader.read(chosen[batch]), rows[batch], labels, weights, augment=augment)
+
+        return Batches(length, start)
+
+    def val_dataloader(self) -> Batches:
+        """Ranks must take the same number of steps, so some epochs may come twice."""
+        size, (rank, ranks) = self.hparams["batch_size"], self._ranks()
+        # The subjects take turns, so that `limit_val_batches` leaves none of them out.
+        spread = self._spread(self.validation)
+        turns = sorted((turn, row, number) for row, own in enumerate(spread) for turn, number in enumerate(own))
+        _, rows, numbers = np.array(turns, dtype=np.int64).reshape(-1, 3).T
+        mine = np.resize(np.arange(len(rows)), -(-len(rows) // ranks) * ranks)[rank::ranks]
+        truth = self._labels_and_weights(self.validation)
+
+        def start() -> Iterator[Batch]:
+            for places in (mine[first : first + size] for first in range(0, len(mine), size)):
+                yield _batch(self.reader.read(numbers[places]), rows[places], *truth, places=torch.tensor(places))
+
+        return Batches(-(-len(mine) // size), start)
+
+    def test_dataloader(self) -> Batches:
+        """Every epoch, on every rank. No batch mixes subjects, so not even rounding depends on who else is scored."""
+        read, truth = self._vectors or CleanRecording.epochs, self._labels_and_weights(self.test)
+        recordings = [(row, s, each) for row, s in enumerate(self.test.subjects) for each in self.test.recordings[s]]
+
+        def start() -> Iterator[Batch]:
+            count = 0
+            for row, subject, recording in recordings:
+                for part in np.split(epochs := read(recording), range(_TEST_BATCH, len(epochs), _TEST_BATCH)):
+                    signals, places = torch.from_numpy(np.array(part, order="C")), count + torch.arange(len(part))
+                    count += len(part)
+                    yield _batch(signals, np.full(len(part), row), *truth, places=places, subject=subject)
+
+        return Batches(sum(-(-len(read(recording)) // _TEST_BATCH) for *_, recording in recordings), start)
+
+    def predict_dataloader(self) -> Batches:
+        return self.test_dataloader()
+
+    def predictions(self, batches: Sequence[Mapping[str, Any]]) -> Predictions:
+        """What `Trainer.predict` returned, averaged over each subject."""
+        rows = {subject: row for row, subject in enumerate(dict.fromkeys(batch["subject"] for batch in batches))}
+        owners = np.concatenate([np.full(len(batch["outputs"]), rows[batch["subject"]]) for batch in batches])
+        kind: Kind = "value" if self.target.is_regression else "probability"
+        return Predictions.from_epochs(list(rows), kind, np.concatenate([b["outputs"] for b in batches]), owners)
+
+    def _ranks(self) -> tuple[int, int]:
+        return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
+
+    def _spread(self, data: Dataset) -> list[Numbers]:
+        return [own[evenly_spaced(len(own), self.hparams["epochs_per_subject"])] for own in self.reader.numbers(data)]
+
+    def _labels_and_weights(self, data: Dataset) -> tuple[Tensor | None, Tensor]:
+        """Of each subject. The weights have mean 1. Blinded subjects have no labels."""
+        if data.labels.isna().all():
+            return None, torch.ones(len(data))
+        labels = torch.tensor(data.labels.tolist(), dtype=torch.float32 if data.target.is_regression else torch.int64)
+        weights = data.training_weights() if self.hparams["class_weighted"] else data.weights
+        return labels, torch.tensor([1.0] * len(data) if weights is None else [*weights / weights.mean()]).float()
+
+
+def _batch(signals: Tensor, rows: Numbers, labels: Tensor | None, weights: Tensor, **rest: Any) -> Batch:
+    index = torch.from_numpy(rows)
+    return Batch(signals, None if labels is None else labels[index], weights[index], index, **rest)
+
+
+def _moments(epochs: Tensor) -> Tensor:
+    mean = epochs.mean((0, 2))
+    return torch.stack([mean, epochs.sub_(mean[:, None]).square_().mean((0, 2))])

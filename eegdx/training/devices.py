@@ -1,0 +1,135 @@
+"""The one place that decides where, and at what precision, networks and language models run."""
+
+import logging
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any, NamedTuple
+
+import torch
+from lightning.pytorch.accelerators import AcceleratorRegistry
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
+from torch import nn
+
+from eegdx.core.errors import UserError, is_out_of_memory
+from eegdx.core.progress import log
+
+CPU, FULL = torch.device("cpu"), "32-true"
+GPU_BYTES_PER_WORKER = 10 * 2**30
+_MIXED = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
+_SHORT = {16: "16-mixed", "bf16": "bf16-mixed", 32: FULL, 64: "64-true"}
+
+
+class Placement(NamedTuple):
+    devices: list[torch.device]
+    precision: str
+
+
+def placement(arguments: Mapping[str, Any]) -> Placement:
+    """What a `trainer` section asks for. Apple's GPUs are used only by name."""
+    name, wanted = arguments.get("accelerator", "auto"), arguments.get("devices", 1)
+    if name == "auto":
+        name = "cuda" if _cuda_by_default() else "cpu"
+    elif name == "gpu":
+        name = "mps" if torch.backends.mps.is_available() else "cuda"
+    accelerator = AcceleratorRegistry.get(name)
+    if not accelerator.is_available():
+        raise UserError(f"trainer.accelerator is {arguments['accelerator']}, which this machine lacks. Set it to cpu.")
+    try:
+        count = accelerator.auto_device_count() if wanted in ("auto", -1) else wanted
+        devices = list(accelerator.get_parallel_devices(accelerator.parse_devices(count)))
+    except (MisconfigurationException, TypeError, ValueError) as error:
+        raise UserError(f"trainer.devices is {wanted}, which cannot work here: {error}") from error
+    for fault in filter(None, map(fault_of, devices)):
+        raise UserError(f"{fault} Install a build that can, or set trainer.accelerator to cpu.")
+    precision = arguments.get("precision", "auto")
+    if precision == "auto":
+        # On a CPU the casts cost these small networks more than they save. GPUs compute in bf16 from Ampere on.
+        native = name == "cuda" and all(torch.cuda.get_device_capability(device)[0] >= 8 for device in devices)
+        precision = "bf16-mixed" if native else FULL
+    return Placement(devices, _SHORT.get(precision, precision))
+
+
+def inference_device(arguments: Mapping[str, Any]) -> torch.device:
+    """A stored model also runs on a machine that lacks the device it was trained on."""
+    try:
+        return placement(arguments).devices[0]
+    except UserError:
+        return CPU
+
+
+def in_words(arguments: Mapping[str, Any]) -> str:
+    devices, precision = placement(arguments)
+    return f"{' and '.join(dict.fromkeys(map(device_name, devices)))}, at precision {precision}"
+
+
+def device_name(device: torch.device) -> str:
+    return f"{torch.cuda.get_device_name(device)} ({device})" if device.type == "cuda" else f"the {device.type.upper()}"
+
+
+def most_workers(arguments: Mapping[str, Any]) -> int | None:
+    """How many processes the GPUs have memory for, if they take them in turn. None on a CPU."""
+    if inference_device(arguments).type != "cuda":
+        return None
+    sizes = [torch.cuda.get_device_properties(index).total_memory for index in range(torch.cuda.device_count())]
+    return len(sizes) * max(1, min(sizes) // GPU_BYTES_PER_WORKER)
+
+
+@cache
+def fault_of(device: torch.device) -> str:
+    """Only running a kernel shows whether this build of torch has any for the GPU."""
+    try:
+        torch.ones(1, device=device).add(1).cpu()
+    except (RuntimeError, AssertionError) as error:
+        if is_out_of_memory(error):
+            raise
+        return f"torch {torch.__version__} cannot compute on {device} ({str(error).partition(chr(10))[0]})."
+    return ""
+
+
+def require_device(key: str, name: str) -> None:
+    try:
+        fault = fault_of(torch.device(name))
+    except RuntimeError as error:
+        fault = f"{error}."
+    if fault:
+        raise UserError(f"{key} is {name}, but {fault} Leave it out.")
+
+
+@contextmanager
+def contained() -> Iterator[None]:
+    """Silence the libraries, and leave the caller's random numbers as they were."""
+    with ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", module=r"(lightning\w*|torch\w*|braindecode|timm|mne)(\.|$)")
+        stack.enter_context(torch.random.fork_rng(devices=[]))
+        for logger in map(logging.getLogger, ("lightning.pytorch", "lightning.fabric", "lightning_utilities")):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.ERROR)
+        yield
+
+
+def autocast(device: torch.device, precision: str) -> torch.autocast:
+    return torch.autocast(device.type, _MIXED.get(precision), enabled=precision in _MIXED)
+
+
+@contextmanager
+def visiting(network: nn.Module, device: torch.device) -> Iterator[None]:
+    """Run on `device`, without the shortened float32 of cuDNN. It also works inside Lightning's inference mode."""
+    home = next(network.parameters()).device
+    with torch.inference_mode(False), torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        try:
+            network.to(device)
+            yield
+        finally:
+            network.to(home)
+            torch.cuda.empty_cache()  # Other workers share the GPU.
+
+
+@cache
+def _cuda_by_default() -> bool:
+    if torch.cuda.is_available() and (fault := fault_of(torch.device("cuda", 0))):
+        log.warning("%s So the CPU is used. Install a build of torch that supports this GPU.", fault)
+        return False
+    return torch.cuda.is_available()

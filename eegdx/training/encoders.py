@@ -1,0 +1,301 @@
+"""Pretrained encoders, each a small specification. They import without torch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from eegdx.core.errors import UserError, require
+from eegdx.core.files import read_json, write_json
+from eegdx.core.settings import EXECUTION, Pluggable, public_path
+from eegdx.core.sources import is_plugged_in, source_digest
+from eegdx.data.dataset import Dataset
+from eegdx.data.store import CleanRecording, SignalInfo
+from eegdx.learning.learner import FitContext
+
+if TYPE_CHECKING:
+    import torch
+
+RANDOM_CONTROL = "random-weight control"
+Frozen = tuple[Any, Callable[[Path], None]]
+"""What `FusionModule` takes as its encoder, and how to save that in a fold's folder."""
+
+
+class Encoder(Pluggable, ABC):
+    """What `FusionLearner` needs of its encoder. The methods that `Learner` also has mean the same."""
+
+    @abstractmethod
+    def check(self, data: Dataset, trainer: Mapping[str, Any]) -> None: ...
+
+    @abstractmethod
+    def in_words(self, trainer: Mapping[str, Any]) -> str: ...
+
+    def caveats(self) -> Sequence[str]:
+        return ()
+
+    def inputs(self) -> Mapping[str, str]:
+        return {}
+
+    def columns(self) -> Sequence[str] | None:
+        return ()
+
+    def trainers(self, trainer: Mapping[str, Any]) -> Sequence[Mapping[str, Any]]:
+        return ()
+
+    @abstractmethod
+    def fit_frozen(self, train: Dataset, validation: Dataset, context: FitContext) -> Frozen: ...
+
+    @abstractmethod
+    def load_frozen(self, folder: Path) -> Frozen: ...
+
+    def prepare_embeddings(
+        self, recording: CleanRecording, signal: SignalInfo, chosen: np.ndarray, trainer: Mapping[str, Any]
+    ) -> None: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class PretrainedEncoder(Encoder):
+    """A subclass sets the class variables and builds its `network`. It gets microvolts, and never our z-scores."""
+
+    name: ClassVar[str]
+    sfreq: ClassVar[float]
+    microvolts_per_unit: ClassVar[float]
+    repository: ClassVar[str | None] = None
+    """On the Hugging Face hub, with a model.safetensors."""
+    patch: ClassVar[int] = 1
+    """The length of an epoch must be a multiple of this many samples."""
+    average_reference: ClassVar[bool] = False
+    part: ClassVar[str] = ""
+    """The submodule of the network that the weights are for, in the file too. By default, all of it."""
+
+    weights: Path | None = field(default=None, metadata=EXECUTION)
+    """A .safetensors file or a torch checkpoint. By default the repository's is downloaded."""
+    device: str | None = field(default=None, metadata=EXECUTION)
+    """Where a frozen encoder runs. By default, on the trainer's device."""
+
+    @abstractmethod
+    def network(self, ch_names: Sequence[str], n_times: int) -> "torch.nn.Module":
+        """The network without a head. Every one of its tensors must be in the file."""
+
+    def features(self, network: Any, epochs: "torch.Tensor", ch_names: Sequence[str]) -> "torch.Tensor":
+        """Of shape (batch, ..., width). The mean over the axes between is the embedding."""
+        return network(epochs)
+
+    def channel_names(self, ch_names: Sequence[str]) -> Sequence[str]:
+        """The encoder's own names for the study's channels."""
+        return ch_names
+
+    def tensors(self, expected: Mapping[str, "torch.Tensor"]) -> dict[str, "torch.Tensor"]:
+        """The pretrained values for the tensors in `expected`."""
+        from eegdx.models.pretrained import read_weights
+
+        return read_weights(self._file(), self.name, self.part)
+
+    def identity(self) -> str:
+        status = (path := self._file()).stat()
+        return _digest(path, self.name, self.part, (status.st_ino, status.st_size, status.st_ctime_ns))
+
+    def build(self, signal: SignalInfo) -> "torch.nn.Module":
+        """From microvolts to embeddings, as yet without the pretrained weights."""
+        from eegdx.models.pretrained import ScaledEncoder
+
+        if signal.sfreq != self.sfreq:
+            raise UserError(
+                f"The epochs have {signal.sfreq:g} Hz, and {self.name} was trained at {self.sfreq:g}. "
+                f"Set cleaning.sfreq to {self.sfreq:g}."
+            )
+        if signal.n_times % self.patch:
+            raise UserError(
+                f"The epochs last {signal.n_times / self.sfreq:g} s, and {self.name} reads patches of "
+                f"{self.patch / self.sfreq:g} s. Set cleaning.epoch_seconds to a multiple of that."
+            )
+        names = self.channel_names(signal.ch_names)
+        network = self.network(names, signal.n_times)
+        return ScaledEncoder(network, self.features, names, self.microvolts_per_unit, self.average_reference)
+
+    def load_into(self, built: Any) -> None:
+        from eegdx.models.pretrained import load_strictly
+
+        part = built.network.get_submodule(self.part)
+        load_strictly(part, self.tensors(part.state_dict()), self.name)
+
+    def frozen(self, signal: SignalInfo) -> "torch.nn.Module":
+        """A process builds it once."""
+        return _frozen(self, self.identity(), signal)
+
+    def embeddings(
+        self, recording: CleanRecording, signal: SignalInfo, chosen: np.ndarray, device: "torch.device", precision: str
+    ) -> np.ndarray:
+        """A row for each of the chosen epochs, from the cache if they have been computed before."""
+        from eegdx.training.epochs import embed_epochs
+
+        def compute() -> np.ndarray:
+            return embed_epochs(self.frozen(signal), recording, chosen, self.device or device, precision)
+
+        path = public_path(type(self))
+        key = [path, is_plugged_in(path) and source_digest(path, whole_modules=True), self.identity(), precision]
+        return recording.derived("embeddings", [*key, signal.ch_names, chosen], compute)
+
+    def prepare_embeddings(
+        self, recording: CleanRecording, signal: SignalInfo, chosen: np.ndarray, trainer: Mapping[str, Any]
+    ) -> None:
+        from eegdx.training.devices import placement
+
+        devices, precision = placement(trainer)
+        self.embeddings(recording, signal, chosen, devices[0], precision)
+
+    def fit_frozen(self, train: Dataset, validation: Dataset, context: FitContext) -> Frozen:
+        """It learns nothing, so a fold stores only the digest of its weights."""
+        return self, self._save
+
+    def load_frozen(self, folder: Path) -> Frozen:
+        self.require_identity(read_json(folder / "encoder.json")["weights"])
+        return self, self._save
+
+    def require_identity(self, trained: str) -> None:
+        if trained != self.identity():
+            raise UserError(
+                f"This model was trained on {self.name} with the weights {trained}, and its encoder now has "
+                f"{self.identity()}. Set the encoder's `weights` to the original file."
+            )
+
+    def check(self, data: Dataset, trainer: Mapping[str, Any]) -> None:
+        from eegdx.training.devices import require_device
+
+        require_device("encoder.device", self.device or "cpu")
+        self.frozen(data.signal)
+
+    def in_words(self, trainer: Mapping[str, Any]) -> str:
+        return f"{self.name} with its pretrained weights"
+
+    def inputs(self) -> Mapping[str, str]:
+        return {f"{self.name}'s weights": self.identity()}
+
+    def _save(self, folder: Path) -> None:
+        write_json(folder / "encoder.json", {"weights": self.identity()})
+
+    def _file(self) -> Path:
+        from eegdx.models.pretrained import find_weights
+
+        return find_weights(self.weights and Path(self.weights), self.name, self.repository)
+
+    def _known(self, given: Sequence[str], names: Sequence[str], known: Sequence[str]) -> Sequence[str]:
+        if unknown := [own for own, name in zip(given, names, strict=True) if name not in map(str.upper, known)]:
+            raise UserError(
+                f"{self.name} knows no electrode {', '.join(unknown[:8])}. "
+                f"Set data.channels to those that it knows: {', '.join(known)}."
+            )
+        return names
+
+
+@lru_cache
+def _digest(path: Path, name: str, part: str, stamp: tuple[int, ...]) -> str:
+    from eegdx.models.pretrained import read_weights, weights_digest
+
+    return weights_digest(read_weights(path, name, part))
+
+
+@lru_cache(maxsize=2)
+def _frozen(encoder: PretrainedEncoder, identity: str, signal: SignalInfo) -> "torch.nn.Module":
+    from eegdx.training.devices import contained
+
+    with contained():
+        encoder.load_into(built := encoder.build(signal))
+    return built.requires_grad_(False).eval()
+
+
+@dataclass(frozen=True, kw_only=True)
+class PretrainedEEGPT(PretrainedEncoder):
+    """`weights` may also be the authors' eegpt_mcae_58chs_4s_large4E.ckpt."""
+
+    name, repository, part = "EEGPT", "braindecode/eegpt-pretrained", "target_encoder"
+    sfreq, patch, microvolts_per_unit, average_reference = 256.0, 64, 1000.0, True
+
+    def channel_names(self, ch_names: Sequence[str]) -> Sequence[str]:
+        """Braindecode would give any other name, such as T3, the embedding of some other electrode."""
+        from braindecode.models.eegpt import EEGPT_CHANNELS
+
+        modern = {"T3": "T7", "T4": "T8", "T5": "P7", "T6": "P8"}
+        return self._known(ch_names, [modern.get(name.upper(), name.upper()) for name in ch_names], EEGPT_CHANNELS)
+
+    def network(self, ch_names: Sequence[str], n_times: int) -> "torch.nn.Module":
+        from braindecode.models import EEGPT
+
+        shape = {"chs_info": [{"ch_name": name} for name in ch_names], "n_times": n_times, "sfreq": self.sfreq}
+        # By default the channels would pass through a random projection.
+        return EEGPT(n_outputs=1, chan_proj_type="none", patch_stride=self.patch, return_encoder_output=True, **shape)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RandomEEGPT(PretrainedEEGPT):
+    """The control that shows what pretraining adds."""
+
+    weights: ClassVar[None] = None  # type: ignore[misc]
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require("encoder.seed", self.seed, 0 <= self.seed < 2**32, "a whole number from 0 to below 2**32")
+
+    def tensors(self, expected: Mapping[str, "torch.Tensor"]) -> dict[str, "torch.Tensor"]:
+        """RandomState's stream is frozen for good, so a stored study finds the same weights under any version."""
+        rng = np.random.RandomState(self.seed)
+
+        def draw(name: str, like: "torch.Tensor") -> "torch.Tensor":
+            if like.ndim == 1:
+                return like.new_full(like.shape, float(name.endswith("weight")))
+            return like.new_tensor(rng.uniform(-0.035, 0.035, like.shape))  # EEGPT starts from an SD of 0.02.
+
+        return {name: draw(name, expected[name]) for name in sorted(expected)}
+
+    def identity(self) -> str:
+        return f"random-{self.seed}"
+
+    def in_words(self, trainer: Mapping[str, Any]) -> str:
+        return f"EEGPT as a {RANDOM_CONTROL}"
+
+    def caveats(self) -> Sequence[str]:
+        return (RANDOM_CONTROL,)
+
+    def inputs(self) -> Mapping[str, str]:
+        return {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class PretrainedLaBraM(PretrainedEncoder):
+    name, repository = "LaBraM", "braindecode/labram-pretrained"
+    sfreq, patch, microvolts_per_unit = 200.0, 200, 100.0
+
+    def channel_names(self, ch_names: Sequence[str]) -> Sequence[str]:
+        from braindecode.models.labram import LABRAM_CHANNEL_ORDER
+
+        return self._known(ch_names, [name.upper() for name in ch_names], LABRAM_CHANNEL_ORDER)
+
+    def network(self, ch_names: Sequence[str], n_times: int) -> "torch.nn.Module":
+        from braindecode.models import Labram
+
+        return Labram(n_outputs=0, n_chans=len(ch_names), n_times=n_times)
+
+    def features(self, network: Any, epochs: "torch.Tensor", ch_names: Sequence[str]) -> "torch.Tensor":
+        return network(epochs, ch_names=ch_names, return_features=True)["features"]
+
+    def tensors(self, expected: Mapping[str, "torch.Tensor"]) -> dict[str, "torch.Tensor"]:
+        """The file has a row for each second of the longest input, and shorter epochs use the first."""
+        tensors, name = super().tensors(expected), "temporal_embedding"
+        return tensors | ({name: tensors[name][:, : expected[name].shape[1]]} if name in tensors else {})
+
+
+@dataclass(frozen=True, kw_only=True)
+class PretrainedCBraMod(PretrainedEncoder):
+    """It takes any channels, and knows them only by their order."""
+
+    name, repository = "CBraMod", "braindecode/cbramod-pretrained"
+    sfreq, patch, microvolts_per_unit = 200.0, 200, 100.0
+
+    def network(self, ch_names: Sequence[str], n_times: int) -> "torch.nn.Module":
+        from braindecode.models import CBraMod
+
+        return CBraMod(n_chans=len(ch_names), n_times=n_times, return_encoder_output=True)

@@ -1,0 +1,322 @@
+"""The settings of networks and their training. They import without torch."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+from cachetools import LRUCache, cached
+
+from eegdx.core.components import Component
+from eegdx.core.durable import file_digest
+from eegdx.core.errors import require
+from eegdx.core.numbers import evenly_spaced
+from eegdx.core.settings import EXECUTION, describe
+from eegdx.data.dataset import Dataset
+from eegdx.data.store import CleanRecording, SignalInfo
+from eegdx.features import FeatureSet
+from eegdx.learning.learner import Ability, FitContext, Learner
+from eegdx.training.encoders import Encoder, Frozen, PretrainedEEGPT, PretrainedEncoder
+from eegdx.training.settings import WEIGHTS, Adversary, Augmentation, Speed
+from eegdx.training.trainer_settings import check_trainer, merged
+
+if TYPE_CHECKING:
+    from eegdx.training.fusion import FusionModule
+    from eegdx.training.modules import EpochModule
+    from eegdx.training.trained import FusionModel, NeuralModel
+
+
+@dataclass(frozen=True, kw_only=True)
+class NeuralLearner(Learner):
+    """Trains a network on epochs and averages its outputs over each subject.
+
+    An epoch is a piece of signal. What Lightning calls an epoch, one round through the training data, is a pass.
+    """
+
+    trains_network: ClassVar[bool] = True
+
+    network: Component = Component("eegdx.models.EEGNet")
+    batch_size: int = 64
+    learning_rate: float = 0.002
+    weight_decay: float = 0.01
+    class_weighted: bool = True
+    focal_gamma: float = 0.0
+    """0 gives cross-entropy; focal loss usually takes 2."""
+    epochs_per_subject: int | None = 100
+    """The most that a subject gives to a pass, and to validation. Testing uses every epoch."""
+    redraw_epochs: bool = True
+    """Whether each pass draws them anew."""
+    augmentation: Augmentation = Augmentation()
+    monitor: Literal["loss", "auc", "balanced_accuracy", "mae"] = "loss"
+    """The score of the validation subjects that picks the best pass."""
+    patience: int | None = 10
+    """Passes without a better score before training stops. Null trains to the end and keeps the last weights."""
+    adversary: Adversary | None = None
+    trainer: dict[str, Any] = field(default_factory=dict)
+    """Arguments of Lightning's Trainer for this model. The study's `trainer` section wins over them."""
+    speed: Speed = field(default=Speed(), metadata=EXECUTION)
+
+    def __post_init__(self) -> None:
+        require("batch_size", self.batch_size, self.batch_size >= 2, "2 or more")
+        require("learning_rate", self.learning_rate, self.learning_rate > 0, "a number above 0")
+        for name in ("weight_decay", "focal_gamma"):
+            require(name, getattr(self, name), getattr(self, name) >= 0, "0 or more")
+        for name in ("epochs_per_subject", "patience"):
+            value = getattr(self, name)
+            require(name, value, value is None or value >= 1, "1 or more, or null")
+        check_trainer(self.trainer)
+
+    def fit(self, train: Dataset, validation: Dataset, context: FitContext) -> "NeuralModel":
+        from eegdx.training.datamodules import EpochDataModule
+        from eegdx.training.runner import Fit
+        from eegdx.training.trained import NeuralModel
+
+        self._check_target(train)
+        batching = _own(self, "batch_size epochs_per_subject redraw_epochs class_weighted augmentation")
+        data = EpochDataModule(
+            train, validation, data_on_device=self.speed.data_on_device, seed=context.seed, **batching
+        )
+        # Validation subjects share the confound, so their scores would pick a pass before the adversary took hold.
+        patience, arguments = None if self.adversary else self.patience, merged(self.trainer, context.trainer)
+        fit = Fit(self.module, data, arguments, describe(self, results_only=True)["init_args"], self.monitor, patience)
+        return NeuralModel.of(self.module(), arguments, train.signal, train.target, fit.weights(context))
+
+    def module(self, **more: Any) -> "EpochModule":
+        from eegdx.training.modules import EpochModule
+
+        return EpochModule(**_own(self, "network learning_rate weight_decay focal_gamma adversary speed"), **more)
+
+    def load(self, folder: Path) -> "NeuralModel":
+        from eegdx.training.trained import NeuralModel
+
+        return NeuralModel.load(self.module(), self.trainer, folder)
+
+    def check(self, data: Dataset, trainer: Mapping[str, Any]) -> None:
+        self._check_target(data)
+        from eegdx.training import devices, runner
+
+        runner.check(merged(self.trainer, trainer), self.batch_size)
+        with devices.contained():
+            self.module().build(data.signal, data.target)
+
+    def abilities(self) -> set[Ability]:
+        return {"channel_importance"}
+
+    def trainers(self, trainer: Mapping[str, Any]) -> Sequence[Mapping[str, Any]]:
+        return [merged(self.trainer, trainer)]
+
+    def columns(self) -> Sequence[str] | None:
+        return self.adversary.confounds if self.adversary else ()
+
+    def as_regression(self) -> Self | None:
+        monitor: Any = "loss" if self.monitor == "loss" else "mae"
+        return None if self.adversary else replace(self, monitor=monitor, focal_gamma=0.0)
+
+    def in_words(self, trainer: Mapping[str, Any]) -> str:
+        arguments = merged(self.trainer, trainer)
+        details = [
+            f"AdamW at a learning rate of {self.learning_rate:g} with cosine decay",
+            f"weight decay {self.weight_decay:g}",
+            f"batches of {self.batch_size}",
+            f"up to {arguments['max_epochs']} passes",
+        ]
+        if self.epochs_per_subject:
+            details.append(f"at most {self.epochs_per_subject} epochs per subject and pass")
+        if self.focal_gamma:
+            details.append(f"focal loss with gamma {self.focal_gamma:g}")
+        if changes := [name.replace("_", " ") for name, size in vars(self.augmentation).items() if size]:
+            details.append(f"augmentation by {', '.join(changes)}")
+        if self.adversary:
+            details.append(f"an adversarial head against {' and '.join(self.adversary.confounds)}")
+        elif self.patience:
+            details.append(f"early stopping on the {self.monitor.replace('_', ' ')} of any inner validation subjects")
+        name = self.network.class_path.rpartition(".")[2]
+        return f"the network {name}, trained on epochs ({'; '.join(details)}), with its outputs averaged per subject"
+
+    def _check_target(self, data: Dataset) -> None:
+        scores = ("loss", "mae") if data.target.is_regression else ("loss", "auc", "balanced_accuracy")
+        require("monitor", self.monitor, self.monitor in scores, f"one of {', '.join(scores)} for a {data.target.task}")
+        for name in self.adversary.confounds if self.adversary else ():
+            data.require_covariate(name, f"adversary.confounds names {name!r}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FineTuningLearner(NeuralLearner):
+    """Trains a pretrained encoder further, at its own learning rate, under the head `network`."""
+
+    encoder: PretrainedEncoder = PretrainedEEGPT()
+    encoder_learning_rate: float = 5e-5
+    network: Component = Component("eegdx.models.FusionHead")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require("encoder_learning_rate", self.encoder_learning_rate, self.encoder_learning_rate > 0, "a number above 0")
+
+    def module(self, **more: Any) -> "EpochModule":
+        return super().module(**_own(self, "encoder encoder_learning_rate"), **more)
+
+    def check(self, data: Dataset, trainer: Mapping[str, Any]) -> None:
+        self.encoder.check(data, trainer)
+        super().check(data, trainer)
+
+    def in_words(self, trainer: Mapping[str, Any]) -> str:
+        tuned = f"{self.encoder.in_words(trainer)}, fine-tuned at a learning rate of {self.encoder_learning_rate:g}"
+        return f"{tuned} under {super().in_words(trainer)}"
+
+    def caveats(self) -> Sequence[str]:
+        return self.encoder.caveats()
+
+    def inputs(self) -> Mapping[str, str]:
+        return self.encoder.inputs()
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainedEncoder(NeuralLearner, Encoder):
+    """A network that is trained on the fold's training subjects and then frozen. It has `NeuralLearner`'s settings."""
+
+    def fit_frozen(self, train: Dataset, validation: Dataset, context: FitContext) -> Frozen:
+        def log(values: Mapping[str, float]) -> None:
+            if context.log:
+                context.log({f"encoder/{name}": value for name, value in values.items()})
+
+        own = replace(context, folder=context.folder and context.folder / "encoder", log=context.log and log)
+        return _frozen(self.fit(train, validation, own))
+
+    def load_frozen(self, folder: Path) -> Frozen:
+        return _frozen(self.load(folder / "encoder"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class FusionLearner(Learner):
+    """`batch_size` and the settings after it are the head's, and mean what they do in `NeuralLearner`."""
+
+    trains_network: ClassVar[bool] = True
+
+    encoder: Encoder = PretrainedEEGPT()
+    features: FeatureSet | None = field(default_factory=lambda: FeatureSet(preset="emdd"))
+    """The candidate biomarkers. Null takes the study's features."""
+    k: int = 20
+    """How many of them join the embedding. 0 is the ablation without biomarkers."""
+    epochs_per_recording: int | None = None
+    """The most that are embedded, evenly spaced in time, for training and for testing."""
+    widths: tuple[int, int] = (256, 64)
+    drop_prob: float = 0.3
+    batch_size: int = 64
+    learning_rate: float = 0.001
+    weight_decay: float = 0.01
+    patience: int | None = 10
+    trainer: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        require("k", self.k, self.k >= 0, "0 or more")
+        cap = self.epochs_per_recording
+        require("epochs_per_recording", cap, cap is None or cap >= 1, "1 or more, or null")
+        require("widths", list(self.widths), min(self.widths) >= 1, "two numbers of 1 or more")
+        require("drop_prob", self.drop_prob, 0 <= self.drop_prob < 1, "a share from 0 to below 1")
+        NeuralLearner(**_own(self, "batch_size learning_rate weight_decay patience trainer"))
+
+    @property
+    def candidates(self) -> FeatureSet:
+        return self.features or FeatureSet(preset="emdd")
+
+    def fit(self, train: Dataset, validation: Dataset, context: FitContext) -> "FusionModel":
+        from eegdx.training.checkpoints import load_tensors
+        from eegdx.training.datamodules import EpochDataModule
+        from eegdx.training.devices import placement
+        from eegdx.training.runner import Fit
+        from eegdx.training.trained import FusionModel
+
+        # A fold with a trained encoder has two checkpoints. Either may be given as `ckpt_path`.
+        given, without = context.ckpt_path and load_tensors(context.ckpt_path), replace(context, ckpt_path=None)
+        of_encoder = self.encoder.trainers({}) and isinstance(given, dict) and "fusion" not in given
+        (encoder, save), embeddings = self._encoder(train, validation, context if of_encoder else without)
+        module, arguments = self._module(encoder), merged(self.trainer, context.trainer)
+        data = EpochDataModule(train, validation, batch_size=self.batch_size, seed=context.seed)
+        [module.embedding_device, *_], precision = placement(arguments)
+        module.embeddings = embeddings
+        module.learn(data, precision)
+        settings = describe(self, results_only=True)["init_args"] | {"inputs": module.learned.mean}
+        # So small a head would only be slowed by a second device.
+        fit = Fit(lambda: module, data, arguments, settings, "loss", self.patience)
+        weights = fit.weights(without if of_encoder else context, one_device=True)
+        (trained := self._module(encoder)).embeddings = embeddings
+        return FusionModel.with_head(
+            trained, module.learned, train.target, weights, trainer=arguments, save_encoder=save
+        )
+
+    def load(self, folder: Path) -> "FusionModel":
+        from eegdx.training.trained import FusionModel
+
+        encoder, save = self.encoder.load_frozen(folder)
+        return FusionModel.load_head(self._module(encoder), folder, trainer=self.trainer, save_encoder=save)
+
+    def check(self, data: Dataset, trainer: Mapping[str, Any]) -> None:
+        if self.k:
+            count = len(self.candidates.epoch_index(data.signal))
+            require("k", self.k, self.k <= count, f"at most {count}, the number of features that an epoch has")
+        self.encoder.check(data, trainer)
+        from eegdx.training import runner
+
+        runner.check(merged(self.trainer, trainer), self.batch_size)
+
+    def prepare(self, recording: CleanRecording, signal: SignalInfo, trainer: Mapping[str, Any]) -> None:
+        if self.k:
+            self.candidates.prepare(recording, signal)
+        chosen = evenly_spaced(recording.n_epochs, self.epochs_per_recording)
+        self.encoder.prepare_embeddings(recording, signal, chosen, merged(self.trainer, trainer))
+
+    def abilities(self) -> set[Ability]:
+        return {"channel_importance", "evidence"} if self.k else {"channel_importance"}
+
+    def trainers(self, trainer: Mapping[str, Any]) -> Sequence[Mapping[str, Any]]:
+        return [merged(self.trainer, trainer), *self.encoder.trainers(trainer)]
+
+    def columns(self) -> Sequence[str] | None:
+        return self.encoder.columns()
+
+    def head_digest(self, folder: Path) -> str:
+        """Tells the model that is stored there from any that was trained before or after it."""
+        return file_digest(folder / WEIGHTS)
+
+    def in_words(self, trainer: Mapping[str, Any]) -> str:
+        biomarkers = f"the {self.k} biomarkers that ranked best in the training subjects" if self.k else "no biomarker"
+        cap = f", on at most {self.epochs_per_recording} epochs of a recording" if self.epochs_per_recording else ""
+        return (
+            f"a perceptron with hidden layers of {self.widths[0]} and {self.widths[1]} units{cap}, which joined "
+            f"{biomarkers} to the embedding of a frozen encoder: {self.encoder.in_words(trainer)}"
+        )
+
+    def caveats(self) -> Sequence[str]:
+        return self.encoder.caveats()
+
+    def inputs(self) -> Mapping[str, str]:
+        return self.encoder.inputs()
+
+    def _module(self, encoder: Any) -> "FusionModule":
+        from eegdx.training.fusion import FusionModule
+
+        own = _own(self, "k epochs_per_recording widths drop_prob learning_rate weight_decay")
+        return FusionModule(encoder, features=self.candidates, **own)
+
+    def _encoder_key(self, train: Dataset, validation: Dataset, context: FitContext) -> object:
+        if context.folder or context.ckpt_path or context.log:
+            return object()
+        return repr((self.encoder, self.epochs_per_recording, context.seed, context.trainer)), train, validation
+
+    # Trying one head after another on the same subjects needs one encoder, and one embedding of each epoch.
+    @cached(LRUCache(1), key=_encoder_key)
+    def _encoder(self, train: Dataset, validation: Dataset, context: FitContext) -> tuple[Frozen, dict[Any, Any]]:
+        return self.encoder.fit_frozen(train, validation, context), {}
+
+
+def _frozen(model: "NeuralModel") -> Frozen:
+    return model.module, partial(_save_encoder, model)
+
+
+def _save_encoder(model: "NeuralModel", folder: Path) -> None:
+    model.save(folder / "encoder")
+
+
+def _own(learner: Learner, names: str) -> dict[str, Any]:
+    return {name: getattr(learner, name) for name in names.split()}

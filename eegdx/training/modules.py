@@ -1,0 +1,265 @@
+"""LightningModules that train on epochs and score subjects."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from functools import partial
+from typing import Any, cast
+
+import torch
+from lightning.pytorch import LightningModule
+from torch import Tensor, nn
+
+from eegdx.core.components import Component
+from eegdx.core.errors import UserError
+from eegdx.core.settings import describe, parse
+from eegdx.data.dataset import Dataset
+from eegdx.data.store import SignalInfo
+from eegdx.data.target import Target
+from eegdx.models.network import Network
+from eegdx.training.adversary import AdversarialHead
+from eegdx.training.datamodules import Batch, EpochDataModule
+from eegdx.training.encoders import PretrainedEncoder
+from eegdx.training.epochs import read_evenly
+from eegdx.training.scoring import SubjectScores, weighted_loss
+from eegdx.training.settings import Adversary, Speed
+
+
+class SubjectModule(LightningModule):
+    """The steps that our modules share. It logs `train_loss`, and the `validation_` and `test_` scores of subjects.
+
+    A module takes its shapes and its scaling from the first data module that it meets, or from a checkpoint.
+    """
+
+    network: Network
+
+    def __init__(self, focal_gamma: float = 0.0, speed: Speed = Speed()) -> None:
+        super().__init__()
+        self.focal_gamma, self.speed = focal_gamma, speed
+        self.signal: SignalInfo | None = None
+        self.target: Target | None = None
+        self.adversary: AdversarialHead | None = None
+        self.scores = SubjectScores()
+        self.trained_on: set[str] = set()
+        """The recordings, by their names in the cache, that the weights have seen."""
+        self._compiled: Callable[[Tensor], Tensor] | None = None
+        self._losses: list[Tensor] = []
+        self._validated: dict[str, float] = {}
+
+    def build(self, signal: SignalInfo, target: Target) -> None:
+        self.signal, self.target = signal, target
+
+    def adapt(self, data: EpochDataModule) -> None:
+        """Get ready for this data module. A Trainer calls it through `setup`."""
+        if self.signal is None:
+            self.build(data.signal, data.target)
+        self._check(data)
+        if len(data.train) and not self.network.scaling.is_fitted:
+            self.network.scaling.load_state_dict(data.scaling().state_dict())
+
+    def attribution_inputs(self, data: Dataset, subject: str, cap: int | None) -> list[tuple[Tensor, Tensor]]:
+        """The arguments of `forward` for up to `cap` of a subject's epochs, each with its training mean."""
+        raise NotImplementedError
+
+    def by_channel(self, sizes: list[Tensor]) -> Tensor:
+        """From the sizes of the attributions of those arguments to one per epoch and channel."""
+        return sizes[0].mean(2)
+
+    def setup(self, stage: str) -> None:
+        if isinstance(data := self._data, EpochDataModule):
+            self.adapt(data)
+        elif stage == "fit" or self.signal is None:
+            raise UserError(f"{type(self).__name__} learns its scaling from the data module. Pass that to the Trainer.")
+
+    def on_train_start(self) -> None:
+        self._check(self._data)
+        self.trained_on |= _recordings(self._data.train) | _recordings(self._data.validation)
+        self._losses = []
+        if self.speed.compile is not None:
+            self._compiled = partial(torch.compile, dynamic=False)(self.network.body.__call__, **self.speed.compile)
+
+    def on_test_start(self) -> None:
+        if self._data is not None:
+            self._check(self._data)
+            if self.trained_on & _recordings(self._data.test):
+                raise UserError(
+                    "This module was trained on some of these test subjects. Build a new one for each fold."
+                )
+
+    def on_predict_start(self) -> None:
+        self.on_test_start()
+
+    def configure_optimizers(self) -> Any:
+        """AdamW, with cosine decay if the number of passes is known."""
+        wanted = self.device.type == "cpu" if self.speed.fused_optimizer is None else self.speed.fused_optimizer
+        # A fused optimiser would get the scaled gradients of float16 before they could be clipped.
+        fused = wanted and self.trainer.precision != "16-mixed"
+        groups: list[dict[str, Any]] = [{"params": [*self.network.body.parameters()]}]
+        groups[0]["params"] += self.adversary.parameters() if self.adversary else ()
+        if self.network.encoder:
+            groups.append({"params": self.network.encoder.parameters(), "lr": self.hparams["encoder_learning_rate"]})
+        rate, decay = self.hparams["learning_rate"], self.hparams["weight_decay"]
+        optimizer = torch.optim.AdamW(groups, rate, weight_decay=decay, fused=fused or None)
+        passes = max(self.trainer.max_epochs or 0, 0) or math.inf
+        cosine = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda n: (1 + math.cos(math.pi * n / passes)) / 2)
+        return [optimizer], [cosine]
+
+    def configure_gradient_clipping(
+        self, optimizer: Any, gradient_clip_val: float | None = None, gradient_clip_algorithm: str | None = None
+    ) -> None:
+        # Lightning refuses to clip for a fused optimiser under any mixed precision, though bf16 scales nothing.
+        if gradient_clip_val:
+            clip = nn.utils.clip_grad_value_ if gradient_clip_algorithm == "value" else nn.utils.clip_grad_norm_
+            weights = [weight for group in optimizer.param_groups for weight in group["params"]]
+            clip(weights, gradient_clip_val, foreach=self.device.type != "mps")
+
+    def training_step(self, batch: Batch) -> Tensor:
+        inputs, labels, scaling = (
+            self.network.prepared(batch.signals, batch.augment),
+            batch.labels,
+            self.network.scaling,
+        )
+        assert labels is not None
+        if labels.is_floating_point():
+            labels = (labels - scaling.target_mean) / scaling.target_std
+        if self.adversary is None:
+            outputs, penalty = (self._compiled or self.network.body)(inputs), 0.0
+        else:
+            outputs, embedding = self.network.outputs_and_embedding(inputs)
+            penalty = self.adversary(embedding, batch.rows)
+        loss = weighted_loss(outputs, labels, batch.weights, self.focal_gamma)
+        self._losses.append(loss.detach())
+        return loss + penalty
+
+    def validation_step(self, batch: Batch) -> Tensor:
+        outputs = self.network(batch.signals)
+        if batch.labels is not None:
+            values = outputs.float() if batch.labels.is_floating_point() else outputs.float().softmax(1)
+            self.scores.update(values, batch.labels, batch.weights, batch.rows, batch.places)
+        return outputs
+
+    def test_step(self, batch: Batch) -> dict[str, Any]:
+        return self._answer(self.validation_step(batch), batch)
+
+    def predict_step(self, batch: Batch) -> dict[str, Any]:
+        """The batch's `subject`, and as `outputs` the class probabilities, or the value, of each epoch."""
+        return self._answer(self.network(batch.signals), batch)
+
+    def on_validation_epoch_end(self) -> None:
+        self._validated = self._log_scores("validation")
+
+    def on_test_epoch_end(self) -> None:
+        self._log_scores("test")
+
+    def on_train_epoch_end(self) -> None:
+        self.end_pass()
+
+    def end_pass(self) -> dict[str, float]:
+        """The scores of the pass, for the first caller. Lightning ends a pass again on resuming under `max_steps`."""
+        if not self._losses:
+            return {}
+        loss = float(self.trainer.strategy.reduce(torch.stack(self._losses).mean()))
+        self.log("train_loss", loss, prog_bar=True)
+        row = {"epoch": self.current_epoch, "train_loss": loss} | self._validated
+        self._losses, self._validated = [], {}
+        return row
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        assert self.signal and self.target
+        checkpoint.update(signal=asdict(self.signal), target=asdict(self.target), whole_pass=not self._losses)
+        checkpoint["trained_on"] = sorted(self.trained_on)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if "signal" in checkpoint:  # Those of format 1 only resume their own fit.
+            signal, target = SignalInfo(**checkpoint["signal"]), Target(**checkpoint["target"])
+            if self.signal is None:
+                self.build(signal, target)
+            self.signal, self.target, self.trained_on = signal, target, set(checkpoint["trained_on"])
+        if self.adversary is None:  # It serves training alone.
+            state = checkpoint["state_dict"]
+            checkpoint["state_dict"] = {name: state[name] for name in state if not name.startswith("adversary.")}
+
+    @property
+    def _data(self) -> Any:
+        return self.trainer.datamodule  # type: ignore[attr-defined]
+
+    def _answer(self, outputs: Tensor, batch: Batch) -> dict[str, Any]:
+        outputs = outputs.detach().cpu().double()  # In this order, since Apple's GPUs have no float64.
+        return {"subject": batch.subject, "outputs": outputs if outputs.shape[1] == 1 else outputs.softmax(1)}
+
+    def _log_scores(self, stage: str) -> dict[str, float]:
+        found = self.scores.compute() if self.scores.update_called and not self.trainer.sanity_checking else {}
+        self.scores.reset()
+        scores = {f"{stage}_{name}": float(value) for name, value in found.items()}
+        if scores:
+            scores[f"{stage}_loss"] /= float(self.network.scaling.target_std) ** 2
+        self.log_dict(scores)
+        return scores
+
+    def _check(self, data: EpochDataModule) -> None:
+        pairs = [(name, self.signal, data.signal) for name in ("ch_names", "sfreq", "n_times")]
+        for name, own, given in [*pairs, ("classes", self.target, data.target)]:
+            if getattr(own, name) != getattr(given, name):
+                raise UserError(
+                    f"The network was trained with {name} {getattr(own, name)}, and cannot score data with "
+                    f"{getattr(given, name)}. Read and clean the recordings with the study's own settings."
+                )
+
+
+class EpochModule(SubjectModule):
+    """Trains `network`: an `nn.Module`, or a `class_path` with any `init_args`, which checkpoints then remember.
+
+    The other arguments mean what they do in `NeuralLearner` and `FineTuningLearner`.
+    """
+
+    def __init__(
+        self,
+        network: nn.Module | Component | Mapping[str, Any] | str | None = None,
+        *,
+        learning_rate: float = 0.002,
+        weight_decay: float = 0.01,
+        focal_gamma: float = 0.0,
+        adversary: Adversary | Mapping[str, Any] | None = None,
+        encoder: PretrainedEncoder | Mapping[str, Any] | None = None,
+        encoder_learning_rate: float = 5e-5,
+        speed: Speed | Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(focal_gamma, parse(Speed, speed, "speed"))
+        if network is None:
+            raise UserError("EpochModule has no network. Pass `network`, also to load one that had no class_path.")
+        self.save_hyperparameters(ignore="network")
+        if isinstance(network, nn.Module):
+            self.network = cast(Network, network)  # Until `build` wraps it.
+        else:
+            self.hparams["network"] = parse(Component, network, "network")
+        self.hparams.update(describe(dict(self.hparams)))
+        self._adversary = None if adversary is None else parse(Adversary, adversary, "adversary")
+        self._encoder = encoder and parse(PretrainedEncoder, encoder, "encoder")  # type: ignore[type-abstract]
+
+    def forward(self, microvolts: Tensor) -> Tensor:
+        """The logits, or a column of values, for epochs of shape (batch, n_chans, n_times)."""
+        return self.network(microvolts)
+
+    def build(self, signal: SignalInfo, target: Target) -> None:
+        named = self.hparams.get("network")
+        encoder = self._encoder.build(signal) if self._encoder else None
+        self.network = Network(Component.parse(named) if named else self.network, signal, target, encoder)
+        super().build(signal, target)
+
+    def adapt(self, data: EpochDataModule) -> None:
+        data.read_with(None)
+        is_new = self.signal is None or not self.network.scaling.is_fitted
+        super().adapt(data)
+        if is_new and self._encoder:
+            self._encoder.load_into(self.network.encoder)
+        fits = len(data.train) and (self._trainer is None or self.trainer.state.fn == "fit")
+        if self._adversary and fits and getattr(self.adversary, "subjects", None) != data.train.subjects:
+            self.adversary = AdversarialHead(self._adversary, data.train, self.network.embedding_width)
+
+    def attribution_inputs(self, data: Dataset, subject: str, cap: int | None) -> list[tuple[Tensor, Tensor]]:
+        epochs = read_evenly(data, subject, cap)
+        return [(epochs, self.network.scaling.channel_mean.expand(1, *epochs.shape[1:]))]
+
+
+def _recordings(data: Dataset) -> set[str]:
+    return {recording.folder.name for subject in data.subjects for recording in data.recordings[subject]}

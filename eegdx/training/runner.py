@@ -1,0 +1,193 @@
+"""A study's fits and tests, in a Trainer that keeps to its folder, says nothing, and takes no orders from Slurm."""
+
+import signal
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.callbacks import Checkpoint, ModelSummary, ProgressBar
+from lightning.pytorch.loggers import Logger
+from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.utilities import rank_zero_only
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
+
+from eegdx.core.errors import UserError, require
+from eegdx.core.progress import bar
+from eegdx.learning.learner import FitContext
+from eegdx.training.callbacks import Course, History
+from eegdx.training.checkpoints import LAST, AtomicCheckpointIO, given_checkpoint, identify, own_checkpoint
+from eegdx.training.datamodules import EpochDataModule
+from eegdx.training.devices import FULL, contained, placement
+from eegdx.training.modules import SubjectModule
+from eegdx.training.ranks import run_in_ranks
+from eegdx.training.trainer_settings import components
+
+_TEST_ARGUMENTS = ("accelerator", "devices", "callbacks", "deterministic", "benchmark")
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One fit, from its start or its checkpoint. `settings` are all else that decides its course, as plain data."""
+
+    new_module: Callable[[], SubjectModule]
+    data: EpochDataModule
+    arguments: Mapping[str, Any]
+    settings: Mapping[str, Any]
+    monitor: str
+    patience: int | None
+
+    def weights(self, context: FitContext, one_device: bool = False) -> dict[str, torch.Tensor]:
+        """Of the network after its best pass."""
+        identity, path, checkpoint = identify(self.settings, self.data, self.arguments), context.ckpt_path, None
+        if path:
+            checkpoint = given_checkpoint(path, identity)
+        elif context.folder and (checkpoint := own_checkpoint(context.folder / LAST, identity)):
+            path = context.folder / LAST
+        if checkpoint and (checkpoint["history"]["stopped"] or checkpoint["epoch"] + 1 >= self.arguments["max_epochs"]):
+            history = self._history(context.folder, None)
+            history.course = Course(**checkpoint["history"])
+            history.write()
+            return history.course.weights
+        train, devices = partial(self._train, identity, context.folder, path), placement(self.arguments).devices
+        return train(context.log) if one_device or len(devices) == 1 else run_in_ranks(train, devices, context.log)
+
+    def _history(self, folder: Path | None, log: Any) -> History:
+        return History(folder and folder / "history.csv", self.monitor, self.patience, log)
+
+    def _train(
+        self, identity: Mapping[str, str], folder: Path | None, start: Path | None, log: Any, strategy: Any = None
+    ) -> dict[str, torch.Tensor]:
+        """In this process, which is the only one, or with a `strategy` one of several ranks."""
+        arguments = {**self.arguments} | ({} if len(self.data.validation) else {"limit_val_batches": 0})
+        history = self._history(folder, log)
+        passes = _Passes(identity, folder if arguments.get("enable_checkpointing", True) else None)
+        with running_trainer(arguments, folder, [history, passes], strategy) as trainer:
+            module = self.new_module()
+            torch.manual_seed(self.data.hparams["seed"])
+            module.adapt(self.data)
+            trainer.fit(module, datamodule=self.data, ckpt_path=start)
+        return history.course.weights
+
+
+def check(arguments: Mapping[str, Any], batch_size: int) -> None:
+    least = 2 * len(placement(arguments).devices)
+    require("batch_size", batch_size, batch_size >= least, f"{least} or more, as the devices share it")
+    with running_trainer({**arguments, "logger": None}, None):
+        pass
+
+
+def test(module: SubjectModule, data: EpochDataModule, arguments: Mapping[str, Any], context: FitContext) -> list[Any]:
+    """The outputs of Lightning's test loop, on one device and in full precision. What callbacks log is tracked."""
+    arguments = {key: arguments[key] for key in _TEST_ARGUMENTS if key in arguments} | {"precision": FULL}
+    outputs = _Outputs()
+    callbacks, exact = (
+        [outputs, *(c.build() for c in context.callbacks)],
+        torch.backends.cudnn.flags(True, allow_tf32=False),
+    )
+    with exact, running_trainer(arguments, context.folder, callbacks) as trainer:
+        logged = trainer.test(module, data, verbose=False)
+    if context.log and logged and logged[0]:
+        context.log(logged[0])
+    return outputs.batches
+
+
+class _Outputs(Callback):
+    def __init__(self) -> None:
+        self.batches: list[Any] = []
+
+    def on_test_batch_end(self, *arguments: Any, **_: Any) -> None:
+        self.batches.append(arguments[2])
+
+
+class _Passes(Checkpoint):
+    """Seeds, shows and saves each pass. Lightning calls a `Checkpoint` last, when all others have ended the pass."""
+
+    def __init__(self, identity: Mapping[str, str], folder: Path | None) -> None:
+        self._identity, self._folder = identity, folder
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        # A lone fold can take an hour, during which the study's own bar stands still.
+        self._bar = bar("Passes, at most", trainer.max_epochs, initial=trainer.current_epoch, leave=False)
+
+    def on_train_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
+        # Dropout's masks depend on the pass alone. The fit's seed decides which epochs they fall on.
+        torch.manual_seed((trainer.global_rank << 20) + trainer.current_epoch)
+
+    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        self._bar.update()
+        if self._folder:
+            trainer.save_checkpoint(self._folder / LAST)
+
+    def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
+        self._bar.close()
+
+    def on_save_checkpoint(self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]) -> None:
+        checkpoint["identity"] = dict(self._identity)
+
+
+@contextmanager
+def running_trainer(
+    arguments: Mapping[str, Any], folder: Path | None, callbacks: Sequence[Callback] = (), strategy: Any = None
+) -> Iterator[Trainer]:
+    """A new Trainer, with new instances of the user's callbacks and loggers, on one device unless given a strategy."""
+    with contained(), ExitStack() as stack:
+        root = folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        trainer = _new_trainer(arguments, root, callbacks, strategy)
+        try:
+            yield trainer
+        except SystemExit as error:
+            # Lightning turns Ctrl-C into an exit.
+            if isinstance(error.__context__, KeyboardInterrupt):
+                raise KeyboardInterrupt from None
+            raise
+        finally:
+            torch.cuda.empty_cache()  # Other workers share the GPU.
+            # It also answers SIGTERM with status 0, or not at all, which a scheduler would take for success.
+            if trainer.received_sigterm:
+                raise SystemExit(128 + signal.SIGTERM)
+
+
+def _new_trainer(arguments: Mapping[str, Any], root: Path, own: Sequence[Callback], strategy: Any) -> Trainer:
+    for key, base in (("callbacks", Callback), ("logger", Logger)):
+        for component in components(arguments, key):
+            component.check(base)
+    callbacks = [*(component.build() for component in components(arguments, "callbacks")), *own]
+    loggers = [
+        logger.build(**({"save_dir": str(root)} if logger.accepts("save_dir") else {}))
+        for logger in components(arguments, "logger")
+    ]
+    devices, precision = placement(arguments)
+    plugins: list[Any] = [AtomicCheckpointIO()]
+    if strategy is None:
+        devices = devices[:1]
+        plugins.append(LightningEnvironment())
+        # Lightning read it from SLURM_PROCID on import.
+        rank_zero_only.rank = 0  # type: ignore[attr-defined]
+    defaults = {
+        "enable_progress_bar": any(isinstance(callback, ProgressBar) for callback in callbacks),
+        "enable_model_summary": any(isinstance(callback, ModelSummary) for callback in callbacks),
+        "num_sanity_val_steps": 0,
+    }
+    fixed = {
+        "accelerator": devices[0].type,
+        "devices": len(devices) if devices[0].type == "cpu" else [device.index for device in devices],
+        "strategy": strategy or "auto",
+        "precision": precision,
+        "plugins": plugins,
+        "callbacks": callbacks,
+        "logger": loggers or False,
+        "enable_checkpointing": any(isinstance(callback, Checkpoint) for callback in callbacks),
+        "default_root_dir": root,
+        "use_distributed_sampler": False,
+        "inference_mode": False,
+    }
+    try:
+        return Trainer(**{**defaults, **arguments, **fixed})
+    except (MisconfigurationException, ValueError, TypeError, RuntimeError) as error:
+        raise UserError(f"The trainer section cannot work: {error}") from error
