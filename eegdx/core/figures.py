@@ -1,14 +1,17 @@
 """The one figure style. Figures are built without pyplot, so nothing global changes and no window opens."""
 
 import textwrap
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.container import BarContainer
-from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+else:  # Matplotlib is slow to import, and a finished study does without it.
+    Axes = Figure = Any
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
 """Okabe and Ito's palette, which colour-blind readers can tell apart."""
@@ -18,6 +21,8 @@ CHANCE: dict[str, Any] = {"color": "0.45", "linestyle": ":", "linewidth": 1}
 
 def new_figure(panels: int = 1, columns: int = 3, size: tuple[float, float] = (4.4, 3.4)) -> tuple[Figure, list[Axes]]:
     """A figure with a flat list of panels, each `size` inches."""
+    from matplotlib.figure import Figure
+
     columns = min(columns, panels)
     rows = -(-panels // columns)
     figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
@@ -42,7 +47,7 @@ def draw_scalp(ax: Axes, values: ArrayLike, positions: ArrayLike, label: str) ->
     ax.figure.colorbar(image, ax=ax, shrink=0.7, label=label)
 
 
-def draw_bars(ax: Axes, values: pd.Series, label: str, **style: Any) -> BarContainer:
+def draw_bars(ax: Axes, values: pd.Series, label: str, **style: Any) -> Any:
     """Horizontal bars named by the index, with the first on top."""
     bars = ax.barh(range(len(values)), values.to_numpy(), **style)
     ax.set_yticks(range(len(values)), [wrapped(name) for name in values.index], fontsize=8)

@@ -16,7 +16,7 @@ from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import Ingested
 from eegdx.study.config import Config
 from eegdx.study.folder import CHANCE, FEATURES, GATHERED, SCORES, Manifest, StudyFolder
-from eegdx.training.trainer_settings import result_settings
+from eegdx.training.settings import result_settings
 
 _SHOWN = 6
 _RESULTS = (*SCORES, CHANCE, *GATHERED, "report.html")

@@ -18,7 +18,7 @@ from eegdx.study import changes
 from eegdx.study.config import DEFAULT_ANALYSIS, Config
 from eegdx.study.folder import StudyFolder
 from eegdx.study.tracking import check_login
-from eegdx.training.trainer_settings import check_trainer
+from eegdx.training.settings import check_trainer
 
 
 def check_redo(config: Config) -> None:

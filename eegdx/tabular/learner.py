@@ -25,12 +25,12 @@ from eegdx.features import FeatureSet
 from eegdx.learning import FitContext, Learner
 from eegdx.learning.learner import Ability
 from eegdx.learning.trials import inner_folds
-from eegdx.tabular.checks import check_component, check_estimator
-from eegdx.tabular.columns import covariate
 from eegdx.tabular.cost import pipeline_seconds
 from eegdx.tabular.estimators import (
     Boosting,
     build,
+    check_component,
+    check_estimator,
     classifier_kind,
     fit_weighted,
     has_own_prior,
@@ -38,7 +38,7 @@ from eegdx.tabular.estimators import (
     is_trees,
     is_xgboost,
 )
-from eegdx.tabular.inputs import Inputs
+from eegdx.tabular.inputs import Inputs, covariate
 from eegdx.tabular.model import TabularModel
 from eegdx.tabular.priors import INNER_FOLDS, are_unequal, odds_factors
 from eegdx.tabular.residuals import Residualisation

@@ -13,7 +13,7 @@ from eegdx.core.errors import UserError
 from eegdx.core.files import digest, replacing
 from eegdx.core.ledger import verify
 from eegdx.training.datamodules import EpochDataModule
-from eegdx.training.trainer_settings import result_settings
+from eegdx.training.settings import result_settings
 
 LAST = "last.ckpt"
 

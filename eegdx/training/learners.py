@@ -18,8 +18,7 @@ from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.features import FeatureSet
 from eegdx.learning.learner import Ability, FitContext, Learner
 from eegdx.training.encoders import Encoder, Frozen, PretrainedEEGPT, PretrainedEncoder
-from eegdx.training.settings import WEIGHTS, Adversary, Augmentation, Speed
-from eegdx.training.trainer_settings import check_trainer, merged
+from eegdx.training.settings import WEIGHTS, Adversary, Augmentation, Speed, check_trainer, merged
 
 if TYPE_CHECKING:
     from eegdx.training.fusion import FusionModule

@@ -26,7 +26,7 @@ from eegdx.training.datamodules import EpochDataModule
 from eegdx.training.devices import FULL, contained, placement
 from eegdx.training.modules import SubjectModule
 from eegdx.training.ranks import run_in_ranks
-from eegdx.training.trainer_settings import components
+from eegdx.training.settings import components
 
 _TEST_ARGUMENTS = ("accelerator", "devices", "callbacks", "deterministic", "benchmark")
 

@@ -25,8 +25,7 @@ from eegdx.training.datamodules import EpochDataModule
 from eegdx.training.devices import contained, inference_device, visiting
 from eegdx.training.fusion import Fusion, FusionModule
 from eegdx.training.modules import SubjectModule
-from eegdx.training.settings import WEIGHTS
-from eegdx.training.trainer_settings import merged
+from eegdx.training.settings import WEIGHTS, merged
 
 _FUSION = "fusion.npz"
 

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import eegdx
-from eegdx.analyses.brain_age import BrainAge
-from eegdx.analyses.brain_age.gap import gaps, pairwise_tests, rank_test
+from eegdx.analyses.brain_age import BrainAge, gaps, pairwise_tests, rank_test
 from eegdx.core.components import Component
 from eegdx.core.errors import UserError
 from eegdx.data.target import Target

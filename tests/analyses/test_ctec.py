@@ -7,9 +7,8 @@ from scipy import stats
 
 import eegdx
 from eegdx.analyses.attribution import Attribution
-from eegdx.analyses.brain_age.task import with_age_as_target
-from eegdx.analyses.concordance import Concordance, measures, refits
-from eegdx.analyses.concordance.refits import Task, TreeRefits
+from eegdx.analyses.brain_age import with_age_as_target
+from eegdx.analyses.concordance import Concordance, Task, TreeRefits, measures, refits
 from eegdx.core.errors import UserError
 from eegdx.evaluation.splits import SplitSettings, make_folds
 from eegdx.features import FeatureSet

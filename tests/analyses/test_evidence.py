@@ -11,7 +11,7 @@ from eegdx.analyses.analysis import StoredFold
 from eegdx.analyses.evidence import BiomarkerSweep, EvidenceSettings, Explanations
 from eegdx.analyses.evidence.attribution import deep_shap
 from eegdx.analyses.evidence.basis import Basis
-from eegdx.analyses.evidence.subject import Observed, evidence
+from eegdx.analyses.evidence.subjects import Observed, evidence
 from eegdx.analyses.evidence.sweep import stability
 from eegdx.analyses.narration import LocalLanguageModel, ServedLanguageModel
 from eegdx.analyses.narration.grammar import PARTS, template

@@ -18,7 +18,7 @@ from eegdx.evaluation.splits import Fold
 from eegdx.learning.folds import fit_fold
 from eegdx.learning.learner import FitContext, Learner
 from eegdx.training import Adversary, Augmentation, NeuralLearner, Speed
-from eegdx.training.trainer_settings import CHANGE_EXECUTION, CHANGE_RESULTS, RESERVED, check_trainer, result_settings
+from eegdx.training.settings import CHANGE_EXECUTION, CHANGE_RESULTS, RESERVED, check_trainer, result_settings
 from tests.datasets import make_dataset, make_signal, store
 from tests.networks import callback, fit, notes, small_learner
 

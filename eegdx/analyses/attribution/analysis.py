@@ -7,9 +7,15 @@ from pathlib import Path
 import pandas as pd
 
 from eegdx.analyses.analysis import Analysis, TrainedStudy
-from eegdx.analyses.attribution.networks import channel_records, mean_importance, method_of
+from eegdx.analyses.attribution import blocks
+from eegdx.analyses.attribution.importances import (
+    channel_records,
+    feature_records,
+    features_table,
+    mean_importance,
+    method_of,
+)
 from eegdx.analyses.attribution.screening import screen
-from eegdx.analyses.attribution.trees import feature_records, features_table
 from eegdx.analyses.models import able, chosen_models, feature_index
 from eegdx.core.components import Component
 from eegdx.core.errors import UserError
@@ -53,8 +59,6 @@ class Attribution(Analysis):
         )
 
     def run(self, study: TrainedStudy, folder: Path) -> Section:
-        from eegdx.analyses.attribution import blocks  # It brings matplotlib, which a finished study does without.
-
         features, channels, notes = self._explained(study)
         if not (features or channels):
             return Section(_TITLE, "attribution", notes or [Text("The study has no model to explain.")])

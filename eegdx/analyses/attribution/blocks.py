@@ -6,11 +6,11 @@ from itertools import combinations
 import pandas as pd
 
 from eegdx.analyses.analysis import TrainedStudy
-from eegdx.analyses.attribution import figures
-from eegdx.analyses.attribution.networks import mean_importance, method_of
-from eegdx.analyses.attribution.trees import summed_by
+from eegdx.analyses.attribution.importances import mean_importance, method_of, summed_by
 from eegdx.analyses.models import subject_scores
+from eegdx.core.figures import CHANCE, COLOURS, Figure, draw_bars, draw_scalp, new_figure
 from eegdx.core.findings import Block, Plot, Table, Text
+from eegdx.core.words import metric_title
 from eegdx.data.store import SignalInfo
 from eegdx.evaluation.metrics import headline_name
 from eegdx.learning.importance import INTEGRATED_GRADIENTS, ChannelRecord, channel_agreement
@@ -31,10 +31,10 @@ def caution(study: TrainedStudy, models: Sequence[str]) -> Text:
 def feature_blocks(model: str, features: pd.DataFrame) -> list[Block]:
     views, bands = summed_by(features, "view"), summed_by(features, "band")
     method = features.attrs["method"]
-    top = features[features.importance > 0].head(figures.TOP)
+    top = features[features.importance > 0].head(TOP)
     shown = [name for name in ("feature", "share", "folds", "high_values_suggest", "label") if name in features]
     blocks: list[Block] = [
-        Plot(f"shap_top_{model}", f"The features that {model} used most.", figures.features_figure(top, views), top),
+        Plot(f"shap_top_{model}", f"The features that {model} used most.", features_figure(top, views), top),
         Table(
             f"shap_features_{model}",
             f"{method} of {model} by feature, with the number of folds whose model used it.",
@@ -56,7 +56,7 @@ def screening_blocks(study: TrainedStudy, model: str, scores: pd.DataFrame, chos
         f"Models of the k features that {model} ranks highest on each fold's training subjects, with 95% intervals."
     )
     return [
-        Plot(f"screening_{model}", caption, figures.screening_figure(scores, whole), scores),
+        Plot(f"screening_{model}", caption, screening_figure(scores, whole), scores),
         Table(f"screening_features_{model}", "The share of folds that chose each feature.", chosen, rows=10),
     ]
 
@@ -78,7 +78,7 @@ def channel_blocks(features: Mapping[str, pd.DataFrame], records: Records, signa
         return []
     shares = {f"{table.model.iloc[0]}: {table.method.iloc[0]}": table.share for table in tables}
     caption = "Importance by channel. Each map has its own colour scale."
-    blocks: list[Block] = [Plot("channels", caption, figures.scalp_figure(shares, signal), pd.concat(tables))]
+    blocks: list[Block] = [Plot("channels", caption, scalp_figure(shares, signal), pd.concat(tables))]
     integrated = [own for own in records.values() if method_of(own) == INTEGRATED_GRADIENTS]
     errors = [r["completeness_error"] for own in integrated for r in own if r and r["importance"]]
     if errors:
@@ -105,7 +105,7 @@ def agreement_table(records: Records) -> pd.DataFrame:
 def agreement_blocks(table: pd.DataFrame, records: Records) -> list[Block]:
     overall = table[table.fold == "all"]
     importances = {model: mean_importance(own) for model, own in records.items()}
-    figure = figures.agreement_figure(importances, list(zip(overall.model, overall.partner, strict=True))[:6])
+    figure = agreement_figure(importances, list(zip(overall.model, overall.partner, strict=True))[:6])
     return [
         Plot("channel_ranks", "The rank of each channel in two networks; 1 is the most important.", figure, overall),
         Table(
@@ -115,3 +115,62 @@ def agreement_blocks(table: pd.DataFrame, records: Records) -> list[Block]:
             rows=max(len(overall), 6),
         ),
     ]
+
+
+TOP = 20
+MIN_CHANNELS = 4
+"""Fewer give no surface to interpolate."""
+
+
+def features_figure(features: pd.DataFrame, views: pd.DataFrame) -> Figure:
+    figure, (left, right) = new_figure(2, size=(5.5, 4.4))
+    colours = {view: COLOURS[number % len(COLOURS)] for number, view in enumerate(sorted(views["view"]))}
+    draw_bars(
+        left, features.set_index("feature").importance, "Mean |SHAP|", color=features["view"].map(colours).tolist()
+    )
+    names = [f"{view.replace('_', ' ')} ({n})" for view, n in zip(views["view"], views.features, strict=True)]
+    label = "Share of importance, by view (features)"
+    draw_bars(right, views.share.set_axis(names), label, color=views["view"].map(colours).tolist())
+    right.set_ylim(max(len(views), 6) - 0.5, -0.5)
+    return figure
+
+
+def scalp_figure(shares: Mapping[str, pd.Series], signal: SignalInfo) -> Figure:
+    """A panel for each title, from shares by channel."""
+    figure, axes = new_figure(len(shares), size=(3.6, 3.1))
+    for ax, (title, values) in zip(axes, shares.items(), strict=True):
+        if signal.n_chans < MIN_CHANNELS:
+            draw_bars(ax, values, "Share of importance")
+        else:
+            draw_scalp(ax, values.reindex(signal.ch_names).fillna(0), signal.positions, "Share of importance")
+        ax.set_title(f"{title}\nHighest: {', '.join(values[values > 0].nlargest(3).index)}", size=10)
+    return figure
+
+
+def agreement_figure(importances: Mapping[str, Mapping[str, float]], pairs: Sequence[tuple[str, str]]) -> Figure:
+    ranks = pd.DataFrame(importances).rank(ascending=False)
+    figure, axes = new_figure(len(pairs), size=(3.8, 3.6))
+    for ax, (first, second) in zip(axes, pairs, strict=True):
+        ax.axline((1, 1), slope=1, **CHANCE)
+        ax.scatter(ranks[first], ranks[second], s=14)
+        for channel in (ranks[first] + ranks[second]).nsmallest(26).index:
+            place = (ranks[first][channel], ranks[second][channel])
+            ax.annotate(channel, place, xytext=(3, 2), textcoords="offset points", size=7)
+        ax.set(xlabel=f"Rank in {first}", ylabel=f"Rank in {second}")
+        ax.locator_params(integer=True)
+    return figure
+
+
+def screening_figure(scores: pd.DataFrame, whole: pd.Series) -> Figure:
+    """`whole` holds the scores of the model with every feature, by the metrics to draw."""
+    figure, axes = new_figure(len(whole))
+    for ax, (metric, reference) in zip(axes, whole.items(), strict=True):
+        own = scores[scores.metric == metric]
+        for estimator, rows in own.groupby("estimator", sort=False):
+            ax.plot(rows.k, rows.value, marker="o", label=estimator)
+            ax.fill_between(rows.k, rows.low, rows.high, alpha=0.15)
+        ax.axhline(reference, color="black", linestyle="--", linewidth=1, label="all features")
+        ax.axhline(own.chance.iloc[0], label="chance", **CHANCE)
+        ax.set(xlabel="Features", ylabel=metric_title(str(metric)), xticks=own.k.unique())
+    axes[0].legend(frameon=False, fontsize=8)
+    return figure

@@ -78,7 +78,7 @@ class Explanations(Analysis):
             return ()
         if not (path := _basis_path(folder, model, stored)).exists():
             raise UserError(f"The study holds no evidence for {model} yet. Run its `fit` command to the end.")
-        from eegdx.analyses.evidence.folds import new_subjects
+        from eegdx.analyses.evidence.subjects import new_subjects
 
         narrator = self.narrator and self.narrator.consented()
         if self.narrator and not narrator:
@@ -97,7 +97,7 @@ class Explanations(Analysis):
 
 
 def _study_fold(stored: StoredFold, data: Dataset, settings: EvidenceSettings, path: Path) -> dict[str, Any]:
-    from eegdx.analyses.evidence.folds import study_fold  # Only a fold that is not yet done needs torch.
+    from eegdx.analyses.evidence.subjects import study_fold  # Only a fold that is not yet done needs torch.
 
     return study_fold(stored, data, settings, path)
 

@@ -12,6 +12,7 @@ from eegdx.analyses.gsts.grid import Cell, Grid
 from eegdx.analyses.markers.selections import selections
 from eegdx.analyses.models import chosen_models
 from eegdx.core.errors import UserError
+from eegdx.core.figures import CHANCE, new_figure
 from eegdx.core.findings import Block, Plot, Section, Table, Text
 from eegdx.core.words import listed, metric_name
 from eegdx.data.dataset import Dataset
@@ -136,8 +137,6 @@ def _differences(cells: Sequence[Cell], models: Sequence[str], reference: str, m
 
 
 def _plot(scores: pd.DataFrame, name: str) -> Plot:
-    from eegdx.core.figures import CHANCE, new_figure
-
     n_models, paradigms = scores["model"].nunique(), scores.groupby("paradigm", sort=False)
     figure, axes = new_figure(len(paradigms), columns=2, size=(5.5, 3.6))
     for ax, (paradigm, rows) in zip(axes, paradigms, strict=True):

@@ -10,6 +10,7 @@ from eegdx.analyses.analysis import Analysis, TrainedStudy
 from eegdx.analyses.gsts.grid import Cell, Grid
 from eegdx.analyses.markers.selections import selecting_models, selections
 from eegdx.analyses.models import feature_index, tabular_learners
+from eegdx.core.figures import COLOURS, SEQUENTIAL, draw_bars, draw_scalp, new_figure
 from eegdx.core.findings import Block, Plot, Section, Table, Text
 from eegdx.data.dataset import Dataset
 from eegdx.learning import Learner
@@ -64,8 +65,6 @@ def _means(table: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
 
 
 def _scalps(model: str, table: pd.DataFrame, positions: Mapping[str, Sequence[float]]) -> Plot | None:
-    from eegdx.core.figures import draw_scalp, new_figure
-
     means = _means(table[table["channel"].isin(list(positions))], ["channel"])
     if means["channel"].nunique() < _LEAST_CHANNELS:
         return None
@@ -77,8 +76,6 @@ def _scalps(model: str, table: pd.DataFrame, positions: Mapping[str, Sequence[fl
 
 
 def _regions(model: str, table: pd.DataFrame) -> Plot | None:
-    from eegdx.core.figures import SEQUENTIAL, new_figure
-
     banded = table[(table["region"] != "") & (table["band"] != "")]
     means = _means(banded.assign(region=banded["region"].str.split("-")).explode("region"), ["region", "band"])
     if means.empty:
@@ -97,8 +94,6 @@ def _regions(model: str, table: pd.DataFrame) -> Plot | None:
 
 def _families(model: str, table: pd.DataFrame) -> Plot | None:
     from matplotlib.patches import Patch
-
-    from eegdx.core.figures import COLOURS, draw_bars, new_figure
 
     means = _means(table, ["granularity", "family"])
     if means.empty:

@@ -12,6 +12,7 @@ from eegdx.analyses.models import chosen_models, out_of_fold
 from eegdx.analyses.significance import PermutationTest
 from eegdx.analyses.significance.permuting import describe_tests
 from eegdx.core.errors import UserError
+from eegdx.core.figures import CHANCE, new_figure
 from eegdx.core.findings import Plot, Section, Table, Verdict
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.curves import roc
@@ -71,8 +72,6 @@ def _check_binary(data: Dataset) -> None:
 
 
 def _plot(table: pd.DataFrame, curves: pd.DataFrame) -> Plot:
-    from eegdx.core.figures import CHANCE, new_figure
-
     panels, points = table.groupby(_CELL, sort=False), curves.groupby([*_CELL, "model"])
     figure, axes = new_figure(len(panels), columns=max(table["target"].nunique(), 2), size=(3.2, 3.2))
     for ax, (_, rows) in zip(axes, panels, strict=True):

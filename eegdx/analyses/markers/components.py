@@ -9,6 +9,7 @@ import pandas as pd
 from eegdx.analyses.analysis import Analysis, TrainedStudy
 from eegdx.analyses.markers.selections import selecting_models, selections
 from eegdx.analyses.models import feature_index, tabular_learners
+from eegdx.core.figures import draw_bars, new_figure
 from eegdx.core.findings import Block, Plot, Section, Table, Text
 from eegdx.data.dataset import Dataset
 from eegdx.learning import Learner
@@ -52,8 +53,6 @@ class MarkerComponents(Analysis):
 
 
 def _plot(table: pd.DataFrame) -> Plot:
-    from eegdx.core.figures import draw_bars, new_figure
-
     top = table.groupby("model", sort=False).head(_SHOWN)
     figure, axes = new_figure(top["model"].nunique(), columns=1, size=(8, 3.8))
     for ax, (model, rows) in zip(axes, top.groupby("model", sort=False), strict=True):

@@ -13,7 +13,7 @@ from eegdx.core.errors import UserError
 from eegdx.core.findings import Block, Section, Table, Text
 from eegdx.data.dataset import Dataset
 from eegdx.learning import Learner
-from eegdx.tabular.columns import covariate
+from eegdx.tabular.inputs import covariate
 
 _MAX_LEVELS = 12
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from eegdx.analyses.analysis import Analysis, TrainedStudy
 from eegdx.core.errors import UserError
+from eegdx.core.figures import COLOURS, draw_bars, new_figure
 from eegdx.core.findings import Plot, Section, Table, Text
 from eegdx.data.dataset import Dataset
 from eegdx.features import FeatureSet
@@ -111,8 +112,6 @@ def _summary(table: pd.DataFrame, channels: Sequence[str]) -> pd.DataFrame:
 
 
 def _summary_plot(summary: pd.DataFrame) -> Plot:
-    from eegdx.core.figures import draw_bars, new_figure
-
     shown = summary.groupby("by", sort=False).head(20)
     figure, axes = new_figure(shown["by"].nunique(), size=(4, 3.8))
     for ax, (by, rows) in zip(axes, shown.groupby("by", sort=False), strict=True):
@@ -126,8 +125,6 @@ def _summary_plot(summary: pd.DataFrame) -> Plot:
 
 def _top_plot(top: pd.DataFrame, classes: Sequence[str]) -> Plot:
     from matplotlib.patches import Patch
-
-    from eegdx.core.figures import COLOURS, draw_bars, new_figure
 
     figure, [ax] = new_figure(size=(8, 5.4))
     colours = dict(zip(classes, COLOURS, strict=False))

@@ -12,6 +12,7 @@ import pandas as pd
 from eegdx.analyses.analysis import Analysis, StoredFold, TrainedStudy
 from eegdx.analyses.models import able, chosen_models, feature_index, tabular_learners
 from eegdx.core.errors import UserError
+from eegdx.core.figures import CHANCE, draw_bars, new_figure, wrapped
 from eegdx.core.findings import Block, Plot, Section, Text
 from eegdx.data.dataset import Dataset
 from eegdx.learning import Learner
@@ -108,8 +109,6 @@ def _output(data: Dataset) -> str:
 
 
 def _blocks(model: str, values: pd.DataFrame, labels: pd.Series, data: Dataset) -> list[Block]:
-    from eegdx.core.figures import CHANCE, draw_bars, new_figure, wrapped
-
     # A feature counts as zero in the folds that did not select it.
     explained = len(values[["fold", "subject"]].drop_duplicates())
     totals = values["shap"].abs().groupby(values["name"]).sum().sort_values(ascending=False, kind="stable")

@@ -1,22 +1,54 @@
-"""Brain age as a child study."""
+"""Predict age from the EEG, and ask whether the groups look older or younger than they are."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from eegdx.analyses.analysis import Analysis, TrainedStudy
-from eegdx.analyses.brain_age.gap import gaps, pairwise_tests, rank_test
-from eegdx.analyses.brain_age.task import k_folds, with_age_as_target
 from eegdx.analyses.models import subject_scores
 from eegdx.core.errors import UserError
+from eegdx.core.figures import CHANCE, Figure, new_figure
 from eegdx.core.findings import Block, Plot, Section, Table, Text
+from eegdx.core.numbers import holm
 from eegdx.data.dataset import Dataset
 from eegdx.data.target import Target
+from eegdx.evaluation.splits import SplitSettings
+from eegdx.evaluation.weighted import Floats
 from eegdx.features import FeatureSet
 from eegdx.learning import Learner
 from eegdx.tabular import TabularLearner
+
+MIN_SUBJECTS = 10
+
+
+def with_age_as_target(data: Dataset, column: str) -> Dataset:
+    """The subjects who have an age."""
+    if column == data.target.name:
+        raise UserError(f"The study's target is {column} already. Remove this analysis, or set another data.target.")
+    if column not in data.covariates:
+        raise UserError(
+            f"The analysis needs the column {column!r}, which the cohort lacks. "
+            f"Set its age to one of: {', '.join(data.covariates)}."
+        )
+    ages = data.covariates[column].dropna()
+    if len(ages) and not pd.api.types.is_numeric_dtype(ages):
+        raise UserError(f"The column {column} holds text, such as {ages.iloc[0]!r}. Give ages as numbers.")
+    if len(ages) < MIN_SUBJECTS or ages.nunique() < 2:
+        raise UserError(
+            f"{len(ages)} subjects have a value of {column}, with {ages.nunique()} different one(s). Predicting it "
+            f"needs {MIN_SUBJECTS} or more subjects of different ages. Fill in the column, or remove this analysis."
+        )
+    return data.relabelled(ages.astype(float), Target(column, "regression"))
+
+
+def k_folds(split: SplitSettings) -> SplitSettings:
+    """A locked test would leave most subjects untested, and leave-one-out models barely differ from each other."""
+    return split if split.scheme == "kfold" else SplitSettings(validation_fraction=split.validation_fraction)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,8 +74,6 @@ class BrainAge(Analysis):
         return [self.age, *(name for learner in self.models.values() for name in learner.columns() or ())]
 
     def run(self, study: TrainedStudy, folder: Path) -> Section:
-        from eegdx.analyses.brain_age.figures import brain_age_figure
-
         data, target = study.data, study.data.target
         aged, learners = with_age_as_target(data, self.age), self._learners(study.learners)
         child = study.child(folder.name, aged, learners, k_folds(study.split))
@@ -134,3 +164,89 @@ def _tests(by_model: Mapping[str, pd.DataFrame], target: Target) -> list[Block]:
 
 def _stacked(by_model: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(by_model, names=["model"]).reset_index()
+
+
+_SUBJECTS_PER_TERM = 20
+_MAX_DEGREE = 3
+
+
+def gaps(predictions: pd.DataFrame) -> pd.DataFrame:
+    """From out-of-fold rows (`repeat, fold, subject, age, predicted_age`) to a row per subject with both gaps.
+
+    Every model draws its predictions towards the mean, so the young seem old and the old young. The corrected gap is
+    measured from what the other folds' subjects of that age were given.
+    """
+    expected = pd.Series(np.nan, predictions.index)
+    for (repeat, fold), own in predictions.groupby(["repeat", "fold"]):
+        others = predictions[(predictions["repeat"] == repeat) & (predictions.fold != fold)]
+        known = others.age.to_numpy()
+        curve = np.linalg.lstsq(_age_terms(known, known), others.predicted_age)[0]
+        expected[own.index] = _age_terms(own.age.to_numpy(), known) @ curve
+    predicted = predictions.predicted_age
+    table = predictions.assign(gap=predicted - predictions.age, corrected_gap=predicted - expected)
+    return table.groupby("subject")[["age", "predicted_age", "gap", "corrected_gap"]].mean()
+
+
+def rank_test(values: ArrayLike, design: ArrayLike, ages: ArrayLike | None = None) -> tuple[float, float]:
+    """H and p for the ranks of `values` against the columns of `design`. With groups and no ages, it is Kruskal-Wallis.
+
+    With ages, it tests only the part of the design that age does not foretell. The plain test on corrected gaps would
+    be far too cautious, because the correction has also taken out some of the groups' chance differences.
+    """
+    from scipy import stats
+
+    ranks = stats.rankdata(values)
+    base = np.ones((len(ranks), 1)) if ages is None else _age_terms(np.asarray(ages), np.asarray(ages))
+    (before, used), (after, needed) = (_residual(ranks, x) for x in (base, np.c_[base, np.asarray(design, float)]))
+    if needed == used or before < 1e-9:
+        return np.nan, np.nan
+    statistic = max(0.0, (len(ranks) - used) * (1 - after / before))
+    return statistic, float(stats.chi2.sf(statistic, needed - used))
+
+
+def pairwise_tests(subjects: pd.DataFrame) -> pd.DataFrame:
+    """For every two values of `group`: the rank test of `corrected_gap`, and its p after Holm's correction."""
+    rows = []
+    for first, second in combinations(sorted(subjects.group.unique()), 2):
+        pair = subjects[subjects.group.isin([first, second])]
+        means = pair.groupby("group").corrected_gap.mean()
+        test = rank_test(pair.corrected_gap, pair.group == first, pair.age)
+        rows.append((first, second, means[first] - means[second], *test))
+    table = pd.DataFrame(rows, columns=["first", "second", "difference", "statistic", "p_value"])
+    return table.assign(p_holm=holm(table.p_value))
+
+
+def _age_terms(ages: Floats, known: Floats) -> Floats:
+    """A polynomial, since the EEG changes fastest in childhood. Beyond the `known` ages it stays level."""
+    low, high = known.min(), known.max()
+    scaled = 2 * (np.clip(ages, low, high) - low) / ((high - low) or 1) - 1
+    return np.polynomial.legendre.legvander(scaled, np.clip(len(known) // _SUBJECTS_PER_TERM, 1, _MAX_DEGREE))
+
+
+def _residual(values: Floats, design: Floats) -> tuple[float, int]:
+    """The sum of squares that the design leaves, and its rank."""
+    weights, _, rank, _ = np.linalg.lstsq(design, values)
+    return float(np.square(values - design @ weights).sum()), int(rank)
+
+
+def brain_age_figure(subjects: pd.DataFrame, target: Target) -> Figure:
+    """For each model, predicted against true age, and the corrected gap by `group`, which holds the target."""
+    figure, axes = new_figure(2 * subjects.model.nunique(), columns=2)
+    for (model, rows), left, right in zip(subjects.groupby("model", sort=False), axes[::2], axes[1::2], strict=True):
+        left.axline((rows.age.mean(),) * 2, slope=1, **CHANCE)
+        left.set(title=str(model), xlabel="Age", ylabel="Predicted age")
+        right.axhline(0, **CHANCE)
+        right.set(title=str(model), xlabel=target.name, ylabel="Corrected gap")
+        if target.is_regression:
+            left.scatter(rows.age, rows.predicted_age, s=10)
+            right.scatter(rows.group, rows.corrected_gap, s=10)
+            continue
+        groups = dict(iter(rows.groupby("group")))
+        for place, (name, group) in enumerate(groups.items()):
+            left.scatter(group.age, group.predicted_age, s=10, label=name)
+            right.scatter(place + np.linspace(-0.15, 0.15, len(group)), group.corrected_gap, s=10, alpha=0.6)
+        boxes = [group.corrected_gap for group in groups.values()]
+        right.boxplot(boxes, positions=range(len(groups)), widths=0.5, showfliers=False, medianprops={"color": "black"})
+        right.set_xticks(range(len(groups)), list(groups))
+        left.legend(frameon=False, fontsize=8)
+    return figure

@@ -1,21 +1,26 @@
-"""One subject's evidence record."""
+"""The evidence records of a stored fold's test subjects, and later of new ones."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self, cast
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from eegdx.analyses.analysis import StoredFold
 from eegdx.analyses.evidence import quality
 from eegdx.analyses.evidence.alignment import Array
 from eegdx.analyses.evidence.attribution import deep_shap
-from eegdx.analyses.evidence.basis import Basis, quality_measures
+from eegdx.analyses.evidence.basis import Basis, freeze, quality_measures
+from eegdx.analyses.evidence.settings import EvidenceSettings
 from eegdx.analyses.narration.record import Alignment, Band, Direction, Evidence, Item, Strength, risk_band
+from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.training.encoders import RANDOM_CONTROL
 from eegdx.training.fusion import FusionModule, median
+from eegdx.training.trained import FusionModel
 
 MAX_ITEMS = 3
 
@@ -107,3 +112,35 @@ def _strength(n_items: int, passed_share: float, band: Band, opposing_share: flo
     if n_items < 2 or passed_share < 0.5 or band == "intermediate":
         return "weak"
     return "strong" if n_items == MAX_ITEMS and passed_share >= 0.8 and opposing_share < 0.5 else "moderate"
+
+
+def study_fold(stored: StoredFold, data: Dataset, settings: EvidenceSettings, path: Path) -> dict[str, Any]:
+    """Freeze the basis at `path`. Returns its tables, and each test subject's record with the two ablated ones."""
+    module, fold = _module(stored, data), stored.fold
+    basis, tables = freeze(module, data.select([*fold.train, *fold.validation]), settings, stored.context.seed)
+    basis.save(path)
+    records = {}
+    for subject in fold.test if fold.repeat == 0 else ():
+        seen = Observed.of(module, basis, data.recordings[subject], data.signal)
+        records[subject] = {
+            "complete": asdict(evidence(seen, basis, settings.risk_thresholds)),
+            "no_alignment": asdict(evidence(seen, basis, settings.risk_thresholds, aligned=False)),
+            "no_quality_control": asdict(evidence(seen, basis, settings.risk_thresholds, controlled=False)),
+        }
+    return {"tables": tables, "records": records}
+
+
+def new_subjects(stored: StoredFold, data: Dataset, settings: EvidenceSettings, path: Path) -> dict[str, Evidence]:
+    module, basis = _module(stored, data), Basis.load(path)
+    return {
+        subject: evidence(
+            Observed.of(module, basis, data.recordings[subject], data.signal), basis, settings.risk_thresholds
+        )
+        for subject in data.subjects
+    }
+
+
+def _module(stored: StoredFold, data: Dataset) -> FusionModule:
+    model = cast(FusionModel, stored.model())
+    model.ready(data)
+    return model.module
