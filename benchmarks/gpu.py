@@ -60,11 +60,27 @@ def agrees(name: str, accelerator: str, root: Path) -> bool:
     return passed
 
 
+def rounding(accelerator: str, root: Path) -> None:
+    """Says whether pretrained encoders could use bf16 by default."""
+    data = make_dataset(root, 1, n_epochs=32, signal=make_signal(sfreq=256.0, n_times=256))
+    where = (
+        data.recordings["s000"][0],
+        data.signal,
+        np.arange(32),
+        devices.inference_device({"accelerator": accelerator}),
+    )
+    full, half = (RandomEEGPT().embeddings(*where, precision) for precision in ("32-true", "bf16-mixed"))
+    print(
+        f"bf16's noise is {(half - full).std(0).mean() / full.std(0).mean():.0%} of the spread of EEGPT's embeddings."
+    )
+
+
 def main(accelerator: str = "gpu") -> int:
     start = time.perf_counter()
     print(f"On {devices.in_words({'accelerator': accelerator})}", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         passed = [agrees(name, accelerator, Path(folder, str(number))) for number, name in enumerate(LEARNERS)]
+        rounding(accelerator, Path(folder, "rounding"))
         study.main(
             "EEGNet", Path(folder), accelerator, **({"passes": 2, "subjects": 10} if accelerator == "cpu" else {})
         )

@@ -29,7 +29,7 @@ class Pluggable:
 
 
 def parts(value: Any) -> dict[Any, Any]:
-    """What settings, or their plain data, hold on their outermost level. Every walk over them goes through this."""
+    """What settings, or their plain data, hold on their outermost level. The walks below are built on it."""
     if isinstance(value, Component):
         return dict(vars(value))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):

@@ -35,11 +35,8 @@ def fit_folds(
     """
     for fold in folds:
         # All get the same objects, so that they can share what they prepare from them.
-        train, validation, test = (
-            data.select(fold.train),
-            data.select(fold.validation),
-            data.select(fold.test).blinded(),
-        )
+        train, validation = data.select(fold.train), data.select(fold.validation)
+        test = data.select(fold.test).blinded()
         for number, learner in enumerate(learners):
             if callable(context):
                 own = context(number, fold)

@@ -1,5 +1,6 @@
 """Any architecture, made to take microvolts and to answer in the target's own units."""
 
+import copy
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -56,11 +57,14 @@ class Network(nn.Module):
         if encoder:
             with torch.no_grad():
                 signal = encoder.eval()(torch.zeros(1, *shape)).shape[1]
-        self._body_shape = (signal, 1) if isinstance(signal, int) else shape
+            encoder.train()
+        self._batch_shape = (2, signal, 1) if isinstance(signal, int) else (2, *shape)
         if isinstance(body, Component):
             body.check(nn.Module)
         self.body = body.build(**_shape_arguments(body, signal, target)) if isinstance(body, Component) else body
-        self._try_out(body.class_path if isinstance(body, Component) else type(body).__name__, target)
+        self._try_out(
+            body.class_path if isinstance(body, Component) else type(body).__name__, self._batch_shape, target
+        )
 
     def forward(self, microvolts: Tensor) -> Tensor:
         return self.scaling.restore(self.body(self.prepared(microvolts)))
@@ -73,13 +77,9 @@ class Network(nn.Module):
             microvolts = augment(self.scaling(microvolts)) * self.scaling.channel_std + self.scaling.channel_mean
         return self.encoder(microvolts)[:, :, None]
 
-    @property
     @torch.no_grad()
     def embedding_width(self) -> int:
-        self.body.eval()
-        width = self.outputs_and_embedding(self.scaling.target_std.new_zeros(2, *self._body_shape))[1].shape[1]
-        self.body.train()
-        return width
+        return copy.deepcopy(self).eval().outputs_and_embedding(torch.zeros(self._batch_shape))[1].shape[1]
 
     def outputs_and_embedding(self, standardised: Tensor) -> tuple[Tensor, Tensor]:
         """The last layer is `final_layer`, as Braindecode names it, or else the last one to run that has weights."""
@@ -94,9 +94,9 @@ class Network(nn.Module):
             for hook in hooks:
                 hook.remove()
 
-    def _try_out(self, name: str, target: Target) -> None:
+    def _try_out(self, name: str, shape: tuple[int, ...], target: Target) -> None:
         """Fail before any training. This also gives lazy layers their shapes."""
-        shape = (2, *self._body_shape)
+        modes = {layer: layer.training for layer in self.body.modules()}
         try:
             with torch.no_grad():
                 outputs = self.body.cpu().eval()(torch.randn(shape))
@@ -111,7 +111,8 @@ class Network(nn.Module):
                 f"The network {name} returns {found} for a batch of shape {shape}. "
                 f"It must return a tensor of shape {(2, target.n_outputs)}: a row of logits, or one value, per epoch."
             )
-        self.train()
+        for layer, mode in modes.items():
+            layer.training = mode
 
 
 class Embedding(nn.Module):

@@ -26,13 +26,8 @@ class ScaledEncoder(nn.Module):
         self, network: nn.Module, features: Callable[..., Tensor], names: Sequence[str], unit: float, rereference: bool
     ) -> None:
         super().__init__()
-        self.network, self.features, self.names, self.unit, self.rereference = (
-            network,
-            features,
-            names,
-            unit,
-            rereference,
-        )
+        self.network, self.features, self.names = network, features, names
+        self.unit, self.rereference = unit, rereference
 
     def forward(self, microvolts: Tensor) -> Tensor:
         if self.rereference:

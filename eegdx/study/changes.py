@@ -146,6 +146,8 @@ def differences(stored: Any, new: Any, *, key: str = "") -> list[str]:
                 stored.get(name), new.get(name), key=key if name in ("init_args", "learner") else f"{key}.{name}"
             )
         ]
+    if key.endswith("trainer.precision") and {stored, new} == {None, "32-true"}:
+        return []  # It keeps a study in float32 that was begun in it.
     return (
         []
         if digest(_as_numbers(stored)) == digest(_as_numbers(new))

@@ -128,24 +128,22 @@ class Trained:
         pending = {name: learner for name, learner in learners.items() if not self.folder.is_finished(name, folds)}
         if pending and self.results is None:  # An analysis's children mostly reuse what their parent has prepared.
             recordings = [recording for own in self.data.recordings.values() for recording in own]
-            for networks in (False, True):
-                group = [learner for learner in pending.values() if learner.uses_trainer() == networks]
+            for is_network in (False, True):
+                group = [learner for learner in pending.values() if learner.uses_trainer() == is_network]
                 tasks = [
                     partial(prepare, group, r, self.data.signal, self.context.trainer) for r in recordings if group
                 ]
-                self._run(tasks, "Embeddings" if networks else "Features", group)
+                self._run(tasks, "Embeddings" if is_network else "Features", group)
         for wave in waves(pending):
+            networks = [name for name in wave if pending[name].uses_trainer()]
             # A single fold cannot be spread over workers, so its network gets their cores as threads.
-            alone = (
-                any(pending[name].uses_trainer() for name in wave) and len(self.folds) == 1 and not self.config.threads
-            )
-            description = f"Training {', '.join(wave)}" + (f" in {self.config.name}" if self.results else "")
-            self._run(
-                [task for name in wave for task in self._tasks(name, folds)],
-                description,
-                [pending[n] for n in wave],
-                alone,
-            )
+            alone = bool(networks) and len(self.folds) == 1 and not self.config.threads
+            # A GPU may have room for few workers, which must not hold back the other models.
+            for names in [networks, wave[len(networks) :]] if visible_gpus() else [wave]:
+                what = f"Training {', '.join(names)}" + (f" in {self.config.name}" if self.results else "")
+                self._run(
+                    [t for name in names for t in self._tasks(name, folds)], what, [pending[n] for n in names], alone
+                )
 
     def _run(
         self, tasks: Sequence[Callable[[], Any]], what: str, learners: Sequence[Learner], alone: bool = False

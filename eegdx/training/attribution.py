@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from eegdx.data.dataset import Dataset
 from eegdx.learning.importance import INTEGRATED_GRADIENTS, Gradients, Importance
+from eegdx.training.devices import full_float32
 from eegdx.training.modules import SubjectModule
 
 _DOUBLINGS = 4
@@ -28,7 +29,7 @@ def channel_importance(module: SubjectModule, data: Dataset, settings: Gradients
     found, importances, worst = partial(Importance, method=INTEGRATED_GRADIENTS), [], 0.0
     # cuDNN's recurrent layers have no gradient in eval mode.
     recurrent = any(isinstance(layer, nn.RNNBase) for layer in module.eval().modules())
-    with torch.inference_mode(False), torch.backends.cudnn.flags(enabled=not recurrent, allow_tf32=False):
+    with torch.inference_mode(False), full_float32(cudnn=not recurrent):
         for subject in data.subjects:
             pairs = module.attribution_inputs(data, subject, settings.epochs_per_subject)
             like = module.network.scaling.target_std

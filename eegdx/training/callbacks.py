@@ -11,11 +11,13 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from torch import Tensor
 
 from eegdx.core.csv import write_csv
-from eegdx.core.errors import UserError
+from eegdx.core.errors import UserError, require
 from eegdx.core.progress import log
 from eegdx.learning.importance import ChannelRecord, Gradients, channel_record
 from eegdx.training.attribution import channel_importance
 from eegdx.training.modules import SubjectModule
+
+_SIGNS = {"loss": 1, "mae": 1, "auc": -1, "balanced_accuracy": -1}
 
 
 @dataclass
@@ -49,6 +51,7 @@ class History(_OurCallback):
         patience: int | None = 10,
         publish: Callable[[Mapping[str, float]], None] | None = None,
     ) -> None:
+        require("monitor", monitor, monitor in _SIGNS, f"one of {', '.join(_SIGNS)}")
         self.path, self.monitor, self.patience, self.publish = path, monitor, patience, publish
         self.course = Course()
 
@@ -71,9 +74,8 @@ class History(_OurCallback):
             )
         course.rows.append(row)
         if self.patience and "validation_loss" in row and number + 1 >= (trainer.min_epochs or 0):
-            sign = 1 if self.monitor in ("loss", "mae") else -1
             # On a few subjects AUC and accuracy often tie, and without every class they do not exist.
-            scores = (sign * row.get(f"validation_{self.monitor}", 0), row["validation_loss"])
+            scores = (_SIGNS[self.monitor] * row.get(f"validation_{self.monitor}", 0), row["validation_loss"])
             if course.best_pass is None or scores < course.best_scores:
                 course.best_pass, course.best_scores = number, scores
             course.stopped = number - course.best_pass >= self.patience

@@ -68,7 +68,7 @@ def own_checkpoint(path: Path, identity: Mapping[str, str]) -> dict[str, Any] | 
     except UserError:
         return None
     # Format 1 named the recordings as its own cache did. The study's manifest has vouched for them since.
-    vouched = {} if "signal" in checkpoint else {"subjects": identity["subjects"]}
+    vouched = {} if "hyper_parameters" in checkpoint else {"subjects": identity["subjects"]}
     return checkpoint if checkpoint.get("identity", {}) | vouched == identity else None
 
 

@@ -43,6 +43,7 @@ class Batch(NamedTuple):
 class Batches:
     length: int
     start: Callable[[], Iterator[Batch]]
+    owner: LightningDataModule | None = None
 
     def __len__(self) -> int:
         return self.length
@@ -90,6 +91,9 @@ class EpochDataModule(LightningDataModule):
         """A fusion module has its vectors streamed, without augmentation, in place of the epochs."""
         self._vectors = vectors
         vars(self).pop("reader", None)
+
+    def teardown(self, stage: str) -> None:
+        self.read_with(None)
 
     @cached_property
     def reader(self) -> EpochReader:
@@ -162,7 +166,7 @@ class EpochDataModule(LightningDataModule):
                     count += len(part)
                     yield _batch(signals, np.full(len(part), row), *truth, places=places, subject=subject)
 
-        return Batches(sum(-(-len(read(recording)) // _TEST_BATCH) for *_, recording in recordings), start)
+        return Batches(sum(-(-len(read(recording)) // _TEST_BATCH) for *_, recording in recordings), start, self)
 
     def predict_dataloader(self) -> Batches:
         return self.test_dataloader()

@@ -115,10 +115,22 @@ def autocast(device: torch.device, precision: str) -> torch.autocast:
 
 
 @contextmanager
+def full_float32(cudnn: bool = True) -> Iterator[None]:
+    """By default cuDNN shortens float32 to TF32."""
+    backend: Any = torch.backends.cudnn
+    before = backend.enabled, backend.conv.fp32_precision, backend.rnn.fp32_precision
+    backend.enabled, backend.conv.fp32_precision, backend.rnn.fp32_precision = cudnn and before[0], "ieee", "ieee"
+    try:
+        yield
+    finally:
+        backend.enabled, backend.conv.fp32_precision, backend.rnn.fp32_precision = before
+
+
+@contextmanager
 def visiting(network: nn.Module, device: torch.device) -> Iterator[None]:
-    """Run on `device`, without the shortened float32 of cuDNN. It also works inside Lightning's inference mode."""
+    """Run on `device`, in full float32. It also works inside Lightning's inference mode."""
     home = next(network.parameters()).device
-    with torch.inference_mode(False), torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+    with torch.inference_mode(False), torch.no_grad(), full_float32():
         try:
             network.to(device)
             yield

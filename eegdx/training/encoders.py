@@ -28,6 +28,8 @@ Frozen = tuple[Any, Callable[[Path], None]]
 class Encoder(Pluggable, ABC):
     """What `FusionLearner` needs of its encoder. The methods that `Learner` also has mean the same."""
 
+    default_trainer: ClassVar[Mapping[str, Any]] = {}
+
     @abstractmethod
     def check(self, data: Dataset, trainer: Mapping[str, Any]) -> None: ...
 
@@ -61,6 +63,8 @@ class Encoder(Pluggable, ABC):
 class PretrainedEncoder(Encoder):
     """A subclass sets the class variables and builds its `network`. It gets microvolts, and never our z-scores."""
 
+    default_trainer = {"precision": "32-true"}  # noqa: RUF012
+    """Its embeddings can differ between epochs by little more than the rounding of bf16."""
     name: ClassVar[str]
     sfreq: ClassVar[float]
     microvolts_per_unit: ClassVar[float]

@@ -72,10 +72,8 @@ def embed_epochs(
 ) -> NDArray[np.float32]:
     epochs, device = recording.epochs(), torch.device(device)
     with visiting(encoder, device), autocast(device, precision):
-        like, parts = (
-            next(encoder.parameters()),
-            np.split(chosen, range(_EMBEDDED_AT_ONCE, len(chosen), _EMBEDDED_AT_ONCE)),
-        )
+        like = next(encoder.parameters())
+        parts = np.split(chosen, range(_EMBEDDED_AT_ONCE, len(chosen), _EMBEDDED_AT_ONCE))
         return torch.cat([encoder(like.new_tensor(epochs[rows])).float() for rows in parts]).cpu().numpy()
 
 

@@ -123,7 +123,9 @@ class FusionModule(SubjectModule):
     def learn(self, data: EpochDataModule, precision: str) -> None:
         """Choose and scale the inputs of the head, from the training subjects alone."""
         if not (self.pretrained or self._trained[0].signal):
-            raise UserError("The encoder is an EpochModule that was never trained. Fit it on this fold first.")
+            raise UserError(
+                "The encoder is an EpochModule that was never trained. Fit it, or use load_from_checkpoint."
+            )
         self.build(data.signal, data.target)
         train, medians, scaler = data.train, pd.Series(dtype=float), StandardScaler()
         if self.hparams["k"]:
@@ -147,7 +149,7 @@ class FusionModule(SubjectModule):
     def adapt(self, data: EpochDataModule) -> None:
         if not hasattr(self, "network"):
             self.build_head(self.learned, data.target)
-        data.read_with(lambda recording: self.learned.inputs(*self.measured([recording])))
+        data.read_with(self._vectors)
         super().adapt(data)
 
     def chosen(self, recording: CleanRecording) -> Numbers:
@@ -183,23 +185,33 @@ class FusionModule(SubjectModule):
         own = self.index().channel.to_numpy(dtype=str)[:, None] == np.array(self.signal.ch_names)
         return samples.mean(2) + biomarkers @ biomarkers.new_tensor(own) / samples.shape[2]
 
+    def get_extra_state(self) -> dict[str, Any]:
+        own = {"fusion": [part.tolist() for part in self.fusion]} if self.fusion else {}
+        return super().get_extra_state() | own | {"encoder": self.pretrained and self.pretrained.identity()}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        if self.pretrained:
+            self.pretrained.require_identity(state["encoder"])
+        super().set_extra_state(state)
+        if self.target and state.get("fusion") != self.get_extra_state().get("fusion"):
+            self.build_head(Fusion(np.array(state["fusion"][0], str), *map(np.array, state["fusion"][1:])), self.target)
+            self.embeddings = {}
+            if self._trainer:
+                self._data.read_with(self._vectors)
+
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
-        checkpoint["fusion"] = [part.tolist() for part in self.learned]
         if self.pretrained:  # Its digest stands for its weights, which are large.
-            state, checkpoint["encoder_weights"] = checkpoint["state_dict"], self.pretrained.identity()
+            state = checkpoint["state_dict"]
             checkpoint["state_dict"] = {name: state[name] for name in state if not name.startswith("encoder.")}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
-        fusion = Fusion(*map(np.array, checkpoint["fusion"]))
         if self.pretrained:
-            self.pretrained.require_identity(checkpoint["encoder_weights"])
             checkpoint["state_dict"] |= self.encoder.state_dict(prefix="encoder.")
-        self.embeddings = {}
-        self.build_head(fusion._replace(names=fusion.names.astype(str)), Target(**checkpoint["target"]))
-        if self._trainer:
-            self._data.read_with(lambda recording: self.learned.inputs(*self.measured([recording])))
+
+    def _vectors(self, recording: CleanRecording) -> Rows:
+        return self.learned.inputs(*self.measured([recording]))
 
     def _embedded(self, recording: CleanRecording) -> Rows:
         assert self.signal

@@ -77,7 +77,7 @@ class NeuralLearner(Learner):
             train, validation, data_on_device=self.speed.data_on_device, seed=context.seed, **batching
         )
         # Validation subjects share the confound, so their scores would pick a pass before the adversary took hold.
-        patience, arguments = None if self.adversary else self.patience, merged(self.trainer, context.trainer)
+        patience, arguments = None if self.adversary else self.patience, self.trainers(context.trainer)[0]
         fit = Fit(self.module, data, arguments, describe(self, results_only=True)["init_args"], self.monitor, patience)
         return NeuralModel.of(self.module(), arguments, train.signal, train.target, fit.weights(context))
 
@@ -95,7 +95,7 @@ class NeuralLearner(Learner):
         self._check_target(data)
         from eegdx.training import devices, runner
 
-        runner.check(merged(self.trainer, trainer), self.batch_size)
+        runner.check(self.trainers(trainer)[0], self.batch_size)
         with devices.contained():
             self.module().build(data.signal, data.target)
 
@@ -158,6 +158,9 @@ class FineTuningLearner(NeuralLearner):
     def check(self, data: Dataset, trainer: Mapping[str, Any]) -> None:
         self.encoder.check(data, trainer)
         super().check(data, trainer)
+
+    def trainers(self, trainer: Mapping[str, Any]) -> Sequence[Mapping[str, Any]]:
+        return [merged(self.encoder.default_trainer, self.trainer, trainer)]
 
     def in_words(self, trainer: Mapping[str, Any]) -> str:
         tuned = f"{self.encoder.in_words(trainer)}, fine-tuned at a learning rate of {self.encoder_learning_rate:g}"
@@ -228,9 +231,11 @@ class FusionLearner(Learner):
 
         # A fold with a trained encoder has two checkpoints. Either may be given as `ckpt_path`.
         given, without = context.ckpt_path and load_tensors(context.ckpt_path), replace(context, ckpt_path=None)
-        of_encoder = self.encoder.trainers({}) and isinstance(given, dict) and "fusion" not in given
+        of_encoder = (
+            self.encoder.trainers({}) and isinstance(given, dict) and "k" not in given.get("hyper_parameters", ())
+        )
         (encoder, save), embeddings = self._encoder(train, validation, context if of_encoder else without)
-        module, arguments = self._module(encoder), merged(self.trainer, context.trainer)
+        module, arguments = self._module(encoder), self.trainers(context.trainer)[0]
         data = EpochDataModule(train, validation, batch_size=self.batch_size, seed=context.seed)
         [module.embedding_device, *_], precision = placement(arguments)
         module.embeddings = embeddings
@@ -257,19 +262,19 @@ class FusionLearner(Learner):
         self.encoder.check(data, trainer)
         from eegdx.training import runner
 
-        runner.check(merged(self.trainer, trainer), self.batch_size)
+        runner.check(self.trainers(trainer)[0], self.batch_size)
 
     def prepare(self, recording: CleanRecording, signal: SignalInfo, trainer: Mapping[str, Any]) -> None:
         if self.k:
             self.candidates.prepare(recording, signal)
         chosen = evenly_spaced(recording.n_epochs, self.epochs_per_recording)
-        self.encoder.prepare_embeddings(recording, signal, chosen, merged(self.trainer, trainer))
+        self.encoder.prepare_embeddings(recording, signal, chosen, self.trainers(trainer)[0])
 
     def abilities(self) -> set[Ability]:
         return {"channel_importance", "evidence"} if self.k else {"channel_importance"}
 
     def trainers(self, trainer: Mapping[str, Any]) -> Sequence[Mapping[str, Any]]:
-        return [merged(self.trainer, trainer), *self.encoder.trainers(trainer)]
+        return [merged(self.encoder.default_trainer, self.trainer, trainer), *self.encoder.trainers(trainer)]
 
     def columns(self) -> Sequence[str] | None:
         return self.encoder.columns()

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import partial
 from typing import Any, cast
+from weakref import WeakKeyDictionary
 
 import torch
 from lightning.pytorch import LightningModule
@@ -23,6 +24,11 @@ from eegdx.training.encoders import PretrainedEncoder
 from eegdx.training.epochs import read_evenly
 from eegdx.training.scoring import SubjectScores, weighted_loss
 from eegdx.training.settings import Adversary, Speed
+
+LEARNED = "_extra_state"
+"""Torch's key, in a `state_dict`, for what `get_extra_state` gives."""
+_TRAINED_ON: WeakKeyDictionary[nn.Module, set[str]] = WeakKeyDictionary()
+"""By the user's own network, whose weights outlast a module that is built around it."""
 
 
 class SubjectModule(LightningModule):
@@ -43,6 +49,7 @@ class SubjectModule(LightningModule):
         self.trained_on: set[str] = set()
         """The recordings, by their names in the cache, that the weights have seen."""
         self._compiled: Callable[[Tensor], Tensor] | None = None
+        self._loss: Tensor | None = None
         self._losses: list[Tensor] = []
         self._validated: dict[str, float] = {}
 
@@ -56,6 +63,7 @@ class SubjectModule(LightningModule):
         self._check(data)
         if len(data.train) and not self.network.scaling.is_fitted:
             self.network.scaling.load_state_dict(data.scaling().state_dict())
+            self.trained_on |= _recordings(data.train)
 
     def attribution_inputs(self, data: Dataset, subject: str, cap: int | None) -> list[tuple[Tensor, Tensor]]:
         """The arguments of `forward` for up to `cap` of a subject's epochs, each with its training mean."""
@@ -74,17 +82,20 @@ class SubjectModule(LightningModule):
     def on_train_start(self) -> None:
         self._check(self._data)
         self.trained_on |= _recordings(self._data.train) | _recordings(self._data.validation)
-        self._losses = []
+        self._loss, self._losses = None, []
+        # A fit that goes on beyond its first `max_epochs` would start at the rate that it ended with: 0.
+        if isinstance(schedule := self.lr_schedulers(), torch.optim.lr_scheduler.LambdaLR):
+            for group, share in zip(schedule.optimizer.param_groups, schedule.lr_lambdas, strict=True):
+                group["lr"] = group["initial_lr"] * share(schedule.last_epoch)
         if self.speed.compile is not None:
             self._compiled = partial(torch.compile, dynamic=False)(self.network.body.__call__, **self.speed.compile)
 
     def on_test_start(self) -> None:
-        if self._data is not None:
-            self._check(self._data)
-            if self.trained_on & _recordings(self._data.test):
-                raise UserError(
-                    "This module was trained on some of these test subjects. Build a new one for each fold."
-                )
+        loader = self.trainer.predict_dataloaders if self.trainer.predicting else self.trainer.test_dataloaders
+        if data := getattr(loader, "owner", None):
+            self._check(data)
+            if self.trained_on & _recordings(data.test):
+                raise UserError("The network was trained on some of these test subjects. Build one for each fold.")
 
     def on_predict_start(self) -> None:
         self.on_test_start()
@@ -94,8 +105,13 @@ class SubjectModule(LightningModule):
         wanted = self.device.type == "cpu" if self.speed.fused_optimizer is None else self.speed.fused_optimizer
         # A fused optimiser would get the scaled gradients of float16 before they could be clipped.
         fused = wanted and self.trainer.precision != "16-mixed"
-        groups: list[dict[str, Any]] = [{"params": [*self.network.body.parameters()]}]
-        groups[0]["params"] += self.adversary.parameters() if self.adversary else ()
+        groups: list[dict[str, Any]] = [
+            {
+                "params": [
+                    w for name, w in self.named_parameters() if not name.startswith(("encoder.", "network.encoder."))
+                ]
+            }
+        ]
         if self.network.encoder:
             groups.append({"params": self.network.encoder.parameters(), "lr": self.hparams["encoder_learning_rate"]})
         rate, decay = self.hparams["learning_rate"], self.hparams["weight_decay"]
@@ -113,12 +129,9 @@ class SubjectModule(LightningModule):
             weights = [weight for group in optimizer.param_groups for weight in group["params"]]
             clip(weights, gradient_clip_val, foreach=self.device.type != "mps")
 
-    def training_step(self, batch: Batch) -> Tensor:
-        inputs, labels, scaling = (
-            self.network.prepared(batch.signals, batch.augment),
-            batch.labels,
-            self.network.scaling,
-        )
+    def training_step(self, batch: Batch, batch_idx: int = 0) -> Tensor:
+        inputs = self.network.prepared(batch.signals, batch.augment)
+        labels, scaling = batch.labels, self.network.scaling
         assert labels is not None
         if labels.is_floating_point():
             labels = (labels - scaling.target_mean) / scaling.target_std
@@ -128,20 +141,25 @@ class SubjectModule(LightningModule):
             outputs, embedding = self.network.outputs_and_embedding(inputs)
             penalty = self.adversary(embedding, batch.rows)
         loss = weighted_loss(outputs, labels, batch.weights, self.focal_gamma)
-        self._losses.append(loss.detach())
+        self._loss = loss.detach()
         return loss + penalty
 
-    def validation_step(self, batch: Batch) -> Tensor:
+    def on_train_batch_end(self, outputs: Any, batch: Batch, batch_idx: int) -> None:
+        """A subclass's own step has only the loss that it returned."""
+        self._losses.append(outputs["loss"] if self._loss is None else self._loss)
+        self._loss = None
+
+    def validation_step(self, batch: Batch, batch_idx: int = 0) -> Tensor:
         outputs = self.network(batch.signals)
         if batch.labels is not None:
             values = outputs.float() if batch.labels.is_floating_point() else outputs.float().softmax(1)
             self.scores.update(values, batch.labels, batch.weights, batch.rows, batch.places)
         return outputs
 
-    def test_step(self, batch: Batch) -> dict[str, Any]:
+    def test_step(self, batch: Batch, batch_idx: int = 0) -> dict[str, Any]:
         return self._answer(self.validation_step(batch), batch)
 
-    def predict_step(self, batch: Batch) -> dict[str, Any]:
+    def predict_step(self, batch: Batch, batch_idx: int = 0) -> dict[str, Any]:
         """The batch's `subject`, and as `outputs` the class probabilities, or the value, of each epoch."""
         return self._answer(self.network(batch.signals), batch)
 
@@ -164,17 +182,26 @@ class SubjectModule(LightningModule):
         self._losses, self._validated = [], {}
         return row
 
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        assert self.signal and self.target
-        checkpoint.update(signal=asdict(self.signal), target=asdict(self.target), whole_pass=not self._losses)
-        checkpoint["trained_on"] = sorted(self.trained_on)
+    def get_extra_state(self) -> dict[str, Any]:
+        """With this in its `state_dict`, a module can be built from a checkpoint, or from a spawned DDP process."""
+        shapes = {"signal": asdict(self.signal), "target": asdict(self.target)} if self.signal and self.target else {}
+        return shapes | {"trained_on": sorted(self.trained_on)}
 
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        if "signal" in checkpoint:  # Those of format 1 only resume their own fit.
-            signal, target = SignalInfo(**checkpoint["signal"]), Target(**checkpoint["target"])
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        if "signal" in state:
+            signal, target = SignalInfo(**state["signal"]), Target(**state["target"])
             if self.signal is None:
                 self.build(signal, target)
-            self.signal, self.target, self.trained_on = signal, target, set(checkpoint["trained_on"])
+            self.signal, self.target = signal, target
+        self.trained_on.clear()
+        self.trained_on.update(state["trained_on"])
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["whole_pass"] = not self._losses and self._loss is None
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        # Those of format 1 lack it, and only resume their own fit.
+        self.set_extra_state(checkpoint["state_dict"].setdefault(LEARNED, self.get_extra_state()))
         if self.adversary is None:  # It serves training alone.
             state = checkpoint["state_dict"]
             checkpoint["state_dict"] = {name: state[name] for name in state if not name.startswith("adversary.")}
@@ -230,6 +257,7 @@ class EpochModule(SubjectModule):
         self.save_hyperparameters(ignore="network")
         if isinstance(network, nn.Module):
             self.network = cast(Network, network)  # Until `build` wraps it.
+            self.trained_on = _TRAINED_ON.setdefault(network, self.trained_on)
         else:
             self.hparams["network"] = parse(Component, network, "network")
         self.hparams.update(describe(dict(self.hparams)))
@@ -254,7 +282,7 @@ class EpochModule(SubjectModule):
             self._encoder.load_into(self.network.encoder)
         fits = len(data.train) and (self._trainer is None or self.trainer.state.fn == "fit")
         if self._adversary and fits and getattr(self.adversary, "subjects", None) != data.train.subjects:
-            self.adversary = AdversarialHead(self._adversary, data.train, self.network.embedding_width)
+            self.adversary = AdversarialHead(self._adversary, data.train, self.network.embedding_width())
 
     def attribution_inputs(self, data: Dataset, subject: str, cap: int | None) -> list[tuple[Tensor, Tensor]]:
         epochs = read_evenly(data, subject, cap)

@@ -23,7 +23,7 @@ from eegdx.learning.learner import FitContext
 from eegdx.training.callbacks import Course, History
 from eegdx.training.checkpoints import LAST, AtomicCheckpointIO, given_checkpoint, identify, own_checkpoint
 from eegdx.training.datamodules import EpochDataModule
-from eegdx.training.devices import FULL, contained, placement
+from eegdx.training.devices import FULL, contained, full_float32, placement
 from eegdx.training.modules import SubjectModule
 from eegdx.training.ranks import run_in_ranks
 from eegdx.training.settings import components
@@ -84,13 +84,11 @@ def check(arguments: Mapping[str, Any], batch_size: int) -> None:
 
 def test(module: SubjectModule, data: EpochDataModule, arguments: Mapping[str, Any], context: FitContext) -> list[Any]:
     """The outputs of Lightning's test loop, on one device and in full precision. What callbacks log is tracked."""
-    arguments = {key: arguments[key] for key in _TEST_ARGUMENTS if key in arguments} | {"precision": FULL}
-    outputs = _Outputs()
-    callbacks, exact = (
-        [outputs, *(c.build() for c in context.callbacks)],
-        torch.backends.cudnn.flags(True, allow_tf32=False),
-    )
-    with exact, running_trainer(arguments, context.folder, callbacks) as trainer:
+    # The callbacks may count on a logger, and a real one would start a second run.
+    fixed = {"precision": FULL, "logger": arguments.get("logger") and "lightning.pytorch.loggers.logger.DummyLogger"}
+    arguments = {key: arguments[key] for key in _TEST_ARGUMENTS if key in arguments} | fixed
+    callbacks = [outputs := _Outputs(), *(component.build() for component in context.callbacks)]
+    with full_float32(), running_trainer(arguments, context.folder, callbacks) as trainer:
         logged = trainer.test(module, data, verbose=False)
     if context.log and logged and logged[0]:
         context.log(logged[0])

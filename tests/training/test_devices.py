@@ -14,7 +14,7 @@ from eegdx.core.components import Component
 from eegdx.core.errors import UserError
 from eegdx.learning import FitContext
 from eegdx.learning.importance import Gradients
-from eegdx.training import EpochDataModule, EpochModule, FusionModule, devices
+from eegdx.training import EpochDataModule, EpochModule, FineTuningLearner, FusionLearner, FusionModule, devices
 from tests.datasets import make_dataset
 from tests.fusion import small_fusion
 from tests.networks import SMALL
@@ -59,6 +59,13 @@ def gpus(monkeypatch):
 def test_mixed_precision_is_the_default_where_a_gpu_computes_in_bf16(capability, arguments, expected, gpus):
     gpus(2, capability)
     assert devices.in_words(arguments) == expected
+
+
+def test_pretrained_encoders_keep_float32_unless_the_precision_is_named(gpus):
+    gpus()
+    for learner in (FusionLearner(), FineTuningLearner()):
+        found = [devices.placement(learner.trainers(given)[0]).precision for given in ({}, {"precision": "auto"})]
+        assert found == ["32-true", "bf16-mixed"]
 
 
 def test_a_gpu_without_kernels_is_passed_over_or_refused(gpus, caplog):

@@ -56,7 +56,7 @@ def data(tmp_path_factory):
 @pytest.fixture(scope="module")
 def encoder(data, tmp_path_factory):
     module = EpochModule(SMALL.describe(), learning_rate=0.01)
-    fitted(module, fold_of(data), tmp_path_factory.mktemp("encoder"))
+    module.saved = fitted(module, fold_of(data), tmp_path_factory.mktemp("encoder")).checkpoint_callback.best_model_path
     return module
 
 
@@ -104,12 +104,15 @@ def test_a_studys_own_checkpoint_loads_by_itself(data, tmp_path):
 
 
 def test_a_module_refuses_subjects_that_it_was_trained_on_and_other_channels(data, encoder, tmp_path):
-    (trainer := Trainer(**QUIET)).predict(encoder, fold_of(data))
-    trainer.save_checkpoint(tmp_path / "saved.ckpt")
     leaking = fold_of(data.select(data.subjects[::-1]))
-    for module in (encoder, EpochModule.load_from_checkpoint(tmp_path / "saved.ckpt"), FusionModule(encoder, k=0)):
+    for module in (encoder, EpochModule.load_from_checkpoint(encoder.saved), FusionModule(encoder, k=0)):
         with pytest.raises(UserError, match="trained on some of these test subjects"):
             Trainer(**QUIET).test(module, leaking)
+    with pytest.raises(UserError, match="trained on some of these test subjects"):
+        Trainer(**QUIET).predict(encoder, leaking.test_dataloader())
+    fitted(EpochModule(network := LogPower(8, 2)), fold_of(data), tmp_path, passes=1)
+    with pytest.raises(UserError, match="trained on some of these test subjects"):
+        Trainer(**QUIET).test(EpochModule(network), leaking)
     with pytest.raises(UserError, match="trained with ch_names"):
         Trainer(**QUIET).test(encoder, fold_of(replace(data, signal=make_signal(EIGHT[::-1]))))
     with pytest.raises(UserError, match="one role"):
@@ -152,6 +155,38 @@ def test_the_callbacks_find_the_planted_channels_of_any_module_in_inference_mode
         assert set(importance.nlargest(2).index) == {"O1", "O2"}
         assert logged["ig/O1"] == pytest.approx(importance["O1"]) and logged["ig/completeness_error"] <= 0.02
     assert logged["cma/eegnet"] == pytest.approx(spearmanr(*importances).statistic)
+
+
+def test_a_subclass_has_its_own_step_and_weights_and_a_fit_goes_on_beyond_its_first_length(data, tmp_path):
+    class Tempered(EpochModule):
+        def __init__(self, network):
+            super().__init__(network)
+            self.temperature = torch.nn.Parameter(torch.ones(()))
+
+        def training_step(self, batch, batch_idx):
+            return torch.nn.functional.cross_entropy(self(batch.signals) * self.temperature, batch.labels)
+
+    module, history = Tempered(LogPower(8, 2)), History(patience=None)
+    fitted(module, fold_of(data), tmp_path, passes=2, callbacks=[history]).save_checkpoint(tmp_path / "two.ckpt")
+    before = module.temperature.item()
+    Trainer(max_epochs=3, callbacks=[history], default_root_dir=tmp_path, **QUIET).fit(
+        module, fold_of(data), ckpt_path=tmp_path / "two.ckpt"
+    )
+    assert len({1, before, module.temperature.item()}) == len(history.course.rows) == 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fused", [False, True])
+def test_spawned_ranks_hand_back_the_trained_module(fused, data, encoder, tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    module = (
+        FusionModule(EpochModule.load_from_checkpoint(encoder.saved), k=4, learning_rate=0.01)
+        if fused
+        else EpochModule(SMALL, learning_rate=0.01)
+    )
+    fitted(module, fold_of(data), tmp_path, strategy="ddp_spawn", devices=2)
+    assert Trainer(**QUIET).test(module, fold_of(data), verbose=False)[0]["test_auc"] == 1
+    assert len(module.trained_on) == 20
 
 
 def test_a_callback_refuses_a_foreign_module(data):
