@@ -18,9 +18,12 @@ from eegdx.data.layouts.names import natural
 from eegdx.data.layouts.selection import selected
 from eegdx.data.settings import DataSettings
 from eegdx.data.simulation import is_simulated, simulate_once
-from eegdx.data.tables.sheet import column_key, require_column
-from eegdx.data.tables.values import as_text
+from eegdx.data.tables.sheet import column_key, find_column, require_column
+from eegdx.data.tables.values import as_text, listed
 from eegdx.data.target import Target
+
+_LETTERS = "subject_letters"
+_IN_NAMES = f"For a label in the ids, as in sub-hc1 and sub-pd3, set data.target to {_LETTERS}; or to session."
 
 
 def read_cohort(settings: DataSettings, cache: Path) -> Cohort:
@@ -29,9 +32,16 @@ def read_cohort(settings: DataSettings, cache: Path) -> Cohort:
         if not settings.simulate:
             raise UserError("data.path is not set. Set it to a table or a folder of recordings.")
         settings = replace(settings, path=str(simulate_once(cache, settings.simulate)), layout=None)
-    everything = list_cohort(settings)
+    everything = _with_names_as_columns(list_cohort(settings), settings)
     if set(everything.rows) <= {"subject", "dataset"}:
-        raise UserError("The cohort has no participants.tsv with labels. Set data.table to a table of them.")
+        raise UserError(
+            f"The cohort has no participants.tsv with labels. Set data.table to a table of them. {_IN_NAMES}"
+        )
+    if not find_column(everything.rows, settings.target):
+        raise UserError(
+            f"data.target names the column {settings.target!r}, which the cohort does not have. "
+            f"Set it to one of {listed(everything.rows.columns, 30)}. {_IN_NAMES}"
+        )
     column = require_column(everything.rows, settings.target, "data.target")
     check_confounds(everything.rows, settings)
     listing = _labelled(require_someone(selected(require_someone(everything), settings)), everything, column, settings)
@@ -57,6 +67,17 @@ def read_cohort(settings: DataSettings, cache: Path) -> Cohort:
         exclusions=_with_labels(relevant_exclusions(listing, conditions), target, cuts, settings),
         simulated=any(is_simulated(recording.path) for recording in recordings),
     )
+
+
+def _with_names_as_columns(listing: Listing, settings: DataSettings) -> Listing:
+    """Some cohorts state the group only in their ids or in the names of their sessions."""
+    rows, target = listing.rows, column_key(settings.target)
+    if column_key(_LETTERS) in {target, *map(column_key, settings.select)} and not find_column(rows, _LETTERS):
+        ids = (subject.rpartition("/")[2].removeprefix("sub-") for subject in listing.subjects)
+        rows = rows.assign(**{_LETTERS: ["".join(filter(str.isalpha, each)) for each in ids]})
+    if target == "session" and any(each.session for each in listing.recordings):
+        rows = rows.drop(columns="Session", errors="ignore").assign(session=[r.session for r in listing.recordings])
+    return replace(listing, rows=rows)
 
 
 def in_order(listing: Listing) -> tuple[Recording, ...]:

@@ -25,15 +25,25 @@ def target_values(cells: pd.Series, settings: DataSettings) -> pd.Series:
         numbers = as_numbers(cells)
         refuse_unread(cells, numbers, "For classes, leave data.task and data.extremes unset.")
         return numbers
-    text = as_text(cells)
+    text = as_text(cells, _named_classes(settings))
+    if settings.positive is not None and text.nunique() == 1:
+        # Beside the one class that is named as positive, `NA` can only be the other.
+        text = as_text(cells, ("NA", "-"))
     if is_categorical(settings.target, settings):
         return text
     if settings.task or settings.merged or text.nunique() == 2:
         # Codes such as 0, 1.0 and NA are still numbers; one word among them makes them all text.
         numbers = as_numbers(cells)
-        blanks = {value_key(cell) for cell in text[numbers.isna().to_numpy()].dropna()} <= {"na", ".", "-", "?"}
-        return numbers if blanks and numbers.nunique() > 1 else text
-    return interpret(cells, "If these are classes, set data.task to classification.")
+        return numbers if numbers.count() == text.count() and numbers.nunique() > 1 else text
+    values = interpret(cells, "If these are classes, set data.task to classification.")
+    return values if values.dtype == float else text
+
+
+def _named_classes(settings: DataSettings) -> list[Value]:
+    """`NA` or `-` is a class only where the config treats it as one."""
+    rules = [rule for name, rule in settings.select.items() if column_key(name) == column_key(settings.target)]
+    named = [*rules, *settings.merged.values(), settings.positive]
+    return [value for each in named if each is not None for value in (each if isinstance(each, tuple) else (each,))]
 
 
 def is_categorical(column: str, settings: DataSettings) -> bool:
@@ -90,7 +100,7 @@ def class_names(
         return list(extremes(as_numbers(cells), cuts).fillna(""))
     names = {value_key(member): name for name, members in settings.merged.items() for member in members}
     names |= {value_key(name): name for name in target.classes}
-    return [names.get(value_key(cell), cell) for cell in as_text(cells).fillna("")]
+    return [names.get(value_key(cell), cell) for cell in as_text(cells, _named_classes(settings)).fillna("")]
 
 
 def is_control(name: str) -> bool:

@@ -18,6 +18,8 @@ _OTHER_NAMES = {
     "path": ("file", "filename", "file_name", "filepath", "file_path"),
 }
 KEYS = tuple(_OTHER_NAMES)
+KEY_NAMES = tuple(name for key in ("subject", "path") for name in (key, *_OTHER_NAMES[key]))
+"""The columns that show a table to be about subjects."""
 
 
 def read_rows(path: Path, settings: DataSettings, name: str | None = None, mapped: bool = True) -> pd.DataFrame:
@@ -25,7 +27,7 @@ def read_rows(path: Path, settings: DataSettings, name: str | None = None, mappe
     columns = {ours.lower() if ours.lower() in KEYS else ours: theirs for ours, theirs in settings.columns.items()}
     usual = ["subject", *_OTHER_NAMES["subject"]]
     keys = usual if "subject" not in columns else [columns["subject"], *([] if mapped else usual)]
-    sheet = read_sheet(path, keys, settings.sheet, name)
+    sheet = read_sheet(path, keys, settings.sheet, name, settings.encoding)
     sources = {
         ours: require_column(sheet, theirs, f"data.columns.{ours}")
         for ours, theirs in columns.items()

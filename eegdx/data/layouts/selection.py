@@ -14,7 +14,7 @@ from eegdx.data.layouts.names import session_key
 from eegdx.data.layouts.rows import column_or_blank
 from eegdx.data.settings import DataSettings, Value
 from eegdx.data.tables.sheet import column_key, require_column
-from eegdx.data.tables.values import as_days, as_numbers, fold, interpret, listed, value_key
+from eegdx.data.tables.values import as_days, as_numbers, fold, holds_dates, interpret, listed, value_key
 
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _RULE = re.compile(r"(!=|>=|<=|>|<)\s*(.+)")
@@ -54,8 +54,9 @@ def holds(cells: pd.Series, value: Value, setting: str) -> NDArray[np.bool_]:
 
 def _equal(cells: pd.Series, value: Value) -> NDArray[np.bool_]:
     key = (lambda each: fold(str(each))) if cells.name == "subject" else value_key
-    wanted = key(value)
-    return np.array([key(cell) == wanted for cell in cells], bool)
+    wanted, alone = key(value), pd.Series([str(value)])
+    same_day = (as_days(cells) == as_days(alone).item()).to_numpy() if holds_dates(alone) else False
+    return np.array([key(cell) == wanted for cell in cells], bool) | same_day
 
 
 def _passes(cells: pd.Series, values: Sequence[Value], setting: str) -> NDArray[np.bool_]:
@@ -68,9 +69,23 @@ def _passes(cells: pd.Series, values: Sequence[Value], setting: str) -> NDArray[
         elif rule[1] == "!=":
             passes &= ~(holds(cells, rule[2], setting))
         else:
-            limit = pd.Series([rule[2]])
-            number, numbers = as_numbers(limit).fillna(as_days(limit)).item(), interpret(cells, f"{setting} needs it.")
-            if np.isnan(number) or numbers.dtype != float:
-                raise UserError(f"{setting} is {value!r}, but only numbers and dates compare. List the values to keep.")
-            passes &= _COMPARISONS[rule[1]](numbers, number).to_numpy()
+            passes &= _COMPARISONS[rule[1]](*_comparable(cells, rule[2], f"{setting} is {value!r}")).to_numpy()
     return passes & np.any(plain, axis=0) if plain else passes
+
+
+def _comparable(cells: pd.Series, text: str, rule: str) -> tuple[pd.Series, float]:
+    """The column and the limit, both as numbers or both as days."""
+    limit, remedy = pd.Series([text]), f"{rule}, and needs it."
+    values, number = interpret(cells, remedy), as_numbers(limit).item()
+    if values.dtype == float and (holds_dates(limit) or holds_dates(cells)):
+        values, number = as_days(cells), as_days(limit).item()
+        if np.isnan(number):
+            raise UserError(f"{rule}, but {text!r} is not a date beyond doubt. Write it like 2024-01-31.")
+        if len(unread := cells[values.isna().to_numpy() & as_numbers(cells).notna().to_numpy()]):
+            raise UserError(
+                f"{rule}, but {cells.name!r} is {unread.iloc[0]!r} in {unread.index[0]}, which is no date. "
+                "Write it like 2024-01-31, or compare with a number."
+            )
+    if np.isnan(number) or values.dtype != float:
+        raise UserError(f"{rule}, but only numbers and dates compare. List the values to keep.")
+    return values, number

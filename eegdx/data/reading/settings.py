@@ -1,9 +1,11 @@
 """How signal files are to be understood."""
 
+import codecs
 from dataclasses import dataclass, field
 from typing import Literal
 
-from eegdx.core.errors import UserError
+from eegdx.core.errors import UserError, require
+from eegdx.core.settings import EXECUTION
 
 Unit = Literal["V", "mV", "uV", "nV"]
 
@@ -14,10 +16,13 @@ class Reading:
 
     Args:
         channels: The study's channels, in order. By default, the scalp channels that most recordings have.
-        channel_map: A file's channel name to its electrode, as in `EEG_1: Fp1`, or to `ignore`.
-        montage: The MNE montage that names and places the electrodes. By default 10-05, or EGI's net for E1 to E128.
+        channel_map: A file's channel name to its electrode, as in `EEG_1: Fp1`, or to `ignore`. `T4#2` is the
+            second channel called T4.
+        montage: The MNE montage that names and places the electrodes. By default 10-05, or the EGI net of the names.
         units: The unit of the numbers in files whose own unit is blank, or gives amplitudes that no scalp does.
         skip_annotations: Stretches are left out if a word of their annotation starts with one of these, in any case.
+        sfreq: The sampling rate, in Hz, of signal tables and arrays that state none.
+        encoding: The encoding of tables and event names that are not in Unicode, such as cp1251.
     """
 
     channels: tuple[str, ...] | None = None
@@ -25,9 +30,22 @@ class Reading:
     montage: str | None = None
     units: Unit | None = None
     skip_annotations: tuple[str, ...] = ("bad", "hyperventilation", "hv", "photic")
+    sfreq: float | None = None
+    # What it changes shows in the labels, the columns and the stretches that are read.
+    encoding: str | None = field(default=None, metadata=EXECUTION)
 
     def __post_init__(self) -> None:
         if self.channels is not None and not self.channels:
             raise UserError("data.channels is empty. List the electrodes to use, or leave the setting out.")
         if not all(word.strip() for word in self.skip_annotations):
             raise UserError("data.skip_annotations holds an empty word, which would match everything. Remove it.")
+        require("data.sfreq", self.sfreq, self.sfreq is None or 0 < self.sfreq < float("inf"), "a rate above 0, in Hz")
+        try:
+            "".encode(codecs.lookup(self.encoding or "utf-8").name)
+        except LookupError:
+            require("data.encoding", self.encoding, False, "an encoding such as cp1250, cp1251, cp1252 or shift_jis")
+
+    @property
+    def event_encoding(self) -> str:
+        """Every byte is a letter in Latin-1, so that an event's name never costs a recording."""
+        return self.encoding or "latin_1"

@@ -3,31 +3,40 @@
 A sheet is a DataFrame of stripped text, with "" for an empty cell. Its index says where each row stands, for messages.
 """
 
+import codecs
 import csv
 import datetime
 import functools
 import io
+import itertools
 import re
 import warnings
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from charset_normalizer import from_bytes
 from numpy.typing import NDArray
 
 from eegdx.core.errors import UserError
+from eegdx.data.tables.text import decoded
 from eegdx.data.tables.values import fold, listed
 
 WORKBOOKS = (".xlsx", ".xlsm")
 TABLES = (".csv", ".tsv", ".txt", *WORKBOOKS)
 Grid = list[list[str]]
 
+_HEADER_ROWS = 100
+
 
 def read_sheet(
-    path: Path, keys: Collection[str], worksheet: str | None = None, name: str | None = None
+    path: Path,
+    keys: Collection[str],
+    worksheet: str | None = None,
+    name: str | None = None,
+    encoding: str | None = None,
 ) -> pd.DataFrame:
     """The table under the first row that holds one of the column names in `keys`."""
     name = name or path.name
@@ -35,9 +44,9 @@ def read_sheet(
         raise UserError(f"The table {path} does not exist. Check the path.")
     if path.suffix.lower() in (".xls", ".ods", ".numbers", ".sav"):
         raise UserError(f"{name} is in a format that is not read. Save it as xlsx or CSV.")
-    read = _from_workbook if path.suffix.lower() in WORKBOOKS else _from_text
     try:
-        grid, top = read(path, keys, worksheet)
+        is_workbook = path.suffix.lower() in WORKBOOKS
+        grid, top = _from_workbook(path, keys, worksheet) if is_workbook else _from_text(path, keys, encoding)
     except OSError as error:
         raise UserError(f"{path} cannot be opened: {error.strerror}.") from error
     header, rows = grid[top], {}
@@ -84,34 +93,79 @@ def column_key(name: str) -> str:
     return fold(re.sub(r"[_\-]", " ", name))
 
 
-def _from_text(path: Path, keys: Collection[str], _: str | None) -> tuple[Grid, int]:
-    text = str(from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best() or "")
+def _from_text(path: Path, keys: Collection[str], encoding: str | None) -> tuple[Grid, int]:
+    lines = list(io.StringIO(_text(path, encoding), newline=""))
     found = []
-    for separator in [each for each in "\t;,|" if each in text] or ",":
-        try:
-            rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    for separator in [each for each in "\t;,|" if any(each in line for line in lines)] or ",":
+        with suppress(csv.Error):
+            rows = csv.reader(lines[:_HEADER_ROWS], delimiter=separator, skipinitialspace=True)
             grid = [[_stripped(cell) for cell in row] for row in rows]
-        except csv.Error:
-            continue
+            if (top := _header_row(grid, keys)) is not None:
+                found.append((sum(map(bool, grid[top])), separator, len(grid[top])))
+    if found:
+        _, separator, width = max(found, key=lambda each: each[0])
+        grid = list(_records(lines, separator, width, path.name))
         if (top := _header_row(grid, keys)) is not None:
-            found.append((sum(map(bool, grid[top])), separator, grid, top))
-    if not found:
-        raise _no_header(path, keys)
-    separator, grid, top = max(found, key=lambda each: each[0])[1:]
-    _refuse_open_quotes(path, text, separator, grid)
-    return grid, top
+            return grid, top
+    raise _no_header(path, keys)
 
 
-def _refuse_open_quotes(path: Path, text: str, separator: str, grid: Grid) -> None:
-    """A stray quote swallows the rows below it. A cell can hold line breaks, but only if it is quoted properly."""
-    lines = io.StringIO(text, newline="")
-    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    for number, row in enumerate(grid, 1):
+def _text(path: Path, encoding: str | None) -> str:
+    """Nothing in a file says which code page it is in, so letters that differ between code pages are not guessed."""
+    content = path.read_bytes()
+    text = decoded(content, encoding or "cp1252")
+    # Cyrillic and kanji also read differently under these two. Kana do not, but start with this byte.
+    rival = text if encoding else decoded(content, "cp932" if b"\x82" in content else "cp1250")
+    if text == rival and (text or not content.strip(codecs.BOM_UTF8)):
+        return text
+    problem = f"is not in Unicode or {encoding or 'cp1252'}"
+    for number, (one, other) in enumerate(zip(text.split("\n"), rival.split("\n"), strict=False), 1):
+        if text and rival and one != other:
+            letter, alternative = next(pair for pair in zip(one, other, strict=False) if pair[0] != pair[1])
+            problem = f"is not in Unicode, and a letter in line {number} could be {letter}, {alternative} or another"
+            break
+    raise UserError(
+        f"{path.name} {problem}. Save it as UTF-8, or set data.encoding: cp1252 for Western Europe, "
+        "cp1250 for Central Europe, cp1251 for Cyrillic, cp932 for Shift-JIS."
+    )
+
+
+def _records(lines: Sequence[str], separator: str, width: int, name: str) -> Iterator[list[str]]:
+    """A cell in quotes can hold line breaks, but a stray quote must not swallow the rows below it."""
+    place = 0
+    for number in itertools.count(1):
+        if place == len(lines):
+            return
+        rest = (lines[index] for index in range(place, len(lines)))
+        reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
         try:
-            next(rows, None)
-        except csv.Error as error:
-            if any("\n" in cell or "\r" in cell for cell in row):
-                raise UserError(f'Row {number} of {path.name} opens a cell with " and does not close it.') from error
+            row = [_stripped(cell) for cell in next(reader)]
+        except csv.Error:
+            row = None
+        taken = lines[place : place + reader.line_num]
+        alone = [_cells(line, separator) for line in taken] if row is None or len(taken) > 1 else []
+        whole = [len(cells) == width for cells in alone if any(cells)]
+        n_broken = sum("\n" in cell or "\r" in cell for cell in row or ())
+        if row is not None and (n_broken > 1 or not (whole and whole[0] and any(whole[1:]))):
+            yield row
+            place += len(taken)
+        elif len(taken) == 1 or (row is None and len(alone[0]) == width) or (len(whole) > 2 and all(whole)):
+            yield alone[0]
+            place += 1
+        else:
+            raise UserError(
+                f'Row {number} of {name} opens a cell with " and does not close it in that line, so the rows below '
+                "may be part of the cell. Remove the quote, or the cell's line breaks."
+            )
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    """One line on its own, in which a quote that nothing closes encloses nothing."""
+    line = line.rstrip("\r\n")
+    cells = next(csv.reader([f"{line}\n"], delimiter=separator, skipinitialspace=True), [])
+    if cells and cells[-1].endswith("\n"):
+        cells[-1:] = cells[-1].split(separator)
+    return [_stripped(cell) for cell in cells]
 
 
 def _from_workbook(path: Path, keys: Collection[str], worksheet: str | None) -> tuple[Grid, int]:
@@ -164,7 +218,7 @@ def _stripped(cell: str) -> str:
 
 def _header_row(grid: Grid, keys: Collection[str]) -> int | None:
     wanted = {column_key(key) for key in keys}
-    found = [number for number, row in enumerate(grid[:100]) if wanted & {column_key(cell) for cell in row}]
+    found = [number for number, row in enumerate(grid[:_HEADER_ROWS]) if wanted & {column_key(cell) for cell in row}]
     # One such word alone in its row is a title, unless nothing better follows.
     return min(found, key=lambda number: sum(map(bool, grid[number])) < 2, default=None)
 

@@ -15,9 +15,11 @@ import pandas as pd
 
 from eegdx.core.errors import UserError
 
-# `None` and `NA` can be diagnoses, so they are missing only among numbers.
 MISSING = frozenset({"", "n/a", "#n/a", "nan"})
-NO_NUMBER = MISSING | {"na", "n.a.", "none", "null", "#null!", "-", "–", "—", ".", "?"}
+# What R, pandas, SPSS, databases and people put in an empty cell.
+_BLANKS = frozenset({"na", "<na>", "n.a", "n.a.", "null", "#null!", "-", "--", "---", "–", "—", ".", "?"})
+# `None` can be a diagnosis, so it is missing only among numbers.
+NO_NUMBER = MISSING | _BLANKS | {"none"}
 FEW = 10
 
 _NUMBER = re.compile(r"[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)(e[+-]?[0-9]{1,2})?")
@@ -28,6 +30,8 @@ _DATE = re.compile(
     r"(?:[ t]\d\d?:\d\d.*)?"
 )
 _PLAIN_DATES = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
+_SERIAL_OF_1970 = 25569
+_SERIAL_OF_2100 = 73051
 _FORMULA_ERRORS = ("#ref!", "#value!", "#div/0!", "#name?", "#num!", "#null!")
 
 
@@ -50,10 +54,11 @@ def listed(values: Iterable[Any], most: int = 8) -> str:
     return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
 
 
-def as_text(cells: pd.Series) -> pd.Series:
-    """Each value in its commonest spelling, with NaN for missing."""
+def as_text(cells: pd.Series, meant: Iterable[Any] = ()) -> pd.Series:
+    """Each value in its commonest spelling, with NaN for missing. `meant` are values though they look like blanks."""
     counts = Counter(cells)
-    spelling: dict[str, Any] = dict.fromkeys((*MISSING, *_FORMULA_ERRORS), np.nan)
+    blanks = _BLANKS - {_category(str(value)) for value in meant} - ({"-"} if "+" in counts else set())
+    spelling: dict[str, Any] = dict.fromkeys((*MISSING, *blanks, *_FORMULA_ERRORS), np.nan)
     for cell in sorted(counts, key=lambda cell: (-counts[cell], len(cell), cell)):
         spelling.setdefault(_category(cell), " ".join(unicodedata.normalize("NFC", cell).split()))
     return _mapped(cells, {cell: spelling[_category(cell)] for cell in counts}, object)
@@ -72,7 +77,10 @@ def as_numbers(cells: pd.Series) -> pd.Series:
 
 
 def as_days(cells: pd.Series) -> pd.Series:
-    """Days since 1970, or NaN. 01/02/2024 is a date only if the column shows which part is the day."""
+    """Days since 1970, or NaN. 01/02/2024 is a date only if the column shows which part is the day.
+
+    A spreadsheet's serial number for a day from 1970 to 2099, and a number like 20240131, are dates too.
+    """
     dates = {cell: re.sub(r"\W+", " ", match[1]) for cell in set(cells) if (match := _DATE.fullmatch(fold(cell)))}
 
     def read(*formats: str) -> dict[str, int]:
@@ -85,7 +93,16 @@ def as_days(cells: pd.Series) -> pd.Series:
     day_first, month_first = read("%d %m %Y"), read("%m %d %Y")
     fitting = [days for days in (day_first, month_first) if days.keys() == day_first.keys() | month_first.keys()]
     agreed = fitting[0] if len(fitting) == 1 else dict(day_first.items() & month_first.items())
-    return _mapped(cells, agreed | read(*_PLAIN_DATES), float)
+    numbers = as_numbers(cells)
+    serials = np.floor(numbers.where(numbers.between(_SERIAL_OF_1970, _SERIAL_OF_2100))) - _SERIAL_OF_1970
+    dates |= {cell: f"{cell[:4]} {cell[4:6]} {cell[6:]}" for cell in set(cells) if re.fullmatch(r"(19|20)\d{6}", cell)}
+    days = _mapped(cells, agreed | read(*_PLAIN_DATES), float)
+    return days.where(days.notna().to_numpy(), serials.to_numpy())
+
+
+def holds_dates(cells: pd.Series) -> bool:
+    """Whether any cell is written as a date."""
+    return any(_DATE.fullmatch(fold(cell)) for cell in set(cells))
 
 
 def interpret(cells: pd.Series, remedy: str | None = None) -> pd.Series:
@@ -95,6 +112,9 @@ def interpret(cells: pd.Series, remedy: str | None = None) -> pd.Series:
     """
     texts = {cell: text for cell in set(cells) if (text := fold(cell)) not in NO_NUMBER}
     filled = [texts[cell] for cell in cells if cell in texts]
+    # Spreadsheets turn some of a column's dates into serial numbers, and leave the others as text.
+    if holds_dates(cells) and as_days(cells).count() == len(filled):
+        return as_days(cells)
     for form, convert in ((_NUMBER, as_numbers), (_DATE, as_days)):
         if 2 * sum(bool(form.fullmatch(text)) for text in filled) >= len(filled) > 0:
             values = convert(cells)

@@ -33,6 +33,7 @@ FORMS = {
     "spaces": CLEAN.replace(",", " , ").encode(),
     "quoted comma": CLEAN.replace("34.5", '"34,5"').encode(),
     "spellings": CLEAN.replace("c.edf,MDD", "c.edf,mdd.\u00a0").encode(),
+    "stray quote": CLEAN.replace("Zürich", '"Zürich').encode(),
     "windows paths": CLEAN.replace("a.edf", ".\\A.EDF").replace("b.edf", "b").encode(),
 }
 
@@ -88,7 +89,8 @@ def test_a_workbook_is_read_as_it_is_shown(folder, read):
     ("name", "content", "message"),
     [
         ("t.csv", CLEAN.replace("34.5", "34,5"), "Row 2 of t.csv has 6 cells under 5"),
-        ("t.csv", CLEAN.replace("Zürich", '"Zürich'), 'Row 3 of t.csv opens a cell with "'),
+        ("t.csv", CLEAN.replace("Zürich", '"Zürich, Mitte'), 'Row 3 of t.csv opens a cell with "'),
+        ("t.csv", CLEAN.replace("5,Köln", '5,"Köln').replace("Zürich", 'Zürich"'), "Row 2 of t.csv opens a cell"),
         ("t.csv", CLEAN.replace("41", "89+"), r"'age' is '89\+' in row 3 of t.csv"),
         ("t.csv", CLEAN.replace("41", '"1,234"'), "'1,234' in row 3 of t.csv, which could be a fraction or thousands"),
         ("t.csv", CLEAN.replace("site", "Age"), "several columns called 'age'"),
@@ -160,9 +162,9 @@ def test_a_date_is_read_only_beyond_doubt(cells, days):
     np.testing.assert_array_equal(as_days(pd.Series(cells)), days)
 
 
-def test_none_and_na_are_diagnoses_and_bids_missing_is_not():
+def test_none_is_a_diagnosis_and_blanks_are_not():
     text = as_text(pd.Series(["None", "NA", "n/a", "#REF!", "MDD", "mdd", "MDD"]))
-    assert list(text.fillna("missing")) == ["None", "NA", "missing", "missing", "MDD", "MDD", "MDD"]
+    assert list(text.fillna("missing")) == ["None", "missing", "missing", "missing", "MDD", "MDD", "MDD"]
 
 
 CELLS = st.text(st.sampled_from(list('ab01 ,;|\t\n"=éüñµ€')), max_size=8).map(str.strip)
@@ -181,7 +183,8 @@ def test_any_cells_come_back_as_they_were_saved(tmp_path_factory, rows, separato
     csv.writer(text, delimiter=separator, quoting=quoting).writerows(lines)
     path = tmp_path_factory.getbasetemp() / "any.csv"
     path.write_bytes(text.getvalue().encode(encoding))
-    assert list(read_sheet(path, ["subject"]).itertuples(index=False, name=None)) == rows
+    sheet = read_sheet(path, ["subject"], encoding="cp1252" if encoding == "cp1252" else None)
+    assert list(sheet.itertuples(index=False, name=None)) == rows
 
 
 @given(st.lists(st.floats(-1e6, 1e6), max_size=8), st.sampled_from(".,"), st.integers(0, 5))
@@ -199,3 +202,79 @@ def test_damage_gives_a_table_or_a_message(tmp_path_factory, noise, place):
         assert "subject" in read_sheet(path, ["subject"]).columns.str.lower()
     except UserError as error:
         assert "damaged.csv" in str(error)
+
+
+@pytest.mark.parametrize("blank", ["NA", "<NA>", "-", "–", "?", "NULL", "n.a."])
+def test_a_blank_among_diagnoses_is_no_class(columns, blank):
+    cohort = columns({"diagnosis": ["HC", "MDD", blank, "MDD"]})
+    assert cohort.target.classes == ("HC", "MDD")
+    assert [(each.subject, each.reason) for each in cohort.exclusions] == [("s02", "The table gives no diagnosis.")]
+
+
+def test_a_blank_is_a_class_where_it_is_meant_as_one(columns):
+    merged = columns({"diagnosis": ["NA", "MDD", "HC"]}, merge={"control": ("NA", "HC")})
+    assert merged.labels.tolist() == [0, 1, 0]
+    assert columns({"diagnosis": ["+", "-", "+"]}, positive="+").labels.tolist() == [1, 0, 1]
+
+
+@pytest.mark.parametrize(
+    "seen",
+    [
+        ["2019-12-31", "2020-01-01", "2021-06-15"],
+        [43830, 43831, 44362],
+        ["43830,9", "43831,5", "44362"],
+        [43830, "2020-01-01", 44362],
+        [20191231, 20200101, 20210615],
+    ],
+)
+def test_a_selection_by_date_however_the_dates_are_saved(columns, seen):
+    table = {"diagnosis": ["HC", "HC", "MDD"], "seen": seen}
+    assert list(columns(table, select={"seen": ">=2020-01-01"}).labels.index) == ["s01", "s02"]
+    assert list(columns(table, select={"seen": "!=2019-12-31"}).labels.index) == ["s01", "s02"]
+
+
+@pytest.mark.parametrize(
+    ("seen", "rule", "message"),
+    [([1, 2, 3], ">=2020-01-01", "'1' in row 2.*no date"), (["2020-01-01"] * 3, ">=2020", "'2020' is not a date")],
+)
+def test_a_date_is_never_compared_with_a_number(columns, seen, rule, message):
+    with pytest.raises(UserError, match=message):
+        columns({"diagnosis": ["HC", "HC", "MDD"], "seen": seen}, select={"seen": rule})
+
+
+@pytest.mark.parametrize("notes", [['"tired', "", 'scar of 5"', ""], ['"', "", "", '"'], ["", '"said no', "", ""]])
+def test_stray_quotes_swallow_no_row(columns, notes):
+    assert columns({"note": notes, "diagnosis": ["HC", "MDD", "HC", "MDD"]}).labels.tolist() == [0, 1, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "patient"),
+    [("windows-1251", "депрессия"), ("cp1250", "lęk"), ("Shift-JIS", "うつ病"), ("latin-1", "depresão")],
+)
+def test_a_code_page_is_given_and_never_guessed(folder, read, encoding, patient):
+    text = f"subject,path,diagnosis\n1,a.edf,control\n2,b.edf,{patient}\n"
+    (folder / "t.csv").write_bytes(text.encode(encoding))
+    with pytest.raises(UserError, match=r"t\.csv is not in Unicode.*data\.encoding"):
+        read(folder / "t.csv")
+    assert read(folder / "t.csv", encoding=encoding).target.classes == ("control", patient)
+    (folder / "t.csv").write_bytes(text.encode())
+    assert read(folder / "t.csv", encoding=encoding).target.classes == ("control", patient)
+
+
+@pytest.mark.parametrize("encoding", ["klingon", "base64"])
+def test_an_unknown_encoding_is_refused(folder, read, encoding):
+    with pytest.raises(UserError, match=r"data\.encoding"):
+        read(folder / "t.csv", encoding=encoding)
+
+
+def test_a_label_in_the_id_or_the_session(touch, read):
+    visits = [("hc1", "hc"), ("hc2", "hc"), ("pd3", "off"), ("pd3", "on"), ("pd5", "off")]
+    root = touch(*(f"sub-{who}/ses-{ses}/eeg/sub-{who}_ses-{ses}_task-rest_eeg.bdf" for who, ses in visits))
+    with pytest.raises(UserError, match="subject_letters"):
+        read(root)
+    expected = {"sub-hc1": 0, "sub-hc2": 0, "sub-pd3": 1, "sub-pd5": 1}
+    assert read(root, target="subject_letters").labels.to_dict() == expected
+    (root / "participants.tsv").write_text("participant_id\tage\n" + "".join(f"{who}\t60\n" for who in expected))
+    cohort = read(root, target="session", select={"session": ("hc", "off")})
+    assert (cohort.labels.to_dict(), cohort.target.classes) == (expected, ("hc", "off"))
+    assert list(cohort.subjects) == ["age"]
