@@ -13,6 +13,7 @@ from eegdx.data.cleaning import Cleaning
 from eegdx.data.cohort import Cohort, Recording
 from eegdx.data.ingest import clean_recording, plan_signal
 from eegdx.data.reading import Reading
+from tests import vendors
 from tests.datasets import BINARY, EIGHT, make_signal
 
 
@@ -100,7 +101,7 @@ def write_fif(path, data, labels=EIGHT, sfreq=256):
 
 
 def write(path, data, labels=EIGHT, sfreq=256):
-    writers = {".vhdr": write_brainvision, ".set": write_eeglab, ".fif": write_fif}
+    writers = {".vhdr": write_brainvision, ".set": write_eeglab, ".fif": write_fif, **vendors.WRITERS}
     return writers.get(path.suffix, write_edf)(path, data, labels, sfreq)
 
 
@@ -130,6 +131,12 @@ def cleaned(path, reading=None, cleaning=None, **fields):
 
 def epochs_of(path, reading=None, cleaning=None, **fields):
     return np.array(cleaned(path, reading, cleaning, **fields).recording.epochs())
+
+
+def error(epochs, expected):
+    """The size of the difference, as a share of the signal's."""
+    assert epochs.shape == expected.shape
+    return np.linalg.norm(epochs - expected) / np.linalg.norm(expected)
 
 
 def copies(ingested):

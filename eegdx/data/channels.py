@@ -1,102 +1,253 @@
-"""From the labels that amplifiers write to electrode names and positions."""
+"""From the labels that amplifiers write to what each channel measures: one electrode against a reference, or a pair."""
 
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from functools import cache, lru_cache
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-import mne
-
-from eegdx.core.errors import UserError
+from eegdx.data.montages import (
+    EGI_NETS,
+    TEN_FIVE,
+    bank_number,
+    ears_of,
+    egi_net,
+    electrode,
+    input_number,
+    montage_names,
+)
 from eegdx.data.reading.settings import Reading
 from eegdx.data.reading.source import OTHER_UNIT, Channel
 
-TEN_FIVE = "colin27_1005"
-EARS = ("A1", "A2", "M1", "M2")
 IGNORE = "ignore"
-NO_SCALP_CHANNELS = (
-    "The file has no scalp channels that are named after one electrode; bipolar pairs and numbered inputs are not. "
-    "Name the electrodes in data.channel_map, or the cap in data.montage."
+COMMON, LINKED_EARS, AVERAGE = "common", "linked_ears", "average"
+
+_REFERENCES = {
+    COMMON: re.compile(r"|ref ?\d?|reference|rf|org|cms|com|gnd|g\d\d?|0v"),
+    LINKED_EARS: re.compile(r"le|lm|a12|aa|ears|\(?[am]1[+/ ,-]?[am]2\)?(/2)?|\(?[am]2[+/ ,-]?[am]1\)?(/2)?"),
+    AVERAGE: re.compile(r"ar|av|ave|avg|avr|car|average"),
+    "right_ear": re.compile("re"),
+}
+_PREFIX = re.compile(
+    r"(?:(?:eeg|pol(?= )|raw(?=[_ .]))[\s_:.-]*)?(?:(?:ch|chan|channel)? ?\d+ ?[-_:. ] ?(?!v?ref)(?=[a-z]))?"
 )
+_SUFFIX = re.compile(r"(?:[\s_]*[(\[]?(?<![a-z0-9])(?:eeg|[uµμmn]v|(?:micro)?volts?)[)\]]?|\s*[(\[]v[)\]])?[.\s]*$")
+_PARTS = re.compile(r"(.+?)[.\s]*(?:[-_:/–−]\s*(.+)|[(\[](.+)[)\]])?", re.DOTALL)
+_UNPARTED = re.compile(r"([a-z]+(?:\d+|z)) ?(ref|le|avg?|[am][12]|a1a2)")
+_OTHER_SIGNALS = re.compile(r"eog|ecg|ekg|emg|cq|eq|hsi|imp|qual|pow|delta|theta|alpha|beta|gamma")
+# On a Cyrillic keyboard these letters look the same.
+_LOOKALIKES = str.maketrans("асормте", "acopmte")
 
-_OLD_NAMES = {"t3": "t7", "t4": "t8", "t5": "p7", "t6": "p8"}
-_VERTEX = ("vref", "vertex reference", "e129", "e257", "e65")
-_REFERENCE = re.compile(r"ref\d?|rf|le|re|ar|av|ave|avg|avr|car|cms|com|lm|gnd|g2|a12|aa|\(?([am][12][+/ ]?){1,2}\)?")
-_LABEL = re.compile(r"(?:eeg[\s_:.-]*)?(.+?)[.\s]*(?:[-_:/–]\s*(.+?)[.\s]*)?", re.DOTALL)
+
+class Lead(NamedTuple):
+    """`reference` is an electrode, or one of the words of `_REFERENCES`, or `COMMON` if the file does not say."""
+
+    site: str
+    reference: str
 
 
-def name_channels(
-    channels: Sequence[Channel], reading: Reading, not_eeg: Collection[str] = ()
-) -> tuple[str, list[str | None]]:
-    """A file's montage, and the electrode of each of its channels: None for all that is not one electrode's EEG."""
-    mapping = {_plain(label): _plain(name) for label, name in reading.channel_map.items()}
-    left_out = {_plain(label) for label in not_eeg}
+@dataclass(frozen=True)
+class Wiring:
+    """`leads` and `names` have an item for each channel of a file, which is None for all that is not EEG.
+
+    A name is an electrode, or in a bipolar file a pair. A lead without a name can still tie two references together.
+    """
+
+    montage: str
+    leads: list[Lead | None]
+    names: list[str | None]
+    is_bipolar: bool = False
+    remedy: str = ""
+    """What to set if no channel has a name."""
+    labels: Sequence[str] = ()
+    """Those that took the place of the file's own, if any."""
+
+    @property
+    def problem(self) -> str:
+        return f"The file has no scalp channels that are named after their electrodes. {self.remedy}"
+
+    @property
+    def unstored_reference(self) -> str | None:
+        """The electrode that most channels are recorded against, if no channel holds it."""
+        used = Counter(lead.reference for lead, name in zip(self.leads, self.names, strict=True) if lead and name)
+        commonest = max(used, key=used.__getitem__, default="")
+        is_unstored = not self.is_bipolar and commonest not in self.names
+        return electrode(commonest, self.montage) if is_unstored else None
+
+
+def wiring_of(
+    channels: Sequence[Channel],
+    reading: Reading,
+    not_eeg: Collection[str] = (),
+    stated: Sequence[tuple[str, str]] = (),
+    net: str | None = None,
+) -> Wiring:
+    """`stated` are the names and references in BIDS's channels.tsv. `net` serves if the labels fit several nets."""
+    references = {_plain(name): reference for name, reference in stated}
+    channels = [c._replace(reference=c.reference or references.get(_plain(c.label), "")) for c in channels]
+    wiring = _wiring(channels, reading, not_eeg, net)
+    if any(wiring.names):
+        return wiring
+    if len(stated) != len(channels):
+        is_bare = [channel.label for channel in channels] == [str(n + 1) for n in range(len(channels))]
+        stated = [(name, "") for name in reading.channels or ()] if is_bare and not reading.channel_map else ()
+    if len(stated) != len(channels):
+        return wiring
+    renamed = [c._replace(label=name, reference=ref) for c, (name, ref) in zip(channels, stated, strict=True)]
+    return replace(_wiring(renamed, reading, not_eeg, net), labels=[name for name, _ in stated])
+
+
+def _wiring(channels: Sequence[Channel], reading: Reading, not_eeg: Collection[str], net: str | None) -> Wiring:
     labels = [_plain(channel.label) for channel in channels]
-    sites = _sites(labels)
-    # BioSemi's large caps number their inputs in lettered banks, where C3 and F4 are not the places of those names.
-    if not reading.montage and {"a3", "b1"} <= set(sites):
-        sites = [""] * len(sites)
-    sites = [
-        mapping.get(label, mapping.get(site, site if channel.is_eeg and label not in left_out else ""))
-        for channel, label, site in zip(channels, labels, sites, strict=True)
+    parts = _without_shared_prefix([_parts(label) for label in _without_copy_numbers(labels)])
+    left_out = {_plain(label) for label in not_eeg}
+    parts = [
+        (site, second or _stated(channel)) if channel.is_eeg and label not in left_out else ("", "")
+        for channel, label, (site, second) in zip(channels, labels, parts, strict=True)
     ]
-    montage = reading.montage or _montage_of(sites)
-    names = [electrode(site, montage) for site in sites]
+    sites, remedy = _of_the_cap([site for site, _ in parts], reading.montage)
+    mapping = {_plain(label): _plain(name) for label, name in reading.channel_map.items()}
+    seen: Counter[str] = Counter()
+    for place, (label, (first, second)) in enumerate(zip(labels, parts, strict=True)):
+        seen[label] += 1
+        keys = (f"{label}#{seen[label]}", label, first)
+        if mapped := next((mapping[key] for key in keys if key in mapping), None):
+            site, reference = _parts(mapped)
+            # A label that is mapped as a whole may hold anything after its dash.
+            parts[place] = site, reference or (second if _is_reference(second) or label not in mapping else "")
+        else:
+            parts[place] = sites[place], second
+    montage = reading.montage or _montage_of([site for site, _ in parts], net)
+    if not montage:
+        nets = ", ".join(EGI_NETS.values())
+        remedy = f"Its numbers fit several of EGI's nets. Set data.montage to the one that was worn: {nets}."
+        return Wiring(TEN_FIVE, [None] * len(labels), [None] * len(labels), remedy=remedy)
+    leads = _leads(parts, montage)
     # Among electrodes in volts, an input in microsiemens or degrees holds some other sensor.
-    if any(name and channel.unit.endswith("V") for name, channel in zip(names, channels, strict=True)):
-        names = [None if channel.unit == OTHER_UNIT else name for name, channel in zip(names, channels, strict=True)]
-    return montage, names
-
-
-def electrode(name: str, montage: str) -> str | None:
-    """The montage's own spelling of a name."""
-    known, name = montage_names(montage), _plain(name)
-    if name in _VERTEX and name not in known:
-        name = "cz"
-    return known.get(_OLD_NAMES.get(name, name)) or known.get(name)
-
-
-@cache
-def montage_names(montage: str) -> dict[str, str]:
-    """The montage's electrodes in its own order, by their names in lower case."""
-    if montage not in mne.channels.get_builtin_montages():
-        raise UserError(
-            f"data.montage is {montage!r}, which MNE does not have. "
-            f"Choose from: {', '.join(mne.channels.get_builtin_montages())}."
-        )
-    return {name.casefold(): name for name in mne.channels.make_standard_montage(montage).ch_names}
-
-
-@lru_cache
-def electrode_positions(names: tuple[str, ...], montage: str) -> tuple[tuple[float, float, float], ...]:
-    """Metres in MNE's head frame."""
-    info = mne.create_info(list(names), 1.0, "eeg").set_montage(montage, verbose="error")
-    return tuple(tuple(channel["loc"][:3].round(6).tolist()) for channel in info["chs"])
+    if any(lead and channel.unit.endswith("V") for lead, channel in zip(leads, channels, strict=True)):
+        leads = [None if channel.unit == OTHER_UNIT else lead for lead, channel in zip(leads, channels, strict=True)]
+    return _named(montage, leads, remedy)
 
 
 def _plain(label: str) -> str:
-    return " ".join(label.casefold().split())
+    return " ".join(label.casefold().strip("\"' ").split())
 
 
-def _sites(labels: Sequence[str]) -> list[str]:
-    """Labels without their prefix and their reference, and empty for bipolar pairs."""
-    pairs = [match.groups("") if (match := _LABEL.fullmatch(label)) else ("", "") for label in labels]
-    seconds = Counter(second for _, second in pairs if second and not _REFERENCE.fullmatch(second))
-    # An electrode that most pairs share is their reference; in a bipolar chain none serves more than a few.
-    shared = {second for second, count in seconds.items() if count >= 4 and count > seconds.total() / 2}
-    return [
-        first if not second or second in shared or (_REFERENCE.fullmatch(second) and first.upper() not in EARS) else ""
-        for first, second in pairs
-    ]
+def _stated(channel: Channel) -> str:
+    """A reference in a field of its own can be any text, such as `between Cz and Pz`."""
+    text = _plain(channel.reference)
+    return text if _is_reference(text) or electrode(text, TEN_FIVE) else ""
 
 
-def _montage_of(sites: Sequence[str]) -> str:
-    """EGI numbers the electrodes of all its nets from E1, so the highest number tells the net."""
+def _without_copy_numbers(labels: Sequence[str]) -> list[str]:
+    """MNE renames two channels of one label to `T4-0` and `T4-1`, and files keep that."""
+    stems = {label[:-2] for label in labels if label.endswith("-0") and f"{label[:-2]}-1" in labels}
+    return [label[:-2] if label[:-2] in stems and re.search(r"-\d$", label) else label for label in labels]
+
+
+def _parts(label: str) -> tuple[str, str]:
+    """The label without its maker's decorations, as what stands before and after the dash."""
+    label = _SUFFIX.sub("", _PREFIX.sub("", label.translate(_LOOKALIKES), 1), 1)
+    match = _UNPARTED.fullmatch(label) or _PARTS.fullmatch(label)
+    if not match or input_number(label) is not None:
+        return label, ""
+    first, second, remark = (*match.groups(""), "")[:3]
+    second = second.removeprefix("eeg ") or (remark if _is_reference(remark) else "")
+    # `T3/T7`, `T3 (T7)` and `E11 (Fz)` give one electrode two names.
+    is_alias = first != second and electrode(first, TEN_FIVE) == (electrode(second, TEN_FIVE) or "")
+    return first, "" if is_alias else second
+
+
+def _without_shared_prefix(parts: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """For makers not known here, as in `Unicorn_Fz`. Several prefixes, as in a table of band powers, are no names."""
+    if any(electrode(first, TEN_FIVE) for first, _ in parts):
+        return parts
+    words = [re.split(r"[\s_:.-]+", f"{first} {second}".strip()) for first, second in parts]
+    named = [len(each) > 1 and bool(electrode(each[-1], TEN_FIVE)) for each in words]
+    prefixes = [" ".join(each[:-1]) for each, is_named in zip(words, named, strict=True) if is_named]
+    if len(prefixes) < 2 or len(set(prefixes)) > 1 or _OTHER_SIGNALS.search(prefixes[0]):
+        return parts
+    return [(each[-1], "") if is_named else old for each, is_named, old in zip(words, named, parts, strict=True)]
+
+
+def _of_the_cap(sites: list[str], montage: str | None) -> tuple[list[str], str]:
+    """The sites with numbered inputs turned into the cap's electrodes, and the remedy should none be named."""
+    banks = {number for site in sites if (number := bank_number(site))}
+    # In lettered banks, C3 and F4 are not the places of those names.
+    if (banks >= set(range(3, 13)) or banks >= {3, 33}) and not {"fp1", "fz"} & set(sites):
+        size = 16 * -(-max(banks) // 16)
+        names = list(montage_names(montage)) if montage else []
+        if montage == f"biosemi{size}" and "a3" not in names:
+            return [names[n - 1] if (n := bank_number(site)) else site for site in sites], ""
+        if "a3" in names and len(names) < 2 * size:
+            return sites, ""
+        cap = f"biosemi{size}" if size in (16, 32, 64, 128, 160, 256) else "the cap"
+        remedy = f"They are BioSemi's banks. Set data.montage to {cap}, or name each in data.channel_map."
+        return [""] * len(sites), remedy
+    numbers = [input_number(site) for site in sites]
+    if montage and "e1" in montage_names(montage):
+        shift = 0 in numbers
+        return [site if n is None else f"e{n + shift}" for site, n in zip(sites, numbers, strict=True)], ""
+    # Technicians type O1 and O2 with a zero.
+    if {"01", "02"} <= set(sites) and "03" not in sites and sum(bool(electrode(s, TEN_FIVE)) for s in sites) >= 4:
+        sites = [{"01": "o1", "02": "o2"}.get(site, site) for site in sites]
+    sites = [f"e{n}" if n and site.startswith("e0") else site for site, n in zip(sites, numbers, strict=True)]
+    remedy = "Name them in data.channel_map, as in `label: Fp1`."
+    if sites == [str(n + 1) for n in range(len(sites))]:
+        remedy = (
+            f"List all {len(sites)} in their order in data.channels, or name some in data.channel_map, as in `1: Fp1`."
+        )
+    if sum(number is not None for number in numbers) >= min(EGI_NETS):
+        remedy += " If they are the numbers of an EGI net, set data.montage, as in GSN-HydroCel-129."
+    return sites, remedy
+
+
+def _montage_of(sites: Sequence[str], net: str | None) -> str | None:
     numbers = {int(site[1:]) for site in sites if re.fullmatch(r"e[0-9]{1,3}", site)}
     if len(numbers) <= sum(site in montage_names(TEN_FIVE) for site in sites):
         return TEN_FIVE
-    if max(numbers) > 129:
-        return "GSN-HydroCel-257"
-    if max(numbers) in (64, 65) and len(numbers) > 48:
-        return "GSN-HydroCel-65_1.0"
-    return "GSN-HydroCel-32" if max(numbers) == 32 and len(numbers) > 24 else "GSN-HydroCel-129"
+    return egi_net(numbers) or net
+
+
+def _is_reference(text: str) -> bool:
+    return bool(text) and (text in ("a1", "a2", "m1", "m2") or any(f.fullmatch(text) for f in _REFERENCES.values()))
+
+
+def _leads(parts: Sequence[tuple[str, str]], montage: str) -> list[Lead | None]:
+    def reference(text: str) -> str | None:
+        word = next((name for name, form in _REFERENCES.items() if form.fullmatch(text)), None)
+        return word or electrode(text, montage) or (text.upper() if _is_reference(text) else None)
+
+    leads = [
+        Lead(site, known) if (site := electrode(a, montage)) and (known := reference(b)) else None for a, b in parts
+    ]
+    # A suffix that is not known here is the reference if most channels share it, and do not exist without it too.
+    sites = {lead.site for lead in leads if lead}
+    odd = Counter(b for a, b in parts if not reference(b) and electrode(a, montage) not in (None, *sites))
+    shared = {b for b, n in odd.items() if n >= 2 and n > odd.total() / 2 and not _OTHER_SIGNALS.search(b)}
+    return [
+        Lead(site, COMMON) if b in shared and (site := electrode(a, montage)) else lead
+        for lead, (a, b) in zip(leads, parts, strict=True)
+    ]
+
+
+def _named(montage: str, leads: list[Lead | None], remedy: str) -> Wiring:
+    ears, scalp = ears_of(montage), set(montage_names(montage).values()) - set(ears_of(montage))
+    seconds = Counter(lead.reference for lead in leads if lead and lead.reference in scalp)
+    # An electrode that most pairs share is their reference; in a bipolar chain none serves more than a few.
+    shared = {name for name, n in seconds.items() if n > seconds.total() / 2 and (n >= 4 or n == seconds.total() > 1)}
+
+    def is_referential(lead: Lead) -> bool:
+        if lead.site in ears:
+            return lead.reference not in ears and lead.reference not in scalp - shared
+        return lead.reference in shared or lead.reference not in scalp
+
+    named = [lead for lead in leads if lead and lead.site in scalp]
+    if 2 * sum(map(is_referential, named)) >= len(named):
+        return Wiring(montage, leads, [x.site if x and is_referential(x) else None for x in leads], remedy=remedy)
+    ends = set(montage_names(montage).values())
+    pairs = [
+        "-".join(lead) if lead and set(lead) <= ends and set(lead) & scalp and len(set(lead)) == 2 else None
+        for lead in leads
+    ]
+    return Wiring(montage, leads, pairs, is_bipolar=True)

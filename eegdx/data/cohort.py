@@ -29,6 +29,10 @@ class Recording:
     """This and the next two are what BIDS states beside the file, in the form of the file's `Header`."""
     equipment: str = ""
     prefilter: str = ""
+    stated_channels: tuple[tuple[str, str], ...] = ()
+    """The name and the reference of each channel in BIDS's channels.tsv. The next two are from its events.tsv."""
+    joins: tuple[float, ...] = ()
+    mixes_eyes: bool = False
 
 
 @dataclass(frozen=True)

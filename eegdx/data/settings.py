@@ -19,13 +19,13 @@ class Block:
     """A condition that events mark inside a file. Event names may hold `*`; case and spacing are ignored.
 
     Args:
-        start: The event that starts each block.
+        start: The event, or events, that start each block.
         stop: The events that end it. By default it lasts as long as its start event, else until the next event.
         seconds: The longest that a block can last.
         task: Look only in the files of this task or condition.
     """
 
-    start: str | int
+    start: tuple[str | int, ...] | str | int
     stop: tuple[str | int, ...] | str | int = ()
     seconds: float | None = None
     task: str | None = None
@@ -33,6 +33,8 @@ class Block:
     def __post_init__(self) -> None:
         if self.seconds is not None and not self.seconds > 0:
             raise UserError(f"A block in data.events lasts {self.seconds} seconds. Set a length above 0.")
+        if self.start == ():
+            raise UserError("A block in data.events has an empty start. Name the event that starts it.")
 
 
 @dataclass(frozen=True, kw_only=True)

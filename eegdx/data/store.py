@@ -23,6 +23,11 @@ class SignalInfo:
     band: tuple[float, float]
     conditions: tuple[str, ...]
     reference: str = "average"
+    """`average`, `native`, or `bipolar` if the channels are pairs such as Fp1-F7."""
+
+    @property
+    def is_bipolar(self) -> bool:
+        return self.reference == "bipolar"
 
     @property
     def n_chans(self) -> int:
@@ -37,7 +42,11 @@ class CleanRecording:
     condition: str
     n_epochs: int
     marks: str = ""
-    """A digest of the channels and stretches that files beside the signal mark as bad."""
+    """A digest of the channels and stretches that files beside the signal mark as bad.
+
+    It also covers the corrections that reading made, such as a rebuilt reference. Release 0.1 made none, so a study
+    that it stored is out of date for exactly the files that need one.
+    """
 
     def epochs(self) -> NDArray[np.float32]:
         """A read-only memory map of shape (n_epochs, n_chans, n_times), in microvolts and in order of time."""

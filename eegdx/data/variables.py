@@ -19,6 +19,7 @@ MEASURED = {
     "header_equipment": "have different equipment in their files' headers",
     "header_prefilter": "have different filters in their files' headers",
     "channel_labels": "have different channel labels",
+    "recorded_reference": "were recorded against different references",
     "rejected_share": "lost different shares of their epochs in cleaning",
     "interpolated_channels": "differ in the number of interpolated channels",
     "overall_amplitude": "differ in overall amplitude, which can be the amplifier or physiology",
@@ -26,8 +27,17 @@ MEASURED = {
     "rolloff_above_band": "differ in how the spectrum falls above the band, which can be a filter or physiology",
 }
 """Each with what it says of the groups that it tells apart. All are only signs of how a recording was made."""
-TEXTS = ("file_format", "header_equipment", "header_prefilter", "channel_labels")
+TEXTS = ("file_format", "header_equipment", "header_prefilter", "channel_labels", "recorded_reference")
 ALSO_PHYSIOLOGY = ("overall_amplitude", "rolloff_in_band", "rolloff_above_band")
+
+MIXED_REFERENCES = (
+    "The channels have different references, and no channel ties those together, so comparisons between channels, "
+    "such as left against right, are distorted. Export with one reference, or with a channel such as A2-A1."
+)
+MIXED_EYES = (
+    "Events mark both eyes open and eyes closed, and the two are pooled. "
+    "Set data.conditions to eyes_closed or eyes_open to use one."
+)
 
 _ROLES = {
     "age": "age ages ageyears ageyrs alter edad idade età âge leeftijd",

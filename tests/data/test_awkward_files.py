@@ -1,5 +1,6 @@
 """Each awkward file gives the clean file's epochs, or a message that names the cause."""
 
+import re
 import shutil
 
 import edfio
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from eegdx.core.errors import RecordingError, UserError
+from eegdx.core.errors import RecordingError
 from eegdx.data.cleaning import Cleaning, Rejection
 from eegdx.data.reading import Reading, read_header
 from tests.datasets import EIGHT, NINETEEN
@@ -95,12 +96,6 @@ def test_decorated_names_in_another_order(tmp_path, clean):
     assert_array_equal(epochs_of(write_edf(tmp_path / "a.edf", DATA[::-1], labels[::-1])), clean)
 
 
-def test_a_bipolar_file_is_refused(tmp_path):
-    path = write_edf(tmp_path / "a.edf", DATA[:3], ["Fp1-F7", "F7-T3", "T3-T5"])
-    with pytest.raises(UserError, match=r"(?s)bipolar.*Fp1-F7"):
-        epochs_of(path)
-
-
 @pytest.mark.parametrize("twin", ["T3", "T7"])
 def test_two_channels_for_one_electrode(tmp_path, twin):
     labels = [*EIGHT[:-1], "T3"]
@@ -108,10 +103,10 @@ def test_two_channels_for_one_electrode(tmp_path, twin):
     equal = write_edf(tmp_path / "b.edf", np.vstack([DATA, DATA[-1]]), [*labels, twin])
     assert_array_equal(epochs_of(equal), single)
     different = write_edf(tmp_path / "c.edf", np.vstack([DATA, DATA[0]]), [*labels, twin])
-    with pytest.raises(RecordingError, match=rf"T3 \(channel 8\) and {twin} \(channel 9\)"):
+    with pytest.raises(RecordingError, match=rf"T3 \(channel 8\) and {twin} \(channel 9\)") as refusal:
         epochs_of(different)
-    if twin == "T7":
-        assert_array_equal(epochs_of(different, Reading(channel_map={"T7": "ignore"})), single)
+    (key,) = re.findall("`(.*): ignore`", str(refusal.value))
+    assert_array_equal(epochs_of(different, Reading(channel_map={key: "ignore"})), single)
 
 
 def test_a_latin_1_annotation(tmp_path, clean):

@@ -16,7 +16,7 @@ from tests.recordings import brain, cohort_of, copies, write
 
 def signatures(signals):
     def landmarks(data, sfreq=256):
-        found = Landmarks(EIGHT, EIGHT, np.ones(8), sfreq)
+        found = Landmarks(EIGHT, EIGHT, np.eye(8), sfreq)
         found.add(data)
         return found.encoded()
 

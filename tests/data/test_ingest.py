@@ -84,7 +84,7 @@ def test_a_channel_that_a_whole_site_lacks_is_not_interpolated_for_it(tmp_path):
         ({"channels": ("O1", "Q9")}, "data.channels names Q9"),
         ({"channels": ("O1", "Cz")}, "Cz, which no file has"),
         ({"channels": ("O1", "o1")}, "twice"),
-        ({"channels": ("O1",)}, "cleaning.reference"),
+        ({"channels": ("O1", "O2-P4")}, "mixes electrodes and bipolar pairs"),
         ({"channel_map": {"O1": "Q9"}}, "data.channel_map names Q9"),
         ({"montage": "ten-twenty"}, "data.montage"),
     ],

@@ -15,8 +15,9 @@ from eegdx.data.cohort import Recording
 from eegdx.data.ingest import clean_recording, plan_signal
 from eegdx.data.reading import Reading, read_header
 from eegdx.data.reading.formats import open_source
+from eegdx.data.reading.marks import skipped_spans
 from eegdx.data.reading.source import Annotation, Piece, check_size
-from eegdx.data.reading.stretches import sample_ranges, skipped_spans
+from eegdx.data.reading.stretches import sample_ranges
 from tests.recordings import brain, cohort_of, epochs_of, overwrite, write, write_edf, write_eeglab
 
 DATA = brain()
@@ -25,8 +26,8 @@ PUBLIC_FILES = {
     "duplicate_channel_labels.edf": "both stand for F1",
     "test.bdf": "too short",
     "test.edf": "no scalp channels",
-    "test.vhdr": None,
-    "testv2.vhdr": None,
+    "test.vhdr": "calibration",
+    "testv2.vhdr": "calibration",
     "test_old_layout_latin1_software_filter.vhdr": "too short",
     "test_raw_2021.set": "no scalp channels",
     "test_uneven_samp.edf": "no scalp channels",
@@ -59,7 +60,7 @@ def test_edf_samples_annotations_and_date_equal_mnes(tmp_path, suffix):
 
 
 @pytest.mark.parametrize(("name", "refusal"), PUBLIC_FILES.items())
-def test_public_files_are_read_as_by_mne_and_cleaned_or_refused(real_data, tmp_path, name, refusal):
+def test_public_files_are_read_as_by_mne_and_refused_for_what_they_are(real_data, tmp_path, name, refusal):
     path = real_data / "formats" / name
     assert_read_as_by_mne(path)
 
@@ -68,11 +69,8 @@ def test_public_files_are_read_as_by_mne_and_cleaned_or_refused(real_data, tmp_p
         signal = plan_signal(cohort_of([recording]), Reading(), cleaning)
         return clean_recording(recording, Reading(), cleaning, signal, tmp_path).recording.epochs()
 
-    if refusal:
-        with pytest.raises(UserError, match=refusal):
-            clean()
-    else:
-        assert 0.1 < clean().std() < 100
+    with pytest.raises(UserError, match=refusal):
+        clean()
 
 
 def test_a_public_set_without_its_data_file(real_data):
@@ -151,11 +149,35 @@ def test_a_removed_date_is_missing(tmp_path):
         ([(10, 20, "Hyperventilation")], [(0, 10), (30, 100)]),
         ([(10, 0, "HV start"), (20, 0, "HV 1 min"), (40, 0, "HV end"), (80, 0, "Start HV")], [(0, 10), (40, 80)]),
         ([(10, 0.002, "Comment/Photic 3 Hz"), (40, 0.002, "Comment/PHOTIC off")], [(0, 10), (40, 100)]),
+        ([(10, 0, "Hyperventilation start"), (30, 0, "Post HV"), (50, 0, "POST HV 90 s")], [(0, 10), (50, 100)]),
+        ([(10, 0, "HV on"), (30, 0, "HV off"), (50, 0, "post-HV 20")], [(0, 10), (50, 100)]),
+        (
+            [(10, 0, "startHV"), (30, 0, "HVEnd"), (50, 0, "PHOTO 3Hz"), (60, 0, "PHOTO 6Hz")],
+            [(0, 10), (30, 50), (60, 100)],
+        ),
+        ([(10, 0, "No HV, started wheezing"), (20, 0, "HV not done"), (30, 0, "asks about photic")], [(0, 100)]),
+        ([(10, 0, "start of drowsiness long after HV"), (40, 0, "comment on hyperventilation")], [(0, 100)]),
+        ([(0, 0, "CAL start"), (20, 0, "CAL end"), (50, 0, "calm"), (60, 0, "Calibration")], [(20, 100)]),
     ],
 )
 def test_skipped_annotations(notes, expected):
     skipped = skipped_spans([Annotation(*note) for note in notes], Reading().skip_annotations)
     assert sample_ranges([Piece(0, 0, 100)], None, skipped, 1) == expected
+
+
+@pytest.mark.parametrize(
+    ("notes", "expected"),
+    [
+        ([(100, "HV start")], [(0, 100), (280, 1200)]),
+        ([(100, "Hyperventilation")], [(0, 100), (280, 1200)]),
+        ([(100, "HV start"), (340, "HV 4 min")], [(0, 100), (340, 1200)]),
+        ([(100, "HV start"), (900, "HV start"), (1000, "HV stop")], [(0, 100), (280, 900), (1000, 1200)]),
+        ([(100, "Photic start"), (700, "Photic end")], [(0, 100), (700, 1200)]),
+    ],
+)
+def test_a_procedure_without_an_end_lasts_its_usual_time(notes, expected):
+    skipped = skipped_spans([Annotation(onset, 0, text) for onset, text in notes], Reading().skip_annotations)
+    assert sample_ranges([Piece(0, 0, 1200)], None, skipped, 1) == expected
 
 
 spans = st.lists(st.tuples(st.integers(-5, 60), st.integers(0, 20)).map(lambda s: (s[0], s[0] + s[1])), max_size=5)

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from eegdx.data.channels import EARS
 from eegdx.data.cleaning.settings import BadChannels
+from eegdx.data.montages import EARS
 from eegdx.data.reading.source import Samples
 from eegdx.data.store import SignalInfo
 

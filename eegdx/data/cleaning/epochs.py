@@ -36,9 +36,9 @@ def measure(epochs: Samples) -> Samples:
     )
 
 
-def accepted(measures: Samples, has_flat_channel: Mask, rejection: Rejection) -> Mask:
+def accepted(measures: Samples, is_spoilt: Mask, rejection: Rejection) -> Mask:
     amplitude, peak_to_peak, variance = measures.T
-    keep = ~has_flat_channel & (variance > _LEAST_VARIANCE)
+    keep = ~is_spoilt & (variance > _LEAST_VARIANCE)
     keep &= (amplitude <= (rejection.amplitude or np.inf)) & (peak_to_peak <= (rejection.peak_to_peak or np.inf))
     if keep.sum() < 2:
         return keep

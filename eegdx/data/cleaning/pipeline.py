@@ -6,16 +6,19 @@ which is then applied a block at a time, so that a long recording is never in me
 
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import mne
 import numpy as np
+from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
 from eegdx.core.errors import RecordingError
 from eegdx.core.files import digest
+from eegdx.data.cleaning.amplifier import Limits, without_calibration
 from eegdx.data.cleaning.bad_channels import Mask, interpolation_matrix, outlying_channels, recording_reference
 from eegdx.data.cleaning.epochs import Epochs, accepted, cut, epoch_onsets, measure
 from eegdx.data.cleaning.filters import filtered, resampled
@@ -23,13 +26,17 @@ from eegdx.data.cleaning.settings import Cleaning
 from eegdx.data.cleaning.spectra import MAINS, RawSpectrum, alpha_peak
 from eegdx.data.cohort import Recording
 from eegdx.data.duplicates.landmarks import Landmarks
+from eegdx.data.montages import EGI_NETS
 from eegdx.data.reading import Reading
-from eegdx.data.reading.scalp import Block, Scalp
+from eegdx.data.reading.scalp import Scalp
 from eegdx.data.reading.source import Samples
 from eegdx.data.reading.units import microvolt_factors
 from eegdx.data.store import SignalInfo
+from eegdx.data.variables import MIXED_EYES, MIXED_REFERENCES
 
 _THREADS = ThreadpoolController()
+_CLIPPED_SHARE_OF_SAMPLES = 0.01
+_CLIPPED_SHARE_OF_EPOCHS = 0.25
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,7 @@ class Outcome:
     variables: dict[str, Any]
     mains_power: dict[str, float | None]
     landmarks: list[str]
+    corrections: list[str]
 
 
 def clean(recording: Recording, reading: Reading, cleaning: Cleaning, signal: SignalInfo) -> Outcome:
@@ -56,46 +64,68 @@ class _Pipeline:
     def __init__(self, scalp: Scalp, cleaning: Cleaning, signal: SignalInfo) -> None:
         self.scalp, self.cleaning, self.signal = scalp, cleaning, signal
         self.missing = [name for name in signal.ch_names if name not in scalp.names]
-        self.most_bad = int(cleaning.bad_channels.max_fraction * signal.n_chans)
+        self.most_bad = 0 if signal.is_bipolar else int(cleaning.bad_channels.max_fraction * signal.n_chans)
+        self.corrections = set(scalp.corrections)
+        if cleaning.reference == "auto" and signal.reference == "native":
+            self.corrections.add("few channels")
 
     def run(self, units: str | None) -> Outcome:
         scalp, signal = self.scalp, self.signal
         self._check_header()
         blocks = [block for block in scalp.blocks if self._onsets(block[1] - block[0]).size]
-        loaded = {block: self._read(block) for block in scalp.spread(blocks)}
-        parts = [part for block_parts in loaded.values() for part in block_parts]
-        spectrum = RawSpectrum(parts, scalp.sfreq) if parts else None
-        if spectrum is None or spectrum.flat.all():
+        loaded = {block: scalp.read(block) for block in scalp.spread(blocks)}
+        spectrum = RawSpectrum(self._usable(loaded.values(), "is flat, or is not made of numbers"), scalp.sfreq)
+        if spectrum.flat.all():
             raise RecordingError("The signal is flat, or is not made of numbers.")
         factors = microvolt_factors(scalp.units, spectrum.amplitudes(), units)
-        bad = self._bad_channels(parts, factors, spectrum.flat)
+        eeg = partial(self._eeg, factors=factors, live=~spectrum.flat)
+        loaded = {block: eeg(block_parts) for block, block_parts in loaded.items()}
+        parts = self._usable(loaded.values(), "is the same on all channels, as in a calibration")
+        if "calibration" in self.corrections:
+            spectrum = RawSpectrum(parts, scalp.sfreq)
+        limits, weights = Limits(parts), scalp.weights * factors
+        bad = self._bad_channels(parts, weights, scalp.own @ spectrum.flat)
+        bad = self._with_clipped(bad, parts, limits)
         interpolated = [n for n in signal.ch_names if n in self.missing or bad[scalp.names.index(n)]]
         if len(interpolated) > self.most_bad:
             raise RecordingError(self._too_many("are missing or bad", interpolated))
-        mixing, components = self._mixing(parts, factors, interpolated)
+        mixing, components = self._mixing(parts, weights, interpolated)
         del parts
 
-        landmarks = Landmarks(signal.ch_names, scalp.names, factors, scalp.sfreq)
-        chunks, measures, flat = [], [], []
+        landmarks = Landmarks(signal.ch_names, scalp.names, weights, scalp.sfreq)
+        used = weights[~bad].any(axis=0) & ~spectrum.flat
+        chunks, measures, flats, clips = [], [], [], []
+        n_read = sum(stop - start for start, stop in set(scalp.blocks) - set(blocks))
         for block in blocks:
-            for part in loaded.pop(block, None) or self._read(block):
+            for part in loaded.pop(block, None) or eeg(scalp.read(block)):
+                n_read += part.shape[1]
+                if not (onsets := self._onsets(part.shape[1])).size:
+                    continue
                 landmarks.add(part)
-                onsets = self._onsets(part.shape[1])
                 samples = resampled(self._filtered(mixing @ part), scalp.sfreq, signal.sfreq, signal.band[1])
                 epochs = cut(samples, onsets, signal.sfreq, signal.n_times)
                 chunks.append(epochs.astype(np.float32))
                 measures.append(measure(epochs))
-                flat.append(self._has_flat_channel(part[~bad & ~spectrum.flat], onsets))
-        keep = accepted(np.concatenate(measures), np.concatenate(flat), self.cleaning.rejection)
+                flats.append((np.ptp(self._unfiltered_epochs(part[used], onsets), axis=2) == 0).any(axis=1))
+                clips.append(self._clipped(limits.reached(part)[used], onsets).any(axis=1))
+        flat, clipped = np.concatenate(flats), np.concatenate(clips)
+        keep = accepted(np.concatenate(measures), flat | clipped, self.cleaning.rejection)
+        if clipped.any() and (keep != accepted(np.concatenate(measures), flat, self.cleaning.rejection)).any():
+            self.corrections.add("clipping")
         if keep.sum() < self.cleaning.min_epochs:
+            cause = f" {clipped.sum()} are clipped at the limits of the amplifier or the export." * bool(clipped.any())
             raise RecordingError(
                 f"Only {keep.sum()} of {len(keep)} epochs are clean, "
-                f"and cleaning.min_epochs is {self.cleaning.min_epochs}."
+                f"and cleaning.min_epochs is {self.cleaning.min_epochs}.{cause}"
             )
         kept = np.stack([epoch for epoch, ok in zip((e for chunk in chunks for e in chunk), keep, strict=True) if ok])
         quality = {
             "epochs_rejected": int((~keep).sum()),
-            "fraction_kept": round(float(keep.mean()), 4),
+            "epochs_clipped": int(clipped.sum()),
+            "seconds_skipped": round(max(scalp.n_wanted - n_read, 0) / scalp.sfreq, 2),
+            "fraction_kept": round(float(keep.mean()) * min(n_read / scalp.n_wanted, 1), 4),
+            "reference": " and ".join(scalp.derivation.references),
+            "notes": " ".join(self._notes()),
             "channels_interpolated": len(interpolated),
             "interpolated": " ".join(interpolated),
             "components_removed": components.total(),
@@ -112,13 +142,20 @@ class _Pipeline:
             "header_equipment": scalp.header.equipment,
             "header_prefilter": scalp.header.prefilter,
             "channel_labels": digest(sorted({channel.label for channel in scalp.header.channels})),
+            "recorded_reference": " ".join(scalp.derivation.references),
             "rejected_share": round(float(1 - keep.mean()), 4),
             "interpolated_channels": len(interpolated),
             "overall_amplitude": spectrum.overall_amplitude(signal.band, factors),
             "rolloff_in_band": spectrum.rolloff((0.55 * top, 0.75 * top), (0.85 * top, top)),
             "rolloff_above_band": spectrum.rolloff((0.75 * top, top), (1.15 * top, np.inf)),
         }
-        return Outcome(kept, quality, variables, {str(f): spectrum.mains_power(f) for f in MAINS}, landmarks.encoded())
+        mains = {str(frequency): spectrum.mains_power(frequency) for frequency in MAINS}
+        return Outcome(kept, quality, variables, mains, landmarks.encoded(), sorted(self.corrections))
+
+    def _notes(self) -> list[str]:
+        """What bears on this recording's values and could not be put right."""
+        notes = {MIXED_REFERENCES: self.scalp.derivation.is_mixed, MIXED_EYES: self.scalp.mixes_eyes}
+        return [note for note, applies in notes.items() if applies]
 
     def _check_header(self) -> None:
         scalp, cleaning = self.scalp, self.cleaning
@@ -137,26 +174,55 @@ class _Pipeline:
                 f"{cleaning.epoch_seconds:g} s, and cleaning.min_epochs is {cleaning.min_epochs}."
             )
 
-    def _bad_channels(self, parts: Sequence[Samples], factors: Samples, flat: Mask) -> Mask:
+    def _usable(self, blocks: Iterable[list[Samples]], fault: str) -> list[Samples]:
+        if not (parts := [part for block in blocks for part in block if self._onsets(part.shape[1]).size]):
+            raise RecordingError(f"The signal {fault}.")
+        return parts
+
+    def _eeg(self, parts: Sequence[Samples], factors: Samples, live: Mask) -> list[Samples]:
+        kept = [each for part in parts for each in without_calibration(part, factors, live, self.scalp.sfreq)]
+        if sum(part.shape[1] for part in kept) < sum(part.shape[1] for part in parts):
+            self.corrections.add("calibration")
+        return kept
+
+    def _bad_channels(self, parts: Sequence[Samples], weights: Samples, flat: Mask) -> Mask:
         names, bad = np.array(self.scalp.names), flat | self.scalp.marked_bad
-        if bad.all():
-            return bad
-        tested = ~bad
-        samples = np.hstack([self._filtered(part[tested] * factors[tested, None]) for part in parts])
+        # An unstored reference has no samples of its own to be at fault.
+        tested = ~bad & self.scalp.own.any(axis=1)
+        if not tested.any():
+            return np.ones_like(bad)
+        samples = np.hstack([self._filtered(weights[tested] @ part) for part in parts])
         bad[tested] = outlying_channels(samples, self.scalp.sfreq, self.cleaning.bad_channels)
-        if self.cleaning.reference == "average" and flat.any() and not bad.all():
+        if self.signal.reference == "average" and flat.any() and (good := tested & ~bad).any():
             unmarked = names[flat & ~self.scalp.marked_bad].tolist()
-            reference = recording_reference(unmarked, names[~bad].tolist(), samples[~bad[tested]], self.signal)
+            reference = recording_reference(unmarked, names[good].tolist(), samples[~bad[tested]], self.signal)
+            # EGI's amplifiers always record against the vertex.
+            if not reference and "Cz" in unmarked and self.scalp.montage in EGI_NETS.values():
+                reference = "Cz"
+                self.corrections.add("vertex")
             bad &= names != reference
         return bad
 
-    def _mixing(self, parts: Sequence[Samples], factors: Samples, bad: Sequence[str]) -> tuple[Samples, Counter[str]]:
+    def _with_clipped(self, bad: Mask, parts: Sequence[Samples], limits: Limits) -> Mask:
+        """A few channels that often clip are rebuilt. Where many do, the epochs in which they do are dropped."""
+        epochs = np.concatenate([self._clipped(limits.reached(part), self._onsets(part.shape[1])) for part in parts])
+        both: Mask = bad | self.scalp.own @ (epochs.mean(axis=0) > _CLIPPED_SHARE_OF_EPOCHS)
+        if both.sum() == bad.sum() or both.sum() + len(self.missing) > self.most_bad:
+            return bad
+        self.corrections.add("clipping")
+        return both
+
+    def _clipped(self, at_limit: Mask, onsets: Samples) -> Mask:
+        """Epochs by channels."""
+        return np.asarray(self._unfiltered_epochs(at_limit, onsets).mean(axis=2) > _CLIPPED_SHARE_OF_SAMPLES)
+
+    def _mixing(self, parts: Sequence[Samples], weights: Samples, bad: Sequence[str]) -> tuple[Samples, Counter[str]]:
         """The matrix from the file's channels in its units to the study's clean channels in microvolts."""
         present = [self.signal.ch_names.index(name) for name in self.scalp.names]
-        mixing = interpolation_matrix(self.signal, bad)[:, present] * factors
-        if self.cleaning.reference == "average":
+        mixing = interpolation_matrix(self.signal, bad)[:, present] @ weights
+        if self.signal.reference == "average":
             mixing -= mixing.mean(axis=0)
-        if not self.cleaning.ica:
+        if not self.cleaning.ica or self.signal.is_bipolar:
             return mixing, Counter()
         from eegdx.data.cleaning.ica import artefact_removal  # ICLabel imports torch.
 
@@ -165,22 +231,20 @@ class _Pipeline:
         )
         return removal @ mixing, components
 
-    def _read(self, block: Block) -> list[Samples]:
-        return [part for part in self.scalp.read(block) if self._onsets(part.shape[1]).size]
-
     def _onsets(self, n_samples: int) -> Samples:
         return epoch_onsets(n_samples / self.scalp.sfreq, self.cleaning)
 
     def _filtered(self, samples: Samples) -> Samples:
         return filtered(samples, self.scalp.sfreq, self.signal.band, self.cleaning.notch, self.cleaning.filter)
 
-    def _has_flat_channel(self, unfiltered: Samples, onsets: Samples) -> Mask:
-        epochs = cut(unfiltered, onsets, self.scalp.sfreq, round(self.cleaning.epoch_seconds * self.scalp.sfreq))
-        return np.asarray((np.ptp(epochs, axis=2) == 0).any(axis=1))
+    def _unfiltered_epochs(self, rows: NDArray[Any], onsets: Samples) -> NDArray[Any]:
+        return cut(rows, onsets, self.scalp.sfreq, round(self.cleaning.epoch_seconds * self.scalp.sfreq))
 
     def _too_many(self, fault: str, names: Sequence[str]) -> str:
         listed = ", ".join(names[:12]) + (" and more" if len(names) > 12 else "")
-        return (
-            f"{len(names)} of the study's {self.signal.n_chans} channels {fault} ({listed}), "
-            f"and cleaning.bad_channels.max_fraction lets {self.most_bad} be interpolated."
+        limit = (
+            "a bipolar pair cannot be interpolated. To do without it, list the other pairs in data.channels"
+            if self.signal.is_bipolar
+            else f"cleaning.bad_channels.max_fraction lets {self.most_bad} be interpolated"
         )
+        return f"{len(names)} of the study's {self.signal.n_chans} channels {fault} ({listed}), and {limit}."

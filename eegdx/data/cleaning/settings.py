@@ -7,6 +7,7 @@ from eegdx.core.errors import UserError, require
 
 MAX_SFREQ = 10_000
 MAX_OVERLAPPING = 200
+FEWEST_TO_AVERAGE = 5
 Artefact = Literal["muscle", "eye", "heart", "line_noise", "channel_noise"]
 
 
@@ -24,7 +25,7 @@ def _check_fraction(settings: object, section: str, *names: str) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class BadChannels:
-    """Which channels are interpolated, besides the missing, flat and marked ones. `null` turns a test off.
+    """Which channels are interpolated, besides the missing, flat, clipped and marked ones. `null` turns a test off.
 
     Args:
         variance_z: The limit on a channel's robust z-score of log variance among the channels.
@@ -67,7 +68,7 @@ class Ica:
 
 @dataclass(frozen=True, kw_only=True)
 class Rejection:
-    """Which epochs are dropped, besides those with a flat channel. `null` turns a test off.
+    """Which epochs are dropped, besides those with a flat or clipped channel. `null` turns a test off.
 
     Args:
         amplitude: The limit on any channel's absolute value, in µV.
@@ -94,7 +95,8 @@ class Cleaning:
         filter: A windowed FIR filter, or a fourth-order Butterworth filter. Neither shifts the phase.
         notch: Mains frequencies to remove, in Hz.
         sfreq: The sampling rate of the epochs; `null` keeps the cohort's commonest.
-        reference: The average of the study's channels, or the reference that the file has.
+        reference: The average of the study's channels, or the reference that the file has. `auto` is the average
+            from five channels on, since that of fewer cancels much of what they measure.
         epoch_seconds: The length of an epoch.
         step_seconds: The time from one epoch's start to the next; by default, the length.
         margin_seconds: Signal that must lie before and after an epoch, and is not part of it.
@@ -105,7 +107,7 @@ class Cleaning:
     filter: Literal["fir", "butterworth"] = "fir"
     notch: tuple[float, ...] = ()
     sfreq: float | None = 128.0
-    reference: Literal["average", "native"] = "average"
+    reference: Literal["auto", "average", "native"] = "auto"
     bad_channels: BadChannels = BadChannels()
     ica: Ica | None = None
     epoch_seconds: float = 2.0
@@ -128,7 +130,7 @@ class Cleaning:
             raise UserError(f"cleaning.notch is {list(self.notch)}. Give mains frequencies in Hz, as in [50].")
         if not self.margin_seconds >= 0:
             raise UserError(f"cleaning.margin_seconds is {self.margin_seconds}. Set it to 0 or more.")
-        if self.ica and self.reference != "average":
+        if self.ica and self.reference == "native":
             raise UserError(
                 f"cleaning.reference is {self.reference}, but ICLabel knows only average-referenced components. "
                 "Set it to average, or cleaning.ica to null."

@@ -23,14 +23,15 @@ _BAND = signal.butter(4, (6, 24), "bandpass", fs=_TICKS_PER_SECOND, output="sos"
 class Landmarks:
     """Collects the landmarks of a recording's unbroken parts. Several traces let a copy lack a channel."""
 
-    def __init__(self, study: Sequence[str], present: Sequence[str], factors: Samples, sfreq: float) -> None:
+    def __init__(self, study: Sequence[str], present: Sequence[str], weights: Samples, sfreq: float) -> None:
+        """`weights` makes the `present` channels, in microvolts, from the rows of a part."""
         half = len(study) // 2
         firsts = sorted({trace * half // _TRACES for trace in range(_TRACES)})
-        self._weights = np.zeros((len(firsts), len(present)))
-        for weights, first in zip(self._weights, firsts, strict=True):
+        self._weights = np.zeros((len(firsts), weights.shape[1]))
+        for row, first in zip(self._weights, firsts, strict=True):
             pair = {study[first]: -1, study[first + half]: 1}
             if set(pair) <= set(present):
-                weights[:] = factors * [pair.get(name, 0) for name in present]
+                row[:] = np.array([pair.get(name, 0) for name in present]) @ weights
         self._ratio = Fraction(_TICKS_PER_SECOND / sfreq).limit_denominator(1000)
         self._found: list[list[NDArray[np.float64]]] = [[] for _ in firsts]
 

@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from eegdx.core.errors import RecordingError
+from eegdx.core.progress import log
 from eegdx.core.tasks import Runner, run_here
 from eegdx.data.cleaning import Cleaning
 from eegdx.data.cohort import Cohort, Exclusion, Recording
@@ -19,13 +20,14 @@ from eegdx.data.ingest.copies import Row, exclude_copies
 from eegdx.data.ingest.entries import Cleaned, cached_recording, clean_recording
 from eegdx.data.ingest.plan import nothing_usable, plan_signal
 from eegdx.data.reading import Reading
-from eegdx.data.variables import MEASURED, TEXTS
+from eegdx.data.variables import MEASURED, MIXED_EYES, MIXED_REFERENCES, TEXTS
 
 _QUALITY = ("epochs_rejected", "fraction_kept", "channels_interpolated", "components_removed", "alpha_peak")
 """The numeric quality columns of `recordings.csv`."""
 
 _LEADING = ("subject", "path", "status", "reason", "n_epochs", "condition", "session", "label")
-_COLUMNS = (*_LEADING, *_QUALITY, "interpolated", "components", "duplicate_of")
+_LOSSES = ("seconds_skipped", "epochs_clipped")
+_COLUMNS = (*_LEADING, *_QUALITY, "interpolated", "components", "duplicate_of", *_LOSSES, "reference", "notes")
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,18 @@ def ingest(cohort: Cohort, reading: Reading, cleaning: Cleaning, cache: Path, ru
         signs=tuple(name for name in MEASURED if name != "duration" or name not in table),
     )
     signatures = {subject: [cleaned.signature for cleaned in own] for subject, own in used.items()}
-    return Ingested(data, _recordings_table(rows, cohort), signatures)
+    recordings = _recordings_table(rows, cohort)
+    for note in recording_notes(recordings):
+        log.warning("%s", note)
+    return Ingested(data, recordings, signatures)
+
+
+def recording_notes(recordings: pd.DataFrame) -> list[str]:
+    """A sentence for each kind of note on the used recordings. Tables of older studies have no notes."""
+    used = recordings[recordings.status == "used"]
+    notes = used["notes"].fillna("").astype(str) if "notes" in used else []
+    counts = {note: sum(note in own for own in notes) for note in (MIXED_REFERENCES, MIXED_EYES)}
+    return [f"In {n} of {len(used)} recordings, {note[0].lower()}{note[1:]}" for note, n in counts.items() if n]
 
 
 def subject_variables(recordings: Mapping[str, Sequence[Cleaned]]) -> pd.DataFrame:
@@ -135,5 +148,7 @@ def _recordings_table(rows: Sequence[Row], cohort: Cohort) -> pd.DataFrame:
     records += [
         record(each, each.reason, 0) | {"label": labels.get(each.subject, each.label)} for each in cohort.exclusions
     ]
-    table = pd.DataFrame(records, columns=list(_COLUMNS)).astype(dict.fromkeys(_QUALITY, float))
-    return table.fillna(dict.fromkeys(("session", "interpolated", "components", "duplicate_of"), ""))
+    table = pd.DataFrame(records, columns=list(_COLUMNS)).astype(dict.fromkeys((*_QUALITY, *_LOSSES), float))
+    return table.fillna(
+        dict.fromkeys(("session", "interpolated", "components", "duplicate_of", "reference", "notes"), "")
+    )

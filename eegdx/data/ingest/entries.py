@@ -17,7 +17,7 @@ from eegdx.data.reading import Reading
 from eegdx.data.reading.memo import FileMemo
 from eegdx.data.store import CleanRecording, SignalInfo
 
-VERSION = 4
+VERSION = 5
 """Raise it with every change to what reading or cleaning gives, so that no older entry is used."""
 
 
@@ -35,7 +35,7 @@ def clean_recording(
     recording: Recording, reading: Reading, cleaning: Cleaning, signal: SignalInfo, cache: Path
 ) -> Cleaned:
     """A recording's clean epochs, made now unless the cache has them. Raises RecordingError if it cannot be used."""
-    content = FileMemo(recording.path, cache).content()
+    content = FileMemo(recording.path, reading, cache).content()
     folder = _folder(content, recording, reading, cleaning, signal, cache)
     if found := _load(folder, content, recording):
         return found
@@ -45,10 +45,10 @@ def clean_recording(
         outcome = clean(recording, reading, cleaning, signal)
     except RecordingError as error:
         # A verdict on the signal holds for as long as the key does. An error from below may be gone next time.
-        if error.__cause__ is None and FileMemo(recording.path, cache).content() == content:
+        if error.__cause__ is None and FileMemo(recording.path, reading, cache).content() == content:
             cache_json(folder / "recording.json", {"refused": str(error)})
         raise
-    if FileMemo(recording.path, cache).content() != content:
+    if FileMemo(recording.path, reading, cache).content() != content:
         raise RecordingError("The file changed while it was being read.")
     with caching(folder / "epochs.npy") as partial:
         np.save(partial, outcome.epochs)
@@ -62,22 +62,30 @@ def cached_recording(
     recording: Recording, reading: Reading, cleaning: Cleaning, signal: SignalInfo, cache: Path
 ) -> Cleaned | None:
     """What `clean_recording` would give or raise, if that is known without opening the file."""
-    if content := FileMemo(recording.path, cache).known_content:
+    if content := FileMemo(recording.path, reading, cache).known_content:
         return _load(_folder(content, recording, reading, cleaning, signal, cache), content, recording)
     return None
 
 
 def reading_settings(reading: Reading) -> list[Any]:
     """What bears on one file. The config's `data` section extends `Reading` with much that does not."""
-    return [reading.channel_map, reading.montage, reading.units, reading.skip_annotations]
+    return [
+        reading.channel_map,
+        reading.montage,
+        reading.units,
+        reading.skip_annotations,
+        reading.sfreq,
+        reading.encoding,
+    ]
 
 
 def _folder(
     content: str, recording: Recording, reading: Reading, cleaning: Cleaning, signal: SignalInfo, cache: Path
 ) -> Path:
     marks = [recording.spans, recording.bad_spans, recording.bad_channels, recording.non_eeg_channels]
-    shape = [signal.ch_names, signal.positions, signal.sfreq, signal.n_times, signal.band]
-    key = [VERSION, content, marks, reading_settings(reading), describe(cleaning), shape]
+    stated = [recording.stated_channels, recording.joins, recording.mixes_eyes]
+    shape = [signal.ch_names, signal.positions, signal.sfreq, signal.n_times, signal.band, signal.reference]
+    key = [VERSION, content, marks, stated, reading_settings(reading), describe(cleaning), shape]
     return cache / "recordings" / digest(key)
 
 
@@ -93,6 +101,7 @@ def _cleaned(entry: dict[str, Any], folder: Path, content: str, recording: Recor
     powers = {float(frequency): power for frequency, power in entry["mains_power"].items() if power is not None}
     mains_power = powers.get(recording.line_freq or 0, max(powers.values(), default=None))
     marks = [recording.bad_spans, sorted(recording.bad_channels), sorted(recording.non_eeg_channels)]
+    marks += entry["corrections"]
     variables = entry["variables"] | {"mains_power": mains_power}
     variables["header_equipment"] += f" {recording.equipment}"
     variables["header_prefilter"] += f" {recording.prefilter}"

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from statistics import mode
 from typing import Any
 
 from eegdx.core.cache import cache_json, cached_json
@@ -11,39 +10,37 @@ from eegdx.core.errors import RecordingError, UserError
 from eegdx.core.files import digest
 from eegdx.core.progress import log, progress
 from eegdx.data.cleaning import Cleaning
+from eegdx.data.cleaning.settings import FEWEST_TO_AVERAGE
 from eegdx.data.cohort import Cohort
 from eegdx.data.ingest.entries import VERSION, reading_settings
 from eegdx.data.reading import Reading
 from eegdx.data.reading.memo import FileMemo
-from eegdx.data.reading.source import Channel
 from eegdx.data.store import SignalInfo
 
-Setup = tuple[tuple[Channel, ...], tuple[str, ...]]
-"""A file's channels, and the labels that the cohort's tables say are not EEG."""
-
-_ODD_SHARE = 0.2
-_FEWEST_SHARED = 4
 _USABLE_SHARE_OF_RATE = 0.45
 _FEWEST_SAMPLES = 8
 
 
 def plan_signal(cohort: Cohort, reading: Reading, cleaning: Cleaning, cache: Path | None = None) -> SignalInfo:
     """With a `cache`, a second call opens no signal file."""
-    setups: Counter[Setup] = Counter()
+    setups: Counter[Any] = Counter()
     reasons = []
-    files = {recording.path: recording.non_eeg_channels for recording in cohort.recordings}
-    for path, not_eeg in progress(files.items(), "Reading headers", len(files)):
+    files = {recording.path: (recording.non_eeg_channels, recording.stated_channels) for recording in cohort.recordings}
+    for path, (not_eeg, stated) in progress(files.items(), "Reading headers", len(files)):
         try:
-            setups[FileMemo(path, cache).header().channels, tuple(not_eeg)] += 1
+            setups[FileMemo(path, reading, cache).header().channels, tuple(not_eeg), tuple(stated)] += 1
         except RecordingError as error:
             reasons.append(str(error))
     if not setups:
         raise nothing_usable(reasons)
 
-    key = digest([VERSION, sorted(setups.items()), reading_settings(reading), reading.channels])
+    is_native = cleaning.reference == "native"
+    key = digest([VERSION, sorted(setups.items()), reading_settings(reading), reading.channels, is_native])
     note = cache / "montages" / f"{key}.json" if cache else None
     if not (shared := cached_json(note)):
-        shared = _shared_setup(setups, reading)
+        from eegdx.data.ingest.shared_channels import shared_channels  # Imports MNE, which a rerun does without.
+
+        shared = shared_channels(setups, reading, is_native)
         if note:
             cache_json(note, shared)
     if shared["left_out"]:
@@ -59,10 +56,9 @@ def plan_signal(cohort: Cohort, reading: Reading, cleaning: Cleaning, cache: Pat
         )
     if n_times < _FEWEST_SAMPLES:
         raise UserError(f"cleaning.epoch_seconds is {cleaning.epoch_seconds:g}, only {n_times} samples. Raise it.")
-    if len(shared["names"]) == 1 and cleaning.reference == "average":
-        raise UserError("The average reference leaves nothing of a single channel. Set cleaning.reference to native.")
+    reference = _reference(shared["names"], cleaning)
     positions = tuple((x, y, z) for x, y, z in shared["positions"])
-    return SignalInfo(tuple(shared["names"]), positions, sfreq, n_times, band, cohort.conditions, cleaning.reference)
+    return SignalInfo(tuple(shared["names"]), positions, sfreq, n_times, band, cohort.conditions, reference)
 
 
 def nothing_usable(reasons: Iterable[str]) -> UserError:
@@ -70,62 +66,18 @@ def nothing_usable(reasons: Iterable[str]) -> UserError:
     return UserError(f"No recording of the cohort can be used.{commonest}")
 
 
-def _shared_setup(setups: Counter[Setup], reading: Reading) -> dict[str, Any]:
-    from eegdx.data import channels  # Imports MNE, which a rerun does without.
-
-    montages: Counter[str] = Counter()
-    counts: Counter[str] = Counter()
-    rates: list[float] = []
-    for (file_channels, not_eeg), n_files in sorted(setups.items()):
-        montage, names = channels.name_channels(file_channels, reading, not_eeg)
-        if found := {name: channel.sfreq for name, channel in zip(names, file_channels, strict=True) if name}:
-            montages[montage] += n_files
-            counts.update(dict.fromkeys(found, n_files))
-            rates += [mode(found.values())] * n_files
-    montage = max(montages, key=montages.__getitem__, default=reading.montage or channels.TEN_FIVE)
-
-    def electrodes(names: Iterable[str], setting: str) -> list[str]:
-        if unknown := [name for name in names if not channels.electrode(name, montage)]:
-            raise UserError(
-                f"data.{setting} names {', '.join(unknown)}, which the montage {montage} does not have. "
-                "Correct the name, or set data.montage."
-            )
-        return [str(channels.electrode(name, montage)) for name in names]
-
-    electrodes([name for name in reading.channel_map.values() if name != channels.IGNORE], "channel_map")
-    if reading.channels:
-        chosen, left_out = electrodes(reading.channels, "channels"), []
-        if len(set(chosen)) < len(chosen):
-            raise UserError(f"data.channels names an electrode twice: {', '.join(reading.channels)}. Remove one.")
-        if counts and (absent := [name for name in chosen if not counts[name]]):
-            raise UserError(
-                f"data.channels names {', '.join(absent)}, which no file has. The files have: {', '.join(counts)}."
-            )
-    else:
-        ears = () if reading.montage and "biosemi" in reading.montage else channels.EARS
-        scalp = [name for name in channels.montage_names(montage).values() if counts[name] and name not in ears]
-        chosen = _common_channels(scalp, counts, len(rates))
-        left_out = [name for name in scalp if name not in chosen]
-    if not chosen or not counts:
-        labels = ", ".join(ascii(channel.label) for channel in setups.most_common(1)[0][0][0][:40])
-        raise UserError(f"{nothing_usable([channels.NO_SCALP_CHANNELS] * setups.total())}\nThe channels are: {labels}.")
-    return {
-        "names": chosen,
-        "left_out": left_out,
-        "positions": channels.electrode_positions(tuple(chosen), montage),
-        "commonest_sfreq": mode(sorted(rates)),
-        "low_sfreq": sorted(rates)[_most_odd(len(rates))],
-    }
-
-
-def _most_odd(n_files: int) -> int:
-    """How many files may differ without changing what the study does with everyone else's."""
-    return max(int(_ODD_SHARE * n_files), min(2, n_files // 2, max(1, (n_files - 1) // 2)))
-
-
-def _common_channels(names: Sequence[str], counts: Counter[str], n_files: int) -> list[str]:
-    """A channel that a whole group of files lacks is dropped: interpolating it would mark that group for any model."""
-    common = [name for name in names if counts[name] >= n_files - _most_odd(n_files)]
-    of_majority = [name for name in names if counts[name] >= n_files / 2]
-    # Groups with next to nothing in common cannot be one study, and the larger one is kept.
-    return common if len(common) >= min(_FEWEST_SHARED, len(of_majority)) else of_majority
+def _reference(names: Sequence[str], cleaning: Cleaning) -> str:
+    if "-" in names[0]:
+        log.warning(
+            "The channels are bipolar pairs. What needs single electrodes is left out: the average reference, "
+            "interpolation, ICA, microstates, and features at named electrodes."
+        )
+        return "bipolar"
+    if cleaning.reference == "native":
+        return "native"
+    if cleaning.reference == "auto" and len(names) < FEWEST_TO_AVERAGE and not cleaning.ica:
+        log.info("With only %d channel(s), the files' own reference is kept.", len(names))
+        return "native"
+    if len(names) == 1:
+        raise UserError("The average reference leaves nothing of a single channel. Set cleaning.reference to native.")
+    return "average"

@@ -9,9 +9,11 @@ import pandas as pd
 
 from eegdx.core.errors import UserError
 from eegdx.data.cohort import Recording
-from eegdx.data.layouts.listing import Listing, is_signal, join
-from eegdx.data.layouts.names import EYES, condition_name
+from eegdx.data.layouts.listing import Listing, join
+from eegdx.data.layouts.names import condition_name
 from eegdx.data.layouts.rows import beside, read_rows, stacked
+from eegdx.data.reading.files import ARRAY_SUFFIXES, TEXT_SUFFIXES, is_recording, suffix_of
+from eegdx.data.reading.marks import EYES
 from eegdx.data.settings import DataSettings
 from eegdx.data.tables.sheet import find_column, read_sheet
 from eegdx.data.tables.values import fold, listed
@@ -46,10 +48,19 @@ def bids_files(root: Path) -> list[Recording]:
         path
         for folder in (*root.glob("sub-*/eeg"), *root.glob("sub-*/ses-*/eeg"))
         for path in folder.iterdir()
-        if is_signal(path.name) and entities(path).get("split", "1").lstrip("0") == "1"
+        if _is_eeg(path) and entities(path).get("split", "1").lstrip("0") == "1"
     )
     # The folder says whose recording it is: an id with an underscore is cut short in a file's name.
     return [replace(bids_recording(path), subject=path.relative_to(root).parts[0]) for path in paths]
+
+
+def _is_eeg(path: Path) -> bool:
+    """Among sidecars, a table or an array is the recording only if its name says so."""
+    suffix = suffix_of(path.name)
+    is_named = suffix in (*TEXT_SUFFIXES, *ARRAY_SUFFIXES) and path.name.lower().endswith(f"_eeg{suffix}")
+    return is_recording(path) or (
+        is_named and not any(map(is_recording, path.parent.glob(f"{path.name[: -len(suffix)]}.*")))
+    )
 
 
 def prefixed(rows: pd.DataFrame) -> pd.DataFrame:
@@ -90,12 +101,12 @@ def _participants(root: Path, name: str, files: Sequence[Recording], settings: D
         rows = pd.DataFrame({"subject": subjects}, [f"the folder {subject}" for subject in subjects], dtype=object)
     # A table of sessions with one column holds nothing but their names.
     if visits := [path for path in sorted(root.glob("sub-*/sub-*_sessions.tsv")) if b"\t" in path.read_bytes()]:
-        rows = beside(rows, stacked([_sessions(path) for path in visits]))
+        rows = beside(rows, stacked([_sessions(path, settings.encoding) for path in visits]))
     return rows
 
 
-def _sessions(path: Path) -> pd.DataFrame:
-    sheet = read_sheet(path, ["session_id"])
+def _sessions(path: Path, encoding: str | None) -> pd.DataFrame:
+    sheet = read_sheet(path, ["session_id"], encoding=encoding)
     return sheet.rename(columns={find_column(sheet, "session_id"): "session"}).assign(subject=path.parent.name)
 
 

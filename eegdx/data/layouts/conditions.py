@@ -7,10 +7,11 @@ from pathlib import Path
 
 from eegdx.core.errors import RecordingError, UserError
 from eegdx.data.cohort import Exclusion, Recording
-from eegdx.data.layouts.events import Event, bad_spans, block_spans, file_events, table_events
+from eegdx.data.layouts.events import Event, bad_spans, block_spans, eyes_marked, file_events, joins, table_events
 from eegdx.data.layouts.listing import Listing, excluded
-from eegdx.data.layouts.names import EYES, EYES_CLOSED, condition_name
+from eegdx.data.layouts.names import condition_name
 from eegdx.data.layouts.sidecars import Sidecars
+from eegdx.data.reading.marks import EYES, EYES_CLOSED
 from eegdx.data.settings import Block, DataSettings
 from eegdx.data.tables.values import listed
 
@@ -24,7 +25,7 @@ def with_blocks(listing: Listing, settings: DataSettings) -> Listing:
     blocks = listing.blocks | {condition_name(name): block for name, block in settings.events.items()}
     named = {*blocks, *(recording.condition for recording in listing.recordings)}
     if sought := set(map(condition_name, settings.conditions)) & set(EYES) - named:
-        blocks |= _marked_eyes(listing, sought)
+        blocks |= _marked_eyes(listing, sought, settings)
 
     def split(file: Recording) -> list[Recording]:
         inside = [name for name, block in blocks.items() if _applies(block, file, blocks)]
@@ -56,7 +57,7 @@ def in_conditions(listing: Listing, conditions: Sequence[str], settings: DataSet
         listing = listing.mapped(lambda recording: [replace(recording, condition=conditions[0])])
     listing = listing.keep((bool(each.condition) for each in listing.recordings), "Its condition is not stated.")
     _refuse_reused_files(listing)
-    sidecars, blocks = Sidecars(), listing.blocks
+    sidecars, blocks = Sidecars(settings.event_encoding), listing.blocks
 
     def complete(recording: Recording) -> Iterator[Recording | Exclusion]:
         try:
@@ -86,22 +87,21 @@ def relevant_exclusions(listing: Listing, conditions: Sequence[str]) -> tuple[Ex
     return tuple(sorted(unique.values(), key=lambda each: (each.subject, each.condition, str(each.path))))
 
 
-def eyes_in(path: Path) -> list[str]:
+def eyes_in(path: Path, settings: DataSettings) -> list[str]:
     """The eye conditions that a file's events mark."""
-    events = _any_events(path, Sidecars())
-    return [name for name in EYES if any(event.is_called(name) for event in events)]
+    return eyes_marked(_any_events(path, Sidecars(settings.event_encoding), settings))
 
 
 def _applies(block: Block, file: Recording, blocks: dict[str, Block]) -> bool:
     return condition_name(block.task) == file.condition if block.task else file.condition not in (*blocks, *EYES)
 
 
-def _marked_eyes(listing: Listing, sought: set[str]) -> dict[str, Block]:
+def _marked_eyes(listing: Listing, sought: set[str], settings: DataSettings) -> dict[str, Block]:
     """Blocks for conditions that no file is named for, if the first files of some task have events of those names."""
-    sidecars, blocks = Sidecars(), {}
+    sidecars, blocks = Sidecars(settings.event_encoding), {}
     for task in sorted({each.condition for each in listing.recordings} - set(EYES), reverse=True):
         paths = sorted({each.path for each in listing.recordings if each.condition == task})
-        events = [event for path in paths[:_FILES_SEARCHED] for event in _any_events(path, sidecars)]
+        events = [event for path in paths[:_FILES_SEARCHED] for event in _any_events(path, sidecars, settings)]
         for name in sought:
             if marks := [event for event in events if event.is_called(name)]:
                 stop = () if all(mark.lasts for mark in marks) else tuple(other for other in EYES if other != name)
@@ -109,10 +109,10 @@ def _marked_eyes(listing: Listing, sought: set[str]) -> dict[str, Block]:
     return blocks
 
 
-def _any_events(path: Path, sidecars: Sidecars) -> list[Event]:
+def _any_events(path: Path, sidecars: Sidecars, settings: DataSettings) -> list[Event]:
     try:
         sheet = sidecars.table(path, "events.tsv", "onset")
-        return file_events(path) if sheet is None else table_events(sheet)
+        return file_events(path, settings) if sheet is None else table_events(sheet)
     except RecordingError:
         return []
 
@@ -121,10 +121,14 @@ def _completed(recording: Recording, blocks: dict[str, Block], sidecars: Sidecar
     recording = sidecars.described(recording)
     sheet = sidecars.table(recording.path, "events.tsv", "onset")
     events = [] if sheet is None else table_events(sheet)
-    recording = replace(recording, bad_spans=bad_spans(events, settings.skip_annotations))
+    recording = replace(recording, bad_spans=bad_spans(events, settings.skip_annotations), joins=joins(events))
     if recording.spans is None:
-        return recording
-    spans = block_spans(file_events(recording.path) if sheet is None else events, blocks[recording.condition])
+        return replace(recording, mixes_eyes=len(eyes_marked(events)) > 1)
+    block = blocks[recording.condition]
+    spans = block_spans(file_events(recording.path, settings) if sheet is None else events, block)
+    if not spans and sheet is None:
+        # Only now, since triggers among the annotations would end each block that lasts until the next event.
+        spans = block_spans(file_events(recording.path, settings, with_triggers=True), block)
     if not spans:
         raise RecordingError(f"No event marks the start of {recording.condition}.")
     return replace(recording, spans=spans)

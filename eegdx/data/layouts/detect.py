@@ -9,11 +9,12 @@ import pandas as pd
 from eegdx.core.errors import UserError
 from eegdx.data.layouts.bids import is_root, list_bids
 from eegdx.data.layouts.folder import list_folder
-from eegdx.data.layouts.listing import Listing, is_signal, signal_files
+from eegdx.data.layouts.listing import Listing, signal_files
 from eegdx.data.layouts.mumtaz import list_mumtaz, mumtaz_recording
 from eegdx.data.layouts.published import BLOCKS, kind_of, list_tdbrain, without_second_runs
 from eegdx.data.layouts.rows import beside, read_rows
 from eegdx.data.layouts.table import list_table
+from eegdx.data.reading.files import ARRAY_SUFFIXES, is_plain_folder, is_recording, suffix_of
 from eegdx.data.settings import DataSettings
 from eegdx.data.tables.values import as_text
 
@@ -35,15 +36,15 @@ def list_cohort(settings: DataSettings) -> Listing:
     return replace(listing, recordings=recordings)
 
 
-def has_layout(folder: Path) -> bool:
-    return bool(_roots(folder, 1)) or _is_mumtaz(signal_files(folder))
+def has_layout(folder: Path, settings: DataSettings) -> bool:
+    return bool(_roots(folder, 1)) or _is_mumtaz(signal_files(folder, settings))
 
 
 def _list(paths: list[Path], settings: DataSettings) -> Listing:
     first, layout = paths[0], settings.layout
     table = full_path(settings.table) if settings.table else None
-    if len(paths) == 1 and first.is_file():
-        if is_signal(first.name):
+    if len(paths) == 1 and not is_plain_folder(first):
+        if is_recording(first) or suffix_of(first.name) in ARRAY_SUFFIXES:
             raise UserError(f"data.path is one recording, {first}. Set it to a table or a folder of recordings.")
         rows = read_rows(first, settings, mapped=not table)
         return list_table(beside(rows, read_rows(table, settings, mapped=False)) if table else rows, first.parent)
@@ -61,7 +62,7 @@ def _list(paths: list[Path], settings: DataSettings) -> Listing:
         raise UserError(f"data.path lists {len(paths)} paths, which only BIDS roots can be. Set one path.")
     if layout not in (None, "folder", "mumtaz"):
         raise UserError(f"data.layout is {layout}, but {first} has no folder sub-*/eeg or sub-*/ses-*/eeg.")
-    files = signal_files(first)
+    files = signal_files(first, settings)
     if layout == "mumtaz" or (not layout and _is_mumtaz(files) and not (table and _names_files(table, settings))):
         return list_mumtaz(first, settings)
     if table:

@@ -7,18 +7,23 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from eegdx.data.cohort import Span
-from eegdx.data.layouts.names import EYES, condition_name
+from eegdx.data.layouts.names import condition_name
 from eegdx.data.reading.formats import blaming_the_file, open_source
+from eegdx.data.reading.marks import EYES, eye_state, is_join, skipped_spans
+from eegdx.data.reading.settings import Reading
 from eegdx.data.reading.source import Annotation
-from eegdx.data.reading.stretches import skipped_spans
 from eegdx.data.settings import Block
 from eegdx.data.tables.sheet import find_column
-from eegdx.data.tables.values import as_numbers, fold
+from eegdx.data.tables.values import as_numbers, fold, value_key
 
 _NAME_COLUMNS = ("trial_type", "value", "event_type", "type", "description")
+_FEWEST_TICKS = 10
+_SLOWEST_TICK_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -40,8 +45,9 @@ class Event:
 
 @functools.lru_cache(4096)
 def _fits(name: str, pattern: str) -> bool:
-    eyes = condition_name(pattern) in EYES and condition_name(name) == condition_name(pattern)
-    return eyes or fnmatchcase(name, fold(pattern).replace("[", "[[]"))
+    eyes = condition_name(pattern) in EYES and condition_name(pattern) in (condition_name(name), eye_state(name))
+    is_code = isinstance(value_key(name), float) and value_key(name) == value_key(pattern)
+    return eyes or is_code or fnmatchcase(name, fold(pattern).replace("[", "[[]"))
 
 
 def table_events(sheet: pd.DataFrame) -> list[Event]:
@@ -56,22 +62,23 @@ def table_events(sheet: pd.DataFrame) -> list[Event]:
     ]
 
 
-def file_events(path: Path) -> list[Event]:
-    source = open_source(path)
+def file_events(path: Path, reading: Reading, with_triggers: bool = False) -> list[Event]:
+    source = open_source(path, reading)
     with blaming_the_file():
         # BrainVision puts a marker's type before its name, as in `Stimulus/S  2`.
         return [
             Event(onset, length, (fold(text), fold(text.split("/")[-1])))
-            for onset, length, text in source.annotations()
+            for onset, length, text in (*source.annotations(), *(source.triggers() if with_triggers else ()))
         ]
 
 
 def block_spans(events: Sequence[Event], block: Block) -> tuple[Span, ...]:
     """A block that nothing ends runs to infinity, which is the end of the file."""
-    stops = block.stop if isinstance(block.stop, tuple) else (block.stop,)
+    starts, stops = (names if isinstance(names, tuple) else (names,) for names in (block.start, block.stop))
+    marks = sorted((event for event in events if event.is_called(*starts)), key=lambda event: event.onset)
     ends = [event.onset for event in events if not stops or event.is_called(*stops)]
     spans: list[Span] = []
-    for event in sorted((event for event in events if event.is_called(block.start)), key=lambda event: event.onset):
+    for event in marks:
         start = event.onset
         end = min((end for end in ends if end > start), default=math.inf)
         if not stops and event.lasts:
@@ -83,7 +90,30 @@ def block_spans(events: Sequence[Event], block: Block) -> tuple[Span, ...]:
             spans[-1] = (spans[-1][0], max(end, spans[-1][1]))
         elif end > 0:
             spans.append((max(start, 0.0), end))
-    return tuple(spans)
+    if block.seconds or any(mark.lasts for mark in marks) or not set(stops) <= set(EYES):
+        return tuple(spans)
+    onsets = np.unique([mark.onset for mark in marks])
+    return tuple(
+        each
+        for start, end in spans
+        for each in _while_ticking(onsets[(onsets >= start) & (onsets < end)], (start, end))
+    )
+
+
+def _while_ticking(onsets: NDArray[np.float64], span: Span) -> list[Span]:
+    """A state that is marked again every second or so ends when its marks do, though no event says so."""
+    if len(onsets) < _FEWEST_TICKS or (tick := float(np.quantile(np.diff(onsets), 0.75))) > _SLOWEST_TICK_SECONDS:
+        return [span]
+    bouts = np.split(onsets, np.flatnonzero(np.diff(onsets) > 4 * tick) + 1)
+    return [(float(bout[0]), min(float(bout[-1]) + tick, span[1])) for bout in bouts]
+
+
+def joins(events: Sequence[Event]) -> tuple[float, ...]:
+    return tuple(event.onset for event in events if any(map(is_join, event.names)))
+
+
+def eyes_marked(events: Sequence[Event]) -> list[str]:
+    return [name for name in EYES if any(event.is_called(name) for event in events)]
 
 
 def bad_spans(events: Sequence[Event], words: Sequence[str]) -> tuple[Span, ...]:

@@ -9,10 +9,11 @@ import pandas as pd
 from eegdx.core.errors import UserError
 from eegdx.data.cohort import Exclusion, Recording
 from eegdx.data.layouts.listing import NO_ROW, Listing, join, signal_files
-from eegdx.data.layouts.names import EYES, condition_name, without_zeros
+from eegdx.data.layouts.names import condition_name, without_zeros
 from eegdx.data.layouts.rows import about_subjects, column_or_blank
 from eegdx.data.layouts.table import list_table
 from eegdx.data.reading import SUFFIXES
+from eegdx.data.reading.marks import EYES
 from eegdx.data.settings import DataSettings
 from eegdx.data.tables.values import fold
 
@@ -21,9 +22,9 @@ _PARTS = {"*": "[^/]*", "{condition}": "(?P<condition>[^/]+?)", "{session}": "(?
 
 
 def list_folder(folder: Path, rows: pd.DataFrame, settings: DataSettings) -> Listing:
-    files = signal_files(folder)
+    files = signal_files(folder, settings)
     if not files:
-        raise UserError(f"{folder} holds no recording ({', '.join(SUFFIXES)}). Check data.path.")
+        raise UserError(f"{folder} holds no recording in a format that is read. Check data.path.")
     pattern = settings.pattern
     names = FileNames(pattern, set(map(fold, rows["subject"])))
     results = [names.read(path, folder) for path in files]

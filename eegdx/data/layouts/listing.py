@@ -12,9 +12,10 @@ import pandas as pd
 
 from eegdx.data.cohort import Exclusion, Recording
 from eegdx.data.layouts.names import condition_name, session_key, without_zeros
-from eegdx.data.layouts.rows import about_subjects, column_or_blank
-from eegdx.data.reading import SUFFIXES
-from eegdx.data.settings import Block
+from eegdx.data.layouts.rows import KEY_NAMES, about_subjects, column_or_blank
+from eegdx.data.reading.files import ARRAY_SUFFIXES, FOLDER_SUFFIXES, TEXT_SUFFIXES, is_recording, suffix_of
+from eegdx.data.reading.signal_table import holds_signal
+from eegdx.data.settings import Block, DataSettings
 from eegdx.data.tables.values import fold
 
 NO_FILE = "The table has a row, but there is no file."
@@ -70,18 +71,33 @@ def excluded(recording: Recording, reason: str) -> Exclusion:
     return Exclusion(recording.subject, recording.path, reason, recording.condition)
 
 
-def is_signal(name: str) -> bool:
-    return name.lower().endswith(SUFFIXES) and not name.startswith(".")
+def is_signal(path: Path, settings: DataSettings) -> bool:
+    """Text counts only if it is a long table of numbers, and not one of subjects or of events."""
+    suffix = suffix_of(path.name)
+    if suffix not in (*TEXT_SUFFIXES, *ARRAY_SUFFIXES) or path.name.startswith("."):
+        return is_recording(path)
+    return suffix in ARRAY_SUFFIXES or holds_signal(path, [*KEY_NAMES, *settings.columns.values(), "onset"])
 
 
-def signal_files(folder: Path) -> list[Path]:
+def signal_files(folder: Path, settings: DataSettings) -> list[Path]:
     """All signal files under a folder, with broken links, whose reading names the cause."""
     found, seen = [], set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         seen.add(os.path.realpath(parent))
-        folders[:] = sorted(f for f in folders if f[0] != "." and os.path.realpath(Path(parent, f)) not in seen)
-        found += [Path(parent, name) for name in sorted(names) if is_signal(name)]
+        names += [name for name in folders if suffix_of(name) in FOLDER_SUFFIXES]
+        folders[:] = sorted(
+            f for f in folders if f[0] != "." and f not in names and os.path.realpath(Path(parent, f)) not in seen
+        )
+        paths = [Path(parent, name) for name in sorted(names)]
+        recordings = set(filter(is_recording, paths))
+        # A table or an array with a recording's name holds its events or its results.
+        stems = set(map(_stem, recordings))
+        found += [p for p in paths if p in recordings or (_stem(p) not in stems and is_signal(p, settings))]
     return found
+
+
+def _stem(path: Path) -> str:
+    return path.name.lower().removesuffix(suffix_of(path.name))
 
 
 def join(files: Sequence[Recording], rows: pd.DataFrame) -> Listing:

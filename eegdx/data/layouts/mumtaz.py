@@ -29,7 +29,7 @@ def mumtaz_recording(path: Path) -> Recording | None:
 def list_mumtaz(folder: Path, settings: DataSettings) -> Listing:
     if (folder / UNFINISHED).exists():
         raise UserError(f"The download is unfinished. Run `eegdx download mumtaz {folder}` again.")
-    named = {path: mumtaz_recording(path) for path in signal_files(folder)}
+    named = {path: mumtaz_recording(path) for path in signal_files(folder, settings)}
     files = [recording for recording in named.values() if recording]
     if not files:
         raise UserError(f"{folder} holds no file named like 'H S1 EC.edf'. Check data.path and data.layout.")

@@ -2,9 +2,8 @@
 
 import re
 
+from eegdx.data.reading.marks import EYES_CLOSED, EYES_OPEN
 from eegdx.data.tables.values import fold
-
-EYES = EYES_CLOSED, EYES_OPEN = "eyes_closed", "eyes_open"
 
 _REST = r"(?:rs|rest|resting|restingstate)?"
 _SPELLINGS = {

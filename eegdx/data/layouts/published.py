@@ -7,8 +7,9 @@ from eegdx.core.errors import UserError
 from eegdx.data.cohort import Recording
 from eegdx.data.layouts.bids import bids_files, entities, prefixed
 from eegdx.data.layouts.listing import Listing, join
-from eegdx.data.layouts.names import EYES_CLOSED, EYES_OPEN, session_key
+from eegdx.data.layouts.names import session_key
 from eegdx.data.layouts.rows import column_or_blank, read_rows
+from eegdx.data.reading.marks import EYES_CLOSED, EYES_OPEN
 from eegdx.data.settings import Block, DataSettings, Layout
 from eegdx.data.tables.sheet import TABLES, find_column
 from eegdx.data.tables.values import fold, listed

@@ -4,7 +4,7 @@ import functools
 import json
 from contextlib import suppress
 from dataclasses import replace
-from itertools import compress
+from itertools import compress, zip_longest
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -15,7 +15,7 @@ from eegdx.data.cohort import Recording
 from eegdx.data.layouts.bids import entities, root_of
 from eegdx.data.reading.source import masked_words
 from eegdx.data.tables.sheet import find_column, read_sheet
-from eegdx.data.tables.values import as_days, fold
+from eegdx.data.tables.values import MISSING, as_days, fold
 
 _EQUIPMENT = (
     "Manufacturer",
@@ -29,7 +29,8 @@ _EQUIPMENT = (
 class Sidecars:
     """Follows the inheritance principle. Each folder is listed once, as mne-bids would do it for every file."""
 
-    def __init__(self) -> None:
+    def __init__(self, encoding: str) -> None:
+        self._encoding = encoding
         self._in_folder = functools.cache(_in_folder)
 
     def find(self, path: Path, suffix: str) -> list[Path]:
@@ -45,7 +46,7 @@ class Sidecars:
         if not found or (found[-1].is_file() and found[-1].stat().st_size < len(key)):
             return None
         try:
-            return read_sheet(found[-1], [key])
+            return read_sheet(found[-1], [key], encoding=self._encoding)
         except UserError as error:
             raise RecordingError(f"Its {suffix} cannot be read as a table with a column '{key}'.") from error
 
@@ -58,8 +59,12 @@ class Sidecars:
                 line_freq = float(stated["PowerLineFrequency"]) or None
         bad: tuple[str, ...] = ()
         other: tuple[str, ...] = ()
+        listed: tuple[tuple[str, str], ...] = ()
         if (channels := self.table(recording.path, "channels.tsv", "name")) is not None:
             names = list(channels[find_column(channels, "name")])
+            column = find_column(channels, "reference")
+            references = ["" if fold(cell) in MISSING else cell for cell in channels[column]] if column else []
+            listed = tuple(zip_longest(names, references, fillvalue=""))
             if status := find_column(channels, "status"):
                 bad = tuple(compress(names, (fold(cell) == "bad" for cell in channels[status])))
             if kind := find_column(channels, "type"):
@@ -70,6 +75,7 @@ class Sidecars:
             line_freq=line_freq,
             bad_channels=bad,
             non_eeg_channels=not_eeg,
+            stated_channels=listed,
             recording_date=self._date(recording.path),
             equipment=masked_words(stated.get(key) for key in _EQUIPMENT),
             prefilter=masked_words(stated.get(key) for key in ("HardwareFilters", "SoftwareFilters")),

@@ -13,6 +13,7 @@ from eegdx.data.layouts.listing import NO_FILE, Listing
 from eegdx.data.layouts.names import condition_name
 from eegdx.data.layouts.rows import column_or_blank
 from eegdx.data.reading import SUFFIXES
+from eegdx.data.reading.files import is_plain_folder, is_recording
 from eegdx.data.tables.values import fold, listed
 
 
@@ -30,13 +31,15 @@ def list_table(rows: pd.DataFrame, folder: Path) -> Listing:
     def locate(cell: str) -> Path:
         """Tables from Windows have backslashes, and any letter case. File managers hide suffixes."""
         path = folder / os.path.expanduser(cell.replace("\\", "/"))  # noqa: PTH111 (which leaves ~unknown alone)
-        if os.path.lexists(path) and not path.is_dir():
+        if os.path.lexists(path) and not is_plain_folder(path):
             return path
         found = Path(path.anchor)
         for part in path.parts[1:]:
             names = contents(found)
             alike = [part] if part == ".." or part in names.get(fold(part), []) else names.get(fold(part), [])
-            alike = alike or [name for suffix in SUFFIXES for name in names.get(fold(part) + suffix, [])]
+            if not alike:
+                suffixed = [name for suffix in SUFFIXES for name in names.get(fold(part) + suffix, [])]
+                alike = [name for name in suffixed if is_recording(found / name)] or suffixed
             if len(alike) != 1:
                 return path
             found /= alike[0]
@@ -47,7 +50,7 @@ def list_table(rows: pd.DataFrame, folder: Path) -> Listing:
         Recording(subject, locate(cell) if cell else folder, condition_name(condition), session)
         for subject, cell, condition, session in zip(*columns, strict=True)
     ]
-    exists = [os.path.lexists(each.path) and not each.path.is_dir() for each in recordings]
+    exists = [os.path.lexists(each.path) and not is_plain_folder(each.path) for each in recordings]
     if not any(exists):
         raise UserError(
             f"None of the table's files exists: {rows.index[0]} gives {rows['path'].iloc[0]!r}, and there is no "

@@ -15,12 +15,13 @@ from eegdx.data.layouts.covariates import covariates
 from eegdx.data.layouts.detect import full_path, has_layout, list_cohort
 from eegdx.data.layouts.folder import FileNames
 from eegdx.data.layouts.labelled import in_order, require_someone
-from eegdx.data.layouts.listing import NO_ROW, Listing, signal_files
+from eegdx.data.layouts.listing import NO_ROW, Listing, is_signal, signal_files
 from eegdx.data.layouts.mumtaz import mumtaz_recording
-from eegdx.data.layouts.names import EYES
 from eegdx.data.layouts.published import BLOCKS, kind_of, tdbrain_recording
 from eegdx.data.layouts.rows import read_rows
 from eegdx.data.layouts.table import list_table
+from eegdx.data.reading.files import is_plain_folder
+from eegdx.data.reading.marks import EYES
 from eegdx.data.settings import Block, DataSettings
 from eegdx.data.tables.sheet import TABLES
 
@@ -37,11 +38,15 @@ def read_unlabelled(
     for path in paths:
         if not full_path(path).exists():
             raise UserError(f"{path} does not exist. Check the path.")
-    cohorts = [full_path(p) for p in paths if full_path(p).is_dir() or Path(p).suffix.lower() in TABLES]
+    cohorts = [
+        path
+        for path in map(full_path, paths)
+        if is_plain_folder(path) or (path.suffix.lower() in TABLES and not is_signal(path, settings))
+    ]
     if cohorts and len(paths) > 1:
         raise UserError(f"{cohorts[0]} is a whole cohort. Give it alone, or give only signal files.")
-    if cohorts and cohorts[0].is_dir() and not (settings.table or settings.layout or has_layout(cohorts[0])):
-        paths, cohorts = signal_files(cohorts[0]), []
+    if cohorts and cohorts[0].is_dir() and not (settings.table or settings.layout or has_layout(cohorts[0], settings)):
+        paths, cohorts = signal_files(cohorts[0], settings), []
         if not paths:
             raise UserError("That folder holds no recording. Check the path.")
     listing = _cohort(cohorts[0], settings) if cohorts else _files(paths, settings, conditions)
@@ -82,7 +87,9 @@ def _files(paths: Sequence[str | Path], settings: DataSettings, conditions: Sequ
         subject = str(given) if len(conditions) == 1 or not named else f"{root or path.parent}/{named.subject}"
         recording = replace(recording, subject=subject)
         # Whatever the study's own files were like, seconds that are marked as another condition must not be scored.
-        others = [] if recording.condition in EYES else [name for name in eyes_in(path) if name not in conditions]
+        others = (
+            [] if recording.condition in EYES else [name for name in eyes_in(path, settings) if name not in conditions]
+        )
         wanted = replace(settings, conditions=tuple(conditions)) if others or len(conditions) > 1 else settings
         cut = with_blocks(Listing([recording], pd.DataFrame(index=[0]), blocks=BLOCKS.get(kind, {})), wanted)
         blocks |= cut.blocks

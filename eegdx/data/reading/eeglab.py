@@ -1,4 +1,4 @@
-"""EEGLAB sets in any MATLAB version, continuous or already epoched, with the samples inside or in an .fdt file."""
+"""EEGLAB sets in any MATLAB version, continuous or already epoched, with the samples inside or in a data file."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from pymatreader import read_mat
 
 from eegdx.core.errors import RecordingError
+from eegdx.data.reading.files import check_content, companion
+from eegdx.data.reading.settings import Reading
 from eegdx.data.reading.source import (
     Annotation,
     Channel,
@@ -17,9 +19,7 @@ from eegdx.data.reading.source import (
     Piece,
     Samples,
     Source,
-    check_content,
     check_size,
-    companion,
 )
 
 _NOT_EEG = ("eog", "heog", "veog", "ecg", "ekg", "emg", "misc", "stim", "trig", "resp", "gsr", "fid")
@@ -27,7 +27,7 @@ _SMALL_BYTES = 2**22
 
 
 class Eeglab(Source):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, reading: Reading) -> None:
         self.files = (path,)
         self._fields: dict[str, Any] = {}
         self._load("nbchan", "trials", "pnts", "srate", "chanlocs")
@@ -37,13 +37,20 @@ class Eeglab(Source):
         check_size(n_channels, self._sfreq, self._n_times / (self._sfreq or 1))
 
         # `data` is either all the samples or a file's name. A set with room for the samples is not opened to see which.
-        if path.with_suffix(".fdt").exists() or path.stat().st_size < max(_SMALL_BYTES, n_channels * self._n_times):
+        has_data_file = path.with_suffix(".fdt").exists() or path.with_suffix(".dat").exists()
+        if has_data_file or path.stat().st_size < max(_SMALL_BYTES, n_channels * self._n_times):
             self._load("data")
         if isinstance(self._fields.get("data"), str):
             data = companion(path, self._fields["data"], ".fdt", "data file")
             check_content(data, "data file")
             self.files = (path, data)
-            self._n_times = min(self._n_times, data.stat().st_size // (4 * n_channels))
+            stored = data.stat().st_size // (4 * n_channels)
+            # The old .dat file holds one channel after another, and the .fdt file one moment after another.
+            self._by_channel = data.suffix.lower() == ".dat"
+            self.corrections = ("order of samples",) * self._by_channel
+            if self._by_channel and stored < self._n_times:
+                raise RecordingError("The data file is cut short, and holds one channel after another.")
+            self._n_times = min(self._n_times, stored)
         elif "data" in self._fields and np.size(self._fields["data"]) != n_channels * self._n_times:
             raise RecordingError("The header claims another number of samples than the file holds.")
 
@@ -65,21 +72,21 @@ class Eeglab(Source):
             Annotation(
                 (_number(row["latency"]) - 1) / self._sfreq,
                 _number(row.get("duration")) / self._sfreq,
-                str(row.get("type")),
+                _text(row.get("type")),
             )
             for row in _rows(self._fields.get("event"), "latency")
         ]
 
     def pieces(self) -> list[Piece]:
         # A boundary lies half-way between the two samples that it parts.
-        joins = [np.ceil(n.onset * self._sfreq - 1e-6) for n in self.annotations() if n.text in ("boundary", "-99")]
+        joins = [np.ceil(n.onset * self._sfreq - 1e-6) for n in self.annotations() if n.text == "boundary"]
         return self._cut_at(join / self._sfreq for join in (*joins, *range(0, self._n_times, self._trial_length)))
 
     @cached_property
     def _samples(self) -> NDArray[Any]:
         shape = (len(self.header.channels), self._n_times)
         if len(self.files) > 1:
-            return np.memmap(self.files[1], "<f4", "r", shape=shape, order="F")
+            return np.memmap(self.files[1], "<f4", "r", shape=shape, order="C" if self._by_channel else "F")
         self._load("data")
         return np.reshape(self._fields["data"], shape, order="F")
 
@@ -100,6 +107,11 @@ def _rows(struct: Any, key: str) -> list[dict[str, Any]]:
         return [struct]
     columns = {name: column for name, column in struct.items() if isinstance(column, list | np.ndarray)}
     return [{name: c[row] for name, c in columns.items() if row < len(c)} for row in range(len(struct[key]))]
+
+
+def _text(value: Any) -> str:
+    """MATLAB keeps a numeric code as a double."""
+    return f"{value:.15g}" if isinstance(value, float | np.floating) else str(value)
 
 
 def _number(value: Any) -> float:

@@ -1,25 +1,36 @@
 """Opens a file with the reader for its format, and turns what goes wrong with the file into a reason."""
 
 import errno
+import pkgutil
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from eegdx.core.components import import_class
 from eegdx.core.errors import RecordingError, UserError
-from eegdx.data.reading.source import Header, Source, check_content
+from eegdx.data.reading.files import (
+    ARRAY_SUFFIXES,
+    COMPRESSIONS,
+    MNE_SUFFIXES,
+    SUFFIXES,
+    TEXT_SUFFIXES,
+    check_content,
+    is_recording,
+    suffix_of,
+)
+from eegdx.data.reading.settings import Reading
+from eegdx.data.reading.source import Header, Source
 
 # By name, so that a format's library is imported only when a file needs it.
 _READERS = {
-    ".edf": "edf.Edf",
-    ".bdf": "edf.Edf",
-    ".vhdr": "brainvision.BrainVision",
-    ".set": "eeglab.Eeglab",
-    ".fif": "fif.Fif",
-    ".fif.gz": "fif.Fif",
+    ".edf": "edf:Edf",
+    ".bdf": "edf:Edf",
+    ".vhdr": "brainvision:BrainVision",
+    ".set": "eeglab:Eeglab",
+    **dict.fromkeys(MNE_SUFFIXES, "raw:MneFile"),
+    **dict.fromkeys(ARRAY_SUFFIXES, "arrays:open_array"),
+    **dict.fromkeys(TEXT_SUFFIXES, "signal_table:SignalTable"),
 }
-SUFFIXES = tuple(_READERS)
 _MACHINE_FAULTS = (
     errno.ENOSPC,
     errno.EDQUOT,
@@ -34,19 +45,24 @@ _MACHINE_FAULTS = (
 """They may be gone next time, so they stop the run and exclude nobody."""
 
 
-def read_header(path: Path) -> Header:
-    return open_source(path).header
+def read_header(path: Path, reading: Reading | None = None) -> Header:
+    return open_source(path, reading).header
 
 
-def open_source(path: Path) -> Source:
-    reader = next((name for suffix, name in _READERS.items() if path.name.lower().endswith(suffix)), None)
-    if reader is None:
-        raise RecordingError(f"The file's name ends in none of {', '.join(SUFFIXES)}.")
-    kind = import_class(f"{__package__}.{reader}")
+def open_source(path: Path, reading: Reading | None = None) -> Source:
+    if not (suffix := suffix_of(path.name)):
+        plain = ", ".join(name for name in SUFFIXES if not name.endswith(COMPRESSIONS))
+        raise RecordingError(f"The file's name ends in none of {plain}. Export it as EDF.")
+    if suffix in (".eeg", ".dat") and not is_recording(path):
+        # A table may name the data file in place of its header.
+        headers = (path.with_suffix(name) for name in (".vhdr", ".lay", ".set"))
+        if header := next(filter(Path.is_file, headers), None):
+            return open_source(header, reading)
+    reader = pkgutil.resolve_name(f"{__package__}.{_READERS[suffix]}")
     try:
         with blaming_the_file():
             check_content(path)
-            source: Source = kind(path)
+            source: Source = reader(path, reading or Reading())
     except MemoryError as error:
         raise RecordingError("The header claims a size that does not fit in memory.") from error
     return source

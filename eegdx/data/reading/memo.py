@@ -7,20 +7,21 @@ from typing import Any
 from eegdx.core.cache import cache_json, cached_json
 from eegdx.core.durable import file_digest
 from eegdx.core.files import digest
+from eegdx.data.reading.files import belonging_to
 from eegdx.data.reading.formats import blaming_the_file, open_source
+from eegdx.data.reading.settings import Reading
 from eegdx.data.reading.source import Channel, Header, Source
 
-_VERSION = 3
-_COMPANIONS = {".vhdr": (".eeg", ".dat", ".vmrk"), ".set": (".fdt",)}
+_VERSION = 4
 
 
 class FileMemo:
     """What is known of one file, in the state that it has when this is made."""
 
-    def __init__(self, path: Path, cache: Path | None) -> None:
-        self._path = path
-        self._watched = [path, *map(path.with_suffix, _COMPANIONS.get(path.suffix.lower(), ()))]
-        key = digest([_VERSION, str(path.absolute()), *map(_state, self._watched)])
+    def __init__(self, path: Path, reading: Reading, cache: Path | None) -> None:
+        self._path, self._reading = path, reading
+        self._watched = belonging_to(path)
+        key = digest([_VERSION, str(path.absolute()), reading.sfreq, reading.encoding, *map(_state, self._watched)])
         self._note = cache / "files" / f"{key}.json" if cache else None
         self._known: dict[str, Any] = cached_json(self._note) or {}
 
@@ -30,14 +31,14 @@ class FileMemo:
 
     def header(self) -> Header:
         if "header" not in self._known:
-            self._remember(open_source(self._path))
+            self._remember(open_source(self._path, self._reading))
         fields = self._known["header"]
         return Header(**fields | {"channels": tuple(Channel(*channel) for channel in fields["channels"])})
 
     def content(self) -> str:
         """A digest of the file together with its data and marker files."""
         if "content" not in self._known:
-            source = open_source(self._path)
+            source = open_source(self._path, self._reading)
             with blaming_the_file():
                 self._known["content"] = digest([file_digest(file) for file in source.files])
             self._remember(source)

@@ -1,13 +1,13 @@
 """What the reader of every format provides, and the sizes beyond which a header is not believed."""
 
-import filecmp
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import lru_cache
 from itertools import pairwise
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from statistics import mode
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from eegdx.core.errors import RecordingError
 from eegdx.core.files import digest
+from eegdx.data.tables.text import decoded
 
 Samples = NDArray[np.float64]
 """Channels by time."""
@@ -27,17 +28,25 @@ MAX_SFREQ = 100_000
 MAX_DAYS = 14
 MAX_VALUES = 10**11
 
+_TRIGGER = re.compile(
+    r"(eeg\.)?(status|trig(ger)?s?|trg|sti ?\d+|stim|events?|markers?( ?channel|\d|valueint)?|elements|annotations)",
+    re.IGNORECASE,
+)
 _MOMENT = re.compile(r"\b\d{1,4}([-./])(\d\d?|[a-z]{3})\1\d{2,4}\b|\b\d\d?:\d\d(:\d\d)?\b|\0")
 
 
 class Channel(NamedTuple):
-    """`unit` is V, mV, uV, nV or `OTHER_UNIT`, or empty if the file gives none."""
+    """`unit` is V, mV, uV, nV or `OTHER_UNIT`, or empty if the file gives none.
+
+    `reference` is for formats that state it apart from the label.
+    """
 
     label: str
     unit: str
     sfreq: float
     is_eeg: bool = True
     is_bad: bool = False
+    reference: str = ""
 
 
 class Annotation(NamedTuple):
@@ -70,10 +79,12 @@ class Header:
 
 
 class Source(ABC):
-    """An open file. Opening reads no samples."""
+    """An open file. Opening reads no samples, unless they are text or a bare array."""
 
     header: Header
     files: tuple[Path, ...]
+    corrections: tuple[str, ...] = ()
+    """See `CleanRecording.marks`."""
 
     @abstractmethod
     def read(self, channels: Sequence[int], start: int, stop: int) -> Samples:
@@ -87,6 +98,28 @@ class Source(ABC):
 
     def sfreq(self, channels: Sequence[int]) -> float:
         return mode(self.header.channels[index].sfreq for index in channels)
+
+    def triggers(self) -> list[Annotation]:
+        """An instant wherever a trigger channel changes to a code other than 0, named by that code."""
+        found = []
+        for index, channel in enumerate(self.header.channels):
+            if (codes := self._trigger_codes(index)) is not None:
+                codes = np.nan_to_num(codes)
+                changes = np.flatnonzero((np.diff(codes, prepend=0) != 0) & (codes != 0)).tolist()
+                found += [Annotation(sample / channel.sfreq, 0.0, f"{codes[sample]:.15g}") for sample in changes]
+        return self._on_the_clock(found)
+
+    def _trigger_codes(self, channel: int) -> Samples | None:
+        return None
+
+    def _on_the_clock(self, notes: Sequence[Annotation]) -> list[Annotation]:
+        """From seconds of the stored samples to the file's clock, which runs on through pauses."""
+        pieces = self.pieces() if notes else []
+        places = np.searchsorted([piece.start for piece in pieces], [note.onset for note in notes], "right") - 1
+        return [
+            note._replace(onset=note.onset + pieces[place].onset - pieces[place].start)
+            for note, place in zip(notes, places, strict=True)
+        ]
 
     def _cut_at(self, joins: Iterable[float]) -> list[Piece]:
         edges = sorted({0.0, self.header.duration, *(join for join in joins if 0 < join < self.header.duration)})
@@ -106,36 +139,18 @@ def check_size(n_channels: int, sfreq: float = 1, seconds: float = 0) -> None:
             raise RecordingError(f"The header claims {claim}.")
 
 
-def check_content(path: Path, role: str = "file") -> None:
-    """Name the cause when a file stands only in place of its content."""
-    if not path.exists():
-        if path.is_symlink():
-            raise RecordingError(f"The {role} is a link to nothing. In a git-annex or DataLad dataset, get it first.")
-        raise RecordingError(f"The {role} does not exist.")
-    if not path.is_file():
-        raise RecordingError(f"The {role} is a folder or a device.")
-    with path.open("rb") as file:
-        start = file.read(200)
-    if not start:
-        raise RecordingError(f"The {role} is empty.")
-    if start.startswith(b"version https://git-lfs"):
-        raise RecordingError(f"The {role} is a Git LFS pointer. Fetch its content with `git lfs pull`.")
-    if b"annex/objects/" in start:
-        raise RecordingError(f"The {role} is a git-annex pointer. Fetch its content with `datalad get`.")
+def number_in(text: str) -> float:
+    """Writers pad with zero bytes, leave old text behind them, and use their own decimal mark."""
+    return float(text.strip("\0 ").partition("\0")[0].replace(",", "."))
 
 
-def companion(header: Path, named: str, suffix: str, role: str) -> Path:
-    """The file that belongs to a header. Renaming files by hand leaves the old name inside the header."""
-    stated = header.with_name(PureWindowsPath(named).name or header.stem + suffix)
-    twin = header.with_suffix(stated.suffix or suffix)
-    if not twin.exists() and not twin.is_symlink():
-        return stated
-    if stated.is_file() and not stated.samefile(twin) and not filecmp.cmp(stated, twin, shallow=False):
-        raise RecordingError(
-            f"The header names one {role}, and a different one has the header's own name. "
-            "Correct the name inside the header, or remove the wrong file."
-        )
-    return twin
+@lru_cache(4096)
+def event_name(content: bytes, encoding: str) -> str:
+    return decoded(content, encoding)
+
+
+def is_trigger(label: str) -> bool:
+    return bool(_TRIGGER.fullmatch(label.strip()))
 
 
 def voltage_unit(text: str) -> str:

@@ -1,41 +1,14 @@
 """Which samples of a file are used: unbroken stretches, which no filter and no epoch may leave."""
 
 import math
-import re
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from eegdx.data.cohort import Span
-from eegdx.data.reading.source import Annotation, Piece, Samples
+from eegdx.data.reading.source import Piece, Samples
 
-_STARTS = re.compile(r"(?<![a-z])(start|begin|on\b)", re.IGNORECASE)
-_ENDS = re.compile(r"(?<![a-z])(end|stop|off\b)", re.IGNORECASE)
 _DROPOUT_SECONDS = 0.25
-
-
-def skipped_spans(annotations: Sequence[Annotation], words: Iterable[str]) -> Iterator[Span]:
-    """Clinics mark a procedure with instants (`HV start`, `Photic 6 Hz`, `HV end`) as often as with a duration."""
-    for word in words:
-        pattern = re.compile(rf"(?<![a-z]){re.escape(word)}", re.IGNORECASE)
-        marks = sorted(note for note in annotations if pattern.search(note.text))
-        yield from ((note.onset, note.onset + note.duration) for note in marks)
-        if word.lower() != "bad":
-            # BrainVision gives an instant the length of one sample.
-            yield from _between_marks(note for note in marks if note.duration < 0.1)
-
-
-def _between_marks(marks: Iterable[Annotation]) -> Iterator[Span]:
-    opened: Span | None = None
-    for mark in marks:
-        first, last = opened or (mark.onset, mark.onset)
-        if _ENDS.search(mark.text):
-            yield first, mark.onset
-            opened = None
-        else:
-            opened = first, math.inf if _STARTS.search(mark.text) else max(last, mark.onset)
-    if opened:
-        yield opened
 
 
 def sample_ranges(
@@ -50,6 +23,13 @@ def sample_ranges(
             if first < last:
                 ranges.append((round(first * sfreq), round(last * sfreq)))
     return ranges
+
+
+def unseen_joins(pieces: Sequence[Piece], onsets: Iterable[float], sfreq: float) -> list[Span]:
+    """Empty spans at the marked joins that lie inside a piece. A mark can lie half-way between two samples."""
+    joins = sorted({math.ceil(onset * sfreq - 0.01) / sfreq for onset in onsets})
+    margin = 1.5 / sfreq
+    return [(t, t) for t in joins if any(p.onset + margin < t < p.onset + p.stop - p.start - margin for p in pieces)]
 
 
 def _disjoint(spans: Iterable[Span]) -> Iterator[Span]:
@@ -82,12 +62,13 @@ def live_parts(samples: Samples, sfreq: float) -> list[Samples]:
     lost = finite.mean(axis=1) < 0.5
     samples[lost] = 0
     usable = finite[~lost].all(axis=0)
-    for start, stop in _runs((samples[:, 1:] == samples[:, :-1]).all(axis=0)):
+    for start, stop in runs((samples[:, 1:] == samples[:, :-1]).all(axis=0)):
         at_edge = start == 0 or stop == len(usable) - 1
         if stop - start >= (2 if at_edge else _DROPOUT_SECONDS * sfreq):
             usable[start : stop + 1] = False
-    return [samples[:, start:stop] for start, stop in _runs(usable)]
+    return [samples[:, start:stop] for start, stop in runs(usable)]
 
 
-def _runs(mask: np.ndarray) -> np.ndarray:
+def runs(mask: np.ndarray) -> np.ndarray:
+    """The start and the stop of each run of true values."""
     return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
