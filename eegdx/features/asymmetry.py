@@ -38,6 +38,9 @@ class Asymmetry(FixedFamily):
             place if place.absent or (right and left) else replace(place, absent=_one_sided(place))
             for place, right, left in self._sides(layout)
         ]
+        if layout.signal.n_chans == 2 and layout.signal.reference == "average":
+            mirrored = "the average reference makes two channels mirror images; set cleaning.reference to native"
+            places = [replace(place, absent=mirrored) for place in places]
         return [measure.at(place) for place in places for measure in measures]
 
     def compute(self, epochs: Epochs) -> Array:

@@ -77,4 +77,6 @@ class Layout:
 
     def electrode_absence(self, *names: str) -> str:
         missing = [name for name in names if self.scalp.find(name) is None]
+        if missing and self.signal.is_bipolar:
+            return f"the channels are bipolar pairs, and none is {', '.join(missing)}"
         return f"the montage has no electrode at {', '.join(missing)}" if missing else ""

@@ -41,6 +41,8 @@ class Microstates(LearnedFamily):
         states = ascii_uppercase[: self.n_states]
         few = layout.signal.n_chans <= self.n_states
         absent = f"{self.n_states} microstates need more than {self.n_states} channels" if few else ""
+        if layout.signal.is_bipolar:
+            absent = "microstates are maps of electrodes, and the channels are bipolar pairs"
         measures = [
             (f"microstate_{name}.{state}", f"{name} of microstate {state}", unit)
             for name, unit in (("coverage", "fraction"), ("occurrence", "per s"), ("duration", "s"))

@@ -32,7 +32,7 @@ class Scalp:
     """`regions` and `pairs` hold indices of channels; a pair is (right, left)."""
 
     def __init__(self, signal: SignalInfo) -> None:
-        self.names = signal.ch_names
+        self.names, self._is_bipolar = signal.ch_names, signal.is_bipolar
         directions, sites = _directions(signal.positions), _standard_sites()
         named = {channel: sites[name] for channel, name in enumerate(self.names) if name in sites}
         if any(np.linalg.norm(directions[channel] - site) > _MISNAMED for channel, site in named.items()):
@@ -59,7 +59,7 @@ class Scalp:
         """The channel of that name; for a 10-10 site that the montage lacks, an electrode within about 2 cm of it."""
         if name in self.names:
             return self.names.index(name)
-        if name not in _standard_sites():
+        if self._is_bipolar or name not in _standard_sites():
             return None
         apart = np.linalg.norm(self.directions - _standard_sites()[name], axis=1)
         return int(apart.argmin()) if apart.min() < _STAND_IN else None
