@@ -36,7 +36,7 @@ MIXED_REFERENCES = (
 )
 MIXED_EYES = (
     "Events mark both eyes open and eyes closed, and the two are pooled. "
-    "Set data.conditions to eyes_closed or eyes_open to use one."
+    "Set data.conditions to eyes_closed or eyes_open, and give such files no condition of their own."
 )
 
 _ROLES = {

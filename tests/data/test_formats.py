@@ -201,6 +201,8 @@ TEXTS = {
     "row names from R": (lambda: FRAME.to_csv(sep=" ", index_label=False, quoting=2), WITH_RATE),
     "comment as header": (lambda: "\ufeff# " + FRAME.to_csv(sep="\t", index=False), WITH_RATE),
     "trailing separators": (lambda: lines(*DATA, [""] * len(TIMES)), NUMBERED),
+    "typeset minus signs": (lambda: FRAME.to_csv(index=False, float_format="%.4f").replace("-", "−"), WITH_RATE),
+    "empty rows": (lambda: FRAME.assign(time=TIMES).to_csv().replace("\n99,", "\n,,,,,,,,,\n99,"), MICROVOLTS),
     "bare": (lambda: lines(*DATA, separator="  "), NUMBERED),
     "numbered by pandas": (lambda: pd.DataFrame(DATA.T).to_csv(), NUMBERED),
     "a channel in each line": (lambda: FRAME.T.to_csv(header=False), WITH_RATE),
@@ -215,6 +217,13 @@ def test_signal_tables(tmp_path, clean, form):
     assert error(read(path, reading), clean) < 1e-3
     (recording,), _ = read_unlabelled([path], DataSettings(), ["rest"], [])
     assert recording.path == path
+
+
+@pytest.mark.parametrize("form", [lambda v: f"{v + 4200:,.2f}", lambda v: f"({-v:.2f})" if v < 0 else v])
+def test_a_number_in_a_spreadsheets_own_form_is_refused_and_not_dropped(tmp_path, form):
+    FRAME.assign(Fp1=FRAME.Fp1.map(form)).to_csv(tmp_path / "a.csv", index=False)
+    with pytest.raises(RecordingError, match=r"Channel 1 holds .* not a plain number"):
+        read(tmp_path / "a.csv", WITH_RATE)
 
 
 def test_events_in_a_table(tmp_path):
@@ -328,7 +337,7 @@ def study(tmp_path_factory):
 
 @settings(max_examples=60)
 @given(
-    suffix=st.sampled_from([*STATING_UNITS, *WITHOUT_UNITS, ".vhdr", ".fif", ".lay", ".data", ".cdt"]),
+    suffix=st.sampled_from([*STATING_UNITS, *WITHOUT_UNITS, ".vhdr", ".fif", ".lay", ".data", ".gdf"]),
     prefix=st.sampled_from(["", "EEG ", "EEG.", "POL ", "RAW_", "1-"]),
     case=st.sampled_from([str, str.upper, str.lower]),
     old_names=st.booleans(),

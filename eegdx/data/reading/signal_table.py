@@ -8,7 +8,8 @@ import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,14 +20,15 @@ from eegdx.core.errors import RecordingError
 from eegdx.data.reading.clock import Times, is_time, timing
 from eegdx.data.reading.matrix import Matrix
 from eegdx.data.reading.settings import Reading
-from eegdx.data.reading.source import Annotation, is_trigger, voltage_unit
+from eegdx.data.reading.source import Annotation, Samples, is_trigger, voltage_unit
 from eegdx.data.tables.sheet import column_key
 from eegdx.data.tables.text import decoded
+from eegdx.data.tables.values import as_numbers
 
 _FEWEST_SAMPLES = 128
 _PEEK_BYTES = 2**20
 _SPACES = r"\s+"
-_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?|nan", re.IGNORECASE)
+_NUMBER = re.compile(r"[+−-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?|nan", re.IGNORECASE)
 # OpenBCI writes `%Sample Rate = 250 Hz`, and Emotiv `sampling rate:eeg_128;mot_32` or `sampling:128`.
 _STATED_RATE = re.compile(
     r"\b(?:sampl(?:e|ing)(?:[ _]?(?:rate|frequency))?|sfreq|fs) *[:=] *(?:eeg_)?(\d+\.?\d*)", re.I
@@ -61,6 +63,8 @@ class SignalTable(Matrix):
         texts = [p for p, label in enumerate(labels) if is_trigger(label) and numbers[p].count() < table[p].count()]
         # Mind Monitor gives each event a row of its own, which is no sample.
         is_sample = numbers.drop(columns=clocks).notna().any(axis=1) | table[texts].isna().all(axis=1)
+        is_sample &= numbers.notna().any(axis=1) | (not clocks)
+        self._unread = [_unread(table[place], numbers[place]) for place in table]
         columns = ((_times(table[p][is_sample], numbers[p][is_sample]), p) for p in clocks)
         times, name = next(((t, labels[p] + unit) for (t, unit), p in columns if np.ptp(t) > 0), (None, ""))
         stated = _STATED_RATE.search(preamble)
@@ -70,6 +74,15 @@ class SignalTable(Matrix):
         numbers[texts] = np.nan
         super().__init__(path, "table", numbers[is_sample].to_numpy(float).T, labels, clock, notes)
 
+    def read(self, channels: Sequence[int], start: int, stop: int) -> Samples:
+        for channel in channels:
+            if cell := self._unread[channel]:
+                raise RecordingError(
+                    f"Channel {channel + 1} holds {cell[:20]!r}, which is not a plain number. "
+                    "Save the table without thousands separators, and with minus signs in front."
+                )
+        return super().read(channels, start, stop)
+
 
 def holds_signal(path: Path, other_keys: Collection[str]) -> bool:
     """Whether a text file is a long table of numbers, and has none of the columns that other tables are known by."""
@@ -77,7 +90,8 @@ def holds_signal(path: Path, other_keys: Collection[str]) -> bool:
         content = _content(path, _PEEK_BYTES)
     except (OSError, EOFError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, RecordingError):
         return False
-    lines = content.replace(b"\0", b"").decode("latin-1").removeprefix("ï»¿").splitlines()
+    # Digits are the same in every encoding, once the zero bytes of UTF-16 are gone.
+    lines = content.replace(b"\0", b"").decode(errors="ignore").splitlines()
     if not (shape := _shape(lines[:200])) or max(len(lines) - shape.first, shape.width) < _FEWEST_SAMPLES:
         return False
     names = {column_key(cell) for line in lines[: shape.first] for cell in _cells(line, shape.separator)}
@@ -100,6 +114,9 @@ def _content(path: Path, size: int = -1) -> bytes:
 
 def _cells(line: str, separator: str) -> list[str]:
     cells = line.split() if separator == _SPACES else line.split(separator)
+    if separator != _SPACES and '"' in line:
+        with suppress(csv.Error):
+            cells = next(csv.reader([line.rstrip()], delimiter=separator, skipinitialspace=True))
     return [cell.strip().strip("\"'\ufeff") for cell in cells]
 
 
@@ -180,16 +197,31 @@ def _turned(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _numbers(column: pd.Series) -> pd.Series:
-    if not pd.api.types.is_numeric_dtype(column):
-        column = column.astype("str").str.replace(",", ".")
-    return pd.to_numeric(column, errors="coerce").astype(float)
+    is_numeric = pd.api.types.is_numeric_dtype(column)
+    numbers = column.astype(float) if is_numeric else as_numbers(column.fillna("").astype(str))
+    return numbers.where(np.isfinite(numbers))
+
+
+def _unread(cells: pd.Series, numbers: pd.Series) -> str:
+    """The first cell that is meant as a number and is no plain one."""
+    if pd.api.types.is_numeric_dtype(cells):
+        return ""
+    left = cells[numbers.isna()].dropna().astype(str)
+    return next(iter(left[left.str.fullmatch(r"[-+(]?\d[\d.,' \xa0\u202f]*[-)]?")]), "")
 
 
 def _times(cells: pd.Series, numbers: pd.Series) -> tuple[Times, str]:
     """The numbers, or the seconds of dates and times of day with a word for that unit."""
     if 2 * numbers.count() > len(numbers):
         return numbers.ffill().bfill().to_numpy(float), ""
-    parts = cells.astype("str").str.extract(r"(\d\d?):(\d\d):(\d\d(?:[.,]\d+)?)").apply(_numbers).ffill().bfill()
+    parts = (
+        cells.astype("str")
+        .str.extract(r"(\d\d?):(\d\d):(\d\d(?:[.,]\d+)?)")
+        .replace(",", ".", regex=True)
+        .astype(float)
+        .ffill()
+        .bfill()
+    )
     return np.unwrap(parts.to_numpy(float) @ [3600, 60, 1], period=86400), " s"
 
 
