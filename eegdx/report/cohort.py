@@ -8,6 +8,7 @@ import pandas as pd
 from eegdx.core.figures import new_figure
 from eegdx.core.findings import Block, Plot, Section, Table, Text, Verdict
 from eegdx.core.words import listed, metric_name
+from eegdx.data.ingest import recording_notes
 from eegdx.data.target import Target
 from eegdx.data.variables import ALSO_PHYSIOLOGY, Scope
 
@@ -54,6 +55,7 @@ def audit_verdicts(recordings: pd.DataFrame, audit: Audited, labels: pd.Series) 
     if copies := len(_copies(recordings)):
         text = f"Audit: {copies} subject(s) were excluded for having the same signal as another subject."
         verdicts.append(Verdict(text, "warning"))
+    verdicts += [Verdict(f"Audit: {note}", "warning") for note in recording_notes(recordings)]
     if untested := audit.scope.untested:
         more = [f"{len(untested) - _MOST_NAMED} more"] if len(untested) > _MOST_NAMED else []
         names = listed([*untested[:_MOST_NAMED], *more])

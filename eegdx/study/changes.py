@@ -27,6 +27,9 @@ def cohort_record(config: Config) -> dict[str, Any]:
     # A confound adds an analysis and changes no model. What the others change shows in the labels and the columns.
     for key in ("confounds", "columns", "categorical", "missing", "positive", "task"):
         del sections["data"][key]
+    # Where the two differ, which is with few channels, that shows in the recordings' marks.
+    if sections["cleaning"]["reference"] == "auto":
+        sections["cleaning"]["reference"] = "average"
     return sections
 
 

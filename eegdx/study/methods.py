@@ -42,11 +42,14 @@ def _cleaning(cleaning: Cleaning, signal: SignalInfo) -> list[str]:
     kind = "FIR" if cleaning.filter == "fir" else "fourth-order Butterworth"
     notch = f", notch-filtered at {' and '.join(f'{f:g}' for f in cleaning.notch)} Hz" if cleaning.notch else ""
     reference = "set to the average reference" if signal.reference == "average" else "left on their recorded reference"
+    mended = "missing and bad channels were interpolated with splines"
+    if signal.is_bipolar:
+        reference, mended = "kept as bipolar pairs", "recordings with a missing or bad pair were excluded"
     sentences = [
         f"Signals were band-pass filtered from {signal.band[0]:g} to {signal.band[1]:g} Hz (zero-phase {kind}){notch}, "
-        f"sampled at {signal.sfreq:g} Hz and {reference}; missing and bad channels were interpolated with splines."
+        f"sampled at {signal.sfreq:g} Hz and {reference}; {mended}."
     ]
-    if ica := cleaning.ica:
+    if (ica := cleaning.ica) and not signal.is_bipolar:
         sentences.append(
             f"Of up to {ica.n_components} independent components ({ica.method.capitalize()}), those that ICLabel rated "
             f"as artefacts with a probability above {ica.threshold:g} were removed."
@@ -61,8 +64,8 @@ def _cleaning(cleaning: Cleaning, signal: SignalInfo) -> list[str]:
     step = f", one every {cleaning.step_seconds:g} s," if cleaning.step_seconds else ""
     return [
         *sentences,
-        f"Epochs of {cleaning.epoch_seconds:g} s{step} were rejected for {' or '.join([*tests, 'a flat channel'])}, "
-        f"and recordings with fewer than {cleaning.min_epochs} clean epochs were excluded.",
+        f"Epochs of {cleaning.epoch_seconds:g} s{step} were rejected for {' or '.join([*tests, 'a flat channel'])} "
+        f"or clipping, and recordings with fewer than {cleaning.min_epochs} clean epochs were excluded.",
     ]
 
 
