@@ -26,7 +26,7 @@ INDEX_COLUMNS = (
 _VERSION = 1  # Of the cached values: raise it when a family of ours computes something else.
 
 
-class Block:
+class FamilyColumns:
     """`index` has a row per column, and `epoch_index` per feature; both have the reason for an absence in `absent`."""
 
     def __init__(self, family: Family, recipe: Recipe, layout: Layout) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eegdx.data.store import SignalInfo
-from eegdx.features.scalp import REGIONS, Scalp
+from eegdx.features.scalp import REGIONS, Regions
 
 BROADBAND = "broadband"
 
@@ -22,7 +22,7 @@ class Layout:
         segment: float,
     ) -> None:
         self.signal = signal
-        self.scalp = Scalp(signal)
+        self.scalp = Regions(signal)
         # Both are put in a fixed order, because a mapping's own order does not survive every config file.
         self.bands = dict(sorted(bands.items(), key=lambda band: (tuple(band[1]), band[0])))
         self.regions = (*(name for name in REGIONS if name in regions), *sorted(set(regions) - set(REGIONS)))

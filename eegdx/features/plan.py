@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest
 from eegdx.data.store import CleanRecording, SignalInfo
-from eegdx.features.block import Block
+from eegdx.features.block import FamilyColumns
 from eegdx.features.epochs import Array, Epochs
 from eegdx.features.family import LearnedFamily
 from eegdx.features.layout import Layout
@@ -39,7 +39,9 @@ class Plan:
 
     def __init__(self, recipe: Recipe, keep: Filter, drop: Filter, signal: SignalInfo) -> None:
         self.layout = Layout(signal, recipe.bands, recipe.regions, recipe.segment)
-        blocks = sorted((Block(family, recipe, self.layout) for family in recipe.families), key=lambda b: b.learned)
+        blocks = sorted(
+            (FamilyColumns(family, recipe, self.layout) for family in recipe.families), key=lambda b: b.learned
+        )
         if not any(block.features for block in blocks):
             raise UserError(f"The families {recipe.families} give no feature on this montage. Change their settings.")
         _check_columns(pd.concat([block.index for block in blocks]), keep, drop)

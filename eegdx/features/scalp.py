@@ -28,7 +28,7 @@ _STAND_IN = 0.2
 _MISNAMED = 0.8
 
 
-class Scalp:
+class Regions:
     """`regions` and `pairs` hold indices of channels; a pair is (right, left)."""
 
     def __init__(self, signal: SignalInfo) -> None:

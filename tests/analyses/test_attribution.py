@@ -122,7 +122,7 @@ def test_trees_in_any_wrapper_point_to_the_planted_band_and_channels(options, tm
         screened = table(study, f"screening_{model}").query("metric == 'auc'")
         assert screened[["estimator", "k"]].to_numpy().tolist() == [["logistic regression", 5], ["XGBoost", 5]]
         assert screened.value.min() > 0.9
-    assert "logistic is skipped, because it is neither" in said(study)
+    assert "logistic is skipped, because it gives no importances" in said(study)
     assert "both is skipped, because it averages" in said(study)
     assert "TreeSHAP" in (tmp_path / "report.html").read_text()
 

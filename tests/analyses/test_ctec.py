@@ -8,7 +8,7 @@ from scipy import stats
 import eegdx
 from eegdx.analyses.attribution import Attribution
 from eegdx.analyses.brain_age import with_age_as_target
-from eegdx.analyses.concordance import Concordance, Task, TreeRefits, measures, refits
+from eegdx.analyses.concordance import Concordance, Task, TreeRefits, measures
 from eegdx.core.errors import UserError
 from eegdx.evaluation.splits import SplitSettings, make_folds
 from eegdx.features import FeatureSet
@@ -88,7 +88,7 @@ def test_tasks_that_share_their_features_are_concordant_and_a_stopped_null_resum
             raise KeyboardInterrupt
         return importances(self, permutation)
 
-    monkeypatch.setattr(refits.TreeRefits, "importances", stopped_once)
+    monkeypatch.setattr(TreeRefits, "importances", stopped_once)
     with pytest.raises(KeyboardInterrupt):
         eegdx.fit(options, {"out": str(tmp_path), "analyses": analyses})
     study = eegdx.fit(options, {"out": str(tmp_path), "analyses": analyses})

@@ -6,11 +6,12 @@ import shutil
 
 import pandas as pd
 import pytest
-from eegdx.models.eegpt import FrozenEEGPT
 from safetensors.torch import save_file
 
 from eegdx.data.simulation import Simulation, simulate
-from eegdx.models import eegpt_weights
+from eegdx.models import pretrained
+from eegdx.training import RandomEEGPT
+from tests.datasets import make_signal
 from tests.explanations import chat_server, follow_schema
 from tests.running import ROOT, refusal, succeed
 
@@ -33,7 +34,9 @@ MODELS = {
 def root(tmp_path_factory):
     root = tmp_path_factory.mktemp("emdd")
     simulate(root / "cohort", Simulation(subjects=10, seconds=20, channels=CHANNELS, conditions=("eyes_closed",)))
-    save_file(FrozenEEGPT(CHANNELS, 1024, 256.0, 1).network.state_dict(), root / "model.safetensors")
+    save_file(
+        RandomEEGPT(seed=1).frozen(make_signal(CHANNELS, 256.0, 1024)).network.state_dict(), root / "model.safetensors"
+    )
     yield root
     (root / "model.safetensors").unlink()
 
@@ -116,7 +119,7 @@ def test_without_the_weights_the_study_stops_before_any_work(root, tmp_path, mon
     def offline(*arguments):
         raise ConnectionError
 
-    monkeypatch.setattr(eegpt_weights, "hf_hub_download", offline)
+    monkeypatch.setattr(pretrained, "hf_hub_download", offline)
     message = refusal(
         "fit", "--config", "emdd/main", "--data.path", root / "cohort", "--cache", tmp_path, "--out", tmp_path / "s"
     )

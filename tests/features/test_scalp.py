@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eegdx.features.scalp import LOBES, Scalp
+from eegdx.features.scalp import LOBES, Regions
 from tests.datasets import NINETEEN, make_signal
 from tests.features.signals import SIGNAL, dense_signal
 
@@ -28,7 +28,7 @@ def pairs(scalp):
 
 @pytest.mark.parametrize("montage", ["colin27_1020", "biosemi64", "easycap-M1"])
 def test_the_10_20_system_in_any_head_frame(montage):
-    scalp = Scalp(make_signal(NINETEEN, montage=montage))
+    scalp = Regions(make_signal(NINETEEN, montage=montage))
     assert lobes(scalp) == TEN_TWENTY
     assert pairs(scalp) == PAIRS
 
@@ -36,13 +36,13 @@ def test_the_10_20_system_in_any_head_frame(montage):
 @given(st.lists(st.integers(0, 18), min_size=1, unique=True))
 def test_positions_alone_place_any_subset_in_any_order(chosen):
     positions = tuple(SIGNAL.positions[channel] for channel in chosen)
-    scalp = Scalp(replace(SIGNAL, ch_names=tuple(f"x{NINETEEN[channel]}" for channel in chosen), positions=positions))
+    scalp = Regions(replace(SIGNAL, ch_names=tuple(f"x{NINETEEN[channel]}" for channel in chosen), positions=positions))
     assert lobes(scalp) == {lobe: {f"x{n}" for n in names} & set(scalp.names) for lobe, names in TEN_TWENTY.items()}
     assert pairs(scalp) == {f"x{r}": f"x{k}" for r, k in PAIRS.items() if {f"x{r}", f"x{k}"} <= set(scalp.names)}
 
 
 def test_the_129_channel_net():
-    scalp = Scalp(dense_signal())
+    scalp = Regions(dense_signal())
     landmarks = {"frontal": "E11", "central": "E36", "temporal": "E45", "parietal": "E62", "occipital": "E75"}
     assert all(electrode in lobes(scalp)[lobe] for lobe, electrode in landmarks.items())
     assert sum(len(scalp.regions[region]) for region in (*LOBES, "mastoid")) == 129
@@ -52,9 +52,9 @@ def test_the_129_channel_net():
 
 
 def test_names_that_only_look_like_10_10_sites_are_not_trusted():
-    scalp = Scalp(dense_signal("biosemi128"))
+    scalp = Regions(dense_signal("biosemi128"))
     assert "A1" in lobes(scalp)["central"]  # The vertex, not the left ear.
 
 
 def test_a_distant_electrode_does_not_stand_in():
-    assert Scalp(SIGNAL).find("CP5") is None
+    assert Regions(SIGNAL).find("CP5") is None

@@ -131,4 +131,4 @@ class Attribution(Analysis):
 
 
 def _why_unexplained(learner: Learner) -> str:
-    return "it averages other models" if learner.averages else "it gives no importances, as trees and networks do"
+    return "it averages other models" if learner.averages else "it gives no importances, unlike trees and networks"

@@ -113,17 +113,13 @@ def _from_text(path: Path, keys: Collection[str], encoding: str | None) -> tuple
 def _text(path: Path, encoding: str | None) -> str:
     """Nothing in a file says which code page it is in, so letters that differ between code pages are not guessed."""
     content = path.read_bytes()
-    text = decoded(content, encoding or "cp1252")
-    # Cyrillic and kanji also read differently under these two. Kana do not, but start with this byte.
-    rival = text if encoding else decoded(content, "cp932" if b"\x82" in content else "cp1250")
-    if text == rival and (text or not content.strip(codecs.BOM_UTF8)):
+    # Cyrillic and kanji also read differently under 1252 and 1250. Kana need not, but start with this byte.
+    text = decoded(content, *([encoding] if encoding else ["cp1252", "cp932" if b"\x82" in content else "cp1250"]))
+    if text or not content.strip(codecs.BOM_UTF8):
         return text
-    problem = f"is not in Unicode or {encoding or 'cp1252'}"
-    for number, (one, other) in enumerate(zip(text.split("\n"), rival.split("\n"), strict=False), 1):
-        if text and rival and one != other:
-            letter, alternative = next(pair for pair in zip(one, other, strict=False) if pair[0] != pair[1])
-            problem = f"is not in Unicode, and a letter in line {number} could be {letter}, {alternative} or another"
-            break
+    problem = (
+        f"is not in Unicode or {encoding}" if encoding else "is not in Unicode, and code pages differ on its letters"
+    )
     raise UserError(
         f"{path.name} {problem}. Save it as UTF-8, or set data.encoding: cp1252 for Western Europe, "
         "cp1250 for Central Europe, cp1251 for Cyrillic, cp932 for Shift-JIS."

@@ -5,8 +5,9 @@ import codecs
 from charset_normalizer import from_bytes
 
 
-def decoded(content: bytes, encoding: str) -> str:
-    """Unicode, which shows what it is, or else text in `encoding`. Empty if it is neither."""
-    allowed = ["utf_8", "utf_16", codecs.lookup(encoding).name]
-    readings = from_bytes(content, cp_isolation=allowed, threshold=10, preemptive_behaviour=False)
-    return str(min(readings, key=lambda reading: not reading.encoding.startswith("utf"), default=""))
+def decoded(content: bytes, *encodings: str) -> str:
+    """Unicode, which shows what it is, or else the text that all of `encodings` agree on. Empty if there is none."""
+    pages = [codecs.lookup(encoding).name for encoding in encodings]
+    readings = from_bytes(content, cp_isolation=["utf_8", "utf_16", *pages], threshold=10, preemptive_behaviour=False)
+    fitting = [each for each in readings if "utf" in each.encoding or len(each.could_be_from_charset) >= len(pages)]
+    return str(min(fitting, key=lambda reading: "utf" not in reading.encoding, default=""))
