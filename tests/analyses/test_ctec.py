@@ -6,9 +6,10 @@ import pytest
 from scipy import stats
 
 import eegdx
+from eegdx.analyses import concordance
 from eegdx.analyses.attribution import Attribution
 from eegdx.analyses.brain_age import with_age_as_target
-from eegdx.analyses.concordance import Concordance, Task, TreeRefits, measures
+from eegdx.analyses.concordance import Concordance, Task, TreeRefits
 from eegdx.core.errors import UserError
 from eegdx.evaluation.splits import SplitSettings, make_folds
 from eegdx.features import FeatureSet
@@ -29,7 +30,7 @@ def results(data, seed):
     fits = TreeRefits(target, age, list(TREES.features.index(data.signal).name), FitContext(seed=seed))
     observed = fits.importances()
     nulls = np.array(fits.nulls(observed, {}, [5], range(19)))
-    return measures.tested(measures.measures(*observed, {}, [5]), nulls, []).set_index(["measure", "variant"])
+    return concordance.tested(concordance.measures(*observed, {}, [5]), nulls, []).set_index(["measure", "variant"])
 
 
 @pytest.mark.slow
@@ -53,8 +54,8 @@ def test_a_measure_of_both_tasks_must_beat_every_null():
     observed = {("WTS target", "spearman"): 0.5, ("WTS age", "spearman"): 0.5, ("CTC", "spearman"): 0.5}
     nulls = np.zeros((19, 3, 3))
     nulls[:9, 1] = 0.6
-    assert measures.tested(observed, nulls, []).p_value.tolist() == [0.05, 0.5, 0.5]
-    assert measures.tested(observed, np.array([]), []).p_value.isna().all()
+    assert concordance.tested(observed, nulls, []).p_value.tolist() == [0.05, 0.5, 0.5]
+    assert concordance.tested(observed, np.array([]), []).p_value.isna().all()
 
 
 @pytest.fixture(scope="module")
