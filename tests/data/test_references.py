@@ -12,7 +12,7 @@ from eegdx.data.layouts import read_cohort
 from eegdx.data.reading import Reading
 from eegdx.data.settings import DataSettings
 from eegdx.features import Asymmetry, Connectivity, FeatureSet, Microstates
-from eegdx.features.scalp import Scalp
+from eegdx.features.scalp import Regions
 from tests.datasets import NINETEEN
 from tests.recordings import brain, cleaned, cohort_of, epochs_of, error, write
 
@@ -142,7 +142,7 @@ def test_features_of_pairs(tmp_path):
     table = features.fit(data, 0).table(data)
     assert table.filter(like="microstate").isna().all(axis=None)
     assert table.filter(like="Fp2-F8-Fp1-F7").notna().all(axis=None) and table.filter(like="Fp2-F8-Fp1-F7").size
-    scalp = Scalp(data.signal)
+    scalp = Regions(data.signal)
     assert len(scalp.pairs) == 8 and scalp.find("F3") is None
 
 
