@@ -158,6 +158,12 @@ def test_a_removed_date_is_missing(tmp_path):
         ([(10, 0, "No HV, started wheezing"), (20, 0, "HV not done"), (30, 0, "asks about photic")], [(0, 100)]),
         ([(10, 0, "start of drowsiness long after HV"), (40, 0, "comment on hyperventilation")], [(0, 100)]),
         ([(0, 0, "CAL start"), (20, 0, "CAL end"), (50, 0, "calm"), (60, 0, "Calibration")], [(20, 100)]),
+        ([(5, 0, "Calibration"), (95, 0, "Calibration"), (1, 0, "Impedance 1"), (99, 0, "Impedance 2")], [(0, 100)]),
+        ([(0, 0, "Cal On"), (85, 0, "Cal On"), (95, 0, "Cal Off")], [(0, 85), (95, 100)]),
+        ([(10, 3, "photo"), (20, 0, "photo_diode"), (30, 0, "Stimulus/Photo"), (40, 30, "mental_cal")], [(0, 100)]),
+        ([(10, 1, "HV start"), (40, 1, "HV end")], [(0, 10), (41, 100)]),
+        ([(10, 0, "HV start, no complaints"), (40, 0, "HV end, no build-up")], [(0, 10), (40, 100)]),
+        ([(10, 0, "3 Hz photic"), (40, 0, "30 Hz photic")], [(0, 10), (40, 100)]),
     ],
 )
 def test_skipped_annotations(notes, expected):
@@ -170,6 +176,8 @@ def test_skipped_annotations(notes, expected):
     [
         ([(100, "HV start")], [(0, 100), (280, 1200)]),
         ([(100, "Hyperventilation")], [(0, 100), (280, 1200)]),
+        ([(100, "HVT START")], [(0, 100), (280, 1200)]),
+        ([(100, "Activation: Hyperventilation")], [(0, 100), (280, 1200)]),
         ([(100, "HV start"), (340, "HV 4 min")], [(0, 100), (340, 1200)]),
         ([(100, "HV start"), (900, "HV start"), (1000, "HV stop")], [(0, 100), (280, 900), (1000, 1200)]),
         ([(100, "Photic start"), (700, "Photic end")], [(0, 100), (700, 1200)]),

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from eegdx.data.cohort import Span
@@ -12,7 +13,7 @@ EYES = EYES_CLOSED, EYES_OPEN = "eyes_closed", "eyes_open"
 
 
 class _Procedure(NamedTuple):
-    """`seconds` is how long it is taken to last if nothing marks its end."""
+    """`abbreviations` are patterns. `seconds` is how long it is taken to last if nothing marks its end."""
 
     words: tuple[str, ...]
     abbreviations: tuple[str, ...] = ()
@@ -20,18 +21,28 @@ class _Procedure(NamedTuple):
 
 
 _PROCEDURES = (
-    _Procedure(("hyperventilation", "hv"), ("hpn",), 180),
-    _Procedure(("photic",), ("photo", "ips"), 180),
+    _Procedure(("hyperventilation", "hv"), ("hpn", "hvt"), 180),
+    # On its own, `photo` is a picture in a task.
+    _Procedure(("photic",), (r"photo(?=[\W_]*(?:[\d.]+ ?hz|stim|start|end|stop))", "ips"), 180),
 )
-_NO_EEG = (_Procedure(("calibration",), ("cal",), 0), _Procedure(("impedance",), (), 0))
+# In `mental_cal` it is a calculation.
+_NO_EEG = (
+    _Procedure(("calibration",), (r"(?<![a-z][ _-])cal(?![ _-]task)",), 0),
+    _Procedure(("impedance",), (), 0),
+)
 # BrainVision gives an instant the length of one sample.
 _INSTANT_SECONDS = 0.1
+# Some systems give every note a second or two.
+_NOTE_SECONDS = 2
 _LONGEST_SILENCE_SECONDS = 300
 _STARTS = re.compile(r"start(s|ed|ing)?|begin(s|n|ning)?|began|begun|onset|anfang|début")
 _ENDS = re.compile(r"end(s|e|ed)?|stop(s|p|ped)?|offset|finish(ed)?|done|completed?|fin")
 _AFTER = re.compile(r"post|recovery")
 _DENIALS = re.compile(r"no|not|without|refused|declined|omitted|deferred|skipped|unable|contraindicated|keine?")
-_FILLERS = re.compile(r"comment|stimulus|stim(ulation)?|event|marker|note|annotation|of|the|test|check|is|n|a")
+_FILLERS = re.compile(
+    r"comment|stimulus|stim(ulation)?|activation|event|marker|note|annotation|of|the|test|check|is|n|a"
+    r"|hz|min(ute)?s?|s(ec(ond)?s?)?"
+)
 _JOIN = re.compile(
     r"(.*/)?\s*((edge |bad )?boundary|-99|discontinuity|new segment|(segment: *)?rec start.*"
     r"|recording (resumed|paused))\s*(/.*)?",
@@ -48,8 +59,9 @@ def skipped_spans(annotations: Sequence[Annotation], words: Iterable[str]) -> It
     for procedure in _procedures(words):
         marks = sorted((note, role) for note in annotations if (role := _role(note, procedure)) not in ("", "remark"))
         spans = [(note.onset, note.onset + note.duration) for note, _ in marks]
-        if procedure.words != ("bad",):
-            spans += _between_marks([(note.onset, role) for note, role in marks if role != "stretch"], procedure)
+        instants = [(note.onset, role) for note, role in marks if role != "stretch"]
+        # Clinics calibrate before and after a recording, so two such marks do not enclose one stretch.
+        spans += _up_to_ends(instants) if procedure in _NO_EEG else _between_marks(instants, procedure)
         yield from (span for span in spans if procedure not in _NO_EEG or span[1] - span[0] >= _INSTANT_SECONDS)
 
 
@@ -88,20 +100,25 @@ def _words(text: str) -> list[str]:
 
 def _role(note: Annotation, procedure: _Procedure) -> str:
     """`stretch`, `start`, `end`, `after`, `during`, `named` or `remark`, or nothing for a note on something else."""
-    forms = [*map(re.escape, procedure.words), *(rf"{short}(?![a-z])" for short in procedure.abbreviations)]
+    forms = [*(rf"{short}(?![a-z])" for short in procedure.abbreviations), *map(re.escape, procedure.words)]
     if not (found := re.search(rf"(?<![a-z])(?:post|start|end|stop)?({'|'.join(forms)})", note.text, re.IGNORECASE)):
         return ""
-    if note.duration >= _INSTANT_SECONDS or procedure.words == ("bad",):
+    if procedure.words == ("bad",) or note.duration > _NOTE_SECONDS:
         return "stretch"
-    rest = _words(note.text[found.end() :])
+    role = _role_in_words(note.text, found)
+    return role if note.duration < _INSTANT_SECONDS or role in ("start", "end", "after") else "stretch"
+
+
+def _role_in_words(text: str, found: re.Match[str]) -> str:
+    rest = _words(text[found.end() :])
     # The rest of a word that only starts with the one sought, as in `hyperventilating`.
-    if rest and note.text[found.end()].islower() and not (_STARTS.fullmatch(rest[0]) or _ENDS.fullmatch(rest[0])):
+    if rest and text[found.end()].islower() and not (_STARTS.fullmatch(rest[0]) or _ENDS.fullmatch(rest[0])):
         rest = rest[1:]
-    before, after = (
-        [w for w in side if not _FILLERS.fullmatch(w)] for side in (_words(note.text[: found.start(1)]), rest)
-    )
+    before, after = ([w for w in side if not _FILLERS.fullmatch(w)] for side in (_words(text[: found.start(1)]), rest))
     beside, alone = [*before[-1:], *after[:1]], [] if before else after
-    if any(map(_DENIALS.fullmatch, [*before[-2:], *after[:2]])):
+    # What `Photic end, no driving` denies is a finding.
+    is_settled = any(_STARTS.fullmatch(word) or _ENDS.fullmatch(word) for word in after[:1])
+    if any(map(_DENIALS.fullmatch, [*before[-2:], *([] if is_settled else after[:2])])):
         return "remark"
     if any(map(_AFTER.fullmatch, beside)):
         return "after"
@@ -112,7 +129,13 @@ def _role(note: Annotation, procedure: _Procedure) -> str:
         return "start"
     if before:
         return "remark"
-    return "during" if after or re.search(r"\d", note.text) else "named"
+    return "during" if after or re.search(r"\d", text) else "named"
+
+
+def _up_to_ends(marks: Sequence[tuple[float, str]]) -> Iterator[Span]:
+    for (first, opening), (last, closing) in pairwise(marks):
+        if closing == "end" and (opening == "start" or (opening != "end" and last - first <= _LONGEST_SILENCE_SECONDS)):
+            yield first, last
 
 
 def _between_marks(marks: Sequence[tuple[float, str]], procedure: _Procedure) -> Iterator[Span]:
