@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 
 from eegdx.core.errors import RecordingError
 from eegdx.data.cleaning import Cleaning
+from eegdx.data.cleaning.amplifier import Limits
 from eegdx.data.ingest import ingest
 from eegdx.data.layouts import read_cohort, read_unlabelled
 from eegdx.data.layouts.events import Event, block_spans, file_events
@@ -168,3 +169,22 @@ def test_calibration_gives_no_epoch_though_nothing_marks_it(tmp_path, wave, clea
 def test_strong_mains_on_every_channel_is_no_calibration(tmp_path):
     data = DATA + 2000 * np.sin(2 * np.pi * 50 * np.arange(DATA.shape[1]) / 256)
     assert cleaned(write(tmp_path / "a.set", data)).quality["seconds_skipped"] == 0
+
+
+@pytest.mark.parametrize("shared", [lambda t: 5 * t, lambda t: 60 * np.sin(2 * np.pi * 50 * t)], ids=["drift", "mains"])
+def test_a_low_voltage_eeg_is_no_calibration(tmp_path, shared):
+    data = 2 * DATA / DATA.std() + shared(np.arange(DATA.shape[1]) / 256)
+    assert cleaned(write(tmp_path / "a.set", data)).quality["seconds_skipped"] == 0
+
+
+@pytest.mark.parametrize("period", [1, 10])
+def test_a_calibration_does_not_take_a_low_voltage_eeg_with_it(tmp_path, period):
+    rng = np.random.default_rng(0)
+    pulses = 50 * np.sign(np.sin(2 * np.pi * np.arange(20 * 256) / 256 / period)) + rng.normal(0, 1, (8, 20 * 256))
+    path = write(tmp_path / "a.set", np.hstack([pulses, 2 * DATA / DATA.std()]))
+    assert 20 <= cleaned(path).quality["seconds_skipped"] <= 30
+
+
+def test_a_signal_of_few_steps_is_not_clipped():
+    row = np.resize([0, 0, 0, 0, 0, 0, 0, 0, 0, -8.0], (1, 1000))
+    assert not Limits([row]).reached(row).any()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.signal import periodogram
 
 from eegdx.data.cleaning.bad_channels import Mask
 from eegdx.data.reading.source import Samples
@@ -10,10 +11,15 @@ from eegdx.data.reading.stretches import runs
 
 _FEWEST_AT_LIMIT = 8
 _PILE_UP = 4
+# A signal that is small beside its steps piles up at every value it takes.
+_FEWEST_LEVELS = 8
 _FEWEST_CHANNELS = 4
 # Electrodes on a scalp differ by more than this, which is an amplifier's own noise.
 _MOST_DIFFERENCE_MICROVOLTS = 2.0
 _LEAST_PULSE_RATIO = 10
+# Drift and mains are common to all channels too, and can dwarf a low-voltage EEG.
+_PULSE_BAND = (0.2, 40)
+_PIECE_SECONDS = 4
 
 
 class Limits:
@@ -33,7 +39,7 @@ def _piled_up(values: Samples) -> float:
     below = values[values < top]
     count = len(values) - len(below)
     is_limit = count >= _FEWEST_AT_LIMIT and len(below) and count >= _PILE_UP * np.sum(below == below.max())
-    return float(top) if is_limit else np.nan
+    return float(top) if is_limit and len(np.unique(values)) >= _FEWEST_LEVELS else np.nan
 
 
 def without_calibration(part: Samples, factors: Samples, live: Mask, sfreq: float) -> list[Samples]:
@@ -51,7 +57,18 @@ def without_calibration(part: Samples, factors: Samples, live: Mask, sfreq: floa
     common += levels.mean(axis=0)
     usable = np.ones(part.shape[1], bool)
     for first, last in runs(differences < _MOST_DIFFERENCE_MICROVOLTS):
-        if last - first > 1 and common[first:last].std() > _LEAST_PULSE_RATIO * differences[first:last].mean():
-            # The pulses start and end somewhere in the seconds on either side.
-            usable[max(first - 1, 0) * length : (last + 1) * length] = False
+        # A low-voltage EEG can follow the pulses in one run, so each piece is judged with its neighbours only.
+        for start in range(first, last, _PIECE_SECONDS) if last - first > 1 else ():
+            around = slice(max(start - _PIECE_SECONDS, first), min(start + 2 * _PIECE_SECONDS, last))
+            if _exceeds(common[around].ravel(), _LEAST_PULSE_RATIO * differences[around].mean(), sfreq):
+                # The pulses start and end somewhere in the seconds on either side.
+                usable[max(start - 1, 0) * length : (min(start + _PIECE_SECONDS, last) + 1) * length] = False
     return [part[:, start:stop] for start, stop in runs(usable)]
+
+
+def _exceeds(wave: Samples, microvolts: float, sfreq: float) -> bool:
+    if wave.std() <= microvolts:
+        return False
+    frequencies, power = periodogram(wave, sfreq, ("tukey", 0.5), detrend="linear")
+    in_band = (frequencies >= _PULSE_BAND[0]) & (frequencies <= _PULSE_BAND[1])
+    return bool(power[in_band].sum() * frequencies[1] >= microvolts**2)
