@@ -206,6 +206,10 @@ TEXTS = {
     "bare": (lambda: lines(*DATA, separator="  "), NUMBERED),
     "numbered by pandas": (lambda: pd.DataFrame(DATA.T).to_csv(), NUMBERED),
     "a channel in each line": (lambda: FRAME.T.to_csv(header=False), WITH_RATE),
+    "settings above": (lambda: "Subject,7\nName,A B\nSample rate (Hz),256\n" + FRAME.to_csv(index=False), MICROVOLTS),
+    "a rate in kHz": (lambda: "# Sample: 3\n# Sampling rate: 0.256 kHz\n" + FRAME.to_csv(index=False), WITH_RATE),
+    "a person above": (lambda: "# Patient: Ann Lee born in May 1970\n" + lines(*DATA, separator=" "), NUMBERED),
+    "minutes": (lambda: FRAME.assign(**{"Time (min)": TIMES / 60}).to_csv(index=False), MICROVOLTS),
     "bare lines": (lambda: lines(*DATA.T), NUMBERED),
 }
 
@@ -245,14 +249,14 @@ def test_a_rate_and_a_unit_are_never_guessed(tmp_path):
         epochs_of(tmp_path / "a.npy", WITH_RATE)
 
 
-@pytest.mark.parametrize("sfreq", [128, 173.61, 250, 512])
+@pytest.mark.parametrize("sfreq", [128, 173.61, 250, 512, 1024])
 @pytest.mark.parametrize(
     "stamp", [lambda t: t.round(3), lambda t: 1e3 * t, lambda t: 1.6e12 + 1e3 * t, lambda t: np.floor(1.6e9 + t)]
 )
 def test_the_rate_and_a_pause_are_found_in_the_times(sfreq, stamp):
     times = np.arange(8000) / sfreq
     times[5000:] += 30
-    found = timing(stamp(times), "time", None, 999)
+    found = timing(stamp(times), "time", None, 777)
     assert found.sfreq == pytest.approx(sfreq, rel=3e-3)
     assert found.resumes == ((5000, pytest.approx(times[5000], abs=1)),)
 
@@ -268,7 +272,10 @@ def test_nothing_spans_lost_packets(tmp_path):
         (DATA, NUMBERED),
         (DATA.T[None], Reading(units="uV", sfreq=256, channel_map={str(n + 1): e for n, e in enumerate(EIGHT)})),
         ({"v10p": DATA.T}, NUMBERED),
-        ({"rest_0416": DATA, "samplingRate": 256, "Impedances": np.ones(8)}, Reading(units="uV")),
+        (
+            {"rest_0416": DATA, "samplingRate": 256, "Impedances": np.ones(8), "events": np.ones((99, 3))},
+            Reading(units="uV"),
+        ),
         ({"rec": {"data": DATA, "other": 2 * DATA, "time": TIMES, "channels": np.array(EIGHT)}}, MICROVOLTS),
         (dict(zip(EIGHT, DATA, strict=True)), WITH_RATE),
     ],
@@ -302,6 +309,7 @@ def test_a_folder_of_mixed_formats_lists_each_recording_once(tmp_path):
     for seed, name in enumerate(names):
         write(tmp_path / name, brain(seed, 10))
     write(tmp_path / "1.csv", DATA)
+    (tmp_path / "scores.csv").write_text("Nr,Age,BDI\n" + "1,30,12\n" * 200)
     (tmp_path / "README.txt").write_text("Exported in 2020.\n")
     (tmp_path / "sheet.csv").write_text("id,diagnosis,age\n" + "".join(f"{n},{n % 2},30\n" for n in range(1, 300)))
     data = DataSettings(path=str(tmp_path), table=str(tmp_path / "sheet.csv"), units="uV")

@@ -19,6 +19,7 @@ from eegdx.data.reading.source import Source
 Variables = list[tuple[str, Any]]
 
 _FEWEST_SAMPLES = 64
+_LONGEST_LIST = 512
 _SIGNAL = re.compile(r"data|eeg(data)?|signals?|trial")
 _RATE = re.compile(r"fs|sr|srate|sfreq|fsample|sampl(e|ing)(rate|freq(uency)?)")
 _LABELS = re.compile(r"(ch|chan|channel|electrode)?(labels?|names?)|channels|chans|electrodes")
@@ -77,6 +78,8 @@ def _signal(variables: Variables) -> tuple[list[NDArray[Any]], list[str] | None]
     long = [(name, parts) for name, parts in listed if parts and all(map(_is_long, parts))]
     matrices = [(name, parts) for name, parts in long if np.squeeze(parts[0]).ndim > 1]
     matrices = [each for each in matrices if _SIGNAL.fullmatch(_key(each[0]))] or matrices
+    # Positions, events and unmixing weights are matrices too, and far too short for a recording.
+    matrices = [each for each in matrices if sum(max(part.shape) for part in each[1]) > _LONGEST_LIST] or matrices
     if len(matrices) > 1:
         raise RecordingError(f"The file holds {len(matrices)} matrices that could be the signal. Call that one `data`.")
     if matrices:

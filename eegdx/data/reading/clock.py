@@ -42,7 +42,8 @@ def timing(times: Times | None, name: str, stated: float | None, given: float | 
     usual = float(np.median(steps[steps > 0]))
     if is_steady := np.mean(np.abs(steps - usual) < 0.3 * usual) > 0.9:
         pauses = (steps > 3.5 * usual) | (steps < -3.5 * usual)
-        measured = 1 / steps[(steps > 0) & (steps < 1.75 * usual)].mean()
+        # At 1,024 Hz, times in milliseconds repeat now and then, and those samples count.
+        measured = 1 / steps[(steps >= 0) & (steps < 1.75 * usual)].mean()
     else:
         # Wireless headsets stamp a packet's samples as they arrive, so only long stretches show the rate.
         pauses = np.abs(steps) > max(_LONGEST_BURST_SECONDS, 3 * usual)
@@ -61,7 +62,7 @@ def _in_seconds(times: Times, name: str) -> Times | None:
     if not np.isfinite(times).all() or not (steps > 0).any():
         return None
     words = re.findall(r"[^\W\d_]+", name.lower())
-    for pattern, unit in _SECONDS.items():
+    for pattern, unit in (*_SECONDS.items(), ("min|mins|minutes", 60.0)):
         if any(re.fullmatch(pattern, word) for word in words):
             return times * unit
     for unit in _SECONDS.values():

@@ -31,8 +31,13 @@ _SPACES = r"\s+"
 _NUMBER = re.compile(r"[+−-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?|nan", re.IGNORECASE)
 # OpenBCI writes `%Sample Rate = 250 Hz`, and Emotiv `sampling rate:eeg_128;mot_32` or `sampling:128`.
 _STATED_RATE = re.compile(
-    r"\b(?:sampl(?:e|ing)(?:[ _]?(?:rate|frequency))?|sfreq|fs) *[:=] *(?:eeg_)?(\d+\.?\d*)", re.I
+    r"\b(?:(?:sampl(?:e|ing)[ _]?(?:rate|frequency)|sfreq|fs)(?: ?[(\[]hz[)\]])? *[:=,;\t]|sampling *[:=])"
+    r"[ \t]*(?:eeg_)?(\d+\.?\d*)(?![\d.]|,\d| ?(?:khz|ms))",
+    re.IGNORECASE,
 )
+# Column names are cached and shown in messages, so a line about the person must not pass for them.
+_NO_NAMES = re.compile(r"=|(?:title|name|patient|subject|dob|birth\w*) ?:", re.IGNORECASE)
+_ABOUT_PEOPLE = ("name", "patient", "age", "sex", "gender", "diagnosis")
 _STATED_LABELS = re.compile(r"\blabels:([^,]*)")
 
 
@@ -94,8 +99,11 @@ def holds_signal(path: Path, other_keys: Collection[str]) -> bool:
     lines = content.replace(b"\0", b"").decode(errors="ignore").splitlines()
     if not (shape := _shape(lines[:200])) or max(len(lines) - shape.first, shape.width) < _FEWEST_SAMPLES:
         return False
-    names = {column_key(cell) for line in lines[: shape.first] for cell in _cells(line, shape.separator)}
-    return not names & set(map(column_key, other_keys))
+    above = [[cell for cell in _cells(line, shape.separator) if cell] for line in lines[: shape.first]]
+    # A pair such as `Subject,S01` above the column names says whose signal it is.
+    rows = [cells for cells in above if len(cells) > 2] or above
+    names = {column_key(cell) for cells in rows for cell in cells}
+    return not names & set(map(column_key, (*other_keys, *_ABOUT_PEOPLE)))
 
 
 def _content(path: Path, size: int = -1) -> bytes:
@@ -128,7 +136,8 @@ def _shape(lines: list[str]) -> _Shape | None:
             cells = _cells(line, separator)
             filled = [cell for cell in cells if cell]
             numeric = sum(bool(_NUMBER.fullmatch(cell)) for cell in filled)
-            if 2 * numeric >= len(filled) > 0 and (len(cells) > 1 or separator == _SPACES):
+            is_setting = len(filled) == 2 and numeric == 1 and not filled[0][0].isdigit()  # As `Sample rate,256` is.
+            if 2 * numeric >= len(filled) > 0 and (len(cells) > 1 or separator == _SPACES) and not is_setting:
                 rows[number] = len(cells)
         if rows and 2 * len(rows) > sum(bool(line.strip()) for line in lines[min(rows) :]):
             return _Shape(separator, min(rows), max(rows.values()))
@@ -141,11 +150,7 @@ def _table(text: str, lines: list[str], shape: _Shape) -> tuple[pd.DataFrame, in
     for number in reversed(range(shape.first)):
         cells = _cells(lines[number], shape.separator)
         names = {cell for cell in cells if not voltage_unit(cell).endswith("V")} - {""}
-        if (
-            len(cells) >= shape.width - 1
-            and 2 * len(names) > shape.width
-            and not re.search("[=]|title:", lines[number])
-        ):
+        if len(cells) >= shape.width - 1 and 2 * len(names) > shape.width and not _NO_NAMES.search(lines[number]):
             top, width = number, max(width, len(cells))
             break
     # Events can come before the first sample.
