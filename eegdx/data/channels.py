@@ -26,14 +26,17 @@ _REFERENCES = {
     COMMON: re.compile(r"|ref ?\d?|reference|rf|org|cms|com|gnd|g\d\d?|0v"),
     LINKED_EARS: re.compile(r"le|lm|a12|aa|ears|\(?[am]1[+/ ,-]?[am]2\)?(/2)?|\(?[am]2[+/ ,-]?[am]1\)?(/2)?"),
     AVERAGE: re.compile(r"ar|av|ave|avg|avr|car|average"),
-    "right_ear": re.compile("re"),
+    "right_ear": re.compile("re|rm"),
 }
+_SIDES = {"le": "a1", "re": "a2", "lm": "m1", "rm": "m2"}
 _PREFIX = re.compile(
     r"(?:(?:eeg|pol(?= )|raw(?=[_ .]))[\s_:.-]*)?(?:(?:ch|chan|channel)? ?\d+ ?[-_:. ] ?(?!v?ref)(?=[a-z]))?"
 )
 _SUFFIX = re.compile(r"(?:[\s_]*[(\[]?(?<![a-z0-9])(?:eeg|[uµμmn]v|(?:micro)?volts?)[)\]]?|\s*[(\[]v[)\]])?[.\s]*$")
 _PARTS = re.compile(r"(.+?)[.\s]*(?:[-_:/–−]\s*(.+)|[(\[](.+)[)\]])?", re.DOTALL)
 _UNPARTED = re.compile(r"([a-z]+(?:\d+|z)) ?(ref|le|avg?|[am][12]|a1a2)")
+_UNPARTED_PAIR = re.compile(r"([a-z]+(?:\d+|z)) ?([a-z]+(?:\d+|z))")
+_BRACKETED = re.compile(r"(?:eeg ?\d*|(?:ch|chan|channel) ?\d+) ?[(\[]([a-z]+(?:\d+|z)(?:-\w+)?)[)\]]")
 _OTHER_SIGNALS = re.compile(r"eog|ecg|ekg|emg|cq|eq|hsi|imp|qual|pow|delta|theta|alpha|beta|gamma")
 # On a Cyrillic keyboard these letters look the same.
 _LOOKALIKES = str.maketrans("асормте", "acopmte")
@@ -147,8 +150,12 @@ def _without_copy_numbers(labels: Sequence[str]) -> list[str]:
 
 def _parts(label: str) -> tuple[str, str]:
     """The label without its maker's decorations, as what stands before and after the dash."""
+    if (inner := _BRACKETED.fullmatch(label)) and electrode(inner[1].partition("-")[0], TEN_FIVE):
+        label = inner[1]
     label = _SUFFIX.sub("", _PREFIX.sub("", label.translate(_LOOKALIKES), 1), 1)
-    match = _UNPARTED.fullmatch(label) or _PARTS.fullmatch(label)
+    pair = _UNPARTED_PAIR.fullmatch(label)
+    is_pair = pair and all(electrode(end, TEN_FIVE) for end in pair.groups())
+    match = pair if is_pair else _UNPARTED.fullmatch(label) or _PARTS.fullmatch(label)
     if not match or input_number(label) is not None:
         return label, ""
     first, second, remark = (*match.groups(""), "")[:3]
@@ -214,7 +221,15 @@ def _is_reference(text: str) -> bool:
 
 
 def _leads(parts: Sequence[tuple[str, str]], montage: str) -> list[Lead | None]:
+    seconds = {second for _, second in parts}
+    # Beside `RE` or `RM`, the L is for left, and not for linked.
+    if seconds >= {"le", "re"} or seconds >= {"lm", "rm"}:
+        parts = [(_SIDES.get(first, first), _SIDES.get(second, second)) for first, second in parts]
+    numbered = {b for a, b in parts if re.fullmatch(r"ref ?\d", b) and electrode(a, montage)}
+
     def reference(text: str) -> str | None:
+        if text in numbered and len(numbered) > 1:
+            return f"Ref{text[-1]}"
         word = next((name for name, form in _REFERENCES.items() if form.fullmatch(text)), None)
         return word or electrode(text, montage) or (text.upper() if _is_reference(text) else None)
 

@@ -103,6 +103,8 @@ def test_egi_nets_get_their_own_positions(vertex):
         (["Alpha_TP9", "Alpha_AF7", "Beta_TP9", "Beta_AF7"], [None] * 4),
         (["Fp1", "Fp2", "\u04213", "\u04204", "01", "02"], ["Fp1", "Fp2", "C3", "P4", "O1", "O2"]),
         (["Fp1", "F3", "C3", "A3", "A4", "A5", "A6"], ["Fp1", "F3", "C3", None, None, None, None]),
+        (["EEG(C3)", "EEG [C4-A1]", "Ch3(Fz)", "EEG(sec)"], ["C3", "C4", "Fz", None]),
+        (["Fp1 F7", "F7T3", "EEG FzCz"], ["Fp1-F7", "F7-T7", "Fz-Cz"]),
         (["O1", "O2", "E65"], ["O1", "O2", None]),
     ],
 )

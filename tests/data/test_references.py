@@ -87,6 +87,16 @@ def test_references_that_nothing_ties_together_are_reported(tmp_path, caplog):
     assert note.startswith("In 1 of 2 recordings") and note in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("left", "right", "stated"),
+    [("LM", "RM", "M1 and M2"), ("LE", "RE", "A1 and A2"), ("Ref1", "Ref2", "Ref1 and Ref2")],
+)
+def test_other_names_for_two_references_are_reported(tmp_path, left, right, stated):
+    labels = [label.replace("A1", left).replace("A2", right) for label in OWN_EAR]
+    quality = cleaned(write(tmp_path / "a.set", brain(0, 12, channels=NINETEEN), labels)).quality
+    assert quality["reference"] == stated and "different references" in quality["notes"]
+
+
 def test_an_unstored_reference_is_zero_however_many_files_lack_it(tmp_path):
     paths = [save(tmp_path / f"{seed}.set", against("Cz" if seed else "LE"), seed) for seed in range(5)]
     result = run(paths)
