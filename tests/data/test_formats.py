@@ -210,6 +210,15 @@ TEXTS = {
     "a rate in kHz": (lambda: "# Sample: 3\n# Sampling rate: 0.256 kHz\n" + FRAME.to_csv(index=False), WITH_RATE),
     "a person above": (lambda: "# Patient: Ann Lee born in May 1970\n" + lines(*DATA, separator=" "), NUMBERED),
     "minutes": (lambda: FRAME.assign(**{"Time (min)": TIMES / 60}).to_csv(index=False), MICROVOLTS),
+    "units in brackets": (lambda: FRAME.add_suffix(" [µV]").to_csv(index=False), Reading(sfreq=256)),
+    "names with spaces": (
+        lambda: lines(["Time (s)", *TIMES], *([f"EEG {name}", *FRAME[name]] for name in EIGHT), separator=" "),
+        MICROVOLTS,
+    ),
+    "packets that jitter": (
+        lambda: FRAME.assign(timestamps=1.6e9 + TIMES + np.resize([0, 0.03, 0.01], 256).repeat(12)).to_csv(),
+        MICROVOLTS,
+    ),
     "bare lines": (lambda: lines(*DATA.T), NUMBERED),
 }
 
@@ -228,6 +237,17 @@ def test_a_number_in_a_spreadsheets_own_form_is_refused_and_not_dropped(tmp_path
     FRAME.assign(Fp1=FRAME.Fp1.map(form)).to_csv(tmp_path / "a.csv", index=False)
     with pytest.raises(RecordingError, match=r"Channel 1 holds .* not a plain number"):
         read(tmp_path / "a.csv", WITH_RATE)
+
+
+def test_names_that_could_slip_are_refused(tmp_path):
+    (tmp_path / "a.txt").write_text(f"Sample Index {' '.join(EIGHT)}\n" + lines(TIMES, *DATA, separator=" "))
+    with pytest.raises(RecordingError, match="10 words for 9 columns"):
+        read_header(tmp_path / "a.txt", WITH_RATE)
+
+
+def test_lost_packets_do_not_overrule_the_given_rate():
+    arrived = np.delete(np.arange(500), np.s_[::40]).repeat(12) * 12 / 256
+    assert timing(arrived, "time", None, 256).sfreq == 256
 
 
 def test_events_in_a_table(tmp_path):
@@ -278,6 +298,8 @@ def test_nothing_spans_lost_packets(tmp_path):
         ),
         ({"rec": {"data": DATA, "other": 2 * DATA, "time": TIMES, "channels": np.array(EIGHT)}}, MICROVOLTS),
         (dict(zip(EIGHT, DATA, strict=True)), WITH_RATE),
+        ({"x": DATA[::-1], "clab": np.array(EIGHT[::-1], object)}, NUMBERED),
+        ({"hdr": {"Fs": 1024, "label": EIGHT[::-1]}, "trial": DATA, "fsample": 256, "label": EIGHT}, MICROVOLTS),
     ],
 )
 def test_arrays(tmp_path, clean, content, reading):

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pymatreader import read_mat
 
 from eegdx.core.errors import RecordingError
+from eegdx.data.montages import TEN_FIVE, electrode
 from eegdx.data.reading.clock import Timing, is_time, timing
 from eegdx.data.reading.eeglab import Eeglab
 from eegdx.data.reading.matrix import Matrix
@@ -31,8 +32,9 @@ def open_array(path: Path, reading: Reading) -> Source:
         return Eeglab(path, reading)
     variables = list(_flattened(content))
     trials, labels = _signal(variables)
-    lists = (_texts(value) for name, value in variables if _LABELS.fullmatch(_key(name)))
-    labels = labels or next((names for names in lists if len(names) in trials[0].shape[:2]), None)
+    lists = [(name, texts) for name, value in variables if len(texts := _texts(value)) in trials[0].shape[:2]]
+    named = (texts for name, texts in lists if _LABELS.fullmatch(_key(name)))
+    labels = labels or next((texts for _, texts in lists if _are_electrodes(texts)), None) or next(named, None)
     # Without names, the shorter side is the channels.
     if len(trials[0]) != (len(labels) if labels else min(trials[0].shape)):
         trials = [trial.T for trial in trials]
@@ -65,11 +67,11 @@ def _content(path: Path) -> dict[str, Any]:
 
 
 def _flattened(content: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    for name, value in content.items():
+    """A structure's own fields come first: FieldTrip's `hdr` keeps the rate and names from before any processing."""
+    yield from ((name, value) for name, value in content.items() if not isinstance(value, Mapping) and name[:2] != "__")
+    for value in content.values():
         if isinstance(value, Mapping):
             yield from _flattened(value)
-        elif not name.startswith("__"):
-            yield name, value
 
 
 def _signal(variables: Variables) -> tuple[list[NDArray[Any]], list[str] | None]:
@@ -108,9 +110,16 @@ def _is_numeric(values: NDArray[Any], size: int) -> bool:
 
 
 def _texts(value: Any) -> list[str]:
-    items = np.ravel(np.array(value, object)).tolist()
+    if isinstance(value, np.ndarray) and value.dtype.kind not in "OSU":
+        return []
+    items = value if isinstance(value, list) else np.ravel(np.array(value, object)).tolist()
     texts = [item.decode("latin-1") if isinstance(item, bytes) else item for item in items]
     return [text.strip() for text in texts] if all(isinstance(text, str) for text in texts) else []
+
+
+def _are_electrodes(texts: list[str]) -> bool:
+    """Then they name the channels whatever their variable is called, and data.channels must not overrule them."""
+    return 2 * len({electrode(text, TEN_FIVE) for text in texts} - {None}) > len(texts)
 
 
 def _key(name: str) -> str:

@@ -40,7 +40,8 @@ def timing(times: Times | None, name: str, stated: float | None, given: float | 
         return Timing(sfreq)
     steps = np.diff(seconds)
     usual = float(np.median(steps[steps > 0]))
-    if is_steady := np.mean(np.abs(steps - usual) < 0.3 * usual) > 0.9:
+    # Where each packet's times are counted back from its arrival, they are even within it and often step back between.
+    if is_steady := np.mean(np.abs(steps - usual) < 0.3 * usual) > 0.9 and np.mean(steps < 0) < 0.005:
         pauses = (steps > 3.5 * usual) | (steps < -3.5 * usual)
         # At 1,024 Hz, times in milliseconds repeat now and then, and those samples count.
         measured = 1 / steps[(steps >= 0) & (steps < 1.75 * usual)].mean()
@@ -48,6 +49,8 @@ def timing(times: Times | None, name: str, stated: float | None, given: float | 
         # Wireless headsets stamp a packet's samples as they arrive, so only long stretches show the rate.
         pauses = np.abs(steps) > max(_LONGEST_BURST_SECONDS, 3 * usual)
         measured = _rate_of_bursts(seconds, pauses)
+        # Lost packets make the rate look lower than it is.
+        measured = given if given and 0.95 * given < measured < given else measured
     sfreq = stated or _nominal(measured, given, 0.001 if is_steady else 0.01)
     resumes, first, onset = [], 0, 0.0
     for sample in (np.flatnonzero(pauses) + 1).tolist():

@@ -28,6 +28,8 @@ from eegdx.data.tables.values import as_numbers
 _FEWEST_SAMPLES = 128
 _PEEK_BYTES = 2**20
 _SPACES = r"\s+"
+# Between spaces, `"EEG Fp1"`, `EEG Fp1` and `Time (s)` are each one name.
+_WORDS = re.compile(r'"[^"]*"|(?:EEG (?=[A-Z]))?\S+(?: [(\[]\w+[)\]](?!\S))?')
 _NUMBER = re.compile(r"[+−-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?|nan", re.IGNORECASE)
 # OpenBCI writes `%Sample Rate = 250 Hz`, and Emotiv `sampling rate:eeg_128;mot_32` or `sampling:128`.
 _STATED_RATE = re.compile(
@@ -121,7 +123,7 @@ def _content(path: Path, size: int = -1) -> bytes:
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    cells = line.split() if separator == _SPACES else line.split(separator)
+    cells = _WORDS.findall(line) if separator == _SPACES else line.split(separator)
     if separator != _SPACES and '"' in line:
         with suppress(csv.Error):
             cells = next(csv.reader([line.rstrip()], delimiter=separator, skipinitialspace=True))
@@ -149,7 +151,7 @@ def _table(text: str, lines: list[str], shape: _Shape) -> tuple[pd.DataFrame, in
     top, start, width = None, shape.first, shape.width
     for number in reversed(range(shape.first)):
         cells = _cells(lines[number], shape.separator)
-        names = {cell for cell in cells if not voltage_unit(cell).endswith("V")} - {""}
+        names = {cell for cell in cells if not _is_unit(cell)} - {""}
         if len(cells) >= shape.width - 1 and 2 * len(names) > shape.width and not _NO_NAMES.search(lines[number]):
             top, width = number, max(width, len(cells))
             break
@@ -185,13 +187,23 @@ def _labels(lines: list[str], shape: _Shape, top: int | None, preamble: str) -> 
         labels = stated[1].split() if (stated := _STATED_LABELS.search(preamble)) else []
         return labels if len(labels) == shape.width else []
     labels = _cells(lines[top].lstrip("#% "), shape.separator)
+    if shape.separator == _SPACES and not all(map(is_trigger, labels[shape.width :])):
+        raise RecordingError(
+            f"The line above the numbers has {len(labels)} words for {shape.width} columns, so names could slip. "
+            "Put quotes round names that hold spaces, or save the table with commas."
+        )
     if len(labels) < shape.width:
         # Either each row ends in a separator, or it starts with a row name that has no heading, as R writes it.
         labels = ["", *labels] if _cells(lines[shape.first], shape.separator)[-1] else [*labels, ""]
     units = _cells(lines[top + 1], shape.separator) if top + 1 < shape.first else []
     if len(units) == len(labels):
-        labels = [f"{a} ({u})" if voltage_unit(u).endswith("V") else a for a, u in zip(labels, units, strict=True)]
+        labels = [f"{a} ({u})" if _is_unit(u) else a for a, u in zip(labels, units, strict=True)]
     return labels
+
+
+def _is_unit(cell: str) -> bool:
+    """`µV` has up to four letters in the wrong encoding. `Fz [µV]` is a name."""
+    return voltage_unit(cell).endswith("V") and (cell.isascii() or len(cell.strip("[]")) <= 4)
 
 
 def _turned(table: pd.DataFrame) -> pd.DataFrame:
