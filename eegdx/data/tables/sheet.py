@@ -146,7 +146,10 @@ def _records(lines: Sequence[str], separator: str, width: int, name: str) -> Ite
         alone = [_cells(line, separator) for line in taken] if row is None or len(taken) > 1 else []
         whole = [len(cells) == width for cells in alone if any(cells)]
         n_broken = sum("\n" in cell or "\r" in cell for cell in row or ())
-        if row is not None and (n_broken > 1 or not (whole and whole[0] and any(whole[1:]))):
+        # The stray quote's own cell can hold the separator, and rows can leave out their last, empty cells.
+        are_short_rows = len(alone) > 2 and len(alone[0]) > 1 and len(set(map(len, alone))) == 1
+        swallows = are_short_rows or (any(whole[1:]) and len(alone[0]) >= width)
+        if row is not None and (n_broken > 1 or not swallows):
             yield row
             place += len(taken)
         elif len(taken) == 1 or (row is None and len(alone[0]) == width) or (len(whole) > 2 and all(whole)):

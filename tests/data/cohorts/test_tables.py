@@ -278,3 +278,10 @@ def test_a_label_in_the_id_or_the_session(touch, read):
     cohort = read(root, target="session", select={"session": ("hc", "off")})
     assert (cohort.labels.to_dict(), cohort.target.classes) == (expected, ("hc", "off"))
     assert list(cohort.subjects) == ["age"]
+
+
+@pytest.mark.parametrize(("header", "note"), [("notes", '"tall, thin'), ("notes,more", '"tall')])
+def test_two_stray_quotes_never_hide_the_rows_between(tmp_path, header, note):
+    (tmp_path / "t.csv").write_text(f'subject,diagnosis,{header}\n1,a,{note}\n2,b,ok\n3,a,5 ft 4"\n4,b,ok\n')
+    with pytest.raises(UserError, match=r"Row 2 of t\.csv opens a cell"):
+        read_sheet(tmp_path / "t.csv", ["subject"])
