@@ -192,7 +192,9 @@ def _of_the_cap(sites: list[str], montage: str | None) -> tuple[list[str], str]:
         remedy = f"They are BioSemi's banks. Set data.montage to {cap}, or name each in data.channel_map."
         return [""] * len(sites), remedy
     numbers = [input_number(site) for site in sites]
-    if montage and "e1" in montage_names(montage):
+    if montage and "e1" in montage_names(montage) and "biosemi" not in montage:
+        if (count := len(set(numbers) - {None})) >= 2 * (len(montage_names(montage)) - 1):
+            return [""] * len(sites), f"Its {count} numbers are those of a larger net than data.montage, {montage}."
         shift = 0 in numbers
         return [site if n is None else f"e{n + shift}" for site, n in zip(sites, numbers, strict=True)], ""
     # Technicians type O1 and O2 with a zero.

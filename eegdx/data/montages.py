@@ -71,9 +71,11 @@ def egi_net(numbers: Iterable[int]) -> str | None:
 
 
 def bank_number(label: str) -> int | None:
-    """BioSemi numbers its inputs in lettered banks of 32: B1 is input 33."""
+    """BioSemi numbers its inputs in lettered banks of 32: B1 is input 33. Some setups count on to A64."""
     match = _BANK.fullmatch(label)
-    return 32 * (ord(match[1]) - ord("a")) + int(match[2]) if match and 1 <= int(match[2]) <= 32 else None
+    if not match or not 1 <= int(match[2]) <= (64 if match[1] == "a" else 32):
+        return None
+    return 32 * (ord(match[1]) - ord("a")) + int(match[2])
 
 
 def input_number(label: str) -> int | None:

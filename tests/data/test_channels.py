@@ -149,3 +149,11 @@ def test_a_net_is_decided_from_all_its_names_or_asked_for(numbers, net):
     wiring = wiring_of([Channel(f"E{number}", "uV", 256) for number in numbers], Reading())
     assert all(wiring.names) and wiring.montage == net if net else "data.montage" in wiring.remedy
     assert any(wiring.names) == bool(net)
+
+
+def test_numbers_are_never_placed_on_another_cap():
+    assert set(names([f"E{n}" for n in range(1, 257)], montage="GSN-HydroCel-129")) == {None}
+    assert set(names([f"EEG {n}" for n in range(1, 161)], montage="biosemi160")) == {None}
+    one_bank = [f"A{n}" for n in range(1, 65)]
+    assert set(names(one_bank, montage="biosemi32")) == {None}
+    assert names(one_bank, montage="biosemi64") == list(montage_names("biosemi64").values())
