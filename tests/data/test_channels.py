@@ -103,6 +103,8 @@ def test_egi_nets_get_their_own_positions(vertex):
         (["Alpha_TP9", "Alpha_AF7", "Beta_TP9", "Beta_AF7"], [None] * 4),
         (["Fp1", "Fp2", "\u04213", "\u04204", "01", "02"], ["Fp1", "Fp2", "C3", "P4", "O1", "O2"]),
         (["Fp1", "F3", "C3", "A3", "A4", "A5", "A6"], ["Fp1", "F3", "C3", None, None, None, None]),
+        (["EEG(C3)", "EEG [C4-A1]", "Ch3(Fz)", "EEG(sec)"], ["C3", "C4", "Fz", None]),
+        (["Fp1 F7", "F7T3", "EEG FzCz"], ["Fp1-F7", "F7-T7", "Fz-Cz"]),
         (["O1", "O2", "E65"], ["O1", "O2", None]),
     ],
 )
@@ -147,3 +149,11 @@ def test_a_net_is_decided_from_all_its_names_or_asked_for(numbers, net):
     wiring = wiring_of([Channel(f"E{number}", "uV", 256) for number in numbers], Reading())
     assert all(wiring.names) and wiring.montage == net if net else "data.montage" in wiring.remedy
     assert any(wiring.names) == bool(net)
+
+
+def test_numbers_are_never_placed_on_another_cap():
+    assert set(names([f"E{n}" for n in range(1, 257)], montage="GSN-HydroCel-129")) == {None}
+    assert set(names([f"EEG {n}" for n in range(1, 161)], montage="biosemi160")) == {None}
+    one_bank = [f"A{n}" for n in range(1, 65)]
+    assert set(names(one_bank, montage="biosemi32")) == {None}
+    assert names(one_bank, montage="biosemi64") == list(montage_names("biosemi64").values())
