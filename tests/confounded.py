@@ -14,7 +14,7 @@ from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target
 from eegdx.evaluation.metrics import metrics_table
 from eegdx.evaluation.predictions import Predictions
-from eegdx.evaluation.splits import SplitSettings, make_folds
+from eegdx.evaluation.splits import SplitSettings, split_dataset
 from eegdx.learning import FitContext, Learner, Model
 from eegdx.learning.refit import cross_validate
 
@@ -84,7 +84,7 @@ class MemoryStudy:
 
     @cached_property
     def folds(self):
-        return make_folds(self.data.labels, self.data.target, self.split, self.context.seed)
+        return split_dataset(self.data, self.split, self.context.seed)
 
     @cached_property
     def predictions(self):

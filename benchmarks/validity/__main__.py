@@ -11,7 +11,7 @@ from functools import partial
 import loky
 import pandas as pd
 
-from benchmarks.validity import audits, coverage, rate
+from benchmarks.validity import audits, coverage, groups, rate
 from benchmarks.validity import verdicts as v
 from eegdx.core.progress import silence_libraries
 from tests.tables import SCORE
@@ -19,12 +19,51 @@ from tests.tables import SCORE
 LEAST_COVERAGE, MOST_MEAN_COVERAGE = 0.93, 0.99
 FALSE_PASSES = ("passes", 0, 0.07)
 NO_TARGET = (None, 0, 1)
+EVERY_INTERVAL = (slice(None), LEAST_COVERAGE, 1)
 
 
 def with_power(letter, title, case, cohorts, effect, least_power=0):
     return [
         (letter, f"{title}: false passes", case, cohorts, FALSE_PASSES),
         (letter, f"{title}: power", partial(case, effect=effect), cohorts // 4, ("passes", least_power, 1)),
+    ]
+
+
+def grouped_cases():
+    chance, beyond, sites = groups.against_chance, groups.beyond_confound, groups.across_sites
+    tests = {
+        **{f"{kind}, chance": partial(chance, kind=kind) for kind in groups.KINDS},
+        "twins, each pair left out": partial(chance, scheme="by_group", n=60),
+        "families, locked": partial(chance, kind="families", scheme="locked"),
+        **{f"{kind}, beyond age": partial(beyond, kind=kind) for kind in ("families", "before and after", "visits")},
+        "families, beyond age, locked": partial(beyond, scheme="locked"),
+        "sites, by_group": sites,
+        "sites, by_group, one of one class": partial(sites, one_class_site=True),
+    }
+    intervals = {
+        **{kind: partial(groups.covered, kind=kind) for kind in groups.KINDS if kind != "two ids"},
+        "twins, locked": partial(groups.covered, scheme="locked"),
+        "families, within strata": partial(groups.covered, kind="families", confounded=True),
+        "visits, within strata": partial(groups.covered, kind="visits", confounded=True),
+        "sites, one of one class": partial(groups.covered_at_sites, one_class_site=True),
+    }
+    return [
+        *(
+            ("N", f"{kind}, ungrouped", partial(chance, kind=kind, grouped=False), 100, NO_TARGET)
+            for kind in groups.KINDS[:2]
+        ),
+        ("N", "sites, k-fold", partial(sites, scheme="kfold"), 100, NO_TARGET),
+        *(cell for title, case in tests.items() for cell in with_power("N", title, case, 400, 1.5)),
+        ("N", "twins, refitted", partial(chance, refit="always", n=60), 200, FALSE_PASSES),
+        ("N", "sites, refitted", partial(sites, refit="always"), 200, FALSE_PASSES),
+        ("N", "twins, audit, ungrouped", partial(groups.audited, grouped=False), 400, NO_TARGET),
+        ("N", "twins, audit", groups.audited, 400, FALSE_PASSES),
+        ("N", "twins, equal models", groups.equal_models, 400, ("differ", 0, 0.07)),
+        *(
+            ("N", f"{title}, d = {effect}: coverage", partial(case, effect=effect), 200, EVERY_INTERVAL)
+            for title, case in intervals.items()
+            for effect in coverage.EFFECTS
+        ),
     ]
 
 
@@ -75,6 +114,7 @@ CASES = [
         for scheme, n in (("five folds", 120), ("leave-one-out", 40))
     ),
     ("M", "Folds offset by 1 SD", v.offset_folds, 200, NO_TARGET),
+    *grouped_cases(),
     *(
         cell
         for scheme in coverage.SCHEMES
@@ -107,7 +147,7 @@ def measure_verdicts(pool, cases, share):
     met, named = True, []
     results = pool.map(rate, [case[2] for case in cases], [share * case[3] for case in cases])
     for (letter, title, _, cohorts, (finding, least, most)), found in zip(cases, results, strict=True):
-        missed = finding is not None and not least <= found[finding] <= most
+        missed = finding is not None and not pd.Series(found[finding]).between(least, most).all()
         figures = ", ".join(f"{name} {value:.3f}" for name, value in found.items())
         print(f"{letter}  {title} ({share * cohorts:.0f} cohorts): {figures}{'  MISSED' * missed}", flush=True)
         met, named = met and not missed, named + list(found.filter(["named"]))
@@ -118,7 +158,7 @@ def measure_verdicts(pool, cases, share):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="ABCDEFGHIJKLMP", help="letters of the cases; P is the test against chance")
+    parser.add_argument("--only", default="ABCDEFGHIJKLMNP", help="letters of the cases; P is the test against chance")
     parser.add_argument("--share", type=float, default=1.0, help="of the usual number of cohorts")
     arguments = parser.parse_args()
     with loky.ProcessPoolExecutor(

@@ -64,7 +64,7 @@ def simulated(design, seed):
     folds = make_folds(data.labels, data.target, SCHEMES[design.scheme], seed)
     models = [fit_fold(learner, data, fold, FitContext(seed=seed)) for fold in folds]
     pooled = Predictions.pooled([m.predict(data.select(fold.test)) for m, fold in zip(models, folds, strict=True)])
-    return data, pooled, _truth(design, models)
+    return data, pooled, truth(design, models, _population(replace(design, n=0, scheme=""), len(models)))
 
 
 def judged(design, data, pooled, truth, seed):
@@ -84,9 +84,8 @@ def _population(design, parts):
     return [everyone.select(everyone.subjects[part::parts]) for part in range(parts)]
 
 
-def _truth(design, models):
+def truth(design, models, parts):
     """Each model scores a part of the population. None of this uses eegdx's metrics."""
-    parts = _population(replace(design, n=0, scheme=""), len(models))
     made = [model.predict(part) for model, part in zip(models, parts, strict=True)]
     rows = [slice(None) if each.epoch_rows is None else each.epoch_rows for each in made]
     labels = [part.labels.to_numpy()[own] for part, own in zip(parts, rows, strict=True)]
@@ -99,7 +98,8 @@ def _truth(design, models):
         return {"r2": 1 - np.mean(errors**2) / y.var(), "mae": np.abs(errors).mean(), "r": np.corrcoef(y, p.T)[0, 1]}
     by_fold = [(y, p)] if design.scheme == "leave-one-out" else zip(labels, outputs, strict=True)
     numbers = [1] if design.target.is_binary else range(3)
-    return {"auc": np.mean([_auc(a == k, b[:, k]) for a, b in by_fold for k in numbers])} | _shares(y, p, numbers)
+    aucs = [_auc(a == k, b[:, k]) for a, b in by_fold for k in numbers if np.ptp(a)]
+    return {"auc": np.mean(aucs)} | _shares(y, p, numbers)
 
 
 def _shares(y, p, numbers):

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from eegdx.core.errors import UserError
+from eegdx.data.grouping import UNGROUPED, Grouping
 from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.data.target import Target
 from eegdx.data.variables import MEASURED
@@ -29,6 +30,8 @@ class Dataset:
     weights: pd.Series | None = None
     signs: tuple[str, ...] = tuple(MEASURED)
     """The covariates that are only signs of the recording set-up."""
+    grouping: Grouping = UNGROUPED
+    """Under `data.label_per`, the ids name sessions or recordings, and this says whose they are."""
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -41,26 +41,26 @@ def compare_models(
     metric: str,
     seed: int,
 ) -> Difference:
-    """By resampling the subjects, whom both models have scored in the same folds."""
-    subjects = pd.Index(sorted({subject for part in first for subject in part.subjects}))
-    counts = np.vstack([np.ones(len(subjects)), bootstrap_counts(len(subjects), seed)])
+    """By resampling the subjects, or their groups where those are the units. Both models have the same folds."""
+    units = int(Predictions.pooled(first).owners.max()) + 1
+    counts = np.vstack([np.ones(units), bootstrap_counts(units, seed)])
     draws, signals = [], []
     for pooled in map(Predictions.pooled, (first, second)):
-        rows = replace(scored(pooled, labels), owners=subjects.get_indexer(pd.Index(pooled.subjects)))
+        rows = replace(scored(pooled, labels), owners=pooled.owners)
         found = weighted.all_metrics(rows, target, counts)
         draws.append(found[metric])
         signals.append(found["r"][0] if target.is_regression else 2 * found["auc"][0] - 1)
     a, b = float(draws[0][0]), float(draws[1][0])
     # Models that agree on every subject may yet differ on the next, which would move a score by about this much.
-    step = (max(a, b) if metric == "mae" else 1) / len(subjects)
+    step = (max(a, b) if metric == "mae" else 1) / units
     # Overlapping training sets double the variance at chance, as in Nadeau and Bengio's 1/n + 1/(n - 1). A locked test
     # has no overlap to correct, and compares the two fitted models.
     overlap = float(np.mean([unexplained(signal) for signal in signals]))
-    if len(first[0].subjects) == 1:
+    if not first[0].owners.any():
         overlap *= 1.5  # Under leave-one-out every subject trains every other's model.
     factor, test = (1 + overlap, "corrected bootstrap") if len(first) > 1 else (1, "paired bootstrap")
     error = math.sqrt(factor * pd.Series(draws[0] - draws[1])[1:].var() + step**2)
-    student = stats.t(len(subjects) - 1, scale=error)
+    student = stats.t(units - 1, scale=error)
     margin = float(student.ppf(0.975))
     return Difference(a, b, a - b, a - b - margin, a - b + margin, float(2 * student.sf(abs(a - b))), test)
 

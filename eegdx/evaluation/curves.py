@@ -19,8 +19,7 @@ def roc(predictions: Predictions, labels: pd.Series, target: Target) -> pd.DataF
     rows, points = scored(predictions, labels), []
     for number in weighted.scored_classes(len(target.classes)):
         if 0 < np.mean(positive := rows.truth == number) < 1:
-            folds = weighted.compared_within(rows.folds, positive)
-            each = [roc_curve(positive[folds == f], rows.outputs[folds == f, number])[:2] for f in np.unique(folds)]
+            each = [roc_curve(positive[f], rows.outputs[f, number])[:2] for f in weighted.comparisons(rows, positive)]
             rates = np.unique(np.concatenate([fpr for fpr, _ in each])).repeat(2)
             sides = rates + np.resize([-1e-12, 1e-12], len(rates))  # A curve can rise straight up at a rate.
             heights = np.mean([np.interp(sides, fpr, tpr) for fpr, tpr in each], axis=0).round(9)

@@ -65,7 +65,7 @@ def unexplained(signal: float) -> float:
 
 
 def effective_subjects(owners: NDArray[np.intp], weights: Floats | None = None) -> float:
-    """Kish's count. A subject's epochs and repeats are taken to agree, so they add no information."""
+    """Kish's count. The rows of one owner, such as epochs, repeats or relatives, are taken to agree."""
     totals = np.bincount(owners, weights)
     return float(totals.sum() ** 2 / (totals**2).sum()) if len(owners) else 0.0
 
@@ -109,7 +109,7 @@ def _wilson(value: float, subjects: ArrayLike, cross_validated: bool) -> Interva
 
 
 def _fold_cells(rows: Scored, number: int) -> Cells:
-    folds = weighted.compared_within(rows.folds, rows.truth == number)
+    folds = weighted.compared_within(rows.folds, rows.truth == number, rows.by_site)
     m, k = class_sizes(rows.owners, rows.truth == number, folds)
     repeats = len(np.unique(rows.owners * (folds.max() + 1) + folds)) / len(np.unique(rows.owners))
     return np.full(len(m), np.sqrt(repeats) / max(len(m), 1)), m, k

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from eegdx.data.grouping import Grouping
 from eegdx.data.target import Target
 from eegdx.evaluation import weighted
 from eegdx.evaluation.intervals import NO_INTERVAL, metric_intervals
@@ -37,10 +38,11 @@ def headline(predictions: Predictions, labels: pd.Series, target: Target) -> flo
 def intervals(
     predictions: Predictions, labels: pd.Series, target: Target, seed: int, level: Level = "subject"
 ) -> pd.DataFrame:
-    """`value, low, high, chance`, indexed by metric. A subject counts once, with all its repeats and epochs."""
-    subjects, owners = np.unique(predictions.subjects, return_inverse=True)
+    """`value, low, high, chance`, indexed by metric. A unit counts once, with all its rows, repeats and epochs."""
+    owners = predictions.owners
+    units = owners.max() + 1
     rows = replace(scored(predictions, labels, level), owners=owners[_subject_rows(predictions, level)])
-    draws = np.vstack([np.ones(len(subjects)), bootstrap_counts(len(subjects), seed, DRAWS * target.is_regression)])
+    draws = np.vstack([np.ones(units), bootstrap_counts(units, seed, DRAWS * target.is_regression)])
     values, bounds = scores(predictions, labels, target, level), metric_intervals(rows, target, draws)
     chance = _chance(scored(predictions, labels, level), target)
     table = [(value, *bounds.get(name, NO_INTERVAL), chance.get(name, np.nan)) for name, value in values.items()]
@@ -77,6 +79,25 @@ def fold_metrics_table(
     return pd.DataFrame(rows, columns=["repeat", "fold", "level", "metric", "value"])
 
 
+def group_metrics_table(
+    predictions: Predictions, labels: pd.Series, target: Target, grouping: Grouping, seed: int
+) -> pd.DataFrame:
+    """`group, subjects, metric, value, low, high, chance, note`: each tested group by itself, with people as units."""
+    groups, tables = grouping.table["group"].loc[list(predictions.subjects)].to_numpy(), []
+    for group in sorted(set(groups)):
+        own = predictions.select(groups == group).grouped(grouping.without_groups())
+        found = set(labels.loc[list(own.subjects)])
+        lacking = [name for number, name in enumerate(target.classes) if number not in found]
+        table = intervals(own, labels, target, seed).reset_index()
+        if lacking:  # These weigh or compare classes, and would look like the whole cohort's while meaning less.
+            whole = table.metric.isin(["precision", "f1", "macro_f1", "brier", "calibration_error"])
+            table.loc[whole | table.value.isna(), ["value", "low", "high", "chance"]] = np.nan
+        table.insert(0, "subjects", own.owners.max() + 1)
+        table.insert(0, "group", group)
+        tables.append(table.assign(note=f"no subject of the class {' or '.join(lacking)}" * bool(lacking)))
+    return pd.concat(tables, ignore_index=True)
+
+
 def scored(predictions: Predictions, labels: pd.Series, level: Level = "subject") -> Scored:
     """The rows of one level beside their labels, all under a single owner."""
     kind = predictions.kind
@@ -86,7 +107,8 @@ def scored(predictions: Predictions, labels: pd.Series, level: Level = "subject"
     if level == "epoch" and predictions.epoch_outputs is not None:
         outputs, predicted = predictions.epoch_outputs, decide(kind, predictions.epoch_outputs)
     folds = predictions.fold_numbers[_subject_rows(predictions, level)]
-    return Scored(kind, truth, outputs, predicted.astype(truth.dtype), np.zeros_like(folds), folds)
+    by_site = predictions.sites is not None
+    return Scored(kind, truth, outputs, predicted.astype(truth.dtype), np.zeros_like(folds), folds, by_site)
 
 
 def _subject_rows(predictions: Predictions, level: Level) -> np.ndarray:

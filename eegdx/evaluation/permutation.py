@@ -1,6 +1,7 @@
 """Scores within strata, and their distribution when labels are shuffled within those strata.
 
-With everyone in one stratum these are the ordinary scores, and the shuffles test against chance.
+With everyone in one stratum these are the ordinary scores, and the shuffles test against chance. Shuffles stay
+inside sites, and move related rows together.
 """
 
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from eegdx.data.grouping import UNGROUPED, Grouping, shuffled_rows
 from eegdx.evaluation.intervals import Interval, auc_interval, class_sizes, correlation_interval
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.strata import Codes, Strata
@@ -17,6 +19,7 @@ from eegdx.evaluation.weighted import Floats, compared_within, ratio, scored_cla
 
 Metric = Literal["auc", "balanced_accuracy", "accuracy", "r2", "r"]
 REFITTED, FIXED, WIDENED = "refitted", "fixed scores", "fixed scores, widened"
+FLIPPED = "fixed scores, signs flipped by group"
 ALPHA = 0.05
 LEAST_FIXED = 1999
 _AT_ONCE = 200
@@ -68,11 +71,26 @@ class Within:
         self._truth = labels.loc[strata.codes.index].to_numpy(dtype=float)
         self._folds, self._cross_validated = predictions.fold_numbers[rows], bool(predictions.fold_numbers.any())
         self._outputs, self._predicted = predictions.outputs[rows], predictions.predicted[rows]
+        self._first_rows = np.unique(self._owners, return_index=True)[1]
+        self._units, self._sites = (
+            None if each is None else each[rows][self._first_rows] for each in (predictions.units, predictions.sites)
+        )
+        self._independent = self._owners if self._units is None else predictions.owners[rows]
         if len(rows) and strata.graded.shape[1]:
             outputs, confounds = _normal_scores(self._outputs), _normal_scores(strata.graded)
             if predictions.kind == "value":  # r is not one of ranks, so the predictions keep their scale.
                 outputs, confounds = self._outputs, np.c_[confounds, strata.graded.to_numpy(dtype=float)]
             self._outputs = _less_slopes(outputs, confounds[self._owners], self._codes)
+
+    @property
+    def divides_units(self) -> bool:
+        """Whether related rows lie in different strata. Few units are then alike enough to swap their labels."""
+        return self._strata_per_unit > 1
+
+    @property
+    def _strata_per_unit(self) -> float:
+        pairs = np.unique(np.c_[self._independent, self._codes], axis=0)
+        return len(pairs) / max(len(np.unique(self._independent)), 1)
 
     def scores(self, metric: Metric) -> Floats:
         """`auc` and `r` compare subjects of the same stratum only."""
@@ -83,47 +101,77 @@ class Within:
 
     def fixed_score_test(self, metric: Metric, permutations: int, seed: int) -> Permuted:
         """Unchanged predictions against shuffled labels. A subject's repeats all get the same label."""
-        blocks, rng = self._strata.codes.to_numpy(), np.random.default_rng(seed)
-        if metric == "auc" and not blocks.any() and len(self._owners):
-            # The folds were dealt by class, and their shuffles keep those counts.
-            first_rows = np.unique(self._owners, return_index=True)[1]
-            blocks = compared_within(self._folds, self._truth[self._owners] == 1)[first_rows]
-        sizes = np.diff([*range(0, permutations, _AT_ONCE), permutations])
-        nulls = np.concatenate([self._scores(self._truth[_orders(blocks, size, rng)], metric) for size in sizes])
-        if not self._cross_validated:
-            return Permuted(metric, self.scores(metric), nulls, FIXED)
-        centre = _mean(nulls.T)
-        return Permuted(metric, self.scores(metric), centre + _WIDENING * (nulls - centre), WIDENED)
+        rng = np.random.default_rng(seed)
+        nulls = (self._flipped if self.divides_units else self._shuffled)(metric, permutations, rng)
+        if self._cross_validated:
+            centre = _mean(nulls.T)
+            nulls = centre + _WIDENING * (nulls - centre)
+        test = FLIPPED if self.divides_units else WIDENED if self._cross_validated else FIXED
+        return Permuted(metric, self.scores(metric), nulls, test)
 
     def interval(self, metric: Literal["auc", "r"], part: int | None = None) -> Interval:
         """The 95% interval of `score`, or of one of `scores`."""
         scores = self.scores(metric)
         if metric == "r":
             spent = self._strata.codes.nunique() - 1 + self._strata.graded.shape[1]
-            return correlation_interval(float(scores[0]), len(self._truth) - spent, self._cross_validated)
+            free = (len(self._truth) - spent) * len(np.unique(self._independent)) / max(len(self._truth), 1)
+            return correlation_interval(float(scores[0]), free, self._cross_validated)
         parts, cells = np.flatnonzero(np.isfinite(scores)) if part is None else [part], []
         for each in parts:
-            positive = self._truth[self._owners] == scored_classes(self._outputs.shape[1])[each]
-            m, k = class_sizes(self._owners, positive, self._codes)
-            cells.append((m * k / (m + k) / np.sum(m * k / (m + k)), m, k))
+            positive = self._truth[self._owners] == scored_classes(self._n_outputs)[each]
+            m, k = class_sizes(self._independent, positive, self._codes)
+            # A unit that is counted in several strata still varies as one.
+            cells.append((m * k / (m + k) / np.sum(m * k / (m + k)) * np.sqrt(self._strata_per_unit), m, k))
         return auc_interval(float(_mean(scores[parts])), cells, self._cross_validated)
+
+    def _shuffled(self, metric: Metric, permutations: int, rng: np.random.Generator) -> Floats:
+        blocks = self._strata.codes.to_numpy()
+        if metric == "auc" and not blocks.any() and len(self._owners):
+            # The folds were dealt by class, and their shuffles keep those counts.
+            blocks = self._compared_within(1)[self._first_rows]
+        blocks, sizes = _crossed(blocks, self._sites), np.diff([*range(0, permutations, _AT_ONCE), permutations])
+        orders = (shuffled_rows(self._truth, blocks, self._units, size, rng) for size in sizes)
+        return np.concatenate([self._scores(self._truth[each], metric) for each in orders])
+
+    def _flipped(self, metric: Metric, permutations: int, rng: np.random.Generator) -> Floats:
+        """A score within strata is chance plus a term for each row. Under the null, a unit's sum has either sign."""
+        truth, codes = self._truth[self._owners], self._codes
+        if metric == "r":
+            sides = _centred(truth, codes), _centred(self._outputs[:, 0], codes)
+            terms = [ratio(sides[0] * sides[1], np.linalg.norm(sides, axis=1).prod())]
+        else:
+            labels = {number: _centred(1.0 * (truth == number), codes) for number in scored_classes(self._n_outputs)}
+            terms = [ratio(own * _rank_shares(self._outputs[:, n], codes), own @ own) for n, own in labels.items()]
+        # Centring on k units leaves each of them (k - 1) / k of its variance.
+        k = pd.Series(self._independent).groupby(codes).transform("nunique").to_numpy()
+        sums = np.column_stack([np.bincount(self._independent, t * np.sqrt(k / np.maximum(k - 1, 1))) for t in terms])
+        return np.asarray(0.5 * (metric == "auc") + rng.choice([-1.0, 1.0], (permutations, len(sums))) @ sums)
+
+    @property
+    def _n_outputs(self) -> int:
+        return int(self._outputs.shape[1])
+
+    def _compared_within(self, number: int) -> Codes:
+        return compared_within(self._folds, self._truth[self._owners] == number, self._sites is not None)
 
     def _scores(self, labels: Floats, metric: Metric) -> Floats:
         """A row of `scores` for each row of `labels`, which are shuffles of each other within strata."""
-        truths, codes, classes = labels[:, self._owners], self._codes, scored_classes(self._outputs.shape[1])
+        truths, codes, classes = labels[:, self._owners], self._codes, scored_classes(self._n_outputs)
         if not len(codes):
             return np.full((len(truths), len(classes) if metric == "auc" else 1), np.nan)
         if metric == "auc":
             return np.column_stack([self._auc(number, truths == number) for number in classes])
         if metric == "r":
-            truths, centred = truths - _stratum_means(truths[0], codes), _centred(self._outputs[:, 0], codes)
+            # Units of unequal sizes change a stratum's mean when they swap.
+            means = [_stratum_means(each, codes) for each in (truths[:1] if self._units is None else truths)]
+            truths, centred = truths - np.array(means), _centred(self._outputs[:, 0], codes)
             return ratio(truths @ centred, np.linalg.norm(truths, axis=1) * np.linalg.norm(centred))[:, None]
         if metric == "r2":
             return 1 - ratio(((truths - self._predicted) ** 2).mean(axis=1), truths.var(axis=1))[:, None]
         hits = truths == self._predicted
         if metric == "accuracy":
             return np.asarray(hits.mean(axis=1, keepdims=True))
-        recalls = [(hits & (truths == k)).sum(axis=1) / (truths[0] == k).sum() for k in np.unique(truths[0])]
+        recalls = [(hits & (truths == k)).sum(axis=1) / (truths == k).sum(axis=1) for k in np.unique(truths[0])]
         return np.asarray(np.mean(recalls, axis=0)[:, None])
 
     def _auc(self, number: int, positive: NDArray[np.bool_]) -> Floats:
@@ -131,17 +179,20 @@ class Within:
         score = self._outputs[:, number]
         if self._codes.any():
             return _stratified_auc(score, positive, self._codes)
-        folds = compared_within(self._folds, self._truth[self._owners] == number)
+        folds = self._compared_within(number)
         inside = [folds == fold for fold in np.unique(folds)]
         return _mean(np.column_stack([_stratified_auc(score[f], positive[:, f], self._codes[f]) for f in inside]))
 
 
-def shuffled(labels: pd.Series, groups: pd.Series, seed: int, number: int) -> pd.Series:
+def shuffled(labels: pd.Series, groups: pd.Series, seed: int, number: int, grouping: Grouping = UNGROUPED) -> pd.Series:
     """The `number`th shuffle of labels within strata. Subjects in no stratum keep theirs."""
     groups = groups.sort_index()
-    [order] = _orders(groups.to_numpy(), 1, np.random.default_rng([seed, number]))
+    values, cells = labels.loc[groups.index].to_numpy(), _crossed(groups.to_numpy(), grouping.sites(groups.index))
+    if "given" in grouping:  # These folds are not dealt again, so they must keep their classes.
+        cells = _crossed(cells, grouping.codes("given", groups.index))
+    [order] = shuffled_rows(values, cells, grouping.units(groups.index), 1, np.random.default_rng([seed, number]))
     result = labels.copy()
-    result.loc[groups.index] = labels.loc[groups.index].to_numpy()[order]
+    result.loc[groups.index] = values[order]
     return result
 
 
@@ -151,10 +202,8 @@ def p_value(observed: float, null: ArrayLike) -> float:
     return float((1 + np.sum(~(scores < observed - 1e-9))) / (1 + len(scores)))
 
 
-def _orders(codes: Codes, count: int, rng: np.random.Generator) -> Codes:
-    orders = np.empty((count, len(codes)), dtype=np.intp)
-    orders[:, np.argsort(codes, kind="stable")] = np.argsort(codes + rng.random(orders.shape), axis=1)
-    return orders
+def _crossed(codes: Codes, others: Codes | None) -> Codes:
+    return codes if others is None else np.unique(np.c_[codes, others], axis=0, return_inverse=True)[1]
 
 
 def _stratified_auc(score: Floats, positive: NDArray[np.bool_], codes: Codes) -> Floats:
@@ -162,11 +211,16 @@ def _stratified_auc(score: Floats, positive: NDArray[np.bool_], codes: Codes) ->
     sizes = np.bincount(codes)
     positives = positive @ np.eye(len(sizes))[codes]
     weight = (positives * (sizes - positives) / np.maximum(sizes, 1)).sum(axis=1)
+    return 0.5 + ratio(positive @ _rank_shares(score, codes), weight)
+
+
+def _rank_shares(score: Floats, codes: Codes) -> Floats:
+    """Each score's midrank in its stratum, from -1/2 to 1/2."""
     _, places, ties = np.unique(
         codes * len(codes) + np.unique(score, return_inverse=True)[1], return_inverse=True, return_counts=True
     )
     ranks = (ties.cumsum() - ties / 2)[places]
-    return 0.5 + ratio(positive @ (_centred(ranks, codes) / sizes[codes]), weight)
+    return np.asarray(_centred(ranks, codes) / np.bincount(codes)[codes])
 
 
 def _less_slopes(outputs: Floats, confounds: Floats, codes: Codes) -> Floats:

@@ -1,7 +1,7 @@
 """What a model says about some subjects."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from eegdx.core.files import replacing
 from eegdx.core.ledger import reading
+from eegdx.data.grouping import Grouping
 
 Kind = Literal["probability", "decision", "value"]
 
@@ -21,6 +22,9 @@ class Predictions:
     `outputs` has a column per class (a binary decision score s is stored as -s, s), or one in regression. `predicted`
     is a class index or the value. Models that score epochs also give `epoch_outputs`, and in `epoch_rows` the row
     that each epoch belongs to. Pooled predictions keep each row's fold in `folds`.
+
+    `units` and `sites` are those of the cohort's `Grouping`. They travel with the predictions, so that every score,
+    interval and test respects them.
     """
 
     subjects: tuple[str, ...]
@@ -30,6 +34,8 @@ class Predictions:
     epoch_outputs: NDArray[np.float64] | None = None
     epoch_rows: NDArray[np.int64] | None = None
     folds: NDArray[np.intp] | None = None
+    units: NDArray[np.intp] | None = None
+    sites: NDArray[np.intp] | None = None
 
     @classmethod
     def from_outputs(cls, subjects: Sequence[str], kind: Kind, outputs: NDArray[Any]) -> Self:
@@ -58,7 +64,24 @@ class Predictions:
             np.concatenate(epoch_outputs) if has_epochs else None,
             np.concatenate(epoch_rows) if has_epochs else None,
             np.repeat(np.arange(len(parts)), np.diff(starts)),
+            _joined([part.units for part in parts]),
+            _joined([part.sites for part in parts]),
         )
+
+    def grouped(self, grouping: Grouping) -> Self:
+        return replace(self, units=grouping.units(self.subjects), sites=grouping.sites(self.subjects))
+
+    def select(self, rows: NDArray[np.bool_]) -> Self:
+        """At subject level."""
+        arrays = {name: getattr(self, name) for name in ("outputs", "predicted", "folds", "units", "sites")}
+        chosen = {name: array[rows] for name, array in arrays.items() if array is not None}
+        subjects = tuple(np.array(self.subjects, dtype=object)[rows])
+        return replace(self, subjects=subjects, epoch_outputs=None, epoch_rows=None, **chosen)
+
+    @property
+    def owners(self) -> NDArray[np.intp]:
+        """Numbers each row's independent unit from 0: its group where that is one, and else its person."""
+        return np.unique(self.subjects if self.units is None else self.units[:, 0], return_inverse=True)[1]
 
     @property
     def fold_numbers(self) -> NDArray[np.intp]:
@@ -78,6 +101,11 @@ class Predictions:
     def load(cls, path: Path) -> Self:
         with reading(path), np.load(path) as stored:
             return cls(**{**stored, "subjects": tuple(stored["subjects"].tolist()), "kind": stored["kind"].item()})
+
+
+def _joined(parts: Sequence[NDArray[np.intp] | None]) -> NDArray[np.intp] | None:
+    known = [part for part in parts if part is not None]
+    return np.concatenate(known) if len(known) == len(parts) else None
 
 
 def decide(kind: Kind, outputs: NDArray[np.float64]) -> NDArray[Any]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from eegdx.data.grouping import UNGROUPED, Grouping
 from eegdx.data.target import Target
 from eegdx.evaluation.weighted import Floats
 
@@ -47,12 +48,26 @@ class Overlap:
         return self.share < 0.3 and self.share * self.subjects < 20
 
 
-def strata(confounds: pd.DataFrame, labels: pd.Series, target: Target, neighbours: int = NEIGHBOURS) -> Strata:
+def strata(
+    confounds: pd.DataFrame,
+    labels: pd.Series,
+    target: Target,
+    neighbours: int = NEIGHBOURS,
+    grouping: Grouping = UNGROUPED,
+) -> Strata:
     """Of the subjects who have every confound: categories, cut into blocks of numeric neighbours.
 
     Several numbers are cut one inside the other, each into as many parts, so that a stratum still holds `neighbours`.
+    No stratum spans two sites. Related rows with the same values count as one neighbour.
     """
     known = confounds.dropna().sort_index()
+    if (sites := grouping.sites(known.index)) is not None:
+        known = known.assign(**{"\nsite": sites.astype(str)})
+    if (units := grouping.units(known.index)) is not None and len(known):
+        copies = _crossed(known.assign(**{"\nunit": units[:, 0]}))
+        firsts = copies.drop_duplicates()
+        distinct = strata(known.loc[firsts.index], labels, target, neighbours)
+        return Strata(copies.map(distinct.codes.set_axis(firsts.to_numpy())), known[distinct.graded.columns])
     graded = [name for name in known if is_graded(known[name], neighbours)]
     outcomes = _outcomes(labels.loc[known.index], target)
     shared = {

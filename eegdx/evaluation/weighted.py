@@ -26,6 +26,7 @@ class Scored:
     predicted: NDArray[Any]
     owners: NDArray[np.intp]
     folds: NDArray[np.intp]
+    by_site: bool = False
 
     @property
     def cross_validated(self) -> bool:
@@ -93,13 +94,21 @@ def auc(rows: Scored, counts: Floats) -> Floats:
     return np.mean(areas, axis=0)
 
 
-def compared_within(folds: NDArray[np.intp], positive: NDArray[np.bool_]) -> NDArray[np.intp]:
+def compared_within(folds: NDArray[np.intp], positive: NDArray[np.bool_], by_site: bool = False) -> NDArray[np.intp]:
     """The groups in which an AUC ranks rows: each fold by itself, since its model has a scale of its own.
 
-    If some fold lacks a side, as under leave-one-out, all rows are one group.
+    If some fold lacks a side, as under leave-one-out, all rows are one group. Sites are not pooled for that reason,
+    since their differences would then count. A site that lacks a side simply has no AUC.
     """
     positives = np.bincount(folds, positive)[folds]
-    return folds if np.all((positives > 0) & (positives < np.bincount(folds)[folds])) else np.zeros_like(folds)
+    mixed = (positives > 0) & (positives < np.bincount(folds)[folds])
+    return folds if mixed.all() or (by_site and mixed.any()) else np.zeros_like(folds)
+
+
+def comparisons(rows: Scored, positive: NDArray[np.bool_]) -> list[NDArray[np.bool_]]:
+    """The rows of each group of `compared_within` that holds both sides."""
+    folds = compared_within(rows.folds, positive, rows.by_site)
+    return [inside for fold in np.unique(folds) if 0 < positive[inside := folds == fold].mean() < 1]
 
 
 def equal_class_weights(truth: NDArray[Any]) -> Floats:
@@ -140,8 +149,7 @@ def _class_auc(rows: Scored, counts: Floats, number: int) -> Floats:
     score, positive = rows.outputs[:, number], rows.truth == number
     if positive.all() or not positive.any() or np.isnan(score).any():
         return np.full(len(counts), np.nan)
-    folds = compared_within(rows.folds, positive)
-    inside = [folds == fold for fold in np.unique(folds)]
+    inside = comparisons(rows, positive)
     won, pairs = np.sum([_pairs(score[f], positive[f], rows.owners[f], counts) for f in inside], axis=0)
     return ratio(won, pairs)
 

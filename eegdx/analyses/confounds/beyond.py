@@ -19,7 +19,7 @@ from eegdx.data.dataset import Dataset
 from eegdx.data.variables import is_constant, why_no_proof
 from eegdx.evaluation.metrics import headline, headline_name
 from eegdx.evaluation.permutation import ALPHA, Within
-from eegdx.evaluation.strata import NEIGHBOURS, class_overlaps, strata
+from eegdx.evaluation.strata import NEIGHBOURS, Strata, class_overlaps, strata
 from eegdx.learning import Learner
 
 _TITLE = "Is it the target or a confound?"
@@ -85,9 +85,9 @@ class ConfoundTest(Permuting):
 
         data, models = study.data, chosen_models(self.models, study.learners)
         confounds, spent = chosen_confounds(self.confounds, study.confounds, data), dict.fromkeys(models, 0.0)
-        alone = audit(data.covariates[confounds], data.labels, data.target, study.context.seed).set_index("variable")
+        alone = audit(data.covariates[confounds], data.labels, data.target, study.context.seed, data.grouping)
         table = pd.DataFrame([self._row(study, model, [name], spent) for name in confounds for model in models])
-        table.insert(6, "confound_only", table.confound.map(alone.value))
+        table.insert(6, "confound_only", table.confound.map(alone.set_index("variable").value))
         # A model that reads age and site predicts beyond age through site, and beyond site through age.
         varying = table[table.verdict != "constant"]
         names = list(varying.confound.unique())
@@ -98,7 +98,7 @@ class ConfoundTest(Permuting):
 
     def _row(self, study: TrainedStudy, model: str, names: Sequence[str], spent: dict[str, float]) -> dict[str, Any]:
         data, subjects, predictions = study.data, tested_subjects(study), out_of_fold(study, model)
-        alike = strata(data.covariates.loc[subjects, list(names)], data.labels, data.target, self.neighbours)
+        alike = tested_strata(study, names, self.neighbours)
         overlaps, metric = class_overlaps(data.labels, data.target, alike.codes), within_metric(data)
         constant = all(is_constant(data.covariates[name]) for name in names)
         p_values, scores = [np.nan if constant else 1.0] * len(overlaps), np.full(len(overlaps), np.nan)
@@ -141,6 +141,12 @@ class ConfoundTest(Permuting):
             "separable": not shared.is_slight,
             "weakest_class": data.target.classes[weakest] if len(overlaps) > 1 and not constant else None,
         }
+
+
+def tested_strata(study: TrainedStudy, confounds: Sequence[str], neighbours: int = NEIGHBOURS) -> Strata:
+    data = study.data
+    values = data.covariates.loc[tested_subjects(study), list(confounds)]
+    return strata(values, data.labels, data.target, neighbours, data.grouping)
 
 
 def within_metric(data: Dataset) -> Literal["r", "auc"]:

@@ -22,7 +22,7 @@ from eegdx.data.dataset import Dataset
 from eegdx.evaluation.matching import equal_size_sample, groups_of
 from eegdx.evaluation.metrics import intervals
 from eegdx.evaluation.predictions import Predictions
-from eegdx.evaluation.splits import SplitSettings, make_folds
+from eegdx.evaluation.splits import SplitSettings, can_split, split_dataset, unseen_categories
 from eegdx.learning import FitContext, Learner
 from eegdx.learning.refit import cross_validate
 from eegdx.tabular import Residualisation
@@ -92,7 +92,7 @@ class ConfoundControls(Analysis):
         models = [model for model in remains.models if has_only_features(study.learners[model])]
         if not (models and self.residualise and values.nunique() > 1):
             return
-        if not is_enough(data, _splittable(study)):
+        if not _can_train(study, data, _splittable(study)):
             remains.add_too_few(confound, "residuals", len(data))
             return
         curved = pd.api.types.is_numeric_dtype(values) and values.nunique() > 2
@@ -107,12 +107,13 @@ class ConfoundControls(Analysis):
             learners = {model: residualised(study.learners[model], how) for model in models}
             child = study.child(child_name(folder, confound, *control.split()), data, learners)
             remains.add_child(confound, control, child)
+            remains.unseen[confound] = unseen_categories(values, child.folds)
         remains.leaks += [row for model in models for row in leak_check(study, model, data, confound, variants)]
 
     def _retrain(self, remains: Remains, folder: Path, confound: str, control: str, subset: Dataset) -> None:
         study = remains.study
         remains.add_balance(confound, control, subset)
-        if not is_enough(subset, self._least(study)):
+        if not _can_train(study, subset, self._least(study)):
             remains.add_too_few(confound, control, len(subset))
             return
         learners = {model: study.learners[model] for model in remains.models}
@@ -126,10 +127,16 @@ class ConfoundControls(Analysis):
             groups = groups_of(pool.labels, pool.target)
             return pool.select(equal_size_sample(groups, subset.subjects, study.context.seed, number))
 
+        def samples(count: int) -> dict[int, Dataset]:
+            """A draw can leave a class with too few groups for the study's split."""
+            drawn = {number: sample(number) for number in range(count)}
+            return {n: each for n, each in drawn.items() if can_split(each, study.split, study.context.seed)}
+
         # As child studies, networks' folds spread over the workers and resume, and ensembles reuse their members.
         count = self.network_subsamples if any(learner.uses_trainer() for learner in learners.values()) else 0
         children = [
-            study.child(child_name(folder, *words, "random", str(n)), sample(n), learners) for n in range(count)
+            study.child(child_name(folder, *words, "random", str(n)), each, learners)
+            for n, each in samples(count).items()
         ]
         for model, learner in learners.items():
             if learner.uses_trainer():
@@ -137,7 +144,7 @@ class ConfoundControls(Analysis):
             else:
                 task = partial(_cross_validated, learner, study.learners, study.split, study.context)
                 key = f"subsample with intervals/{confound}/{digest([pool.subjects, subset.subjects])}"
-                tasks = {f"{key}/{number}": partial(task, sample(number)) for number in range(self.subsamples)}
+                tasks = {f"{key}/{number}": partial(task, each) for number, each in samples(self.subsamples).items()}
                 computed = study.compute(tasks, f"Subsamples of {len(subset)} for {model}", [model])
                 found = list(map(pd.DataFrame, computed.values()))
             if found:
@@ -158,12 +165,16 @@ class ConfoundControls(Analysis):
 
 def _splittable(study: TrainedStudy) -> int:
     """The fewest subjects of a class that the study's scheme can split."""
-    return max(4, study.split.folds if study.split.scheme == "kfold" else 0)
+    return max(4, study.split.least_per_class)
+
+
+def _can_train(study: TrainedStudy, data: Dataset, least: int) -> bool:
+    return is_enough(data, least) and can_split(data, study.split, study.context.seed)
 
 
 def _cross_validated(
     learner: Learner, others: Mapping[str, Learner], split: SplitSettings, context: FitContext, data: Dataset
 ) -> dict[Hashable, Any]:
-    folds = make_folds(data.labels, data.target, split, context.seed)
+    folds = split_dataset(data, split, context.seed)
     predictions = Predictions.pooled(cross_validate(learner, data, folds, context, others))
     return intervals(predictions, data.labels, data.target, context.seed).reset_index().to_dict("list")

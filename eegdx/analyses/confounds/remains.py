@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from eegdx.analyses.analysis import TrainedStudy
-from eegdx.analyses.confounds.beyond import within_metric
-from eegdx.analyses.models import out_of_fold, subject_scores, tested_subjects
+from eegdx.analyses.confounds.beyond import tested_strata, within_metric
+from eegdx.analyses.models import out_of_fold, subject_scores
 from eegdx.analyses.significance.chance import PermutationTest
 from eegdx.core.findings import Block, Plot, Table, Text, Verdict
 from eegdx.core.words import listed, metric_name
@@ -17,7 +17,7 @@ from eegdx.data.dataset import Dataset
 from eegdx.data.variables import is_constant, why_no_proof
 from eegdx.evaluation.matching import imbalance
 from eegdx.evaluation.permutation import Metric, Within
-from eegdx.evaluation.strata import overlap, strata
+from eegdx.evaluation.strata import overlap
 
 TITLE = "What remains once a confound is controlled"
 NONE, WITHIN, MATCHED = "none", "within strata", "matched"
@@ -34,6 +34,8 @@ class Remains:
     rows: list[dict[str, Any]] = field(default_factory=list)
     balance: list[dict[str, Any]] = field(default_factory=list)
     leaks: list[dict[str, Any]] = field(default_factory=list)
+    unseen: dict[str, int] = field(default_factory=dict)
+    """By confound: the test subjects whose category no training subject of their fold had."""
     too_few: dict[tuple[str, str], int] = field(default_factory=dict)
 
     @property
@@ -44,7 +46,7 @@ class Remains:
         """The study's own scores, and the same predictions judged within strata, which needs no training."""
         data, metric = self.study.data, within_metric(self.study.data)
         self.add_child(confound, NONE, self.study)
-        alike = strata(data.covariates.loc[tested_subjects(self.study), [confound]], data.labels, data.target)
+        alike = tested_strata(self.study, [confound])
         mixed = overlap(data.labels, data.target, alike.codes).mixed
         for model in self.models if mixed else ():
             within = Within(out_of_fold(self.study, model), data.labels, alike)
@@ -159,6 +161,12 @@ class Remains:
             f"The control '{control}' for {confound} would leave {left} subjects, too few to train on."
             for (confound, control), left in self.too_few.items()
             if control != MATCHED
+        ]
+        notes += [
+            f"{count} test subject(s) have a value of {confound} that their fold's training set lacks. Residualising "
+            "has no estimate for it and corrects their features by the training average, so those scores still hold it."
+            for confound, count in self.unseen.items()
+            if count
         ]
         for row in table.drop_duplicates(["confound", "control"]).to_dict("records"):
             if row["control"] == NONE and row["lacking_confound"]:

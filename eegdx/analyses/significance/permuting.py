@@ -16,9 +16,19 @@ from eegdx.core.files import digest
 from eegdx.core.progress import log
 from eegdx.core.words import listed
 from eegdx.data.dataset import Dataset
-from eegdx.evaluation.permutation import FIXED, LEAST_FIXED, REFITTED, WIDENED, Metric, Permuted, Within, shuffled
+from eegdx.evaluation.permutation import (
+    FIXED,
+    FLIPPED,
+    LEAST_FIXED,
+    REFITTED,
+    WIDENED,
+    Metric,
+    Permuted,
+    Within,
+    shuffled,
+)
 from eegdx.evaluation.predictions import Predictions
-from eegdx.evaluation.splits import SplitSettings, make_folds
+from eegdx.evaluation.splits import SplitSettings, split_dataset
 from eegdx.evaluation.strata import Strata
 from eegdx.learning import FitContext, Learner
 from eegdx.learning.refit import cross_validate
@@ -58,7 +68,8 @@ class Permuting(Analysis):
         """Shuffle labels within `strata`. `spent` is how much of the model's budget is gone."""
         data, within = study.data, Within(out_of_fold(study, model), study.data.labels, strata)
         scores = within.scores(metric)
-        minutes = self._refitting_minutes(study, model, spent) if np.isfinite(scores).any() else None
+        can_shuffle = np.isfinite(scores).any() and not within.divides_units
+        minutes = self._refitting_minutes(study, model, spent) if can_shuffle else None
         if minutes is None:
             return within.fixed_score_test(metric, max(self.permutations, LEAST_FIXED), study.context.seed)
         if np.isfinite(minutes):
@@ -71,8 +82,8 @@ class Permuting(Analysis):
         return Permuted(metric, scores, np.concatenate(list(blocks.values())), REFITTED, minutes)
 
     def _refitting_minutes(self, study: TrainedStudy, model: str, spent: float) -> float | None:
-        # No label of a locked test has touched the model, so there fixed scores give the exact test.
-        if self.refit == "never" or study.split.scheme == "locked":
+        # No label of a single test set has touched the model, so there fixed scores give the exact test.
+        if self.refit == "never" or len(study.folds) == 1:
             return None
         subjects = len(study.folds[0].train) + len(study.folds[0].validation)
         fits = self.permutations * len(study.folds)
@@ -92,6 +103,8 @@ def describe_tests(table: pd.DataFrame) -> str:
         REFITTED: "the whole pipeline was refitted for each",
         FIXED: "the test subjects' scores were held fixed",
         WIDENED: "the out-of-fold scores were held fixed, and the null's variance doubled since folds share subjects",
+        FLIPPED: "the scores were held fixed, and the sign of each group's or person's share of the statistic was "
+        "drawn anew, since their rows lie in different strata",
     }
     return " ".join(
         f"For {listed(rows.model.unique())}, there were {rows.permutations.iloc[0]} permutations and {how[test]}."
@@ -112,9 +125,10 @@ def _refitted(
 ) -> list[list[float]]:
     scores = []
     for number in numbers:
-        labels = shuffled(data.labels, strata.codes, context.seed, number)
+        labels = shuffled(data.labels, strata.codes, context.seed, number, data.grouping)
         # Folds are stratified by label, so they are part of the pipeline that is repeated.
-        folds = make_folds(labels, data.target, split, context.seed)
-        predictions = cross_validate(learners[model], data.relabelled(labels), folds, context, learners)
+        relabelled = data.relabelled(labels)
+        folds = split_dataset(relabelled, split, context.seed)
+        predictions = cross_validate(learners[model], relabelled, folds, context, learners)
         scores.append(Within(Predictions.pooled(predictions), labels, strata).scores(metric).tolist())
     return scores

@@ -1,0 +1,124 @@
+"""Which rows of a cohort belong together: a person's sessions, a family's members, the people of a site."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+Codes = NDArray[np.intp]
+
+LARGE_GROUP = 10
+"""People. Families are smaller, and a smaller site could hardly be scored by itself."""
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """`table` has text for each row of the cohort, in those of these columns that apply.
+
+    `subject`, `session` and `condition` say whose row it is, where a person can have several. `group` holds the values
+    of `split.group`, and `given` those of `split.column`. It holds no label, so parts of a cohort share it as it is.
+    """
+
+    table: pd.DataFrame = field(default_factory=pd.DataFrame)
+    by_site: bool = False
+    """Whether the groups are sites, inside which people are compared. Other groups each count as one observation."""
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, labels: pd.Series) -> Self:
+        """Groups are sites if they are large, and if one of the large ones holds several labels."""
+        grouping = cls(table.loc[labels.index].sort_index() if len(table.columns) else pd.DataFrame())
+        if not grouping.has_large_groups:
+            return grouping
+        mixed = labels.groupby(grouping.table["group"]).nunique() > 1
+        return replace(grouping, by_site=bool((mixed & (grouping.group_sizes >= LARGE_GROUP)).any()))
+
+    def __contains__(self, column: str) -> bool:
+        return column in self.table
+
+    @cached_property
+    def group_sizes(self) -> pd.Series:
+        """The number of people in each group."""
+        return self.people(self.table.index).groupby(self.table["group"]).nunique()
+
+    @property
+    def has_large_groups(self) -> bool:
+        """Whether most people are in a large group."""
+        return "group" in self and bool(2 * (sizes := self.group_sizes)[sizes >= LARGE_GROUP].sum() > sizes.sum())
+
+    def people(self, rows: Iterable[str]) -> pd.Series:
+        index = pd.Index(list(rows))
+        return self.table["subject"].loc[index] if "subject" in self else index.to_series()
+
+    def without_groups(self) -> Self:
+        """Only each person's rows belong together."""
+        return type(self)(self.table.drop(columns=["group", "given"], errors="ignore"))
+
+    def together(self, rows: Iterable[str]) -> Codes | None:
+        """Numbers what no split may divide, from 0."""
+        column = next((name for name in ("group", "subject") if name in self), None)
+        return None if column is None else np.unique(self.codes(column, rows), return_inverse=True)[1]
+
+    def sites(self, rows: Iterable[str]) -> Codes | None:
+        return self.codes("group", rows) if self.by_site else None
+
+    def units(self, rows: Iterable[str]) -> Codes | None:
+        """A column for each level at which rows are alike, from the independent units inwards, or None."""
+        levels = [name for name in ("group", "subject", "session")[self.by_site :] if name in self]
+        rows = list(rows)
+        return np.column_stack([self.codes(name, rows) for name in levels]) if levels else None
+
+    def codes(self, column: str, rows: Iterable[str]) -> Codes:
+        return np.array([self._codes[column][row] for row in rows], dtype=np.intp)
+
+    @cached_property
+    def _codes(self) -> dict[str, dict[str, int]]:
+        keys = {str(name): ["subject", "session"] if name == "session" else [name] for name in self.table}
+        table = self.table.rename_axis(index=None)
+        return {name: dict(zip(table.index, table.groupby(own).ngroup(), strict=True)) for name, own in keys.items()}
+
+
+UNGROUPED = Grouping()
+
+
+def shuffled_rows(
+    labels: NDArray[Any], cells: Codes, units: Codes | None, count: int, rng: np.random.Generator
+) -> Codes:
+    """For each of `count` shuffles, the row whose label each row gets. Labels stay in their cell.
+
+    With `units`, rows change places inside their unit, and then whole units do, level by level. So related rows keep
+    related labels. Units of a single label can swap whatever their sizes, the others only with units of their shape.
+    """
+    if units is None:
+        orders = np.empty((count, len(cells)), dtype=np.intp)
+        orders[:, np.argsort(cells, kind="stable")] = np.argsort(cells + rng.random(orders.shape), axis=1)
+        return orders
+    orders = np.tile(np.arange(len(cells)), (count, 1))
+    members = [(repr(cell), [row]) for row, cell in enumerate(cells.tolist())]
+    for parents in (*units.T[::-1], np.zeros(len(cells), dtype=np.intp)):
+        kinds: dict[Hashable, list[list[int]]] = defaultdict(list)
+        inside = defaultdict(list)
+        for shape, rows in sorted(members):
+            pure = len(set(labels[rows].tolist())) == 1
+            kinds[parents[rows[0]], pure, frozenset(cells[rows].tolist()) if pure else shape].append(rows)
+            inside[parents[rows[0]]].append((shape, rows))
+        for alike in (each for each in kinds.values() if len(each) > 1):
+            _swap(orders, alike, rng)
+        members = [
+            (f"({','.join(shape for shape, _ in own)})", [row for _, rows in own for row in rows])
+            for own in inside.values()
+        ]
+    return orders
+
+
+def _swap(orders: Codes, units: list[list[int]], rng: np.random.Generator) -> None:
+    """Units of unequal sizes have one label each, so a smaller one's rows are repeated to fill a larger one."""
+    sizes = np.array([len(rows) for rows in units])
+    padded = np.array([np.resize(rows, sizes.max()) for rows in units])
+    donors = rng.permuted(np.tile(np.arange(len(units)), (len(orders), 1)), axis=1)
+    owners, places = np.nonzero(np.arange(sizes.max()) < sizes[:, None])
+    orders[:, padded[owners, places]] = np.take_along_axis(orders, padded[donors[:, owners], places], axis=1)
