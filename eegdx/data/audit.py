@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from eegdx.core.numbers import holm
+from eegdx.data.grouping import UNGROUPED, Codes, Grouping, shuffled_rows
 from eegdx.data.target import Target
 
 ALPHA = 0.05
@@ -34,7 +35,9 @@ class _Levels:
         return sparse.csr_array((np.ones(n, np.float32), (self.codes, np.arange(n))), (self.kernels.shape[1], n))
 
 
-def audit(variables: pd.DataFrame, labels: pd.Series, target: Target, seed: int) -> pd.DataFrame:
+def audit(
+    variables: pd.DataFrame, labels: pd.Series, target: Target, seed: int, grouping: Grouping = UNGROUPED
+) -> pd.DataFrame:
     """A row per variable: a cross-validated AUC or R², and a permutation p-value with Holm's correction."""
     rng = np.random.default_rng(seed)
     labels = labels.sort_index()
@@ -53,10 +56,14 @@ def audit(variables: pd.DataFrame, labels: pd.Series, target: Target, seed: int)
     varying = [place for place, (_, column) in enumerate(variables.items()) if column.nunique(dropna=False) > 1]
     if varying and len(np.unique(y)) > 1:
         levels = [_levels(variables.iloc[:, place]) for place in varying]
-        folds = [_folds(y, rng) for _ in range(_REPEATS)]
+        units = grouping.units(labels.index)
+        folds = [_folds(y, units, rng) for _ in range(_REPEATS)]
         report.loc[varying, "value"] = [_score(each, outcomes, folds, target) for each in levels]
         scores = _ranks(outcomes) if target.is_regression else outcomes
-        report.loc[varying, "p_value"] = holm(_p_values(levels, scores[:, :1] if scores.shape[1] == 2 else scores, rng))
+        orders = _orders(y, units, max(2000, 100 * len(levels)), rng)
+        report.loc[varying, "p_value"] = holm(
+            _p_values(levels, scores[:, :1] if scores.shape[1] == 2 else scores, orders)
+        )
     return report.assign(flagged=report["p_value"] <= ALPHA)
 
 
@@ -87,15 +94,25 @@ def _levels(column: pd.Series) -> _Levels:
     return _Levels(codes, kernels)
 
 
-def _p_values(variables: list[_Levels], scores: Array, rng: np.random.Generator) -> Array:
+def _orders(y: Array, units: Codes | None, draws: int, rng: np.random.Generator) -> NDArray[np.int32]:
+    """The rows as they are, and then shuffled. Sites do not confine these shuffles, since a site is to be flagged."""
+    if units is None:
+        orders = rng.permuted(np.tile(np.arange(len(y), dtype=np.int32), (draws, 1)), axis=1)
+    else:
+        orders = shuffled_rows(y, np.zeros(len(y), dtype=np.intp), units, draws, rng).astype(np.int32)
+    orders[0] = np.arange(len(y))
+    return orders
+
+
+def _p_values(variables: list[_Levels], scores: Array, orders: NDArray[np.int32]) -> Array:
     """The statistic is the dependence (HSIC) at whichever bandwidth shows most. Each permutation chooses afresh."""
-    n, draws = len(scores), max(2000, 100 * len(variables))
-    orders = rng.permuted(np.tile(np.arange(n, dtype=np.int32), (draws, 1)), axis=1)
-    orders[0] = np.arange(n)
-    orders = np.ascontiguousarray(orders.T)
+    draws, orders = len(orders), np.ascontiguousarray(orders.T)
+    # Where units of unequal sizes swap, some labels are drawn more often than others, which moves the mean.
+    uneven = orders.sum(axis=0) != orders[:, 0].sum()
     dependence = [np.zeros((len(each.kernels), draws)) for each in variables]
     for score in ((scores - scores.mean(0)) / scores.std(0)).T.astype(np.float32):
         shuffled = score[orders]
+        shuffled -= shuffled.mean(axis=0) * uneven
         for total, each in zip(dependence, variables, strict=True):
             sums = each.members() @ shuffled
             total += ((each.kernels.astype(np.float32) @ sums) * sums).sum(axis=1)
@@ -108,8 +125,11 @@ def _p_values(variables: list[_Levels], scores: Array, rng: np.random.Generator)
     return np.array(p_values)
 
 
-def _folds(y: Array, rng: np.random.Generator) -> NDArray[np.intp]:
-    """Stratified: subjects who are next to each other by label go to different folds."""
+def _folds(y: Array, units: Codes | None, rng: np.random.Generator) -> NDArray[np.intp]:
+    """Stratified: subjects who are next to each other by label go to different folds. Related rows go to the same."""
+    if units is not None and np.ptp(units[:, 0]):
+        owners = np.unique(units[:, 0], return_inverse=True)[1]
+        return _folds(np.bincount(owners, y) / np.bincount(owners), None, rng)[owners]
     dealt = rng.permuted(np.tile(np.arange(_FOLDS), (len(y) // _FOLDS + 1, 1)), axis=1).ravel()
     return dealt[np.argsort(np.lexsort((rng.random(len(y)), y)))]
 

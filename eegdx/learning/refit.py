@@ -25,4 +25,7 @@ def cross_validate(
     context: FitContext,
     others: Mapping[str, Learner] | None = None,
 ) -> list[Predictions]:
-    return [fit_fold(learner, data, fold, context, others).predict(data.select(fold.test).blinded()) for fold in folds]
+    return [
+        fit_fold(learner, data, fold, context, others).predict(data.select(fold.test).blinded()).grouped(data.grouping)
+        for fold in folds
+    ]
