@@ -29,6 +29,14 @@ class Recording:
     """This and the next two are what BIDS states beside the file, in the form of the file's `Header`."""
     equipment: str = ""
     prefilter: str = ""
+    dataset: str = ""
+    """The name of its cohort, in a study that joins several."""
+    observation: str = ""
+    """The id of what carries its label, if that is not the subject."""
+
+    @property
+    def owner(self) -> str:
+        return self.observation or self.subject
 
 
 @dataclass(frozen=True)
@@ -46,7 +54,7 @@ class Exclusion:
 
 @dataclass(frozen=True)
 class Cohort:
-    """`subjects` and `labels` are indexed by subject id (text). Columns are float, or text with NaN for missing."""
+    """`subjects` and `labels` are indexed by `Recording.owner`. Columns are float, or text with NaN for missing."""
 
     recordings: tuple[Recording, ...]
     subjects: pd.DataFrame
@@ -55,3 +63,7 @@ class Cohort:
     conditions: tuple[str, ...]
     exclusions: tuple[Exclusion, ...] = field(default=())
     simulated: bool = False
+    relations: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """The table of its `Grouping`."""
+    unsettled: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """By column key: the subjects whose rows give several values, of which `subjects` holds the first."""

@@ -1,7 +1,7 @@
 """The `data` section of a config."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from eegdx.core.errors import UserError
@@ -36,17 +36,39 @@ class Block:
 
 
 @dataclass(frozen=True, kw_only=True)
+class DatasetSettings:
+    """How one of several cohorts is listed. What is not set here is taken from `data`.
+
+    Args:
+        conditions: A condition's name in the study to its name in this cohort, as in `eyes_closed: rest`.
+    """
+
+    table: str | None = field(default=None, metadata=EXECUTION)
+    layout: Layout | None = None
+    sheet: str | None = None
+    columns: dict[str, str] = field(default_factory=dict)
+    pattern: str | None = None
+    conditions: dict[str, str] = field(default_factory=dict)
+
+    def laid_over(self, settings: "DataSettings") -> "DataSettings":
+        own = {name: value for name in ("table", "layout", "sheet", "pattern") if (value := getattr(self, name))}
+        return replace(settings, columns=settings.columns | self.columns, **own)
+
+
+@dataclass(frozen=True, kw_only=True)
 class DataSettings(Reading):
     """Which recordings make up the cohort, and what is predicted.
 
     Args:
-        path: A table of recordings, a folder in a known layout, or a list of BIDS roots.
+        path: A table of recordings, a folder in a known layout, or a list of several such cohorts.
         table: A table with a row per subject or visit, to join to the files in a folder.
         layout: How the path is laid out, if it is not to be detected.
         sheet: The worksheet to read, if a workbook has several that could be meant.
         columns: A column's name here to its name in the table, as in `subject: Patient no`.
         pattern: How a plain folder's files are named, from {subject}, {condition}, {session} and *.
-        shared_ids: What it means when two BIDS roots hold the same id.
+        shared_ids: What it means when two cohorts hold the same id.
+        datasets: By name, the settings that only one of several cohorts has.
+        label_per: What carries a label and gets a prediction: a subject, or each session or recording.
         target: The column to predict.
         task: Needed only when the target is a few whole numbers, which could be codes or scores.
         positive: Which of two classes is the positive one, unless they are 0 and 1 or the other is a control.
@@ -68,6 +90,8 @@ class DataSettings(Reading):
     columns: dict[str, str] = field(default_factory=dict)
     pattern: str = "{subject}"
     shared_ids: Literal["same_person", "different_people"] | None = None
+    datasets: dict[str, DatasetSettings | None] = field(default_factory=dict)
+    label_per: Literal["subject", "session", "recording"] = "subject"
     target: str = "diagnosis"
     task: Task | None = None
     positive: Value | None = None
@@ -109,6 +133,12 @@ class DataSettings(Reading):
     def paths(self) -> tuple[str, ...]:
         paths = self.path if isinstance(self.path, tuple | list) else (self.path,)
         return tuple(str(path) for path in paths if path)
+
+    @property
+    def target_key(self) -> str | None:
+        """`session` or `condition`, where what tells a subject's observations apart is itself the target."""
+        keys = {"subject": (), "session": ("session",), "recording": ("session", "condition")}[self.label_per]
+        return next((key for key in keys if key == self.target.strip().casefold()), None)
 
     @property
     def merged(self) -> dict[str, tuple[Value, ...]]:

@@ -15,6 +15,7 @@ from eegdx.data.cleaning import Cleaning
 from eegdx.data.cohort import Cohort, Exclusion, Recording
 from eegdx.data.dataset import Dataset
 from eegdx.data.duplicates import Signature
+from eegdx.data.grouping import Grouping
 from eegdx.data.ingest.copies import Row, exclude_copies
 from eegdx.data.ingest.entries import Cleaned, cached_recording, clean_recording
 from eegdx.data.ingest.plan import nothing_usable, plan_signal
@@ -62,6 +63,7 @@ def ingest(cohort: Cohort, reading: Reading, cleaning: Cleaning, cache: Path, ru
         target=cohort.target,
         signal=signal,
         signs=tuple(name for name in MEASURED if name != "duration" or name not in table),
+        grouping=Grouping.of(cohort.relations, cohort.labels.loc[variables.index]),
     )
     signatures = {subject: [cleaned.signature for cleaned in own] for subject, own in used.items()}
     return Ingested(data, _recordings_table(rows, cohort), signatures)
@@ -98,13 +100,17 @@ def _complete_subjects(rows: Sequence[Row], cohort: Cohort) -> dict[str, list[Cl
     usable = defaultdict(list)
     for row in rows:
         if not row.reason:
-            usable[row.recording.subject].append(row)
+            usable[row.recording.owner].append(row)
     used = {}
     for subject in cohort.labels.index:
         own = usable[subject]
-        if lacking := [c for c in cohort.conditions if all(row.recording.condition != c for row in own)]:
+        if "condition" in cohort.relations:  # Each recording stands alone, and a model is not told its condition.
+            if cleaned := [row.cleaned.under(cohort.conditions[0]) for row in own if row.cleaned]:
+                used[subject] = cleaned
+        elif lacking := [c for c in cohort.conditions if all(row.recording.condition != c for row in own)]:
             for row in own:
-                row.exclude(f"The subject has no usable recording of the condition {', '.join(lacking)}.")
+                whose = "session" if row.recording.observation else "subject"
+                row.exclude(f"The {whose} has no usable recording of the condition {', '.join(lacking)}.")
         else:
             own.sort(key=lambda row: cohort.conditions.index(row.recording.condition))
             used[subject] = [row.cleaned for row in own if row.cleaned]
@@ -123,17 +129,18 @@ def _recordings_table(rows: Sequence[Row], cohort: Cohort) -> pd.DataFrame:
             "reason": reason,
             "n_epochs": n_epochs,
             "condition": item.condition,
-            "label": labels.get(item.subject, ""),
         }
 
     records = [
         record(row.recording, row.reason, 0 if row.reason else row.n_epochs)
         | {"session": row.recording.session, "duplicate_of": row.duplicate_of}
+        | {"label": labels.get(row.recording.owner, ""), "observation": row.recording.observation}
         | (row.cleaned.quality if row.cleaned else {})
         for row in rows
     ]
     records += [
         record(each, each.reason, 0) | {"label": labels.get(each.subject, each.label)} for each in cohort.exclusions
     ]
-    table = pd.DataFrame(records, columns=list(_COLUMNS)).astype(dict.fromkeys(_QUALITY, float))
+    columns = [*_COLUMNS, *["observation"] * ("subject" in cohort.relations)]
+    table = pd.DataFrame(records, columns=columns).astype(dict.fromkeys(_QUALITY, float))
     return table.fillna(dict.fromkeys(("session", "interpolated", "components", "duplicate_of"), ""))

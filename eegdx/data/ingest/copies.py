@@ -1,9 +1,11 @@
 """What is done about recordings that hold the same signal."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import pandas as pd
 
 from eegdx.data.cohort import Cohort, Recording
 from eegdx.data.duplicates import matching_pairs
@@ -35,8 +37,9 @@ def exclude_copies(rows: Sequence[Row], cohort: Cohort) -> None:
     read = [row for row in rows if row.cleaned]
     pairs = matching_pairs([row.cleaned.signature for row in read if row.cleaned])
     copies = [[read[position] for position in group] for group in _connected(pairs)]
+    labels = cohort.labels.to_dict()
     for group in copies:
-        _exclude_repeats(group)
+        _exclude_repeats(group, labels)
 
     by_subject = defaultdict(list)
     for row in read:
@@ -47,10 +50,16 @@ def exclude_copies(rows: Sequence[Row], cohort: Cohort) -> None:
         return len({row.recording.condition for row in used}), sum(row.n_epochs for row in used)
 
     links = [(read[first].recording.subject, read[second].recording.subject) for first, second in pairs]
+    at_odds = {
+        read[first].recording.subject
+        for first, second in pairs
+        if read[first].recording.subject != read[second].recording.subject
+        and not _agree([read[first], read[second]], labels)
+    }
     for subjects in _connected(link for link in links if link[0] != link[1]):
         original = max(subjects, key=completeness)
         others = [subject for subject in subjects if subject != original]
-        same_label = cohort.labels.reindex(subjects).nunique() <= 1
+        same_label = at_odds.isdisjoint(subjects)
         for subject in others if same_label else subjects:
             for row in by_subject[subject]:
                 row.exclude(
@@ -61,12 +70,19 @@ def exclude_copies(rows: Sequence[Row], cohort: Cohort) -> None:
                 )
 
 
-def _exclude_repeats(copies: Sequence[Row]) -> None:
+def _agree(rows: Sequence[Row], labels: Mapping[Any, Any]) -> bool:
+    return pd.Series([labels.get(row.recording.owner) for row in rows]).nunique() <= 1
+
+
+def _exclude_repeats(copies: Sequence[Row], labels: Mapping[Any, Any]) -> None:
     """Copies within one subject."""
     for subject, count in Counter(row.recording.subject for row in copies).items():
         if count == 1:
             continue
         own = sorted((row for row in copies if row.recording.subject == subject), key=lambda row: -row.n_epochs)
+        if len({row.recording.path for row in own}) > 1 and not _agree(own, labels):
+            for row in own:
+                row.exclude("The same signal stands under two of this subject's labels, so one is wrong.", subject)
         files: dict[str, set[object]] = defaultdict(set)
         for row in own:
             if files[row.recording.condition]:

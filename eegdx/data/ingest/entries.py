@@ -1,8 +1,8 @@
 """One recording's entry in the cache: `epochs.npy`, then `recording.json`, which marks the entry as whole."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -29,6 +29,9 @@ class Cleaned:
     quality: dict[str, Any]
     variables: dict[str, Any]
     signature: Signature
+
+    def under(self, condition: str) -> Self:
+        return replace(self, recording=replace(self.recording, condition=condition))
 
 
 def clean_recording(

@@ -1,7 +1,7 @@
 """Settles from the headers alone what all epochs of a study share: channels, rate and band."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from statistics import mode
 from typing import Any
@@ -29,23 +29,19 @@ _FEWEST_SAMPLES = 8
 
 def plan_signal(cohort: Cohort, reading: Reading, cleaning: Cleaning, cache: Path | None = None) -> SignalInfo:
     """With a `cache`, a second call opens no signal file."""
-    setups: Counter[Setup] = Counter()
+    setups: dict[str, Counter[Setup]] = defaultdict(Counter)
     reasons = []
-    files = {recording.path: recording.non_eeg_channels for recording in cohort.recordings}
-    for path, not_eeg in progress(files.items(), "Reading headers", len(files)):
+    files = {recording.path: recording for recording in cohort.recordings}
+    for path, recording in progress(files.items(), "Reading headers", len(files)):
         try:
-            setups[FileMemo(path, cache).header().channels, tuple(not_eeg)] += 1
+            setup = FileMemo(path, cache).header().channels, tuple(recording.non_eeg_channels)
+            setups[recording.dataset][setup] += 1
         except RecordingError as error:
             reasons.append(str(error))
     if not setups:
         raise nothing_usable(reasons)
 
-    key = digest([VERSION, sorted(setups.items()), reading_settings(reading), reading.channels])
-    note = cache / "montages" / f"{key}.json" if cache else None
-    if not (shared := cached_json(note)):
-        shared = _shared_setup(setups, reading)
-        if note:
-            cache_json(note, shared)
+    shared = _in_common({name: _known_setup(name, own, reading, cache) for name, own in sorted(setups.items())})
     if shared["left_out"]:
         log.info("Left out, because too many files lack them: %s.", ", ".join(shared["left_out"]))
 
@@ -68,6 +64,38 @@ def plan_signal(cohort: Cohort, reading: Reading, cleaning: Cleaning, cache: Pat
 def nothing_usable(reasons: Iterable[str]) -> UserError:
     commonest = "".join(f"\n  {count} × {reason}" for reason, count in Counter(reasons).most_common(5))
     return UserError(f"No recording of the cohort can be used.{commonest}")
+
+
+def _known_setup(dataset: str, setups: Counter[Setup], reading: Reading, cache: Path | None) -> dict[str, Any]:
+    key = digest([VERSION, sorted(setups.items()), reading_settings(reading), reading.channels])
+    note = cache / "montages" / f"{key}.json" if cache else None
+    if not (shared := cached_json(note)):
+        try:
+            shared = _shared_setup(setups, reading)
+        except UserError as error:
+            raise UserError(f"In the cohort {dataset}: {error}" if dataset else str(error)) from error
+        if note:
+            cache_json(note, shared)
+    return dict(shared)
+
+
+def _in_common(datasets: Mapping[str, dict[str, Any]]) -> dict[str, Any]:
+    """What every cohort has, however small. Interpolating or resampling one of them up would mark it for any model."""
+    first, *_ = each = list(datasets.values())
+    places = {
+        name: position
+        for name, position in zip(first["names"], first["positions"], strict=True)
+        if all(name in own["names"] for own in each)
+    }
+    if len(places) < min(_FEWEST_SHARED, *(len(own["names"]) for own in each)):
+        theirs = "; ".join(f"{name} has {', '.join(own['names'][:20])}" for name, own in datasets.items())
+        raise UserError(
+            f"The cohorts share {len(places)} channel(s), too few for one study: {theirs}. "
+            "Give their channels the same names with data.channel_map, or list those to use in data.channels."
+        )
+    others = dict.fromkeys(name for own in each for name in (*own["left_out"], *own["names"]) if name not in places)
+    rates = {name: min(own[name] for own in each) for name in ("commonest_sfreq", "low_sfreq")}
+    return {"names": list(places), "positions": list(places.values()), "left_out": list(others), **rates}
 
 
 def _shared_setup(setups: Counter[Setup], reading: Reading) -> dict[str, Any]:

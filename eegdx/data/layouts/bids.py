@@ -1,6 +1,5 @@
 """BIDS roots: their recordings, and the tables that describe their subjects."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,12 +8,13 @@ import pandas as pd
 
 from eegdx.core.errors import UserError
 from eegdx.data.cohort import Recording
+from eegdx.data.layouts.datasets import dataset_names, refuse_shared_ids
 from eegdx.data.layouts.listing import Listing, is_signal, join
 from eegdx.data.layouts.names import EYES, condition_name
 from eegdx.data.layouts.rows import beside, read_rows, stacked
 from eegdx.data.settings import DataSettings
 from eegdx.data.tables.sheet import find_column, read_sheet
-from eegdx.data.tables.values import fold, listed
+from eegdx.data.tables.values import fold
 
 
 def entities(path: Path) -> dict[str, str]:
@@ -58,9 +58,9 @@ def prefixed(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def list_bids(roots: Sequence[Path], settings: DataSettings) -> Listing:
-    names = _short_names(roots) if len(roots) > 1 else [""]
+    names = dataset_names(roots) if len(roots) > 1 else [""]
     files = [bids_files(root) for root in roots]
-    _refuse_shared_ids(files, settings)
+    refuse_shared_ids(files, settings, "BIDS root")
     table = prefixed(read_rows(Path(settings.table).expanduser(), settings)) if settings.table else None
     parts = []
     for root, name, found in zip(roots, names, files, strict=True):
@@ -97,19 +97,3 @@ def _participants(root: Path, name: str, files: Sequence[Recording], settings: D
 def _sessions(path: Path) -> pd.DataFrame:
     sheet = read_sheet(path, ["session_id"])
     return sheet.rename(columns={find_column(sheet, "session_id"): "session"}).assign(subject=path.parent.name)
-
-
-def _refuse_shared_ids(files: Sequence[Sequence[Recording]], settings: DataSettings) -> None:
-    counts = Counter(subject for found in files for subject in {file.subject for file in found})
-    if settings.shared_ids is None and (shared := sorted(subject for subject, count in counts.items() if count > 1)):
-        raise UserError(
-            f"Several BIDS roots hold the ids {listed(shared, 3)}. Set data.shared_ids to different_people if each "
-            "root numbers its own subjects, or to same_person if they are further visits."
-        )
-
-
-def _short_names(roots: Sequence[Path]) -> list[str]:
-    """The shortest ends of the roots' paths that tell them apart."""
-    depths = range(1, max(len(root.parts) for root in roots) + 1)
-    choices = (["/".join(root.parts[-depth:]) for root in roots] for depth in depths)
-    return next(names for names in choices if len(set(names)) == len(roots))

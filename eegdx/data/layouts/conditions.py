@@ -66,9 +66,10 @@ def in_conditions(listing: Listing, conditions: Sequence[str], settings: DataSet
             yield excluded(recording, str(error))
 
     listing = listing.mapped(complete)
-    for condition in conditions:
-        have = {each.subject for each in listing.recordings if each.condition == condition}
-        listing = listing.keep((s in have for s in listing.subjects), f"The subject has no {condition} recording.")
+    for condition in () if settings.label_per == "recording" else conditions:
+        have = {each.owner for each in listing.recordings if each.condition == condition}
+        reason = f"The {settings.label_per} has no {condition} recording."
+        listing = listing.keep((owner in have for owner in listing.owners), reason)
     return listing.keep((each.condition in conditions for each in listing.recordings), None)
 
 

@@ -28,14 +28,14 @@ def check_confounds(rows: pd.DataFrame, settings: DataSettings) -> None:
 
 
 def covariates(listing: Listing, settings: DataSettings) -> pd.DataFrame:
-    """A row per subject. Where visits differ, the first that has a value gives it."""
+    """A row per subject, or per observation. Where visits differ, the first that has a value gives it."""
     stated = column_or_blank(listing.rows, "session")
     visits = [
         (natural(each.session or session), each.condition, each.path.name, place)
         for place, (each, session) in enumerate(zip(listing.recordings, stated, strict=True))
     ]
     order = [visit[-1] for visit in sorted(visits)]
-    rows, subjects = listing.rows.iloc[order], pd.Index(listing.subjects, name="subject")[order]
+    rows, subjects = listing.rows.iloc[order], pd.Index(listing.owners, name="subject")[order]
     declared = {column_key(name): name for name in settings.confounds}
     columns = {}
     for column in _described(rows, settings):
@@ -47,6 +47,15 @@ def covariates(listing: Listing, settings: DataSettings) -> pd.DataFrame:
     table = pd.DataFrame(columns, subjects)
     first = table.groupby(level="subject").first() if columns else pd.DataFrame(index=subjects.unique().sort_values())
     return first.where(first.notna(), float("nan"))
+
+
+def unsettled(listing: Listing, settings: DataSettings) -> dict[str, tuple[str, ...]]:
+    """By the key of each column: the subjects for whom `covariates` has to choose among several values."""
+    people, found = dict(zip(listing.owners, listing.subjects, strict=True)), {}
+    for column in _described(listing.rows, settings):
+        counts = as_text(listing.rows[column]).set_axis(listing.owners).groupby(level=0).nunique()
+        found[column_key(column)] = tuple(people[owner] for owner in counts.index[counts > 1])
+    return found
 
 
 def _values(cells: pd.Series, declared: bool, settings: DataSettings) -> pd.Series:

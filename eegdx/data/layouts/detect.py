@@ -8,6 +8,7 @@ import pandas as pd
 
 from eegdx.core.errors import UserError
 from eegdx.data.layouts.bids import is_root, list_bids
+from eegdx.data.layouts.datasets import list_datasets
 from eegdx.data.layouts.folder import list_folder
 from eegdx.data.layouts.listing import Listing, is_signal, signal_files
 from eegdx.data.layouts.mumtaz import list_mumtaz, mumtaz_recording
@@ -28,7 +29,8 @@ def list_cohort(settings: DataSettings) -> Listing:
     for path in paths:
         if not path.exists():
             raise UserError(f"data.path is {path}, which does not exist. Set it to a table or a folder of recordings.")
-    listing = _list(paths, settings)
+    as_one = len(paths) == 1 or (_are_alike(paths, settings) and not any(settings.datasets.values()))
+    listing = _list(paths, settings) if as_one else list_datasets(paths, settings, _list)
     # An id in two letter cases is one person, whose visits must stay in one fold.
     spellings = as_text(pd.Series([f"id {subject}" for subject in listing.subjects], dtype=object))
     recordings = [replace(each, subject=name[3:]) for each, name in zip(listing.recordings, spellings, strict=True)]
@@ -36,7 +38,7 @@ def list_cohort(settings: DataSettings) -> Listing:
 
 
 def has_layout(folder: Path) -> bool:
-    return bool(_roots(folder, 1)) or _is_mumtaz(signal_files(folder))
+    return bool(_roots(folder)) or _is_mumtaz(signal_files(folder))
 
 
 def _list(paths: list[Path], settings: DataSettings) -> Listing:
@@ -49,7 +51,7 @@ def _list(paths: list[Path], settings: DataSettings) -> Listing:
         return list_table(beside(rows, read_rows(table, settings, mapped=False)) if table else rows, first.parent)
     if layout == "table":
         raise UserError(f"data.layout is table, but {first} is not one file. Set data.path to the table.")
-    if layout not in ("folder", "mumtaz") and (roots := [root for path in paths for root in _roots(path, len(paths))]):
+    if layout not in ("folder", "mumtaz") and (roots := [root for path in paths for root in _roots(path)]):
         kind = layout or kind_of(roots[0], settings)
         if kind == "tdbrain":
             if len(roots) > 1:
@@ -57,8 +59,6 @@ def _list(paths: list[Path], settings: DataSettings) -> Listing:
             return list_tdbrain(roots[0], settings)
         listing = replace(list_bids(roots, settings), blocks=BLOCKS.get(kind, {}))
         return without_second_runs(listing) if kind == "hbn" else listing
-    if len(paths) > 1:
-        raise UserError(f"data.path lists {len(paths)} paths, which only BIDS roots can be. Set one path.")
     if layout not in (None, "folder", "mumtaz"):
         raise UserError(f"data.layout is {layout}, but {first} has no folder sub-*/eeg or sub-*/ses-*/eeg.")
     files = signal_files(first)
@@ -80,12 +80,17 @@ def _names_files(table: Path, settings: DataSettings) -> bool:
     return settings.pattern != "{subject}" or "path" in read_rows(table, settings)
 
 
-def _roots(path: Path, n_paths: int) -> list[Path]:
+def _are_alike(paths: list[Path], settings: DataSettings) -> bool:
+    """Whether they are BIDS roots of one kind, such as a cohort's releases, which can share their table."""
+    roots = [_roots(path) for path in paths]
+    if not all(roots) or settings.layout in ("table", "folder", "mumtaz"):
+        return False
+    return bool(settings.layout) or len({kind_of(own[0], settings) for own in roots}) == 1
+
+
+def _roots(path: Path) -> list[Path]:
     """The folder itself, or the releases or sites directly under it."""
     if is_root(path):
         return [path]
     under = [folder for folder in sorted(path.glob("*/")) if folder.name not in ("derivatives", "sourcedata")]
-    roots = [folder for folder in under if is_root(folder)]
-    if not roots and n_paths > 1:
-        raise UserError(f"data.path lists several paths, which must be BIDS roots, and {path} is none.")
-    return roots
+    return [folder for folder in under if is_root(folder)]

@@ -10,17 +10,25 @@ import pandas as pd
 from eegdx.core.errors import UserError
 from eegdx.data.cohort import Cohort, Exclusion, Recording
 from eegdx.data.layouts import labels
-from eegdx.data.layouts.conditions import choose_conditions, in_conditions, relevant_exclusions, with_blocks
-from eegdx.data.layouts.covariates import check_confounds, covariates
+from eegdx.data.layouts.conditions import in_conditions, relevant_exclusions, with_blocks
+from eegdx.data.layouts.covariates import check_confounds, covariates, unsettled
+from eegdx.data.layouts.datasets import refuse_lost_datasets, with_assumed_condition
 from eegdx.data.layouts.detect import list_cohort
 from eegdx.data.layouts.listing import Listing
 from eegdx.data.layouts.names import natural
+from eegdx.data.layouts.observations import model_conditions, observed, relations, require_sessions, study_conditions
 from eegdx.data.layouts.selection import selected
 from eegdx.data.settings import DataSettings
 from eegdx.data.simulation import is_simulated, simulate_once
 from eegdx.data.tables.sheet import column_key, require_column
 from eegdx.data.tables.values import as_text
 from eegdx.data.target import Target
+
+_REMEDIES = {
+    "subject": "Mend the table, choose one visit, as in --data.select.session 1, or set data.label_per to session.",
+    "session": "Mend the table, or set data.label_per to recording.",
+    "recording": "Mend the table.",
+}
 
 
 def read_cohort(settings: DataSettings, cache: Path) -> Cohort:
@@ -29,23 +37,25 @@ def read_cohort(settings: DataSettings, cache: Path) -> Cohort:
         if not settings.simulate:
             raise UserError("data.path is not set. Set it to a table or a folder of recordings.")
         settings = replace(settings, path=str(simulate_once(cache, settings.simulate)), layout=None)
-    everything = list_cohort(settings)
+    everything = observed(list_cohort(settings), settings)
     if set(everything.rows) <= {"subject", "dataset"}:
         raise UserError("The cohort has no participants.tsv with labels. Set data.table to a table of them.")
     column = require_column(everything.rows, settings.target, "data.target")
     check_confounds(everything.rows, settings)
-    listing = _labelled(require_someone(selected(require_someone(everything), settings)), everything, column, settings)
-    listing = with_blocks(require_someone(listing), settings)
-    conditions = choose_conditions(listing, settings.conditions)
-    listing = require_someone(in_conditions(listing, conditions, settings))
+    chosen = require_someone(selected(require_someone(everything), settings))
+    require_sessions(chosen, settings)
+    listing = with_blocks(require_someone(_labelled(chosen, everything, column, settings)), settings)
+    conditions = study_conditions(listing, settings)
+    listing = require_someone(in_conditions(with_assumed_condition(listing, conditions), conditions, settings))
+    refuse_lost_datasets(chosen, listing)
 
-    values = listing.rows[column].set_axis(pd.Index(listing.subjects, name="subject")).groupby(level=0).first()
+    values = listing.rows[column].set_axis(pd.Index(listing.owners, name="subject")).groupby(level=0).first()
     cuts = None
     if settings.extremes:
         cuts = labels.cut_offs(values, settings.extremes)
         values = labels.extremes(values, cuts).dropna()
-        reason = f"The subject's {settings.target} lies between the extremes."
-        listing = listing.keep((subject in values.index for subject in listing.subjects), reason)
+        reason = f"The {settings.label_per}'s {settings.target} lies between the extremes."
+        listing = listing.keep((owner in values.index for owner in listing.owners), reason)
     target, encoded = labels.encode(values, settings)
     recordings = in_order(listing)
     return Cohort(
@@ -53,9 +63,11 @@ def read_cohort(settings: DataSettings, cache: Path) -> Cohort:
         subjects=covariates(listing, settings),
         labels=encoded,
         target=target,
-        conditions=conditions,
+        conditions=model_conditions(conditions, settings),
         exclusions=_with_labels(relevant_exclusions(listing, conditions), target, cuts, settings),
         simulated=any(is_simulated(recording.path) for recording in recordings),
+        relations=relations(listing.recordings, settings),
+        unsettled=unsettled(listing, settings),
     )
 
 
@@ -91,15 +103,15 @@ def _with_labels(
 def _labelled(listing: Listing, everything: Listing, column: str, settings: DataSettings) -> Listing:
     """The recordings that have a label, with the target's column turned from cells into values."""
     values = labels.merged(labels.target_values(listing.rows[column], settings), everything.rows[column], settings)
-    remedy = "Mend the table, or choose one visit, as in --data.select.session 1."
-    labels.refuse_conflicts(values, listing.subjects, listing.subjects, remedy)
+    remedy = f"A {settings.label_per} can have only one. {_REMEDIES[settings.label_per]}"
+    labels.refuse_conflicts(values, listing.owners, listing.subjects, remedy)
 
     # Choosing among the rows of one file would choose its label, with nothing to say which row it belongs to.
     chosen = {(each.subject, each.path) for each in listing.recordings}
     rivals = everything.keep(((each.subject, each.path) in chosen for each in everything.recordings), None)
-    if len(rivals.recordings) > len(listing.recordings):
+    if len(rivals.recordings) > len(listing.recordings) or settings.label_per != "subject":
         remedy = "Both rows match the same file: give each file one row, or put {session} in data.pattern."
-        files = [(each.subject, each.path) for each in rivals.recordings]
+        files = [(each.subject, each.path, each.observation and each.condition) for each in rivals.recordings]
         labels.refuse_conflicts(as_text(rivals.rows[column]), files, rivals.subjects, remedy)
 
     rows = listing.rows.assign(**{column: pd.Series(values.to_numpy(), listing.rows.index, values.dtype)})

@@ -62,7 +62,7 @@ def refuse_conflicts(values: pd.Series, owners: Sequence[Hashable], subjects: Se
         if pd.notna(value) and (earlier := first.setdefault(owner, (place, value)))[1] != value:
             raise UserError(
                 f"Subject {subject!r} has different labels: {values.name!r} is {_class_name(earlier[1])!r} in "
-                f"{earlier[0]} and {_class_name(value)!r} in {place}. A subject can have only one. {remedy}"
+                f"{earlier[0]} and {_class_name(value)!r} in {place}. {remedy}"
             )
 
 

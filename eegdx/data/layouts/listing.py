@@ -62,6 +62,11 @@ class Listing:
     def subjects(self) -> list[str]:
         return [recording.subject for recording in self.recordings]
 
+    @property
+    def owners(self) -> list[str]:
+        """For each recording, the id of what carries its label."""
+        return [recording.owner for recording in self.recordings]
+
     def _with_row(self, exclusion: Exclusion, place: int) -> Exclusion:
         return replace(exclusion, row=self.rows.iloc[place].to_dict())
 

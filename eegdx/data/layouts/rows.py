@@ -32,7 +32,8 @@ def read_rows(path: Path, settings: DataSettings, name: str | None = None, mappe
         if mapped or find_column(sheet, theirs)
     }
     # A clinic's column `condition` can be its diagnosis, and then says nothing of the eyes.
-    taken = {*sources.values(), *(c for c in sheet if column_key(c) == column_key(settings.target))}
+    labels = [] if settings.target_key else [c for c in sheet if column_key(c) == column_key(settings.target)]
+    taken = {*sources.values(), *labels}
     for ours, others in _OTHER_NAMES.items():
         if ours not in sources and (source := find_column(sheet, ours, *others)) and source not in taken:
             sources[ours] = source

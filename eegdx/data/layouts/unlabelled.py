@@ -18,6 +18,7 @@ from eegdx.data.layouts.labelled import in_order, require_someone
 from eegdx.data.layouts.listing import NO_ROW, Listing, signal_files
 from eegdx.data.layouts.mumtaz import mumtaz_recording
 from eegdx.data.layouts.names import EYES
+from eegdx.data.layouts.observations import model_conditions, observed, recorded_conditions
 from eegdx.data.layouts.published import BLOCKS, kind_of, tdbrain_recording
 from eegdx.data.layouts.rows import read_rows
 from eegdx.data.layouts.table import list_table
@@ -44,8 +45,11 @@ def read_unlabelled(
         paths, cohorts = signal_files(cohorts[0]), []
         if not paths:
             raise UserError("That folder holds no recording. Check the path.")
-    listing = _cohort(cohorts[0], settings) if cohorts else _files(paths, settings, conditions)
+    known = recorded_conditions(conditions)
+    listing = observed(_cohort(cohorts[0], settings), settings) if cohorts else _files(paths, settings, known)
     stated = sorted({each.condition for each in listing.recordings} - {""})
+    if settings.label_per == "recording":  # Any one of the study's conditions will do.
+        conditions = [name for name in known if name in stated] or known[:1]
     if stated and (lacking := [name for name in conditions if name not in stated]):
         raise UserError(
             f"The study was trained on {lacking[0]}, and these recordings are of {', '.join(stated)}. "
@@ -57,7 +61,10 @@ def read_unlabelled(
             failures.append(f"{left.path} cannot be scored: {left.reason}")
         elif left.reason != NO_ROW:
             log.warning("%s is not scored: %s", left.subject or left.path, left.reason)
-    return in_order(listing), covariates(listing, settings)
+    recordings = tuple(replace(each, subject=each.owner) for each in in_order(listing))
+    if settings.label_per == "recording":
+        recordings = tuple(replace(each, condition=model_conditions(known, settings)[0]) for each in recordings)
+    return recordings, covariates(listing, settings)
 
 
 def _cohort(path: Path, settings: DataSettings) -> Listing:
@@ -72,6 +79,7 @@ def _cohort(path: Path, settings: DataSettings) -> Listing:
 def _files(paths: Sequence[str | Path], settings: DataSettings, conditions: Sequence[str]) -> Listing:
     recordings: list[Recording] = []
     blocks: dict[str, Block] = {}
+    alone = len(conditions) == 1 or settings.label_per == "recording"
     for given in dict.fromkeys(paths):
         path = full_path(given)
         root = root_of(path)
@@ -79,7 +87,7 @@ def _files(paths: Sequence[str | Path], settings: DataSettings, conditions: Sequ
         named = _named(path, settings, conditions)
         recording = named or Recording(str(given), path, "")
         recording = tdbrain_recording(recording) if kind == "tdbrain" else recording
-        subject = str(given) if len(conditions) == 1 or not named else f"{root or path.parent}/{named.subject}"
+        subject = str(given) if alone or not named else f"{root or path.parent}/{named.subject}"
         recording = replace(recording, subject=subject)
         # Whatever the study's own files were like, seconds that are marked as another condition must not be scored.
         others = [] if recording.condition in EYES else [name for name in eyes_in(path) if name not in conditions]
@@ -89,7 +97,7 @@ def _files(paths: Sequence[str | Path], settings: DataSettings, conditions: Sequ
         if any(each.condition in conditions for each in cut.recordings):
             recordings += cut.recordings
         else:
-            recordings.append(_assumed(recording, others, conditions))
+            recordings.append(_assumed(recording, others, conditions[:1] if alone else conditions))
     return Listing(recordings, pd.DataFrame(index=[str(each.path) for each in recordings]), blocks=blocks)
 
 
