@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import combinations
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from eegdx.core.errors import UserError
@@ -81,6 +82,8 @@ def _check_comparable(first: StudyFolder, second: StudyFolder) -> None:
             f"{start}: their subjects have different labels, of {a.target.name} and of {b.target.name}. "
             "Fit both with the same data.target, classes and data.positive."
         )
+    if not np.array_equal(*(each.grouping.units(sorted(each.subjects)) for each in (a, b))):  # type: ignore[arg-type]
+        raise UserError(f"{start}: they group their subjects differently. Fit both with the same split.group.")
     if people(first) != people(second):
         raise UserError(
             f"{start}: they were scored on different folds. Fit both with the same seed and split settings."

@@ -1,33 +1,34 @@
 """The methods paragraph, written from the settings that a study ran with."""
 
 import platform
+from collections.abc import Sequence
 from importlib.metadata import distributions
 
 from eegdx import __version__
 from eegdx.data.cleaning import Cleaning
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import SignalInfo
-from eegdx.data.target import Target
-from eegdx.evaluation.splits import SplitSettings
+from eegdx.evaluation.splits import Fold, SplitSettings
 from eegdx.study.config import Config
 
 
-def methods_paragraph(config: Config, data: Dataset, simulated: bool) -> str:
+def methods_paragraph(config: Config, data: Dataset, simulated: bool, folds: Sequence[Fold] = ()) -> str:
     target, signal = data.target, data.signal
     outcome = f"the value of {target.name}" if target.is_regression else f"{target.name} ({', '.join(target.classes)})"
     conditions = " and ".join(name.replace("_", " ") for name in signal.conditions if name)
     sentences = [
         f"We predicted {outcome} from {signal.n_chans}-channel EEG{f' ({conditions})' if conditions else ''} "
-        f"of {len(data)} {'simulated ' if simulated else ''}subjects.",
+        f"of {data.grouping.people(data.subjects).nunique()} {'simulated ' if simulated else ''}subjects.",
         *_cleaning(config.cleaning, signal),
         "Recordings with the same signal under two subjects were counted once, or excluded if their labels differed.",
-        _splits(config.split),
+        f"Models were evaluated by {config.split.in_words(data.grouping)}.",
+        *_grouping(config, data, folds),
         *(
             f"The model “{name}” was {learner.in_words(config.trainer_arguments)}."
             for name, learner in config.learners().items()
         ),
         "Everything learned from data was fitted without the test subjects.",
-        _scores(config.split, target),
+        _scores(config.split, data, folds),
     ]
     return " ".join(sentences)
 
@@ -66,24 +67,42 @@ def _cleaning(cleaning: Cleaning, signal: SignalInfo) -> list[str]:
     ]
 
 
-def _scores(split: SplitSettings, target: Target) -> str:
-    widened = "widened for small samples" if split.scheme == "locked" else "widened for overlapping training sets"
-    if target.is_regression:
+def _scores(split: SplitSettings, data: Dataset, folds: Sequence[Fold]) -> str:
+    single = split.count(len(data), data.grouping) == 1
+    widened = "widened for small samples" if single else "widened for overlapping training sets"
+    if data.target.is_regression:
         return (
             "Scores were pooled over test subjects. The 95% intervals were computed for log(1 − R²), log MAE and "
             f"Fisher's z from a bootstrap of subjects, and {widened}."
         )
-    pooled = "AUC was averaged over folds, and other scores" if split.scheme == "kfold" else "Scores"
+    labels = data.labels.to_dict()
+    complete = [len({labels[subject] for subject in fold.test}) == len(data.target.classes) for fold in folds]
+    if not single and all(complete):
+        pooled = "AUC was averaged over folds, and other scores"
+    elif not single and data.grouping.by_site:
+        pooled = "AUC was averaged over the folds that tested a class and some other, and other scores"
+    else:
+        pooled = "Scores"
     return (
         f"{pooled} were pooled over test subjects. The 95% intervals are Newcombe's for AUC and Wilson's for "
         f"proportions, {widened}. Probabilities were judged with the classes weighted equally."
     )
 
 
-def _splits(split: SplitSettings) -> str:
-    scheme = {
-        "kfold": f"stratified {split.folds}-fold cross-validation over subjects",
-        "loso": "leave-one-subject-out cross-validation, with training sets kept in the same balance",
-        "locked": f"a locked test set of {split.test_fraction:.0%} of the subjects, drawn with stratification",
-    }[split.scheme]
-    return f"Models were evaluated by {scheme}{f', repeated {split.repeats} times' if split.repeats > 1 else ''}."
+def _grouping(config: Config, data: Dataset, folds: Sequence[Fold]) -> list[str]:
+    sentences, group, kind = [], config.split.group, config.data.label_per
+    if kind != "subject":
+        sentences.append(
+            f"Each of {len(data)} {kind}s had its own label and prediction. A subject's {kind}s stayed on one side of "
+            "every split, counted as one observation in intervals, and were permuted together."
+        )
+    if group:
+        unit = (
+            f"Labels were permuted within each {group}, and the intervals hold for new subjects of the same ones."
+            if data.grouping.by_site
+            else f"Each {group} counted as one observation in intervals, and its labels were permuted together."
+        )
+        sentences.append(f"No {group} was divided between training, validation and test subjects. {unit}")
+    if group and config.split.validation_fraction and (count := sum(not fold.validation for fold in folds)):
+        sentences.append(f"In {count} of {len(folds)} folds, no {group} could be spared for early stopping.")
+    return sentences

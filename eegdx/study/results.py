@@ -13,22 +13,23 @@ from eegdx.core.durable import file_digest
 from eegdx.core.files import digest, locked, write_text
 from eegdx.core.ledger import is_intact
 from eegdx.data.target import Target
-from eegdx.evaluation.metrics import fold_metrics_table, headline_name, metrics_table
+from eegdx.evaluation.metrics import fold_metrics_table, group_metrics_table, headline_name, metrics_table
 from eegdx.evaluation.permutation import LEAST_FIXED, REFITTED, Within
 from eegdx.evaluation.predictions import Predictions
-from eegdx.evaluation.splits import Fold
+from eegdx.evaluation.splits import Fold, row_names
 from eegdx.evaluation.strata import Strata
-from eegdx.study.folder import CHANCE, FINISHED, SCORES, Manifest, StudyFolder
+from eegdx.study.folder import CHANCE, FINISHED, GROUP_SCORES, SCORES, Manifest, StudyFolder
 
 
 def collect_scores(folder: StudyFolder, manifest: Manifest, folds: Sequence[Fold]) -> None:
     inputs = results_key(folder, manifest)
+    names = [*SCORES, *[GROUP_SCORES] * _scores_each_group(manifest)]
     with locked(folder.path):
-        if not manifest.shown_models or folder.is_current("scores", inputs, SCORES):
+        if not manifest.shown_models or folder.is_current("scores", inputs, names):
             return
         tables = [_model_tables(folder, manifest, folds, model) for model in manifest.shown_models]
         folder.mark_current("scores", None)
-        for name, parts in zip(SCORES, zip(*tables, strict=True), strict=True):
+        for name, parts in zip(names, zip(*tables, strict=True), strict=True):
             write_csv(folder.path / name, pd.concat(parts))
         folder.mark_current("scores", inputs)
 
@@ -88,21 +89,25 @@ def results_key(folder: StudyFolder, manifest: Manifest) -> str:
     )
 
 
-def _model_tables(
-    folder: StudyFolder, manifest: Manifest, folds: Sequence[Fold], model: str
-) -> tuple[pd.DataFrame, ...]:
+def _scores_each_group(manifest: Manifest) -> bool:
+    return "group" in manifest.grouping and (manifest.split.leaves_one_out or manifest.grouping.has_large_groups)
+
+
+def _model_tables(folder: StudyFolder, manifest: Manifest, folds: Sequence[Fold], model: str) -> list[pd.DataFrame]:
     labels, target, per_fold = manifest.labels, manifest.target, folder.predictions(model, folds)
     pooled = Predictions.pooled(per_fold)
-    rows = [(fold.repeat, fold.index, s) for fold, part in zip(folds, per_fold, strict=True) for s in part.subjects]
-    predictions = pd.DataFrame(rows, columns=["repeat", "fold", "subject"])
+    rows = [(fold.repeat, fold.index) for fold, part in zip(folds, per_fold, strict=True) for _ in part.subjects]
+    predictions = pd.DataFrame(rows, columns=["repeat", "fold"]).join(row_names(pooled.subjects, manifest.grouping))
     predictions["label"] = label_names(labels.loc[list(pooled.subjects)].to_numpy(), target)
     metrics = metrics_table(per_fold, folds, labels, target, manifest.cohort["seed"])
     metrics["note"] = "; ".join([*(["simulated"] if manifest.simulated else []), *manifest.shown_models[model]])
-    tables = (
+    tables = [
         predictions.join(output_columns(pooled, target)),
         metrics,
         fold_metrics_table(per_fold, folds, labels, target),
-    )
+    ]
+    if _scores_each_group(manifest):
+        tables.append(group_metrics_table(pooled, labels, target, manifest.grouping, manifest.cohort["seed"]))
     for table in tables:
         table.insert(0, "model", model)
     return tables
