@@ -50,7 +50,11 @@ def read_csv_in_parts(path: Path, rows: int) -> Iterator[pd.DataFrame]:
 
 def _parsed(path: Path, text: Collection[str], **options: Any) -> Any:
     return pd.read_csv(
-        path, dtype=dict.fromkeys(("subject", *text), str), keep_default_na=False, na_values=[""], **options
+        path,
+        dtype=dict.fromkeys(("subject", "observation", *text), str),
+        keep_default_na=False,
+        na_values=[""],
+        **options,
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from eegdx.data.grouping import Grouping
 from eegdx.data.target import Target
 
 Span = tuple[float, float]
@@ -67,3 +68,7 @@ class Cohort:
     """The table of its `Grouping`."""
     unsettled: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """By column key: the subjects whose rows give several values, of which `subjects` holds the first."""
+
+    @property
+    def grouping(self) -> Grouping:
+        return Grouping.of(self.relations, self.labels)

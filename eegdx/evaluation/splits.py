@@ -1,6 +1,7 @@
 """Folds that keep people and groups whole. They depend on the cohort and the seed, and never on the order of rows."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self, overload
@@ -193,6 +194,14 @@ def split_dataset(data: Dataset, settings: SplitSettings, seed: int) -> Folds:
     return make_folds(data.labels, data.target, settings, seed, data.grouping)
 
 
+def check_split(labels: pd.Series, target: Target, settings: SplitSettings, seed: int, grouping: Grouping) -> None:
+    """Before the recordings are read. Whether groups or given folds can work shows only in making the folds."""
+    if settings.group or settings.column:
+        make_folds(labels, target, settings, seed, grouping)
+    else:
+        check_splittable(labels, target, settings, grouping)
+
+
 def can_split(data: Dataset, settings: SplitSettings, seed: int) -> bool:
     try:
         split_dataset(data, settings, seed)
@@ -211,13 +220,22 @@ def inner_split(
     return tuple(labels.index[~held]), tuple(labels.index[held])
 
 
-def most_folds(data: Dataset) -> int:
-    """How many folds could each test every class, or in regression two rows, without dividing a group."""
-    groups = data.grouping.together(data.subjects)
-    owners = pd.Series(np.arange(len(data)) if groups is None else groups)
+def scorable_folds(data: Dataset, folds: int, seed: int) -> Sequence[Fold]:
+    """Up to `folds` folds that each test every class, or in regression two rows. Empty if not even two can."""
+    groups, labels = data.grouping.together(data.subjects), data.labels.to_numpy()
+    owners = np.arange(len(data)) if groups is None else groups
     if data.target.is_regression:
-        return min(owners.nunique(), len(data) // 2)
-    return min(owners[data.labels.to_numpy() == number].nunique() for number in range(data.target.n_outputs))
+        most = min(len(np.unique(owners)), len(data) // 2)
+    else:
+        most = min(len(np.unique(owners[labels == number])) for number in range(data.target.n_outputs))
+    for count in range(min(folds, most), 1, -1):
+        if groups is None:
+            return split_dataset(data, SplitSettings(folds=count), seed)
+        with suppress(UserError):  # Whole groups do not always add up to folds that hold every class.
+            found = split_dataset(data, SplitSettings(folds=count), seed)
+            if all(data.labels[list(fold.test)].nunique() >= data.target.n_outputs for fold in found):
+                return found
+    return []
 
 
 def unseen_categories(column: pd.Series, folds: Iterable[Fold]) -> int:

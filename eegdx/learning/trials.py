@@ -10,21 +10,16 @@ from eegdx.core.ledger import discard, is_changed
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.metrics import headline
 from eegdx.evaluation.predictions import Predictions
-from eegdx.evaluation.splits import Fold, SplitSettings, make_folds
+from eegdx.evaluation.splits import Fold, scorable_folds
 from eegdx.learning.learner import FitContext, Learner
 
 _PREDICTIONS = "inner.npz"
 
 
 def inner_folds(data: Dataset, folds: int, seed: int) -> Sequence[Fold]:
-    """Fewer than `folds` if the smallest class is too small to be tested in each."""
-    if data.target.is_regression:
-        most = len(data) // 2
-    else:
-        most = int(np.bincount(data.labels.to_numpy(dtype=int), minlength=data.target.n_outputs).min())
-    if most < 2:
+    if not (found := scorable_folds(data, folds, seed)):
         raise too_few(data)
-    return make_folds(data.labels, data.target, SplitSettings(folds=min(folds, most)), seed)
+    return found
 
 
 def run_trials(
@@ -59,6 +54,12 @@ def best_of(scores: Mapping[str, float]) -> str:
 
 
 def too_few(data: Dataset) -> UserError:
+    if "group" in data.grouping:
+        return UserError(
+            f"A fold's training subjects are of {data.grouping.table.group[data.subjects].nunique()} group(s), too few "
+            "to hold out some of every kind for tuning while split.group keeps them whole. Add groups, or use a model "
+            "with fixed settings."
+        )
     return UserError(
         f"A fold's {len(data)} training subjects are too few to hold out some of every kind for tuning. "
         "Add subjects or folds, or use a model with fixed settings."

@@ -156,7 +156,7 @@ class Tuned(Learner):
         data = train.joined(validation)
         inner, held = tuple(train.subjects), tuple(validation.subjects)
         if not held:
-            inner, held = inner_split(data.labels, data.target, _HELD_OUT, context.seed)
+            inner, held = inner_split(data.labels, data.target, _HELD_OUT, context.seed, data.grouping)
         if not held:
             raise too_few(data)
         results, networks = {}, {}
@@ -167,7 +167,9 @@ class Tuned(Learner):
                 results[name] = [networks[name].predict(data.select(held).blinded())]
         # Other learners train on their validation subjects, so they must not be given those that are scored.
         others = {name: learner for name, learner in self.choices.items() if name not in networks}
-        fold = Fold(0, 0, *inner_split(data.labels[list(inner)], data.target, _HELD_OUT, context.seed), held)
+        fold = Fold(
+            0, 0, *inner_split(data.labels[list(inner)], data.target, _HELD_OUT, context.seed, data.grouping), held
+        )
         results |= zip(others, run_trials(list(others.values()), data, [fold], context), strict=True)
         return {name: results[name] for name in self.choices}, networks
 

@@ -15,11 +15,18 @@ from eegdx.core.sources import is_plugged_in, source_digest
 from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import Ingested
 from eegdx.study.config import Config
-from eegdx.study.folder import CHANCE, FEATURES, GATHERED, SCORES, Manifest, StudyFolder
+from eegdx.study.folder import CHANCE, FEATURES, GATHERED, GROUP_SCORES, SCORES, Manifest, StudyFolder
 from eegdx.training.trainer_settings import result_settings
 
 _SHOWN = 6
 _RESULTS = (*SCORES, CHANCE, *GATHERED, "report.html")
+_LATER_SETTINGS: dict[tuple[str, str], Any] = {
+    ("split", "group"): None,
+    ("split", "column"): None,
+    ("data", "label_per"): "subject",
+    ("data", "datasets"): {},
+}
+"""Earlier studies lack these, so they enter a record only once they are used."""
 
 
 def cohort_record(config: Config) -> dict[str, Any]:
@@ -27,6 +34,9 @@ def cohort_record(config: Config) -> dict[str, Any]:
     # A confound adds an analysis and changes no model. What the others change shows in the labels and the columns.
     for key in ("confounds", "columns", "categorical", "missing", "positive", "task"):
         del sections["data"][key]
+    for (section, key), unused in _LATER_SETTINGS.items():
+        if sections[section][key] == unused:
+            del sections[section][key]
     return sections
 
 
@@ -56,7 +66,11 @@ def subject_records(ingested: Ingested) -> dict[str, Any]:
         recordings = [(each.condition, each.n_epochs, each.marks) for each in data.recordings[subject]]
         return digest([contents, recordings, weights.get(subject)])
 
-    return {subject: {"label": labels[subject], "signal": signal(subject)} for subject in sorted(data.subjects)}
+    relations = {subject: {"relations": row} for subject, row in data.grouping.table.to_dict("index").items()}
+    return {
+        subject: {"label": labels[subject], "signal": signal(subject), **relations.get(subject, {})}
+        for subject in sorted(data.subjects)
+    }
 
 
 def column_records(data: Dataset) -> dict[str, str]:
@@ -219,6 +233,7 @@ def _data_differences(stored: Manifest, new: Manifest) -> list[str]:
         "new subjects": [subject for subject in now if subject not in before],
         "subjects that are gone": [subject for subject in before if subject not in now],
         "other labels": [subject for subject in both if before[subject]["label"] != now[subject]["label"]],
+        "other groups or folds": [s for s in both if before[s].get("relations") != now[s].get("relations")],
         "other recordings": [subject for subject in both if before[subject]["signal"] != now[subject]["signal"]],
     }
     found = [f"{what} ({_listed(subjects, ', ')})" for what, subjects in groups.items() if subjects]
@@ -235,7 +250,7 @@ def _data_differences(stored: Manifest, new: Manifest) -> list[str]:
 
 
 def _discard_results(folder: StudyFolder) -> None:
-    folder.remove(*_RESULTS)
+    folder.remove(*_RESULTS, *[GROUP_SCORES] * is_intact(folder.path / GROUP_SCORES))
     folder.discard(folder.path / "report")
 
 

@@ -34,7 +34,7 @@ def check_before_reading(config: Config, cohort: Cohort, folder: StudyFolder, ru
     if not (learners or analyses or config.studies):
         raise UserError("The config has no models. Add some, or lay it over a shipped one: --config starter/trees.")
     if config.ckpt_path:
-        _check_checkpoint(config)
+        _check_checkpoint(config, cohort)
     if config.wandb.project:
         check_login()
     # Checking a network imports torch, which would take longer than all the rest of a rerun.
@@ -60,6 +60,7 @@ def check_before_reading(config: Config, cohort: Cohort, folder: StudyFolder, ru
         dict.fromkeys(cohort.labels.index, ()),
         cohort.target,
         signal,
+        grouping=cohort.grouping,
     )
     # A login node has none of the devices that the cluster's workers will train on.
     remote = [learner for learner in unchecked if config.cluster.is_set and learner.uses_trainer()]
@@ -71,9 +72,9 @@ def check_before_reading(config: Config, cohort: Cohort, folder: StudyFolder, ru
     run([partial(learner.check, data, config.trainer_arguments) for learner in remote], "Checking networks")
 
 
-def _check_checkpoint(config: Config) -> None:
+def _check_checkpoint(config: Config, cohort: Cohort) -> None:
     learners = config.learners()
-    if len(learners) != 1 or (config.fold is None and config.split.scheme != "locked"):
+    if len(learners) != 1 or (config.fold is None and config.split.count(len(cohort.labels), cohort.grouping) > 1):
         raise UserError(
             "ckpt_path resumes one fit, so it needs one model and one fold. Add --fold K, and set the other models to "
             "null. Without ckpt_path, the same command resumes every fit from its own checkpoint."

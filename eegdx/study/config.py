@@ -111,6 +111,9 @@ class Config:
     def for_storing(self) -> Self:
         """With paths that hold from any working directory, and no `out`, so that the folder can move."""
         paths = {key: _absolute_text(getattr(self.data, key)) for key in ("path", "table")}
+        paths["datasets"] = {
+            n: own and replace(own, table=_absolute_text(own.table)) for n, own in self.data.datasets.items()
+        }
         return replace(self, out=None, cache=str(self.cache_path), data=replace(self.data, **paths))
 
     def _learner(self, name: str, inside: tuple[str, ...] = ()) -> Learner:

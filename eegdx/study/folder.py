@@ -6,6 +6,7 @@ import unicodedata
 import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from eegdx.core.csv import read_csv
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest, locked, read_json, write_json
 from eegdx.core.settings import describe, parse, texts_in
+from eegdx.data.grouping import Grouping
 from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target
 from eegdx.data.variables import Scope
@@ -32,6 +34,7 @@ FINISHED = "predictions.npz"
 LOGGED = "logged.json"
 """What an analysis gave the tracker. It outlasts the analysis's results, and so shows that it has once finished."""
 SCORES = ("predictions.csv", "metrics.csv", "fold_metrics.csv")
+GROUP_SCORES = "group_metrics.csv"
 CHANCE = "chance.csv"
 GATHERED = ("confounds.csv", "explanations.jsonl")
 """The study's files that are put together from the analyses' files of the same name."""
@@ -61,6 +64,7 @@ _TEXT_COLUMNS = (
     "session",
     "duplicate_of",
     "weakest_class",
+    "group",
 )
 
 
@@ -76,7 +80,7 @@ class Manifest:
     signal: SignalInfo
     cohort: dict[str, Any]
     subjects: dict[str, Any]
-    """By id: the label, and a digest of the recordings' content."""
+    """By id: the label, a digest of the recordings' content, and under `relations` its row of the `Grouping`."""
     columns: dict[str, str]
     """A digest of each covariate."""
     models: dict[str, Any]
@@ -111,7 +115,16 @@ class Manifest:
 
     @property
     def n_folds(self) -> int:
-        return parse(SplitSettings, self.cohort["split"]).count(len(self.subjects))
+        return self.split.count(len(self.subjects), self.grouping)
+
+    @property
+    def split(self) -> SplitSettings:
+        return parse(SplitSettings, self.cohort["split"])
+
+    @cached_property
+    def grouping(self) -> Grouping:
+        rows = {subject: record["relations"] for subject, record in self.subjects.items() if "relations" in record}
+        return Grouping.of(pd.DataFrame(rows.values(), list(rows)), self.labels)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """From a config to a study that is ready to train: checked, read, audited, split and recorded."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import pandas as pd
@@ -14,8 +14,10 @@ from eegdx.data.audit import audit
 from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import Ingested, ingest
 from eegdx.data.layouts import read_cohort
+from eegdx.data.split_columns import with_split_columns
 from eegdx.data.variables import Scope, audited_columns
-from eegdx.evaluation.splits import Folds, check_splittable, make_folds
+from eegdx.evaluation.splits import Fold, Folds, check_split, split_dataset, unseen_categories
+from eegdx.learning import Learner
 from eegdx.study import changes
 from eegdx.study.adoption import start_ledger
 from eegdx.study.checks import check_before_reading
@@ -49,9 +51,9 @@ def open_on_files(
     folder.check_usable()
     if config.redo and not check_models:
         raise UserError("redo would discard work that only `fit` can make again. Leave it out, and set another --out.")
-    cohort = read_cohort(config.data, config.cache_path)
+    cohort = with_split_columns(read_cohort(config.data, config.cache_path), config.split.group, config.split.column)
     if check_models:
-        check_splittable(cohort.labels, cohort.target, config.split)
+        check_split(cohort.labels, cohort.target, config.split, config.seed, cohort.grouping)
     if folder.exists:
         with locked(folder.path):
             _take_over(folder, cohort.simulated)
@@ -66,16 +68,17 @@ def open_on_files(
 
 def open_on_data(config: Config, data: Dataset, parent: Opened, inherited: Mapping[str, int]) -> Opened:
     everyone, subjects = parent.ingested, data.subjects
+    key = "observation" if "observation" in everyone.recordings else "subject"
     ingested = replace(
         everyone,
         data=data,
-        recordings=everyone.recordings[everyone.recordings.subject.isin(subjects)],
+        recordings=everyone.recordings[everyone.recordings[key].isin(subjects)],
         signatures={subject: everyone.signatures[subject] for subject in subjects},
     )
     if data.target != everyone.data.target:
         names = dict(enumerate(data.target.classes))
         labels = data.labels.map(names) if names else data.labels
-        ingested = replace(ingested, recordings=ingested.recordings.assign(label=lambda r: r.subject.map(labels)))
+        ingested = replace(ingested, recordings=ingested.recordings.assign(label=lambda r: r[key].map(labels)))
     return _record(config, ingested, parent.manifest.simulated, inherited)
 
 
@@ -84,7 +87,7 @@ def _record(
 ) -> Opened:
     folder, data, derived = StudyFolder(config.out_path), ingested.data, inherited is not None
     try:
-        folds = make_folds(data.labels, data.target, config.split, config.seed)
+        folds = split_dataset(data, config.split, config.seed)
     except UserError as error:
         if needs_folds:
             raise UserError(f"{error}{_main_exclusions(ingested.recordings)}") from error
@@ -96,16 +99,18 @@ def _record(
         audited = folder.is_current("audit", inputs, ["audit.csv"])
         columns, scope = audited_columns(data.covariates, declared, data.target)
         variables = data.covariates[columns]
-        findings = folder.table("audit") if audited else audit(variables, data.labels, data.target, config.seed)
+        findings = (
+            folder.table("audit") if audited else audit(variables, data.labels, data.target, config.seed, data.grouping)
+        )
         confounds = tuple(dict.fromkeys([*declared, *findings.variable[findings.flagged.astype(bool)]]))
         if confounds and not derived:
             config = with_default_analyses(config)
-        new = replace(_manifest(config, ingested, simulated, confounds, scope), redone=dict(inherited or {}))
+        new = replace(_manifest(config, ingested, simulated, confounds, scope, folds), redone=dict(inherited or {}))
         manifest = _with_old_caveats(changes.reconcile(folder, new, config, overwrite=derived), folder, config)
         folder.write_manifest(manifest)
         write_text(folder.path / "config.yaml", f"# {SIMULATED}" * simulated + config.for_storing().as_yaml())
         write_csv(folder.path / "recordings.csv", ingested.recordings)
-        folds.save(folder.path / "splits.csv") if folds else folder.remove("splits.csv")
+        folds.save(folder.path / "splits.csv", data.grouping) if folds else folder.remove("splits.csv")
         write_csv(folder.path / "audit.csv", findings)
         folder.mark_current("audit", inputs)
         write_json(folder.path / "signatures.json", ingested.signatures)
@@ -137,7 +142,7 @@ def _with_old_caveats(manifest: Manifest, folder: StudyFolder, config: Config) -
 
 
 def _manifest(
-    config: Config, ingested: Ingested, simulated: bool, confounds: tuple[str, ...], scope: Scope
+    config: Config, ingested: Ingested, simulated: bool, confounds: tuple[str, ...], scope: Scope, folds: Sequence[Fold]
 ) -> Manifest:
     data = ingested.data
     return Manifest(
@@ -150,14 +155,25 @@ def _manifest(
         columns=changes.column_records(data),
         models=changes.model_records(config),
         analyses=changes.analysis_records(config),
-        shown_models={name: tuple(dict.fromkeys(x.caveats())) for name, x in config.learners().items()},
+        shown_models={name: _caveats(x, data, folds) for name, x in config.learners().items()},
         shown_analyses=tuple(config.active_analyses()),
         confounds=confounds,
         sources=changes.source_records(config),
         audit=scope,
-        methods=methods_paragraph(config, data, simulated),
+        methods=methods_paragraph(config, data, simulated, folds),
         versions=software_versions(),
     )
+
+
+def _caveats(learner: Learner, data: Dataset, folds: Sequence[Fold]) -> tuple[str, ...]:
+    """A category that training lacks counts as a missing value, which residualising corrects by the average."""
+    unseen = {
+        name: unseen_categories(data.covariates[name], folds)
+        for name in learner.covariates()
+        if name in data.covariates
+    }
+    new = [f"not adjusted for the {name} of {n} test subject(s), which it never saw" for name, n in unseen.items() if n]
+    return tuple(dict.fromkeys([*learner.caveats(), *new]))
 
 
 def _main_exclusions(recordings: pd.DataFrame) -> str:

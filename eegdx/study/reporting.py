@@ -15,12 +15,13 @@ from eegdx.core.findings import Plot, Section, Table, Verdict
 from eegdx.evaluation.predictions import Predictions
 from eegdx.report.cohort import Audited, audit_verdicts, cohort_section, cohort_sentence, quality_section
 from eegdx.report.conclusion import Evidence
+from eegdx.report.groups import group_blocks
 from eegdx.report.headline import headline_rows, headline_text
 from eegdx.report.page import Page, render
 from eegdx.report.performance import performance_section
 from eegdx.report.storage import SECTION, StoredSection, finished, load_section, save_section
 from eegdx.study.adoption import start_ledger
-from eegdx.study.folder import CHANCE, MANIFEST, StudyFolder
+from eegdx.study.folder import CHANCE, GROUP_SCORES, MANIFEST, StudyFolder
 from eegdx.study.tracking import Tracker
 
 
@@ -82,6 +83,7 @@ def result_lines(folder: StudyFolder) -> list[str]:
         lines = [conclusion.text, "", headline_text(headline_rows(metrics, manifest.target, manifest.shown_models)), ""]
     if len(evidence.chance):
         verdicts.insert(0, chance_verdict(evidence.chance).text)
+    verdicts += [block.text for block in _by_group(folder) if isinstance(block, Verdict)]
     verdicts += [verdict["text"] for section in _analysis_sections(folder) for verdict in section.verdicts]
     return [*lines, *audit_lines(folder), *verdicts]
 
@@ -121,6 +123,7 @@ def _performance(folder: StudyFolder, metrics: pd.DataFrame) -> Section:
         if (path := folder.fold(model, fold.index) / "history.csv").exists()
     ]
     section = performance_section(metrics, predictions, manifest.labels, manifest.target, histories)
+    section = replace(section, blocks=[*section.blocks, *_by_group(folder)])
     if (chance := _evidence(folder).chance).empty:
         return section
     caption = "Each model against shuffled labels. q controls the false discovery rate over the models."
@@ -130,6 +133,13 @@ def _performance(folder: StudyFolder, metrics: pd.DataFrame) -> Section:
     )
     blocks = [chance_verdict(chance), *section.blocks, Table("chance", caption, chance, rows=40)]
     return replace(section, blocks=blocks, methods=methods)
+
+
+def _by_group(folder: StudyFolder) -> list[Verdict | Table]:
+    manifest = folder.manifest()
+    if not (manifest.split.group and (folder.path / GROUP_SCORES).exists()):
+        return []
+    return group_blocks(folder.table("group_metrics"), manifest.split.group, manifest.target)
 
 
 def _audited(folder: StudyFolder) -> Audited:

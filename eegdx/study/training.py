@@ -59,7 +59,7 @@ class Training:
     def _finish(self, stored: StoredFold, job: FitJob, model: Model) -> None:
         with _claiming_for(stored.learner, stored.folder):
             model.save(stored.folder)
-        predictions = model.test(self.data.select(stored.fold.test).blinded(), job.context)
+        predictions = model.test(self.data.select(stored.fold.test).blinded(), job.context).grouped(self.data.grouping)
         if not np.isfinite(predictions.outputs).all():
             raise UserError(
                 f"The model {self.model} gives no finite prediction in fold {stored.fold.index}, so its training has "
