@@ -1,11 +1,12 @@
 """Subjects whose features are given outright, for tests that plant a truth in the table and need no signal."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from eegdx.data.dataset import Dataset
+from eegdx.data.grouping import Grouping
 from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target
 from eegdx.evaluation.metrics import headline
@@ -46,6 +47,11 @@ def table_dataset(values, labels, target=BINARY, **covariates):
     subjects = pd.Index([f"s{number:04}" for number in range(len(labels))], name="subject")
     rows = dict(zip(subjects, values, strict=True))
     return Dataset(pd.Series(labels, subjects), pd.DataFrame(covariates, subjects), rows, target, _NO_SIGNAL)
+
+
+def grouped(data, **columns):
+    """`columns` are those of `Grouping`, such as `group` and `subject`."""
+    return replace(data, grouping=Grouping.of(pd.DataFrame(columns, data.labels.index).astype(str), data.labels))
 
 
 def planted(n_subjects=48, n_features=20, effect=0.0, seed=0, target=BINARY, n_planted=3):

@@ -49,14 +49,14 @@ def grouped_cases():
     }
     return [
         *(
-            ("N", f"{kind}, ungrouped", partial(chance, kind=kind, grouped=False), 100, NO_TARGET)
+            ("N", f"{kind}, ungrouped", partial(chance, kind=kind, together=False), 100, NO_TARGET)
             for kind in groups.KINDS[:2]
         ),
         ("N", "sites, k-fold", partial(sites, scheme="kfold"), 100, NO_TARGET),
         *(cell for title, case in tests.items() for cell in with_power("N", title, case, 400, 1.5)),
         ("N", "twins, refitted", partial(chance, refit="always", n=60), 200, FALSE_PASSES),
         ("N", "sites, refitted", partial(sites, refit="always"), 200, FALSE_PASSES),
-        ("N", "twins, audit, ungrouped", partial(groups.audited, grouped=False), 400, NO_TARGET),
+        ("N", "twins, audit, ungrouped", partial(groups.audited, together=False), 400, NO_TARGET),
         ("N", "twins, audit", groups.audited, 400, FALSE_PASSES),
         ("N", "twins, equal models", groups.equal_models, 400, ("differ", 0, 0.07)),
         *(

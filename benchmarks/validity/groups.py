@@ -11,7 +11,7 @@ from benchmarks.validity.cohorts import Ridge, classes, features
 from eegdx.analyses.confounds import ConfoundTest
 from eegdx.analyses.significance import PermutationTest
 from eegdx.data.audit import audit
-from eegdx.data.grouping import UNGROUPED, Grouping
+from eegdx.data.grouping import UNGROUPED
 from eegdx.evaluation.comparison import compare_models
 from eegdx.evaluation.metrics import headline_name, intervals
 from eegdx.evaluation.permutation import ALPHA, Within
@@ -21,7 +21,7 @@ from eegdx.evaluation.strata import strata
 from eegdx.learning import FitContext
 from eegdx.learning.refit import fit_fold
 from tests.confounded import MemoryStudy
-from tests.tables import BINARY, SCORE, table_dataset
+from tests.tables import BINARY, SCORE, grouped, table_dataset
 
 KINDS = ("twins", "two ids", "families", "before and after", "visits")
 SITES = 4
@@ -54,8 +54,7 @@ class Related:
         values += self._signal(self.effect * labels, 1.5 * age * self.confounded)
         data = table_dataset(values, labels, self.target, age=age)
         column = "subject" if self.kind in ("before and after", "visits") else "group"
-        table = pd.DataFrame({column: owners.astype(str)}, data.labels.index)
-        return replace(data, grouping=Grouping.of(table, data.labels))
+        return grouped(data, **{column: owners})
 
     def _rows(self, rng, n):
         if self.kind == "before and after":
@@ -85,9 +84,9 @@ def _tested(study, refit="never"):
     return {"passes": result.p_value <= ALPHA, "score": result.score}
 
 
-def against_chance(seed, kind="twins", effect=0.0, grouped=True, scheme="kfold", refit="never", n=120):
+def against_chance(seed, kind="twins", effect=0.0, together=True, scheme="kfold", refit="never", n=120):
     data = Related(kind, effect, n).draw(np.random.default_rng(seed))
-    return _tested(_study(data if grouped else replace(data, grouping=UNGROUPED), seed, scheme), refit)
+    return _tested(_study(data if together else replace(data, grouping=UNGROUPED), seed, scheme), refit)
 
 
 def beyond_confound(seed, kind="families", effect=0.0, scheme="kfold"):
@@ -96,12 +95,12 @@ def beyond_confound(seed, kind="families", effect=0.0, scheme="kfold"):
     return {"passes": table.verdict[0] == "passed"}
 
 
-def audited(seed, grouped=True):
+def audited(seed, together=True):
     """Twins share their label and their age, which has nothing to do with it."""
     rng = np.random.default_rng(seed)
     data = Related("twins").draw(rng)
     ages = pd.DataFrame({"age": rng.normal(size=len(data) // 2).repeat(2)}, data.labels.index)
-    return {"passes": audit(ages, data.labels, BINARY, seed, data.grouping if grouped else UNGROUPED).flagged[0]}
+    return {"passes": audit(ages, data.labels, BINARY, seed, data.grouping if together else UNGROUPED).flagged[0]}
 
 
 def equal_models(seed, kind="twins", effect=1.3):
@@ -135,10 +134,7 @@ def sites(rng, n, effect, one_class_site, offsets):
     site = np.arange(n) * SITES // n
     shares = np.r_[0 if one_class_site else 0.15, np.linspace(0.15, 0.85, SITES)[1:]]
     labels = np.concatenate([classes(rng, n // SITES, share) for share in shares])
-    data = table_dataset(features(rng, n, effect * labels) + offsets[site], labels)
-    return replace(
-        data, grouping=Grouping.of(pd.DataFrame({"group": site.astype(str)}, data.labels.index), data.labels)
-    )
+    return grouped(table_dataset(features(rng, n, effect * labels) + offsets[site], labels), group=site)
 
 
 def across_sites(seed, effect=0.0, scheme="by_group", one_class_site=False, refit="never", n=120):

@@ -33,7 +33,8 @@ class _Selector(SelectorMixin, BaseEstimator):
     task: str
     random_state: Any
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Subsamples take or leave whole `groups`."""
         self._validate_params()
         values, labels = validate_data(self, X, y, dtype=np.float64, ensure_min_samples=2)
         guess = type_of_target(labels, raise_unknown=True) == "continuous" if self.task == "auto" else None
@@ -42,12 +43,15 @@ class _Selector(SelectorMixin, BaseEstimator):
             raise ValueError("y has one class or value, so no feature can tell it apart.")
         labels = labels.astype(float) if regression else np.unique(labels, return_inverse=True)[1]
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+        owners = np.arange(len(labels)) if groups is None else np.unique(groups, return_inverse=True)[1]
         self.support_ = np.zeros(values.shape[1], dtype=bool)
-        self.support_[self._choose(values, labels, regression, rng)] = True
+        self.support_[self._choose(values, labels, regression, rng, owners)] = True
         return self
 
     @abstractmethod
-    def _choose(self, values: Floats, labels: np.ndarray, regression: bool, rng: np.random.Generator) -> np.ndarray: ...
+    def _choose(
+        self, values: Floats, labels: np.ndarray, regression: bool, rng: np.random.Generator, owners: np.ndarray
+    ) -> np.ndarray: ...
 
     def _get_support_mask(self) -> Mask:
         check_is_fitted(self)
@@ -68,9 +72,12 @@ class _StableSelector(_Selector):
     def _pools(self, n_columns: int) -> list[tuple[np.ndarray, int]]:
         """The columns that compete with each other, and how many of them win."""
 
-    def _choose(self, values: Floats, labels: np.ndarray, regression: bool, rng: np.random.Generator) -> np.ndarray:
+    def _choose(
+        self, values: Floats, labels: np.ndarray, regression: bool, rng: np.random.Generator, owners: np.ndarray
+    ) -> np.ndarray:
         strata = (rankdata(labels) - 1) * 4 // len(labels) if regression else labels
-        self.subsamples_ = stratified_subsamples(strata, self.n_subsamples, self.fraction, rng)
+        of_owners = np.round(np.bincount(owners, strata) / np.bincount(owners))
+        self.subsamples_ = stratified_subsamples(of_owners, self.n_subsamples, self.fraction, rng)[:, owners]
         everyone = np.ones(len(labels), dtype=bool)
         shares = explained_share(values, labels, np.vstack([everyone, self.subsamples_]), regression)
         self.stability_ = np.zeros(values.shape[1])
@@ -169,7 +176,9 @@ class MarkerSelector(_Selector):
         self.task = task
         self.random_state = random_state
 
-    def _choose(self, values: Floats, labels: np.ndarray, regression: bool, rng: np.random.Generator) -> np.ndarray:
+    def _choose(
+        self, values: Floats, labels: np.ndarray, regression: bool, rng: np.random.Generator, owners: np.ndarray
+    ) -> np.ndarray:
         if regression:
             labels = (rankdata(labels) > (len(labels) + 1) / 2).astype(int)
         groups = [labels == label for label in (range(labels.max() + 1) if labels.max() > 1 else [1])]
@@ -203,7 +212,9 @@ class SparseSelector(_Selector):
         self.task = task
         self.random_state = random_state
 
-    def _choose(self, values: Floats, labels: np.ndarray, regression: bool, rng: np.random.Generator) -> np.ndarray:
+    def _choose(
+        self, values: Floats, labels: np.ndarray, regression: bool, rng: np.random.Generator, owners: np.ndarray
+    ) -> np.ndarray:
         shared = {"l1_ratio": self.l1_ratio, "tol": 1e-3, "max_iter": 2000, "random_state": int(rng.integers(2**31))}
         if regression:
             model = ElasticNet(alpha=1 / (self.C * len(labels)), **shared).fit(values, labels / labels.std())

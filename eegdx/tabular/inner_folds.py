@@ -1,0 +1,59 @@
+"""Folds for what an estimator settles inside its own fit, such as its calibration, that keep groups whole."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from eegdx.core.errors import UserError
+from eegdx.data.dataset import Dataset
+from eegdx.evaluation.splits import Fold, scorable_folds
+from eegdx.learning.trials import too_few
+
+_SKLEARN_FOLDS = 5
+
+
+def calibration_folds(data: Dataset, folds: int, seed: int) -> Sequence[Fold]:
+    """Where the training sites cannot be split, as when there is only one, their people are."""
+    found = scorable_folds(data, folds, seed)
+    if not found and data.grouping.has_large_groups:
+        found = scorable_folds(replace(data, grouping=data.grouping.without_groups()), folds, seed)
+    if not found:
+        raise too_few(data)
+    return found
+
+
+@contextmanager
+def grouped_cv(estimator: Any, data: Dataset, seed: int, rows: np.ndarray | None = None) -> Iterator[None]:
+    """Replaces its `cv` while it is fitted on `rows` of `data`. The fitted estimator keeps no row numbers."""
+    if data.grouping.together(data.subjects) is None or "cv" not in (settings := estimator.get_params(deep=False)):
+        yield
+        return
+    usual = settings["cv"]
+    count = usual if isinstance(usual, int) else getattr(usual, "n_splits", _SKLEARN_FOLDS)
+    subjects = data.labels.index if rows is None else data.labels.index[rows]
+    tests = [subjects.isin(fold.test) for fold in calibration_folds(data, count, seed)]
+    estimator.set_params(cv=[(np.flatnonzero(~test), np.flatnonzero(test)) for test in tests])
+    try:
+        yield
+    finally:
+        estimator.set_params(cv=usual)
+
+
+def check_splits_by_group(estimator: Any, data: Dataset) -> None:
+    """Refuses the splits that scikit-learn makes out of reach, and so by row."""
+    if data.grouping.together(data.subjects) is None:
+        return
+    for name, value in estimator.get_params().items():
+        last = name.rpartition("__")[2]
+        if name.endswith("__cv") or (last in ("early_stopping", "probability") and value is True):
+            remedy = {
+                "cv": "Let only the outermost estimator cross-validate, or tune with eegdx.learning.Tuned",
+                "probability": "Set it to false, and wrap the estimator in sklearn.calibration.CalibratedClassifierCV",
+            }.get(last, "Set it to false")
+            raise UserError(
+                f"{type(estimator).__name__} has {name} = {value}, and so splits its training rows by itself, which "
+                f"would divide groups or a person's recordings. {remedy}."
+            )
