@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from eegdx.core.components import Component
 from eegdx.core.errors import UserError
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.splits import Fold, scorable_folds
+from eegdx.evaluation.weighted import Floats
 from eegdx.learning.trials import too_few
 
 _SKLEARN_FOLDS = 5
@@ -42,10 +44,25 @@ def grouped_cv(estimator: Any, data: Dataset, seed: int, rows: np.ndarray | None
         estimator.set_params(cv=usual)
 
 
-def check_splits_by_group(estimator: Any, data: Dataset) -> None:
+def fit_step(step: Any, values: Floats, labels: np.ndarray, data: Dataset, seed: int) -> Floats:
+    """A step that takes `groups` and has no folds, such as a stable selector, is given the independent units."""
+    from sklearn.utils.validation import has_fit_parameter
+
+    units = data.grouping.units(data.subjects)
+    takes_groups = has_fit_parameter(step, "groups") and "cv" not in step.get_params(deep=False)
+    with grouped_cv(step, data, seed):
+        return np.asarray(
+            step.fit_transform(
+                values, labels, **({"groups": units[:, 0]} if units is not None and takes_groups else {})
+            )
+        )
+
+
+def check_splits_by_group(component: Component, data: Dataset) -> None:
     """Refuses the splits that scikit-learn makes out of reach, and so by row."""
     if data.grouping.together(data.subjects) is None:
         return
+    estimator = component.build()
     for name, value in estimator.get_params().items():
         last = name.rpartition("__")[2]
         if name.endswith("__cv") or (last in ("early_stopping", "probability") and value is True):

@@ -1,0 +1,120 @@
+"""Groups, given splits, joined cohorts and labels per recording, from the command line to the tables."""
+
+import io
+import os
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import eegdx
+from tests.datasets import EIGHT
+from tests.layouts import write_mumtaz, write_table
+from tests.running import refusal, succeed
+
+EYES = ["--data.label_per", "recording", "--data.target", "condition", "--data.positive", "eyes_open"]
+
+
+def with_columns(cohort, **columns):
+    pd.read_csv(cohort).assign(**columns).to_csv(cohort, index=False)
+    return cohort
+
+
+def test_cohorts_of_two_layouts_are_left_out_in_turn(trees, cohort, tmp_path):
+    (other := tmp_path / "other").mkdir()
+    write_mumtaz(other, subjects=22, seconds=12, seed=1, channels=(*EIGHT[:6], "Pz"), conditions=("eyes_closed",))
+    (well := tmp_path / "well").mkdir()
+    healthy = write_table(well, subjects=10, seconds=12, seed=2, channels=EIGHT, conditions=("eyes_closed",))
+    options = [
+        *trees,
+        *("--data.path", f"[{cohort}, {other}, {with_columns(healthy, diagnosis='control')}]", "--out", tmp_path / "s"),
+        *("--data.merge", "{control: [H], patient: [MDD]}", "--data.shared_ids", "different_people"),
+        *(
+            "--split.scheme",
+            "by_group",
+            "--split.group",
+            "dataset",
+            "--models.xgboost.residualise.confounds",
+            "dataset",
+        ),
+    ]
+    printed, study = succeed("fit", *options).out, eegdx.load(tmp_path / "s")
+    assert study.table("splits").groupby(["fold", "group"]).role.nunique().max() == 1
+    sites = study.predictions.groupby("group")
+    assert sites.fold.unique().map(len).tolist() == [1, 1, 1] and study.predictions.fold.nunique() == 3
+    aucs = {name: roc_auc_score(own.label == "patient", own.score) for name, own in sites if name != "well"}
+    scores = study.table("group_metrics").query("metric == 'auc'").set_index("group").value
+    assert scores.dropna().to_dict() == pytest.approx(aucs)
+    assert study.metrics.set_index("metric").value["auc"] == pytest.approx(sum(aucs.values()) / 2)
+    assert (study.table("recordings").channels_interpolated == 0).all()
+    for text in (printed, study.report().read_text()):
+        assert "well has no subject of the class patient" in text and "the dataset of 50 test subject(s)" in text
+
+
+def test_a_given_split_is_kept_and_a_change_of_it_is_noticed(trees, own_cohort, tmp_path):
+    table = pd.read_csv(own_cohort)
+    later = table.groupby("diagnosis").cumcount() < 3
+    options = [
+        *trees,
+        "--data.path",
+        own_cohort,
+        "--split.scheme",
+        "given",
+        "--split.column",
+        "year",
+        "--out",
+        tmp_path / "s",
+    ]
+    with_columns(own_cohort, year=later.map({True: "test", False: "train"}))
+    succeed("fit", *options)
+    study = eegdx.load(tmp_path / "s")
+    assert set(study.predictions.subject) == set(table.subject[later])
+    assert list(study.table("chance").test) == ["fixed scores"]
+    with_columns(own_cohort, year=later.map({True: "train", False: "test"}))
+    assert "other groups or folds" in refusal("fit", *options)
+
+
+def test_families_stay_whole_in_a_network_and_in_controls_and_unnamed_in_the_report(trees, own_cohort, tmp_path):
+    ranks = pd.read_csv(own_cohort).sort_values("diagnosis").assign(rank=range(18)).sort_index()["rank"]
+    with_columns(own_cohort, family="Lovelace" + (ranks // 2).astype(str))
+    controls = "{class_path: eegdx.analyses.confounds.ConfoundControls, init_args: {confounds: [age], residualise: [1], match: false}}"
+    options = ["--data.path", own_cohort, "--split.group", "family", "--analyses.controls", controls]
+    succeed("fit", *trees, "--config", "starter/eegnet", "--trainer.max_epochs", 1, *options, "--out", tmp_path / "s")
+    study = eegdx.load(tmp_path / "s")
+    assert study.children and len(eegdx.compare(study)) == 2 and "Lovelace" not in study.report().read_text()
+    for splits in (each.table("splits") for each in (study, *study.children.values())):
+        assert splits.groupby(["fold", "group"]).role.nunique().max() == 1 and "validation" in set(splits.role)
+
+
+def test_eyes_open_against_closed_keeps_each_person_in_one_fold(trees, tmp_path):
+    (folder := tmp_path / "cohort").mkdir()
+    write_mumtaz(folder, subjects=10, seconds=12, sfreq=128, channels=EIGHT)
+    shutil.copy(folder / "H S2 EC.edf", folder / "H S3 EC.edf")
+    shutil.copy(folder / "H S4 EC.edf", folder / "H S4 EO.edf")
+    options = [*trees, "--data.path", folder, *EYES, "--out", tmp_path / "s"]
+    printed, study = succeed("fit", *options).out, eegdx.load(tmp_path / "s")
+    people = study.predictions.groupby("subject")
+    assert set(people.fold.nunique()) == {1} and set(people.label.nunique()) == {2}
+    # One signal makes two ids one person, whatever their other files; and it cannot have two labels.
+    assert people.ngroups == 8 and "H S4" not in people.groups and "16 recordings of 8 subjects" in printed
+    assert study.table("splits").groupby(["fold", "subject"]).role.nunique().max() == 1
+    assert study.metrics.set_index("metric").value["auc"] > 0.8
+    stamps = {path: path.stat().st_mtime_ns for path in study.path.glob("folds/*/*/predictions.npz")}
+    succeed("fit", *options)
+    assert stamps == {path: path.stat().st_mtime_ns for path in stamps}
+    files = [folder / "MDD S2 EC.edf", folder / "MDD S2 EO.edf"]
+    scored = pd.read_csv(io.StringIO(succeed("predict", study.path, *files).out))
+    assert list(scored.predicted) == ["eyes_closed", "eyes_open"]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif("EEGDX_TEST_DATA" not in os.environ, reason="needs the real cohorts")
+def test_real_eyes_open_against_closed(tmp_path):
+    cohort = Path(os.environ["EEGDX_TEST_DATA"], "mumtaz")
+    options = ["--features.preset", "band_power", "--analyses.confounds", "null", "--cache", tmp_path / "cache"]
+    succeed("fit", "--config", "starter/trees", "--data.path", cohort, *EYES, *options, "--out", tmp_path / "s")
+    study = eegdx.load(tmp_path / "s")
+    assert set(study.predictions.groupby("subject").fold.nunique()) == {1} and len(study.predictions) > 100
+    assert study.metrics.set_index("metric").low["auc"] > 0.6
