@@ -14,7 +14,7 @@ from eegdx.data.dataset import Dataset
 from eegdx.evaluation.ranking import kept_by_rule, ranking
 from eegdx.learning.ensemble import Ensemble, EnsembleModel
 from eegdx.learning.learner import FitContext, Learner
-from eegdx.learning.trials import best_of, fold_scores, inner_folds, run_trials
+from eegdx.learning.trials import best_of, check_groups_suffice, fold_scores, inner_folds, run_trials
 from eegdx.learning.tuned import Tuned
 
 _FILE = "screened.json"
@@ -69,6 +69,7 @@ class Screened(Learner):
         return list(self.families.values())
 
     def check(self, data: Dataset, trainer: Mapping[str, Any]) -> None:
+        check_groups_suffice(data)
         Ensemble(members=tuple(self.families), learners=self.families).check(data, trainer)
 
     def in_words(self, trainer: Mapping[str, Any]) -> str:

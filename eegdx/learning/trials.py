@@ -53,6 +53,14 @@ def best_of(scores: Mapping[str, float]) -> str:
     return max(scores, key=lambda name: np.nan_to_num(scores[name], nan=-np.inf))
 
 
+def check_groups_suffice(data: Dataset) -> None:
+    if "group" in data.grouping and (count := len(data.grouping.group_sizes)) < 3:
+        raise UserError(
+            f"split.group has {count} groups, so a fold trains on one, and tuning or screening would have to divide "
+            "it. Add groups, or use a model with fixed settings."
+        )
+
+
 def too_few(data: Dataset) -> UserError:
     if "group" in data.grouping:
         return UserError(

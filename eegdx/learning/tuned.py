@@ -16,7 +16,15 @@ from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold, SplitSettings, inner_split
 from eegdx.learning.learner import FitContext, Learner, Model
 from eegdx.learning.overrides import flattened, overridden
-from eegdx.learning.trials import best_of, fold_scores, inner_folds, run_trials, too_few, trial_folder
+from eegdx.learning.trials import (
+    best_of,
+    check_groups_suffice,
+    fold_scores,
+    inner_folds,
+    run_trials,
+    too_few,
+    trial_folder,
+)
 
 _FILE = "tuned.json"
 _HELD_OUT = SplitSettings().validation_fraction
@@ -134,6 +142,7 @@ class Tuned(Learner):
     def check(self, data: Dataset, trainer: Mapping[str, Any]) -> None:
         if self.threshold and not data.target.is_binary:
             raise UserError(f"threshold is true, but {data.target.name} does not have two classes. Set it to false.")
+        check_groups_suffice(data)
         super().check(data, trainer)
 
     def in_words(self, trainer: Mapping[str, Any]) -> str:

@@ -1,5 +1,7 @@
 """Build, seed and weight scikit-learn estimators and XGBoost."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -64,21 +66,33 @@ def in_words(component: Component) -> str:
     return component.class_path.rpartition(".")[2] + (f" ({', '.join(shown)})" if shown else "")
 
 
-def fit_weighted(estimator: Any, values: Floats, labels: np.ndarray, weights: Floats, given: Floats | None) -> None:
-    """`weights` balance the classes too. An estimator whose own settings do that gets only the `given` ones."""
+def fit_weighted(
+    estimator: Any,
+    values: Floats,
+    labels: np.ndarray,
+    weights: Floats,
+    given: Floats | None,
+    while_fitting: Callable[..., AbstractContextManager[Any]] = nullcontext,
+) -> None:
+    """`weights` balance the classes too. An estimator whose own settings do that gets only the `given` ones.
+
+    `while_fitting` is told the rows, if some are repeated.
+    """
     from sklearn.utils.validation import has_fit_parameter
 
     settings = estimator.get_params(deep=False)
     if any(settings.get(name) is not None for name in _PRIORS):
         weights = np.ones(len(labels)) if given is None else given / given.mean()
     if has_fit_parameter(estimator, "sample_weight"):
-        estimator.fit(values, labels, sample_weight=weights)
+        with while_fitting():
+            estimator.fit(values, labels, sample_weight=weights)
     elif "priors" in settings and given is None:
         shares = np.bincount(labels, weights) / weights.sum()
         (estimator.set_params(priors=shares) if settings["priors"] is None else estimator).fit(values, labels)
     else:
         rows = _repeated(weights)
-        estimator.fit(values[rows], labels[rows])
+        with while_fitting(rows):
+            estimator.fit(values[rows], labels[rows])
 
 
 def has_own_prior(estimator: Any) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from threading import Lock
 from typing import Any, NamedTuple
@@ -23,10 +23,10 @@ from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.weighted import Floats
 from eegdx.features import FeatureSet
 from eegdx.learning import FitContext, Learner
-from eegdx.learning.trials import inner_folds
 from eegdx.tabular.checks import check_component, check_estimator
 from eegdx.tabular.columns import covariate
 from eegdx.tabular.estimators import Boosting, build, classifier_kind, fit_weighted, has_own_prior, in_words, is_xgboost
+from eegdx.tabular.inner_folds import calibration_folds, check_splits_by_group, fit_step, grouped_cv
 from eegdx.tabular.inputs import Inputs
 from eegdx.tabular.model import TabularModel
 from eegdx.tabular.priors import INNER_FOLDS, are_unequal, odds_factors
@@ -110,6 +110,8 @@ class TabularLearner(Learner):
             check_component(step, "transform")
         if self.estimator is not None:
             check_estimator(self.estimator, data)
+        for component in filter(None, (*self.steps, self.estimator)):
+            check_splits_by_group(component, data)
 
     def prepare(self, recording: CleanRecording, signal: SignalInfo) -> None:
         if self.feature_set is not None:
@@ -151,7 +153,14 @@ class TabularLearner(Learner):
     def _fitted(self, ready: "_Prepared", target: Target, seed: int) -> TabularModel:
         component = self._component(target.is_regression)
         estimator = build(component, seed, self.threads)
-        fit_weighted(estimator, ready.values.copy(), ready.labels, ready.weights, ready.given_weights)
+        fit_weighted(
+            estimator,
+            ready.values.copy(),
+            ready.labels,
+            ready.weights,
+            ready.given_weights,
+            partial(grouped_cv, estimator, ready.data, seed),
+        )
         if not is_xgboost(component.cls):
             estimator.predict(ready.values[:1].copy())  # Nearest neighbours check their settings only here.
         return TabularModel(
@@ -179,7 +188,7 @@ class TabularLearner(Learner):
         data = train.joined(validation)
         return [
             (self._prepare(data.select(fold.train + fold.validation), seed), data.select(fold.test).blinded())
-            for fold in inner_folds(data, INNER_FOLDS, seed)
+            for fold in calibration_folds(data, INNER_FOLDS, seed)
         ]
 
     def _prepare(self, data: Dataset, seed: int) -> "_Prepared":
@@ -191,10 +200,10 @@ class TabularLearner(Learner):
         names, steps = inputs.names, []
         for step in self.steps:
             steps.append(build(step, seed, **self._runtime(step, names, data)))
-            values = np.asarray(steps[-1].fit_transform(values, labels))
+            values = fit_step(steps[-1], values, labels, data, seed)
             names = _names_out(steps[-1], names, values)
         given = None if data.weights is None else data.weights.to_numpy()
-        return _Prepared(inputs, steps, names, classes, values, labels, data.training_weights().to_numpy(), given)
+        return _Prepared(inputs, steps, names, classes, values, labels, data.training_weights().to_numpy(), given, data)
 
     def _runtime(self, step: Component, names: Sequence[str], data: Dataset) -> dict[str, Any]:
         runtime: dict[str, Any] = {}
@@ -218,6 +227,7 @@ class _Prepared(NamedTuple):
     labels: np.ndarray
     weights: Floats
     given_weights: Floats | None
+    data: Dataset
 
 
 def _labels(data: Dataset) -> tuple[list[int], np.ndarray]:
