@@ -40,6 +40,11 @@ class Grouping:
     def __contains__(self, column: str) -> bool:
         return column in self.table
 
+    @property
+    def noun(self) -> str:
+        """What a row is, as `data.label_per` has it."""
+        return "recording" if "condition" in self else "session" if "session" in self else "subject"
+
     @cached_property
     def group_sizes(self) -> pd.Series:
         """The number of people in each group."""

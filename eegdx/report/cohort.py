@@ -8,6 +8,7 @@ import pandas as pd
 from eegdx.core.figures import new_figure
 from eegdx.core.findings import Block, Plot, Section, Table, Text, Verdict
 from eegdx.core.words import listed, metric_name
+from eegdx.data.grouping import UNGROUPED, Grouping
 from eegdx.data.target import Target
 from eegdx.data.variables import ALSO_PHYSIOLOGY, Scope
 
@@ -30,6 +31,7 @@ class Audited:
     table: pd.DataFrame
     scope: Scope
     target: Target
+    grouping: Grouping = UNGROUPED
 
     @property
     def flagged(self) -> pd.DataFrame:
@@ -40,13 +42,15 @@ class Audited:
         return [name for name in self.table.variable if name not in (*self.scope.constant, *self.scope.unknown)]
 
 
-def cohort_sentence(labels: pd.Series, target: Target) -> str:
+def cohort_sentence(labels: pd.Series, target: Target, grouping: Grouping = UNGROUPED) -> str:
+    people = f"{grouping.people(labels.index).nunique()} subjects"
+    who = f"{len(labels)} {grouping.noun}s of {people}" if "subject" in grouping else people
     if target.is_regression:
-        return f"{len(labels)} subjects; {target.name} has mean {labels.mean():.3g} and SD {labels.std():.3g}."
+        return f"{who}; {target.name} has mean {labels.mean():.3g} and SD {labels.std():.3g}."
     names = [f"in class {name}" if name[:1].isdigit() else name for name in target.classes]
     counts = ", ".join(f"{(labels == number).sum()} {name}" for number, name in enumerate(names))
     positive = f" The positive class is {target.classes[1]}." if target.is_binary else ""
-    return f"{len(labels)} subjects by {target.name}: {counts}.{positive}"
+    return f"{who} by {target.name}: {counts}.{positive}"
 
 
 def audit_verdicts(recordings: pd.DataFrame, audit: Audited, labels: pd.Series) -> list[Verdict]:
@@ -71,9 +75,9 @@ def cohort_section(recordings: pd.DataFrame, audit: Audited, labels: pd.Series) 
     if len(flow) > 13:
         rest = excluded[~("Excluded: " + excluded.reason).isin([row[0] for row in flow[:12]])]
         flow[12:] = [("Excluded for other reasons, listed in recordings.csv", len(rest), rest.subject.nunique())]
-    flow.append(("Used", len(used), len(labels)))
+    flow.append(("Used", len(used), used.subject.nunique()))
     blocks: list[Block] = [
-        Text(cohort_sentence(labels, audit.target)),
+        Text(cohort_sentence(labels, audit.target, audit.grouping)),
         Table(
             "flow",
             "From recordings found to subjects used.",
@@ -160,7 +164,9 @@ def _no_flag(audit: Audited, labels: pd.Series) -> Verdict:
         text += f" No subject has a value for {listed(audit.scope.unknown, 'or')}."
     smallest = 0.5 if audit.target.is_regression else labels.value_counts(normalize=True).min()
     if 4 * smallest * (1 - smallest) * len(labels) < _FEW_SUBJECTS:
-        text += f" With {len(labels)} subjects the audit has little power, and can miss a large difference."
+        text += (
+            f" With {len(labels)} {audit.grouping.noun}s the audit has little power, and can miss a large difference."
+        )
     return Verdict(text)
 
 

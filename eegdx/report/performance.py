@@ -20,6 +20,7 @@ def performance_section(
     labels: pd.Series,
     target: Target,
     histories: Sequence[pd.DataFrame],
+    noun: str = "subject",
 ) -> Section:
     blocks: list[Block] = [
         Text(
@@ -27,7 +28,7 @@ def performance_section(
             "intervals are for these models on new subjects who were recruited and recorded in the same way. They say "
             "nothing about another clinic."
         ),
-        *(_scores(str(level), rows) for level, rows in metrics.groupby("level", sort=False)),
+        *(_scores(str(level), noun, rows) for level, rows in metrics.groupby("level", sort=False)),
     ]
     if target.is_regression:
         blocks.append(_scatter(predictions, labels, target))
@@ -43,12 +44,12 @@ def performance_section(
     return Section("Performance", "performance", blocks)
 
 
-def _scores(level: str, metrics: pd.DataFrame) -> Table:
+def _scores(level: str, noun: str, metrics: pd.DataFrame) -> Table:
     table: dict[str, dict[str, str]] = {}
     for _, row in metrics.iterrows():
         value = estimate(row)
         table.setdefault(value.metric, {"Metric": value.metric})[row["model"]] = str(value)
-    caption = f"Scores per {level}, with 95% intervals. metrics.csv also gives each score's chance level."
+    caption = f"Scores per {level.replace('subject', noun)}, with 95% intervals. metrics.csv also gives each score's chance level."
     return Table(f"{level}_scores", caption, pd.DataFrame(table.values()), rows=40)
 
 

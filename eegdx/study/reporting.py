@@ -53,7 +53,7 @@ def write_report(folder: StudyFolder, show_ids: bool = False, force: bool = Fals
         page = Page(
             name=manifest.name,
             simulated=manifest.simulated,
-            summary=cohort_sentence(manifest.labels, manifest.target),
+            summary=cohort_sentence(manifest.labels, manifest.target, manifest.grouping),
             headline=[] if metrics is None else headline_rows(metrics, manifest.target, manifest.shown_models),
             sections=[*(load_section(folder.path / "report" / name) for name in own), *analyses],
             conclusion=_conclusion(folder, evidence),
@@ -70,7 +70,7 @@ def write_report(folder: StudyFolder, show_ids: bool = False, force: bool = Fals
 def audit_lines(folder: StudyFolder) -> list[str]:
     manifest, recordings = folder.manifest(), folder.table("recordings")
     lines = ["SIMULATED DATA: these results say nothing about real people."] if manifest.simulated else []
-    lines.append(cohort_sentence(manifest.labels, manifest.target))
+    lines.append(cohort_sentence(manifest.labels, manifest.target, manifest.grouping))
     if excluded := int((recordings.status == "excluded").sum()):
         lines.append(f"{excluded} of {len(recordings)} recordings are excluded; recordings.csv says why.")
     return lines + [verdict.text for verdict in audit_verdicts(recordings, _audited(folder), manifest.labels)]
@@ -122,7 +122,9 @@ def _performance(folder: StudyFolder, metrics: pd.DataFrame) -> Section:
         for fold in folds
         if (path := folder.fold(model, fold.index) / "history.csv").exists()
     ]
-    section = performance_section(metrics, predictions, manifest.labels, manifest.target, histories)
+    section = performance_section(
+        metrics, predictions, manifest.labels, manifest.target, histories, manifest.grouping.noun
+    )
     section = replace(section, blocks=[*section.blocks, *_by_group(folder)])
     if (chance := _evidence(folder).chance).empty:
         return section
@@ -144,7 +146,7 @@ def _by_group(folder: StudyFolder) -> list[Verdict | Table]:
 
 def _audited(folder: StudyFolder) -> Audited:
     manifest = folder.manifest()
-    return Audited(folder.table("audit"), manifest.audit, manifest.target)
+    return Audited(folder.table("audit"), manifest.audit, manifest.target, manifest.grouping)
 
 
 def _evidence(folder: StudyFolder) -> Evidence:

@@ -76,10 +76,11 @@ def test_a_given_split_is_kept_and_a_change_of_it_is_noticed(trees, own_cohort, 
     assert "other groups or folds" in refusal("fit", *options)
 
 
+@pytest.mark.slow
 def test_families_stay_whole_in_a_network_and_in_controls_and_unnamed_in_the_report(trees, own_cohort, tmp_path):
     ranks = pd.read_csv(own_cohort).sort_values("diagnosis").assign(rank=range(18)).sort_index()["rank"]
     with_columns(own_cohort, family="Lovelace" + (ranks // 2).astype(str))
-    controls = "{class_path: eegdx.analyses.confounds.ConfoundControls, init_args: {confounds: [age], residualise: [1], match: false}}"
+    controls = "{class_path: eegdx.analyses.confounds.ConfoundControls, confounds: [age], match: false}"
     options = ["--data.path", own_cohort, "--split.group", "family", "--analyses.controls", controls]
     succeed("fit", *trees, "--config", "starter/eegnet", "--trainer.max_epochs", 1, *options, "--out", tmp_path / "s")
     study = eegdx.load(tmp_path / "s")

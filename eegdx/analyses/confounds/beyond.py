@@ -55,8 +55,10 @@ class ConfoundTest(Permuting):
                 for r in table.dropna(subset="p_value").itertuples()
             }
         )
-        verdicts = [_verdict(rows, data.target.name) for _, rows in table.groupby("confound", sort=False)]
-        verdicts += _joint_verdicts(joint)
+        verdicts = [
+            _verdict(rows, data.target.name, data.grouping.noun) for _, rows in table.groupby("confound", sort=False)
+        ]
+        verdicts += _joint_verdicts(joint, data.grouping.noun)
         blocks: list[Block] = [*sorted(verdicts, key=lambda verdict: verdict.tone != "warning")]
         overall, within = (metric_name(name) for name in (headline_name(data.target), within_metric(data)))
         caption = (
@@ -153,7 +155,7 @@ def within_metric(data: Dataset) -> Literal["r", "auc"]:
     return "r" if data.target.is_regression else "auc"
 
 
-def _verdict(rows: pd.DataFrame, target: str) -> Verdict:
+def _verdict(rows: pd.DataFrame, target: str, noun: str) -> Verdict:
     first, passed, failed = rows.iloc[0], rows[rows.p_value <= ALPHA], rows[rows.p_value > ALPHA]
     name, found = first.confound, set(rows.verdict)
     if first.verdict == "constant":
@@ -165,7 +167,7 @@ def _verdict(rows: pd.DataFrame, target: str) -> Verdict:
         count = f"Only {first.mixed_subjects}" if first.mixed_subjects else "None"
         start = f"For the class {first.weakest_class}, {count.lower()}" if pd.notna(first.weakest_class) else count
         parts.append(
-            f"{start} of {first.subjects} subjects can be compared at equal {name}: this cohort cannot tell them apart."
+            f"{start} of {first.subjects} {noun}s can be compared at equal {name}: this cohort cannot tell them apart."
         )
     else:
         if len(failed):
@@ -180,13 +182,13 @@ def _verdict(rows: pd.DataFrame, target: str) -> Verdict:
     return Verdict(" ".join(parts), "good" if found == {"passed"} else "neutral" if found <= {*_PASSED} else "warning")
 
 
-def _joint_verdicts(joint: pd.DataFrame) -> list[Verdict]:
+def _joint_verdicts(joint: pd.DataFrame, noun: str) -> list[Verdict]:
     if joint.empty or (failed := joint[~joint.verdict.isin(_PASSED)]).empty:
         return []
     first = failed.iloc[0]
     rest = f"and no evidence is left for {_with_p(failed)}" if first.separable else "too few to judge by"
     names = listed(first.confound.split(" + "))
-    text = f"With {names} held alike together, {first.mixed_subjects} subjects can be compared, {rest}."
+    text = f"With {names} held alike together, {first.mixed_subjects} {noun}s can be compared, {rest}."
     return [Verdict(text, "warning")]
 
 

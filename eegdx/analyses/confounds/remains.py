@@ -128,10 +128,10 @@ class Remains:
         self.rows.append(dict(zip(_KEYS, keys, strict=True)) | {"chance": chance} | found)
 
     def _verdict(self, confound: str, rows: pd.DataFrame) -> Verdict:
-        parts = []
+        parts, noun = [], self.study.data.grouping.noun
         if (left := self.too_few.get((confound, MATCHED))) is not None:
             parts.append(
-                f"Matching on {confound} leaves {left} of {len(self.study.data)} subjects, too few to train on."
+                f"Matching on {confound} leaves {left} of {len(self.study.data)} {noun}s, too few to train on."
             )
         was_matched = (rows.control == MATCHED).any()
         kept = rows[rows.control == (MATCHED if was_matched else WITHIN)]
@@ -140,7 +140,7 @@ class Remains:
         full = rows[rows.control == NONE].set_index("model").score
         changes = listed(f"{full[m]:.2f} to {s:.2f} for {m}" for m, s in zip(kept.model, kept.score, strict=True))
         start = f"Matched on {confound}" if was_matched else f"Within strata of {confound}"
-        parts.append(f"{start} ({kept.subjects.iloc[0]} subjects), {metric_name(self.metrics[0])} goes from {changes}.")
+        parts.append(f"{start} ({kept.subjects.iloc[0]} {noun}s), {metric_name(self.metrics[0])} goes from {changes}.")
         above = kept.model[kept.low > kept.chance]
         if not was_matched:  # The confound test judges these scores, and a second opinion could contradict it.
             return Verdict(" ".join(parts), "neutral" if left is None else "warning")
@@ -158,13 +158,13 @@ class Remains:
     def _notes(self, table: pd.DataFrame) -> list[str]:
         everyone = self.study.data
         notes = [
-            f"The control '{control}' for {confound} would leave {left} subjects, too few to train on."
+            f"The control '{control}' for {confound} would leave {left} {everyone.grouping.noun}s, too few to train on."
             for (confound, control), left in self.too_few.items()
             if control != MATCHED
         ]
         notes += [
-            f"{count} test subject(s) have a value of {confound} that their fold's training set lacks. Residualising "
-            "has no estimate for it and corrects their features by the training average, so those scores still hold it."
+            f"{count} test {everyone.grouping.noun}(s) have a value of {confound} that their training set lacks. "
+            "Residualising corrects their features by the training average, so those scores are not free of it."
             for confound, count in self.unseen.items()
             if count
         ]

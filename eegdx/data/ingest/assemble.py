@@ -101,16 +101,15 @@ def _complete_subjects(rows: Sequence[Row], cohort: Cohort) -> dict[str, list[Cl
     for row in rows:
         if not row.reason:
             usable[row.recording.owner].append(row)
-    used = {}
+    used, kind = {}, Grouping(cohort.relations).noun
     for subject in cohort.labels.index:
         own = usable[subject]
-        if "condition" in cohort.relations:  # Each recording stands alone, and a model is not told its condition.
+        if kind == "recording":  # Each stands alone, and a model is not told its condition.
             if cleaned := [row.cleaned.under(cohort.conditions[0]) for row in own if row.cleaned]:
                 used[subject] = cleaned
         elif lacking := [c for c in cohort.conditions if all(row.recording.condition != c for row in own)]:
             for row in own:
-                whose = "session" if row.recording.observation else "subject"
-                row.exclude(f"The {whose} has no usable recording of the condition {', '.join(lacking)}.")
+                row.exclude(f"The {kind} has no usable recording of the condition {', '.join(lacking)}.")
         else:
             own.sort(key=lambda row: cohort.conditions.index(row.recording.condition))
             used[subject] = [row.cleaned for row in own if row.cleaned]
