@@ -49,7 +49,8 @@ def _scores(level: str, noun: str, metrics: pd.DataFrame) -> Table:
     for _, row in metrics.iterrows():
         value = estimate(row)
         table.setdefault(value.metric, {"Metric": value.metric})[row["model"]] = str(value)
-    caption = f"Scores per {level.replace('subject', noun)}, with 95% intervals. metrics.csv also gives each score's chance level."
+    unit = noun if level == "subject" else level
+    caption = f"Scores per {unit}, with 95% intervals. metrics.csv also gives each score's chance level."
     return Table(f"{level}_scores", caption, pd.DataFrame(table.values()), rows=40)
 
 
