@@ -19,7 +19,7 @@ from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import SplitSettings, split_dataset
 from eegdx.evaluation.strata import strata
 from eegdx.learning import FitContext
-from eegdx.learning.refit import fit_fold
+from eegdx.learning.folds import fit_fold
 from tests.confounded import MemoryStudy
 from tests.tables import BINARY, SCORE, grouped, table_dataset
 

@@ -11,7 +11,7 @@ from eegdx.analyses.analysis import StoredFold
 from eegdx.analyses.evidence import BiomarkerSweep, EvidenceSettings, Explanations
 from eegdx.analyses.evidence.attribution import deep_shap
 from eegdx.analyses.evidence.basis import Basis
-from eegdx.analyses.evidence.subject import Observed, evidence
+from eegdx.analyses.evidence.subjects import Observed, evidence
 from eegdx.analyses.evidence.sweep import stability
 from eegdx.analyses.narration import LocalLanguageModel, ServedLanguageModel
 from eegdx.analyses.narration.grammar import PARTS, template
@@ -21,7 +21,7 @@ from eegdx.core.findings import Card, Table, Verdict
 from eegdx.data.target import Target
 from eegdx.evaluation.splits import SplitSettings, make_folds
 from eegdx.learning import FitContext
-from eegdx.learning.refit import fit_fold
+from eegdx.learning.folds import fit_fold
 from eegdx.models import FusionHead
 from tests.datasets import make_dataset, store
 from tests.explanations import chat_server, completion, follow_schema

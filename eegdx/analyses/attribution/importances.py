@@ -1,0 +1,104 @@
+"""Importances by feature and by channel, over a study's folds. What callbacks have saved is not computed again."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NotRequired, TypedDict
+
+import numpy as np
+import pandas as pd
+
+from eegdx.analyses.analysis import StoredFold, TrainedStudy
+from eegdx.data.dataset import Dataset
+from eegdx.data.target import Target
+from eegdx.learning import Model
+from eegdx.learning.importance import INTEGRATED_GRADIENTS, TREE_SHAP, ChannelRecord, Gradients, channel_record
+
+INDEX = ["view", "family", "channel", "region", "band", "condition", "label"]
+
+
+class FeatureRecord(TypedDict):
+    """One fold's `Importance`."""
+
+    importance: dict[str, float]
+    trend: dict[str, float]
+    subjects: int
+    method: NotRequired[str]
+
+
+def feature_records(study: TrainedStudy, model: str) -> list[FeatureRecord]:
+    tasks = {
+        f"shap {model} {stored.fold.index}": partial(_by_feature, stored, study.data.select(stored.fold.test).blinded())
+        for stored in study.stored(model)
+    }
+    return [record for record in study.compute(tasks, f"Feature importances of {model}", [model]).values() if record]
+
+
+def features_table(records: Sequence[FeatureRecord], index: pd.DataFrame, target: Target) -> pd.DataFrame:
+    """A row per feature, the most important first. Covariates and components have the view `other`."""
+    importance = pd.DataFrame([record["importance"] for record in records], dtype=float)
+    names = index.index.union(importance.columns, sort=False).rename("feature")
+    importance = importance.reindex(columns=names).fillna(0.0)
+    weights = [record["subjects"] for record in records]
+    mean = np.average(importance, axis=0, weights=weights)
+    table = pd.DataFrame({"importance": mean, "share": mean / (mean.sum() or 1), "folds": (importance > 0).sum()})
+    if len(target.classes) <= 2 and any(record["trend"] or not record["importance"] for record in records):
+        trends = pd.DataFrame([record["trend"] for record in records], dtype=float).reindex(columns=names).fillna(0.0)
+        trend, (down, up) = np.average(trends, axis=0, weights=weights), target.classes or ("lower", "higher")
+        table["high_values_suggest"] = np.select(
+            [mean == 0, trend > mean / 2, trend < -mean / 2], ["", up, down], "mixed"
+        )
+    table = table.join(index[INDEX].reindex(names).fillna({"view": "other"}).fillna(""))
+    table.attrs["method"] = records[0].get("method", TREE_SHAP)
+    return table.sort_values("importance", ascending=False, kind="stable").reset_index()
+
+
+def summed_by(features: pd.DataFrame, column: str) -> pd.DataFrame:
+    """`features` counts the group's size, since a large group gathers importance by chance too."""
+    groups = features[features[column] != ""].groupby(column)
+    table = groups.agg(importance=("importance", "sum"), share=("share", "sum"), features=("feature", "size"))
+    return table.sort_values("importance", ascending=False, kind="stable").reset_index()
+
+
+def _by_feature(stored: StoredFold, test: Dataset) -> FeatureRecord | None:
+    if not (found := stored.model().innermost().feature_importance(test)):
+        return None
+    return FeatureRecord(importance={**found.values}, trend={**found.trend}, subjects=len(test), method=found.method)
+
+
+def explained(model: Model, data: Dataset, settings: Gradients) -> ChannelRecord | None:
+    """None for a model that gives no importances by channel, as when tuning chose trees in this fold."""
+    found = model.innermost().channel_importance(data, settings)
+    return channel_record(found, len(data)) if found else None
+
+
+def channel_records(study: TrainedStudy, model: str, settings: Gradients) -> list[ChannelRecord | None]:
+    """One for each fold."""
+    folds = {f"channel gradients {settings.key} {model} {stored.fold.index}": stored for stored in study.stored(model)}
+    records = {key: settings.load(stored.folder) for key, stored in folds.items()}
+    # A stored failure is checked again, since format 1 also stored those that pass, such as too little memory.
+    tasks = {
+        key: partial(_by_channel, stored, study.data.select(stored.fold.test).blinded(), settings)
+        for key, stored in folds.items()
+        if not (record := records[key]) or record["failure"]
+    }
+    return list((records | study.compute(tasks, f"Channel importances of {model}", [model])).values())
+
+
+def mean_importance(records: Sequence[ChannelRecord | None]) -> dict[str, float]:
+    """By channel, over the test subjects of the folds that have attributions. Empty if none has."""
+    usable = [record for record in records if record and record["importance"]]
+    if not usable:
+        return {}
+    table = pd.DataFrame([record["importance"] for record in usable])
+    mean = np.average(table, axis=0, weights=[record["subjects"] for record in usable])
+    return dict(zip(table.columns, mean.tolist(), strict=True))
+
+
+def method_of(records: Sequence[ChannelRecord | None]) -> str:
+    return next(record.get("method", INTEGRATED_GRADIENTS) for record in records if record and record["importance"])
+
+
+def _by_channel(stored: StoredFold, test: Dataset, settings: Gradients) -> ChannelRecord | None:
+    if record := explained(stored.model(), test, settings):
+        settings.save(stored.folder, record)
+    return record
