@@ -94,7 +94,10 @@ class MemoryStudy:
         }
 
     def stored(self, model):
-        return [SimpleNamespace(predictions=lambda part=part: part) for part in self.predictions[model]]
+        return [
+            SimpleNamespace(fold=fold, predictions=lambda part=part: part)
+            for fold, part in zip(self.folds, self.predictions[model], strict=True)
+        ]
 
     def metrics(self):
         data = self.data
@@ -110,7 +113,9 @@ class MemoryStudy:
         return {key: self.kept[key, *models] for key in tasks}
 
     def child(self, name, data, learners, split=None):
-        self.children[name] = replace(self, data=data, learners=learners, kept={}, children={})
+        self.children[name] = replace(
+            self, data=data, learners=learners, split=split or self.split, kept={}, children={}
+        )
         return self.children[name]
 
     def log(self, values):

@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import pandas as pd
 
 from eegdx.core.components import Component
-from eegdx.core.findings import Section
+from eegdx.core.findings import Section, Verdict
 from eegdx.core.ledger import our_files, reading, verify
 from eegdx.core.settings import Pluggable
 from eegdx.core.sources import is_plugged_in
@@ -94,6 +94,9 @@ class TrainedStudy(Protocol):
 
 
 class Analysis(Pluggable, ABC):
+    independent_tests: ClassVar[str] = ""
+    """Those of its results that take all rows to be independent, in words. Where they are not, its section says so."""
+
     @abstractmethod
     def run(self, study: TrainedStudy, folder: Path) -> Section:
         """Called again whenever the study gains a model, so dear work goes through `study.compute` or a child study.
@@ -101,6 +104,22 @@ class Analysis(Pluggable, ABC):
         `folder` is the analysis's own. Its `confounds.csv` and `explanations.jsonl`, if any, are gathered into the
         study's files of those names.
         """
+
+    def section(self, study: TrainedStudy, folder: Path) -> Section:
+        """What `run` gives, with a statement of what in it ignores the study's groups or pairing."""
+        section, grouping = self.run(study, folder), study.data.grouping
+        shared = [
+            name
+            for name, holds in (("person", "subject" in grouping), (study.split.group, "group" in grouping))
+            if holds
+        ]
+        if not (self.independent_tests and shared):
+            return section
+        text = (
+            f"{self.independent_tests} take the {grouping.noun}s to be independent, though some are of the same "
+            f"{' or '.join(map(str, shared))}. Do not rely on their p-values."
+        )
+        return replace(section, blocks=[Verdict(text), *section.blocks], methods=f"{section.methods} {text}".strip())
 
     def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
         """Raise `UserError` for settings that cannot work, before any long work. `data` has no recordings yet."""

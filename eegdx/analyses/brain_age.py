@@ -46,14 +46,16 @@ def with_age_as_target(data: Dataset, column: str) -> Dataset:
     return data.relabelled(ages.astype(float), Target(column, "regression"))
 
 
-def k_folds(split: SplitSettings) -> SplitSettings:
+def k_folds(split: SplitSettings, data: Dataset) -> SplitSettings:
     """A locked test would leave most subjects untested, and leave-one-out models barely differ from each other."""
-    return split if split.scheme == "kfold" else SplitSettings(validation_fraction=split.validation_fraction)
+    return split if split.is_k_fold else split.as_k_fold(data)
 
 
 @dataclass(frozen=True, kw_only=True)
 class BrainAge(Analysis):
     """Trains regressions on age in age-stratified folds, and tests their corrected gaps against the study's target."""
+
+    independent_tests = "The tests of the brain-age gap"
 
     age: str = "age"
     models: dict[str, Learner] = field(default_factory=dict)
@@ -76,7 +78,7 @@ class BrainAge(Analysis):
     def run(self, study: TrainedStudy, folder: Path) -> Section:
         data, target = study.data, study.data.target
         aged, learners = with_age_as_target(data, self.age), self._learners(study.learners)
-        child = study.child(folder.name, aged, learners, k_folds(study.split))
+        child = study.child(folder.name, aged, learners, k_folds(study.split, aged))
         groups = data.labels if target.is_regression else data.labels.map(dict(enumerate(target.classes)))
         by_model = {name: gaps(_out_of_fold(child, name)).assign(group=groups) for name in learners}
         subjects = _stacked(by_model)

@@ -21,7 +21,7 @@ from eegdx.core.words import p_text
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.concordance import CORRELATIONS, composites, rank_correlation, shuffled_top_k, stability, top_k
 from eegdx.evaluation.permutation import p_value
-from eegdx.evaluation.splits import Fold, make_folds
+from eegdx.evaluation.splits import Fold, split_dataset
 from eegdx.evaluation.weighted import Floats
 from eegdx.features import FeatureSet
 from eegdx.learning import FitContext, Learner
@@ -168,6 +168,8 @@ _BLOCK = 5
 class Concordance(Analysis):
     """Compares TreeSHAP rankings across folds and between the target and age, and two networks' channel rankings."""
 
+    independent_tests = "The permutations of CTEC"
+
     age: str = "age"
     trees: str | None = None
     """By default the first tree model that sees only EEG features. If there is none, XGBoost on `features`."""
@@ -239,10 +241,10 @@ class Concordance(Analysis):
         return name, learners[name] if name else TabularLearner(features=self.features)
 
     def _refits(self, study: TrainedStudy, learner: Learner) -> TreeRefits:
-        inner, split = able(learner, "trees")[0], replace(k_folds(study.split), repeats=1)
+        inner = able(learner, "trees")[0]
         on_age = TabularLearner(features=inner.features, boosting=inner.boosting, threads=inner.threads)
         target, age = (
-            Task(own, data, make_folds(data.labels, data.target, split, study.context.seed))
+            Task(own, data, split_dataset(data, replace(k_folds(study.split, data), repeats=1), study.context.seed))
             for own, data in ((learner, study.data), (on_age, with_age_as_target(study.data, self.age)))
         )
         return TreeRefits(target, age, list(feature_index([on_age], study.data.signal).index), study.context)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self, overload
 
@@ -73,7 +73,7 @@ class SplitSettings:
         if self.leaves_one_out:
             groups = grouping.together(grouping.table.index)
             return self.repeats * (subjects if groups is None else int(groups.max()) + 1)
-        return self.repeats * (self.folds if self.scheme == "kfold" else 1)
+        return self.repeats * (self.folds if self.is_k_fold else 1)
 
     @property
     def leaves_one_out(self) -> bool:
@@ -82,13 +82,17 @@ class SplitSettings:
 
     @property
     def least_per_class(self) -> int:
-        return self.folds if self.scheme == "kfold" else 2
+        return self.folds if self.is_k_fold else 2
 
-    def as_k_fold(self, folds: int | None = None) -> Self:
-        """Cross-validation that tests everyone and keeps the same groups whole."""
-        if self.scheme == "kfold" and folds is None:
-            return self
-        return replace(self, scheme="kfold", folds=folds or SplitSettings.folds, repeats=1, column=None)
+    def as_k_fold(self, data: Dataset, folds: int = 5) -> Self:
+        """Cross-validation of `data` that keeps the same groups whole, in fewer folds if the groups are fewer."""
+        groups = data.grouping.together(data.subjects)
+        count = folds if groups is None else max(2, min(folds, int(groups.max()) + 1))
+        return type(self)(folds=count, validation_fraction=self.validation_fraction, group=self.group)
+
+    @property
+    def is_k_fold(self) -> bool:
+        return self.scheme == "kfold"
 
     def in_words(self, grouping: Grouping = UNGROUPED) -> str:
         if self.scheme == "given":
@@ -99,7 +103,7 @@ class SplitSettings:
         if self.leaves_one_out:
             balanced = ", with training sets kept in the same balance" * (not grouping.by_site)
             words = f"leave-one-{unit}-out cross-validation{balanced}"
-        elif self.scheme == "kfold":
+        elif self.is_k_fold:
             words = f"stratified {self.folds}-fold cross-validation over subjects"
         else:
             about = "about " * bool(self.group)
@@ -279,7 +283,7 @@ def check_splittable(
         )
     if (groups := grouping.together(labels.index)) is not None:
         _check_groups(labels, target, settings, grouping, groups)
-    if settings.scheme == "kfold" and len(labels) < settings.folds:
+    if settings.is_k_fold and len(labels) < settings.folds:
         raise UserError(
             f"There are {len(labels)} subjects, fewer than the {settings.folds} folds. "
             "Lower split.folds or add subjects."
@@ -295,7 +299,7 @@ def check_splittable(
             f"{smallest}, so it cannot be both trained on and tested. "
             "Leave it out with data.select, or join it to another class with data.merge."
         )
-    if settings.scheme == "kfold" and counts.min() < settings.folds:
+    if settings.is_k_fold and counts.min() < settings.folds:
         raise UserError(
             f"{smallest}, fewer than the {settings.folds} folds, so some folds would not test it. "
             f"Set split.folds to {counts.min()} or split.scheme to loso, or leave the class out with data.select."
@@ -309,7 +313,7 @@ def _check_groups(
     count, fewer = int(groups.max()) + 1, "or split.scheme to by_group" if "group" in grouping else "or add subjects"
     if count < 2:
         raise UserError(f"The cohort has 1 {what}, which no split may divide. Add subjects, or change split.group.")
-    if settings.scheme == "kfold" and count < settings.folds:
+    if settings.is_k_fold and count < settings.folds:
         raise UserError(
             f"The cohort has {count} {what}, fewer than the {settings.folds} folds. "
             f"Set split.folds to {count}, {fewer}."
@@ -321,7 +325,7 @@ def _check_groups(
                 f"The class {name} is found in 1 {what}, so it cannot be both trained on and tested. Add subjects of "
                 "that class from elsewhere, leave it out with data.select, or change split.group."
             )
-        if settings.scheme == "kfold" and 0 < count < settings.folds and not grouping.by_site:
+        if settings.is_k_fold and 0 < count < settings.folds and not grouping.by_site:
             raise UserError(
                 f"The class {name} is found in {count} {what}, fewer than the {settings.folds} folds, so some folds "
                 f"would not test it. Set split.folds to {count}, {fewer}."

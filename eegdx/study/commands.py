@@ -125,7 +125,7 @@ def _analyse(study: Trained, name: str, analysis: Analysis) -> None:
         own = replace(study, results=folder / "computed", logged={}, variants=[])
         try:
             try:
-                section = run_limited(partial(analysis.run, own, folder), study.executor.threads)
+                section = run_limited(partial(analysis.section, own, folder), study.executor.threads)
             finally:
                 ledger.claim(gathered)  # A user's own analysis may write these by any means.
             write_json(folder / LOGGED, own.logged)

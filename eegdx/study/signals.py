@@ -1,5 +1,7 @@
 """A stored study's clean epochs, for the user's own code. Nothing in the study is written."""
 
+from dataclasses import replace
+
 import mne
 import numpy as np
 
@@ -24,7 +26,8 @@ def stored_dataset(folder: StudyFolder) -> Dataset:
             f"The recordings of {other[0]} are no longer those that the study {folder.path} was made from. "
             "Restore them, or run `audit` with another --out."
         )
-    return ingested.data.relabelled(manifest.labels.rename_axis(ingested.data.labels.index.name), manifest.target)
+    data = replace(ingested.data, grouping=manifest.grouping)
+    return data.relabelled(manifest.labels.rename_axis(data.labels.index.name), manifest.target)
 
 
 def mne_epochs(data: Dataset, subject: str) -> mne.BaseEpochs:

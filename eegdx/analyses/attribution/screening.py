@@ -15,6 +15,7 @@ from eegdx.data.dataset import Dataset
 from eegdx.evaluation.metrics import intervals
 from eegdx.evaluation.predictions import Kind, Predictions
 from eegdx.tabular.estimators import build, fit_weighted, is_trees
+from eegdx.tabular.inner_folds import grouped_cv
 from eegdx.tabular.scores import explained_share
 
 
@@ -37,7 +38,9 @@ def screen(study: TrainedStudy, model: str, sizes: Sequence[int]) -> tuple[pd.Da
         for k in sizes:
             outputs = zip(study.folds, (fold["outputs"][str(k)][estimator] for fold in folds), strict=True)
             predictions = Predictions.pooled([Predictions.from_outputs(fold.test, kind, own) for fold, own in outputs])
-            scores[estimator, k] = intervals(predictions, data.labels, data.target, study.context.seed)
+            scores[estimator, k] = intervals(
+                predictions.grouped(data.grouping), data.labels, data.target, study.context.seed
+            )
     counts = {f"top_{k}": pd.Series([name for f in folds for name in f["ranking"][:k]]).value_counts() for k in sizes}
     chosen = (pd.DataFrame(counts).fillna(0) / len(folds)).sort_values(list(counts), ascending=False, kind="stable")
     return pd.concat(scores, names=["estimator", "k"]).reset_index(), chosen.rename_axis("feature").reset_index()
@@ -62,7 +65,8 @@ def screen_fold(stored: StoredFold, data: Dataset, sizes: Sequence[int]) -> dict
 
     def outputs(component: Component, columns: np.ndarray) -> np.ndarray:
         estimator = build(component, stored.context.seed)
-        fit_weighted(estimator, values[:, columns], labels, train.training_weights().to_numpy(), None)
+        folds = partial(grouped_cv, estimator, train, stored.context.seed)
+        fit_weighted(estimator, values[:, columns], labels, train.training_weights().to_numpy(), None, folds)
         return replace(model, estimator=estimator, odds=None).outputs(held_out[:, columns])
 
     return {

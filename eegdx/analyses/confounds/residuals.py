@@ -15,7 +15,7 @@ from eegdx.data.dataset import Dataset
 from eegdx.data.target import Target
 from eegdx.evaluation.metrics import headline, headline_name
 from eegdx.evaluation.predictions import Predictions
-from eegdx.evaluation.splits import SplitSettings, make_folds
+from eegdx.evaluation.splits import SplitSettings, can_split, split_dataset
 from eegdx.learning import FitContext, Learner
 from eegdx.learning.folds import cross_validate
 from eegdx.tabular import Residualisation, TabularLearner
@@ -48,6 +48,11 @@ def leak_check(
     recovering = _with_confound_as_target(data, confound)
     if recovering is None:
         return []
+    # Trees cannot name a site that they never saw, so there the check has to divide the sites.
+    choices = (recovering, replace(recovering, grouping=data.grouping.without_groups()))
+    if not (possible := [each for each in choices if can_split(each, _SPLIT, study.context.seed)]):
+        return []
+    recovering = possible[0]
     [leaf, *_] = tabular_learners(study.learners[model])
     trees = {
         name: TabularLearner(features=leaf.features, residualise=how) for name, how in {"": None, **variants}.items()
@@ -75,5 +80,5 @@ def _with_confound_as_target(data: Dataset, confound: str) -> Dataset | None:
 
 
 def _recovered(learner: Learner, data: Dataset, context: FitContext) -> float:
-    folds = make_folds(data.labels, data.target, _SPLIT, context.seed)
+    folds = split_dataset(data, _SPLIT, context.seed)
     return headline(Predictions.pooled(cross_validate(learner, data, folds, context)), data.labels, data.target)

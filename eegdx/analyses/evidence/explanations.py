@@ -25,6 +25,8 @@ Ablation = Literal["no_alignment", "no_quality_control", "plain_prompt"]
 
 @dataclass(frozen=True, kw_only=True)
 class Explanations(Analysis):
+    independent_tests = "The tests of links between biomarkers and the embedding"
+
     models: tuple[str, ...] = ()
     """By default, every fusion model that has biomarkers."""
     evidence: EvidenceSettings = EvidenceSettings()

@@ -18,7 +18,7 @@ from eegdx.core.findings import Plot, Section, Table
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.metrics import scores
 from eegdx.evaluation.predictions import Predictions
-from eegdx.evaluation.splits import Fold, SplitSettings, make_folds
+from eegdx.evaluation.splits import Fold, split_dataset
 from eegdx.learning import FitContext, Learner
 from eegdx.learning.folds import fit_folds
 from eegdx.training import FusionLearner
@@ -45,26 +45,25 @@ class BiomarkerSweep(Analysis):
     def run(self, study: TrainedStudy, folder: Path) -> Section:
         outer = study.folds[0]
         data = study.data.select([*outer.train, *outer.validation])
-        split = SplitSettings(folds=self.folds, validation_fraction=study.split.validation_fraction)
-        folds = make_folds(data.labels, data.target, split, study.context.seed)
+        folds = split_dataset(data, study.split.as_k_fold(data, self.folds), study.context.seed)
         ks, rows = sorted(set(self.ks)), []
         for name, learner in fusion_models(self.models, study.learners).items():
             tasks = {f"{name}/{f.index}": partial(_sweep_fold, learner, data, f, ks, study.context) for f in folds}
             results = study.compute(tasks, f"Sweep over k for {name}", [name]).values()
             for k, fits in zip(ks, zip(*results, strict=True), strict=True):
                 pooled = Predictions.pooled([Predictions.from_epochs(*fit["predictions"]) for fit in fits])
-                found = _scores(pooled, data) | stability([fit["selected"] for fit in fits])
+                found = _scores(pooled.grouped(data.grouping), data) | stability([fit["selected"] for fit in fits])
                 rows.append({"model": shown_name(name, learner), "k": k} | found)
         table = pd.DataFrame(rows)
         caption = (
-            f"Out-of-fold scores in {self.folds} folds of the development set, by the number of biomarkers. `jaccard` "
+            f"Out-of-fold scores in {len(folds)} folds of the development set, by the number of biomarkers. `jaccard` "
             "is the mean overlap of two folds' selections. "
         )
         if len(study.folds) == 1:
             caption += "The locked test takes no part."
         else:
             caption += "That set is the first fold's, and the other folds test it, so do not choose their k from this."
-        methods = f"The number of biomarkers was varied in {self.folds}-fold cross-validation of the development set."
+        methods = f"The number of biomarkers was varied in {len(folds)}-fold cross-validation of the development set."
         return Section("Number of biomarkers", "markers", [_plot(table, data), Table("sweep", caption, table)], methods)
 
 

@@ -81,6 +81,6 @@ def _halves_auc(study: TrainedStudy) -> pd.Series:
     values, predictions = study.data.labels, out_of_fold(study, _MODEL)
     upper = (values.rank() > (len(values) + 1) / 2).astype(int)  # Unlike the median, midranks leave neither half empty.
     scores = Predictions.from_outputs(predictions.subjects, "decision", np.c_[-predictions.score, predictions.score])
-    scores = replace(scores, folds=predictions.folds)
+    scores = replace(scores, folds=predictions.folds).grouped(study.data.grouping)
     target = Target(study.data.target.name, "classification", _CLASSES)
     return intervals(scores, upper, target, study.context.seed).loc["auc", ["value", "low", "high"]]

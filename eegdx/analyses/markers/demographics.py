@@ -20,6 +20,8 @@ _MAX_LEVELS = 12
 
 @dataclass(frozen=True, kw_only=True)
 class Demographics(Analysis):
+    independent_tests = "The tests of demographics, and the detectable effect,"
+
     columns: tuple[str, ...] | None = None
     """By default age and sex, where the cohort has them."""
     power: float = 0.8

@@ -23,6 +23,8 @@ _STATISTICS = ["auc", "hedges_g", "stability", "p_value", "q_value"]
 class Exploration(Analysis):
     """A feature is a candidate if it meets all four limits."""
 
+    independent_tests = "The tests of single features"
+
     features: FeatureSet | None = None
     n_bootstraps: int = 1000
     max_p: float = 0.05
