@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 
 Codes = NDArray[np.intp]
 
-LARGE_GROUP = 10
-"""People. Families are smaller, and a smaller site could hardly be scored by itself."""
+_LARGE_GROUP = 10
+"""People. Families are smaller."""
+_FEW_GROUPS, SMALLEST_SITE = 10, 4
+"""Fewer groups than this could show next to nothing as observations, so there smaller ones count as large."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +37,7 @@ class Grouping:
         if not grouping.has_large_groups:
             return grouping
         mixed = labels.groupby(grouping.table["group"]).nunique() > 1
-        return replace(grouping, by_site=bool((mixed & (grouping.group_sizes >= LARGE_GROUP)).any()))
+        return replace(grouping, by_site=bool((mixed & grouping._large).any()))
 
     def __contains__(self, column: str) -> bool:
         return column in self.table
@@ -53,7 +55,11 @@ class Grouping:
     @property
     def has_large_groups(self) -> bool:
         """Whether most people are in a large group."""
-        return "group" in self and bool(2 * (sizes := self.group_sizes)[sizes >= LARGE_GROUP].sum() > sizes.sum())
+        return "group" in self and bool(2 * self.group_sizes[self._large].sum() > self.group_sizes.sum())
+
+    @property
+    def _large(self) -> pd.Series:
+        return self.group_sizes >= (SMALLEST_SITE if len(self.group_sizes) < _FEW_GROUPS else _LARGE_GROUP)
 
     def people(self, rows: Iterable[str]) -> pd.Series:
         index = pd.Index(list(rows))

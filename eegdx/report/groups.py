@@ -1,30 +1,33 @@
-"""Each site's own score. Smaller groups are left to `group_metrics.csv`, since a family's name can identify people."""
+"""Each site's own score."""
 
 import pandas as pd
 
 from eegdx.core.findings import Table, Verdict
 from eegdx.core.words import listed, metric_name
-from eegdx.data.grouping import LARGE_GROUP
+from eegdx.data.grouping import SMALLEST_SITE
 from eegdx.data.target import Target
+from eegdx.data.variables import role_of
 from eegdx.evaluation.metrics import headline_name
 
 _MOST_NAMED = 12
 
 
-def group_blocks(scores: pd.DataFrame, column: str, target: Target) -> list[Verdict | Table]:
+def group_blocks(scores: pd.DataFrame, column: str, target: Target, show_ids: bool) -> list[Verdict | Table]:
     """`scores` is `group_metrics.csv`, and `column` is `split.group`."""
-    headline, large = headline_name(target), scores[scores.subjects >= LARGE_GROUP]
-    if large.empty:
-        return []
+    if not show_ids and role_of(column) != "site":  # Another kind of group could be a family, and its name a person's.
+        scores = scores.assign(group=[f"{column} {number + 1}" for number in pd.factorize(scores.group)[0]])
+    headline, large = headline_name(target), scores[scores.subjects >= SMALLEST_SITE]
     shown = [headline, "mae", "r", "balanced_accuracy", *(f"recall_{name}" for name in target.classes)]
     table = large[large.metric.isin(shown)].dropna(subset="value").drop(columns="chance").fillna({"note": ""})
     caption = f"Scores for each {column}, from models that trained on nobody of it, with 95% intervals."
+    if len(large) < len(scores):
+        caption += f" Those with fewer than {SMALLEST_SITE} subjects are only in group_metrics.csv."
     defined = large[large.metric == headline].dropna(subset="value")
     verdicts = [
         Verdict(f"{metric_name(headline)} of {model} by {column}: {_each(own)}.")
         for model, own in defined.groupby("model", sort=False)
     ]
-    lacking = large.dropna(subset="note").drop_duplicates("group")
+    lacking = scores.dropna(subset="note").drop_duplicates("group")
     if len(lacking):
         which = listed(f"{row.group} has {row.note}" for row in lacking.itertuples())
         treatment = (
@@ -33,7 +36,7 @@ def group_blocks(scores: pd.DataFrame, column: str, target: Target) -> list[Verd
             if len(defined) or not target.is_binary
             else f"No {column} holds both classes, so every score compares one {column} with another."
         )
-        verdicts.append(Verdict(f"By {column}, {which}. {treatment}", "warning"))
+        verdicts.append(Verdict(f"In the column {column}, {which}. {treatment}", "warning"))
     return [*verdicts, Table("group_scores", caption, table, rows=120)]
 
 

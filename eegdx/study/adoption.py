@@ -10,6 +10,7 @@ from eegdx.report.storage import load_section
 from eegdx.study.folder import (
     CHANCE,
     FINISHED,
+    GROUP_SCORES,
     LOGGED,
     MANIFEST,
     RESULTS,
@@ -24,7 +25,7 @@ _IN_FOLDS = re.compile(
     r"|estimator\.ubj|(estimator|steps)\.skops"
     r"|(inputs|tabular|encoder|tuned|screened|(integrated_gradients|agreement)-[0-9a-f]{10})\.json"
 )
-_STARTS = dict.fromkeys((*SCORES, CHANCE, "confounds.csv"), "model,") | {
+_STARTS = dict.fromkeys((*SCORES, GROUP_SCORES, CHANCE, "confounds.csv"), "model,") | {
     "explanations.jsonl": "{",
     SIMULATED_FILE: SIMULATED,
 }
@@ -47,7 +48,7 @@ def start_ledger(folder: StudyFolder) -> None:
 
 def _recognised(folder: StudyFolder) -> Iterator[Path]:
     root, manifest = folder.path, folder.manifest()
-    yield from (root / name for name in (*RESULTS, SIMULATED_FILE) if _starts(root / name, _STARTS.get(name, "")))
+    yield from (root / name for name in (*RESULTS, GROUP_SCORES, SIMULATED_FILE) if _starts(root / name, _STARTS.get(name, "")))
     yield from (root / "report" / "pseudonyms.csv", *root.glob(".steps/*"))
     if _starts(root / "feature_index.csv", "name,family,granularity,"):
         yield from (root / "features.csv", root / "feature_index.csv")

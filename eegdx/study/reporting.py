@@ -40,7 +40,7 @@ def write_report(folder: StudyFolder, show_ids: bool = False, force: bool = Fals
         own = {
             "cohort": cohort_section(recordings, _audited(folder), manifest.labels),
             "quality": quality_section(recordings, manifest.target),
-        } | ({} if metrics is None else {"performance": _performance(folder, metrics)})
+        } | ({} if metrics is None else {"performance": _performance(folder, metrics, show_ids)})
         for name, section in own.items():
             save_section(section, folder.path / "report" / name, manifest.simulated)
         # The order of pseudonyms must not follow the ids, and the study's id never leaves the folder whole.
@@ -83,7 +83,7 @@ def result_lines(folder: StudyFolder) -> list[str]:
         lines = [conclusion.text, "", headline_text(headline_rows(metrics, manifest.target, manifest.shown_models)), ""]
     if len(evidence.chance):
         verdicts.insert(0, chance_verdict(evidence.chance).text)
-    verdicts += [block.text for block in _by_group(folder) if isinstance(block, Verdict)]
+    verdicts += [block.text for block in _by_group(folder, show_ids=True) if isinstance(block, Verdict)]
     verdicts += [verdict["text"] for section in _analysis_sections(folder) for verdict in section.verdicts]
     return [*lines, *audit_lines(folder), *verdicts]
 
@@ -113,7 +113,7 @@ def _metrics(folder: StudyFolder) -> pd.DataFrame | None:
     return metrics if len(metrics) else None
 
 
-def _performance(folder: StudyFolder, metrics: pd.DataFrame) -> Section:
+def _performance(folder: StudyFolder, metrics: pd.DataFrame, show_ids: bool = False) -> Section:
     manifest, folds, models = folder.manifest(), folder.folds(), list(metrics.model.unique())
     predictions = {model: Predictions.pooled(folder.predictions(model, folds)) for model in models}
     histories = [
@@ -125,7 +125,7 @@ def _performance(folder: StudyFolder, metrics: pd.DataFrame) -> Section:
     section = performance_section(
         metrics, predictions, manifest.labels, manifest.target, histories, manifest.grouping.noun
     )
-    section = replace(section, blocks=[*section.blocks, *_by_group(folder)])
+    section = replace(section, blocks=[*section.blocks, *_by_group(folder, show_ids)])
     if (chance := _evidence(folder).chance).empty:
         return section
     caption = "Each model against shuffled labels. q controls the false discovery rate over the models."
@@ -137,11 +137,11 @@ def _performance(folder: StudyFolder, metrics: pd.DataFrame) -> Section:
     return replace(section, blocks=blocks, methods=methods)
 
 
-def _by_group(folder: StudyFolder) -> list[Verdict | Table]:
+def _by_group(folder: StudyFolder, show_ids: bool) -> list[Verdict | Table]:
     manifest = folder.manifest()
-    if not (manifest.split.group and (folder.path / GROUP_SCORES).exists()):
+    if not (manifest.split.group and manifest.grouping.has_large_groups and (folder.path / GROUP_SCORES).exists()):
         return []
-    return group_blocks(folder.table("group_metrics"), manifest.split.group, manifest.target)
+    return group_blocks(folder.table("group_metrics"), manifest.split.group, manifest.target, show_ids)
 
 
 def _audited(folder: StudyFolder) -> Audited:

@@ -10,9 +10,11 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import eegdx
+from eegdx.report.groups import group_blocks
 from tests.datasets import EIGHT
 from tests.layouts import write_mumtaz, write_table
 from tests.running import refusal, succeed
+from tests.tables import BINARY
 
 EYES = ["--data.label_per", "recording", "--data.target", "condition", "--data.positive", "eyes_open"]
 
@@ -119,3 +121,11 @@ def test_real_eyes_open_against_closed(tmp_path):
     study = eegdx.load(tmp_path / "s")
     assert set(study.predictions.groupby("subject").fold.nunique()) == {1} and len(study.predictions) > 100
     assert study.metrics.set_index("metric").low["auc"] > 0.6
+
+
+def test_the_report_names_sites_and_only_numbers_what_could_be_families():
+    scores = pd.DataFrame({"group": ["Byron", "Noel"], "subjects": 12, "model": "m", "metric": "auc", "note": None})
+    scores = scores.assign(value=[0.6, 0.7], low=0.4, high=0.9, chance=0.5)
+    family, site = (group_blocks(scores, column, BINARY, show_ids=False) for column in ("family", "Centre"))
+    assert "family 2 0.70" in family[0].text and list(family[1].data.group) == ["family 1", "family 2"]
+    assert "Noel 0.70" in site[0].text
