@@ -1,6 +1,7 @@
 """Groups, given splits, joined cohorts and labels per recording, from the command line to the tables."""
 
 import io
+import itertools
 import os
 import shutil
 from pathlib import Path
@@ -10,8 +11,12 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import eegdx
+from eegdx.data.simulation.folder import write_edf
+from eegdx.data.simulation.people import draw_people
+from eegdx.data.simulation.signals import record
 from eegdx.report.groups import group_blocks
 from tests.datasets import EIGHT
+from tests.layouts import small as small_simulation
 from tests.layouts import write_mumtaz, write_table
 from tests.running import refusal, succeed
 from tests.tables import BINARY
@@ -129,3 +134,37 @@ def test_the_report_names_sites_and_only_numbers_what_could_be_families():
     family, site = (group_blocks(scores, column, BINARY, show_ids=False) for column in ("family", "Centre"))
     assert "family 2 0.70" in family[0].text and list(family[1].data.group) == ["family 1", "family 2"]
     assert "Noel 0.70" in site[0].text
+
+
+def aucs_by_split(trees, cohort, folder, *splits):
+    found = []
+    for number, split in enumerate(splits):
+        succeed("fit", *trees, "--data.path", cohort, "--split.folds", 5, *split, "--out", folder / str(number))
+        found.append(eegdx.load(folder / str(number)).metrics.set_index("metric").loc["auc"])
+    return found
+
+
+@pytest.mark.slow
+def test_sites_with_no_effect_look_good_in_k_fold_and_are_at_chance_when_left_out(trees, tmp_path):
+    simulation = {"subjects": 120, "effect": 0, "site_confound": 0.7, "conditions": ("eyes_closed",)}
+    cohort = write_table(tmp_path, seconds=12, channels=EIGHT, **simulation)
+    mixed, apart = aucs_by_split(trees, cohort, tmp_path, [], ["--split.scheme", "by_group", "--split.group", "site"])
+    assert mixed.low > 0.5 and apart.low < 0.5 < apart.high
+
+
+@pytest.mark.slow
+def test_twins_with_no_effect_are_at_chance_when_kept_together(trees, tmp_path):
+    simulation, rows = small_simulation(subjects=50, seconds=90, effect=0, channels=EIGHT), []
+    for person, twin in itertools.product(draw_people(simulation), (0, 1)):
+        name, signal = f"{person.number}-{twin}", record(person, "eyes_closed", simulation, twin)
+        write_edf(tmp_path / f"{name}.edf", signal, EIGHT, 128, person.recorded)
+        rows.append((name, f"{name}.edf", person.group, person.number))
+    pd.DataFrame(rows, columns=["subject", "path", "diagnosis", "family"]).to_csv(tmp_path / "twins.csv", index=False)
+    # Shallow trees hardly recognise a person, so the test takes the model that does so best.
+    nearest = [
+        *trees,
+        "--models.xgboost.estimator",
+        "{class_path: sklearn.neighbors.KNeighborsClassifier, n_neighbors: 1}",
+    ]
+    apart, together = aucs_by_split(nearest, tmp_path / "twins.csv", tmp_path, [], ["--split.group", "family"])
+    assert apart.low > 0.5 and together.low < 0.5 < together.high
