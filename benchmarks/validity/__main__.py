@@ -39,6 +39,8 @@ def grouped_cases():
         "families, beyond age, locked": partial(beyond, scheme="locked"),
         "sites, by_group": sites,
         "sites, by_group, one of one class": partial(sites, one_class_site=True),
+        "sites, by_group, a score": partial(sites, target=SCORE),
+        "ten sites in five folds": partial(sites, scheme="kfold", count=10),
     }
     intervals = {
         **{kind: partial(groups.covered, kind=kind) for kind in groups.KINDS if kind != "two ids"},
@@ -52,7 +54,7 @@ def grouped_cases():
             ("N", f"{kind}, ungrouped", partial(chance, kind=kind, together=False), 100, NO_TARGET)
             for kind in groups.KINDS[:2]
         ),
-        ("N", "sites, k-fold", partial(sites, scheme="kfold"), 100, NO_TARGET),
+        ("N", "sites, k-fold", partial(sites, together=False, scheme="kfold"), 100, NO_TARGET),
         *(cell for title, case in tests.items() for cell in with_power("N", title, case, 400, 1.5)),
         ("N", "twins, refitted", partial(chance, refit="always", n=60), 200, FALSE_PASSES),
         ("N", "sites, refitted", partial(sites, refit="always"), 200, FALSE_PASSES),

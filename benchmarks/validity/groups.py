@@ -129,18 +129,23 @@ def covered(seed, kind="twins", effect=0.0, scheme="kfold", confounded=False):
     return {metric: low <= value <= high}
 
 
-def sites(rng, n, effect, one_class_site, offsets):
+def sites(rng, n, effect, one_class_site, offsets, target=BINARY):
     """From 15% to 85% patients, or none at the first site. Every site shifts all features in its own way."""
-    site = np.arange(n) * SITES // n
-    shares = np.r_[0 if one_class_site else 0.15, np.linspace(0.15, 0.85, SITES)[1:]]
-    labels = np.concatenate([classes(rng, n // SITES, share) for share in shares])
-    return grouped(table_dataset(features(rng, n, effect * labels) + offsets[site], labels), group=site)
+    site = np.arange(n) * len(offsets) // n
+    shares = np.r_[0 if one_class_site else 0.15, np.linspace(0.15, 0.85, len(offsets))[1:]]
+    if target.is_regression:
+        labels = rng.normal(shares[site], 0.4)
+    else:
+        labels = np.concatenate([classes(rng, n // len(offsets), share) for share in shares])
+    return grouped(table_dataset(features(rng, n, effect * labels) + offsets[site], labels, target), group=site)
 
 
-def across_sites(seed, effect=0.0, scheme="by_group", one_class_site=False, refit="never", n=120):
+def across_sites(
+    seed, effect=0.0, together=True, scheme="by_group", one_class_site=False, refit="never", count=SITES, target=BINARY
+):
     rng = np.random.default_rng(seed)
-    data = sites(rng, n, effect, one_class_site, features(rng, SITES))
-    return _tested(_study(data if scheme == "by_group" else replace(data, grouping=UNGROUPED), seed, scheme), refit)
+    data = sites(rng, 120, effect, one_class_site, features(rng, count), target)
+    return _tested(_study(data if together else replace(data, grouping=UNGROUPED), seed, scheme), refit)
 
 
 def covered_at_sites(seed, effect=0.0, one_class_site=False, n=120):

@@ -224,7 +224,7 @@ def test_twins_beat_chance_until_they_are_kept_together():
 
 
 def test_sites_that_differ_in_prevalence_look_good_until_each_is_left_out():
-    mixed, apart = (rate(cases.across_sites, 12, scheme=scheme) for scheme in ("kfold", "by_group"))
+    mixed, apart = rate(cases.across_sites, 12, together=False, scheme="kfold"), rate(cases.across_sites, 12)
     assert mixed.score > 0.65 and abs(apart.score - 0.5) < 0.06 and apart.passes <= 0.25
 
 
