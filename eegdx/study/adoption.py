@@ -48,7 +48,9 @@ def start_ledger(folder: StudyFolder) -> None:
 
 def _recognised(folder: StudyFolder) -> Iterator[Path]:
     root, manifest = folder.path, folder.manifest()
-    yield from (root / name for name in (*RESULTS, GROUP_SCORES, SIMULATED_FILE) if _starts(root / name, _STARTS.get(name, "")))
+    yield from (
+        root / name for name in (*RESULTS, GROUP_SCORES, SIMULATED_FILE) if _starts(root / name, _STARTS.get(name, ""))
+    )
     yield from (root / "report" / "pseudonyms.csv", *root.glob(".steps/*"))
     if _starts(root / "feature_index.csv", "name,family,granularity,"):
         yield from (root / "features.csv", root / "feature_index.csv")
