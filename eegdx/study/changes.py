@@ -37,6 +37,9 @@ def cohort_record(config: Config) -> dict[str, Any]:
     for (section, key), unused in _LATER_SETTINGS.items():
         if sections[section][key] == unused:
             del sections[section][key]
+    # Where the two differ, which is with few channels, that shows in the recordings' marks.
+    if sections["cleaning"]["reference"] == "auto":
+        sections["cleaning"]["reference"] = "average"
     return sections
 
 

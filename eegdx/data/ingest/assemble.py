@@ -9,7 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from eegdx.core.errors import RecordingError
+from eegdx.core.errors import RecordingError, UserError
+from eegdx.core.progress import log
 from eegdx.core.tasks import Runner, run_here
 from eegdx.data.cleaning import Cleaning
 from eegdx.data.cohort import Cohort, Exclusion, Recording
@@ -20,13 +21,14 @@ from eegdx.data.ingest.copies import Row, exclude_copies
 from eegdx.data.ingest.entries import Cleaned, cached_recording, clean_recording
 from eegdx.data.ingest.plan import nothing_usable, plan_signal
 from eegdx.data.reading import Reading
-from eegdx.data.variables import MEASURED, TEXTS
+from eegdx.data.variables import MEASURED, MIXED_EYES, MIXED_REFERENCES, TEXTS
 
 _QUALITY = ("epochs_rejected", "fraction_kept", "channels_interpolated", "components_removed", "alpha_peak")
 """The numeric quality columns of `recordings.csv`."""
 
 _LEADING = ("subject", "path", "status", "reason", "n_epochs", "condition", "session", "label")
-_COLUMNS = (*_LEADING, *_QUALITY, "interpolated", "components", "duplicate_of")
+_LOSSES = ("seconds_skipped", "epochs_clipped")
+_COLUMNS = (*_LEADING, *_QUALITY, "interpolated", "components", "duplicate_of", *_LOSSES, "reference", "notes")
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,11 @@ def ingest(cohort: Cohort, reading: Reading, cleaning: Cleaning, cache: Path, ru
     used = _complete_subjects(rows, cohort)
     if not used:
         raise nothing_usable(row.reason for row in rows)
+    if lost := {row.recording.dataset for row in rows} - {row.recording.dataset for row in rows if not row.reason}:
+        reasons = (row.reason for row in rows if row.recording.dataset == min(lost))
+        raise UserError(
+            f"In the cohort {min(lost)}: {nothing_usable(reasons)}\nMend that, or take it out of data.path."
+        )
     variables = subject_variables(used).rename_axis(cohort.labels.index.name)
     table = cohort.subjects.loc[variables.index]
     variables["header_equipment"] = _shared_words(variables["header_equipment"])
@@ -66,7 +73,18 @@ def ingest(cohort: Cohort, reading: Reading, cleaning: Cleaning, cache: Path, ru
         grouping=Grouping.of(cohort.relations, cohort.labels.loc[variables.index]),
     )
     signatures = {subject: [cleaned.signature for cleaned in own] for subject, own in used.items()}
-    return Ingested(data, _recordings_table(rows, cohort), signatures)
+    recordings = _recordings_table(rows, cohort)
+    for note in recording_notes(recordings):
+        log.warning("%s", note)
+    return Ingested(data, recordings, signatures)
+
+
+def recording_notes(recordings: pd.DataFrame) -> list[str]:
+    """A sentence for each kind of note on the used recordings. Tables of older studies have no notes."""
+    used = recordings[recordings.status == "used"]
+    notes = used["notes"].fillna("").astype(str) if "notes" in used else []
+    counts = {note: sum(note in own for own in notes) for note in (MIXED_REFERENCES, MIXED_EYES)}
+    return [f"In {n} of {len(used)} recordings, {note[0].lower()}{note[1:]}" for note, n in counts.items() if n]
 
 
 def subject_variables(recordings: Mapping[str, Sequence[Cleaned]]) -> pd.DataFrame:
@@ -141,5 +159,7 @@ def _recordings_table(rows: Sequence[Row], cohort: Cohort) -> pd.DataFrame:
         record(each, each.reason, 0) | {"label": labels.get(each.subject, each.label)} for each in cohort.exclusions
     ]
     columns = [*_COLUMNS, *["observation"] * ("subject" in cohort.relations)]
-    table = pd.DataFrame(records, columns=columns).astype(dict.fromkeys(_QUALITY, float))
-    return table.fillna(dict.fromkeys(("session", "interpolated", "components", "duplicate_of"), ""))
+    table = pd.DataFrame(records, columns=columns).astype(dict.fromkeys((*_QUALITY, *_LOSSES), float))
+    return table.fillna(
+        dict.fromkeys(("session", "interpolated", "components", "duplicate_of", "reference", "notes"), "")
+    )

@@ -21,7 +21,7 @@ _EITHER = " or "
 
 
 def observed(listing: Listing, settings: DataSettings) -> Listing:
-    """Gives each recording its observation, and the rows a target that file names or events hold."""
+    """Gives each recording its observation, and the rows its condition if that is the target."""
     if settings.label_per == "subject":
         return listing
     listing = with_blocks(listing, settings)
@@ -35,10 +35,10 @@ def observed(listing: Listing, settings: DataSettings) -> Listing:
     names = _recording_names(recordings) if settings.label_per == "recording" else map(_session_name, recordings)
     recordings = [replace(each, observation=name) for each, name in zip(recordings, names, strict=True)]
     rows = listing.rows
-    if key := settings.target_key:
-        column = find_column(rows, key) or key
+    if settings.target_key == "condition":
+        column = find_column(rows, "condition") or "condition"
         cells = zip(column_or_blank(rows, column), recordings, strict=True)
-        rows = rows.assign(**{column: [cell or getattr(each, key) for cell, each in cells]}).astype(object)
+        rows = rows.assign(**{column: [cell or each.condition for cell, each in cells]}).astype(object)
     return replace(listing, recordings=recordings, rows=rows)
 
 
