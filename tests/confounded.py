@@ -14,7 +14,7 @@ from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target
 from eegdx.evaluation.metrics import metrics_table
 from eegdx.evaluation.predictions import Predictions
-from eegdx.evaluation.splits import SplitSettings, make_folds
+from eegdx.evaluation.splits import SplitSettings, split_dataset
 from eegdx.learning import FitContext, Learner, Model
 from eegdx.learning.folds import cross_validate
 
@@ -84,7 +84,7 @@ class MemoryStudy:
 
     @cached_property
     def folds(self):
-        return make_folds(self.data.labels, self.data.target, self.split, self.context.seed)
+        return split_dataset(self.data, self.split, self.context.seed)
 
     @cached_property
     def predictions(self):
@@ -94,7 +94,10 @@ class MemoryStudy:
         }
 
     def stored(self, model):
-        return [SimpleNamespace(predictions=lambda part=part: part) for part in self.predictions[model]]
+        return [
+            SimpleNamespace(fold=fold, predictions=lambda part=part: part)
+            for fold, part in zip(self.folds, self.predictions[model], strict=True)
+        ]
 
     def metrics(self):
         data = self.data
@@ -110,7 +113,9 @@ class MemoryStudy:
         return {key: self.kept[key, *models] for key in tasks}
 
     def child(self, name, data, learners, split=None):
-        self.children[name] = replace(self, data=data, learners=learners, kept={}, children={})
+        self.children[name] = replace(
+            self, data=data, learners=learners, split=split or self.split, kept={}, children={}
+        )
         return self.children[name]
 
     def log(self, values):

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from eegdx.data.grouping import Grouping
 from eegdx.data.target import Target
 
 Span = tuple[float, float]
@@ -33,6 +34,14 @@ class Recording:
     """The name and the reference of each channel in BIDS's channels.tsv. The next two are from its events.tsv."""
     joins: tuple[float, ...] = ()
     mixes_eyes: bool = False
+    dataset: str = ""
+    """The name of its cohort, in a study that joins several."""
+    observation: str = ""
+    """The id of what carries its label, if that is not the subject."""
+
+    @property
+    def owner(self) -> str:
+        return self.observation or self.subject
 
 
 @dataclass(frozen=True)
@@ -50,7 +59,7 @@ class Exclusion:
 
 @dataclass(frozen=True)
 class Cohort:
-    """`subjects` and `labels` are indexed by subject id (text). Columns are float, or text with NaN for missing."""
+    """`subjects` and `labels` are indexed by `Recording.owner`. Columns are float, or text with NaN for missing."""
 
     recordings: tuple[Recording, ...]
     subjects: pd.DataFrame
@@ -59,3 +68,11 @@ class Cohort:
     conditions: tuple[str, ...]
     exclusions: tuple[Exclusion, ...] = field(default=())
     simulated: bool = False
+    relations: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """The table of its `Grouping`."""
+    unsettled: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """By column key: the subjects whose rows give several values, of which `subjects` holds the first."""
+
+    @property
+    def grouping(self) -> Grouping:
+        return Grouping.of(self.relations, self.labels)

@@ -18,7 +18,7 @@ class FittedFold(NamedTuple):
     test: Dataset
 
     def predictions(self) -> Predictions:
-        return self.model.predict(self.test)
+        return self.model.predict(self.test).grouped(self.test.grouping)
 
 
 def fit_folds(

@@ -10,7 +10,7 @@ from eegdx.core.ledger import discard, is_changed
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.metrics import headline
 from eegdx.evaluation.predictions import Predictions
-from eegdx.evaluation.splits import Fold, SplitSettings, make_folds
+from eegdx.evaluation.splits import Fold, scorable_folds
 from eegdx.learning.folds import fit_folds
 from eegdx.learning.learner import FitContext, Learner
 
@@ -18,14 +18,9 @@ _PREDICTIONS = "inner.npz"
 
 
 def inner_folds(data: Dataset, folds: int, seed: int) -> Sequence[Fold]:
-    """Fewer than `folds` if the smallest class is too small to be tested in each."""
-    if data.target.is_regression:
-        most = len(data) // 2
-    else:
-        most = int(np.bincount(data.labels.to_numpy(dtype=int), minlength=data.target.n_outputs).min())
-    if most < 2:
+    if not (found := scorable_folds(data, folds, seed)):
         raise too_few(data)
-    return make_folds(data.labels, data.target, SplitSettings(folds=min(folds, most)), seed)
+    return found
 
 
 def run_trials(
@@ -70,7 +65,21 @@ def best_of(scores: Mapping[str, float]) -> str:
     return max(scores, key=lambda name: np.nan_to_num(scores[name], nan=-np.inf))
 
 
+def check_groups_suffice(data: Dataset) -> None:
+    if "group" in data.grouping and (count := len(data.grouping.group_sizes)) < 3:
+        raise UserError(
+            f"split.group has {count} groups, so a fold trains on one, and tuning or screening would have to divide "
+            "it. Add groups, or use a model with fixed settings."
+        )
+
+
 def too_few(data: Dataset) -> UserError:
+    if "group" in data.grouping:
+        return UserError(
+            f"A fold's training subjects are of {data.grouping.table.group[data.subjects].nunique()} group(s), too few "
+            "to hold out some of every kind for tuning while split.group keeps them whole. Add groups, or use a model "
+            "with fixed settings."
+        )
     return UserError(
         f"A fold's {len(data)} training subjects are too few to hold out some of every kind for tuning. "
         "Add subjects or folds, or use a model with fixed settings."

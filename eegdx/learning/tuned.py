@@ -16,7 +16,15 @@ from eegdx.data.dataset import Dataset
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold, SplitSettings, inner_split
 from eegdx.learning.learner import FitContext, Learner, Model, Selection
-from eegdx.learning.trials import best_of, fold_scores, inner_folds, run_trials, too_few, trial_folder
+from eegdx.learning.trials import (
+    best_of,
+    check_groups_suffice,
+    fold_scores,
+    inner_folds,
+    run_trials,
+    too_few,
+    trial_folder,
+)
 
 _FILE = "tuned.json"
 _HELD_OUT = SplitSettings().validation_fraction
@@ -143,6 +151,7 @@ class Tuned(Learner):
     def check(self, data: Dataset, trainer: Mapping[str, Any]) -> None:
         if self.threshold and not data.target.is_binary:
             raise UserError(f"threshold is true, but {data.target.name} does not have two classes. Set it to false.")
+        check_groups_suffice(data)
         super().check(data, trainer)
 
     def in_words(self, trainer: Mapping[str, Any]) -> str:
@@ -169,7 +178,7 @@ class Tuned(Learner):
         data = train.joined(validation)
         inner, held = tuple(train.subjects), tuple(validation.subjects)
         if not held:
-            inner, held = inner_split(data.labels, data.target, _HELD_OUT, context.seed)
+            inner, held = inner_split(data.labels, data.target, _HELD_OUT, context.seed, data.grouping)
         if not held:
             raise too_few(data)
         results, networks = {}, {}
@@ -180,7 +189,9 @@ class Tuned(Learner):
                 results[name] = [networks[name].predict(data.select(held).blinded())]
         # Other learners train on their validation subjects, so they must not be given those that are scored.
         others = {name: learner for name, learner in self.choices.items() if name not in networks}
-        fold = Fold(0, 0, *inner_split(data.labels[list(inner)], data.target, _HELD_OUT, context.seed), held)
+        fold = Fold(
+            0, 0, *inner_split(data.labels[list(inner)], data.target, _HELD_OUT, context.seed, data.grouping), held
+        )
         results |= zip(others, run_trials(list(others.values()), data, [fold], context), strict=True)
         return {name: results[name] for name in self.choices}, networks
 

@@ -15,12 +15,13 @@ from eegdx.core.findings import Plot, Section, Table, Verdict
 from eegdx.evaluation.predictions import Predictions
 from eegdx.report.cohort import Audited, audit_verdicts, cohort_section, cohort_sentence, quality_section
 from eegdx.report.conclusion import Evidence
+from eegdx.report.groups import group_blocks
 from eegdx.report.headline import headline_rows, headline_text
 from eegdx.report.page import Page, render
 from eegdx.report.performance import performance_section
 from eegdx.report.storage import SECTION, StoredSection, finished, load_section, save_section
 from eegdx.study.adoption import start_ledger
-from eegdx.study.folder import CHANCE, MANIFEST, StudyFolder
+from eegdx.study.folder import CHANCE, GROUP_SCORES, MANIFEST, StudyFolder
 from eegdx.study.tracking import Tracker
 
 
@@ -39,7 +40,7 @@ def write_report(folder: StudyFolder, show_ids: bool = False, force: bool = Fals
         own = {
             "cohort": cohort_section(recordings, _audited(folder), manifest.labels),
             "quality": quality_section(recordings, manifest.target),
-        } | ({} if metrics is None else {"performance": _performance(folder, metrics)})
+        } | ({} if metrics is None else {"performance": _performance(folder, metrics, show_ids)})
         for name, section in own.items():
             save_section(section, folder.path / "report" / name, manifest.simulated)
         # The order of pseudonyms must not follow the ids, and the study's id never leaves the folder whole.
@@ -52,7 +53,7 @@ def write_report(folder: StudyFolder, show_ids: bool = False, force: bool = Fals
         page = Page(
             name=manifest.name,
             simulated=manifest.simulated,
-            summary=cohort_sentence(manifest.labels, manifest.target),
+            summary=cohort_sentence(manifest.labels, manifest.target, manifest.grouping),
             headline=[] if metrics is None else headline_rows(metrics, manifest.target, manifest.shown_models),
             sections=[*(load_section(folder.path / "report" / name) for name in own), *analyses],
             conclusion=_conclusion(folder, evidence),
@@ -69,7 +70,7 @@ def write_report(folder: StudyFolder, show_ids: bool = False, force: bool = Fals
 def audit_lines(folder: StudyFolder) -> list[str]:
     manifest, recordings = folder.manifest(), folder.table("recordings")
     lines = ["SIMULATED DATA: these results say nothing about real people."] if manifest.simulated else []
-    lines.append(cohort_sentence(manifest.labels, manifest.target))
+    lines.append(cohort_sentence(manifest.labels, manifest.target, manifest.grouping))
     if excluded := int((recordings.status == "excluded").sum()):
         lines.append(f"{excluded} of {len(recordings)} recordings are excluded; recordings.csv says why.")
     return lines + [verdict.text for verdict in audit_verdicts(recordings, _audited(folder), manifest.labels)]
@@ -82,6 +83,7 @@ def result_lines(folder: StudyFolder) -> list[str]:
         lines = [conclusion.text, "", headline_text(headline_rows(metrics, manifest.target, manifest.shown_models)), ""]
     if len(evidence.chance):
         verdicts.insert(0, chance_verdict(evidence.chance).text)
+    verdicts += [block.text for block in _by_group(folder, show_ids=True) if isinstance(block, Verdict)]
     verdicts += [verdict["text"] for section in _analysis_sections(folder) for verdict in section.verdicts]
     return [*lines, *audit_lines(folder), *verdicts]
 
@@ -111,7 +113,7 @@ def _metrics(folder: StudyFolder) -> pd.DataFrame | None:
     return metrics if len(metrics) else None
 
 
-def _performance(folder: StudyFolder, metrics: pd.DataFrame) -> Section:
+def _performance(folder: StudyFolder, metrics: pd.DataFrame, show_ids: bool = False) -> Section:
     manifest, folds, models = folder.manifest(), folder.folds(), list(metrics.model.unique())
     predictions = {model: Predictions.pooled(folder.predictions(model, folds)) for model in models}
     histories = [
@@ -120,7 +122,10 @@ def _performance(folder: StudyFolder, metrics: pd.DataFrame) -> Section:
         for fold in folds
         if (path := folder.fold(model, fold.index) / "history.csv").exists()
     ]
-    section = performance_section(metrics, predictions, manifest.labels, manifest.target, histories)
+    section = performance_section(
+        metrics, predictions, manifest.labels, manifest.target, histories, manifest.grouping.noun
+    )
+    section = replace(section, blocks=[*section.blocks, *_by_group(folder, show_ids)])
     if (chance := _evidence(folder).chance).empty:
         return section
     caption = "Each model against shuffled labels. q controls the false discovery rate over the models."
@@ -132,9 +137,16 @@ def _performance(folder: StudyFolder, metrics: pd.DataFrame) -> Section:
     return replace(section, blocks=blocks, methods=methods)
 
 
+def _by_group(folder: StudyFolder, show_ids: bool) -> list[Verdict | Table]:
+    manifest = folder.manifest()
+    if not (manifest.split.group and manifest.grouping.has_large_groups and (folder.path / GROUP_SCORES).exists()):
+        return []
+    return group_blocks(folder.table("group_metrics"), manifest.split.group, manifest.target, show_ids)
+
+
 def _audited(folder: StudyFolder) -> Audited:
     manifest = folder.manifest()
-    return Audited(folder.table("audit"), manifest.audit, manifest.target)
+    return Audited(folder.table("audit"), manifest.audit, manifest.target, manifest.grouping)
 
 
 def _evidence(folder: StudyFolder) -> Evidence:

@@ -53,7 +53,7 @@ class Training:
     def _finish(self, stored: StoredFold, fitted: FittedFold, context: FitContext) -> None:
         with _claiming_for(stored.learner, stored.folder):
             fitted.model.save(stored.folder)
-        predictions = fitted.model.test(fitted.test, context)
+        predictions = fitted.model.test(fitted.test, context).grouped(self.data.grouping)
         if not np.isfinite(predictions.outputs).all():
             raise UserError(
                 f"The model {self.model} gives no finite prediction in fold {stored.fold.index}, so its training has "

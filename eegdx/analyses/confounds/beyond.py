@@ -19,7 +19,7 @@ from eegdx.data.dataset import Dataset
 from eegdx.data.variables import is_constant, why_no_proof
 from eegdx.evaluation.metrics import headline, headline_name
 from eegdx.evaluation.permutation import ALPHA, Within
-from eegdx.evaluation.strata import NEIGHBOURS, class_overlaps, strata
+from eegdx.evaluation.strata import NEIGHBOURS, Strata, class_overlaps, strata
 from eegdx.learning import Learner
 
 _TITLE = "Is it the target or a confound?"
@@ -58,8 +58,10 @@ class ConfoundTest(Permuting):
                 for r in table.dropna(subset="p_value").itertuples()
             }
         )
-        verdicts = [_verdict(rows, data.target.name) for _, rows in table.groupby("confound", sort=False)]
-        verdicts += _joint_verdicts(joint)
+        verdicts = [
+            _verdict(rows, data.target.name, data.grouping.noun) for _, rows in table.groupby("confound", sort=False)
+        ]
+        verdicts += _joint_verdicts(joint, data.grouping.noun)
         blocks: list[Block] = [*sorted(verdicts, key=lambda verdict: verdict.tone != "warning")]
         overall, within = (metric_name(name) for name in (headline_name(data.target), within_metric(data)))
         caption = (
@@ -88,9 +90,9 @@ class ConfoundTest(Permuting):
 
         data, models = study.data, chosen_models(self.models, study.learners)
         confounds, spent = chosen_confounds(self.confounds, study.confounds, data), dict.fromkeys(models, 0.0)
-        alone = audit(data.covariates[confounds], data.labels, data.target, study.context.seed).set_index("variable")
+        alone = audit(data.covariates[confounds], data.labels, data.target, study.context.seed, data.grouping)
         table = pd.DataFrame([self._row(study, model, [name], spent) for name in confounds for model in models])
-        table.insert(6, "confound_only", table.confound.map(alone.value))
+        table.insert(6, "confound_only", table.confound.map(alone.set_index("variable").value))
         # A model that reads age and site predicts beyond age through site, and beyond site through age.
         varying = table[table.verdict != "constant"]
         names = list(varying.confound.unique())
@@ -101,7 +103,7 @@ class ConfoundTest(Permuting):
 
     def _row(self, study: TrainedStudy, model: str, names: Sequence[str], spent: dict[str, float]) -> dict[str, Any]:
         data, subjects, predictions = study.data, tested_subjects(study), out_of_fold(study, model)
-        alike = strata(data.covariates.loc[subjects, list(names)], data.labels, data.target, self.neighbours)
+        alike = tested_strata(study, names, self.neighbours)
         overlaps, metric = class_overlaps(data.labels, data.target, alike.codes), within_metric(data)
         constant = all(is_constant(data.covariates[name]) for name in names)
         p_values, scores = [np.nan if constant else 1.0] * len(overlaps), np.full(len(overlaps), np.nan)
@@ -146,11 +148,17 @@ class ConfoundTest(Permuting):
         }
 
 
+def tested_strata(study: TrainedStudy, confounds: Sequence[str], neighbours: int = NEIGHBOURS) -> Strata:
+    data = study.data
+    values = data.covariates.loc[tested_subjects(study), list(confounds)]
+    return strata(values, data.labels, data.target, neighbours, data.grouping)
+
+
 def within_metric(data: Dataset) -> Literal["r", "auc"]:
     return "r" if data.target.is_regression else "auc"
 
 
-def _verdict(rows: pd.DataFrame, target: str) -> Verdict:
+def _verdict(rows: pd.DataFrame, target: str, noun: str) -> Verdict:
     first, passed, failed = rows.iloc[0], rows[rows.p_value <= ALPHA], rows[rows.p_value > ALPHA]
     name, found = first.confound, set(rows.verdict)
     if first.verdict == "constant":
@@ -162,7 +170,7 @@ def _verdict(rows: pd.DataFrame, target: str) -> Verdict:
         count = f"Only {first.mixed_subjects}" if first.mixed_subjects else "None"
         start = f"For the class {first.weakest_class}, {count.lower()}" if pd.notna(first.weakest_class) else count
         parts.append(
-            f"{start} of {first.subjects} subjects can be compared at equal {name}: this cohort cannot tell them apart."
+            f"{start} of {first.subjects} {noun}s can be compared at equal {name}: this cohort cannot tell them apart."
         )
     else:
         if len(failed):
@@ -177,13 +185,13 @@ def _verdict(rows: pd.DataFrame, target: str) -> Verdict:
     return Verdict(" ".join(parts), "good" if found == {"passed"} else "neutral" if found <= {*_PASSED} else "warning")
 
 
-def _joint_verdicts(joint: pd.DataFrame) -> list[Verdict]:
+def _joint_verdicts(joint: pd.DataFrame, noun: str) -> list[Verdict]:
     if joint.empty or (failed := joint[~joint.verdict.isin(_PASSED)]).empty:
         return []
     first = failed.iloc[0]
     rest = f"and no evidence is left for {_with_p(failed)}" if first.separable else "too few to judge by"
     names = listed(first.confound.split(" + "))
-    text = f"With {names} held alike together, {first.mixed_subjects} subjects can be compared, {rest}."
+    text = f"With {names} held alike together, {first.mixed_subjects} {noun}s can be compared, {rest}."
     return [Verdict(text, "warning")]
 
 

@@ -1,7 +1,7 @@
 """Settles from the headers alone what all epochs of a study share: channels, rate and band."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,30 +19,27 @@ from eegdx.data.store import SignalInfo
 
 _USABLE_SHARE_OF_RATE = 0.45
 _FEWEST_SAMPLES = 8
+_FEWEST_IN_COMMON = 4
 
 
 def plan_signal(cohort: Cohort, reading: Reading, cleaning: Cleaning, cache: Path | None = None) -> SignalInfo:
     """With a `cache`, a second call opens no signal file."""
-    setups: Counter[Any] = Counter()
+    setups: dict[str, Counter[Any]] = defaultdict(Counter)
     reasons = []
-    files = {recording.path: (recording.non_eeg_channels, recording.stated_channels) for recording in cohort.recordings}
-    for path, (not_eeg, stated) in progress(files.items(), "Reading headers", len(files)):
+    files = {recording.path: recording for recording in cohort.recordings}
+    for path, recording in progress(files.items(), "Reading headers", len(files)):
         try:
-            setups[FileMemo(path, reading, cache).header().channels, tuple(not_eeg), tuple(stated)] += 1
+            channels = FileMemo(path, reading, cache).header().channels
+            setups[recording.dataset][
+                channels, tuple(recording.non_eeg_channels), tuple(recording.stated_channels)
+            ] += 1
         except RecordingError as error:
             reasons.append(str(error))
     if not setups:
         raise nothing_usable(reasons)
 
     is_native = cleaning.reference == "native"
-    key = digest([VERSION, sorted(setups.items()), reading_settings(reading), reading.channels, is_native])
-    note = cache / "montages" / f"{key}.json" if cache else None
-    if not (shared := cached_json(note)):
-        from eegdx.data.ingest.shared_channels import shared_channels  # Imports MNE, which a rerun does without.
-
-        shared = shared_channels(setups, reading, is_native)
-        if note:
-            cache_json(note, shared)
+    shared = _in_common({name: _channels_of(name, setups[name], reading, is_native, cache) for name in sorted(setups)})
     if shared["left_out"]:
         log.info("Left out, because too many files lack them: %s.", ", ".join(shared["left_out"]))
 
@@ -64,6 +61,42 @@ def plan_signal(cohort: Cohort, reading: Reading, cleaning: Cleaning, cache: Pat
 def nothing_usable(reasons: Iterable[str]) -> UserError:
     commonest = "".join(f"\n  {count} × {reason}" for reason, count in Counter(reasons).most_common(5))
     return UserError(f"No recording of the cohort can be used.{commonest}")
+
+
+def _channels_of(
+    dataset: str, setups: Counter[Any], reading: Reading, is_native: bool, cache: Path | None
+) -> dict[str, Any]:
+    key = digest([VERSION, sorted(setups.items()), reading_settings(reading), reading.channels, is_native])
+    note = cache / "montages" / f"{key}.json" if cache else None
+    if not (shared := cached_json(note)):
+        from eegdx.data.ingest.shared_channels import shared_channels  # Imports MNE, which a rerun does without.
+
+        try:
+            shared = shared_channels(setups, reading, is_native)
+        except UserError as error:
+            raise UserError(f"In the cohort {dataset}: {error}" if dataset else str(error)) from error
+        if note:
+            cache_json(note, shared)
+    return dict(shared)
+
+
+def _in_common(datasets: Mapping[str, dict[str, Any]]) -> dict[str, Any]:
+    """What every cohort has, however small. Interpolating or resampling one of them up would mark it for any model."""
+    first, *_ = each = list(datasets.values())
+    places = {
+        name: position
+        for name, position in zip(first["names"], first["positions"], strict=True)
+        if all(name in own["names"] for own in each)
+    }
+    if len(places) < min(_FEWEST_IN_COMMON, *(len(own["names"]) for own in each)):
+        theirs = "; ".join(f"{name} has {', '.join(own['names'][:20])}" for name, own in datasets.items())
+        raise UserError(
+            f"The cohorts share {len(places)} channel(s), too few for one study: {theirs}. "
+            "Give their channels the same names with data.channel_map, or list those to use in data.channels."
+        )
+    others = dict.fromkeys(name for own in each for name in (*own["left_out"], *own["names"]) if name not in places)
+    rates = {name: min(own[name] for own in each) for name in ("commonest_sfreq", "low_sfreq")}
+    return {"names": list(places), "positions": list(places.values()), "left_out": list(others), **rates}
 
 
 def _reference(names: Sequence[str], cleaning: Cleaning) -> str:
