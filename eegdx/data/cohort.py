@@ -29,6 +29,8 @@ class Recording:
     """This and the next two are what BIDS states beside the file, in the form of the file's `Header`."""
     equipment: str = ""
     prefilter: str = ""
+    stated_condition: str = ""
+    """What a file to be scored is named or marked as, if that is not the study's condition."""
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from eegdx.data.ingest.copies import Row, exclude_copies
 from eegdx.data.ingest.entries import Cleaned, cached_recording, clean_recording
 from eegdx.data.ingest.plan import nothing_usable, plan_signal
 from eegdx.data.reading import Reading
+from eegdx.data.store import SignalInfo
 from eegdx.data.variables import MEASURED, TEXTS
 
 _QUALITY = ("epochs_rejected", "fraction_kept", "channels_interpolated", "components_removed", "alpha_peak")
@@ -37,9 +38,16 @@ class Ingested:
     signatures: dict[str, list[Signature]]
 
 
-def ingest(cohort: Cohort, reading: Reading, cleaning: Cleaning, cache: Path, run: Runner = run_here) -> Ingested:
-    """Raises UserError, with the commonest reasons, if no subject is left."""
-    signal = plan_signal(cohort, reading, cleaning, cache)
+def ingest(
+    cohort: Cohort,
+    reading: Reading,
+    cleaning: Cleaning,
+    cache: Path,
+    run: Runner = run_here,
+    signal: SignalInfo | None = None,
+) -> Ingested:
+    """Raises UserError, with the commonest reasons, if no subject is left. `signal` is a finished study's."""
+    signal = signal or plan_signal(cohort, reading, cleaning, cache)
     settings = (reading, cleaning, signal, cache)
     rows = [_attempt(cached_recording, recording, *settings) for recording in cohort.recordings]
     if pending := [position for position, row in enumerate(rows) if not row.cleaned and not row.reason]:

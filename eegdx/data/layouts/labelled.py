@@ -1,7 +1,7 @@
 """A cohort to train on."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,7 +23,11 @@ from eegdx.data.tables.values import as_text
 from eegdx.data.target import Target
 
 
-def read_cohort(settings: DataSettings, cache: Path) -> Cohort:
+def read_cohort(
+    settings: DataSettings,
+    cache: Path,
+    encode: Callable[[pd.Series, DataSettings], tuple[Target, pd.Series]] = labels.encode,
+) -> Cohort:
     """Reads tables, names and sidecars, and no signal. The order of a table's rows does not change the result."""
     if not settings.paths:
         if not settings.simulate:
@@ -46,7 +50,7 @@ def read_cohort(settings: DataSettings, cache: Path) -> Cohort:
         values = labels.extremes(values, cuts).dropna()
         reason = f"The subject's {settings.target} lies between the extremes."
         listing = listing.keep((subject in values.index for subject in listing.subjects), reason)
-    target, encoded = labels.encode(values, settings)
+    target, encoded = encode(values, settings)
     recordings = in_order(listing)
     return Cohort(
         recordings=recordings,

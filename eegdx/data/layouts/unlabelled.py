@@ -109,4 +109,5 @@ def _assumed(recording: Recording, marked: Sequence[str], conditions: Sequence[s
     if recording.condition or marked:
         how = f"named as {recording.condition}" if recording.condition else f"marked as {marked[0]}"
         log.warning("%s is %s, but the study knows only %s.", recording.path, how, *conditions)
-    return replace(recording, condition=conditions[0], spans=None)
+    stated = recording.condition or next(iter(marked), "")
+    return replace(recording, condition=conditions[0], spans=None, stated_condition=stated)
