@@ -31,6 +31,9 @@ class EnsembleModel(Model):
             member.mkdir(parents=True, exist_ok=True)
             model.save(member)
 
+    def for_export(self) -> Model:
+        return replace(self, members={name: model.for_export() for name, model in self.members.items()})
+
 
 @dataclass(frozen=True, kw_only=True)
 class Ensemble(Learner):

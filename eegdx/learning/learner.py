@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from eegdx.core.components import Component
+from eegdx.core.errors import UserError
 from eegdx.core.settings import Pluggable
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
@@ -27,6 +28,10 @@ class Model(ABC):
     def test(self, data: Dataset, context: "FitContext") -> Predictions:
         """`predict` for a fold's test subjects. Networks run `context.callbacks` on the way."""
         return self.predict(data)
+
+    def for_export(self) -> "Model":
+        """A model that predicts the same and saves nothing of a single subject, or a `UserError` that says why not."""
+        raise UserError(f"{type(self).__name__} has no method for_export, so what it stores of subjects is unknown.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -46,6 +46,9 @@ class TunedModel(Model):
         self.model.save(inner)
         write_json(folder / _FILE, {name: value for name, value in vars(self).items() if name != "model"})
 
+    def for_export(self) -> Model:
+        return replace(self, model=self.model.for_export())
+
     def _finished(self, predictions: Predictions) -> Predictions:
         if self.threshold is not None:
             predictions = replace(predictions, predicted=(predictions.score > self.threshold).astype(np.intp))

@@ -1,7 +1,7 @@
 """A fitted tabular pipeline."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from eegdx.learning import Model
 from eegdx.tabular.estimators import classifier_kind, is_xgboost
 from eegdx.tabular.inputs import Inputs
 from eegdx.tabular.priors import with_odds
+from eegdx.tabular.sharing import without_subjects
 from eegdx.tabular.storage import save_estimators
 
 
@@ -83,6 +84,9 @@ class TabularModel(Model):
         write_json(
             folder / "tabular.json", {key: getattr(self, key) for key in ("names", "classes", "n_outputs", "odds")}
         )
+
+    def for_export(self) -> Model:
+        return replace(self, **without_subjects(self.inputs, self.steps, self.estimator))
 
     def _matrix(self, data: Dataset) -> Floats:
         values = self.inputs.transform(data)

@@ -78,6 +78,9 @@ class FusionModel(Model):
         outputs = self.head.network(torch.from_numpy(self.fusion.inputs(latent, biomarkers))).double()
         return (outputs if self.head.target.is_regression else outputs.softmax(1)).numpy()
 
+    def for_export(self) -> Model:
+        return self
+
     def save(self, folder: Path) -> None:
         fusion = self.fusion
         fusion.embedder.save(folder)

@@ -55,6 +55,9 @@ class NeuralModel(Model):
         signal, target = SignalInfo(**stored["signal"]), Target(**stored["target"])
         return cls.from_weights(architecture, signal, target, stored["weights"])
 
+    def for_export(self) -> Model:
+        return self
+
     def save(self, folder: Path) -> None:
         stored = {"signal": asdict(self.signal), "target": asdict(self.target), "weights": self.network.state_dict()}
         save_tensors(stored, folder / WEIGHTS)
