@@ -10,10 +10,14 @@ import pandas as pd
 from eegdx.core.errors import UserError
 from eegdx.core.ledger import reading
 from eegdx.core.progress import console
+from eegdx.core.settings import describe
 from eegdx.study import commands
 from eegdx.study.config import load_config
+from eegdx.study.evaluate import Evaluation, evaluate
+from eegdx.study.export import export
 from eegdx.study.folder import StudyFolder
 from eegdx.study.predict import predict
+from eegdx.study.predictor import read_export
 from eegdx.study.reporting import write_report
 
 Layer = str | Path | Mapping[str, Any]
@@ -25,7 +29,7 @@ class Study:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
         self._folder = StudyFolder(self.path)
-        self.simulated = self._folder.manifest().simulated
+        self.simulated = (exported[0] if (exported := read_export(self.path)) else self._folder.manifest()).simulated
 
     def __repr__(self) -> str:
         return f"Study({str(self.path)!r})"
@@ -60,13 +64,39 @@ class Study:
         fold: int | None = None,
         models: str | Iterable[str] = (),
         allow: str | Iterable[str] = (),
+        force: bool = False,
     ) -> pd.DataFrame:
         """As `eegdx predict`, but any file or model that cannot be scored raises `UserError`."""
         paths = [Path(file) for given in files for file in _as_list(given)]
-        scored = predict(self._folder, paths, fold=fold, models=_as_list(models), allow=_as_list(allow))
+        scored = predict(self.path, paths, fold, _as_list(models), _as_list(allow), force=force)
         if scored.failures:
             raise UserError(" ".join(scored.failures))
         return scored.table
+
+    @console()
+    def evaluate(
+        self,
+        cohort: str | Path | Iterable[str | Path],
+        *options: Mapping[str, Any],
+        out: str | Path | None = None,
+        models: str | Iterable[str] = (),
+        allow: str | Iterable[str] = (),
+        cache: str | Path | None = None,
+        workers: int | None = None,
+    ) -> Evaluation:
+        """As `eegdx evaluate`. `options` are mappings such as `{"data.target": "group"}`."""
+        paths, layers = [*map(Path, _as_list(cohort))], [*map(describe, options)]
+        return evaluate(self.path, paths, out, _as_list(models), _as_list(allow), layers, cache, workers)
+
+    def export(
+        self,
+        folder: str | Path,
+        fold: int | None = None,
+        models: str | Iterable[str] = (),
+        allow: str | Iterable[str] = (),
+    ) -> "Study":
+        """As `eegdx export`. What it returns can predict and evaluate, and has no tables."""
+        return Study(export(self.path, Path(folder), fold, _as_list(models), _as_list(allow)).parent)
 
     def report(self, show_ids: bool = False) -> Path:
         """Rebuild the report and return its path."""
