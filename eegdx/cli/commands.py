@@ -57,23 +57,47 @@ def features(arguments: Namespace) -> None:
 
 def predict(arguments: Namespace) -> None:
     from eegdx.core.csv import csv_text
-    from eegdx.study.folder import StudyFolder
     from eegdx.study.predict import predict
 
     with redirect_stdout(sys.stderr):  # Standard output is the table's alone, whatever a library prints.
         scored = predict(
-            StudyFolder(arguments.study),
+            arguments.study,
             arguments.files,
             fold=arguments.fold,
             models=arguments.model,
             allow=arguments.allow,
             explain=arguments.explain,
+            force=arguments.force,
             overrides=[read_option(key, text) for key, text in arguments.options],
         )
     if len(scored.table):
         print(csv_text(scored.table), end="")
     if scored.failures:
         raise UserError(" ".join(scored.failures))
+
+
+def evaluate(arguments: Namespace) -> None:
+    from eegdx.study.evaluate import evaluate
+
+    evaluation = evaluate(
+        arguments.study,
+        arguments.cohort,
+        arguments.out,
+        models=arguments.model,
+        allow=arguments.allow,
+        overrides=[read_option(key, text) for key, text in arguments.options],
+        cache=arguments.cache,
+        workers=arguments.workers,
+        show_ids=arguments.show_ids,
+    )
+    print(evaluation.summary, f"Report: {evaluation.path / 'report.html'}", sep="\n")
+
+
+def export(arguments: Namespace) -> None:
+    from eegdx.study.export import export
+
+    card = export(arguments.study, arguments.folder, arguments.fold, arguments.model, arguments.allow)
+    print(f"Model card: {card}")
 
 
 def report(arguments: Namespace) -> None:

@@ -45,7 +45,7 @@ def parse_arguments(argv: Sequence[str]) -> Namespace:
     rest = list(argv)
     if argv and argv[0] in (*_WITH_OPTIONS, "simulate"):
         options, rest = _take_options(argv, r"(?!help$|print_config$)[\w.+ -]+")
-    elif argv and argv[0] == "predict":
+    elif argv and argv[0] in ("predict", "evaluate"):
         options, rest = _take_options(argv, r"(data|analyses|models)\.[\w.+ -]+")
     arguments = _parser().parse_args(rest)
     arguments.options = options
@@ -83,21 +83,42 @@ def _parser() -> ArgumentParser:
 
     predict = command(
         "predict",
-        "score raw recordings with a finished study, as CSV on standard output",
+        "score raw recordings with a finished study or an export, as CSV on standard output",
         "Dotted options, such as --data.units uV, are laid over the study's own for the new files.",
     )
     predict.add_argument("study", type=Path)
     predict.add_argument("files", type=Path, nargs="+", metavar="file", help="recordings, or one table of them")
     predict.add_argument("--fold", type=int, help="use this fold's model, and not the mean of all")
-    predict.add_argument("--model", action="append", default=[], help="use this model alone; may be repeated")
     predict.add_argument("--explain", action="store_true", help="add evidence and text, from one fold")
-    predict.add_argument(
-        "--allow", action="append", default=[], metavar="NAME", help="trust this package or language model"
+    predict.add_argument("--force", action="store_true", help="also score what would be withheld")
+
+    evaluate = command(
+        "evaluate",
+        "test a finished study or an exported model on a labelled cohort from elsewhere",
+        "The --data options of `fit` say how to read the cohort, such as --data.table FILE or --data.target COLUMN.\n"
+        'To map its classes to those of the study: --data.merge.patient "[MDD, BD]".',
     )
+    evaluate.add_argument("study", type=Path)
+    evaluate.add_argument("cohort", type=Path, nargs="+", help="a table, a folder in a known layout, or BIDS roots")
+    evaluate.add_argument("--out", type=Path, metavar="DIR", help="by default, a folder under the study's external/")
+    evaluate.add_argument("--cache", type=Path, metavar="DIR", help="keep the clean epochs here for the next run")
+    evaluate.add_argument("--workers", type=int, metavar="N", help="the number of processes that clean recordings")
+
+    export = command("export", "write a study's models and a model card to a folder that can be sent to another lab")
+    export.add_argument("study", type=Path)
+    export.add_argument("folder", type=Path)
+    export.add_argument("--fold", type=int, help="export this fold's models alone")
+
+    for user in (predict, evaluate, export):
+        user.add_argument("--model", action="append", default=[], help="use this model alone; may be repeated")
+        user.add_argument(
+            "--allow", action="append", default=[], metavar="NAME", help="trust this package or language model"
+        )
 
     report = command("report", "rebuild a study's report")
     report.add_argument("study", type=Path)
-    report.add_argument("--show_ids", "--show-ids", action="store_true", help="show subject ids, and not pseudonyms")
+    for page in (report, evaluate):
+        page.add_argument("--show_ids", "--show-ids", action="store_true", help="show subject ids, and not pseudonyms")
 
     compare = command("compare", "compare models that were scored on the same folds")
     compare.add_argument("studies", type=Path, nargs="+", metavar="study")

@@ -51,6 +51,8 @@ def cohort_sentence(labels: pd.Series, target: Target) -> str:
 
 def audit_verdicts(recordings: pd.DataFrame, audit: Audited, labels: pd.Series) -> list[Verdict]:
     verdicts = [_flags(audit) if len(audit.flagged) else _no_flag(audit, labels)]
+    if labels.nunique() < 2:
+        verdicts = [Verdict("Audit: every subject has the same label, so nothing was tested.")]
     if copies := len(_copies(recordings)):
         text = f"Audit: {copies} subject(s) were excluded for having the same signal as another subject."
         verdicts.append(Verdict(text, "warning"))

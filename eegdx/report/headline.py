@@ -50,5 +50,9 @@ def headline_text(rows: Sequence[Headline]) -> str:
         *([row.model, *map(str, row.estimates), "; ".join(row.caveats)] for row in rows),
         ["chance", *(f"{e.chance:.2f}" for e in rows[0].estimates), ""],
     ]
+    return aligned(cells)
+
+
+def aligned(cells: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("   ".join(map(str.ljust, line, widths)).rstrip() for line in cells)

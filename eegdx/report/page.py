@@ -1,16 +1,18 @@
 """The report as one HTML file that loads nothing and runs nothing."""
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cache
+from pathlib import Path
 from typing import Any, get_args
 
 import jinja2
 import numpy as np
 import pandas as pd
 
-from eegdx.core.csv import read_csv
+from eegdx.core.csv import read_csv, write_csv
+from eegdx.core.files import digest
 from eegdx.core.findings import Topic, Verdict
 from eegdx.core.ledger import reading
 from eegdx.report.headline import Estimate, Headline
@@ -24,6 +26,11 @@ class Page:
     name: str
     simulated: bool
     summary: str
+    external: Sequence[Verdict]
+    """One for each evaluation on another cohort. They lead the page."""
+    side_by_side: pd.DataFrame | None
+    """It takes the headline's place, with each model's `caveats`."""
+    caveats: Mapping[str, Sequence[str]]
     headline: Sequence[Headline]
     sections: Sequence[StoredSection]
     conclusion: Verdict | None
@@ -78,10 +85,18 @@ def render(page: Page) -> str:
     return _template().render(page=page, sections=sections, methods=methods, image=_image, bar=_bar)
 
 
+def write_pseudonyms(subjects: Iterable[str], secret: str, folder: Path) -> dict[str, str]:
+    """Their order must not follow the ids, so it rests on a secret that the page does not show."""
+    ordered = sorted(set(subjects), key=lambda subject: digest([secret, subject]))
+    pseudonyms = {subject: f"P{number:03}" for number, subject in enumerate(ordered, 1)}
+    write_csv(folder / "pseudonyms.csv", pd.DataFrame(pseudonyms.items(), columns=["subject", "pseudonym"]))
+    return pseudonyms
+
+
 def check_renders(section: StoredSection) -> None:
     """So that a section that cannot be shown fails as its own analysis, and not as the whole report."""
     blank: dict[str, Any] = {field.name: {} for field in fields(Page)}
-    render(replace(Page(**blank), sections=[section], untested=[]))
+    render(replace(Page(**blank), sections=[section], untested=[], side_by_side=None))
 
 
 def _image(section: StoredSection, block: dict[str, Any]) -> str:

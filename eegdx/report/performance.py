@@ -12,6 +12,11 @@ from eegdx.evaluation.predictions import Predictions
 from eegdx.report.headline import estimate
 
 _LINES = ("-", "--", "-.")
+_OUT_OF_FOLD = (
+    "Every prediction is for a subject whom the model saw neither in training nor in early stopping. The intervals are "
+    "for these models on new subjects who were recruited and recorded in the same way. They say nothing about another "
+    "clinic."
+)
 
 
 def performance_section(
@@ -20,13 +25,10 @@ def performance_section(
     labels: pd.Series,
     target: Target,
     histories: Sequence[pd.DataFrame],
+    scope: str = _OUT_OF_FOLD,
 ) -> Section:
     blocks: list[Block] = [
-        Text(
-            "Every prediction is for a subject whom the model saw neither in training nor in early stopping. The "
-            "intervals are for these models on new subjects who were recruited and recorded in the same way. They say "
-            "nothing about another clinic."
-        ),
+        Text(scope),
         *(_scores(str(level), rows) for level, rows in metrics.groupby("level", sort=False)),
     ]
     if target.is_regression:
@@ -36,7 +38,8 @@ def performance_section(
             pd.concat({m: curve(p, labels, target) for m, p in predictions.items()}, names=["model"]).reset_index(0)
             for curve in (curves.roc, curves.calibration, curves.confusion)
         ]
-        blocks += [_roc(tables[0]), *([_calibration(tables[1], target)] if len(tables[1]) else [])]
+        if labels.nunique() > 1:
+            blocks += [_roc(tables[0]), *([_calibration(tables[1], target)] if len(tables[1]) else [])]
         blocks.append(_confusion(tables[2], target))
     if histories:
         blocks.append(_learning(pd.concat(histories)))

@@ -1,37 +1,34 @@
-"""Score new recordings with a finished study. It needs the study's folder and nothing else."""
+"""Score new recordings with a finished study or an export, and withhold those that it cannot judge."""
 
 import json
 import tempfile
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from eegdx.analyses.analysis import StoredFold
 from eegdx.core.components import only_from
 from eegdx.core.errors import RecordingError, UserError
-from eegdx.core.files import read_json
 from eegdx.core.progress import log, progress
 from eegdx.data.dataset import Dataset
-from eegdx.data.ingest import Cleaned, clean_recording, matching_subjects, subject_variables
+from eegdx.data.ingest import Cleaned, clean_recording, subject_variables
 from eegdx.data.layouts import read_unlabelled
-from eegdx.evaluation.predictions import Predictions, decide
-from eegdx.evaluation.splits import Fold
-from eegdx.learning import FitContext
-from eegdx.study.config import Config
+from eegdx.evaluation.appearance import appearance
+from eegdx.evaluation.familiarity import OWN_SHARE, are_many
 from eegdx.study.executors import run_limited
-from eegdx.study.folder import Manifest, StudyFolder
+from eegdx.study.external_cohort import could_be_same_condition
+from eegdx.study.predictor import Overrides, Predictor, open_predictor
 from eegdx.study.results import output_columns
-from eegdx.study.stored import stored_config
+
+_WITHHELD = ("unfamiliar", "other_condition")
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoredFiles:
     table: pd.DataFrame
     failures: list[str]
     """A message for each file and model that is missing from the table."""
@@ -39,83 +36,86 @@ class Scored:
 
 @dataclass(frozen=True)
 class _Newcomers:
+    """Both tables have a row for each subject of `data`."""
+
     data: Dataset
-    rows: pd.DataFrame
+    names: pd.DataFrame
     """`path`, after `subject` if a table or folder named the subjects."""
-    known_as: Sequence[set[str]]
-    """For each, the study's subjects who have the same signal."""
+    checks: pd.DataFrame
+    """The columns that follow the scores."""
 
 
 def predict(
-    folder: StudyFolder,
+    source: Path,
     paths: Sequence[Path],
     fold: int | None = None,
     models: Sequence[str] = (),
     allow: Collection[str] = (),
     explain: bool = False,
-    overrides: Sequence[Mapping[str, Any]] = (),
-) -> Scored:
-    manifest = folder.manifest()
-    folds: Sequence[Fold] = folder.folds()
-    if fold is not None and not 0 <= fold < len(folds):
-        raise UserError(f"--fold is {fold}, but the study's folds are 0 to {len(folds) - 1}.")
-    if fold is not None or explain:
-        folds = [folds[fold or 0]]  # Evidence explains one model, so the probability must be that model's too.
-    finished = [name for name in manifest.shown_models if folder.is_finished(name, folds)]
-    if not finished:
-        raise UserError(f"The study {folder.path} has no finished model. Run its `fit` command to the end.")
-    if missing := [name for name in models or manifest.shown_models if name not in finished]:
-        raise UserError(f"The study has no finished model {missing[0]}. Choose with --model: {', '.join(finished)}.")
-    if manifest.simulated:
+    force: bool = False,
+    overrides: Overrides = (),
+) -> ScoredFiles:
+    # Evidence explains one model, so the probability must be that model's too.
+    predictor = open_predictor(source, 0 if explain and fold is None else fold, models, allow, overrides, explain)
+    facts = predictor.facts
+    if explain and predictor.is_export:
+        raise UserError("--explain compares with the study's subjects, whom an export does not hold. Use the study.")
+    if facts.simulated:
         log.warning("This study was trained on simulated data. Its scores say nothing about real people.")
-    own_cohort = {"data": dict.fromkeys(("table", "layout", "sheet"))}
-    config = stored_config(
-        folder, allow, [own_cohort, *overrides, {} if explain else {"analyses": dict.fromkeys(manifest.analyses)}]
-    )
-    if nulled := [name for name in models or finished if config.models.get(name) is None]:
-        raise UserError(f"models.{nulled[0]} is null. To score with only some of the models, name them with --model.")
+    for line in (f"The study's verdict: {facts.verdict}", *facts.validation()):
+        log.warning("%s", line)
     with only_from(allow), tempfile.TemporaryDirectory(prefix="eegdx-") as cache:
-        work = partial(_score, folder, manifest, config, paths, models or finished, folds, explain, Path(cache))
-        return run_limited(work, config.threads or 1)
+        work = partial(_score, predictor, paths, explain, force, Path(cache))
+        return run_limited(work, predictor.config.threads or 1)
 
 
-def _score(
-    folder: StudyFolder,
-    manifest: Manifest,
-    config: Config,
-    paths: Sequence[Path],
-    models: Sequence[str],
-    folds: Sequence[Fold],
-    explain: bool,
-    cache: Path,
-) -> Scored:
+def _score(predictor: Predictor, paths: Sequence[Path], explain: bool, force: bool, cache: Path) -> ScoredFiles:
     failures: list[str] = []
-    new = _read(folder, manifest, config, paths, cache, failures)
-    trained_on = {subject for fold in folds for subject in (*fold.train, *fold.validation)}
-    learners, tables = config.learners(), []
-    for name in models:
-        learner = learners[name]
-        if lacking := [column for column in learner.covariates() if column not in new.data.covariates]:
-            failures.append(f"The model {name} needs {lacking[0]}. Give a table with subject, path and {lacking[0]}.")
+    new, target, tables = _read(predictor, paths, cache, failures), predictor.facts.target, []
+    checks = _with_doubts(new.checks, force)
+    data = new.data.select(checks.index[force | ~checks.status.isin(_WITHHELD)])
+    for name, caveats in predictor.facts.models.items():
+        if lacking := predictor.lacking(name, data):
+            failures.append(f"The model {name} needs {lacking}. Give a table with subject, path and {lacking}.")
             continue
-        for caveat in manifest.shown_models[name]:
+        for caveat in caveats:
             log.warning("%s: %s", name, caveat)
-        context = FitContext(seed=config.seed)
-        stored = [StoredFold(learner, fold, folder.fold(name, fold.index), context) for fold in folds]
-        predictions = _averaged([each.model().predict(new.data) for each in progress(stored, name, len(stored))])
-        table = new.rows.join(output_columns(predictions, manifest.target))
+        outputs = pd.DataFrame(columns=["predicted", "score", *(f"p_{each}" for each in target.classes)], dtype=float)
+        if len(data):
+            outputs = output_columns(predictor.predictions(name, data), target).set_axis(data.labels.index)
+        table = new.names.join(outputs).join(checks.seen_in_training)
         table.insert(0, "model", name)
-        table["seen_in_training"] = [bool(subjects & trained_on) for subjects in new.known_as]
-        tables.append(table.join(_explanations(folder, config, name, stored[0], new.data)) if explain else table)
-    if explain and tables and not any("text" in table for table in tables):
+        tables.append(table.join(_explanations(predictor, name, data)) if explain and len(data) else table)
+    if explain and len(data) and tables and not any("text" in table for table in tables):
         failures.append("No analysis of this study explains these models. Fit one that does, as emdd/eegnet has.")
-    return Scored(pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(), failures)
+    if not tables:
+        return ScoredFiles(pd.DataFrame(), failures)
+    table = pd.concat(tables)
+    last = checks.drop(columns="seen_in_training").loc[table.index]
+    return ScoredFiles(pd.concat([part.reset_index(drop=True) for part in (table, last)], axis=1), failures)
 
 
-def _read(
-    folder: StudyFolder, manifest: Manifest, config: Config, paths: Sequence[Path], cache: Path, failures: list[str]
-) -> _Newcomers:
-    signal = manifest.signal
+def _with_doubts(checks: pd.DataFrame, force: bool) -> pd.DataFrame:
+    """Says what is withheld, and marks the rest where so many are unfamiliar that passing proves little."""
+    counts, passed = checks.status.value_counts(), checks.status == "ok"
+    if withheld := int(checks.status.isin(_WITHHELD).sum()):
+        outcome = "Their scores are forced, and may mean nothing" if force else "They get no score without --force"
+        log.warning("%d of %d cannot be judged; `reason` says why. %s.", withheld, len(checks), outcome)
+    if "unchecked" in counts:
+        log.warning("%s", checks.reason[checks.status == "unchecked"].iloc[0])
+    unfamiliar = int(counts.get("unfamiliar", 0))
+    if not (passed.any() and are_many(unfamiliar, checked := unfamiliar + int(passed.sum()))):
+        return checks
+    doubt = (
+        f"{unfamiliar} of the {checked} recordings in this call are unfamiliar, where about {OWN_SHARE:.0%} of the "
+        "study's own kind would be. The rest are suspect too, if they come from the same place."
+    )
+    log.warning("%s", doubt)
+    return checks.assign(reason=checks.reason.mask(passed, doubt))
+
+
+def _read(predictor: Predictor, paths: Sequence[Path], cache: Path, failures: list[str]) -> _Newcomers:
+    config, signal = predictor.config, predictor.facts.signal
     recordings, covariates = read_unlabelled(paths, config.data, signal.conditions, failures)
     cleaned: dict[str, list[Cleaned]] = defaultdict(list)
     files = defaultdict(list)
@@ -137,29 +137,35 @@ def _read(
     covariates = covariates.reindex(subjects)
     covariates = covariates.join(subject_variables(whole).drop(columns=covariates.columns, errors="ignore"))
     epochs = {subject: tuple(each.recording for each in whole[subject]) for subject in subjects}
-    data = Dataset(pd.Series(np.nan, subjects), covariates, epochs, manifest.target, signal)
-    rows = pd.DataFrame({"path": [s if s in given else "; ".join(dict.fromkeys(files[s])) for s in subjects]})
+    data = Dataset(pd.Series(np.nan, subjects), covariates, epochs, predictor.facts.target, signal)
+    names = pd.DataFrame({"path": [s if s in given else "; ".join(dict.fromkeys(files[s])) for s in subjects]})
     if not set(subjects) <= set(given):
-        rows.insert(0, "subject", subjects)
-    signatures = read_json(folder.path / "signatures.json")
-    known_as = [{s for each in whole[new] for s in matching_subjects(each.signature, signatures)} for new in subjects]
-    return _Newcomers(data, rows, known_as)
+        names.insert(0, "subject", subjects)
+    checks = _checks(predictor, data, [whole[subject] for subject in subjects])
+    for each in recordings:
+        stated = each.stated_condition
+        if stated and each.subject in whole and not could_be_same_condition(stated, each.condition):
+            reason = f"The file is of the condition {stated}, and the study knows only {each.condition}."
+            checks.loc[each.subject, ["status", "reason"]] = ["other_condition", reason]
+    return _Newcomers(data, names.set_axis(subjects).rename_axis(None), checks)
 
 
-def _averaged(parts: Sequence[Predictions]) -> Predictions:
-    mean = Predictions.from_outputs(parts[0].subjects, parts[0].kind, np.mean([p.outputs for p in parts], axis=0))
-    # Where a fold's own threshold has changed its decision, the mean has no threshold to go by, so the folds vote.
-    thresholded = np.any([part.predicted != decide(part.kind, part.outputs) for part in parts], axis=0)
-    if mean.kind == "value" or not thresholded.any():
-        return mean
-    votes = np.sum([np.eye(mean.outputs.shape[1])[part.predicted.astype(int)] for part in parts], axis=0)
-    return replace(mean, predicted=np.where(thresholded, votes.argmax(axis=1), mean.predicted))
+def _checks(predictor: Predictor, data: Dataset, cleaned: Sequence[Sequence[Cleaned]]) -> pd.DataFrame:
+    trained_on = {subject for fold in predictor.folds for subject in (*fold.train, *fold.validation)}
+    seen = [bool(predictor.known_as(each.signature for each in own) & trained_on) for own in cleaned]
+    return pd.DataFrame(predictor.statuses(appearance(data)), data.labels.index, ["status", "reason"]).assign(
+        n_epochs=[sum(each.recording.n_epochs for each in own) for own in cleaned],
+        channels_interpolated=[max(each.quality["channels_interpolated"] for each in own) for own in cleaned],
+        seen_in_training=np.nan if predictor.is_export else seen,
+    )
 
 
-def _explanations(folder: StudyFolder, config: Config, model: str, stored: StoredFold, data: Dataset) -> pd.DataFrame:
-    for name, analysis in config.active_analyses().items():
-        if records := analysis.explain(model, stored, data, folder.analysis(name)):
-            table = pd.DataFrame(records).set_index("subject").reindex(data.subjects).reset_index()
+def _explanations(predictor: Predictor, model: str, data: Dataset) -> pd.DataFrame:
+    [stored] = predictor.stored(model)
+    for name, analysis in predictor.config.active_analyses().items():
+        if records := analysis.explain(model, stored, data, predictor.folder.analysis(name)):
+            table = pd.DataFrame(records).set_index("subject").reindex(data.subjects)
             evidence = table.evidence.map(partial(json.dumps, ensure_ascii=False))
-            return table.assign(fold=stored.fold.index, evidence=evidence)[["fold", "evidence", "text", "source"]]
+            fold = pd.Series(stored.fold.index, table.index, "Int64")
+            return table.assign(fold=fold, evidence=evidence)[["fold", "evidence", "text", "source"]]
     return pd.DataFrame()

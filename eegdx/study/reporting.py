@@ -8,20 +8,26 @@ import pandas as pd
 
 from eegdx.analyses.significance.chance import chance_verdict
 from eegdx.analyses.significance.permuting import describe_tests
-from eegdx.core.csv import read_csv, write_csv
+from eegdx.core.csv import read_csv
 from eegdx.core.durable import file_digest
 from eegdx.core.files import digest, locked, write_text
 from eegdx.core.findings import Plot, Section, Table, Verdict
+from eegdx.core.settings import describe
 from eegdx.evaluation.predictions import Predictions
 from eegdx.report.cohort import Audited, audit_verdicts, cohort_section, cohort_sentence, quality_section
 from eegdx.report.conclusion import Evidence
+from eegdx.report.external import score_records, side_by_side
+from eegdx.report.facts import ModelFacts
 from eegdx.report.headline import headline_rows, headline_text
-from eegdx.report.page import Page, render
+from eegdx.report.page import Page, render, write_pseudonyms
 from eegdx.report.performance import performance_section
 from eegdx.report.storage import SECTION, StoredSection, finished, load_section, save_section
 from eegdx.study.adoption import start_ledger
+from eegdx.study.external_results import external_results
 from eegdx.study.folder import CHANCE, MANIFEST, StudyFolder
 from eegdx.study.tracking import Tracker
+
+_OWN_VERDICT = "The study's own verdict: "
 
 
 def write_report(folder: StudyFolder, show_ids: bool = False, force: bool = False) -> None:
@@ -32,7 +38,8 @@ def write_report(folder: StudyFolder, show_ids: bool = False, force: bool = Fals
         sources = [folder.path / name for name in (MANIFEST, "recordings.csv", "audit.csv", "metrics.csv")]
         sources += [folder.path / CHANCE, folder.path / "confounds.csv"]
         sources += [section.folder / SECTION for section in analyses]
-        inputs = digest([show_ids, [file_digest(path) for path in sources if path.exists()]])
+        external = external_results(folder)
+        inputs = digest([show_ids, [file_digest(path) for path in sources if path.exists()], describe(external)])
         if not force and folder.is_current("report", inputs, ["report.html", "report/pseudonyms.csv"]):
             return
         recordings, metrics, evidence = folder.table("recordings"), _metrics(folder), _evidence(folder)
@@ -42,20 +49,19 @@ def write_report(folder: StudyFolder, show_ids: bool = False, force: bool = Fals
         } | ({} if metrics is None else {"performance": _performance(folder, metrics)})
         for name, section in own.items():
             save_section(section, folder.path / "report" / name, manifest.simulated)
-        # The order of pseudonyms must not follow the ids, and the study's id never leaves the folder whole.
-        subjects = sorted({*recordings.subject.dropna(), *manifest.subjects}, key=lambda s: digest([manifest.id, s]))
-        pseudonyms = {subject: f"P{number:03}" for number, subject in enumerate(subjects, 1)}
-        write_csv(
-            folder.path / "report" / "pseudonyms.csv",
-            pd.DataFrame(pseudonyms.items(), columns=["subject", "pseudonym"]),
-        )
+        subjects = [*recordings.subject.dropna(), *manifest.subjects]
+        pseudonyms = write_pseudonyms(subjects, manifest.id, folder.path / "report")
+        internal = score_records(metrics)
         page = Page(
             name=manifest.name,
             simulated=manifest.simulated,
             summary=cohort_sentence(manifest.labels, manifest.target),
+            external=[result.verdict(internal) for result in external],
+            side_by_side=side_by_side(internal, external, manifest.target) if external else None,
+            caveats=manifest.shown_models,
             headline=[] if metrics is None else headline_rows(metrics, manifest.target, manifest.shown_models),
             sections=[*(load_section(folder.path / "report" / name) for name in own), *analyses],
-            conclusion=_conclusion(folder, evidence),
+            conclusion=_as_internal(_conclusion(folder, evidence), bool(external)),
             untested=evidence.untested(),
             methods=manifest.methods,
             provenance={"Seed": str(manifest.cohort["seed"]), "Data fingerprint": manifest.data_fingerprint},
@@ -79,11 +85,32 @@ def result_lines(folder: StudyFolder) -> list[str]:
     manifest, metrics, evidence = folder.manifest(), _metrics(folder), _evidence(folder)
     lines, verdicts = [], [verdict.text for verdict in evidence.untested()]
     if metrics is not None and (conclusion := _conclusion(folder, evidence)):
-        lines = [conclusion.text, "", headline_text(headline_rows(metrics, manifest.target, manifest.shown_models)), ""]
+        lines = [result.verdict(score_records(metrics)).text for result in external_results(folder)]
+        lines.append(f"{_OWN_VERDICT * bool(lines)}{conclusion.text}")
+        lines += ["", headline_text(headline_rows(metrics, manifest.target, manifest.shown_models)), ""]
     if len(evidence.chance):
         verdicts.insert(0, chance_verdict(evidence.chance).text)
     verdicts += [verdict["text"] for section in _analysis_sections(folder) for verdict in section.verdicts]
     return [*lines, *audit_lines(folder), *verdicts]
+
+
+def model_facts(folder: StudyFolder) -> ModelFacts:
+    manifest, conclusion = folder.manifest(), _conclusion(folder, _evidence(folder))
+    return ModelFacts(
+        name=manifest.name,
+        simulated=manifest.simulated,
+        target=manifest.target,
+        signal=manifest.signal,
+        models=manifest.shown_models,
+        folds=tuple(range(manifest.n_folds)),
+        confounds=manifest.confounds,
+        cohort=cohort_sentence(manifest.labels, manifest.target),
+        verdict=conclusion.text if conclusion else "There is none yet, since its `fit` command has not finished.",
+        scores=score_records(_metrics(folder)),
+        external=tuple(external_results(folder)),
+        methods=manifest.methods,
+        versions=manifest.versions,
+    )
 
 
 def track_summary(
@@ -162,6 +189,10 @@ def _conclusion(folder: StudyFolder, evidence: Evidence) -> Verdict | None:
         text = "Do not rely on these intervals and verdicts: they are from an earlier version or an unfinished run"
         return Verdict(f"{text}, and the study's `fit` command brings them up to date.", "warning")
     return evidence.conclusion()
+
+
+def _as_internal(conclusion: Verdict | None, follows_external: bool) -> Verdict | None:
+    return replace(conclusion, text=_OWN_VERDICT + conclusion.text) if conclusion and follows_external else conclusion
 
 
 def _analysis_sections(folder: StudyFolder) -> list[StoredSection]:

@@ -1,0 +1,190 @@
+"""The report of an evaluation on another cohort."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pandas as pd
+
+from eegdx.core.files import write_text
+from eegdx.core.findings import Block, Section, Table, Text, Verdict
+from eegdx.core.words import listed
+from eegdx.evaluation.permutation import ALPHA
+from eegdx.evaluation.predictions import Predictions
+from eegdx.report.cohort import Audited, audit_verdicts, cohort_section, cohort_sentence, quality_section
+from eegdx.report.conclusion import Evidence
+from eegdx.report.external import ExternalResult, score_records, side_by_side
+from eegdx.report.facts import ModelFacts
+from eegdx.report.headline import aligned
+from eegdx.report.page import Page, render, write_pseudonyms
+from eegdx.report.performance import performance_section
+from eegdx.report.profile import CohortProfile, differences_section
+from eegdx.report.storage import load_section, save_section
+
+_SCOPE = (
+    "No model saw any of these subjects, and nothing was fitted, scaled or chosen on them. The intervals are for new "
+    "subjects who were recruited and recorded as this cohort was."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluated:
+    """All that `evaluate` found. `profiles` are the study's and this cohort's; `statuses` has a row per label."""
+
+    facts: ModelFacts
+    simulated: bool
+    labels: pd.Series
+    recordings: pd.DataFrame
+    left_out: Sequence[str]
+    notes: Sequence[Verdict]
+    profiles: tuple[CohortProfile | None, CohortProfile]
+    statuses: pd.DataFrame
+    predictions: Mapping[str, Predictions]
+    metrics: pd.DataFrame
+    audited: Audited
+    chance: pd.DataFrame
+    confounds: Sequence[str]
+    confound_section: Section | None
+    provenance: Mapping[str, str]
+    versions: Mapping[str, str]
+
+    @property
+    def confound_tests(self) -> pd.DataFrame:
+        tables = (
+            block.data for block in self._confound_blocks if isinstance(block, Table) and block.name == "confounds"
+        )
+        return next(tables, pd.DataFrame(columns=["model", "confound", "p_value", "verdict"]))
+
+    def result(self) -> ExternalResult:
+        target, status, conclusion = self.facts.target, self.statuses.status, self._conclusion()
+        shown: tuple[str, ...] = ("r2", "mae") if target.is_regression else ("auc", "balanced_accuracy")
+        if self.chance.empty:
+            one = int(self.labels.iloc[0])
+            shown = ("mae",) if target.is_regression else (f"recall_{target.classes[one]}",)
+            shown = (("specificity", "sensitivity")[one],) if target.is_binary else shown
+        return ExternalResult(
+            subjects=len(self.labels),
+            simulated=self.simulated,
+            unfamiliar=None if (status == "unchecked").any() else int((status == "unfamiliar").sum()),
+            scores=score_records(self.metrics),
+            shown=shown,
+            conclusion=conclusion.text,
+            tone=conclusion.tone,
+        )
+
+    def scores(self) -> pd.DataFrame:
+        internal = tuple(row for row in self.facts.scores if row["model"] in self.facts.models)
+        return side_by_side(internal, [self.result()], self.facts.target)
+
+    def sections(self) -> dict[str, Section]:
+        target, left_out = self.facts.target, pd.DataFrame({"subject": self.left_out})
+        cohort = cohort_section(self._recordings, self.audited, self.labels)
+        if len(left_out):
+            caption = "The subjects who were left out. recordings.csv gives their ids here and in the study."
+            cohort = replace(cohort, blocks=[*cohort.blocks, Table("left_out", caption, left_out, rows=100)])
+        sections = {
+            "cohort": cohort,
+            "differences": differences_section(*self.profiles, [*self.notes, *self._familiarity()]),
+            "quality": quality_section(self._recordings, target),
+            "performance": performance_section(self.metrics, self.predictions, self.labels, target, [], _SCOPE),
+        }
+        if not self.chance.empty:
+            caption = "Each model against shuffled labels. q controls the false discovery rate over the models."
+            blocks = [*sections["performance"].blocks, Table("chance", caption, self.chance, rows=40)]
+            sections["performance"] = replace(sections["performance"], blocks=blocks)
+        return sections | ({"confounds": self.confound_section} if self.confound_section else {})
+
+    def lines(self) -> list[str]:
+        """For the terminal."""
+        scores, labels = self.scores(), self.labels
+        lines = ["SIMULATED DATA: these results say nothing about real people."] * (
+            self.facts.simulated or self.simulated
+        )
+        lines += [self.result().verdict(self.facts.scores).text, ""]
+        lines += [aligned([list(scores.columns), *scores.to_numpy().tolist()]), ""]
+        lines += [f"{model}: {caveat}" for model, caveats in self.facts.models.items() for caveat in caveats]
+        lines.append(cohort_sentence(labels, self.facts.target))
+        if excluded := int((self.recordings.status == "excluded").sum()):
+            lines.append(f"{excluded} of {len(self.recordings)} recordings are excluded; recordings.csv says why.")
+        blocks = [*self.notes, *self._familiarity(), *audit_verdicts(self._recordings, self.audited, labels)]
+        blocks += [*self.untested(), *self._confound_blocks]
+        return lines + [block.text for block in blocks if isinstance(block, Verdict)]
+
+    def untested(self) -> list[Verdict]:
+        if self.chance.empty:
+            return [Verdict("Not tested: every subject has the same label.")]
+        lacking = [name for name in self.facts.confounds if name not in self.confounds]
+        text = f"Not tested, since this cohort has no values for them: the study's confounds {', '.join(lacking)}."
+        return [Verdict(text)] if lacking else []
+
+    @property
+    def _recordings(self) -> pd.DataFrame:
+        """With blank cells as missing, as a study's report gets them from its file."""
+        return self.recordings.mask(self.recordings == "")
+
+    @property
+    def _confound_blocks(self) -> Sequence[Block]:
+        return self.confound_section.blocks if self.confound_section else ()
+
+    def _conclusion(self) -> Verdict:
+        facts = self.facts
+        if self.chance.empty:
+            text = "Everyone here has the same label, so this cannot show whether a model tells people apart."
+            return Verdict(text, "warning" if (self._scores_of("accuracy").value < 0.5).any() else "neutral")
+        flagged = list(self.audited.flagged.variable)
+        doubted = any(isinstance(block, Verdict) and block.tone == "warning" for block in self._confound_blocks)
+        tests = self.confound_tests
+        evidence = Evidence(
+            facts.target, facts.models, self.confounds, flagged, self.chance, tests, self.simulated, doubted
+        )
+        verdict = evidence.conclusion()
+        # A shift between labs can keep subjects in the right order, and still put them all on one side of the line.
+        own = self._scores_of("r2" if facts.target.is_regression else "balanced_accuracy")
+        if not (self.chance.q_value <= ALPHA).any() or not len(weak := own.model[~(own.low > own.chance)]):
+            return verdict
+        what = "values" if facts.target.is_regression else "classes"
+        return Verdict(
+            f"{verdict.text} The {what} predicted by {listed(weak)} are not shown to beat a guess.", "warning"
+        )
+
+    def _scores_of(self, metric: str) -> pd.DataFrame:
+        return self.metrics[self.metrics.metric == metric]
+
+    def _familiarity(self) -> list[Block]:
+        if (self.statuses.status == "unchecked").any():
+            return [Verdict(f"Whether the recordings are familiar was not checked. {self.statuses.reason[0]}")]
+        reasons = self.statuses.reason[self.statuses.status == "unfamiliar"].value_counts()
+        table = reasons.rename_axis("Reason").reset_index(name="Subjects")
+        if table.empty:
+            return [Text("No subject's recordings are unfamiliar.")]
+        return [Table("unfamiliar", f"Why {reasons.sum()} of {len(self.labels)} subjects are unfamiliar.", table)]
+
+
+def write_evaluation_report(found: Evaluated, folder: Path, secret: str, show_ids: bool) -> None:
+    facts, sections = found.facts, found.sections()
+    simulated = facts.simulated or found.simulated
+    for name, section in sections.items():
+        save_section(section, folder / "report" / name, simulated)
+    pseudonyms = write_pseudonyms(found.recordings.subject.dropna(), secret, folder / "report")
+    methods = (
+        f"The models of the study “{facts.name}” scored this cohort as the mean of their {len(facts.folds)} fold(s), "
+        "after the study's own cleaning. Nothing was fitted on it. Labels were permuted against the fixed scores, "
+        f"which is exact for such a cohort. The study itself: {facts.methods}"
+    )
+    page = Page(
+        name=f"{facts.name} on an external cohort",
+        simulated=simulated,
+        summary=cohort_sentence(found.labels, facts.target),
+        external=[found.result().verdict(facts.scores)],
+        side_by_side=found.scores(),
+        caveats=facts.models,
+        headline=[],
+        sections=[load_section(folder / "report" / name) for name in sections],
+        conclusion=Verdict(f"The study's own verdict: {facts.verdict}"),
+        untested=found.untested(),
+        methods=methods,
+        provenance=found.provenance,
+        versions=found.versions,
+        pseudonyms=None if show_ids else pseudonyms,
+    )
+    write_text(folder / "report.html", render(page))

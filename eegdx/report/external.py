@@ -1,0 +1,90 @@
+"""What an evaluation on another cohort found, in the words and the table that stand beside the study's own scores."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import pandas as pd
+
+from eegdx.core.findings import Verdict
+from eegdx.core.words import listed, metric_name, metric_title
+from eegdx.data.target import Target
+from eegdx.report.headline import estimate
+
+NOT_VALIDATED = (
+    "These models have never been evaluated on another cohort, so nothing is known of how they do elsewhere."
+)
+Records = tuple[dict[str, Any], ...]
+"""Subject-level rows of `metrics.csv`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExternalResult:
+    """It names neither the cohort nor any subject. `unfamiliar` is None if the study has no reference."""
+
+    subjects: int
+    simulated: bool
+    unfamiliar: int | None
+    scores: Records
+    shown: tuple[str, ...]
+    """The metrics that its sentence gives."""
+    conclusion: str
+    tone: Literal["good", "warning", "neutral"]
+
+    @property
+    def models(self) -> list[str]:
+        return list(dict.fromkeys(row["model"] for row in self.scores))
+
+    def of_models(self, models: Collection[str]) -> Self:
+        """The conclusion was drawn over all models, and does not hold for fewer."""
+        if set(self.models) <= set(models):
+            return self
+        scores = tuple(row for row in self.scores if row["model"] in models)
+        return replace(self, scores=scores, conclusion="", tone="warning" if self.tone == "warning" else "neutral")
+
+    def verdict(self, internal: Records) -> Verdict:
+        own, study, parts = _by_key(self.scores), _by_key(internal), []
+        for model in self.models:
+            figures = [
+                f"{metric_name(metric)} {estimate(own[model, metric])}"
+                + (f" ({study[model, metric]['value']:.2f} inside the study)" if (model, metric) in study else "")
+                for metric in self.shown
+            ]
+            parts.append(f"{model} has {listed(figures)}")
+        kind = "a simulated external" if self.simulated else "an external"
+        sentences = [f"On {kind} cohort of {self.subjects} subjects, {'; '.join(parts)}.", self.conclusion]
+        if self.unfamiliar is not None:
+            sentences.append(
+                f"{self.unfamiliar} of the {self.subjects} ({self.unfamiliar / self.subjects:.0%}) are unfamiliar: "
+                "they count here, though predicting would withhold them."
+                if self.unfamiliar
+                else "None of them is unfamiliar."
+            )
+        return Verdict(" ".join(filter(None, sentences)), self.tone)
+
+
+def score_records(metrics: pd.DataFrame | None) -> Records:
+    if metrics is None:
+        return ()
+    rows = metrics.loc[metrics.level == "subject", ["model", "metric", "value", "low", "high", "chance"]]
+    return tuple({str(name): value for name, value in row.items()} for row in rows.to_dict("records"))
+
+
+def side_by_side(internal: Records, results: Sequence[ExternalResult], target: Target) -> pd.DataFrame:
+    """As text: for each model, a row for each external cohort and then one for the study."""
+    metrics = ("auc", "balanced_accuracy", *(("sensitivity", "specificity") if target.is_binary else ()))
+    metrics = ("r2", "mae", "r") if target.is_regression else metrics
+    cohorts = [(f"external, {each.subjects} subjects", _by_key(each.scores)) for each in results]
+    cohorts.append(("inside the study", _by_key(internal)))
+    models = dict.fromkeys(model for _, scores in reversed(cohorts) for model, _ in scores)
+    rows = [
+        [model, cohort, *(str(estimate(scores[model, metric])) for metric in metrics)]
+        for model in models
+        for cohort, scores in cohorts
+        if (model, metrics[0]) in scores
+    ]
+    return pd.DataFrame(rows, columns=["Model", "Cohort", *map(metric_title, metrics)])
+
+
+def _by_key(scores: Records) -> dict[tuple[str, str], pd.Series]:
+    return {(row["model"], row["metric"]): pd.Series(row) for row in scores}

@@ -1,0 +1,62 @@
+"""All that is said about a study's models wherever they are used, and the model card that is made of it."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import jinja2
+
+from eegdx.data.store import SignalInfo
+from eegdx.data.target import Target
+from eegdx.report.external import NOT_VALIDATED, ExternalResult, Records, side_by_side
+from eegdx.report.profile import CohortProfile
+
+_MARKUP = re.compile(r"[\\`*<>|&#~$@]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(\[:]|:(?=//)|(?<=www)\.", re.IGNORECASE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelFacts:
+    """It holds no id, path or single subject's value. `models` gives each model's caveats."""
+
+    name: str
+    simulated: bool
+    target: Target
+    signal: SignalInfo
+    models: dict[str, tuple[str, ...]]
+    folds: tuple[int, ...]
+    confounds: tuple[str, ...]
+    cohort: str
+    verdict: str
+    scores: Records
+    external: tuple[ExternalResult, ...]
+    methods: str
+    versions: dict[str, str]
+
+    def validation(self) -> list[str]:
+        """Sentences on how the models have done on other cohorts, and on those that have met none."""
+        results = [each for result in self.external if (each := result.of_models(self.models)).models]
+        untested = [name for name in self.models if not any(name in each.models for each in results)]
+        if not results:
+            return [NOT_VALIDATED]
+        never = [f"{name} has never been evaluated on another cohort." for name in untested]
+        return [each.verdict(self.scores).text for each in results] + never
+
+
+def model_card(facts: ModelFacts, profile: CohortProfile | None, checked: bool) -> str:
+    """Markdown, in which users' text stays text. `checked` says whether the models come with references."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("eegdx.report", "templates"),
+        finalize=_as_text,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    scores = side_by_side(facts.scores, facts.external, facts.target)
+    return environment.get_template("model_card.md").render(
+        facts=facts, profile=profile, checked=checked, scores=scores
+    )
+
+
+def _as_text(value: Any) -> str:
+    return _MARKUP.sub(r"\\\g<0>", " ".join(str(value).split()))

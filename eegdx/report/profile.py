@@ -1,0 +1,105 @@
+"""A cohort in summary, by which two can be compared. It holds nothing of a single subject."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from eegdx.core.figures import COLOURS, new_figure
+from eegdx.core.findings import Block, Plot, Section, Table, Text
+from eegdx.data.dataset import Dataset
+from eegdx.data.variables import role_of
+from eegdx.evaluation.appearance import Views, decibels, frequencies
+
+_FEWEST = 5
+"""No figure is given for fewer subjects."""
+_SET_UP = {
+    "sfreq": "Sampling rate (Hz)",
+    "n_channels": "Channels in the file",
+    "duration": "Duration (s)",
+    "file_format": "File format",
+    "overall_amplitude": "Overall amplitude",
+    "mains_power": "Mains interference",
+    "rolloff_in_band": "Roll-off at the top of the band",
+    "rolloff_above_band": "Roll-off above the band",
+    "rejected_share": "Share of epochs rejected",
+    "interpolated_channels": "Channels interpolated",
+}
+_EVERYONE = "all subjects"
+
+
+@dataclass(frozen=True, kw_only=True)
+class CohortProfile:
+    """`spectra` holds the mean and the standard deviation in dB at each frequency, by class."""
+
+    details: dict[str, str]
+    frequencies: tuple[float, ...]
+    spectra: dict[str, tuple[tuple[float, ...], tuple[float, ...]]]
+
+
+def profile_of(data: Dataset, views: Views) -> CohortProfile:
+    covariates, target = data.covariates, data.target
+    groups = pd.Series(_EVERYONE, data.labels.index)
+    details = {"Subjects": str(len(data))}
+    if target.is_regression:
+        details[f"Target: {target.name}"] = _summary(data.labels)
+    else:
+        groups = data.labels.map(dict(enumerate(target.classes)))
+        details |= {f"Class: {name}": str((groups == name).sum()) for name in target.classes}
+    for role in ("age", "sex"):
+        if columns := [name for name in covariates if role_of(str(name)) == role]:
+            details[role.capitalize()] = _summary(covariates[columns[0]])
+    details |= {title: _summary(covariates[name]) for name, title in _SET_UP.items() if name in data.signs}
+    spectra = {}
+    for name, rows in pd.DataFrame(decibels(views, data.signal), data.labels.index).groupby(groups):
+        if len(rows) >= _FEWEST:
+            # In half decibels: an exact mean, less that of a fold which lacks one subject, would give that subject.
+            mean, spread = (tuple(((2 * each).round() / 2).tolist()) for each in (rows.mean(), rows.std()))
+            spectra[str(name)] = (mean, spread)
+    return CohortProfile(details=details, frequencies=tuple(frequencies(data.signal).tolist()), spectra=spectra)
+
+
+def differences_section(study: CohortProfile | None, external: CohortProfile, notes: list[Block]) -> Section:
+    profiles = {"External cohort": external} if study is None else {"Study": study, "External cohort": external}
+    table = pd.DataFrame({name: profile.details for name, profile in profiles.items()}).fillna("not known")
+    caption = f"Subjects and set-up: the mean and standard deviation, or the values that {_FEWEST} or more share."
+    blocks = [*notes, Table("cohorts", caption, table.rename_axis("Detail").reset_index(), rows=80)]
+    if study is None:
+        blocks.append(Text("The study holds no summary of its cohort to compare with. Its `fit` command adds one."))
+    if any(profile.spectra for profile in profiles.values()):
+        blocks.append(_spectra(profiles))
+    return Section("How the cohorts differ", "quality", blocks)
+
+
+def _summary(column: pd.Series) -> str:
+    if len(known := column.dropna()) < _FEWEST:
+        return f"known for fewer than {_FEWEST}" if len(known) else "not known"
+    if pd.api.types.is_numeric_dtype(known):
+        return f"{known.iloc[0]:g}" if known.nunique() == 1 else f"{_rounded(known.mean())} ± {_rounded(known.std())}"
+    counts = known.value_counts()
+    shared = [f"{value} ({count})" for value, count in counts[counts >= _FEWEST].items()]
+    rare = counts[counts < _FEWEST].sum()
+    return ", ".join([*shared, f"others ({rare})"] if rare else shared)
+
+
+def _rounded(value: float) -> str:
+    return f"{value:.0f}" if abs(value) >= 10 else f"{value:.2g}"
+
+
+def _spectra(profiles: dict[str, CohortProfile]) -> Plot:
+    points = pd.concat(
+        pd.DataFrame({"cohort": cohort, "group": group, "frequency": profile.frequencies, "mean": mean, "sd": spread})
+        for cohort, profile in profiles.items()
+        for group, (mean, spread) in profile.spectra.items()
+    )
+    groups = points.groupby("group", sort=False)
+    figure, axes = new_figure(groups.ngroups)
+    for ax, (group, rows) in zip(axes, groups, strict=True):
+        for number, cohort in enumerate(profiles):
+            own, colour = rows[rows.cohort == cohort], COLOURS[number]
+            ax.plot(own.frequency, own["mean"], "-" * (number + 1), color=colour, label=cohort)
+            ax.fill_between(own.frequency, own["mean"] - own.sd, own["mean"] + own.sd, color=colour, alpha=0.15, lw=0)
+        ax.set(xlabel="Frequency (Hz)", ylabel="Power (dB of 1 µV²/Hz)", title=group)
+        ax.set_ylim((points["mean"] - points.sd).min() - 1, (points["mean"] + points.sd).max() + 1)
+    axes[0].legend(frameon=False, fontsize="small")
+    caption = "The spectrum of the clean epochs over all channels: the subjects' mean and one standard deviation."
+    return Plot("spectra", caption, figure, points)

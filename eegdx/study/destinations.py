@@ -1,0 +1,32 @@
+"""The folders that `evaluate` and `export` write to."""
+
+from pathlib import Path
+
+from eegdx.core.errors import UserError
+from eegdx.core.ledger import LEDGER
+from eegdx.study.external_results import EVALUATION
+from eegdx.study.folder import MANIFEST
+from eegdx.study.predictor import EXPORT
+
+_KINDS = {MANIFEST: "a study", EXPORT: "an exported model", EVALUATION: "an evaluation"}
+
+
+def check_destination(path: Path, marker: str) -> None:
+    """It must be new, empty, or what the same command wrote before. `marker` is that command's last file."""
+    if path.is_file():
+        raise UserError(f"{path} is a file, and a folder is needed. Give a new one.")
+    if other := next((kind for name, kind in _KINDS.items() if name != marker and (path / name).exists()), None):
+        raise UserError(f"{path} holds {other}, which would be overwritten. Give a new folder.")
+    if path.is_dir() and not (path / LEDGER).is_dir() and (found := next(path.glob("[!.]*"), None)):
+        raise UserError(f"{path} holds {found.name}, which eegdx did not write there. Give a new or empty folder.")
+    if export := next(
+        (up for up in path.absolute().parents if (up / EXPORT).is_file() and (up / LEDGER).is_dir()), None
+    ):
+        raise UserError(
+            f"{path} lies in the exported model {export}, and would be sent on with it. Give a folder outside."
+        )
+
+
+def start_destination(path: Path) -> None:
+    """From here on, the ledger follows every write to it."""
+    (path / LEDGER).mkdir(parents=True, exist_ok=True)

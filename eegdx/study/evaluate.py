@@ -1,0 +1,204 @@
+"""Score a labelled cohort with a finished study's models. Nothing is fitted on it."""
+
+import errno
+import itertools
+import re
+import tempfile
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from eegdx.core import ledger
+from eegdx.core.components import only_from
+from eegdx.core.csv import read_csv, write_csv
+from eegdx.core.errors import UserError
+from eegdx.core.files import digest, locked
+from eegdx.core.progress import log
+from eegdx.core.settings import describe
+from eegdx.data.audit import audit
+from eegdx.data.layouts.detect import full_path
+from eegdx.data.variables import audited_columns
+from eegdx.evaluation.appearance import appearance
+from eegdx.report.cohort import Audited
+from eegdx.report.evaluation import Evaluated, write_evaluation_report
+from eegdx.report.profile import profile_of
+from eegdx.study.adoption import start_ledger
+from eegdx.study.changes import subject_records
+from eegdx.study.cluster import ClusterSettings
+from eegdx.study.destinations import check_destination, start_destination
+from eegdx.study.executors import Executor, run_limited
+from eegdx.study.external_cohort import ExternalCohort, external_settings, read_external
+from eegdx.study.external_results import EVALUATION, EXTERNAL, EvaluationRecord, model_keys, read_record
+from eegdx.study.external_scores import ExternalScores
+from eegdx.study.layers import merged
+from eegdx.study.methods import software_versions
+from eegdx.study.predictor import Overrides, Predictor, open_predictor
+from eegdx.study.references import load_profile
+from eegdx.study.reporting import write_report
+from eegdx.study.results import label_names, output_columns
+
+_TABLES = ("recordings", "audit", "predictions", "metrics", "chance", "confounds")
+_COMMON_NAMES = ("cohort", "participants", "subjects", "recordings", "labels", "table", "data")
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A finished evaluation's folder, and the lines that the command prints."""
+
+    path: Path
+    summary: str = field(repr=False)
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        return self.table("metrics")
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        return self.table("predictions")
+
+    def table(self, name: str) -> pd.DataFrame:
+        """One of its CSV files, without the suffix."""
+        if name not in _TABLES:
+            raise UserError(f"An evaluation has no table {name!r}. Ask for one of: {', '.join(_TABLES)}.")
+        path, text = self.path / f"{name}.csv", ("model", "path", "reason", "variable", "confound", "study_subject")
+        has_classes = "auc" in set(read_csv(self.path / "metrics.csv").metric)
+        return read_csv(path, text=(*text, *(("label", "predicted") if has_classes else ())))
+
+
+def evaluate(
+    source: Path,
+    cohort: Sequence[Path],
+    out: str | Path | None = None,
+    models: Sequence[str] = (),
+    allow: Collection[str] = (),
+    overrides: Overrides = (),
+    cache: str | Path | None = None,
+    workers: int | None = None,
+    show_ids: bool = False,
+) -> Evaluation:
+    """`overrides` may set `data` and `models`."""
+    layers = merged(overrides)
+    if unknown := [key for key in layers if key not in ("data", "models")]:
+        raise UserError(f"{unknown[0]} cannot be set here, since the study has fixed it. Set only data and models.")
+    execution = {"models": layers.get("models", {}), "workers": workers}
+    predictor = open_predictor(source, None, models, allow, [execution])
+    paths, config = [full_path(path) for path in cohort], predictor.config
+    settings = external_settings(predictor, paths, overrides)
+    study = predictor.facts.name if predictor.is_export else predictor.folder.manifest().id
+    request = digest([study, settings.paths, describe(settings.select), settings.conditions, settings.target])
+    out = full_path(out) if out else _default_folder(predictor, paths[0], request)
+    _check_free(out, request)
+    with ExitStack() as stack:
+        cache = full_path(cache or stack.enter_context(tempfile.TemporaryDirectory(prefix="eegdx-")))
+        with Executor(config.workers, config.threads, ClusterSettings()) as executor:
+            external = read_external(predictor, settings, cache, executor)
+        with only_from(allow):
+            found = run_limited(partial(_evaluated, predictor, external), config.threads or 1)
+    subjects = subject_records(external.ingested)
+    keys = {} if predictor.is_export else model_keys(predictor.folder, predictor.facts.models)
+    record = EvaluationRecord(request=request, cohort=digest(subjects), models=keys, result=found.result())
+    start_destination(out)
+    with locked(out):
+        ledger.remove([out / EVALUATION])
+        ledger.discard(out / "report")
+        for name, table in zip(_TABLES, _tables(found), strict=True):
+            write_csv(out / f"{name}.csv", table)
+        write_evaluation_report(found, out, digest(["pseudonyms", subjects]), show_ids)
+        record.save(out)
+    if not predictor.is_export:
+        _tell_study(predictor, record, out)
+    return Evaluation(out, "\n".join(found.lines()))
+
+
+def _evaluated(predictor: Predictor, external: ExternalCohort) -> Evaluated:
+    facts, data, seed = predictor.facts, external.ingested.data, predictor.config.seed
+    for model in facts.models:
+        if lacking := predictor.lacking(model, data):
+            raise UserError(
+                f"The model {model} needs the column {lacking}, which the cohort lacks. Add it, map it with "
+                "data.columns, or choose other models with --model."
+            )
+    views = appearance(data)
+    profiles = load_profile(predictor.folder.path), profile_of(data, views)
+    if profiles[0] and profiles[0].spectra and profiles[0] == profiles[1]:
+        raise UserError("This cohort has the very spectra of the one that trained the models. Give other people's.")
+    scores = ExternalScores(data, {model: predictor.predictions(model, data) for model in facts.models}, seed)
+    for model, predictions in scores.predictions.items():
+        if not np.isfinite(predictions.outputs).all():
+            raise UserError(f"The model {model} gives no finite prediction for some subjects. Check data.units.")
+    declared = [name for name in external.settings.confounds if name != data.target.name]
+    columns, scope = audited_columns(data.covariates, declared, data.target)
+    tested = data.covariates[columns if scores.can_compare else []]
+    audited = Audited(audit(tested, data.labels, data.target, seed), scope, data.target)
+    # What may have misled the models in training may be what they read here too.
+    inherited = [name for name in facts.confounds if name in data.covariates and data.covariates[name].notna().any()]
+    confounds = list(dict.fromkeys([*declared, *audited.flagged.variable, *inherited])) if scores.can_compare else []
+    simulated = ["simulated"] * (facts.simulated or external.simulated)
+    metrics = scores.metrics()
+    return Evaluated(
+        facts=facts,
+        simulated=external.simulated,
+        labels=data.labels,
+        recordings=external.ingested.recordings,
+        left_out=external.left_out,
+        notes=external.notes,
+        profiles=profiles,
+        statuses=pd.DataFrame(predictor.statuses(views), columns=["status", "reason"]),
+        predictions=scores.predictions,
+        metrics=metrics.assign(note=metrics.model.map(lambda model: "; ".join([*simulated, *facts.models[model]]))),
+        audited=audited,
+        chance=scores.chance() if scores.can_compare else pd.DataFrame(columns=["model", "p_value", "q_value"]),
+        confounds=confounds,
+        confound_section=scores.confound_section(confounds, predictor.config.learners()) if confounds else None,
+        provenance={"Seed": str(seed), "Data fingerprint": digest(subject_records(external.ingested))},
+        versions=software_versions(),
+    )
+
+
+def _tables(found: Evaluated) -> list[pd.DataFrame]:
+    """In the order of `_TABLES`."""
+    target = found.facts.target
+    rows = pd.DataFrame({"subject": found.labels.index, "label": label_names(found.labels.to_numpy(), target)})
+    parts = {m: rows.join(output_columns(each, target)).join(found.statuses) for m, each in found.predictions.items()}
+    predictions = pd.concat(parts, names=["model"]).reset_index(0)
+    return [found.recordings, found.audited.table, predictions, found.metrics, found.chance, found.confound_tests]
+
+
+def _default_folder(predictor: Predictor, cohort: Path, request: str) -> Path:
+    """Named after the cohort. It holds ids, so for an export it lies beside the folder that may be sent on."""
+    source = full_path(predictor.folder.path)
+    root = source.with_name(f"{source.name}-{EXTERNAL}") if predictor.is_export else source / EXTERNAL
+    name = cohort.name if cohort.is_dir() else cohort.parent.name if cohort.stem in _COMMON_NAMES else cohort.stem
+    name = re.sub(r"[^\w-]+", "-", name).strip("-")[:60] or "cohort"
+    folders = (root / (name if number == 1 else f"{name}-{number}") for number in itertools.count(1))
+    return next(folder for folder in folders if not (record := read_record(folder)) or record.request == request)
+
+
+def _check_free(out: Path, request: str) -> None:
+    check_destination(out, EVALUATION)
+    if (record := read_record(out)) and record.request != request:
+        raise UserError(
+            f"{out} holds an evaluation of another cohort or study, which would be overwritten. Set another --out."
+        )
+    for name in (*(f"{table}.csv" for table in _TABLES), "report.html", EVALUATION):
+        ledger.refuse_foreign(out / name)
+
+
+def _tell_study(predictor: Predictor, record: EvaluationRecord, out: Path) -> None:
+    """Wherever the results go, the study keeps their summary, so that no evaluation goes unmentioned."""
+    folder = predictor.folder
+    try:
+        if out.resolve().parent != (folder.path / EXTERNAL).resolve():
+            with locked(folder.path):
+                start_ledger(folder)
+                record.save(folder.path / EXTERNAL / f"elsewhere-{digest(str(out))[:8]}")
+        write_report(folder, predictor.config.report.show_ids)
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
+            raise
+        log.warning("The study %s cannot be written to, so its report will not show this evaluation.", folder.path)

@@ -1,0 +1,114 @@
+"""Write a study's models to a folder that can be sent to another lab."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from eegdx.core import ledger
+from eegdx.core.components import only_from
+from eegdx.core.errors import UserError
+from eegdx.core.files import write_json, write_text
+from eegdx.core.settings import describe, texts_in
+from eegdx.learning import Model
+from eegdx.report.facts import ModelFacts, model_card
+from eegdx.study.destinations import check_destination, start_destination
+from eegdx.study.folder import FORMAT, StudyFolder
+from eegdx.study.predictor import EXPORT, Predictor, open_predictor
+from eegdx.study.references import load_profile, load_references, reference_path, save_profile
+
+CARD = "MODEL_CARD.md"
+_DATA_KEYS = (
+    *("channels", "channel_map", "montage", "units", "skip_annotations", "sfreq", "encoding", "pattern", "columns"),
+    *("target", "conditions", "events", "merge", "categorical", "missing", "label_per"),
+)
+"""What `predict` needs to read files like the study's. The other settings can name paths and subjects."""
+_PATH = re.compile(r"[/\\]")
+_FEWEST_LEFT_OUT = 3
+
+
+def export(
+    source: Path, out: Path, fold: int | None = None, models: Sequence[str] = (), allow: Collection[str] = ()
+) -> Path:
+    """Returns the model card's path. A refusal leaves nothing written."""
+    predictor = open_predictor(source, fold, models, allow)
+    if predictor.is_export:
+        raise UserError(f"{source} is an exported model already. Copy the folder, or export from the study.")
+    check_destination(out, EXPORT)
+    _check_folds(predictor)
+    with only_from(allow):
+        config = _config(predictor)
+        shared = {name: _shareable(predictor, name) for name in predictor.facts.models}
+    facts = _facts(predictor.facts)
+    references, profile = load_references(source, facts.folds), load_profile(source)
+    start_destination(out)
+    for name in (EXPORT, CARD):
+        ledger.refuse_foreign(out / name)
+    ledger.remove([out / EXPORT])
+    for name in ("folds", "reference"):
+        ledger.discard(out / name)
+    for name, per_fold in shared.items():
+        for index, model in zip(facts.folds, per_fold, strict=True):
+            (folder := StudyFolder(out).fold(name, index)).mkdir(parents=True, exist_ok=True)
+            with ledger.claiming(folder):  # A user's own model may write files by any means.
+                model.save(folder)
+    for index, reference in zip(facts.folds, references, strict=False):
+        reference.save(reference_path(out, index))
+    if profile:
+        save_profile(out, profile)
+    write_text(out / CARD, model_card(facts, profile, checked=bool(references)))
+    write_json(out / EXPORT, {"format": FORMAT, "facts": describe(facts), "config": config})
+    return out / CARD
+
+
+def _check_folds(predictor: Predictor) -> None:
+    fewest = min(len(fold.test) for fold in predictor.folds)
+    if len(predictor.folds) > 1 and fewest < _FEWEST_LEFT_OUT:
+        raise UserError(
+            f"A fold of this study leaves out only {fewest} subject(s), whose values could be worked out from the "
+            "differences between the folds' means. Export the models of one fold, as with --fold 0."
+        )
+
+
+def _shareable(predictor: Predictor, name: str) -> list[Model]:
+    models = [stored.model() for stored in predictor.stored(name)]
+    try:
+        return [model.for_export() for model in models]
+    except UserError as error:
+        others = [other for other in predictor.facts.models if other != name]
+        remedy = f"Choose others with --model: {', '.join(others)}." if others else "Train trees or a linear model."
+        raise UserError(f"The model {name} cannot be exported. {error} {remedy}") from error
+
+
+def _facts(facts: ModelFacts) -> ModelFacts:
+    external = tuple(each for result in facts.external if (each := result.of_models(facts.models)).models)
+    return replace(facts, external=external, scores=tuple(row for row in facts.scores if row["model"] in facts.models))
+
+
+def _config(predictor: Predictor) -> dict[str, Any]:
+    config, learners = predictor.config, predictor.config.learners()
+    data = {key: value for key, value in describe(config.data).items() if key in _DATA_KEYS}
+    if _PATH.search(re.sub(r"(\{\w+\}|\*)[/\\]", "", data["pattern"])):
+        del data["pattern"]  # It names a folder.
+    models = {name: _for_predicting(describe(learners[name], results_only=True)) for name in predictor.facts.models}
+    for name, settings in models.items():
+        if path := next(filter(_is_path, texts_in(settings)), None):
+            raise UserError(
+                f"The settings of the model {name} hold the path {path}, and an export holds none. Choose other models "
+                "with --model, or train this one without it."
+            )
+    own = {"seed": config.seed, "threads": config.threads, "cleaning": describe(config.cleaning)}
+    return own | {"data": data, "models": models}
+
+
+def _for_predicting(settings: Any) -> Any:
+    """Without the Trainer's arguments, which only training needs and which can name folders."""
+    if isinstance(settings, Mapping):
+        return {key: _for_predicting(value) for key, value in settings.items() if key != "trainer"}
+    return [*map(_for_predicting, settings)] if isinstance(settings, list) else settings
+
+
+def _is_path(text: str) -> bool:
+    """A ratio such as theta/beta is none."""
+    return bool(re.match(r"[/~]|\.\.?/|[A-Za-z]:[/\\]|\\\\|.*[/\\].*\.[A-Za-z]\w{0,10}$", text))

@@ -1,0 +1,181 @@
+"""A labelled cohort from elsewhere, read into a finished study's classes, conditions, channels and rate."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from eegdx.core.errors import UserError
+from eegdx.core.findings import Verdict
+from eegdx.core.settings import describe, parse
+from eegdx.core.tasks import Runner
+from eegdx.core.words import listed
+from eegdx.data.cohort import Cohort
+from eegdx.data.ingest import Ingested, ingest, plan_signal
+from eegdx.data.layouts import read_cohort
+from eegdx.data.layouts.labels import is_control
+from eegdx.data.layouts.names import EYES
+from eegdx.data.settings import DataSettings
+from eegdx.data.tables.values import listed as quoted
+from eegdx.data.tables.values import value_key
+from eegdx.data.target import Target
+from eegdx.study.layers import merged
+from eegdx.study.predictor import Overrides, Predictor
+
+_UNSTATED = "rest"
+"""The condition of a cohort that states none."""
+_RESTING = (_UNSTATED, "resting", "restingstate", "resting_state")
+
+
+@dataclass(frozen=True)
+class ExternalCohort:
+    """`notes` say what was done to make it fit the study. `left_out` are the subjects who have the study's signals."""
+
+    ingested: Ingested
+    settings: DataSettings
+    simulated: bool
+    notes: Sequence[Verdict]
+    left_out: Sequence[str]
+
+
+def could_be_same_condition(first: str, second: str) -> bool:
+    """Rest says nothing about the eyes, so it contradicts neither state of them."""
+    pair = {first, second}
+    return first == second or (pair <= {*_RESTING, *EYES} and pair != set(EYES))
+
+
+def external_settings(predictor: Predictor, paths: Sequence[Path], overrides: Overrides) -> DataSettings:
+    """The study's other `data` settings describe its own files and table, and would misread another lab's."""
+    facts, own = predictor.facts, predictor.config.data
+    inherited = {
+        "target": facts.target.name,
+        "task": facts.target.task,
+        "conditions": [] if facts.signal.conditions == (_UNSTATED,) else list(facts.signal.conditions),
+        "montage": own.montage,
+        "skip_annotations": describe(own.skip_annotations),
+    }
+    settings = parse(DataSettings, merged([{"data": inherited}, *overrides])["data"], "data")
+    if settings.paths or settings.channels or settings.task != facts.target.task:
+        key = "path" if settings.paths else "channels" if settings.channels else "task"
+        why = "The cohort is the command's second argument" if settings.paths else "The study's models have fixed it"
+        raise UserError(f"data.{key} is {getattr(settings, key)!r}, but it cannot be set here. {why}. Leave it out.")
+    return replace(settings, path=tuple(map(str, paths)))
+
+
+def read_external(predictor: Predictor, settings: DataSettings, cache: Path, run: Runner) -> ExternalCohort:
+    notes: list[Verdict] = []
+    cohort = read_cohort(settings, cache, partial(_encode, predictor, notes))
+    cohort = _in_study_conditions(cohort, predictor.facts.signal.conditions, bool(settings.conditions), notes)
+    _check_channels(predictor, cohort, settings, cache)
+    everyone = ingest(cohort, settings, predictor.config.cleaning, cache, run, predictor.facts.signal)
+    known = {s: min(found) for s, own in everyone.signatures.items() if (found := predictor.known_as(own))}
+    if len(known) == len(everyone.data):
+        raise UserError(
+            f"All {len(known)} subjects have signals that are in the study, so nothing is left to test on. "
+            "Give a cohort of other people."
+        )
+    ingested = _without(everyone, known)
+    notes += _overlap(predictor, ingested, len(known)) + _adaptations(ingested)
+    return ExternalCohort(ingested, settings, cohort.simulated, notes, list(known))
+
+
+def _encode(
+    predictor: Predictor, notes: list[Verdict], values: pd.Series, settings: DataSettings
+) -> tuple[Target, pd.Series]:
+    target, gathered = predictor.facts.target, predictor.config.data.merged
+    if target.is_regression:
+        return target, values.astype(float).rename(target.name)
+    names = {value: f"{value:g}" if isinstance(value, float) else str(value) for value in sorted(set(values))}
+    by_key = {value_key(member): name for name, members in gathered.items() for member in members}
+    by_key |= {value_key(name): name for name in target.classes}
+    classes = {value: by_key.get(value_key(value), "") for value in names}
+    if len(controls := [name for name in target.classes if is_control(name)]) == 1:
+        classes |= {value: controls[0] for value, name in names.items() if is_control(name) and not classes[value]}
+    if target.is_binary and settings.positive is not None:
+        others = [value for value in names if value_key(value) != value_key(settings.positive)]
+        if len(others) > 1:
+            raise UserError(
+                f"data.positive is {str(settings.positive)!r}, which leaves {quoted(map(names.get, others))} for the "
+                f"one class {target.classes[0]}. Map the classes with data.merge, or choose two with data.select."
+            )
+        classes = {value: target.classes[value not in others] for value in names}
+    if unknown := [names[value] for value, name in classes.items() if name not in target.classes]:
+        raise UserError(
+            f"{settings.target!r} holds {quoted(unknown)}, but the study's classes are {quoted(target.classes)}. Say "
+            f'which is which, as in --data.merge.{target.classes[-1]} "[{unknown[0]}]", or leave those subjects out '
+            f'with --data.select.{settings.target} "!={unknown[0]}".'
+        )
+    if renamed := [f"{names[v]} as {name}" for v, name in classes.items() if value_key(v) != value_key(name)]:
+        notes.append(Verdict(f"The cohort's classes were read as the study's: {listed(renamed)}."))
+    return target, values.map(lambda value: target.classes.index(classes[value])).astype(int).rename(target.name)
+
+
+def _in_study_conditions(cohort: Cohort, conditions: tuple[str, ...], chosen: bool, notes: list[Verdict]) -> Cohort:
+    if set(cohort.conditions) == set(conditions):
+        return replace(cohort, conditions=conditions)
+    theirs, ours = listed(cohort.conditions), listed(conditions)
+    alike = all(map(could_be_same_condition, cohort.conditions, conditions))
+    if len(cohort.conditions) != len(conditions) or not (alike or chosen):
+        raise UserError(
+            f"The study was trained on {ours}, and this cohort's recordings are of {theirs}. Set data.conditions to "
+            "the ones that stand for the study's, in that order."
+        )
+    text = f"Recordings of the condition {theirs} were scored as the study's {ours}."
+    notes.append(Verdict(text, "neutral" if alike else "warning"))
+    renamed = dict(zip(cohort.conditions, conditions, strict=True))
+    recordings = tuple(replace(each, condition=renamed[each.condition]) for each in cohort.recordings)
+    return replace(cohort, recordings=recordings, conditions=conditions)
+
+
+def _check_channels(predictor: Predictor, cohort: Cohort, settings: DataSettings, cache: Path) -> None:
+    from eegdx.data.channels import EARS  # Imports MNE.
+
+    signal, cleaning = predictor.facts.signal, predictor.config.cleaning
+    present = plan_signal(cohort, settings, replace(cleaning, reference="native", ica=None), cache).ch_names
+    lacking = [name for name in signal.ch_names if name not in (*present, *EARS)]
+    if len(lacking) <= (most := int(cleaning.bad_channels.max_fraction * signal.n_chans)):
+        return
+    shared = [name for name in signal.ch_names if name in present]
+    remedy = f'Train a study on the {len(shared)} that both have: --data.channels "[{", ".join(shared)}]".'
+    raise UserError(
+        f"The cohort lacks {len(lacking)} of the study's {signal.n_chans} channels ({quoted(lacking)}), and at most "
+        f"{most} can be interpolated. {remedy if len(shared) > 1 else 'Name its electrodes in data.channel_map.'}"
+    )
+
+
+def _without(everyone: Ingested, known: Mapping[str, str]) -> Ingested:
+    """`known` gives the study's id for each subject to leave out."""
+    recordings = everyone.recordings.assign(study_subject=everyone.recordings.subject.map(known))
+    rows = recordings.study_subject.notna() & (recordings.status == "used")
+    recordings.loc[rows, ["status", "reason", "n_epochs"]] = ["excluded", "The study has this subject's signal.", 0]
+    data = everyone.data.select(subject for subject in everyone.data.subjects if subject not in known)
+    return replace(
+        everyone, data=data, recordings=recordings, signatures={s: everyone.signatures[s] for s in data.subjects}
+    )
+
+
+def _overlap(predictor: Predictor, ingested: Ingested, left_out: int) -> list[Verdict]:
+    if predictor.signatures is None:
+        return [Verdict("An export holds no signatures, so signals that it was trained on cannot be left out.")]
+    notes = [Verdict(f"{left_out} subject(s) were left out, since the study has their signals.", "warning")] * bool(
+        left_out
+    )
+    if shared := len(set(ingested.data.subjects) & set(predictor.signatures)):
+        text = f"{shared} subject(s) have other signals under an id that the study has too."
+        notes.append(Verdict(f"{text} If they are the same people, the scores are too good.", "warning"))
+    return notes
+
+
+def _adaptations(ingested: Ingested) -> list[Verdict]:
+    data, used, notes = ingested.data, ingested.recordings[ingested.recordings.status == "used"], []
+    if counts := Counter(name for names in used.interpolated for name in names.split()):
+        channels = listed(f"{name} in {count}" for name, count in counts.most_common())
+        text = f"Missing or bad channels were interpolated. Of the {len(used)} recordings: {channels}."
+        notes.append(Verdict(text, "warning" if 2 * max(counts.values()) > len(used) else "neutral"))
+    if rates := sorted(set(data.covariates.sfreq) - {data.signal.sfreq}):
+        others = listed(f"{rate:g}" for rate in rates)
+        notes.append(Verdict(f"Recordings at {others} Hz were resampled to the study's {data.signal.sfreq:g} Hz."))
+    return notes

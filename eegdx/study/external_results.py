@@ -1,0 +1,57 @@
+"""A study's record of its evaluations on other cohorts."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from eegdx.core.durable import file_digest
+from eegdx.core.errors import UserError
+from eegdx.core.files import digest, read_json, write_json
+from eegdx.core.progress import log
+from eegdx.core.settings import describe, parse
+from eegdx.report.external import ExternalResult
+from eegdx.study.folder import FINISHED, StudyFolder
+
+EXTERNAL = "external"
+EVALUATION = "evaluation.json"
+"""An evaluation's last file, and so the sign that it is finished."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluationRecord:
+    """Digests of what was asked for, of the subjects that were scored, and of each model as it was then."""
+
+    request: str
+    cohort: str
+    models: dict[str, str]
+    result: ExternalResult
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / EVALUATION, describe(self))
+
+
+def read_record(folder: Path) -> EvaluationRecord | None:
+    if not (path := folder / EVALUATION).is_file():
+        return None
+    try:
+        return parse(EvaluationRecord, read_json(path, "Run `evaluate` again."))
+    except UserError as error:
+        log.warning("An evaluation is left out. %s", error)
+        return None
+
+
+def external_results(folder: StudyFolder) -> list[ExternalResult]:
+    """Those of the models as they are now: a model that was trained again has not been evaluated."""
+    records = [record for path in sorted(folder.path.glob(f"{EXTERNAL}/*/")) if (record := read_record(path))]
+    keys = model_keys(folder, folder.finished_models()) if records else {}
+    results, counted = [], set[tuple[str, str]]()
+    for record in sorted(records, key=lambda record: -len(record.models)):
+        models = [m for m, key in record.models.items() if keys.get(m) == key and (record.cohort, m) not in counted]
+        counted |= {(record.cohort, model) for model in models}
+        results += [record.result.of_models(models)] if models else []
+    return results
+
+
+def model_keys(folder: StudyFolder, models: Iterable[str]) -> dict[str, str]:
+    folds = range(folder.manifest().n_folds)
+    return {name: digest([file_digest(folder.fold(name, index) / FINISHED) for index in folds]) for name in models}
