@@ -17,10 +17,10 @@ _SET_UP = {
     "n_channels": "Channels in the file",
     "duration": "Duration (s)",
     "file_format": "File format",
-    "overall_amplitude": "Overall amplitude",
-    "mains_power": "Mains interference",
-    "rolloff_in_band": "Roll-off at the top of the band",
-    "rolloff_above_band": "Roll-off above the band",
+    "overall_amplitude": "Overall amplitude (dB)",
+    "mains_power": "Mains interference (dB)",
+    "rolloff_in_band": "Roll-off at the top of the band (dB)",
+    "rolloff_above_band": "Roll-off above the band (dB)",
     "rejected_share": "Share of epochs rejected",
     "interpolated_channels": "Channels interpolated",
 }
@@ -35,6 +35,10 @@ class CohortProfile:
     frequencies: tuple[float, ...]
     spectra: dict[str, tuple[tuple[float, ...], tuple[float, ...]]]
 
+    def titled(self) -> dict[str, str]:
+        """The details under the names that readers see. Those of the set-up are stored as the audit names them."""
+        return {_SET_UP.get(name, name): value for name, value in self.details.items()}
+
 
 def profile_of(data: Dataset, views: Views) -> CohortProfile:
     covariates, target = data.covariates, data.target
@@ -48,7 +52,7 @@ def profile_of(data: Dataset, views: Views) -> CohortProfile:
     for role in ("age", "sex"):
         if columns := [name for name in covariates if role_of(str(name)) == role]:
             details[role.capitalize()] = _summary(covariates[columns[0]])
-    details |= {title: _summary(covariates[name]) for name, title in _SET_UP.items() if name in data.signs}
+    details |= {name: _summary(covariates[name]) for name in _SET_UP if name in data.signs}
     spectra = {}
     for name, rows in pd.DataFrame(decibels(views, data.signal), data.labels.index).groupby(groups):
         if len(rows) >= _FEWEST:
@@ -60,7 +64,7 @@ def profile_of(data: Dataset, views: Views) -> CohortProfile:
 
 def differences_section(study: CohortProfile | None, external: CohortProfile, notes: list[Block]) -> Section:
     profiles = {"External cohort": external} if study is None else {"Study": study, "External cohort": external}
-    table = pd.DataFrame({name: profile.details for name, profile in profiles.items()}).fillna("not known")
+    table = pd.DataFrame({name: profile.titled() for name, profile in profiles.items()}).fillna("not known")
     caption = f"Subjects and set-up: the mean and standard deviation, or the values that {_FEWEST} or more share."
     blocks = [*notes, Table("cohorts", caption, table.rename_axis("Detail").reset_index(), rows=80)]
     if study is None:

@@ -90,7 +90,9 @@ def evaluate(
     paths, config = [full_path(path) for path in cohort], predictor.config
     settings = external_settings(predictor, paths, overrides)
     study = predictor.facts.name if predictor.is_export else predictor.folder.manifest().id
-    request = digest([study, settings.paths, describe(settings.select), settings.conditions, settings.target])
+    request = digest(
+        [study, sorted(models), settings.paths, describe(settings.select), settings.conditions, settings.target]
+    )
     out = full_path(out) if out else _default_folder(predictor, paths[0], request)
     _check_free(out, request)
     with ExitStack() as stack:
@@ -176,14 +178,20 @@ def _default_folder(predictor: Predictor, cohort: Path, request: str) -> Path:
     name = cohort.name if cohort.is_dir() else cohort.parent.name if cohort.stem in _COMMON_NAMES else cohort.stem
     name = re.sub(r"[^\w-]+", "-", name).strip("-")[:60] or "cohort"
     folders = (root / (name if number == 1 else f"{name}-{number}") for number in itertools.count(1))
-    return next(folder for folder in folders if not (record := read_record(folder)) or record.request == request)
+    return next(folder for folder in folders if not folder.exists() or _is_earlier_run(folder, request))
+
+
+def _is_earlier_run(folder: Path, request: str) -> bool:
+    """One that was killed has a ledger, and no record yet."""
+    record = read_record(folder)
+    return (folder / ledger.LEDGER).is_dir() and (record is None or record.request == request)
 
 
 def _check_free(out: Path, request: str) -> None:
     check_destination(out, EVALUATION)
     if (record := read_record(out)) and record.request != request:
         raise UserError(
-            f"{out} holds an evaluation of another cohort or study, which would be overwritten. Set another --out."
+            f"{out} holds an evaluation of another cohort or other models, which would be overwritten. Set another --out."
         )
     for name in (*(f"{table}.csv" for table in _TABLES), "report.html", EVALUATION):
         ledger.refuse_foreign(out / name)

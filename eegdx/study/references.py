@@ -9,19 +9,20 @@ import pandas as pd
 from eegdx.core.files import digest, locked, read_json, write_json
 from eegdx.core.ledger import is_ours
 from eegdx.core.settings import describe, parse
+from eegdx.core.tasks import Runner
 from eegdx.data.dataset import Dataset
-from eegdx.evaluation.appearance import VERSION, appearance, measured
+from eegdx.evaluation.appearance import VERSION, Views, appearance, measured
 from eegdx.evaluation.familiarity import FEWEST_SUBJECTS, Familiarity
 from eegdx.evaluation.splits import Fold
 from eegdx.report.profile import CohortProfile, profile_of
-from eegdx.study.executors import Executor, run_limited
 from eegdx.study.folder import Manifest, StudyFolder
 
 _FOLDER = "reference"
+_FOLDS_A_TASK = 50
 
 
 def store_references(
-    folder: StudyFolder, manifest: Manifest, data: Dataset, folds: Sequence[Fold], run: Executor
+    folder: StudyFolder, manifest: Manifest, data: Dataset, folds: Sequence[Fold], run: Runner
 ) -> None:
     """A fold's reference sees only the subjects that its models are trained on."""
     inputs = digest([VERSION, manifest.cohort, manifest.subjects, manifest.columns, describe(manifest.signal)])
@@ -36,12 +37,16 @@ def store_references(
         folder.mark_current("reference", None)
         folder.remove(*(f"{_FOLDER}/{path.name}" for path in (folder.path / _FOLDER).glob("*.npz")))
         views = appearance(data)
-        for fold in map(folds.__getitem__, large):
-            rows = data.labels.index.get_indexer(pd.Index(sorted((*fold.train, *fold.validation))))
-            reference = run_limited(partial(Familiarity.fit, {name: each[rows] for name, each in views.items()}), 1)
-            reference.save(reference_path(folder.path, fold.index))
+        batches = [large[start : start + _FOLDS_A_TASK] for start in range(0, len(large), _FOLDS_A_TASK)]
+        run([partial(_store, folder.path, views, data.labels.index, folds, each) for each in batches], "References")
         save_profile(folder.path, profile_of(data, views))
         folder.mark_current("reference", inputs)
+
+
+def _store(root: Path, views: Views, subjects: pd.Index, folds: Sequence[Fold], numbers: Sequence[int]) -> None:
+    for fold in map(folds.__getitem__, numbers):
+        rows = subjects.get_indexer(pd.Index(sorted((*fold.train, *fold.validation))))
+        Familiarity.fit({name: values[rows] for name, values in views.items()}).save(reference_path(root, fold.index))
 
 
 def load_references(root: Path, folds: Iterable[int]) -> list[Familiarity]:

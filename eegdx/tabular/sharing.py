@@ -21,7 +21,7 @@ _SUMMARISING = (
     *("sklearn.discriminant_analysis.", "sklearn.naive_bayes.", "sklearn.neural_network.", "sklearn.dummy."),
     *("sklearn.preprocessing.", "sklearn.feature_selection.", "sklearn.decomposition.", "sklearn.covariance."),
     *("sklearn.cross_decomposition.", "sklearn.impute._base.", "sklearn.calibration.", "sklearn.multiclass."),
-    *("sklearn.pipeline.", "sklearn.compose.", "sklearn.model_selection."),
+    *("sklearn.pipeline.", "sklearn.compose.", "sklearn.model_selection.", "sklearn.neighbors._nearest_centroid."),
 )
 """Their estimators keep coefficients, trees or moments, unless they have one of `_ROWS`."""
 

@@ -24,16 +24,17 @@ def test_moved_study_gives_the_out_of_fold_values_of_trees_and_networks(trees, n
     shutil.rmtree(tmp_path / "cache")
     shutil.rmtree(own_cohort.parent)
 
-    scored = predict(study, file, "--fold", 1)
-    assert list(scored) == ["model", "path", "predicted", "score", "p_control", "p_patient", "seen_in_training"]
+    scored = predict(study, file, "--fold", 1, "--force")
+    assert list(scored)[:7] == ["model", "path", "predicted", "score", "p_control", "p_patient", "seen_in_training"]
+    assert list(scored)[7:] == ["status", "reason", "n_epochs", "channels_interpolated"]
     assert list(scored.model) == ["xgboost", "eegnet", "both"]
     assert list(scored.score) == pytest.approx(list(expected.score), abs=1e-9)
     assert scored.score[2] == pytest.approx(scored.score[:2].mean())
     assert not scored.seen_in_training.any()
 
-    averaged = predict(study, file)
+    averaged = predict(study, file, "--force")
     assert list(averaged.score) == pytest.approx(
-        list(sum(predict(study, file, "--fold", k).score for k in range(3)) / 3)
+        list(sum(predict(study, file, "--fold", k, "--force").score for k in range(3)) / 3)
     )
     assert averaged.seen_in_training.all()
 

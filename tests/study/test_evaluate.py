@@ -1,0 +1,175 @@
+import re
+import shutil
+
+import mne
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics
+
+import eegdx
+from tests.datasets import EIGHT
+from tests.layouts import write_bids, write_table
+from tests.running import refusal, succeed
+
+LIKE_THE_STUDY = {"effect": 6.0, "channels": EIGHT, "conditions": ("eyes_closed",)}
+
+
+@pytest.fixture(scope="module")
+def elsewhere(tmp_path_factory):
+    """Other people with the same planted effect, at another rate, whose ids and folder hold names."""
+    path = write_table(tmp_path_factory.mktemp("Zyxwv"), subjects=20, seed=3, sfreq=200, **LIKE_THE_STUDY)
+    table = pd.read_csv(path)
+    table.assign(subject="Qponm " + table.subject).to_csv(path, index=False)
+    return path
+
+
+@pytest.fixture(scope="module")
+def quick(tmp_path_factory):
+    return {"cache": tmp_path_factory.mktemp("cache"), "workers": 1}
+
+
+@pytest.fixture
+def edited(elsewhere, tmp_path):
+    def write(change, name="edited.csv"):
+        table = pd.read_csv(elsewhere)
+        change(table.assign(path=[elsewhere.with_name(path) for path in table.path])).to_csv(
+            tmp_path / name, index=False
+        )
+        return tmp_path / name
+
+    return write
+
+
+def values(evaluation):
+    return evaluation.metrics.set_index("metric").value
+
+
+def test_it_scores_as_predict_does_and_the_study_leads_with_the_result(study, elsewhere, quick, trees):
+    models = {path: path.read_bytes() for path in (study / "folds").rglob("*.*") if path.is_file()}
+    printed = succeed(
+        "evaluate", study, elsewhere, "--workers", 1, "--cache", quick["cache"], "--data.confounds", "age"
+    ).out
+    [out] = (study / "external").iterdir()
+    found, table = pd.read_csv(out / "predictions.csv"), pd.read_csv(out / "metrics.csv").set_index("metric")
+    alone = eegdx.load(study).predict(elsewhere, force=True)
+    assert list(found.score) == pytest.approx(list(alone.score)) and list(found.status) == list(alone.status)
+    assert list(found.label) == list(pd.read_csv(elsewhere).diagnosis)
+    ill = found.label == "patient"
+    assert table.value["auc"] == pytest.approx(metrics.roc_auc_score(ill, found.score)) and table.low["auc"] > 0.5
+    assert table.value["brier"] == pytest.approx(metrics.brier_score_loss(ill, found.score))
+    assert table.value["sensitivity"] == pytest.approx(metrics.recall_score(ill, found.predicted == "patient"))
+    assert pd.read_csv(out / "confounds.csv").set_index("confound").test["age"] == "fixed scores"
+    assert "sex" in set(pd.read_csv(out / "audit.csv").variable)
+    assert "200 Hz were resampled to the study's 128 Hz" in printed
+    assert models == {path: path.read_bytes() for path in models}
+
+    own, page = (study / "report.html").read_text(), (out / "report.html").read_text()
+    lead = f"external cohort of 20 subjects, xgboost has AUC {table.value['auc']:.2f}"
+    assert own.index(lead) < own.index('id="conclusion"') and lead in page
+    assert all(
+        text in page for text in ("inside the study", "How the cohorts differ", "Sampling rate", "tenth of prob")
+    )
+    assert not re.search("Qponm|Zyxwv", own + page)
+    assert lead in succeed("predict", study, next(elsewhere.parent.glob("*.edf"))).err
+    assert lead in succeed("fit", *trees, "--out", study).out.splitlines()[0]
+
+    succeed("fit", *trees, "--out", study, "--models.xgboost.boosting.n_estimators", 3, "--redo", "xgboost")
+    assert "external cohort" not in (study / "report.html").read_text()
+
+
+def test_a_cohort_without_the_effect_is_no_evidence(study, quick, tmp_path):
+    cohort = write_bids(tmp_path / "bids", subjects=16, seed=4, **LIKE_THE_STUDY | {"effect": 0})
+    evaluation = eegdx.load(study).evaluate(cohort, out=tmp_path / "out", **quick)
+    assert "no evidence" in evaluation.summary and evaluation.path == tmp_path / "out"
+    assert "external cohort of 16" in (study / "report.html").read_text()
+
+
+@pytest.mark.parametrize(("name", "metric"), [("control", "specificity"), ("patient", "sensitivity")])
+def test_one_class_gives_its_own_rate_and_nothing_else(name, metric, study, elsewhere, quick):
+    evaluation = eegdx.load(study).evaluate(elsewhere, {"data.select.diagnosis": name}, **quick)
+    found = values(evaluation).dropna()
+    assert set(found.index) == {metric, "accuracy", f"recall_{name}"}
+    assert found[metric] == pytest.approx((evaluation.predictions.predicted == name).mean())
+    assert f"xgboost has {metric}" in evaluation.summary and evaluation.table("confounds").empty
+
+
+def test_labels_change_no_score_and_other_names_are_mapped_or_refused(study, elsewhere, edited, quick):
+    study = eegdx.load(study)
+    renamed = edited(lambda table: table.replace({"diagnosis": {"control": "HC", "patient": "SZ"}}))
+    with pytest.raises(eegdx.UserError, match=r"holds 'SZ'.*--data\.merge\.patient"):
+        study.evaluate(renamed, **quick)
+    plain, mapped = study.evaluate(elsewhere, **quick), study.evaluate(renamed, {"data.merge.patient": ["SZ"]}, **quick)
+    assert mapped.predictions.equals(plain.predictions) and "HC as control" in mapped.summary
+    assert (study.path / "report.html").read_text().count("external cohort of 20") == 1
+    flipped = study.evaluate(renamed, {"data.positive": "HC"}, **quick)
+    assert flipped.predictions.score.equals(plain.predictions.score)
+    assert values(flipped)["auc"] == pytest.approx(1 - values(plain)["auc"])
+
+
+def test_the_studys_own_signals_are_left_out_and_listed(study, cohort, edited, quick, tmp_path):
+    raw = mne.io.read_raw(cohort.with_name("p02_eyes_closed.edf"), verbose="error")
+    raw.crop(1).save(copy := tmp_path / "copy_raw.fif", verbose="error")
+    mixed = edited(lambda table: table.assign(path=[copy, *table.path[1:]]))
+    evaluation = eegdx.load(study).evaluate(mixed, **quick)
+    left = evaluation.table("recordings").query("status == 'excluded'")
+    assert left[["subject", "study_subject"]].to_numpy().tolist() == [["Qponm p01", "p02"]]
+    assert len(evaluation.predictions) == 19 and "1 subject(s) were left out" in evaluation.summary
+    assert "All 18 subjects have signals that are in the study" in refusal("evaluate", study, cohort, "--workers", 1)
+
+
+def test_a_lacking_channel_is_interpolated_and_many_are_refused(study, elsewhere, quick, tmp_path):
+    few = {"data.select.subject": ["Qponm p01", "Qponm p02", "Qponm p03"]}
+    evaluation = eegdx.load(study).evaluate(elsewhere, few, {"data.channel_map.O2": "ignore"}, **quick)
+    assert "Of the 3 recordings: O2 in 3" in evaluation.summary
+    with pytest.raises(eegdx.UserError, match=r'lacks 3 of .* --data.channels "\[Fp1, Fp2, F7, F8, P3\]"'):
+        eegdx.load(study).evaluate(
+            elsewhere, {"data.channel_map": dict.fromkeys(("P4", "O1", "O2"), "ignore")}, **quick
+        )
+
+
+def test_unfamiliar_recordings_are_scored_and_counted(study, elsewhere, quick):
+    swapped = {"data.channel_map": {"Fp1": "O2", "O2": "Fp1", "F8": "P3", "P3": "F8"}}
+    evaluation = eegdx.load(study).evaluate(elsewhere, swapped, **quick)
+    assert set(evaluation.predictions.status) == {"unfamiliar"} and evaluation.predictions.score.notna().all()
+    assert "20 of the 20 (100%) are unfamiliar" in evaluation.summary
+
+
+def test_another_condition_is_scored_only_on_request(study, edited, quick):
+    opened = edited(lambda table: table.assign(condition="eyes_open"))
+    assert "eyes_closed" in refusal("evaluate", study, opened)
+    evaluation = eegdx.load(study).evaluate(opened, {"data.conditions": ["eyes_open"]}, **quick)
+    assert "eyes_open were scored as the study's eyes_closed" in evaluation.summary
+
+
+def test_regression(trees, elsewhere, quick, tmp_path):
+    succeed("fit", *trees, "--data.target", "age", "--out", tmp_path)
+    evaluation = eegdx.load(tmp_path).evaluate(elsewhere, **quick)
+    found = evaluation.predictions
+    assert values(evaluation)["r2"] == pytest.approx(metrics.r2_score(pd.read_csv(elsewhere).age, found.predicted))
+
+
+def test_a_cohort_that_lacks_one_of_three_classes(trees, own_cohort, elsewhere, quick, tmp_path):
+    table = pd.read_csv(own_cohort)
+    table.assign(diagnosis=np.where(table.index % 3, table.diagnosis, "other")).to_csv(own_cohort, index=False)
+    succeed("fit", *trees, "--data.path", own_cohort, "--split.folds", 2, "--out", tmp_path / "study")
+    evaluation = eegdx.load(tmp_path / "study").evaluate(elsewhere, {"data.confounds": ["age"]}, **quick)
+    found, rows = values(evaluation), evaluation.predictions
+    odds = rows.p_patient / rows.p_control
+    assert found["auc"] == pytest.approx(metrics.roc_auc_score(rows.label == "patient", odds))
+    assert found["balanced_accuracy"] == pytest.approx((rows.predicted == rows.label).groupby(rows.label).mean().mean())
+    assert np.isnan(found["recall_other"])
+
+
+def test_it_overwrites_nothing_but_its_own_run(study, elsewhere, edited, quick, tmp_path):
+    (mine := tmp_path / "mine").mkdir()
+    (mine / "metrics.csv").write_text("mine")
+    assert "did not write" in refusal("evaluate", study, elsewhere, "--out", mine)
+    assert "holds a study" in refusal("evaluate", study, elsewhere, "--out", study)
+    first, again = (eegdx.load(study).evaluate(elsewhere, **quick) for _ in range(2))
+    half = edited(lambda table: table.head(10), f"{first.path.name}.csv")
+    assert first.path == again.path != eegdx.load(study).evaluate(half, **quick).path
+    assert "another cohort" in refusal("evaluate", study, half, "--out", first.path)
+    shutil.rmtree(first.path)
+    page = eegdx.load(study).report().read_text()
+    assert "external cohort of 10" in page and "external cohort of 20" not in page

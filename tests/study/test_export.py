@@ -1,0 +1,132 @@
+import io
+import json
+import shutil
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from markdown_it import MarkdownIt
+
+import eegdx
+from eegdx.core.ledger import LEDGER
+from tests.datasets import EIGHT
+from tests.fixtures.make import SIGNALS
+from tests.layouts import write_table
+from tests.running import ROOT, refusal, succeed
+
+MARKUP = "<b>*ill*</b> [a](http://b.example) | `c` _d_"
+BAGGED = {
+    "class_path": "sklearn.ensemble.BaggingClassifier",
+    "init_args": {"estimator": {"class_path": "sklearn.svm.SVC"}},
+}
+
+
+@pytest.fixture(scope="module")
+def strangers(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("strangers")
+    return write_table(folder, subjects=8, seed=7, effect=6.0, channels=EIGHT, conditions=("eyes_closed",))
+
+
+def contents(folder):
+    """Every file's bytes, with archives opened."""
+    for path in filter(lambda path: path.is_file(), folder.rglob("*")):
+        yield str(path.relative_to(folder)).encode() + path.read_bytes()
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                yield from map(archive.read, archive.namelist())
+
+
+def test_an_export_predicts_the_same_without_its_study_and_names_nobody(trees, own_cohort, strangers, tmp_path):
+    table = pd.read_csv(own_cohort).replace({"diagnosis": {"patient": MARKUP}})
+    table.assign(subject="Qponm" + table.subject).to_csv(own_cohort, index=False)
+    options = ["--data.path", own_cohort, "--data.select.subject", "!=Qponmp01", "--out", tmp_path / "study"]
+    forest = {"class_path": "eegdx.tabular.TabularLearner", "estimator": "sklearn.ensemble.RandomForestClassifier"}
+    succeed("fit", *trees, *options, "--models.forest", json.dumps(forest), "--models.forest.estimator.n_estimators", 3)
+    study, reading = eegdx.load(tmp_path / "study"), {"data.positive": "patient"}
+    evaluated = study.evaluate(strangers, reading, workers=1).metrics
+    expected, signatures = study.predict(strangers), json.loads((study.path / "signatures.json").read_text())
+    training = len(study.table("splits").query("fold == 0 and role != 'test'"))
+    succeed("export", study.path, tmp_path / "model")
+    shutil.rmtree(study.path)
+    shutil.rmtree(own_cohort.parent)
+    sent = shutil.copytree(tmp_path / "model", tmp_path / "sent", ignore=shutil.ignore_patterns(LEDGER))
+
+    found = eegdx.load(sent).predict(strangers)
+    assert found.drop(columns="seen_in_training").equals(expected.drop(columns="seen_in_training"))
+    assert found.seen_in_training.isna().all() and found.score.notna().any()
+    again = eegdx.load(sent).evaluate(strangers, reading, workers=1)
+    assert again.metrics.equals(evaluated) and not again.path.is_relative_to(sent)
+
+    everything = b" ".join(contents(tmp_path / "model"))
+    own = signatures["Qponmp02"][0]
+    for secret in ("Qponm", "_eyes_closed.edf", tmp_path.parent.name, own["content"], own["landmarks"][0]):
+        assert secret.encode() not in everything
+    with zipfile.ZipFile(sent / "folds/forest/0/estimator.skops") as archive:
+        arrays = [np.load(io.BytesIO(archive.read(name))) for name in archive.namelist() if name.endswith(".npy")]
+    assert (training,) not in {array.shape for array in arrays if array.dtype == float}
+
+    card = MarkdownIt("commonmark").enable("table").render((sent / "MODEL_CARD.md").read_text())
+    assert all(f"<h2>{title}" in card for title in ("Intended use", "Verdict", "Scores", "Cohort", "Prepro", "Limits"))
+    assert "external cohort of 8 subjects" in card and "<td>inside the study</td>" in card
+    assert f"<td>Class: {MARKUP.replace('<', '&lt;').replace('>', '&gt;')}</td>" in card
+
+
+@pytest.mark.parametrize(
+    ("settings", "reason"),
+    [
+        ({"estimator": "sklearn.svm.SVC"}, "SVC stores the rows"),
+        ({"estimator": "sklearn.neighbors.KNeighborsClassifier"}, "KNeighborsClassifier stores the rows"),
+        ({"steps": ["sklearn.decomposition.KernelPCA"]}, "KernelPCA stores the rows"),
+        ({"estimator": BAGGED}, "SVC stores the rows"),
+        ({"residualise": {"confounds": ["age"]}}, "every training subject's value"),
+        ({"estimator": "tests.study.plugins.OwnEstimator"}, "OwnEstimator may store"),
+    ],
+)
+def test_models_that_store_their_rows_are_refused(settings, reason, study, trees, tmp_path):
+    model = json.dumps({"class_path": "eegdx.tabular.TabularLearner"} | settings)
+    succeed("fit", *trees, "--out", study, "--models.kept", model)
+    message = refusal("export", study, tmp_path / "model", "--allow", "tests")
+    assert reason in message and "--model: xgboost" in message and not (tmp_path / "model").exists()
+
+
+def test_leave_one_out_is_exported_only_a_fold_at_a_time(trees, strangers, tmp_path):
+    succeed(
+        "fit", *trees, "--split.scheme", "loso", "--models.xgboost.boosting.n_estimators", 3, "--out", tmp_path / "s"
+    )
+    study = eegdx.load(tmp_path / "s")
+    assert "--fold 0" in refusal("export", study.path, tmp_path / "model")
+    exported = study.export(tmp_path / "model", fold=4)
+    assert exported.predict(strangers, force=True).score.equals(study.predict(strangers, fold=4, force=True).score)
+
+
+def test_an_export_replaces_only_an_export_and_is_not_tested_on_its_own_cohort(finished, cohort, tmp_path):
+    (notes := tmp_path / "notes.txt").write_text("mine")
+    assert "notes.txt" in refusal("export", finished, tmp_path)
+    succeed("export", finished, model := tmp_path / "model")
+    notes.rename(model / "folds/notes.txt")
+    succeed("export", finished, model, "--fold", 1)
+    assert {path.name for path in model.glob("folds/**/*") if path.is_dir()} == {"xgboost", "1"}
+    assert (model / "folds/notes.txt").read_text() == "mine"
+    assert "the one that trained" in refusal("evaluate", model, cohort, "--workers", 1)
+    assert "sent on" in refusal("evaluate", model, cohort, "--out", model / "results")
+
+
+def test_a_study_of_the_first_release_is_evaluated_exported_and_given_a_reference(tmp_path):
+    shutil.unpack_archive(ROOT / "tests/fixtures/format-1.zip", tmp_path)
+    study, new = eegdx.load(tmp_path / "study"), tmp_path / "new/cohort.csv"
+    evaluation = study.evaluate(write_table(tmp_path / "other", subjects=8, seed=2, **SIGNALS), workers=1)
+    assert evaluation.metrics.query("metric == 'auc'").value.notna().sum() == 5
+    assert set(evaluation.predictions.status) == {"unchecked"}
+    assert "external cohort of 8" in (study.path / "report.html").read_text()
+
+    assert "logistic cannot be exported" in refusal("export", study.path, tmp_path / "model")
+    models = ["xgboost", "eegnet", "fusion", "ensemble"]
+    found, expected = study.export(tmp_path / "model", models=models).predict(new), study.predict(new, models=models)
+    assert list(found.score) == list(expected.score) and set(found.status) == {"unchecked"}
+
+    cohort = write_table(tmp_path / "cohort", subjects=12, **SIGNALS)
+    succeed("fit", "--config", study.path / "config.yaml", "--data.path", cohort, "--cache", tmp_path / "cache")
+    checked = study.predict(new, models=models, force=True)
+    assert list(checked.score) == list(expected.score) and "unchecked" not in set(checked.status)
+    assert "external cohort of 8" in (study.path / "report.html").read_text()
