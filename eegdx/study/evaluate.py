@@ -191,7 +191,7 @@ def _check_free(out: Path, request: str) -> None:
     check_destination(out, EVALUATION)
     if (record := read_record(out)) and record.request != request:
         raise UserError(
-            f"{out} holds an evaluation of another cohort or other models, which would be overwritten. Set another --out."
+            f"{out} holds an evaluation of another cohort or model, which would be lost. Set another --out."
         )
     for name in (*(f"{table}.csv" for table in _TABLES), "report.html", EVALUATION):
         ledger.refuse_foreign(out / name)

@@ -1,7 +1,7 @@
 """Write a study's models to a folder that can be sent to another lab."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from eegdx.core import ledger
 from eegdx.core.components import only_from
 from eegdx.core.errors import UserError
 from eegdx.core.files import write_json, write_text
-from eegdx.core.settings import describe, texts_in
+from eegdx.core.settings import describe
 from eegdx.learning import Model
 from eegdx.report.facts import ModelFacts, model_card
 from eegdx.study.destinations import check_destination, start_destination
@@ -24,7 +24,8 @@ _DATA_KEYS = (
     *("target", "conditions", "events", "merge", "categorical", "missing", "label_per"),
 )
 """What `predict` needs to read files like the study's. The other settings can name paths and subjects."""
-_PATH = re.compile(r"[/\\]")
+_PATH = re.compile(r"[/~]|\.\.?/|[A-Za-z]:[/\\]|\\\\|.*[/\\].*\.[A-Za-z]\w{0,10}$")
+"""It starts like a path, or ends in a file's name. A ratio such as theta/beta does neither."""
 _FEWEST_LEFT_OUT = 3
 
 
@@ -89,11 +90,11 @@ def _facts(facts: ModelFacts) -> ModelFacts:
 def _config(predictor: Predictor) -> dict[str, Any]:
     config, learners = predictor.config, predictor.config.learners()
     data = {key: value for key, value in describe(config.data).items() if key in _DATA_KEYS}
-    if _PATH.search(re.sub(r"(\{\w+\}|\*)[/\\]", "", data["pattern"])):
+    if re.search(r"[/\\]", re.sub(r"(\{\w+\}|\*)[/\\]", "", data["pattern"])):
         del data["pattern"]  # It names a folder.
     models = {name: _for_predicting(describe(learners[name], results_only=True)) for name in predictor.facts.models}
     for name, settings in models.items():
-        if path := next(filter(_is_path, texts_in(settings)), None):
+        if path := next(_paths(settings), None):
             raise UserError(
                 f"The settings of the model {name} hold the path {path}, and an export holds none. Choose other models "
                 "with --model, or train this one without it."
@@ -102,13 +103,17 @@ def _config(predictor: Predictor) -> dict[str, Any]:
     return own | {"data": data, "models": models}
 
 
-def _for_predicting(settings: Any) -> Any:
-    """Without the Trainer's arguments, which only training needs and which can name folders."""
+def _for_predicting(settings: Any, inside: str = "") -> Any:
+    """Without a learner's arguments for the Trainer, which only training needs and which can name folders."""
     if isinstance(settings, Mapping):
-        return {key: _for_predicting(value) for key, value in settings.items() if key != "trainer"}
+        kept = (key for key in settings if (inside, key) != ("init_args", "trainer"))
+        return {key: _for_predicting(settings[key], key) for key in kept}
     return [*map(_for_predicting, settings)] if isinstance(settings, list) else settings
 
 
-def _is_path(text: str) -> bool:
-    """A ratio such as theta/beta is none."""
-    return bool(re.match(r"[/~]|\.\.?/|[A-Za-z]:[/\\]|\\\\|.*[/\\].*\.[A-Za-z]\w{0,10}$", text))
+def _paths(settings: Any) -> Iterator[str]:
+    if isinstance(settings, Mapping | list):
+        for value in settings.values() if isinstance(settings, Mapping) else settings:
+            yield from _paths(value)
+    elif isinstance(settings, str) and _PATH.match(settings):
+        yield settings

@@ -24,6 +24,7 @@ from eegdx.report.facts import ModelFacts
 from eegdx.study.config import Config
 from eegdx.study.folder import FORMAT, StudyFolder, check_names
 from eegdx.study.layers import merged
+from eegdx.study.migration import current_config
 from eegdx.study.references import load_references
 from eegdx.study.reporting import model_facts
 from eegdx.study.stored import stored_config
@@ -93,7 +94,7 @@ def open_predictor(
         folds, signatures = [Fold(0, index, (), (), ()) for index in numbers], None
         chosen = _chosen(models, facts.models, list(facts.models))
         with only_from(allow):
-            config = parse(Config, merged([export[1], *layers]))
+            config = parse(Config, merged([current_config(export[1]), *layers]))
     else:
         folds = list(map(folder.folds().__getitem__, numbers))
         if not (finished := [name for name in facts.models if folder.is_finished(name, folds)]):

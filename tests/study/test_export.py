@@ -90,6 +90,23 @@ def test_models_that_store_their_rows_are_refused(settings, reason, study, trees
     assert reason in message and "--model: xgboost" in message and not (tmp_path / "model").exists()
 
 
+def test_a_networks_folders_stay_behind(network, strangers, tmp_path):
+    logger = {"class_path": "lightning.pytorch.loggers.CSVLogger", "init_args": {"save_dir": str(tmp_path / "Zyxwv")}}
+    options = [
+        "--models.eegnet.trainer.logger",
+        json.dumps(logger),
+        "--trainer.max_epochs",
+        1,
+        "--split.scheme",
+        "locked",
+    ]
+    succeed("fit", *network, *options, "--out", tmp_path / "study")
+    study = eegdx.load(tmp_path / "study")
+    exported = study.export(tmp_path / "model", allow="lightning")
+    assert exported.predict(strangers, force=True).score.equals(study.predict(strangers, force=True).score)
+    assert b"Zyxwv" not in b" ".join(contents(exported.path)) and not list(exported.path.rglob("*.ckpt"))
+
+
 def test_leave_one_out_is_exported_only_a_fold_at_a_time(trees, strangers, tmp_path):
     succeed(
         "fit", *trees, "--split.scheme", "loso", "--models.xgboost.boosting.n_estimators", 3, "--out", tmp_path / "s"
