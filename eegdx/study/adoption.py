@@ -51,6 +51,8 @@ def _recognised(folder: StudyFolder) -> Iterator[Path]:
     yield from (root / "report" / "pseudonyms.csv", *root.glob(".steps/*"))
     if _starts(root / "feature_index.csv", "name,family,granularity,"):
         yield from (root / "features.csv", root / "feature_index.csv")
+    yield from (*root.glob("reference/[0-9]*.npz"), root / "reference/cohort.json")
+    yield from root.glob("external/elsewhere-*/evaluation.json")
     for model in manifest.models:
         yield from (path for fold in folder.model(model).glob("*/") for path in _in_fold(fold))
     for section in (*map(folder.analysis, manifest.analyses), *root.glob("report/*/")):
