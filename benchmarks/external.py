@@ -53,20 +53,15 @@ def other_labs(studies: dict[str, eegdx.Study]) -> None:
         scored = studies[trained].predict(files.index, force=True).set_index("path")
         healthy = scored[files.label.isin(HEALTHY)]
         ill = ~healthy.predicted.isin(HEALTHY)
-        counts = [
-            len(scored),
-            (scored.status != "ok").sum(),
-            len(healthy),
-            ill.sum(),
-            ill[healthy.status == "ok"].sum(),
-        ]
+        passed = healthy.status == "ok"
+        counts = [len(scored), (scored.status != "ok").sum(), len(healthy), passed.sum(), ill.sum(), ill[passed].sum()]
         rows.append([trained, tested, *counts])
-    columns = ["trained", "tested", "recordings", "withheld", "healthy", "ill if forced", "returned as ill"]
+    columns = ["trained", "tested", "recordings", "withheld", "healthy", "passed", "ill if forced", "returned as ill"]
     table = pd.DataFrame(rows, columns=columns)
     total = table[columns[2:]].sum()
     print("", table.to_string(index=False), sep="\n")
     print(f"Withheld: {total.withheld} of {total.recordings} ({total.withheld / total.recordings:.1%})")
-    for name in columns[-2:]:
+    for name in columns[-3:]:
         print(
             f"Healthy people {name}: {total[name]} of {total.healthy} ({total[name] / total.healthy:.1%})", flush=True
         )

@@ -4,11 +4,10 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-import jinja2
-
 from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target
 from eegdx.report.external import NOT_VALIDATED, ExternalResult, Records, side_by_side
+from eegdx.report.page import template
 from eegdx.report.profile import CohortProfile
 
 _MARKUP = re.compile(r"[\\`*<>|&#~$@]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(\[:]|:(?=//)|(?<=www)\.", re.IGNORECASE)
@@ -44,18 +43,9 @@ class ModelFacts:
 
 def model_card(facts: ModelFacts, profile: CohortProfile | None, checked: bool) -> str:
     """Markdown, in which users' text stays text. `checked` says whether the models come with references."""
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("eegdx.report", "templates"),
-        finalize=_as_text,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
+    card = template("model_card.md", finalize=_as_text, keep_trailing_newline=True)
     scores = side_by_side(facts.scores, facts.external, facts.target)
-    return environment.get_template("model_card.md").render(
-        facts=facts, profile=profile, checked=checked, scores=scores
-    )
+    return card.render(facts=facts, profile=profile, checked=checked, scores=scores)
 
 
 def _as_text(value: Any) -> str:

@@ -68,21 +68,23 @@ class Page:
 
 
 @cache
-def _template() -> jinja2.Template:
+def template(name: str, **options: Any) -> jinja2.Template:
+    """`options` are Jinja's, and say how users' text is escaped."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("eegdx.report", "templates"),
-        autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        **options,
     )
-    return environment.get_template("report.html")
+    return environment.get_template(name)
 
 
 def render(page: Page) -> str:
     sections = sorted(page.sections, key=lambda section: get_args(Topic).index(section.topic))
     methods = " ".join(dict.fromkeys(filter(None, [page.methods, *(section.methods for section in sections)])))
-    return _template().render(page=page, sections=sections, methods=methods, image=_image, bar=_bar)
+    html = template("report.html", autoescape=True)
+    return html.render(page=page, sections=sections, methods=methods, image=_image, bar=_bar)
 
 
 def write_pseudonyms(subjects: Iterable[str], secret: str, folder: Path) -> dict[str, str]:
