@@ -64,6 +64,7 @@ class Evaluated:
             shown = (("specificity", "sensitivity")[one],) if target.is_binary else shown
         return ExternalResult(
             subjects=len(self.labels),
+            left_out=len(self.left_out),
             simulated=self.simulated,
             unfamiliar=None if (status == "unchecked").any() else int((status == "unfamiliar").sum()),
             scores=score_records(self.metrics),
@@ -102,6 +103,7 @@ class Evaluated:
         )
         lines += [self.result().verdict(self.facts.scores).text, ""]
         lines += [aligned([list(scores.columns), *scores.to_numpy().tolist()]), ""]
+        lines.append(f"The study's own verdict: {self.facts.verdict}")
         lines += [f"{model}: {caveat}" for model, caveats in self.facts.models.items() for caveat in caveats]
         lines.append(cohort_sentence(labels, self.facts.target))
         if excluded := int((self.recordings.status == "excluded").sum()):

@@ -23,6 +23,8 @@ class ExternalResult:
     """It names neither the cohort nor any subject. `unfamiliar` is None if the study has no reference."""
 
     subjects: int
+    left_out: int
+    """The subjects who had the study's own signals."""
     simulated: bool
     unfamiliar: int | None
     scores: Records
@@ -53,6 +55,11 @@ class ExternalResult:
             parts.append(f"{model} has {listed(figures)}")
         kind = "a simulated external" if self.simulated else "an external"
         sentences = [f"On {kind} cohort of {self.subjects} subjects, {'; '.join(parts)}.", self.conclusion]
+        if self.left_out:
+            sentences.append(
+                f"Another {self.left_out} had the study's own signals and were left out, so this cohort may come from "
+                "the study's own source."
+            )
         if self.unfamiliar is not None:
             sentences.append(
                 f"{self.unfamiliar} of the {self.subjects} ({self.unfamiliar / self.subjects:.0%}) are unfamiliar: "

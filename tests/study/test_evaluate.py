@@ -115,6 +115,7 @@ def test_the_studys_own_signals_are_left_out_and_listed(study, cohort, edited, q
     left = evaluation.table("recordings").query("status == 'excluded'")
     assert left[["subject", "study_subject"]].to_numpy().tolist() == [["Qponm p01", "p02"]]
     assert len(evaluation.predictions) == 19 and "1 subject(s) were left out" in evaluation.summary
+    assert "may come from the study" in (study / "report.html").read_text()
     assert "All 18 subjects have signals that are in the study" in refusal("evaluate", study, cohort, "--workers", 1)
 
 
