@@ -31,6 +31,10 @@ class Recording:
     prefilter: str = ""
     stated_condition: str = ""
     """What a file to be scored is named or marked as, if that is not the study's condition."""
+    stated_channels: tuple[tuple[str, str], ...] = ()
+    """The name and the reference of each channel in BIDS's channels.tsv. The next two are from its events.tsv."""
+    joins: tuple[float, ...] = ()
+    mixes_eyes: bool = False
 
 
 @dataclass(frozen=True)
