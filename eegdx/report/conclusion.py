@@ -18,7 +18,7 @@ _COLUMNS = ["model", "confound", "verdict", "p_value", "weakest_class", "togethe
 
 
 @dataclass(frozen=True)
-class Evidence:
+class StudyEvidence:
     """`chance` and `tests` are `chance.csv` and `confounds.csv`. `models` gives each model's caveats."""
 
     target: Target

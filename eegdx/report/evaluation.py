@@ -12,7 +12,7 @@ from eegdx.core.words import listed
 from eegdx.evaluation.permutation import ALPHA
 from eegdx.evaluation.predictions import Predictions
 from eegdx.report.cohort import Audited, audit_verdicts, cohort_section, cohort_sentence, quality_section
-from eegdx.report.conclusion import Evidence
+from eegdx.report.conclusion import StudyEvidence
 from eegdx.report.external import ExternalResult, score_records, side_by_side
 from eegdx.report.facts import ModelFacts
 from eegdx.report.headline import aligned
@@ -121,8 +121,9 @@ class Evaluated:
 
     @property
     def _recordings(self) -> pd.DataFrame:
-        """With blank cells as missing, as a study's report gets them from its file."""
-        return self.recordings.mask(self.recordings == "")
+        """With blank names as missing, as a study's report gets them from its file."""
+        names = self.recordings[["subject", "label", "duplicate_of"]].astype(object)
+        return self.recordings.assign(**{str(key): column.mask(column == "") for key, column in names.items()})
 
     @property
     def _confound_blocks(self) -> Sequence[Block]:
@@ -136,7 +137,7 @@ class Evaluated:
         flagged = list(self.audited.flagged.variable)
         doubted = any(isinstance(block, Verdict) and block.tone == "warning" for block in self._confound_blocks)
         tests = self.confound_tests
-        evidence = Evidence(
+        evidence = StudyEvidence(
             facts.target, facts.models, self.confounds, flagged, self.chance, tests, self.simulated, doubted
         )
         verdict = evidence.conclusion()

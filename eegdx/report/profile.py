@@ -17,6 +17,7 @@ _SET_UP = {
     "n_channels": "Channels in the file",
     "duration": "Duration (s)",
     "file_format": "File format",
+    "recorded_reference": "Reference in the file",
     "overall_amplitude": "Overall amplitude (dB)",
     "mains_power": "Mains interference (dB)",
     "rolloff_in_band": "Roll-off at the top of the band (dB)",

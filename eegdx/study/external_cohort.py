@@ -17,7 +17,7 @@ from eegdx.data.cohort import Cohort
 from eegdx.data.ingest import Ingested, ingest, plan_signal
 from eegdx.data.layouts import read_cohort
 from eegdx.data.layouts.labels import is_control
-from eegdx.data.layouts.names import EYES
+from eegdx.data.reading.marks import EYES
 from eegdx.data.settings import DataSettings
 from eegdx.data.tables.values import listed as quoted
 from eegdx.data.tables.values import value_key
@@ -69,8 +69,13 @@ def read_external(predictor: Predictor, settings: DataSettings, cache: Path, run
     notes: list[Verdict] = []
     cohort = read_cohort(settings, cache, partial(_encode, predictor, notes))
     cohort = _in_study_conditions(cohort, predictor.facts.signal.conditions, bool(settings.conditions), notes)
-    _check_channels(predictor, cohort, settings, cache)
-    everyone = ingest(cohort, settings, predictor.config.cleaning, cache, run, predictor.facts.signal)
+    try:
+        everyone = ingest(cohort, settings, predictor.config.cleaning, cache, run, predictor.facts.signal)
+    except UserError:
+        _blame_channels(predictor, cohort, settings, cache)
+        raise
+    if 2 * len(everyone.data) < len(cohort.labels):
+        _blame_channels(predictor, cohort, settings, cache)
     known = {s: min(found) for s, own in everyone.signatures.items() if (found := predictor.known_as(own))}
     if len(known) == len(everyone.data):
         raise UserError(
@@ -130,13 +135,13 @@ def _in_study_conditions(cohort: Cohort, conditions: tuple[str, ...], chosen: bo
     return replace(cohort, recordings=recordings, conditions=conditions)
 
 
-def _check_channels(predictor: Predictor, cohort: Cohort, settings: DataSettings, cache: Path) -> None:
-    from eegdx.data.channels import EARS  # Imports MNE.
-
+def _blame_channels(predictor: Predictor, cohort: Cohort, settings: DataSettings, cache: Path) -> None:
+    """Raises if most recordings were lost for lack of channels, with the ones to train on instead."""
     signal, cleaning = predictor.facts.signal, predictor.config.cleaning
-    present = plan_signal(cohort, settings, replace(cleaning, reference="native", ica=None), cache).ch_names
-    lacking = [name for name in signal.ch_names if name not in (*present, *EARS)]
-    if len(lacking) <= (most := int(cleaning.bad_channels.max_fraction * signal.n_chans)):
+    present = plan_signal(cohort, settings, replace(cleaning, reference="auto", ica=None), cache).ch_names
+    lacking = [name for name in signal.ch_names if name not in present]
+    most = 0 if signal.is_bipolar else int(cleaning.bad_channels.max_fraction * signal.n_chans)
+    if len(lacking) <= most:
         return
     shared = [name for name in signal.ch_names if name in present]
     remedy = f'Train a study on the {len(shared)} that both have: --data.channels "[{", ".join(shared)}]".'

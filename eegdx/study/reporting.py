@@ -15,7 +15,7 @@ from eegdx.core.findings import Plot, Section, Table, Verdict
 from eegdx.core.settings import describe
 from eegdx.evaluation.predictions import Predictions
 from eegdx.report.cohort import Audited, audit_verdicts, cohort_section, cohort_sentence, quality_section
-from eegdx.report.conclusion import Evidence
+from eegdx.report.conclusion import StudyEvidence
 from eegdx.report.external import score_records, side_by_side
 from eegdx.report.facts import ModelFacts
 from eegdx.report.headline import headline_rows, headline_text
@@ -164,7 +164,7 @@ def _audited(folder: StudyFolder) -> Audited:
     return Audited(folder.table("audit"), manifest.audit, manifest.target)
 
 
-def _evidence(folder: StudyFolder) -> Evidence:
+def _evidence(folder: StudyFolder) -> StudyEvidence:
     """`chance` is empty unless it covers the models that the study shows, as it does once `fit` has finished."""
     manifest = folder.manifest()
     chance, tests = (
@@ -179,7 +179,9 @@ def _evidence(folder: StudyFolder) -> Evidence:
     ]
     # An earlier version's tests have no verdicts, and its report says to run `fit` again.
     confounds = manifest.confounds if tests.empty or "verdict" in tests or len(chance) else ()
-    return Evidence(manifest.target, models, confounds, flagged, chance, tests, manifest.simulated, "warning" in tones)
+    return StudyEvidence(
+        manifest.target, models, confounds, flagged, chance, tests, manifest.simulated, "warning" in tones
+    )
 
 
 def _conclusion(folder: StudyFolder, evidence: Evidence) -> Verdict | None:

@@ -5,7 +5,7 @@ import pytest
 
 from eegdx.analyses.significance.chance import chance_table
 from eegdx.data.target import Target
-from eegdx.report.conclusion import Evidence
+from eegdx.report.conclusion import StudyEvidence
 
 MDD = Target("diagnosis", "classification", ("H", "MDD"))
 NO = "These scores are no evidence that EEG detects MDD: "
@@ -16,7 +16,7 @@ def evidence(chance, *tests, confounds=(), target=MDD, **more):
     rows = [dict(model=m, metric="auc", score=0.9, null_mean=0.5, p_value=p, test="") for m, p in chance.items()]  # noqa: C408
     table = pd.DataFrame(tests, columns=["model", "confound", "verdict", "p_value"]).assign(**more)
     names = [*table.confound.unique(), *confounds]
-    return Evidence(target, dict.fromkeys(chance, ()), names, names, chance_table(rows), table)
+    return StudyEvidence(target, dict.fromkeys(chance, ()), names, names, chance_table(rows), table)
 
 
 AGE, MAINS = ("a", "age", "passed", 0.001), ("a", "mains_power", "passed_as_measured", 0.001)
