@@ -69,7 +69,7 @@ def test_the_networks_choose_among_three_configurations_and_predict_from_the_fol
         assert list(tuned["scores"]) == ["baseline", "regularised", "larger"]
         assert (tmp_path / f"folds/{model}/0/history.csv").exists()
     first = predictions.iloc[0]
-    printed = succeed("predict", tmp_path, root / f"headset/{first.subject:03}.bdf").out.splitlines()
+    printed = succeed("predict", tmp_path, root / f"headset/{first.subject:03}.bdf", "--force").out.splitlines()
     row = dict(zip(printed[0].split(","), printed[1].split(","), strict=True))
     assert (row["model"], row["predicted"]) == (first.model, first.predicted)
     assert float(row["score"]) == pytest.approx(first.score, abs=1e-5)
