@@ -184,7 +184,7 @@ def _evidence(folder: StudyFolder) -> StudyEvidence:
     )
 
 
-def _conclusion(folder: StudyFolder, evidence: Evidence) -> Verdict | None:
+def _conclusion(folder: StudyFolder, evidence: StudyEvidence) -> Verdict | None:
     if _metrics(folder) is None:
         return None
     if evidence.chance.empty:
