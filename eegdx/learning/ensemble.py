@@ -31,6 +31,9 @@ class EnsembleModel(Model):
             member.mkdir(parents=True, exist_ok=True)
             model.save(member)
 
+    def for_export(self) -> Model:
+        return replace(self, members={name: model.for_export() for name, model in self.members.items()})
+
     def selection(self) -> Selection:
         parts = [model.selection()[:3] for model in self.members.values()]
         selected, inputs, candidates = (frozenset().union(*each) for each in zip(*parts, strict=True))

@@ -54,6 +54,9 @@ class TunedModel(Model):
         self.model.save(inner)
         write_json(folder / _FILE, {name: value for name, value in vars(self).items() if name != "model"})
 
+    def for_export(self) -> Model:
+        return replace(self, model=self.model.for_export())
+
     def innermost(self) -> Model:
         return self.model.innermost()
 

@@ -54,6 +54,9 @@ class NeuralModel(Model):
     def network(self) -> Network:
         return self.module.network
 
+    def for_export(self) -> Model:
+        return self
+
     def save(self, folder: Path) -> None:
         assert self.module.signal and self.module.target
         stored = {"signal": asdict(self.module.signal), "target": asdict(self.module.target)}

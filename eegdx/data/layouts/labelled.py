@@ -1,7 +1,7 @@
 """A cohort to train on."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,7 +33,11 @@ _LETTERS = "subject_letters"
 _IN_NAMES = f"For a label in the ids, as in sub-hc1 and sub-pd3, set data.target to {_LETTERS}; or to session."
 
 
-def read_cohort(settings: DataSettings, cache: Path) -> Cohort:
+def read_cohort(
+    settings: DataSettings,
+    cache: Path,
+    encode: Callable[[pd.Series, DataSettings], tuple[Target, pd.Series]] = labels.encode,
+) -> Cohort:
     """Reads tables, names and sidecars, and no signal. The order of a table's rows does not change the result."""
     if not settings.paths:
         if not settings.simulate:
@@ -65,7 +69,7 @@ def read_cohort(settings: DataSettings, cache: Path) -> Cohort:
         values = labels.extremes(values, cuts).dropna()
         reason = f"The {settings.label_per}'s {settings.target} lies between the extremes."
         listing = listing.keep((owner in values.index for owner in listing.owners), reason)
-    target, encoded = labels.encode(values, settings)
+    target, encoded = encode(values, settings)
     recordings = in_order(listing)
     return Cohort(
         recordings=recordings,

@@ -1,0 +1,73 @@
+"""What a study stores of how its recordings look: a reference for each fold, and a summary of the cohort."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from eegdx.core.files import digest, locked, read_json, write_json
+from eegdx.core.ledger import is_ours
+from eegdx.core.settings import describe, parse
+from eegdx.core.tasks import Runner
+from eegdx.data.dataset import Dataset
+from eegdx.evaluation.appearance import VERSION, Views, appearance, measured
+from eegdx.evaluation.familiarity import FEWEST_SUBJECTS, Familiarity
+from eegdx.evaluation.splits import Fold
+from eegdx.report.profile import CohortProfile, profile_of
+from eegdx.study.folder import Manifest, StudyFolder
+
+_FOLDER = "reference"
+_FOLDS_A_TASK = 50
+
+
+def store_references(
+    folder: StudyFolder, manifest: Manifest, data: Dataset, folds: Sequence[Fold], run: Runner
+) -> None:
+    """A fold's reference sees only the subjects that its models are trained on."""
+    inputs = digest([VERSION, manifest.cohort, manifest.subjects, manifest.columns, describe(manifest.signal)])
+    large = [fold.index for fold in folds if len(fold.train) + len(fold.validation) >= FEWEST_SUBJECTS]
+    files = [profile_path(folder.path), *(reference_path(folder.path, index) for index in large)]
+    if folder.is_current("reference", inputs, files):
+        return
+    run([partial(measured, each, data.signal) for own in data.recordings.values() for each in own], "Spectra")
+    with locked(folder.path / _FOLDER):  # The jobs of an array all come here, and the first does the work.
+        if folder.is_current("reference", inputs, files):
+            return
+        folder.mark_current("reference", None)
+        folder.remove(*(f"{_FOLDER}/{path.name}" for path in (folder.path / _FOLDER).glob("*.npz")))
+        views = appearance(data)
+        batches = [large[start : start + _FOLDS_A_TASK] for start in range(0, len(large), _FOLDS_A_TASK)]
+        run([partial(_store, folder.path, views, data.labels.index, folds, each) for each in batches], "References")
+        save_profile(folder.path, profile_of(data, views))
+        folder.mark_current("reference", inputs)
+
+
+def _store(root: Path, views: Views, subjects: pd.Index, folds: Sequence[Fold], numbers: Sequence[int]) -> None:
+    for fold in map(folds.__getitem__, numbers):
+        rows = subjects.get_indexer(pd.Index(sorted((*fold.train, *fold.validation))))
+        Familiarity.fit({name: values[rows] for name, values in views.items()}).save(reference_path(root, fold.index))
+
+
+def load_references(root: Path, folds: Iterable[int]) -> list[Familiarity]:
+    """None at all unless each of these folds has one."""
+    paths = [reference_path(root, index) for index in folds]
+    # Those that eegdx wrote must be there, or losing a file would silently turn the check off.
+    stored = all(path.exists() or is_ours(path) for path in paths)
+    return [Familiarity.load(path) for path in paths] if stored else []
+
+
+def load_profile(root: Path) -> CohortProfile | None:
+    return parse(CohortProfile, read_json(path)) if (path := profile_path(root)).exists() else None
+
+
+def save_profile(root: Path, profile: CohortProfile) -> None:
+    write_json(profile_path(root), describe(profile))
+
+
+def reference_path(root: Path, fold: int) -> Path:
+    return root / _FOLDER / f"{fold}.npz"
+
+
+def profile_path(root: Path) -> Path:
+    return root / _FOLDER / "cohort.json"
