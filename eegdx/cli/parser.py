@@ -46,7 +46,9 @@ def parse_arguments(argv: Sequence[str]) -> Namespace:
     if argv and argv[0] in (*_WITH_OPTIONS, "simulate"):
         options, rest = _take_options(argv, r"(?!help$|print_config$)[\w.+ -]+")
     elif argv and argv[0] in ("predict", "evaluate"):
-        options, rest = _take_options(argv, r"(data|analyses|models)\.[\w.+ -]+")
+        options, rest = _take_options(
+            argv, r"(data|analyses|models)\.[\w.+ -]+" + r"|split\.group" * (argv[0] == "evaluate")
+        )
     arguments = _parser().parse_args(rest)
     arguments.options = options
     return arguments
@@ -57,7 +59,7 @@ def _take_options(argv: Sequence[str], keys: str) -> tuple[list[tuple[str, str]]
     while words:
         word = words.pop(0)
         flag, equals, text = ("--config" if word == "-c" else word).partition("=")
-        if not re.fullmatch(f"--{keys}", flag):
+        if not re.fullmatch(f"--(?:{keys})", flag):
             rest.append(word)
         elif equals or (words and not words[0].startswith("--")):
             options.append((flag[2:], text if equals else words.pop(0)))

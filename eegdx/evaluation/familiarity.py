@@ -70,16 +70,19 @@ class Familiarity:
     """With the usual pattern of correlations. -1 where the channels are too few, or the subjects share no pattern."""
 
     @classmethod
-    def fit(cls, views: Views) -> Self:
-        views = {name: rows[evenly_spaced(len(rows), _MOST_SUBJECTS)] for name, rows in views.items()}
+    def fit(cls, views: Views, units: np.ndarray | None = None) -> Self:
+        """Rows of the same unit are held out together, since a stranger has no relative in the reference either."""
+        kept = evenly_spaced(len(views["level"]), _MOST_SUBJECTS)
+        views = {name: rows[kept] for name, rows in views.items()}
+        owners = np.arange(len(kept)) if units is None else np.unique(units[kept], return_inverse=True)[1]
         varying = [name for name in _DISTANCES if views[name].size and np.ptp(views[name], axis=0).any()]
-        held_out = {name: _held_out_distances(views[name]) for name in varying}
+        held_out = {name: _held_out_distances(views[name], owners) for name in varying}
         scales = {name: _scale(distances) for name, distances in held_out.items()}
         worst = np.zeros(len(views["level"]))
         for name, distances in held_out.items():
             worst = np.maximum(worst, (distances - scales[name][0]) / scales[name][1])
         # A handful of subjects also misjudge the spreads in which the limit is measured.
-        limit = np.quantile(worst, 1 - OWN_SHARE, method="weibull") * max(1, _ENOUGH / len(worst))
+        limit = np.quantile(worst, 1 - OWN_SHARE, method="weibull") * max(1, _ENOUGH / (owners.max() + 1))
         scales["level"] = _scale(views["level"].mean(axis=1), _LEAST_LEVEL_SPREAD)
         ellipsoids = {name: _Ellipsoid.fit(views[name]) for name in varying}
         usual = 0.0
@@ -133,8 +136,8 @@ def are_many(unfamiliar: int, total: int) -> bool:
     return unfamiliar > 2 * OWN_SHARE * total and bool(bdtrc(unfamiliar - 1, total, OWN_SHARE) < 0.01)
 
 
-def _held_out_distances(rows: Floats) -> Floats:
-    parts, distances = np.arange(len(rows)) % _INNER_FOLDS, np.empty(len(rows))
+def _held_out_distances(rows: Floats, owners: np.ndarray) -> Floats:
+    parts, distances = owners % _INNER_FOLDS, np.empty(len(rows))
     for part in np.unique(parts):
         distances[parts == part] = _Ellipsoid.fit(rows[parts != part]).log_distances(rows[parts == part])
     return distances

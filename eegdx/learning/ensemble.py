@@ -34,6 +34,9 @@ class EnsembleModel(Model):
     def for_export(self) -> Model:
         return replace(self, members={name: model.for_export() for name, model in self.members.items()})
 
+    def categories(self) -> Mapping[str, Sequence[str]]:
+        return {name: values for model in self.members.values() for name, values in model.categories().items()}
+
     def selection(self) -> Selection:
         parts = [model.selection()[:3] for model in self.members.values()]
         selected, inputs, candidates = (frozenset().union(*each) for each in zip(*parts, strict=True))

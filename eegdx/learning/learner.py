@@ -59,6 +59,10 @@ class Model(ABC):
     def selection(self) -> Selection:
         return Selection()
 
+    def categories(self) -> Mapping[str, Sequence[str]]:
+        """For each text column that it reads, the values that it was fitted on. It takes any other as missing."""
+        return {}
+
     def innermost(self) -> "Model":
         """The model that tuning chose, or else this one."""
         return self

@@ -57,6 +57,9 @@ class TunedModel(Model):
     def for_export(self) -> Model:
         return replace(self, model=self.model.for_export())
 
+    def categories(self) -> Mapping[str, Sequence[str]]:
+        return self.model.categories()
+
     def innermost(self) -> Model:
         return self.model.innermost()
 

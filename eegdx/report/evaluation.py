@@ -64,6 +64,7 @@ class Evaluated:
             shown = (("specificity", "sensitivity")[one],) if target.is_binary else shown
         return ExternalResult(
             subjects=len(self.labels),
+            noun=self.audited.grouping.noun,
             left_out=len(self.left_out),
             simulated=self.simulated,
             unfamiliar=None if (status == "unchecked").any() else int((status == "unfamiliar").sum()),
@@ -87,7 +88,9 @@ class Evaluated:
             "cohort": cohort,
             "differences": differences_section(*self.profiles, [*self.notes, *self._familiarity()]),
             "quality": quality_section(self._recordings, target),
-            "performance": performance_section(self.metrics, self.predictions, self.labels, target, [], _SCOPE),
+            "performance": performance_section(
+                self.metrics, self.predictions, self.labels, target, [], self.audited.grouping.noun, _SCOPE
+            ),
         }
         if not self.chance.empty:
             caption = "Each model against shuffled labels. q controls the false discovery rate over the models."
@@ -105,7 +108,7 @@ class Evaluated:
         lines += [aligned([list(scores.columns), *scores.to_numpy().tolist()]), ""]
         lines.append(f"The study's own verdict: {self.facts.verdict}")
         lines += [f"{model}: {caveat}" for model, caveats in self.facts.models.items() for caveat in caveats]
-        lines.append(cohort_sentence(labels, self.facts.target))
+        lines.append(cohort_sentence(labels, self.facts.target, self.audited.grouping))
         if excluded := int((self.recordings.status == "excluded").sum()):
             lines.append(f"{excluded} of {len(self.recordings)} recordings are excluded; recordings.csv says why.")
         blocks = [*self.notes, *self._familiarity(), *audit_verdicts(self._recordings, self.audited, labels)]
@@ -160,7 +163,13 @@ class Evaluated:
         table = reasons.rename_axis("Reason").reset_index(name="Subjects")
         if table.empty:
             return [Text("No subject's recordings are unfamiliar.")]
-        return [Table("unfamiliar", f"Why {reasons.sum()} of {len(self.labels)} subjects are unfamiliar.", table)]
+        return [
+            Table(
+                "unfamiliar",
+                f"Why {reasons.sum()} of {len(self.labels)} {self.audited.grouping.noun}s are unfamiliar.",
+                table,
+            )
+        ]
 
 
 def write_evaluation_report(found: Evaluated, folder: Path, secret: str, show_ids: bool) -> None:
@@ -177,7 +186,7 @@ def write_evaluation_report(found: Evaluated, folder: Path, secret: str, show_id
     page = Page(
         name=f"{facts.name} on an external cohort",
         simulated=simulated,
-        summary=cohort_sentence(found.labels, facts.target),
+        summary=cohort_sentence(found.labels, facts.target, found.audited.grouping),
         external=[found.result().verdict(facts.scores)],
         side_by_side=found.scores(),
         caveats=facts.models,

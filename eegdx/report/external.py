@@ -23,6 +23,8 @@ class ExternalResult:
     """It names neither the cohort nor any subject. `unfamiliar` is None if the study has no reference."""
 
     subjects: int
+    noun: str = "subject"
+    """What `subjects` and `unfamiliar` count."""
     left_out: int
     """The subjects who had the study's own signals."""
     simulated: bool
@@ -54,7 +56,7 @@ class ExternalResult:
             ]
             parts.append(f"{model} has {listed(figures)}")
         kind = "a simulated external" if self.simulated else "an external"
-        sentences = [f"On {kind} cohort of {self.subjects} subjects, {'; '.join(parts)}.", self.conclusion]
+        sentences = [f"On {kind} cohort of {self.subjects} {self.noun}s, {'; '.join(parts)}.", self.conclusion]
         if self.left_out:
             sentences.append(
                 f"Another {self.left_out} had the study's own signals and were left out, so this cohort may come from "

@@ -42,21 +42,23 @@ class CohortProfile:
 
 
 def profile_of(data: Dataset, views: Views) -> CohortProfile:
-    covariates, target = data.covariates, data.target
+    """A person counts once, so that a few people's many recordings cannot pass for a crowd."""
+    people, target = data.grouping.people(data.subjects), data.target
+    covariates = data.covariates[~people.duplicated()]
     groups = pd.Series(_EVERYONE, data.labels.index)
-    details = {"Subjects": str(len(data))}
+    details = {"Subjects": str(people.nunique())}
     if target.is_regression:
-        details[f"Target: {target.name}"] = _summary(data.labels)
+        details[f"Target: {target.name}"] = _summary(data.labels[~people.duplicated()])
     else:
         groups = data.labels.map(dict(enumerate(target.classes)))
-        details |= {f"Class: {name}": str((groups == name).sum()) for name in target.classes}
+        details |= {f"Class: {name}": str(people[groups == name].nunique()) for name in target.classes}
     for role in ("age", "sex"):
         if columns := [name for name in covariates if role_of(str(name)) == role]:
             details[role.capitalize()] = _summary(covariates[columns[0]])
     details |= {name: _summary(covariates[name]) for name in _SET_UP if name in data.signs}
     spectra = {}
-    for name, rows in pd.DataFrame(decibels(views, data.signal), data.labels.index).groupby(groups):
-        if len(rows) >= _FEWEST:
+    for name, own in pd.DataFrame(decibels(views, data.signal), data.labels.index).groupby(groups):
+        if len(rows := own.groupby(people).mean()) >= _FEWEST:
             # In half decibels: an exact mean, less that of a fold which lacks one subject, would give that subject.
             mean, spread = (tuple(((2 * each).round() / 2).tolist()) for each in (rows.mean(), rows.std()))
             spectra[str(name)] = (mean, spread)

@@ -13,6 +13,7 @@ from eegdx.core.csv import write_csv
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest, locked, read_json, write_json
 from eegdx.core.progress import log
+from eegdx.evaluation.splits import row_names
 from eegdx.report.page import check_renders
 from eegdx.report.storage import SECTION, load_section, save_section
 from eegdx.study.checks import check_redo
@@ -55,7 +56,7 @@ def export_features(config: Config) -> StudyFolder:
     index = features.index(data.signal).rename(columns={"learned": "fitted_on_everyone"})
     index["absent"] = index.name.map(features.absences(data.signal).set_index("name").reason)
     table = features.fit(data.blinded(), config.seed).table(data)
-    write_csv(folder.path / "features.csv", table.rename_axis("subject").reset_index())
+    write_csv(folder.path / "features.csv", row_names(table.index, data.grouping).join(table.reset_index(drop=True)))
     write_csv(folder.path / "feature_index.csv", index)
     return folder
 

@@ -6,7 +6,7 @@ import re
 import tempfile
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -24,6 +24,7 @@ from eegdx.data.audit import audit
 from eegdx.data.layouts.detect import full_path
 from eegdx.data.variables import audited_columns
 from eegdx.evaluation.appearance import appearance
+from eegdx.evaluation.splits import row_names
 from eegdx.report.cohort import Audited
 from eegdx.report.evaluation import Evaluated, write_evaluation_report
 from eegdx.report.profile import profile_of
@@ -81,10 +82,14 @@ def evaluate(
     workers: int | None = None,
     show_ids: bool = False,
 ) -> Evaluation:
-    """`overrides` may set `data` and `models`."""
+    """`overrides` may set `data`, `models` and `split.group`."""
     layers = merged(overrides)
-    if unknown := [key for key in layers if key not in ("data", "models")]:
-        raise UserError(f"{unknown[0]} cannot be set here, since the study has fixed it. Set only data and models.")
+    split = dict(layers.get("split") or {})
+    group = split.pop("group", None)
+    if unknown := [key for key in (*layers, *map("split.{}".format, split)) if key not in ("data", "models", "split")]:
+        raise UserError(
+            f"{unknown[0]} cannot be set here, since the study has fixed it. Set only data, models and split.group."
+        )
     execution = {"models": layers.get("models", {}), "workers": workers}
     predictor = open_predictor(source, None, models, allow, [execution])
     paths, config = [full_path(path) for path in cohort], predictor.config
@@ -98,7 +103,7 @@ def evaluate(
     with ExitStack() as stack:
         cache = full_path(cache or stack.enter_context(tempfile.TemporaryDirectory(prefix="eegdx-")))
         with Executor(config.workers, config.threads, ClusterSettings()) as executor:
-            external = read_external(predictor, settings, cache, executor)
+            external = read_external(predictor, settings, cache, executor, group and str(group))
         with only_from(allow):
             found = run_limited(partial(_evaluated, predictor, external), config.threads or 1)
     subjects = subject_records(external.ingested)
@@ -136,12 +141,15 @@ def _evaluated(predictor: Predictor, external: ExternalCohort) -> Evaluated:
     declared = [name for name in external.settings.confounds if name != data.target.name]
     columns, scope = audited_columns(data.covariates, declared, data.target)
     tested = data.covariates[columns if scores.can_compare else []]
-    audited = Audited(audit(tested, data.labels, data.target, seed), scope, data.target)
+    audited = Audited(audit(tested, data.labels, data.target, seed, data.grouping), scope, data.target, data.grouping)
     # What may have misled the models in training may be what they read here too.
     inherited = [name for name in facts.confounds if name in data.covariates and data.covariates[name].notna().any()]
     confounds = list(dict.fromkeys([*declared, *audited.flagged.variable, *inherited])) if scores.can_compare else []
     simulated = ["simulated"] * (facts.simulated or external.simulated)
     metrics = scores.metrics()
+    facts = replace(
+        facts, models={model: (*own, *predictor.unadjusted(model, data)) for model, own in facts.models.items()}
+    )
     return Evaluated(
         facts=facts,
         simulated=external.simulated,
@@ -165,7 +173,9 @@ def _evaluated(predictor: Predictor, external: ExternalCohort) -> Evaluated:
 def _tables(found: Evaluated) -> list[pd.DataFrame]:
     """In the order of `_TABLES`."""
     target = found.facts.target
-    rows = pd.DataFrame({"subject": found.labels.index, "label": label_names(found.labels.to_numpy(), target)})
+    rows = row_names(found.labels.index, found.audited.grouping).assign(
+        label=label_names(found.labels.to_numpy(), target)
+    )
     parts = {m: rows.join(output_columns(each, target)).join(found.statuses) for m, each in found.predictions.items()}
     predictions = pd.concat(parts, names=["model"]).reset_index(0)
     return [found.recordings, found.audited.table, predictions, found.metrics, found.chance, found.confound_tests]

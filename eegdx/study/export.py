@@ -64,7 +64,7 @@ def export(
 
 
 def _check_folds(predictor: Predictor) -> None:
-    fewest = min(len(fold.test) for fold in predictor.folds)
+    fewest = min(len(predictor.people(fold.test)) for fold in predictor.folds)
     if len(predictor.folds) > 1 and fewest < _FEWEST_LEFT_OUT:
         raise UserError(
             f"A fold of this study leaves out only {fewest} subject(s), whose values could be worked out from the "
@@ -100,7 +100,7 @@ def _config(predictor: Predictor) -> dict[str, Any]:
                 "with --model, or train this one without it."
             )
     own = {"seed": config.seed, "threads": config.threads, "cleaning": describe(config.cleaning)}
-    return own | {"data": data, "models": models}
+    return own | {"data": data, "split": {"group": config.split.group}, "models": models}
 
 
 def _for_predicting(settings: Any, inside: str = "") -> Any:

@@ -17,8 +17,11 @@ from eegdx.data.cohort import Cohort
 from eegdx.data.ingest import Ingested, ingest, plan_signal
 from eegdx.data.layouts import read_cohort
 from eegdx.data.layouts.labels import is_control
+from eegdx.data.layouts.observations import recorded_conditions
 from eegdx.data.reading.marks import EYES
 from eegdx.data.settings import DataSettings
+from eegdx.data.split_columns import with_split_columns
+from eegdx.data.tables.sheet import find_column
 from eegdx.data.tables.values import listed as quoted
 from eegdx.data.tables.values import value_key
 from eegdx.data.target import Target
@@ -53,7 +56,10 @@ def external_settings(predictor: Predictor, paths: Sequence[Path], overrides: Ov
     inherited = {
         "target": facts.target.name,
         "task": facts.target.task,
-        "conditions": [] if facts.signal.conditions == (_UNSTATED,) else list(facts.signal.conditions),
+        "conditions": []
+        if facts.signal.conditions == (_UNSTATED,)
+        else list(recorded_conditions(facts.signal.conditions)),
+        "label_per": own.label_per,
         "montage": own.montage,
         "skip_annotations": describe(own.skip_annotations),
     }
@@ -65,10 +71,14 @@ def external_settings(predictor: Predictor, paths: Sequence[Path], overrides: Ov
     return replace(settings, path=tuple(map(str, paths)))
 
 
-def read_external(predictor: Predictor, settings: DataSettings, cache: Path, run: Runner) -> ExternalCohort:
+def read_external(
+    predictor: Predictor, settings: DataSettings, cache: Path, run: Runner, group: str | None
+) -> ExternalCohort:
+    """`group` is the `split.group` that was set for this cohort, if any."""
     notes: list[Verdict] = []
     cohort = read_cohort(settings, cache, partial(_encode, predictor, notes))
     cohort = _in_study_conditions(cohort, predictor.facts.signal.conditions, bool(settings.conditions), notes)
+    cohort = _with_relatives(cohort, group, predictor.config.split.group, notes)
     try:
         everyone = ingest(cohort, settings, predictor.config.cleaning, cache, run, predictor.facts.signal)
     except UserError:
@@ -76,8 +86,10 @@ def read_external(predictor: Predictor, settings: DataSettings, cache: Path, run
         raise
     if 2 * len(everyone.data) < len(cohort.labels):
         _blame_channels(predictor, cohort, settings, cache)
-    known = {s: min(found) for s, own in everyone.signatures.items() if (found := predictor.known_as(own))}
-    if len(known) == len(everyone.data):
+    people = everyone.data.grouping.people(everyone.data.subjects)
+    matches = {row: found for row, own in everyone.signatures.items() if (found := predictor.known_as(own))}
+    known = {people[row]: min(predictor.people(found)) for row, found in matches.items()}
+    if len(known) == people.nunique():
         raise UserError(
             f"All {len(known)} subjects have signals that are in the study, so nothing is left to test on. "
             "Give a cohort of other people."
@@ -118,8 +130,26 @@ def _encode(
     return target, values.map(lambda value: target.classes.index(classes[value])).astype(int).rename(target.name)
 
 
+def _with_relatives(cohort: Cohort, asked: str | None, own: str | None, notes: list[Verdict]) -> Cohort:
+    """Families count once, as in the study. Sites do not divide an evaluation, whose audit tests them instead."""
+    if not (group := asked or own) or group == "subject":
+        return cohort
+    if not asked and not find_column(cohort.subjects, group):
+        notes.append(Verdict(f"The cohort has no column {group}, so its subjects are taken to be unrelated."))
+        return cohort
+    related = with_split_columns(cohort, group, None)
+    large = related.grouping.has_large_groups or len(related.grouping.group_sizes) == 1
+    treatment = "is not taken for a family, so people count singly" if large else "counts once in intervals and tests"
+    notes.append(Verdict(f"A {group} of this cohort {treatment}."))
+    return cohort if large else related
+
+
 def _in_study_conditions(cohort: Cohort, conditions: tuple[str, ...], chosen: bool, notes: list[Verdict]) -> Cohort:
-    if set(cohort.conditions) == set(conditions):
+    # A model of single recordings takes any of its conditions.
+    singly = cohort.grouping.noun == "recording" and len(conditions) == 1
+    if set(cohort.conditions) == set(conditions) or (
+        singly and {*recorded_conditions(cohort.conditions)} <= {*recorded_conditions(conditions)}
+    ):
         return replace(cohort, conditions=conditions)
     theirs, ours = listed(cohort.conditions), listed(conditions)
     alike = all(map(could_be_same_condition, cohort.conditions, conditions))
@@ -131,7 +161,9 @@ def _in_study_conditions(cohort: Cohort, conditions: tuple[str, ...], chosen: bo
     text = f"Recordings of the condition {theirs} were scored as the study's {ours}."
     notes.append(Verdict(text, "neutral" if alike else "warning"))
     renamed = dict(zip(cohort.conditions, conditions, strict=True))
-    recordings = tuple(replace(each, condition=renamed[each.condition]) for each in cohort.recordings)
+    recordings = tuple(
+        replace(each, condition=renamed.get(each.condition, each.condition)) for each in cohort.recordings
+    )
     return replace(cohort, recordings=recordings, conditions=conditions)
 
 
@@ -156,7 +188,8 @@ def _without(everyone: Ingested, known: Mapping[str, str]) -> Ingested:
     recordings = everyone.recordings.assign(study_subject=everyone.recordings.subject.map(known))
     rows = recordings.study_subject.notna() & (recordings.status == "used")
     recordings.loc[rows, ["status", "reason", "n_epochs"]] = ["excluded", "The study has this subject's signal.", 0]
-    data = everyone.data.select(subject for subject in everyone.data.subjects if subject not in known)
+    people = everyone.data.grouping.people(everyone.data.subjects)
+    data = everyone.data.select(people.index[~people.isin(list(known))])
     return replace(
         everyone, data=data, recordings=recordings, signatures={s: everyone.signatures[s] for s in data.subjects}
     )
@@ -168,7 +201,9 @@ def _overlap(predictor: Predictor, ingested: Ingested, left_out: int) -> list[Ve
     notes = [Verdict(f"{left_out} subject(s) were left out, since the study has their signals.", "warning")] * bool(
         left_out
     )
-    if shared := len(set(ingested.data.subjects) & set(predictor.signatures)):
+    if shared := len(
+        set(ingested.data.grouping.people(ingested.data.subjects)) & predictor.people(predictor.signatures)
+    ):
         text = f"{shared} subject(s) have other signals under an id that the study has too."
         notes.append(Verdict(f"{text} If they are the same people, the scores are too good.", "warning"))
     return notes

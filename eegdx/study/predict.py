@@ -17,6 +17,7 @@ from eegdx.core.progress import log, progress
 from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import Cleaned, clean_recording, subject_variables
 from eegdx.data.layouts import read_unlabelled
+from eegdx.data.layouts.observations import recorded_conditions
 from eegdx.evaluation.appearance import appearance
 from eegdx.evaluation.familiarity import OWN_SHARE, are_many
 from eegdx.study.executors import run_limited
@@ -78,7 +79,7 @@ def _score(predictor: Predictor, paths: Sequence[Path], explain: bool, force: bo
         if lacking := predictor.lacking(name, data):
             failures.append(f"The model {name} needs {lacking}. Give a table with subject, path and {lacking}.")
             continue
-        for caveat in caveats:
+        for caveat in (*caveats, *predictor.unadjusted(name, data)):
             log.warning("%s: %s", name, caveat)
         outputs = pd.DataFrame(columns=["predicted", "score", *(f"p_{each}" for each in target.classes)], dtype=float)
         if len(data):
@@ -121,8 +122,8 @@ def _read(predictor: Predictor, paths: Sequence[Path], cache: Path, failures: li
     files = defaultdict(list)
     for recording in progress(recordings, "Cleaning recordings", len(recordings)):
         try:
-            cleaned[recording.subject] += [clean_recording(recording, config.data, config.cleaning, signal, cache)]
-            files[recording.subject].append(str(recording.path))
+            cleaned[recording.owner] += [clean_recording(recording, config.data, config.cleaning, signal, cache)]
+            files[recording.owner].append(str(recording.path))
         except RecordingError as error:
             failures.append(f"{recording.path} cannot be scored: {error}")
     whole = {
@@ -140,13 +141,17 @@ def _read(predictor: Predictor, paths: Sequence[Path], cache: Path, failures: li
     data = Dataset(pd.Series(np.nan, subjects), covariates, epochs, predictor.facts.target, signal)
     names = pd.DataFrame({"path": [s if s in given else "; ".join(dict.fromkeys(files[s])) for s in subjects]})
     if not set(subjects) <= set(given):
-        names.insert(0, "subject", subjects)
+        people = {each.owner: each.subject for each in recordings}
+        names.insert(0, "subject", [people[owner] for owner in subjects])
+        if any(each.observation for each in recordings):
+            names.insert(1, "observation", subjects)
     checks = _checks(predictor, data, [whole[subject] for subject in subjects])
     for each in recordings:
         stated = each.stated_condition
-        if stated and each.subject in whole and not could_be_same_condition(stated, each.condition):
+        known = recorded_conditions([each.condition])
+        if stated and each.owner in whole and not any(could_be_same_condition(stated, name) for name in known):
             reason = f"The file is of the condition {stated}, and the study knows only {each.condition}."
-            checks.loc[each.subject, ["status", "reason"]] = ["other_condition", reason]
+            checks.loc[each.owner, ["status", "reason"]] = ["other_condition", reason]
     return _Newcomers(data, names.set_axis(subjects).rename_axis(None), checks)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from eegdx.core.files import read_json
 from eegdx.core.progress import progress
 from eegdx.core.settings import parse
 from eegdx.data.dataset import Dataset
+from eegdx.data.grouping import Grouping
 from eegdx.data.ingest import Signature, matching_subjects
 from eegdx.evaluation.appearance import Views
 from eegdx.evaluation.familiarity import unfamiliarity
@@ -56,10 +58,31 @@ class Predictor:
         """A column that the model needs and these subjects do not have."""
         return next((name for name in self.config.learners()[model].covariates() if name not in data.covariates), None)
 
+    def unadjusted(self, model: str, data: Dataset) -> list[str]:
+        """Caveats for subjects of a category, such as a site, that none of the folds' models was fitted on."""
+        if not self.config.learners()[model].covariates():
+            return []
+        fitted, caveats = [each.model().categories() for each in self.stored(model)], []
+        for name in dict.fromkeys(name for own in fitted for name in own):
+            values = (
+                data.covariates[name].dropna().map(lambda value: f"{value:g}" if isinstance(value, float) else value)
+            )
+            if count := int((~values.isin([value for own in fitted for value in own.get(name, ())])).sum()):
+                caveats.append(f"not adjusted for the {name} of {count} new subject(s), which it never saw")
+        return caveats
+
+    def people(self, rows: Iterable[str]) -> set[str]:
+        """Whose these rows of the study are."""
+        return set(self._grouping.people(rows))
+
+    @cached_property
+    def _grouping(self) -> Grouping:
+        return self.folder.manifest().grouping
+
     def predictions(self, model: str, data: Dataset) -> Predictions:
         """The mean of the folds' models, none of which gets a label."""
         stored = progress(self.stored(model), model, len(self.folds))
-        return _averaged([each.model().predict(data.blinded()) for each in stored])
+        return _averaged([each.model().predict(data.blinded()) for each in stored]).grouped(data.grouping)
 
     def statuses(self, views: Views) -> list[tuple[str, str]]:
         """Each subject's `status` and `reason`."""

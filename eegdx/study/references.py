@@ -11,6 +11,7 @@ from eegdx.core.ledger import is_ours
 from eegdx.core.settings import describe, parse
 from eegdx.core.tasks import Runner
 from eegdx.data.dataset import Dataset
+from eegdx.data.grouping import Grouping
 from eegdx.evaluation.appearance import VERSION, Views, appearance, measured
 from eegdx.evaluation.familiarity import FEWEST_SUBJECTS, Familiarity
 from eegdx.evaluation.splits import Fold
@@ -26,7 +27,7 @@ def store_references(
 ) -> None:
     """A fold's reference sees only the subjects that its models are trained on."""
     inputs = digest([VERSION, manifest.cohort, manifest.subjects, manifest.columns, describe(manifest.signal)])
-    large = [fold.index for fold in folds if len(fold.train) + len(fold.validation) >= FEWEST_SUBJECTS]
+    large = [fold.index for fold in folds if _count_units(data, fold) >= FEWEST_SUBJECTS]
     files = [profile_path(folder.path), *(reference_path(folder.path, index) for index in large)]
     if folder.is_current("reference", inputs, files):
         return
@@ -38,15 +39,29 @@ def store_references(
         folder.remove(*(f"{_FOLDER}/{path.name}" for path in (folder.path / _FOLDER).glob("*.npz")))
         views = appearance(data)
         batches = [large[start : start + _FOLDS_A_TASK] for start in range(0, len(large), _FOLDS_A_TASK)]
-        run([partial(_store, folder.path, views, data.labels.index, folds, each) for each in batches], "References")
+        run(
+            [partial(_store, folder.path, views, data.labels.index, data.grouping, folds, each) for each in batches],
+            "References",
+        )
         save_profile(folder.path, profile_of(data, views))
         folder.mark_current("reference", inputs)
 
 
-def _store(root: Path, views: Views, subjects: pd.Index, folds: Sequence[Fold], numbers: Sequence[int]) -> None:
+def _store(
+    root: Path, views: Views, subjects: pd.Index, grouping: Grouping, folds: Sequence[Fold], numbers: Sequence[int]
+) -> None:
     for fold in map(folds.__getitem__, numbers):
         rows = subjects.get_indexer(pd.Index(sorted((*fold.train, *fold.validation))))
-        Familiarity.fit({name: values[rows] for name, values in views.items()}).save(reference_path(root, fold.index))
+        units = grouping.units(subjects[rows])
+        reference = Familiarity.fit(
+            {name: values[rows] for name, values in views.items()}, None if units is None else units[:, 0]
+        )
+        reference.save(reference_path(root, fold.index))
+
+
+def _count_units(data: Dataset, fold: Fold) -> int:
+    units = data.grouping.units(rows := fold.train + fold.validation)
+    return len(rows) if units is None else len(set(units[:, 0]))
 
 
 def load_references(root: Path, folds: Iterable[int]) -> list[Familiarity]:

@@ -106,7 +106,7 @@ def model_facts(folder: StudyFolder) -> ModelFacts:
         models=manifest.shown_models,
         folds=tuple(range(manifest.n_folds)),
         confounds=manifest.confounds,
-        cohort=cohort_sentence(manifest.labels, manifest.target),
+        cohort=cohort_sentence(manifest.labels, manifest.target, manifest.grouping),
         verdict=conclusion.text if conclusion else "There is none yet, since its `fit` command has not finished.",
         scores=score_records(_metrics(folder)),
         external=tuple(external_results(folder)),

@@ -55,6 +55,10 @@ class Coding:
         return cls({name: None if _is_numeric(c) else sorted(set(c.dropna())) for name, c in columns.items()})
 
     @property
+    def categories(self) -> dict[str, Sequence[str]]:
+        return {name: levels for name, levels in self.levels.items() if levels is not None}
+
+    @property
     def names(self) -> list[str]:
         return [
             column

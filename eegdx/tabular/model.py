@@ -1,6 +1,6 @@
 """A fitted tabular pipeline."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -116,6 +116,9 @@ class TabularModel(Model):
 
     def for_export(self) -> Model:
         return replace(self, **without_subjects(self.inputs, self.steps, self.estimator))
+
+    def categories(self) -> Mapping[str, Sequence[str]]:
+        return {**self.inputs.covariates.categories, **self.inputs.confounds.categories}
 
     def _matrix(self, data: Dataset) -> Floats:
         values = self.inputs.transform(data)

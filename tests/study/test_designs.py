@@ -59,6 +59,13 @@ def test_cohorts_of_two_layouts_are_left_out_in_turn(trees, cohort, tmp_path):
     for text in (printed, study.report().read_text()):
         assert "well has no subject of the class patient" in text and "the dataset of 50 test subject(s)" in text
 
+    (lab := tmp_path / "lab").mkdir()
+    new = write_table(lab, subjects=8, seconds=12, seed=3, channels=EIGHT, conditions=("eyes_closed",))
+    with_columns(new, dataset="lab", pair=[number // 2 for number in range(8)])
+    printed = succeed("evaluate", study.path, new, "--workers", 1, "--split.group", "pair").out
+    assert "the dataset of 8 new subject(s)" in printed and "A pair of this cohort counts once" in printed
+    assert "the dataset of 8 new subject(s)" in succeed("predict", study.path, new, "--force").err
+
 
 def test_a_given_split_is_kept_and_a_change_of_it_is_noticed(trees, own_cohort, tmp_path):
     table = pd.read_csv(own_cohort)
@@ -113,8 +120,19 @@ def test_eyes_open_against_closed_keeps_each_person_in_one_fold(trees, tmp_path)
     succeed("fit", *options)
     assert stamps == {path: path.stat().st_mtime_ns for path in stamps}
     files = [folder / "MDD S2 EC.edf", folder / "MDD S2 EO.edf"]
-    scored = pd.read_csv(io.StringIO(succeed("predict", study.path, *files).out))
+    scored = pd.read_csv(io.StringIO(succeed("predict", study.path, *files, "--force").out))
     assert list(scored.predicted) == ["eyes_closed", "eyes_open"]
+
+    (other := tmp_path / "other").mkdir()
+    write_mumtaz(other, subjects=6, seconds=12, sfreq=128, channels=EIGHT, seed=1)
+    shutil.copy(folder / "H S1  EC.edf", other / "H S3 EC.edf")
+    printed = succeed("evaluate", study.path, other, "--workers", 1, "--out", tmp_path / "e").out
+    found = pd.read_csv(tmp_path / "e/predictions.csv")
+    assert "10 recordings of 5 subjects" in printed and "H S3" not in set(found.subject)
+    assert list(found.observation) == list(found.subject + "/" + found.label)
+    assert "H S2" not in (tmp_path / "e/report.html").read_text()
+    scored = study.predict(other).set_index("observation")
+    assert len(scored) == 12 and scored.subject["H S2/eyes_open"] == "H S2"
 
 
 @pytest.mark.slow

@@ -30,7 +30,7 @@ from eegdx.data.tables.sheet import TABLES
 def read_unlabelled(
     paths: Sequence[str | Path], settings: DataSettings, conditions: Sequence[str], failures: list[str]
 ) -> tuple[tuple[Recording, ...], pd.DataFrame]:
-    """The recordings, and covariates by subject. `paths` are signal files, or one cohort's table or folder.
+    """The recordings, and covariates by their `owner`. `paths` are signal files, or one cohort's table or folder.
 
     A signal file is a subject of its own, named by its path as given. For a study that needs several conditions, files
     whose names tell the subject and the condition are put together. `failures` gains a message for each file that
@@ -66,7 +66,7 @@ def read_unlabelled(
             failures.append(f"{left.path} cannot be scored: {left.reason}")
         elif left.reason != NO_ROW:
             log.warning("%s is not scored: %s", left.subject or left.path, left.reason)
-    recordings = tuple(replace(each, subject=each.owner) for each in in_order(listing))
+    recordings = in_order(listing)
     if settings.label_per == "recording":
         recordings = tuple(replace(each, condition=model_conditions(known, settings)[0]) for each in recordings)
     return recordings, covariates(listing, settings)
@@ -104,7 +104,7 @@ def _files(paths: Sequence[str | Path], settings: DataSettings, conditions: Sequ
         if any(each.condition in conditions for each in cut.recordings):
             recordings += cut.recordings
         else:
-            recordings.append(_assumed(recording, others, conditions[:1] if alone else conditions))
+            recordings.append(_assumed(recording, others, conditions, alone))
     return Listing(recordings, pd.DataFrame(index=[str(each.path) for each in recordings]), blocks=blocks)
 
 
@@ -115,14 +115,14 @@ def _named(path: Path, settings: DataSettings, conditions: Sequence[str]) -> Rec
     return found if isinstance(found, Recording) and found.condition in (*EYES, *conditions) else mumtaz_recording(path)
 
 
-def _assumed(recording: Recording, marked: Sequence[str], conditions: Sequence[str]) -> Recording:
-    if len(conditions) > 1:
+def _assumed(recording: Recording, marked: Sequence[str], conditions: Sequence[str], alone: bool) -> Recording:
+    if not alone:
         raise UserError(
             f"The study needs {' and '.join(conditions)}, and the name of {recording.path} tells none of them. "
             "Give a table with the columns subject, condition and path."
         )
     if recording.condition or marked:
         how = f"named as {recording.condition}" if recording.condition else f"marked as {marked[0]}"
-        log.warning("%s is %s, but the study knows only %s.", recording.path, how, *conditions)
+        log.warning("%s is %s, but the study knows only %s.", recording.path, how, " and ".join(conditions))
     stated = recording.condition or next(iter(marked), "")
     return replace(recording, condition=conditions[0], spans=None, stated_condition=stated)

@@ -40,7 +40,7 @@ def test_the_condition_can_be_the_target_and_then_models_are_not_told_it(touch, 
     settings = DataSettings(target="condition", label_per="recording")
     for paths in ([folder], [folder / "H S2 EC.edf", folder / "H S2 EO.edf"]):
         recordings, _ = read_unlabelled(paths, settings, cohort.conditions, [])
-        assert len({each.subject for each in recordings}) == len(recordings) == (7 if len(paths) == 1 else 2)
+        assert len({each.owner for each in recordings}) == len(recordings) == (7 if len(paths) == 1 else 2)
         assert {each.condition for each in recordings} == set(cohort.conditions)
 
 
