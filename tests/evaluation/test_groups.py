@@ -17,6 +17,7 @@ from benchmarks.validity import rate
 from eegdx.core.errors import UserError
 from eegdx.data.grouping import Grouping, shuffled_rows
 from eegdx.evaluation.curves import roc
+from eegdx.evaluation.familiarity import Familiarity
 from eegdx.evaluation.metrics import group_metrics_table, headline, intervals
 from eegdx.evaluation.permutation import FLIPPED, Within
 from eegdx.evaluation.predictions import Predictions
@@ -238,3 +239,14 @@ def test_related_rows_give_few_false_passes_and_keep_their_power(case, kind):
 @pytest.mark.slow
 def test_the_audit_does_not_take_twins_for_twice_the_evidence():
     assert rate(cases.audited, 100).passes <= 0.11 < rate(cases.audited, 100, together=False).passes
+
+
+def test_a_reference_of_repeated_recordings_does_not_withhold_more_strangers():
+    rng, sizes = np.random.default_rng(0), {"level": 1, "spectrum": 40, "map": 16, "correlations": 20}
+    people, strangers = ({name: rng.normal(size=(n, size)) for name, size in sizes.items()} for n in (20, 400))
+    repeated = {name: rows.repeat(4, axis=0) + rng.normal(0, 0.1, (80, rows.shape[1])) for name, rows in people.items()}
+    by_row, by_person = (
+        (Familiarity.fit(repeated, units).excess(strangers) > 0).any(axis=1).mean()
+        for units in (None, np.arange(80) // 4)
+    )
+    assert by_person < 0.2 < by_row

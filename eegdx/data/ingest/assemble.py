@@ -90,7 +90,7 @@ def ingest(
 def recording_notes(recordings: pd.DataFrame) -> list[str]:
     """A sentence for each kind of note on the used recordings. Tables of older studies have no notes."""
     used = recordings[recordings.status == "used"]
-    notes = used["notes"].fillna("").astype(str) if "notes" in used else []
+    notes = used["notes"].dropna().astype(str) if "notes" in used else []
     counts = {note: sum(note in own for own in notes) for note in (MIXED_REFERENCES, MIXED_EYES)}
     return [f"In {n} of {len(used)} recordings, {note[0].lower()}{note[1:]}" for note, n in counts.items() if n]
 
