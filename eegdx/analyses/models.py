@@ -9,7 +9,7 @@ from eegdx.analyses.analysis import TrainedStudy
 from eegdx.core.errors import UserError
 from eegdx.data.store import SignalInfo
 from eegdx.evaluation.predictions import Predictions
-from eegdx.features.block import INDEX_COLUMNS
+from eegdx.features.columns import INDEX_COLUMNS
 from eegdx.learning.learner import Ability, Learner
 from eegdx.tabular import TabularLearner
 

@@ -16,12 +16,12 @@ from eegdx.core.errors import UserError
 from eegdx.core.files import replacing
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
-from eegdx.features.block import INDEX_COLUMNS
+from eegdx.features.columns import INDEX_COLUMNS
 from eegdx.features.family import Family
 from eegdx.features.layout import BROADBAND
 from eegdx.features.plan import Learned, Plan
 from eegdx.features.presets import PRESETS, Preset, Recipe
-from eegdx.features.scalp import REGIONS
+from eegdx.features.regions import REGIONS
 from eegdx.features.summary import Statistic
 
 _FILE = "features.npz"

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eegdx.data.store import SignalInfo
-from eegdx.features.scalp import REGIONS, Regions
+from eegdx.features.regions import REGIONS, Regions
 
 BROADBAND = "broadband"
 

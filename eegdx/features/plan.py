@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest
 from eegdx.data.store import CleanRecording, SignalInfo
-from eegdx.features.block import FamilyColumns
+from eegdx.features.columns import FamilyColumns
 from eegdx.features.epochs import Array, Epochs
 from eegdx.features.family import LearnedFamily
 from eegdx.features.layout import Layout

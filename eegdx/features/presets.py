@@ -10,7 +10,7 @@ from eegdx.features.family import Family, Granularity
 from eegdx.features.layout import BROADBAND
 from eegdx.features.microstates import Microstates
 from eegdx.features.power import BandPower, PowerDynamics, PowerRatio
-from eegdx.features.scalp import LOBES
+from eegdx.features.regions import LOBES
 from eegdx.features.spectrum import AperiodicLine, MeanFrequency, SpectralEntropy, SpectralModel
 from eegdx.features.summary import Statistic
 from eegdx.features.waveform import (

@@ -11,7 +11,7 @@ import pandas as pd
 
 from eegdx.analyses.analysis import StoredFold, TrainedStudy
 from eegdx.analyses.confounds import ConfoundTest
-from eegdx.analyses.significance.chance import chance_row, chance_table
+from eegdx.analyses.significance import chance_row, chance_table
 from eegdx.core.findings import Section
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.metrics import headline_name, intervals

@@ -158,6 +158,8 @@ def _read(predictor: Predictor, paths: Sequence[Path], cache: Path, failures: li
 def _checks(predictor: Predictor, data: Dataset, cleaned: Sequence[Sequence[Cleaned]]) -> pd.DataFrame:
     trained_on = {subject for fold in predictor.folds for subject in (*fold.train, *fold.validation)}
     seen = [bool(predictor.known_as(each.signature for each in own) & trained_on) for own in cleaned]
+    for note in sorted({each.quality["notes"] for own in cleaned for each in own} - {""}):
+        log.warning("In some of these recordings: %s", note)
     return pd.DataFrame(predictor.statuses(appearance(data)), data.labels.index, ["status", "reason"]).assign(
         n_epochs=[sum(each.recording.n_epochs for each in own) for own in cleaned],
         channels_interpolated=[max(each.quality["channels_interpolated"] for each in own) for own in cleaned],

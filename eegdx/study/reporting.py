@@ -6,8 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from eegdx.analyses.significance.chance import chance_verdict
-from eegdx.analyses.significance.permuting import describe_tests
+from eegdx.analyses.significance import chance_verdict, describe_tests
 from eegdx.core.csv import read_csv
 from eegdx.core.durable import file_digest
 from eegdx.core.files import digest, locked, write_text

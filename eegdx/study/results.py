@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eegdx.analyses.significance.chance import TABLE, chance_row, chance_table
+from eegdx.analyses.significance import TABLE, chance_row, chance_table
 from eegdx.core.csv import read_csv, write_csv
 from eegdx.core.durable import file_digest
 from eegdx.core.files import digest, locked, write_text

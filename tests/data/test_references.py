@@ -12,7 +12,7 @@ from eegdx.data.layouts import read_cohort
 from eegdx.data.reading import Reading
 from eegdx.data.settings import DataSettings
 from eegdx.features import Asymmetry, Connectivity, FeatureSet, Microstates
-from eegdx.features.scalp import Regions
+from eegdx.features.regions import Regions
 from tests.datasets import NINETEEN
 from tests.recordings import brain, cleaned, cohort_of, epochs_of, error, write
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eegdx.features.scalp import LOBES, Regions
+from eegdx.features.regions import LOBES, Regions
 from tests.datasets import NINETEEN, make_signal
 from tests.features.signals import SIGNAL, dense_signal
 

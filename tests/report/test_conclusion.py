@@ -3,7 +3,7 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
-from eegdx.analyses.significance.chance import chance_table
+from eegdx.analyses.significance import chance_table
 from eegdx.data.target import Target
 from eegdx.report.conclusion import StudyEvidence
 

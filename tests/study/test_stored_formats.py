@@ -32,7 +32,7 @@ def test_its_tables_and_report_open(stored):
 
 
 def test_it_predicts_and_explains_as_it_did(stored):
-    printed = succeed("predict", stored / "study", stored / "new/cohort.csv", "--explain").out
+    printed = succeed("predict", stored / "study", stored / "new/cohort.csv", "--explain", "--force").out
     found, expected = pd.read_csv(io.StringIO(printed)), pd.read_csv(stored / "expected.csv")
     columns = ["model", "subject", "predicted", "score", "seen_in_training", "source"]
     pd.testing.assert_frame_equal(found[columns], expected[columns], atol=1e-4)

@@ -9,8 +9,8 @@ from typing import Any
 import pandas as pd
 
 from eegdx.analyses.analysis import Analysis, TrainedStudy
+from eegdx.analyses.confounds.control_results import MATCHED, TITLE, Remains
 from eegdx.analyses.confounds.names import NO_CONFOUNDS, child_name, chosen_confounds
-from eegdx.analyses.confounds.remains import MATCHED, TITLE, Remains
 from eegdx.analyses.confounds.residuals import has_only_features, leak_check, residualised
 from eegdx.analyses.confounds.subsets import Range, having, is_enough, matched, of_classes, without_small_classes
 from eegdx.analyses.models import chosen_models, subject_scores

@@ -14,6 +14,7 @@ from eegdx.analyses.confounds.names import child_name, chosen_confounds
 from eegdx.analyses.confounds.subsets import of_classes
 from eegdx.analyses.models import chosen_models, subject_scores
 from eegdx.core.errors import UserError
+from eegdx.core.figures import CHANCE, new_figure
 from eegdx.core.findings import Block, Plot, Section, Table, Text, Verdict
 from eegdx.core.words import listed, metric_name, p_text
 from eegdx.data.dataset import Dataset
@@ -109,8 +110,6 @@ class PairwiseProblems(Analysis):
         ]
 
     def _plot(self, table: pd.DataFrame, confounds: Sequence[str]) -> Plot:
-        from eegdx.core.figures import CHANCE, new_figure
-
         figure, axes = new_figure(len(confounds))
         for ax, name in zip(axes, confounds, strict=True):
             dots = [

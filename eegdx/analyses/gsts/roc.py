@@ -9,8 +9,7 @@ import pandas as pd
 from eegdx.analyses.analysis import TrainedStudy
 from eegdx.analyses.gsts.grid import Grid
 from eegdx.analyses.models import chosen_models, out_of_fold
-from eegdx.analyses.significance import PermutationTest
-from eegdx.analyses.significance.permuting import describe_tests
+from eegdx.analyses.significance import PermutationTest, describe_tests
 from eegdx.core.errors import UserError
 from eegdx.core.figures import CHANCE, new_figure
 from eegdx.core.findings import Plot, Section, Table, Verdict

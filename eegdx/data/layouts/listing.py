@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from eegdx.core.ledger import is_ours
 from eegdx.data.cohort import Exclusion, Recording
 from eegdx.data.layouts.names import condition_name, session_key, without_zeros
 from eegdx.data.layouts.rows import KEY_NAMES, about_subjects, column_or_blank
@@ -86,19 +87,29 @@ def is_signal(path: Path, settings: DataSettings) -> bool:
 
 def signal_files(folder: Path, settings: DataSettings) -> list[Path]:
     """All signal files under a folder, with broken links, whose reading names the cause."""
-    found, seen = [], set()
+    paths, seen = [], set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         seen.add(os.path.realpath(parent))
         names += [name for name in folders if suffix_of(name) in FOLDER_SUFFIXES]
-        folders[:] = sorted(
-            f for f in folders if f[0] != "." and f not in names and os.path.realpath(Path(parent, f)) not in seen
-        )
-        paths = [Path(parent, name) for name in sorted(names)]
-        recordings = set(filter(is_recording, paths))
-        # A table or an array with a recording's name holds its events or its results.
-        stems = set(map(_stem, recordings))
-        found += [p for p in paths if p in recordings or (_stem(p) not in stems and is_signal(p, settings))]
-    return found
+        inner = (Path(parent, name) for name in sorted(folders) if name[0] != "." and name not in names)
+        # Our own studies and cache may lie among the recordings, and hold arrays and tables too.
+        folders[:] = [f.name for f in inner if os.path.realpath(f) not in seen and not _is_study(f)]
+        present = set(names)
+        paths += [Path(parent, name) for name in sorted(names) if f"{name}.sum" not in present]
+    recordings = set(filter(is_recording, paths))
+    if recordings and not (settings.units or settings.sfreq):
+        return [path for path in paths if path in recordings]
+    # A table or an array with a recording's name holds its events or its results.
+    stems = set(map(_stem, recordings))
+    return [
+        path
+        for path in paths
+        if path in recordings or (_stem(path) not in stems and is_signal(path, settings) and not is_ours(path))
+    ]
+
+
+def _is_study(folder: Path) -> bool:
+    return all((folder / name).exists() for name in ("study.json", "signatures.json"))
 
 
 def _stem(path: Path) -> str:

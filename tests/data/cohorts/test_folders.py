@@ -193,3 +193,15 @@ def test_conditions_come_from_annotations_that_bear_their_names(annotated, read)
 def test_a_block_ends_as_its_settings_say(block, spans, annotated, read):
     cohort = read(annotated, events={"mine": block})
     assert (cohort.conditions, cohort.recordings[0].spans) == (("mine",), spans)
+
+
+@pytest.mark.parametrize(("suffix", "settings"), [("edf", {}), ("edf", {"units": "uV"}), ("npy", {"units": "uV"})])
+def test_studies_the_cache_and_results_among_the_recordings_are_no_recordings(suffix, settings, touch, read):
+    own = [f"raw/s0{number}.{suffix}" for number in (1, 2)]
+    cached = [f"checkpoints/_cache/recordings/a1/{name}" for name in ("epochs.npy", "epochs.npy.sum")]
+    study = [f"checkpoints/trees/{name}" for name in ("study.json", "signatures.json", "folds/a/0/predictions.npz")]
+    others = [] if suffix == "npy" else ["features/s01.mat", *([] if settings else ["chanlocs.mat"])]
+    root = touch(*own, *cached, *study, *others)
+    (root / "sheet.csv").write_text("subject,diagnosis\ns01,control\ns02,MDD\n")
+    cohort = read(root, table=root / "sheet.csv", **settings)
+    assert ([each.path for each in cohort.recordings], list(cohort.exclusions)) == ([root / name for name in own], [])

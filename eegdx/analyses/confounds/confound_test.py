@@ -11,8 +11,9 @@ import pandas as pd
 from eegdx.analyses.analysis import TrainedStudy
 from eegdx.analyses.confounds.names import NO_CONFOUNDS, chosen_confounds
 from eegdx.analyses.models import chosen_models, out_of_fold, tested_subjects
-from eegdx.analyses.significance.permuting import Permuting, describe_tests
+from eegdx.analyses.significance import Permuting, describe_tests
 from eegdx.core.errors import UserError
+from eegdx.core.figures import CHANCE, new_figure
 from eegdx.core.findings import Block, Plot, Section, Table, Verdict
 from eegdx.core.words import listed, metric_name, with_p
 from eegdx.data.dataset import Dataset
@@ -202,8 +203,6 @@ def _with_p(rows: pd.DataFrame) -> str:
 
 
 def _plot(table: pd.DataFrame, data: Dataset) -> Plot:
-    from eegdx.core.figures import CHANCE, new_figure
-
     confounds, models = table.confound.unique(), table.model.unique()
     figure, axes = new_figure(len(confounds), size=(4.0, 1.3 + 0.35 * len(models)))
     for ax, name in zip(axes, confounds, strict=True):

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from eegdx.analyses.analysis import TrainedStudy
-from eegdx.analyses.confounds.beyond import tested_strata, within_metric
+from eegdx.analyses.confounds.confound_test import tested_strata, within_metric
 from eegdx.analyses.models import out_of_fold, subject_scores
-from eegdx.analyses.significance.chance import PermutationTest
+from eegdx.analyses.significance import PermutationTest
+from eegdx.core.figures import CHANCE, new_figure
 from eegdx.core.findings import Block, Plot, Table, Text, Verdict
 from eegdx.core.words import listed, metric_name
 from eegdx.data.dataset import Dataset
@@ -187,8 +188,6 @@ class Remains:
         return notes
 
     def _plot(self, table: pd.DataFrame) -> Plot:
-        from eegdx.core.figures import CHANCE, new_figure
-
         height = 1.2 + table.groupby("confound").control.nunique().max() * (0.2 + 0.09 * len(self.models))
         figure, axes = new_figure(len(self.confounds), columns=2, size=(5.4, height))
         for ax, confound in zip(axes, self.confounds, strict=True):
