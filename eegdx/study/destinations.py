@@ -3,12 +3,14 @@
 from pathlib import Path
 
 from eegdx.core.errors import UserError
-from eegdx.core.ledger import LEDGER
+from eegdx.core.ledger import LEDGER, our_files
 from eegdx.study.external_results import EVALUATION
 from eegdx.study.folder import MANIFEST
 from eegdx.study.predictor import EXPORT
 
 _KINDS = {MANIFEST: "a study", EXPORT: "an exported model", EVALUATION: "an evaluation"}
+CARD = "MODEL_CARD.md"
+EXPORTED_FOLDERS = ("folds", "reference")
 
 
 def check_destination(path: Path, marker: str) -> None:
@@ -19,8 +21,13 @@ def check_destination(path: Path, marker: str) -> None:
         raise UserError(f"{path} holds {other}, which would be overwritten. Give a new folder.")
     if path.is_dir() and not (path / LEDGER).is_dir() and (found := next(path.glob("[!.]*"), None)):
         raise UserError(f"{path} holds {found.name}, which eegdx did not write there. Give a new or empty folder.")
+    if (path / LEDGER).is_dir():  # A command that was killed has left no marker. An evaluation's files hold ids.
+        parts = {file.relative_to(path).parts[0] for file in our_files(path)}
+        if stray := [part for part in parts if (part in (EXPORT, CARD, *EXPORTED_FOLDERS)) != (marker == EXPORT)]:
+            raise UserError(f"{path} holds {min(stray)}, which another command wrote. Give a new folder.")
+    # A copy of an export may have lost its hidden ledger.
     if export := next(
-        (up for up in path.absolute().parents if (up / EXPORT).is_file() and (up / LEDGER).is_dir()), None
+        (up for up in path.absolute().parents if (up / EXPORT).is_file() and (up / CARD).is_file()), None
     ):
         raise UserError(
             f"{path} lies in the exported model {export}, and would be sent on with it. Give a folder outside."

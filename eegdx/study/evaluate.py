@@ -16,12 +16,14 @@ import pandas as pd
 from eegdx.core import ledger
 from eegdx.core.components import only_from
 from eegdx.core.csv import read_csv, write_csv
+from eegdx.core.durable import file_digest
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest, locked
 from eegdx.core.progress import log
 from eegdx.core.settings import describe
 from eegdx.data.audit import audit
 from eegdx.data.layouts.detect import full_path
+from eegdx.data.settings import DataSettings
 from eegdx.data.variables import audited_columns
 from eegdx.evaluation.appearance import appearance
 from eegdx.evaluation.splits import row_names
@@ -38,7 +40,7 @@ from eegdx.study.external_results import EVALUATION, EXTERNAL, EvaluationRecord,
 from eegdx.study.external_scores import ExternalScores
 from eegdx.study.layers import merged
 from eegdx.study.methods import software_versions
-from eegdx.study.predictor import Overrides, Predictor, open_predictor
+from eegdx.study.predictor import EXPORT, Overrides, Predictor, open_predictor
 from eegdx.study.references import load_profile
 from eegdx.study.reporting import write_report
 from eegdx.study.results import label_names, output_columns
@@ -94,10 +96,7 @@ def evaluate(
     predictor = open_predictor(source, None, models, allow, [execution])
     paths, config = [full_path(path) for path in cohort], predictor.config
     settings = external_settings(predictor, paths, overrides)
-    study = predictor.facts.name if predictor.is_export else predictor.folder.manifest().id
-    request = digest(
-        [study, sorted(models), settings.paths, describe(settings.select), settings.conditions, settings.target]
-    )
+    request = _request(predictor, models, settings)
     out = full_path(out) if out else _default_folder(predictor, paths[0], request)
     _check_free(out, request)
     with ExitStack() as stack:
@@ -120,6 +119,18 @@ def evaluate(
     if not predictor.is_export:
         _tell_study(predictor, record, out)
     return Evaluation(out, "\n".join(found.lines()))
+
+
+def _request(predictor: Predictor, models: Sequence[str], settings: DataSettings) -> str:
+    """Which models, people and labels. A run that only mends how they are read replaces the one before."""
+    study = file_digest(predictor.folder.path / EXPORT) if predictor.is_export else predictor.folder.manifest().id
+    tables = [
+        (each.table and str(full_path(each.table)), each.sheet)
+        for each in (settings, *settings.datasets.values())
+        if each
+    ]
+    chosen = [describe(settings.select), settings.conditions, settings.target, settings.label_per, settings.extremes]
+    return digest([study, sorted(models), settings.paths, tables, chosen])
 
 
 def _evaluated(predictor: Predictor, external: ExternalCohort) -> Evaluated:

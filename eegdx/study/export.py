@@ -9,16 +9,15 @@ from typing import Any
 from eegdx.core import ledger
 from eegdx.core.components import only_from
 from eegdx.core.errors import UserError
-from eegdx.core.files import write_json, write_text
+from eegdx.core.files import digest, read_json, write_json, write_text
 from eegdx.core.settings import describe
 from eegdx.learning import Model
 from eegdx.report.facts import ModelFacts, model_card
-from eegdx.study.destinations import check_destination, start_destination
+from eegdx.study.destinations import CARD, EXPORTED_FOLDERS, check_destination, start_destination
 from eegdx.study.folder import FORMAT, StudyFolder
 from eegdx.study.predictor import EXPORT, Predictor, open_predictor
 from eegdx.study.references import load_profile, load_references, reference_path, save_profile
 
-CARD = "MODEL_CARD.md"
 _DATA_KEYS = (
     *("channels", "channel_map", "montage", "units", "skip_annotations", "sfreq", "encoding", "pattern", "columns"),
     *("target", "conditions", "events", "merge", "categorical", "missing", "label_per"),
@@ -37,6 +36,8 @@ def export(
     if predictor.is_export:
         raise UserError(f"{source} is an exported model already. Copy the folder, or export from the study.")
     check_destination(out, EXPORT)
+    study = digest(["export", predictor.folder.manifest().id])  # The id itself orders the report's pseudonyms.
+    _check_replaceable(out, study)
     _check_folds(predictor)
     with only_from(allow):
         config = _config(predictor)
@@ -44,10 +45,9 @@ def export(
     facts = _facts(predictor.facts)
     references, profile = load_references(source, facts.folds), load_profile(source)
     start_destination(out)
-    for name in (EXPORT, CARD):
-        ledger.refuse_foreign(out / name)
+    ledger.refuse_foreign(out / CARD)
     ledger.remove([out / EXPORT])
-    for name in ("folds", "reference"):
+    for name in EXPORTED_FOLDERS:
         ledger.discard(out / name)
     for name, per_fold in shared.items():
         for index, model in zip(facts.folds, per_fold, strict=True):
@@ -59,8 +59,15 @@ def export(
     if profile:
         save_profile(out, profile)
     write_text(out / CARD, model_card(facts, profile, checked=bool(references)))
-    write_json(out / EXPORT, {"format": FORMAT, "facts": describe(facts), "config": config})
+    write_json(out / EXPORT, {"format": FORMAT, "study": study, "facts": describe(facts), "config": config})
     return out / CARD
+
+
+def _check_replaceable(out: Path, study: str) -> None:
+    """Another study's export may be the only copy of its models."""
+    ledger.refuse_foreign(out / EXPORT)
+    if (out / EXPORT).exists() and read_json(out / EXPORT, "Give a new folder.").get("study") != study:
+        raise UserError(f"{out} holds the export of another study, which would be lost. Give a new folder.")
 
 
 def _check_folds(predictor: Predictor) -> None:

@@ -174,3 +174,9 @@ def test_it_overwrites_nothing_but_its_own_run(study, elsewhere, edited, quick, 
     shutil.rmtree(first.path)
     page = eegdx.load(study).report().read_text()
     assert "external cohort of 10" in page and "external cohort of 20" not in page
+
+
+def test_two_tables_of_one_folder_are_two_evaluations(study, elsewhere, edited, quick):
+    tables = [edited(lambda table, n=n: table.head(n), f"{n}.csv") for n in (3, 4)]
+    runs = [eegdx.load(study).evaluate(elsewhere.parent, {"data.table": str(each)}, **quick) for each in tables]
+    assert [len(run.predictions) for run in runs] == [3, 4]

@@ -147,3 +147,16 @@ def test_a_study_of_the_first_release_is_evaluated_exported_and_given_a_referenc
     checked = study.predict(new, models=models, force=True)
     assert list(checked.score) == list(expected.score) and "unchecked" not in set(checked.status)
     assert "external cohort of 8" in (study.path / "report.html").read_text()
+
+
+def test_another_studys_export_and_a_killed_evaluation_are_not_written_over(finished, trees, strangers, tmp_path):
+    succeed("fit", *trees, "--models.xgboost.boosting.n_estimators", 3, "--out", other := tmp_path / "other")
+    succeed("export", finished, first := tmp_path / "first")
+    assert "export of another study" in refusal("export", other, first)
+    succeed("export", other, second := tmp_path / "second")
+    succeed("evaluate", first, strangers, "--workers", 1, "--out", out := tmp_path / "out")
+    assert "another cohort or model" in refusal("evaluate", second, strangers, "--out", out)
+    (out / "evaluation.json").unlink()
+    assert "another command" in refusal("export", finished, out)
+    shutil.rmtree(first / LEDGER)
+    assert "sent on" in refusal("evaluate", first, strangers, "--out", first / "results")
