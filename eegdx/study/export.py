@@ -11,12 +11,15 @@ from eegdx.core.components import only_from
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest, read_json, write_json, write_text
 from eegdx.core.settings import describe
+from eegdx.data.tables.sheet import column_key
+from eegdx.data.variables import role_of
 from eegdx.learning import Model
 from eegdx.report.facts import ModelFacts, model_card
 from eegdx.study.destinations import CARD, EXPORTED_FOLDERS, check_destination, start_destination
 from eegdx.study.folder import FORMAT, StudyFolder
 from eegdx.study.predictor import EXPORT, Predictor, open_predictor
 from eegdx.study.references import load_profile, load_references, reference_path, save_profile
+from eegdx.tabular.sharing import rarest_categories
 
 _DATA_KEYS = (
     *("channels", "channel_map", "montage", "units", "skip_annotations", "sfreq", "encoding", "pattern", "columns"),
@@ -77,16 +80,39 @@ def _check_folds(predictor: Predictor) -> None:
             f"A fold of this study leaves out only {fewest} subject(s), whose values could be worked out from the "
             "differences between the folds' means. Export the models of one fold, as with --fold 0."
         )
+    # Each fold's mean is an equation for the subjects' values, and repeats can add up to enough of them.
+    count = len(predictor.people(predictor.signatures or ()))
+    if len(predictor.folds) * _FEWEST_LEFT_OUT > count:
+        raise UserError(
+            f"This study has {len(predictor.folds)} folds for {count} subjects, whose values could be worked out from "
+            "so many means. Export the models of one fold, as with --fold 0."
+        )
 
 
 def _shareable(predictor: Predictor, name: str) -> list[Model]:
     models = [stored.model() for stored in predictor.stored(name)]
     try:
-        return [model.for_export() for model in models]
+        shared = [model.for_export() for model in models]
+        if predictor.config.learners()[name].covariates():
+            _check_categories(predictor, shared)
+        return shared
     except UserError as error:
         others = [other for other in predictor.facts.models if other != name]
         remedy = f"Choose others with --model: {', '.join(others)}." if others else "Train trees or a linear model."
         raise UserError(f"The model {name} cannot be exported. {error} {remedy}") from error
+
+
+def _check_categories(predictor: Predictor, models: Sequence[Model]) -> None:
+    """A model keeps its categories' names, and residualising keeps each one's mean of every feature."""
+    for fold, model in zip(predictor.folds, models, strict=True):
+        count = len(predictor.people(fold.train + fold.validation))
+        for column, share in rarest_categories(model):
+            if column_key(column) == column_key(predictor.config.split.group or "") and role_of(column) != "site":
+                raise UserError(f"It keeps the name of every {column}, which could lead to people.")
+            if round(share * count) < _FEWEST_LEFT_OUT:
+                raise UserError(
+                    f"It keeps what it learned of a {column} that fewer than {_FEWEST_LEFT_OUT} training subjects have."
+                )
 
 
 def _facts(facts: ModelFacts) -> ModelFacts:

@@ -31,7 +31,7 @@ def without_subjects(inputs: Inputs, steps: Sequence[Any], estimator: Any) -> di
     if inputs.residuals is not None and len(inputs.residuals.quantiles):
         raise UserError("Its residualise.normalise keeps every training subject's value of each feature.")
     parts = deepcopy({"steps": steps, "estimator": estimator})
-    found = list(_estimators(parts, set()))
+    found = [each for each in _objects(parts, set()) if hasattr(each, "get_params")]
     for each in found:
         if any(name in vars(each) for name in _ROWS):
             raise UserError(
@@ -47,13 +47,22 @@ def without_subjects(inputs: Inputs, steps: Sequence[Any], estimator: Any) -> di
     return parts
 
 
-def _estimators(value: Any, seen: set[int]) -> Iterator[Any]:
+def rarest_categories(model: Any) -> Iterator[tuple[str, float]]:
+    """Each column of categories that a model takes, with the share of its training rows in the rarest one."""
+    for inputs in (each for each in _objects(model, set()) if isinstance(each, Inputs)):
+        shares = dict(zip(inputs.names, inputs.scaling.mean, strict=True))
+        if inputs.residuals is not None:
+            shares |= dict(zip(inputs.confounds.names, inputs.residuals.centre, strict=True))
+        for name, levels in (inputs.covariates.categories | inputs.confounds.categories).items():
+            yield name, min((shares[f"{name}={level}"] for level in levels), default=1.0)
+
+
+def _objects(value: Any, seen: set[int]) -> Iterator[Any]:
     """At any depth, as in a pipeline, a vote or a calibration."""
     if id(value) in seen or isinstance(value, type):
         return
     seen.add(id(value))
-    if hasattr(value, "get_params"):
-        yield value
+    yield value
     if isinstance(value, list | tuple):
         inside = list(value)
     elif isinstance(value, np.ndarray):
@@ -61,4 +70,4 @@ def _estimators(value: Any, seen: set[int]) -> Iterator[Any]:
     else:
         inside = list((value if isinstance(value, Mapping) else getattr(value, "__dict__", {})).values())
     for item in inside:
-        yield from _estimators(item, seen)
+        yield from _objects(item, seen)

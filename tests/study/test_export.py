@@ -160,3 +160,24 @@ def test_another_studys_export_and_a_killed_evaluation_are_not_written_over(fini
     assert "another command" in refusal("export", finished, out)
     shutil.rmtree(first / LEDGER)
     assert "sent on" in refusal("evaluate", first, strangers, "--out", first / "results")
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        (["--models.xgboost.residualise", "{confounds: [ward], normalise: false}"], "a ward that fewer than 3"),
+        (["--models.xgboost.with_covariates", "[ward]"], "a ward that fewer than 3"),
+        (["--models.xgboost.with_covariates", "[family]", "--split.group", "family"], "name of every family"),
+        (["--split.repeats", 3], "9 folds for 18 subjects"),
+        (["--models.xgboost.residualise", "{confounds: [hand], normalise: false}"], None),
+    ],
+)
+def test_what_would_single_people_out_is_refused(options, reason, trees, own_cohort, tmp_path):
+    columns = {"ward": ["own", *["shared"] * 17], "family": list("abcdef") * 3, "hand": ["left", "right"] * 9}
+    pd.read_csv(own_cohort).assign(**columns).to_csv(own_cohort, index=False)
+    few = ["--models.xgboost.boosting.n_estimators", 2]
+    succeed("fit", *trees, *few, "--data.path", own_cohort, *options, "--out", tmp_path / "study")
+    if reason:
+        assert reason in refusal("export", tmp_path / "study", tmp_path / "model")
+    else:
+        succeed("export", tmp_path / "study", tmp_path / "model")
