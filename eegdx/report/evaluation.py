@@ -22,8 +22,8 @@ from eegdx.report.profile import CohortProfile, differences_section
 from eegdx.report.storage import load_section, save_section
 
 _SCOPE = (
-    "No model saw any of these subjects, and nothing was fitted, scaled or chosen on them. The intervals are for new "
-    "subjects who were recruited and recorded as this cohort was."
+    "Nothing was fitted, scaled or chosen on this cohort. Another recording of someone in the study cannot be "
+    "recognised. The intervals are for new subjects who were recruited and recorded as this cohort was."
 )
 
 
@@ -36,6 +36,7 @@ class Evaluated:
     labels: pd.Series
     recordings: pd.DataFrame
     left_out: Sequence[str]
+    maybe_known: int
     notes: Sequence[Verdict]
     profiles: tuple[CohortProfile | None, CohortProfile]
     statuses: pd.DataFrame
@@ -65,7 +66,9 @@ class Evaluated:
         return ExternalResult(
             subjects=len(self.labels),
             noun=self.audited.grouping.noun,
+            people=self.audited.grouping.people(self.labels.index).nunique(),
             left_out=len(self.left_out),
+            maybe_known=self.maybe_known,
             simulated=self.simulated,
             unfamiliar=None if (status == "unchecked").any() else int((status == "unfamiliar").sum()),
             scores=score_records(self.metrics),
@@ -160,7 +163,7 @@ class Evaluated:
         if (self.statuses.status == "unchecked").any():
             return [Verdict(f"Whether the recordings are familiar was not checked. {self.statuses.reason[0]}")]
         reasons = self.statuses.reason[self.statuses.status == "unfamiliar"].value_counts()
-        table = reasons.rename_axis("Reason").reset_index(name="Subjects")
+        table = reasons.rename_axis("Reason").reset_index(name=f"{self.audited.grouping.noun.capitalize()}s")
         if table.empty:
             return [Text("No subject's recordings are unfamiliar.")]
         return [

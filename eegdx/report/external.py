@@ -25,8 +25,11 @@ class ExternalResult:
     subjects: int
     noun: str = "subject"
     """What `subjects` and `unfamiliar` count."""
+    people: int
     left_out: int
     """The subjects who had the study's own signals."""
+    maybe_known: int
+    """The subjects whose id or group the study has too."""
     simulated: bool
     unfamiliar: int | None
     scores: Records
@@ -38,6 +41,10 @@ class ExternalResult:
     @property
     def models(self) -> list[str]:
         return list(dict.fromkeys(row["model"] for row in self.scores))
+
+    @property
+    def size(self) -> str:
+        return f"{self.subjects} {self.noun}s" + f" of {self.people} subjects" * (self.noun != "subject")
 
     def of_models(self, models: Collection[str]) -> Self:
         """The conclusion was drawn over all models, and does not hold for fewer."""
@@ -56,11 +63,15 @@ class ExternalResult:
             ]
             parts.append(f"{model} has {listed(figures)}")
         kind = "a simulated external" if self.simulated else "an external"
-        sentences = [f"On {kind} cohort of {self.subjects} {self.noun}s, {'; '.join(parts)}.", self.conclusion]
+        sentences = [f"On {kind} cohort of {self.size}, {'; '.join(parts)}.", self.conclusion]
         if self.left_out:
             sentences.append(
-                f"Another {self.left_out} had the study's own signals and were left out, so this cohort may come from "
-                "the study's own source."
+                f"Another {self.left_out} subject(s) had the study's own signals and were left out, so this cohort may "
+                "come from the study's own source."
+            )
+        if self.maybe_known:
+            sentences.append(
+                f"{self.maybe_known} subject(s) share an id or a group with the study, so they may not be new to it."
             )
         if self.unfamiliar is not None:
             sentences.append(
@@ -83,7 +94,7 @@ def side_by_side(internal: Records, results: Sequence[ExternalResult], target: T
     """As text: for each model, a row for each external cohort and then one for the study."""
     metrics = ("auc", "balanced_accuracy", *(("sensitivity", "specificity") if target.is_binary else ()))
     metrics = ("r2", "mae", "r") if target.is_regression else metrics
-    cohorts = [(f"external, {each.subjects} subjects", _by_key(each.scores)) for each in results]
+    cohorts = [(f"external, {each.size}", _by_key(each.scores)) for each in results]
     cohorts.append(("inside the study", _by_key(internal)))
     models = dict.fromkeys(model for _, scores in reversed(cohorts) for model, _ in scores)
     rows = [

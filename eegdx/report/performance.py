@@ -40,7 +40,7 @@ def performance_section(
             for curve in (curves.roc, curves.calibration, curves.confusion)
         ]
         if labels.nunique() > 1:
-            blocks += [_roc(tables[0]), *([_calibration(tables[1], target)] if len(tables[1]) else [])]
+            blocks += [_roc(tables[0], noun), *([_calibration(tables[1], target, noun)] if len(tables[1]) else [])]
         blocks.append(_confusion(tables[2], target))
     if histories:
         blocks.append(_learning(pd.concat(histories)))
@@ -57,7 +57,7 @@ def _scores(level: str, noun: str, metrics: pd.DataFrame) -> Table:
     return Table(f"{level}_scores", caption, pd.DataFrame(table.values()), rows=40)
 
 
-def _roc(points: pd.DataFrame) -> Plot:
+def _roc(points: pd.DataFrame, noun: str) -> Plot:
     classes = points.groupby("class", sort=False)
     figure, axes = new_figure(max(1, classes.ngroups))
     for ax, (name, rows) in zip(axes, classes, strict=False):
@@ -68,13 +68,13 @@ def _roc(points: pd.DataFrame) -> Plot:
     axes[0].legend(frameon=False, loc="lower right", fontsize="small")
     return Plot(
         "roc",
-        "ROC curves over subjects, averaged over folds where the AUC is. The dotted line is chance.",
+        f"ROC curves over {noun}s, averaged over folds where the AUC is. The dotted line is chance.",
         figure,
         points,
     )
 
 
-def _calibration(points: pd.DataFrame, target: Target) -> Plot:
+def _calibration(points: pd.DataFrame, target: Target, noun: str) -> Plot:
     figure, [ax] = new_figure()
     ax.plot([0, 1], [0, 1], **CHANCE)
     for number, (model, bins) in enumerate(points.groupby("model", sort=False)):
@@ -83,7 +83,7 @@ def _calibration(points: pd.DataFrame, target: Target) -> Plot:
     of = target.classes[1] if target.is_binary else "the predicted class"
     ax.set(xlabel=f"Predicted probability of {of}", ylabel="Observed share", title="Calibration")
     ax.legend(frameon=False, fontsize="small")
-    caption = "By tenth of probability, with the classes weighted equally as the models assume. Area counts subjects."
+    caption = f"By tenth of probability, with the classes weighted equally as the models assume. Area counts {noun}s."
     return Plot("calibration", caption, figure, points)
 
 

@@ -149,7 +149,7 @@ def _evaluated(predictor: Predictor, external: ExternalCohort) -> Evaluated:
     for model, predictions in scores.predictions.items():
         if not np.isfinite(predictions.outputs).all():
             raise UserError(f"The model {model} gives no finite prediction for some subjects. Check data.units.")
-    declared = [name for name in external.settings.confounds if name != data.target.name]
+    declared = [name for name in external.confounds if name != data.target.name]
     columns, scope = audited_columns(data.covariates, declared, data.target)
     tested = data.covariates[columns if scores.can_compare else []]
     audited = Audited(audit(tested, data.labels, data.target, seed, data.grouping), scope, data.target, data.grouping)
@@ -158,15 +158,15 @@ def _evaluated(predictor: Predictor, external: ExternalCohort) -> Evaluated:
     confounds = list(dict.fromkeys([*declared, *audited.flagged.variable, *inherited])) if scores.can_compare else []
     simulated = ["simulated"] * (facts.simulated or external.simulated)
     metrics = scores.metrics()
-    facts = replace(
-        facts, models={model: (*own, *predictor.unadjusted(model, data)) for model, own in facts.models.items()}
-    )
+    caveats = {m: (*own, *predictor.unadjusted(m, data, data.grouping.noun)) for m, own in facts.models.items()}
+    facts = replace(facts, models=caveats)
     return Evaluated(
         facts=facts,
         simulated=external.simulated,
         labels=data.labels,
         recordings=external.ingested.recordings,
         left_out=external.left_out,
+        maybe_known=external.maybe_known,
         notes=external.notes,
         profiles=profiles,
         statuses=pd.DataFrame(predictor.statuses(views), columns=["status", "reason"]),

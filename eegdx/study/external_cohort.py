@@ -25,6 +25,7 @@ from eegdx.data.tables.sheet import find_column
 from eegdx.data.tables.values import listed as quoted
 from eegdx.data.tables.values import value_key
 from eegdx.data.target import Target
+from eegdx.data.variables import role_of
 from eegdx.study.layers import merged
 from eegdx.study.predictor import Overrides, Predictor
 
@@ -38,10 +39,13 @@ class ExternalCohort:
     """`notes` say what was done to make it fit the study. `left_out` are the subjects who have the study's signals."""
 
     ingested: Ingested
-    settings: DataSettings
+    confounds: Sequence[str]
+    """Those that were declared, and the groups if people are compared across them."""
     simulated: bool
     notes: Sequence[Verdict]
     left_out: Sequence[str]
+    maybe_known: int
+    """How many of the others have an id or a group that the study has too."""
 
 
 def could_be_same_condition(first: str, second: str) -> bool:
@@ -78,7 +82,7 @@ def read_external(
     notes: list[Verdict] = []
     cohort = read_cohort(settings, cache, partial(_encode, predictor, notes))
     cohort = _in_study_conditions(cohort, predictor.facts.signal.conditions, bool(settings.conditions), notes)
-    cohort = _with_relatives(cohort, group, predictor.config.split.group, notes)
+    cohort, sites = _with_relatives(cohort, group, predictor.config.split.group, notes)
     try:
         everyone = ingest(cohort, settings, predictor.config.cleaning, cache, run, predictor.facts.signal)
     except UserError:
@@ -95,8 +99,12 @@ def read_external(
             "Give a cohort of other people."
         )
     ingested = _without(everyone, known)
-    notes += _overlap(predictor, ingested, len(known)) + _adaptations(ingested)
-    return ExternalCohort(ingested, settings, cohort.simulated, notes, list(known))
+    others = people[ingested.data.subjects]
+    same_ids = set() if predictor.is_export else set(others) & predictor.people(predictor.signatures or ())
+    related = set(others[_in_study_groups(predictor, cohort, list(matches))[others.index]])
+    notes += _overlap(predictor, len(known), len(same_ids), len(related)) + _adaptations(ingested)
+    confounds = list(dict.fromkeys([*settings.confounds, *sites]))
+    return ExternalCohort(ingested, confounds, cohort.simulated, notes, list(known), len(same_ids | related))
 
 
 def _encode(
@@ -130,18 +138,36 @@ def _encode(
     return target, values.map(lambda value: target.classes.index(classes[value])).astype(int).rename(target.name)
 
 
-def _with_relatives(cohort: Cohort, asked: str | None, own: str | None, notes: list[Verdict]) -> Cohort:
-    """Families count once, as in the study. Sites do not divide an evaluation, whose audit tests them instead."""
+def _with_relatives(
+    cohort: Cohort, asked: str | None, own: str | None, notes: list[Verdict]
+) -> tuple[Cohort, list[str]]:
+    """Families count once, as in the study. Sites do not divide an evaluation, so their column becomes a confound."""
     if not (group := asked or own) or group == "subject":
-        return cohort
+        return cohort, []
     if not asked and not find_column(cohort.subjects, group):
         notes.append(Verdict(f"The cohort has no column {group}, so its subjects are taken to be unrelated."))
-        return cohort
+        return cohort, []
     related = with_split_columns(cohort, group, None)
-    large = related.grouping.has_large_groups or len(related.grouping.group_sizes) == 1
-    treatment = "is not taken for a family, so people count singly" if large else "counts once in intervals and tests"
-    notes.append(Verdict(f"A {group} of this cohort {treatment}."))
-    return cohort if large else related
+    if len((grouping := related.grouping).group_sizes) == 1:
+        notes.append(Verdict(f"Everyone in this cohort has the same {group}, so people count singly."))
+        return cohort, []
+    if grouping.by_site or (grouping.has_large_groups and role_of(group) == "site"):
+        notes.append(
+            Verdict(f"Each {group} of this cohort is taken for a site: people count singly, and it is a confound.")
+        )
+        return cohort, [str(find_column(cohort.subjects, group))]
+    notes.append(Verdict(f"A {group} of this cohort counts once in intervals and tests."))
+    return related, []
+
+
+def _in_study_groups(predictor: Predictor, cohort: Cohort, known: Sequence[str]) -> pd.Series:
+    """For each row, whether its group has a name that the study has too, or holds one of the `known` rows."""
+    found, own = pd.Series(False, cohort.labels.index), predictor.config.split.group
+    if own and (column := find_column(cohort.subjects, own)):
+        found |= cohort.subjects[column].map(value_key).isin([*map(value_key, predictor.groups())])
+    if "group" in cohort.relations:
+        found |= cohort.relations["group"].isin(cohort.relations["group"].loc[known])
+    return found
 
 
 def _in_study_conditions(cohort: Cohort, conditions: tuple[str, ...], chosen: bool, notes: list[Verdict]) -> Cohort:
@@ -195,17 +221,18 @@ def _without(everyone: Ingested, known: Mapping[str, str]) -> Ingested:
     )
 
 
-def _overlap(predictor: Predictor, ingested: Ingested, left_out: int) -> list[Verdict]:
+def _overlap(predictor: Predictor, left_out: int, same_ids: int, related: int) -> list[Verdict]:
     if predictor.signatures is None:
         return [Verdict("An export holds no signatures, so signals that it was trained on cannot be left out.")]
     notes = [Verdict(f"{left_out} subject(s) were left out, since the study has their signals.", "warning")] * bool(
         left_out
     )
-    if shared := len(
-        set(ingested.data.grouping.people(ingested.data.subjects)) & predictor.people(predictor.signatures)
-    ):
-        text = f"{shared} subject(s) have other signals under an id that the study has too."
+    if same_ids:
+        text = f"{same_ids} subject(s) have other signals under an id that the study has too."
         notes.append(Verdict(f"{text} If they are the same people, the scores are too good.", "warning"))
+    if related:
+        text = f"{related} subject(s) are of a family or site that the study has too, by its name or a member's signal."
+        notes.append(Verdict(f"{text} If it is the same one, the scores are too good for a new one.", "warning"))
     return notes
 
 

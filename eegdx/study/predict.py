@@ -75,11 +75,12 @@ def _score(predictor: Predictor, paths: Sequence[Path], explain: bool, force: bo
     new, target, tables = _read(predictor, paths, cache, failures), predictor.facts.target, []
     checks = _with_doubts(new.checks, force)
     data = new.data.select(checks.index[force | ~checks.status.isin(_WITHHELD)])
+    noun = predictor.config.data.label_per
     for name, caveats in predictor.facts.models.items():
         if lacking := predictor.lacking(name, data):
             failures.append(f"The model {name} needs {lacking}. Give a table with subject, path and {lacking}.")
             continue
-        for caveat in (*caveats, *predictor.unadjusted(name, data)):
+        for caveat in (*caveats, *predictor.unadjusted(name, data, noun)):
             log.warning("%s: %s", name, caveat)
         outputs = pd.DataFrame(columns=["predicted", "score", *(f"p_{each}" for each in target.classes)], dtype=float)
         if len(data):
@@ -108,7 +109,7 @@ def _with_doubts(checks: pd.DataFrame, force: bool) -> pd.DataFrame:
     if not (passed.any() and are_many(unfamiliar, checked := unfamiliar + int(passed.sum()))):
         return checks
     doubt = (
-        f"{unfamiliar} of the {checked} recordings in this call are unfamiliar, where about {OWN_SHARE:.0%} of the "
+        f"{unfamiliar} of the {checked} checked in this call are unfamiliar, where about {OWN_SHARE:.0%} of the "
         "study's own kind would be. The rest are suspect too, if they come from the same place."
     )
     log.warning("%s", doubt)

@@ -61,8 +61,8 @@ class Predictor:
         """A column that the model needs and these subjects do not have."""
         return next((name for name in self.config.learners()[model].covariates() if name not in data.covariates), None)
 
-    def unadjusted(self, model: str, data: Dataset) -> list[str]:
-        """Caveats for subjects of a category, such as a site, that none of the folds' models was fitted on."""
+    def unadjusted(self, model: str, data: Dataset, noun: str) -> list[str]:
+        """Caveats for rows of a category, such as a site, that none of the folds' models was fitted on."""
         if not self.config.learners()[model].covariates():
             return []
         fitted, caveats = [each.model().categories() for each in self.stored(model)], []
@@ -71,8 +71,12 @@ class Predictor:
                 data.covariates[name].dropna().map(lambda value: f"{value:g}" if isinstance(value, float) else value)
             )
             if count := int((~values.isin([value for own in fitted for value in own.get(name, ())])).sum()):
-                caveats.append(f"not adjusted for the {name} of {count} new subject(s), which it never saw")
+                caveats.append(f"not adjusted for the {name} of {count} new {noun}(s), which it never saw")
         return caveats
+
+    def groups(self) -> set[str]:
+        """The study's values of `split.group`. An export has none."""
+        return set() if self.is_export else set(self._grouping.table.get("group", ()))
 
     def people(self, rows: Iterable[str]) -> set[str]:
         """Whose these rows of the study are."""

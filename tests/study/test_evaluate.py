@@ -180,3 +180,35 @@ def test_two_tables_of_one_folder_are_two_evaluations(study, elsewhere, edited, 
     tables = [edited(lambda table, n=n: table.head(n), f"{n}.csv") for n in (3, 4)]
     runs = [eegdx.load(study).evaluate(elsewhere.parent, {"data.table": str(each)}, **quick) for each in tables]
     assert [len(run.predictions) for run in runs] == [3, 4]
+
+
+def test_sessions_are_not_counted_as_people(study, edited, quick):
+    visits = edited(lambda table: table.head(6).assign(subject=list("aabbcc"), session=["pre", "post"] * 3))
+    evaluation = eegdx.load(study).evaluate(visits, {"data.label_per": "session"}, **quick)
+    for text in (evaluation.summary, (study / "report.html").read_text()):
+        assert "cohort of 6 sessions of 3 subjects" in text and "external, 6 sessions of 3 subjects" in text
+
+
+def test_large_groups_count_once_or_are_tested_whatever_their_column_is_called(study, edited, quick):
+    grouped = edited(
+        lambda table: table.assign(
+            family=table.diagnosis + (table.groupby("diagnosis").cumcount() % 2).astype(str),
+            batch=np.where(table.index < 10, "Lovelace", "Byron"),
+        )
+    )
+    families = eegdx.load(study).evaluate(grouped, {"split.group": "family"}, **quick)
+    assert families.table("chance").p_value[0] > 0.1  # Four families of one class each have only six labellings.
+    batches = eegdx.load(study).evaluate(grouped, {"split.group": "batch"}, **quick)
+    assert "batch" in set(batches.table("confounds").confound)
+    assert "Lovelace" not in (batches.path / "report.html").read_text()
+
+
+def test_relatives_of_the_studys_subjects_are_counted_wherever_the_result_is_shown(
+    trees, own_cohort, edited, quick, tmp_path
+):
+    pd.read_csv(own_cohort).assign(family=np.arange(18) // 2).to_csv(own_cohort, index=False)
+    succeed("fit", *trees, "--data.path", own_cohort, "--split.group", "family", "--out", study := tmp_path / "study")
+    known = own_cohort.with_name("p02_eyes_closed.edf")
+    kin = edited(lambda table: table.head(6).assign(family=[20, 20, 3, 21, 22, 23], path=[known, *table.path[1:6]]))
+    assert "2 subject(s) are of a family or site that" in eegdx.load(study).evaluate(kin, **quick).summary
+    assert "2 subject(s) share an id or a group" in succeed("predict", study, known).err
