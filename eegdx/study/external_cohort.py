@@ -127,6 +127,13 @@ def _encode(
                 f"one class {target.classes[0]}. Map the classes with data.merge, or choose two with data.select."
             )
         classes = {value: target.classes[value not in others] for value in names}
+        # Two cohorts may use codes such as 1 and 2 the other way round, but hardly words.
+        words = {value_key(name): name for name in target.classes if not name.isdigit()}
+        if turned := [names[value] for value, name in classes.items() if words.get(value_key(value), name) != name]:
+            raise UserError(
+                f"data.positive is {str(settings.positive)!r}, which would read {turned[0]!r} as the study's other "
+                f"class. The study has fixed {target.classes[1]!r} as positive. Leave data.positive out."
+            )
     if unknown := [names[value] for value, name in classes.items() if name not in target.classes]:
         raise UserError(
             f"{settings.target!r} holds {quoted(unknown)}, but the study's classes are {quoted(target.classes)}. Say "

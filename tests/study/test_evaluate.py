@@ -212,3 +212,10 @@ def test_relatives_of_the_studys_subjects_are_counted_wherever_the_result_is_sho
     kin = edited(lambda table: table.head(6).assign(family=[20, 20, 3, 21, 22, 23], path=[known, *table.path[1:6]]))
     assert "2 subject(s) are of a family or site that" in eegdx.load(study).evaluate(kin, **quick).summary
     assert "2 subject(s) share an id or a group" in succeed("predict", study, known).err
+
+
+@pytest.mark.parametrize(
+    "options", [["--data.positive", "control"], ["--data.positive", "SZ", "--data.select.diagnosis", "patient"]]
+)
+def test_the_studys_own_class_names_are_never_swapped(options, finished, elsewhere):
+    assert "as the study's other class" in refusal("evaluate", finished, elsewhere, *options)
