@@ -18,7 +18,7 @@ from eegdx.data.dataset import Dataset
 from eegdx.data.grouping import Grouping
 from eegdx.data.ingest import Signature, matching_subjects
 from eegdx.evaluation.appearance import Views
-from eegdx.evaluation.familiarity import unfamiliarity
+from eegdx.evaluation.familiarity import FEWEST_SUBJECTS, unfamiliarity
 from eegdx.evaluation.predictions import Predictions, decide
 from eegdx.evaluation.splits import Fold
 from eegdx.learning import FitContext
@@ -27,7 +27,7 @@ from eegdx.study.config import Config
 from eegdx.study.folder import FORMAT, StudyFolder, check_names
 from eegdx.study.layers import merged
 from eegdx.study.migration import current_config
-from eegdx.study.references import load_references
+from eegdx.study.references import load_profile, load_references
 from eegdx.study.reporting import model_facts
 from eegdx.study.stored import stored_config
 
@@ -96,6 +96,8 @@ class Predictor:
         if references := load_references(self.folder.path, self.facts.folds):
             return [("unfamiliar" if reason else "ok", reason) for reason in unfamiliarity(references, views)]
         remedy = "Running the study's `fit` command again stores one, and trains nothing."
+        if load_profile(self.folder.path):  # It is stored together with the references.
+            remedy = f"A fold trained on fewer than {FEWEST_SUBJECTS} subjects or families, too few to make one."
         return [("unchecked", f"The study holds no reference of its recordings. {remedy}")] * len(views["level"])
 
     def known_as(self, signatures: Iterable[Signature]) -> set[str]:

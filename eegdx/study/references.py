@@ -27,7 +27,9 @@ def store_references(
 ) -> None:
     """A fold's reference sees only the subjects that its models are trained on."""
     inputs = digest([VERSION, manifest.cohort, manifest.subjects, manifest.columns, describe(manifest.signal)])
-    large = [fold.index for fold in folds if _count_units(data, fold) >= FEWEST_SUBJECTS]
+    # Large groups are too few to measure a spread by, even where each holds one class and so counts once in a test.
+    grouping = data.grouping.without_groups() if data.grouping.has_large_groups else data.grouping
+    large = [fold.index for fold in folds if _count_units(grouping, fold) >= FEWEST_SUBJECTS]
     files = [profile_path(folder.path), *(reference_path(folder.path, index) for index in large)]
     if folder.is_current("reference", inputs, files):
         return
@@ -40,7 +42,7 @@ def store_references(
         views = appearance(data)
         batches = [large[start : start + _FOLDS_A_TASK] for start in range(0, len(large), _FOLDS_A_TASK)]
         run(
-            [partial(_store, folder.path, views, data.labels.index, data.grouping, folds, each) for each in batches],
+            [partial(_store, folder.path, views, data.labels.index, grouping, folds, each) for each in batches],
             "References",
         )
         save_profile(folder.path, profile_of(data, views))
@@ -59,8 +61,8 @@ def _store(
         reference.save(reference_path(root, fold.index))
 
 
-def _count_units(data: Dataset, fold: Fold) -> int:
-    units = data.grouping.units(rows := fold.train + fold.validation)
+def _count_units(grouping: Grouping, fold: Fold) -> int:
+    units = grouping.units(rows := fold.train + fold.validation)
     return len(rows) if units is None else len(set(units[:, 0]))
 
 

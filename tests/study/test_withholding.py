@@ -95,3 +95,12 @@ def test_a_lost_reference_is_refused_until_fit_restores_it(study, trees, files):
     assert "1.npz is missing" in refusal("predict", study, files["noise"])
     succeed("fit", *trees, "--out", study)
     assert path.read_bytes() == before
+
+
+def test_a_study_of_sites_that_each_hold_one_class_withholds_noise(trees, own_cohort, files, tmp_path):
+    table = pd.read_csv(own_cohort)
+    table["site"] = table.diagnosis + (table.groupby("diagnosis").cumcount() % 2).astype(str)
+    table.to_csv(own_cohort, index=False)
+    split = ["--split.scheme", "by_group", "--split.group", "site"]
+    succeed("fit", *trees, "--data.path", own_cohort, *split, "--out", tmp_path / "study")
+    assert list(predict(tmp_path / "study", files["noise"])[0].status) == ["unfamiliar"]
