@@ -16,12 +16,14 @@ import pandas as pd
 from eegdx.core import ledger
 from eegdx.core.components import only_from
 from eegdx.core.csv import read_csv, write_csv
+from eegdx.core.durable import file_digest
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest, locked
 from eegdx.core.progress import log
 from eegdx.core.settings import describe
 from eegdx.data.audit import audit
 from eegdx.data.layouts.detect import full_path
+from eegdx.data.settings import DataSettings
 from eegdx.data.variables import audited_columns
 from eegdx.evaluation.appearance import appearance
 from eegdx.evaluation.splits import row_names
@@ -38,7 +40,7 @@ from eegdx.study.external_results import EVALUATION, EXTERNAL, EvaluationRecord,
 from eegdx.study.external_scores import ExternalScores
 from eegdx.study.layers import merged
 from eegdx.study.methods import software_versions
-from eegdx.study.predictor import Overrides, Predictor, open_predictor
+from eegdx.study.predictor import EXPORT, Overrides, Predictor, open_predictor
 from eegdx.study.references import load_profile
 from eegdx.study.reporting import write_report
 from eegdx.study.results import label_names, output_columns
@@ -94,10 +96,7 @@ def evaluate(
     predictor = open_predictor(source, None, models, allow, [execution])
     paths, config = [full_path(path) for path in cohort], predictor.config
     settings = external_settings(predictor, paths, overrides)
-    study = predictor.facts.name if predictor.is_export else predictor.folder.manifest().id
-    request = digest(
-        [study, sorted(models), settings.paths, describe(settings.select), settings.conditions, settings.target]
-    )
+    request = _request(predictor, models, settings)
     out = full_path(out) if out else _default_folder(predictor, paths[0], request)
     _check_free(out, request)
     with ExitStack() as stack:
@@ -122,6 +121,18 @@ def evaluate(
     return Evaluation(out, "\n".join(found.lines()))
 
 
+def _request(predictor: Predictor, models: Sequence[str], settings: DataSettings) -> str:
+    """Which models, people and labels. A run that only mends how they are read replaces the one before."""
+    study = file_digest(predictor.folder.path / EXPORT) if predictor.is_export else predictor.folder.manifest().id
+    tables = [
+        (each.table and str(full_path(each.table)), each.sheet)
+        for each in (settings, *settings.datasets.values())
+        if each
+    ]
+    chosen = [describe(settings.select), settings.conditions, settings.target, settings.label_per, settings.extremes]
+    return digest([study, sorted(models), settings.paths, tables, chosen])
+
+
 def _evaluated(predictor: Predictor, external: ExternalCohort) -> Evaluated:
     facts, data, seed = predictor.facts, external.ingested.data, predictor.config.seed
     for model in facts.models:
@@ -138,7 +149,7 @@ def _evaluated(predictor: Predictor, external: ExternalCohort) -> Evaluated:
     for model, predictions in scores.predictions.items():
         if not np.isfinite(predictions.outputs).all():
             raise UserError(f"The model {model} gives no finite prediction for some subjects. Check data.units.")
-    declared = [name for name in external.settings.confounds if name != data.target.name]
+    declared = [name for name in external.confounds if name != data.target.name]
     columns, scope = audited_columns(data.covariates, declared, data.target)
     tested = data.covariates[columns if scores.can_compare else []]
     audited = Audited(audit(tested, data.labels, data.target, seed, data.grouping), scope, data.target, data.grouping)
@@ -147,15 +158,15 @@ def _evaluated(predictor: Predictor, external: ExternalCohort) -> Evaluated:
     confounds = list(dict.fromkeys([*declared, *audited.flagged.variable, *inherited])) if scores.can_compare else []
     simulated = ["simulated"] * (facts.simulated or external.simulated)
     metrics = scores.metrics()
-    facts = replace(
-        facts, models={model: (*own, *predictor.unadjusted(model, data)) for model, own in facts.models.items()}
-    )
+    caveats = {m: (*own, *predictor.unadjusted(m, data, data.grouping.noun)) for m, own in facts.models.items()}
+    facts = replace(facts, models=caveats)
     return Evaluated(
         facts=facts,
         simulated=external.simulated,
         labels=data.labels,
         recordings=external.ingested.recordings,
         left_out=external.left_out,
+        maybe_known=external.maybe_known,
         notes=external.notes,
         profiles=profiles,
         statuses=pd.DataFrame(predictor.statuses(views), columns=["status", "reason"]),
