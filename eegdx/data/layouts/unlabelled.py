@@ -52,6 +52,10 @@ def read_unlabelled(
             raise UserError("That folder holds no recording. Check the path.")
     known = recorded_conditions(conditions)
     listing = observed(_cohort(cohorts[0], settings), settings) if cohorts else _files(paths, settings, known)
+    if len(known) == 1 and not any(each.condition for each in listing.recordings):
+        cuts = {each: _as_marked(each, {}, settings, known) for each in listing.recordings}
+        blocks = {name: block for cut in cuts.values() for name, block in cut.blocks.items()}
+        listing = replace(listing.mapped(lambda each: cuts[each].recordings), blocks=blocks)
     stated = sorted({each.condition for each in listing.recordings} - {""})
     if settings.label_per == "recording":  # Any one of the study's conditions will do.
         conditions = [name for name in known if name in stated] or known[:1]
@@ -94,18 +98,21 @@ def _files(paths: Sequence[str | Path], settings: DataSettings, conditions: Sequ
         recording = tdbrain_recording(recording) if kind == "tdbrain" else recording
         subject = str(given) if alone or not named else f"{root or path.parent}/{named.subject}"
         recording = replace(recording, subject=subject)
-        # Whatever the study's own files were like, seconds that are marked as another condition must not be scored.
-        others = (
-            [] if recording.condition in EYES else [name for name in eyes_in(path, settings) if name not in conditions]
-        )
-        wanted = replace(settings, conditions=tuple(conditions)) if others or len(conditions) > 1 else settings
-        cut = with_blocks(Listing([recording], pd.DataFrame(index=[0]), blocks=BLOCKS.get(kind, {})), wanted)
+        cut = _as_marked(recording, BLOCKS.get(kind, {}), settings, conditions)
+        recordings += cut.recordings
         blocks |= cut.blocks
-        if any(each.condition in conditions for each in cut.recordings):
-            recordings += cut.recordings
-        else:
-            recordings.append(_assumed(recording, others, conditions, alone))
     return Listing(recordings, pd.DataFrame(index=[str(each.path) for each in recordings]), blocks=blocks)
+
+
+def _as_marked(file: Recording, blocks: dict[str, Block], settings: DataSettings, conditions: Sequence[str]) -> Listing:
+    """Whatever the study's own files were like, seconds that are marked as another condition must not be scored."""
+    others = [] if file.condition in EYES else [name for name in eyes_in(file.path, settings) if name not in conditions]
+    wanted = replace(settings, conditions=tuple(conditions)) if others or len(conditions) > 1 else settings
+    cut = with_blocks(whole := Listing([file], pd.DataFrame(index=[0]), blocks=blocks), wanted)
+    if any(each.condition in conditions for each in cut.recordings):
+        return cut
+    alone = len(conditions) == 1 or settings.label_per == "recording"
+    return replace(whole, recordings=[_assumed(file, others, conditions, alone)], blocks=cut.blocks)
 
 
 def _named(path: Path, settings: DataSettings, conditions: Sequence[str]) -> Recording | None:
@@ -122,7 +129,7 @@ def _assumed(recording: Recording, marked: Sequence[str], conditions: Sequence[s
             "Give a table with the columns subject, condition and path."
         )
     if recording.condition or marked:
-        how = f"named as {recording.condition}" if recording.condition else f"marked as {marked[0]}"
+        how = f"marked as {marked[0]}" if marked else f"named as {recording.condition}"
         log.warning("%s is %s, but the study knows only %s.", recording.path, how, " and ".join(conditions))
-    stated = recording.condition or next(iter(marked), "")
+    stated = next(iter(marked), recording.condition)
     return replace(recording, condition=conditions[0], spans=None, stated_condition=stated)

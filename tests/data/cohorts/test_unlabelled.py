@@ -81,6 +81,13 @@ def test_seconds_marked_as_another_condition_are_left_out_whatever_the_other_fil
     recordings, _ = read_unlabelled(files, DataSettings(), CLOSED)
     assert [each.spans for each in recordings] == [((30, np.inf),), None, None]
     assert "wrong_raw.fif is marked as eyes_open" in caplog.text
+    (tmp_path / "t.csv").write_text("subject,path\n" + "".join(f"{n},{file.name}\n" for n, file in enumerate(files)))
+    listed, _ = read_unlabelled([tmp_path / "t.csv"], DataSettings(), CLOSED)
+    assert [(r.spans, r.stated_condition) for r in listed] == [(((30, np.inf),), ""), (None, ""), (None, "eyes_open")]
+    [resting], _ = read_unlabelled(
+        [annotated(tmp_path / "sub-1_task-rest_eeg.fif", "Eyes open")], DataSettings(), CLOSED
+    )
+    assert resting.stated_condition == "eyes_open"
 
 
 def test_the_studys_pattern_reads_the_names_in_a_plain_folder(touch):
