@@ -141,6 +141,7 @@ def reconcile(folder: StudyFolder, new: Manifest, config: Config, overwrite: boo
     computed = [folder.analysis(name) / "computed" for name in stored.analyses if folds]
     for path in (*computed, *folds, *(_folder_of(folder, key) for key in whole)):
         folder.discard(path)
+    current = _parts(config)
     return replace(
         new,
         id=stored.id,
@@ -149,7 +150,7 @@ def reconcile(folder: StudyFolder, new: Manifest, config: Config, overwrite: boo
         analyses=stored.analyses | new.analyses,
         sources={key: found for key, found in stored.sources.items() if key not in whole} | new.sources,
         redone=redone,
-        uses={key: found for key, found in stored.uses.items() if key not in _parts(config)} | new.uses,
+        uses={key: found for key, found in stored.uses.items() if key not in current} | new.uses,
         versions=stored.versions if any(map(folder.has_training, stored.models)) else new.versions,
     )
 

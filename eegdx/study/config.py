@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, Self, get_type_hints
 
@@ -91,8 +92,8 @@ class Config:
         """A learner's or an analysis's setting of the type `FeatureSet | None` takes the study's in place of None."""
 
         def fill(part: Any) -> Any:
-            hints = get_type_hints(type(part)) if isinstance(part, Learner | Analysis) else {}
-            unset = [name for name, hint in hints.items() if hint == FeatureSet | None and getattr(part, name) is None]
+            names = _feature_settings(part.__class__) if isinstance(part, Learner | Analysis) else ()
+            unset = [name for name in names if getattr(part, name) is None]
             return replace(part, **dict.fromkeys(unset, self.features)) if unset else part
 
         return rebuilt(settings, fill)
@@ -180,6 +181,11 @@ def _merged(layers: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         default = {"class_path": "eegdx.analyses.confounds.ConfoundTest", **own}
         return merged([content, {f"analyses.{DEFAULT_ANALYSIS}": default}])
     return content
+
+
+@cache
+def _feature_settings(cls: type) -> tuple[str, ...]:
+    return tuple(name for name, hint in get_type_hints(cls).items() if hint == FeatureSet | None)
 
 
 def _absolute(path: str) -> Path:

@@ -10,7 +10,7 @@ from eegdx.core import ledger
 from eegdx.core.components import only_from
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest, read_json, write_json, write_text
-from eegdx.core.settings import describe
+from eegdx.core.settings import describe, parts, rebuilt
 from eegdx.data.tables.sheet import column_key
 from eegdx.data.variables import role_of
 from eegdx.learning import Model
@@ -125,7 +125,9 @@ def _config(predictor: Predictor) -> dict[str, Any]:
     data = {key: value for key, value in describe(config.data).items() if key in _DATA_KEYS}
     if re.search(r"[/\\]", re.sub(r"(\{\w+\}|\*)[/\\]", "", data["pattern"])):
         del data["pattern"]  # It names a folder.
-    models = {name: _for_predicting(describe(learners[name], results_only=True)) for name in predictor.facts.models}
+    models = {
+        name: rebuilt(describe(learners[name], results_only=True), _for_predicting) for name in predictor.facts.models
+    }
     for name, settings in models.items():
         if path := next(_paths(settings), None):
             raise UserError(
@@ -136,17 +138,15 @@ def _config(predictor: Predictor) -> dict[str, Any]:
     return own | {"data": data, "split": {"group": config.split.group}, "models": models}
 
 
-def _for_predicting(settings: Any, inside: str = "") -> Any:
+def _for_predicting(part: Any) -> Any:
     """Without a learner's arguments for the Trainer, which only training needs and which can name folders."""
-    if isinstance(settings, Mapping):
-        kept = (key for key in settings if (inside, key) != ("init_args", "trainer"))
-        return {key: _for_predicting(settings[key], key) for key in kept}
-    return [*map(_for_predicting, settings)] if isinstance(settings, list) else settings
+    if not (isinstance(part, Mapping) and isinstance(arguments := part.get("init_args"), Mapping)):
+        return part
+    return {**part, "init_args": {key: value for key, value in arguments.items() if key != "trainer"}}
 
 
 def _paths(settings: Any) -> Iterator[str]:
-    if isinstance(settings, Mapping | list):
-        for value in settings.values() if isinstance(settings, Mapping) else settings:
-            yield from _paths(value)
-    elif isinstance(settings, str) and _PATH.match(settings):
+    if isinstance(settings, str) and _PATH.match(settings):
         yield settings
+    for part in parts(settings).values():
+        yield from _paths(part)

@@ -51,10 +51,8 @@ class Predictor:
         return self.signatures is None
 
     def stored(self, model: str) -> list[StoredFold]:
-        learner, context = (
-            self.config.learners()[model],
-            FitContext(seed=self.config.seed, trainer=self.config.trainer_arguments),
-        )
+        learner = self.config.learners()[model]
+        context = FitContext(seed=self.config.seed, trainer=self.config.trainer_arguments)
         return [StoredFold(learner, fold, self.folder.fold(model, fold.index), context) for fold in self.folds]
 
     def lacking(self, model: str, data: Dataset) -> str | None:

@@ -113,7 +113,7 @@ class NeuralLearner(Learner):
         return None if self.adversary else replace(self, monitor=monitor, focal_gamma=0.0)
 
     def in_words(self, trainer: Mapping[str, Any]) -> str:
-        arguments = merged(self.trainer, trainer)
+        arguments = self.trainers(trainer)[0]
         details = [
             f"AdamW at a learning rate of {self.learning_rate:g} with cosine decay",
             f"weight decay {self.weight_decay:g}",

@@ -88,7 +88,7 @@ def _cohort(path: Path, settings: DataSettings) -> Listing:
 def _files(paths: Sequence[str | Path], settings: DataSettings, conditions: Sequence[str]) -> Listing:
     recordings: list[Recording] = []
     blocks: dict[str, Block] = {}
-    alone = len(conditions) == 1 or settings.label_per == "recording"
+    alone = _scores_single_files(settings, conditions)
     for given in dict.fromkeys(paths):
         path = full_path(given)
         root = root_of(path)
@@ -111,8 +111,12 @@ def _as_marked(file: Recording, blocks: dict[str, Block], settings: DataSettings
     cut = with_blocks(whole := Listing([file], pd.DataFrame(index=[0]), blocks=blocks), wanted)
     if any(each.condition in conditions for each in cut.recordings):
         return cut
-    alone = len(conditions) == 1 or settings.label_per == "recording"
+    alone = _scores_single_files(settings, conditions)
     return replace(whole, recordings=[_assumed(file, others, conditions, alone)], blocks=cut.blocks)
+
+
+def _scores_single_files(settings: DataSettings, conditions: Sequence[str]) -> bool:
+    return len(conditions) == 1 or settings.label_per == "recording"
 
 
 def _named(path: Path, settings: DataSettings, conditions: Sequence[str]) -> Recording | None:
