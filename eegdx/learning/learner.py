@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
+import pandas as pd
+
 from eegdx.core.components import Component
 from eegdx.core.errors import UserError
 from eegdx.core.settings import Pluggable
@@ -100,6 +102,18 @@ class Learner(Pluggable, ABC):
 
     @abstractmethod
     def load(self, folder: Path) -> Model: ...
+
+    def refit(
+        self, train: Dataset, test: Dataset, labellings: Sequence[pd.Series], context: FitContext
+    ) -> list[Predictions]:
+        """What a fit under each labelling predicts for `test`. Permutation tests call this once for many shuffles.
+
+        `train` holds a fold's training and validation subjects, and each labelling has a label for each of them.
+        Override it to prepare the fold only once. The result must equal that of `fit` with no validation subjects.
+        """
+        nobody = train.select([])
+        fits = (self.fit(train.relabelled(labels.loc[train.subjects]), nobody, context) for labels in labellings)
+        return [model.predict(test) for model in fits]
 
     def wrapped(self) -> Sequence["Learner"]:
         """The learners inside this one, to which the methods below defer."""
