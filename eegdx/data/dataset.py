@@ -77,7 +77,8 @@ class Dataset:
 
     def training_weights(self) -> pd.Series:
         """A weight per subject, with mean 1, under which every class counts the same."""
-        weights = pd.Series(1.0, index=self.labels.index) if self.weights is None else self.weights
+        weights = np.ones(len(self)) if self.weights is None else self.weights.to_numpy(dtype=float)
         if not self.target.is_regression:
-            weights = weights / weights.groupby(self.labels).transform("sum")
-        return weights / weights.mean()
+            classes = np.unique(self.labels.to_numpy(), return_inverse=True)[1]
+            weights = weights / np.bincount(classes, weights)[classes]
+        return pd.Series(weights / weights.mean(), self.labels.index)
