@@ -14,6 +14,8 @@ from eegdx.evaluation.weighted import Floats, ratio
 
 Mask = NDArray[np.bool_]
 _COLUMNS_AT_ONCE = 2048
+_CELLS_AT_ONCE = 16_000
+"""Of bootstrap draws by columns. A block of this size stays in the processor's cache."""
 
 
 def stratified_subsamples(strata: np.ndarray, count: int, fraction: float, rng: np.random.Generator) -> Mask:
@@ -61,9 +63,8 @@ def group_differences(values: Floats, positive: Mask, n_bootstraps: int, rng: np
     known = np.isfinite(values)
     n1, n0 = known[positive].sum(axis=0), known[~positive].sum(axis=0)
     n = n1 + n0
-    ranks = np.where(known, rankdata(np.where(known, values, np.inf), axis=0) - (n + 1) / 2, 0)
-    excess = ranks[positive].sum(axis=0)
-    spread = np.sqrt(ratio(n1 * n0 * (ranks**2).sum(axis=0), n * (n - 1)))
+    excess, squares = _rank_sums(values, known, positive)
+    spread = np.sqrt(ratio(n1 * n0 * squares, n * (n - 1)))
     varies = spread > 0
 
     zeroed = np.where(known, values, 0)
@@ -73,21 +74,47 @@ def group_differences(values: Floats, positive: Mask, n_bootstraps: int, rng: np
     with np.errstate(divide="ignore", invalid="ignore"):
         hedges_g = (1 - 3 / (4 * n - 9)) * (mean1 - mean0) / pooled
 
-    def resampled_means(group: Mask) -> Floats:
-        size = group.sum()
-        counts = rng.multinomial(size, np.full(size, 1 / size), n_bootstraps).astype(float)
-        return counts @ zeroed[group] / size if known.all() else ratio(counts @ zeroed[group], counts @ known[group])
-
-    gaps = resampled_means(positive) - resampled_means(~positive)
     return pd.DataFrame(
         {
             "p_value": np.where(varies, np.minimum(2 * ndtr(-ratio(np.abs(excess) - 0.5, spread)), 1), 1),
             "hedges_g": np.where(varies & ~np.isnan(hedges_g), hedges_g, 0),
             "auc": 0.5 + np.nan_to_num(ratio(np.abs(excess), n1 * n0)),
             "direction": np.sign(excess).astype(int),
-            "stability": varies * np.maximum((gaps > 0).mean(axis=0), (gaps < 0).mean(axis=0)),
+            "stability": varies * _direction_stability(zeroed, known, positive, n_bootstraps, rng),
         }
     )
+
+
+def _rank_sums(values: Floats, known: Mask, positive: Mask) -> tuple[Floats, Floats]:
+    """For each column's ranks less their mean: their sum over the positive group, and their sum of squares."""
+    columns = np.ascontiguousarray(values.T)
+    centred = np.arange(len(values)) - (len(values) - 1) / 2
+    excess, squares = positive[np.argsort(columns)] @ centred, np.full(len(columns), centred @ centred)
+    # Only columns with ties or gaps need SciPy's ranks, which take several times as long.
+    ordered = np.sort(columns)
+    if (tied := (ordered[:, 1:] == ordered[:, :-1]).any(axis=1) | ~known.all(axis=0)).any():
+        present = known[:, tied]
+        ranks = rankdata(np.where(present, values[:, tied], np.inf), axis=0) - (present.sum(axis=0) + 1) / 2
+        excess[tied], squares[tied] = (ranks * present)[positive].sum(axis=0), (ranks**2 * present).sum(axis=0)
+    return excess, squares
+
+
+def _direction_stability(zeroed: Floats, known: Mask, positive: Mask, draws: int, rng: np.random.Generator) -> Floats:
+    """The share of bootstrap draws that give the commoner sign. `zeroed` has 0 where a value is not `known`."""
+    first, second = counts = np.zeros((2, draws, len(positive)))
+    for own, group in zip(counts, (positive, ~positive), strict=True):
+        own[:, group] = rng.multinomial(group.sum(), np.full(group.sum(), 1 / group.sum()), draws)
+    # Each group's sum is multiplied by the other's size, which keeps the sign of the difference between their means.
+    contrast = first * (~positive).sum() - second * positive.sum()
+    width, commoner = max(64, _CELLS_AT_ONCE // draws), []
+    for start in range(0, zeroed.shape[1], width):
+        block, present = zeroed[:, start : start + width], known[:, start : start + width]
+        if present.all():
+            gaps = contrast @ block
+        else:
+            gaps = (first @ block) * (second @ present) - (second @ block) * (first @ present)
+        commoner.append(np.maximum(*(np.ones(draws, np.float32) @ signs for signs in (gaps > 0, gaps < 0))))
+    return np.concatenate([np.empty(0), *commoner]) / draws
 
 
 def adjusted_jaccard(selections: Sequence[AbstractSet[str]], n_candidates: int) -> float:

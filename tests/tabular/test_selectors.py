@@ -132,8 +132,8 @@ def test_explained_share_is_scikit_learns_f(seed, n_classes):
 @given(st.integers(0, 1000))
 def test_group_differences_equal_scipy_with_ties_and_gaps(seed):
     rng = np.random.default_rng(seed)
-    values, positive = rng.integers(0, 9, (30, 2)).astype(float), np.arange(30) < 12
-    values[rng.integers(30, size=3), 1] = np.nan
+    values, positive = np.c_[rng.integers(0, 9, (30, 2)), rng.normal(size=(30, 2))], np.arange(30) < 12
+    values[rng.integers(30, size=3), 1::2] = np.nan
     for column, found in zip(values.T, group_differences(values, positive, 10, rng).itertuples(), strict=True):
         one, other = (column[group & ~np.isnan(column)] for group in (positive, ~positive))
         test, n = mannwhitneyu(one, other, method="asymptotic"), len(one) + len(other)
@@ -190,3 +190,17 @@ def test_adjusted_jaccard_is_zero_by_chance_and_one_for_equal_selections():
     assert adjusted_jaccard([random[0]] * 3, 1000) == 1
     assert adjusted_jaccard([{1, 2}, {2, 3}], 10) == pytest.approx((1 / 3 - 1 / 9) / (1 - 1 / 9))
     assert np.isnan(adjusted_jaccard([{1, 2}, {1, 2}], 2))
+
+
+@given(st.integers(0, 1000), st.booleans())
+def test_direction_stability_equals_a_plain_bootstrap_on_the_same_draws(seed, gaps):
+    rng, positive = np.random.default_rng(seed), np.arange(14) % 3 == 0
+    values = np.c_[rng.normal(size=(14, 100)), rng.integers(0, 3, (14, 40))]
+    values[rng.integers(14, size=20 * gaps), rng.integers(70, 140, size=20 * gaps)] = np.nan
+    draws, means = np.random.default_rng(seed), []
+    for group in (values[positive], values[~positive]):
+        counts = draws.multinomial(len(group), np.full(len(group), 1 / len(group)), 300)
+        with np.errstate(invalid="ignore"):
+            means.append(counts @ np.nan_to_num(group) / (counts @ np.isfinite(group)))
+    wanted = np.maximum((means[0] > means[1]).mean(axis=0), (means[0] < means[1]).mean(axis=0))
+    np.testing.assert_allclose(group_differences(values, positive, 300, np.random.default_rng(seed)).stability, wanted)
