@@ -1,7 +1,7 @@
 # The same classifiers on a marker that every fold builds for itself from MARKER's whole feature set.
 include: [main.yaml]
 name: marker-discovery
-features: {preset: marker}
+features: {preset: marker_regions}
 models:
   rbf_svm: {learner: {steps: &marker [{class_path: eegdx.tabular.MarkerSelector, init_args: {k: 3}}]}}
   linear_svm: {learner: {steps: *marker}}

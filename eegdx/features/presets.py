@@ -24,7 +24,7 @@ from eegdx.features.waveform import (
     SampleEntropy,
 )
 
-Preset = Literal["general", "band_power", "confound", "marker", "marker3", "gsts", "emdd"]
+Preset = Literal["general", "band_power", "confound", "marker", "marker_regions", "marker3", "gsts", "emdd"]
 
 _SLOW_BANDS = {"delta": (1.0, 4.0), "theta": (4.0, 8.0), "alpha": (8.0, 13.0)}
 _FIVE_BANDS = _SLOW_BANDS | {"beta": (13.0, 30.0), "gamma": (30.0, 45.0)}
@@ -46,6 +46,27 @@ class Recipe:
     regions: Mapping[str, tuple[str, ...]] = field(default_factory=lambda: dict.fromkeys(LOBES, ()))
     segment: float = 2.0
     contrast: tuple[str, ...] = ()
+
+
+def _marker(granularity: tuple[Granularity, ...]) -> Recipe:
+    """MARKER's candidate features, with the measures of single channels taken at these granularities."""
+    return Recipe(
+        families=(
+            BandPower(granularity=granularity, scales=("absolute", "relative")),
+            PowerRatio(granularity=granularity, ratios=_FOUR_RATIOS),
+            FuzzyEntropy(granularity=granularity),
+            PermutationEntropy(granularity=granularity, bands=_WHOLE_AND_BANDS),
+            DifferentialEntropy(granularity=granularity, bands=_WHOLE_AND_BANDS),
+            SpectralEntropy(granularity=granularity, bands=_WHOLE_AND_BANDS),
+            Hjorth(granularity=granularity, parameters=("mobility", "complexity"), bands=_WHOLE_AND_BANDS),
+            Asymmetry(pairs=(("Fp2", "Fp1"), ("F8", "F7"))),
+            Connectivity(measures=("coherence",), over_pairs=("mean", "sd")),
+        ),
+        statistics=("mean", "median", "sd", "iqr"),
+        bands=_MARKER_BANDS,
+        regions=_MARKER_REGIONS,
+        segment=1.0,
+    )
 
 
 PRESETS: dict[Preset, Recipe] = {
@@ -81,23 +102,8 @@ PRESETS: dict[Preset, Recipe] = {
         bands=_SLOW_BANDS | {"low_beta": (13.0, 20.0), "high_beta": (20.0, 30.0), "gamma": (30.0, 45.0)},
         contrast=("eyes_open", "eyes_closed"),
     ),
-    "marker": Recipe(
-        families=(
-            BandPower(scales=("absolute", "relative")),
-            PowerRatio(ratios=_FOUR_RATIOS),
-            FuzzyEntropy(),
-            PermutationEntropy(bands=_WHOLE_AND_BANDS),
-            DifferentialEntropy(bands=_WHOLE_AND_BANDS),
-            SpectralEntropy(bands=_WHOLE_AND_BANDS),
-            Hjorth(parameters=("mobility", "complexity"), bands=_WHOLE_AND_BANDS),
-            Asymmetry(pairs=(("Fp2", "Fp1"), ("F8", "F7"))),
-            Connectivity(measures=("coherence",), over_pairs=("mean", "sd")),
-        ),
-        statistics=("mean", "median", "sd", "iqr"),
-        bands=_MARKER_BANDS,
-        regions=_MARKER_REGIONS,
-        segment=1.0,
-    ),
+    "marker": _marker(("channel",)),
+    "marker_regions": _marker(_BOTH),
     "marker3": Recipe(
         families=(
             Connectivity(measures=("coherence",), over_pairs=("sd",), bands=("beta", "gamma")),

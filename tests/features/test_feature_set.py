@@ -54,6 +54,7 @@ def test_emdd_has_96_biomarkers_with_labels_and_units(tmp_path):
         ("band_power", SIGNAL, 95, "9d46c99b7c4894572a18"),
         ("confound", make_signal(TDBRAIN.split(), conditions=BOTH), 2718, "4b15d69812f559c49026"),
         ("marker", make_signal(), 1490, "0baa85e855391ac27144"),
+        ("marker_regions", make_signal(), 1850, "ee3ee4a69777cc074573"),
         ("marker3", make_signal(), 3, "f3bceb92bff36f4803cf"),
         ("gsts", SIGNAL, 2652, "22c659ee7fc4f7597fbd"),
         ("emdd", SIGNAL, 96, "4a6a0b93580dfe1fa8a2"),
@@ -77,6 +78,15 @@ def test_the_marker_is_three_columns_of_the_whole_set(tmp_path):
         "asymmetry.beta.F8-F7.eyes_closed.iqr",
     ]
     assert_frame_equal(marker, table(FeatureSet(preset="marker"), data)[list(marker)])
+
+
+def test_the_region_summaries_add_the_means_of_the_frontal_and_posterior_channels(tmp_path):
+    data = make_dataset(tmp_path, n_subjects=1, n_epochs=3)
+    plain, whole = (table(FeatureSet(preset=name), data) for name in ("marker", "marker_regions"))
+    assert_frame_equal(whole[list(plain)], plain)
+    name = "relative_power.alpha.{}.eyes_closed.mean"
+    posterior = plain[[name.format(channel) for channel in ("P3", "P4", "O1", "O2")]]
+    assert_allclose(whole[name.format("posterior")], posterior.mean(axis=1), rtol=1e-5)
 
 
 @pytest.mark.filterwarnings("error")

@@ -21,7 +21,7 @@ _STATISTICS = ["auc", "hedges_g", "stability", "p_value", "q_value"]
 
 @dataclass(frozen=True, kw_only=True)
 class Exploration(Analysis):
-    """A feature is a candidate if it meets all four limits."""
+    """Compares two classes in every feature. A feature is a candidate if it meets the last four settings."""
 
     independent_tests = "The tests of single features"
 
@@ -84,7 +84,7 @@ class Exploration(Analysis):
                 _summary_plot(summary),
                 _top_plot(table.head(_SHOWN), data.target.classes),
                 Table("exploration", caption, table, _SHOWN, ["label", "higher_in", *_STATISTICS]),
-                Table("exploration_by_group", "The best figures in each family, channel and band.", summary, 40),
+                Table("exploration_by_group", "The best figures by family, channel, region and band.", summary, 50),
             ],
             "For description only, each feature was compared between groups by the Mann-Whitney test with Benjamini "
             f"and Hochberg's correction, Hedges' g, AUC, and its direction in {self.n_bootstraps:,} bootstrap draws.",
@@ -96,7 +96,8 @@ def _summary(table: pd.DataFrame, channels: Sequence[str]) -> pd.DataFrame:
     owners = [[name] if name in channels else name.split("-") for name in table["channel"]]
     table = table.assign(size=table["hedges_g"].abs())
     by_channel = table.assign(channel=owners).explode("channel")
-    parts = {"family": table, "channel": by_channel[by_channel["channel"].isin(channels)], "band": table}
+    by_channel = by_channel[by_channel["channel"].isin(channels)]
+    parts = {"family": table, "channel": by_channel, "region": table, "band": table}
     summaries = {
         by: rows[rows[by] != ""]
         .groupby(by)
@@ -115,7 +116,7 @@ def _summary(table: pd.DataFrame, channels: Sequence[str]) -> pd.DataFrame:
 
 def _summary_plot(summary: pd.DataFrame) -> Plot:
     shown = summary.groupby("by", sort=False).head(20)
-    figure, axes = new_figure(shown["by"].nunique(), size=(4, 3.8))
+    figure, axes = new_figure(shown["by"].nunique(), columns=2, size=(4.6, 3.4))
     for ax, (by, rows) in zip(axes, shown.groupby("by", sort=False), strict=True):
         bars = draw_bars(ax, rows.set_index("group")["max_auc"], "Highest direction-adjusted AUC")
         ax.bar_label(bars, rows["candidates"].tolist(), padding=2, fontsize=8)
