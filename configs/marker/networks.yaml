@@ -15,7 +15,7 @@ models:
           redraw_epochs: false
           patience: 10
           augmentation: {noise: 0.01, time_shift: 0.1, amplitude_scaling: 0.1, channel_dropout: 0}
-          trainer: {max_epochs: 80}
+          trainer: {max_epochs: 80, min_epochs: 0} # As in the paper, early stopping may keep any pass.
       variants:
         baseline:
           network: {F1: 8, F2: 16, drop_prob: 0.25}
@@ -55,3 +55,6 @@ models:
           learning_rate: 1.0e-3
           weight_decay: 1.0e-4
           augmentation: {noise: 0.05}
+analyses:
+  tuning:
+    class_path: eegdx.analyses.markers.TuningChoices

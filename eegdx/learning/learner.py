@@ -32,6 +32,15 @@ class Selection(NamedTuple):
     members: tuple[str, ...] = ()
 
 
+class Tuning(NamedTuple):
+    """The configuration that tuning chose in a fold, and the inner score of each one that it tried."""
+
+    chosen: str
+    scores: Mapping[str, float]
+    at_inner_threshold: "Model | None"
+    """The same model, deciding at the cut-off with the best inner balanced accuracy, if it has one."""
+
+
 class Model(ABC):
     """Everything that was learned in one fold."""
 
@@ -60,6 +69,9 @@ class Model(ABC):
 
     def selection(self) -> Selection:
         return Selection()
+
+    def tuning(self) -> Tuning | None:
+        return None
 
     def categories(self) -> Mapping[str, Sequence[str]]:
         """For each text column that it reads, the values that it was fitted on. It takes any other as missing."""

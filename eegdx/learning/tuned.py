@@ -15,7 +15,7 @@ from eegdx.core.settings import assigned, parse
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold, SplitSettings, inner_split
-from eegdx.learning.learner import FitContext, Learner, Model, Selection
+from eegdx.learning.learner import FitContext, Learner, Model, Selection, Tuning
 from eegdx.learning.trials import (
     best_of,
     check_groups_suffice,
@@ -41,6 +41,8 @@ class TunedModel(Model):
     threshold: float | None
     subfolder: str
     """Empty, so that the winner's files lie where they would without tuning, unless it may tune again inside."""
+    inner_threshold: float | None = None
+    """The cut-off with the best inner balanced accuracy, whether or not the model decides by it."""
 
     def predict(self, data: Dataset) -> Predictions:
         return self._finished(self.model.predict(data))
@@ -65,6 +67,10 @@ class TunedModel(Model):
 
     def selection(self) -> Selection:
         return self.model.selection()
+
+    def tuning(self) -> Tuning:
+        cut = self.inner_threshold if self.threshold is None else self.threshold
+        return Tuning(self.chosen, self.scores, None if cut is None else replace(self, threshold=cut))
 
     def placed(self, trainer: Mapping[str, Any]) -> Self:
         return replace(self, model=self.model.placed(trainer))
@@ -144,8 +150,11 @@ class Tuned(Learner):
         if folder and chosen in networks and (own := self._network_folder(chosen, context)):
             for curves in own.glob("*.csv"):
                 write_text(folder / curves.name, curves.read_text(encoding="utf-8"))
-        threshold = _best_threshold(Predictions.pooled(results[chosen]), data) if self.threshold else None
-        return TunedModel(model, chosen, scores, not self.gives_probabilities(), threshold, subfolder)
+        # A fit without a folder, as in a permutation test, is never stored, so no analysis can ask for its cut-off.
+        needs_cut = self.threshold or (folder and data.target.is_binary and np.isfinite(scores[chosen]))
+        cut = _best_threshold(Predictions.pooled(results[chosen]), data) if needs_cut else None
+        threshold = cut if self.threshold else None
+        return TunedModel(model, chosen, scores, not self.gives_probabilities(), threshold, subfolder, cut)
 
     def load(self, folder: Path) -> TunedModel:
         stored = read_json(folder / _FILE)

@@ -1,4 +1,4 @@
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,15 +8,16 @@ from scipy.stats import false_discovery_control, zscore
 from statsmodels.stats.power import TTestIndPower
 
 from eegdx.analyses.analysis import StoredFold
-from eegdx.analyses.markers import Demographics, Exploration, KernelShap, MarkerComponents
+from eegdx.analyses.markers import Demographics, Exploration, KernelShap, MarkerComponents, TuningChoices
 from eegdx.analyses.markers.demographics import minimum_detectable_effect
 from eegdx.analyses.markers.kernel_shap import explain_fold
 from eegdx.core.components import Component
 from eegdx.core.errors import UserError
 from eegdx.evaluation.splits import Fold
 from eegdx.features import FeatureSet
-from eegdx.learning import FitContext
+from eegdx.learning import FitContext, Tuned
 from eegdx.tabular import TabularLearner
+from tests.confounded import Linear, LinearModel, MemoryStudy, confounded, table_of
 from tests.datasets import make_dataset
 from tests.tables import BINARY, SCORE, THREE, Given, fit, planted, table_dataset
 
@@ -50,6 +51,21 @@ def test_demographics_of_three_classes_with_gaps_and_coded_sex():
     table = demographics(np.arange(30) % 3, THREE, age=age, sex=(np.arange(30) % 2).astype(float))
     assert table.loc["age missing", ["a", "b", "c"]].tolist() == ["1", "0", "0"]
     assert table.test[["age", "sex (0 / 1)"]].tolist() == ["Alexander-Govern", "chi-squared"]
+
+
+def test_the_figure_holds_each_class_size_mean_age_and_share_of_each_sex():
+    labels, sex = np.repeat([0, 1, 2], [4, 2, 2]), ["F", "M", "M", "M", "F", "F", None, None]
+    age = [20, 30, 40, np.nan, 65, 65, np.nan, np.nan]
+    section = Demographics().run(
+        SimpleNamespace(data=table_dataset(np.empty((8, 0)), labels, THREE, age=age, sex=sex)), None
+    )
+    drawn = section.blocks[1].data.pivot(index=["characteristic", "statistic"], columns="class", values="value")
+    assert drawn.loc["Subjects", "count"].tolist() == [4, 2, 2]
+    np.testing.assert_array_equal(drawn.loc["age", "mean"], [30, 65, np.nan])
+    assert drawn.loc["sex", "share of F"].tolist() == [0.25, 1, 0]
+    assert [len(ax.patches) for ax in section.blocks[1].figure.axes] == [3, 0, 6]
+    effects = table_of(section, "detectable_effects").set_index(["first", "second"]).cohens_d
+    assert (len(effects), effects["b", "c"]) == (3, minimum_detectable_effect(2, 2))
 
 
 def test_a_column_that_could_name_people_is_refused():
@@ -106,3 +122,50 @@ def test_analyses_refuse_models_that_they_cannot_serve(tmp_path):
         MarkerComponents().check(data, learners, ())
     with pytest.raises(UserError, match="compares two classes"):
         Exploration().check(replace(data, target=SCORE), learners, ())
+
+
+@dataclass(frozen=True)
+class Leaning(Linear):
+    """Ranks subjects as `Linear` does, times `sign`, but calls everyone a patient."""
+
+    sign: float = 1.0
+
+    def fit(self, train, validation, context):
+        slopes = self.sign * super().fit(train, validation, context).slopes
+        slopes[-1] += [-10, 10]
+        return LinearModel(slopes)
+
+
+def tuning_section(data, learners, folder):
+    study, stored = MemoryStudy(data, learners), {name: [] for name in learners}
+    for name, learner in learners.items():
+        for fold in study.folds:
+            context = FitContext(seed=0, folder=folder / name / str(fold.index))
+            context.folder.mkdir(parents=True)
+            model = learner.fit(data.select(fold.train), data.select(fold.validation), context)
+            model.save(context.folder)
+            model.predict(data.select(fold.test)).save(context.folder / "predictions.npz")
+            stored[name].append(StoredFold(learner, fold, context.folder, context))
+    parts = {name: getattr(study, name) for name in ("data", "learners", "context", "compute")}
+    return TuningChoices().run(SimpleNamespace(**parts, stored=stored.get), folder)
+
+
+def test_tuning_counts_the_choices_and_an_inner_threshold_mends_a_leaning_model(tmp_path):
+    tuned = Tuned(candidates={"wrong": Leaning(sign=-1.0), "right": Leaning()}, inner="split")
+    learners = {"usual": tuned, "moved": replace(tuned, threshold=True), "plain": Linear()}
+    section = tuning_section(confounded(n=100, effect=4), learners, tmp_path)
+    counts = table_of(section, "configurations").query("model == 'usual'").set_index("configuration")
+    assert counts.folds.to_dict() == {"wrong": 0, "right": 5}
+    assert counts.mean_inner_score.sum() == pytest.approx(1)
+    scores = table_of(section, "thresholds").set_index(["model", "threshold", "metric"]).value.sort_index()
+    assert scores["usual", "usual"][["sensitivity", "specificity"]].tolist() == [1, 0]
+    assert scores["usual", "inner", "balanced_accuracy"] > 0.85
+    assert scores["usual"].equals(scores["moved"])
+    assert "plain is skipped" in section.blocks[0].text
+
+
+@pytest.mark.parametrize("target", [THREE, SCORE])
+def test_without_two_classes_tuning_gives_only_the_counts(target, tmp_path):
+    tuned = Tuned(candidates={"one": Linear(), "same": Linear()}, folds=2)
+    [counts] = tuning_section(confounded(n=45, target=target), {"tuned": tuned}, tmp_path).blocks
+    assert counts.data.folds.tolist() == [5, 0]

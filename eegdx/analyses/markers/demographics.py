@@ -10,7 +10,8 @@ import pandas as pd
 
 from eegdx.analyses.analysis import Analysis, TrainedStudy
 from eegdx.core.errors import UserError
-from eegdx.core.findings import Block, Section, Table, Text
+from eegdx.core.figures import CHANCE, COLOURS, Axes, new_figure
+from eegdx.core.findings import Block, Plot, Section, Table
 from eegdx.data.dataset import Dataset
 from eegdx.learning import Learner
 from eegdx.tabular.inputs import covariate
@@ -20,6 +21,8 @@ _MAX_LEVELS = 12
 
 @dataclass(frozen=True, kw_only=True)
 class Demographics(Analysis):
+    """Describes each class by its size and its `columns`, and gives the smallest effect that the cohort can detect."""
+
     independent_tests = "The tests of demographics, and the detectable effect,"
 
     columns: tuple[str, ...] | None = None
@@ -42,21 +45,27 @@ class Demographics(Analysis):
     def run(self, study: TrainedStudy, folder: Path) -> Section:
         data = study.data
         groups = {name: data.covariates[data.labels == number] for number, name in enumerate(data.target.classes)}
-        rows = [("Subjects", *(str(len(group)) for group in groups.values()), "", np.nan)]
-        for name in self._columns(data):
-            rows += describe_column(name, [group[name] for group in groups.values()])
-        table = pd.DataFrame(rows, columns=["characteristic", *groups, "test", "p_value"])
-        blocks: list[Block] = [Table("demographics", "Mean ± standard deviation, or counts.", table, rows=60)]
-        for (one, n1), (other, n2) in combinations(((name, len(group)) for name, group in groups.items()), 2):
-            d = minimum_detectable_effect(n1, n2, self.power, self.alpha)
-            blocks.append(
-                Text(
-                    f"With {n1} subjects in {one} and {n2} in {other}, the smallest difference that a two-sided t-test "
-                    f"at {self.alpha:g} finds with {self.power:.0%} power is Cohen's d = {d:.3f}."
-                )
-            )
+        columns, title = self._columns(data), f"{data.grouping.noun}s".capitalize()
+        table = demographics_table(groups, columns, title)
+        blocks: list[Block] = [
+            Table("demographics", "Mean ± standard deviation, or counts.", table, rows=60),
+            _plot(groups, columns, title),
+            self._detectable_effects({name: len(group) for name, group in groups.items()}),
+        ]
         methods = "The minimum detectable effect was computed from the non-central t distribution."
         return Section("Demographics and power", "cohort", blocks, methods)
+
+    def _detectable_effects(self, sizes: Mapping[str, int]) -> Table:
+        rows = [
+            (one, other, n1, n2, minimum_detectable_effect(n1, n2, self.power, self.alpha))
+            for (one, n1), (other, n2) in combinations(sizes.items(), 2)
+        ]
+        table = pd.DataFrame(rows, columns=["first", "second", "n_first", "n_second", "cohens_d"])
+        caption = (
+            f"The smallest difference between two classes, as Cohen's d, that a two-sided t-test at {self.alpha:g} "
+            f"finds with {self.power:.0%} power."
+        )
+        return Table("detectable_effects", caption, table, rows=45)
 
     def _columns(self, data: Dataset) -> Sequence[str]:
         return [name for name in ("age", "sex") if name in data.covariates] if self.columns is None else self.columns
@@ -75,19 +84,29 @@ def minimum_detectable_effect(n1: int, n2: int, power: float = 0.8, alpha: float
     return float(optimize.brentq(shortfall, 0, 4 * critical + 6) * np.sqrt(1 / n1 + 1 / n2))
 
 
+def demographics_table(
+    groups: Mapping[str, pd.DataFrame], columns: Sequence[str], title: str = "Subjects"
+) -> pd.DataFrame:
+    """A column for each class in `groups`, which holds its covariates. The first row, `title`, gives the sizes."""
+    rows: list[tuple[object, ...]] = [(title, *(str(len(group)) for group in groups.values()), "", np.nan)]
+    for name in columns:
+        rows += describe_column(name, [group[name] for group in groups.values()])
+    return pd.DataFrame(rows, columns=["characteristic", *groups, "test", "p_value"])
+
+
 def describe_column(name: str, groups: Sequence[pd.Series]) -> Iterator[tuple[object, ...]]:
     """Rows of the table: a title, a cell for each group, the test and its p-value."""
     from scipy import stats
 
     known, two = [group.dropna() for group in groups], len(groups) == 2
     if _is_categorical(pd.concat(known)):
-        counts = pd.concat([group.value_counts() for group in known], axis=1).fillna(0).astype(int).sort_index()
+        counts = _level_counts(known)
         test, p_value = "", np.nan
         if len(counts) > 1 and counts.sum().all():
             exact = counts.shape == (2, 2)
             test = "Fisher" if exact else "chi-squared"
             p_value = (stats.fisher_exact if exact else stats.chi2_contingency)(counts.to_numpy()).pvalue
-        levels = " / ".join(level if isinstance(level, str) else f"{level:g}" for level in counts.index)
+        levels = " / ".join(map(_level_name, counts.index))
         yield f"{name} ({levels})", *(" / ".join(map(str, cells)) for cells in counts.to_numpy().T), test, p_value
     else:
         test, p_value = "", np.nan
@@ -101,3 +120,58 @@ def describe_column(name: str, groups: Sequence[pd.Series]) -> Iterator[tuple[ob
 
 def _is_categorical(column: pd.Series) -> bool:
     return not pd.api.types.is_numeric_dtype(column) or column.nunique() <= 2
+
+
+def _level_counts(groups: Sequence[pd.Series]) -> pd.DataFrame:
+    """A row for each level and a column for each group."""
+    return pd.concat([group.value_counts() for group in groups], axis=1).fillna(0).astype(int).sort_index()
+
+
+def _level_name(level: object) -> str:
+    return level if isinstance(level, str) else f"{level:g}"
+
+
+def _plot(groups: Mapping[str, pd.DataFrame], columns: Sequence[str], title: str) -> Plot:
+    known = [name for name in columns if any(group[name].notna().any() for group in groups.values())]
+    figure, axes = new_figure(1 + len(known), size=(max(3.2, 0.7 * len(groups)), 3.0))
+    sizes = pd.DataFrame([[len(group) for group in groups.values()]], ["count"])
+    axes[0].bar(range(len(groups)), sizes.iloc[0], color="0.7")
+    axes[0].axhline(sizes.iloc[0].mean(), **CHANCE)
+    axes[0].set_ylabel(title)
+    drawn = {title: sizes}
+    for ax, name in zip(axes[1:], known, strict=True):
+        values = [group[name].dropna() for group in groups.values()]
+        drawn[name] = (_draw_levels if _is_categorical(pd.concat(values)) else _draw_violins)(ax, name, values)
+    for ax in axes:
+        ax.set_xticks(range(len(groups)), list(groups), rotation=0 if len(groups) < 4 else 45)
+    rows = [
+        (name, statistic, group, value)
+        for name, table in drawn.items()
+        for statistic, row in table.iterrows()
+        for group, value in zip(groups, row, strict=True)
+    ]
+    caption = "The classes side by side. The dotted line is their size if all were equal, and a star is a class's mean."
+    table = pd.DataFrame(rows, columns=["characteristic", "statistic", "class", "value"])
+    return Plot("demographics_by_class", caption, figure, table)
+
+
+def _draw_levels(ax: Axes, name: str, groups: Sequence[pd.Series]) -> pd.DataFrame:
+    """Stacks each level's share of every group, and returns those shares."""
+    counts = _level_counts(groups)
+    shares = pd.DataFrame(counts.to_numpy() / np.maximum(counts.sum().to_numpy(), 1), map(_level_name, counts.index))
+    bars = [ax.bar(shares.columns, row, bottom=shares.cumsum().loc[level] - row) for level, row in shares.iterrows()]
+    ax.legend(bars, shares.index, frameon=False, fontsize=8, ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1))
+    ax.set_ylabel(f"Share, by {name}")
+    return shares.rename(lambda level: f"share of {level}")
+
+
+def _draw_violins(ax: Axes, name: str, groups: Sequence[pd.Series]) -> pd.DataFrame:
+    """Draws each group's distribution, and returns its mean and standard deviation."""
+    for place, values in enumerate(groups):
+        if values.nunique() > 1:
+            [body] = ax.violinplot(values, [place], widths=0.8, showextrema=False)["bodies"]  # type: ignore[misc]
+            body.set(facecolor=COLOURS[0], alpha=0.6)
+    summary = pd.DataFrame([(values.mean(), values.std()) for values in groups], columns=["mean", "sd"]).T
+    ax.plot(summary.columns, summary.loc["mean"], "*", color="white", markeredgecolor="black", markersize=10)
+    ax.set_ylabel(name)
+    return summary
