@@ -1,4 +1,4 @@
-# CONFOUND's Table 3: residualisation, two age windows, true matching, and equal-size unmatched controls.
+# CONFOUND's Table 3 and Figure 12: residualisation, two age windows, true matching, and equal-size unmatched controls.
 include: [main.yaml]
 analyses:
   controls:
@@ -6,6 +6,7 @@ analyses:
     init_args:
       models: [xgboost, eegnet, conformer]
       confounds: [age]
+      metric: balanced_accuracy
       residualise: [1, 2]
       raw_residuals: true # The paper's own variant, beside the sound one.
       ranges:

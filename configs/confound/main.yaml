@@ -1,4 +1,4 @@
-# CONFOUND on TDBRAIN: Table 1, attribution and screening. Needs --data.path.
+# CONFOUND on TDBRAIN: the cohort, Table 1, attribution and screening. Needs --data.path.
 # The other configs of this folder add to the same study, so its models are trained once.
 include: [cleaning/confound]
 name: confound
@@ -45,6 +45,10 @@ models:
     init_args:
       members: [eegnet, conformer]
 analyses:
+  demographics:
+    class_path: eegdx.analyses.markers.Demographics
+  views:
+    class_path: eegdx.analyses.views.FeatureViews
   chance:
     class_path: eegdx.analyses.significance.PermutationTest
     init_args: {metric: balanced_accuracy, permutations: 1000}
@@ -64,4 +68,4 @@ studies:
       xgboost: null
       conformer: null
       ensemble: null
-    analyses: {attribution: null}
+    analyses: {attribution: null, demographics: null, views: null}

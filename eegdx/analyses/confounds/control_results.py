@@ -1,4 +1,4 @@
-"""What remains of each model's score under each control, gathered into tables, a figure and verdicts."""
+"""What remains of each model's score under each control, gathered into tables, figures and verdicts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,11 +9,12 @@ import pandas as pd
 
 from eegdx.analyses.analysis import TrainedStudy
 from eegdx.analyses.confounds.confound_test import tested_strata, within_metric
+from eegdx.analyses.confounds.residuals import Leak
 from eegdx.analyses.models import out_of_fold, subject_scores
 from eegdx.analyses.significance import PermutationTest
-from eegdx.core.figures import CHANCE, new_figure
+from eegdx.core.figures import CHANCE, Axes, new_figure
 from eegdx.core.findings import Block, Plot, Table, Text, Verdict
-from eegdx.core.words import listed, metric_name
+from eegdx.core.words import listed, metric_name, metric_title
 from eegdx.data.dataset import Dataset
 from eegdx.data.variables import is_constant, why_no_proof
 from eegdx.evaluation.matching import imbalance
@@ -29,12 +30,15 @@ _SHOWN = ("confound", "control", "model", "subjects", "score", "low", "high", "c
 
 @dataclass
 class Remains:
+    """Collects the scores under each control. `metric` is the one to draw and to judge, if not AUC or r."""
+
     study: TrainedStudy
     models: Sequence[str]
     confounds: Sequence[str]
+    metric: Metric | None = None
     rows: list[dict[str, Any]] = field(default_factory=list)
     balance: list[dict[str, Any]] = field(default_factory=list)
-    leaks: list[dict[str, Any]] = field(default_factory=list)
+    leaks: list[Leak] = field(default_factory=list)
     unseen: dict[str, int] = field(default_factory=dict)
     """By confound: the test subjects whose category no training subject of their fold had."""
     too_few: dict[tuple[str, str], int] = field(default_factory=dict)
@@ -102,21 +106,27 @@ class Remains:
             {f"controls/{r['model']}/{r['confound']}/{r['control']}": r["score"] for r in first.to_dict("records")}
         )
         varying = [name for name in self.confounds if not is_constant(self.study.data.covariates[name])]
-        blocks: list[Block] = [self._verdict(name, first[first.confound == name]) for name in varying]
+        judged = table[table.metric == (self.metric or self.metrics[0])]
+        # Scores within strata exist only as AUC or r, and they stand in where nobody could be matched.
+        matched = set(table.confound[table.control == MATCHED])
+        stated = pd.concat([judged[judged.confound.isin(matched)], first[~first.confound.isin(matched)]])
+        blocks: list[Block] = [self._verdict(name, stated[stated.confound == name]) for name in varying]
+        blocks += [Text(text) for text in _against_chance(judged)]
         caption = (
             "Each model's score under each control, with its 95% interval and its own chance level. Delta conf is the "
             "full score less this one, and retained is the share of the margin above chance that is left. For random "
             "subsamples, which keep the confound, the score and its bounds are means over the draws."
         )
         shown = pd.concat([first, second])
-        blocks += [Table("controls", caption, shown, rows=120, columns=("metric", *_SHOWN)), self._plot(first)]
+        blocks += [Table("controls", caption, shown, rows=120, columns=("metric", *_SHOWN)), self._plot(judged)]
         blocks += [Text(text) for text in self._notes(first)]
         if self.balance:
             caption = "The largest standardised difference between classes. Up to 0.1 is balanced; a range rarely is."
             blocks.append(Table("balance", caption, pd.DataFrame(self.balance), rows=60))
         if self.leaks:
             caption = "How well trees recover the confound from the features, before and after residualising them."
-            blocks.append(Table("leak_check", caption, pd.DataFrame(self.leaks), rows=60))
+            blocks.append(Table("leak_check", caption, pd.DataFrame([leak.row() for leak in self.leaks]), rows=60))
+            blocks += _correlation_blocks(self.leaks)
         return blocks
 
     def _add(
@@ -138,10 +148,14 @@ class Remains:
         kept = rows[rows.control == (MATCHED if was_matched else WITHIN)]
         if kept.empty:
             return Verdict(" ".join([*parts, f"No subjects with different labels are alike in {confound}."]), "warning")
-        full = rows[rows.control == NONE].set_index("model").score
+        uncontrolled = rows[rows.control == NONE]
+        full, metric = uncontrolled.set_index("model").score, kept.metric.iloc[0]
         changes = listed(f"{full[m]:.2f} to {s:.2f} for {m}" for m, s in zip(kept.model, kept.score, strict=True))
         start = f"Matched on {confound}" if was_matched else f"Within strata of {confound}"
-        parts.append(f"{start} ({kept.subjects.iloc[0]} {noun}s), {metric_name(self.metrics[0])} goes from {changes}.")
+        parts.append(f"{start} ({kept.subjects.iloc[0]} {noun}s), {metric_name(metric)} goes from {changes}.")
+        if metric == "balanced_accuracy":
+            before, after = uncontrolled.chance.iloc[0], kept.chance.iloc[0]
+            parts.append(f"Chance {'is' if before == after else f'goes from {before:.2f} to'} {after:.2f}.")
         above = kept.model[kept.low > kept.chance]
         if not was_matched:  # The confound test judges these scores, and a second opinion could contradict it.
             return Verdict(" ".join(parts), "neutral" if left is None else "warning")
@@ -180,28 +194,89 @@ class Remains:
                     f"{len(everyone.target.classes)} classes, so its score is that of an easier or a harder task."
                 )
         notes += [
-            f"Trees recover {leak['confound']} from {leak['model']}'s {leak['control']} "
-            f"({metric_name(leak['metric'])} {leak['after']:.2f}), so that score is not free of it."
+            f"Trees recover {leak.confound} from {leak.model}'s {leak.control} "
+            f"({metric_name(leak.metric)} {leak.after:.2f}), so that score is not free of it."
             for leak in self.leaks
-            if leak["leaks"]
+            if leak.leaks
         ]
         return notes
 
     def _plot(self, table: pd.DataFrame) -> Plot:
+        """For each confound, a panel of the scores and a panel of what is retained."""
         height = 1.2 + table.groupby("confound").control.nunique().max() * (0.2 + 0.09 * len(self.models))
-        figure, axes = new_figure(len(self.confounds), columns=2, size=(5.4, height))
-        for ax, confound in zip(axes, self.confounds, strict=True):
-            rows = table[table.confound == confound]
-            controls = pd.Index(rows.control.unique())
-            for number, model in enumerate(self.models):
-                own = rows[rows.model == model]
-                places = controls.get_indexer(pd.Index(own.control)) + 0.7 * ((number + 0.5) / len(self.models) - 0.5)
-                [dots] = ax.plot(own.score, places, "o", markersize=4, label=model)
-                ax.hlines(places, own.low, own.high, color=dots.get_color(), linewidth=1)
-            ax.axvline(rows.chance.iloc[0], **CHANCE)
-            ax.set_yticks(range(len(controls)), controls)
-            ax.set(title=confound, xlabel=metric_name(self.metrics[0]), ylim=(len(controls) - 0.5, -0.5))
+        figure, axes = new_figure(2 * len(self.confounds), columns=2, size=(4.6, height))
+        for left, right, confound in zip(axes[::2], axes[1::2], self.confounds, strict=True):
+            self._draw_scores(left, right, table[table.confound == confound])
+            left.set(title=confound, xlabel=metric_title(table.metric.iloc[0]))
         figure.legend(
             axes[0].lines[: len(self.models)], self.models, loc="outside lower center", ncols=4, frameon=False
         )
-        return Plot("controlled_scores", "Scores under each control, with 95% intervals and chance.", figure, table)
+        caption = (
+            "Left: scores under each control, with 95% intervals and that control's own chance level (dotted). Right: "
+            "how much of the full score's margin above chance is left, for models whose full score is above chance."
+        )
+        return Plot("controlled_scores", caption, figure, table)
+
+    def _draw_scores(self, left: Axes, right: Axes, rows: pd.DataFrame) -> None:
+        chance = rows.groupby("control", sort=False).chance.first()
+        ticks, thickness = np.arange(len(chance)), 0.7 / len(self.models)
+        for number, model in enumerate(self.models):
+            own = rows[rows.model == model]
+            places = chance.index.get_indexer(pd.Index(own.control)) + thickness * (number + 0.5) - 0.35
+            [dots] = left.plot(own.score, places, "o", markersize=4)
+            left.hlines(places, own.low, own.high, color=dots.get_color(), linewidth=1)
+            right.barh(places, 100 * own.retained.fillna(0), thickness, color=dots.get_color())
+        left.vlines(chance, ticks - 0.5, ticks + 0.5, **CHANCE)
+        left.set_yticks(ticks, chance.index)
+        right.axvline(100, **CHANCE)
+        right.set_yticks(ticks, [""] * len(ticks))
+        right.set_xlabel("Margin above chance retained (%)")
+        for ax in (left, right):
+            ax.set_ylim(len(ticks) - 0.5, -0.5)
+
+
+def _against_chance(table: pd.DataFrame) -> list[str]:
+    """A sentence for each range of a confound, which may keep fewer classes and so have another chance level."""
+    sentences = []
+    for (confound, control), rows in table.groupby(["confound", "control"], sort=False):
+        if str(control).startswith("range "):
+            scores = listed(
+                f"{row.score:.2f} for {row.model} ({'above' if row.low > row.chance else 'not shown to beat'} chance)"
+                for row in rows.itertuples()
+            )
+            sentences.append(
+                f"Under the control '{control}' for {confound}, where chance is {rows.chance.iloc[0]:.2f}, "
+                f"{metric_name(rows.metric.iloc[0])} is {scores}. The classes can still differ inside a range."
+            )
+    return sentences
+
+
+def _correlation_blocks(leaks: Sequence[Leak]) -> list[Block]:
+    keys, columns = ["model", "confound", "control"], {}
+    for leak in leaks:
+        columns[leak.model, leak.confound, NONE] = leak.correlations["before"]
+        columns[leak.model, leak.confound, leak.control] = leak.correlations["after"]
+    table = pd.concat(columns, names=[*keys, "feature"]).rename("abs_r").reset_index()
+    if table.empty:
+        return []
+    summary = table.groupby(keys, sort=False).abs_r.agg(
+        features="size",
+        mean_abs_r="mean",
+        sd="std",
+        **{f"share_above_{limit}": lambda r, limit=limit: (r > limit).mean() for limit in (0.3, 0.5)},
+    )
+    panels = table.groupby(["model", "confound"], sort=False)
+    figure, axes = new_figure(panels.ngroups)
+    for ax, ((model, confound), rows) in zip(axes, panels, strict=True):
+        for control, own in rows.groupby("control", sort=False):
+            ax.hist(own.abs_r, bins=40, range=(0, 1), histtype="step", label=control)
+        ax.set(title=model, xlabel=f"Absolute correlation with {confound}", ylabel="Features")
+        ax.legend(frameon=False, fontsize=8)
+    caption = (
+        "The features' absolute correlation with the confound in held-out subjects, before and after residualising. "
+        "A correlation near 0 does not rule out other links, which the leak check looks for."
+    )
+    return [
+        Table("feature_correlation_summary", caption, summary.reset_index(), rows=60),
+        Plot("feature_correlations", "The distribution of those correlations over the features.", figure, table),
+    ]

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 
@@ -49,6 +49,8 @@ class ConfoundControls(Analysis):
     min_per_class: int = 10
     subsamples: int = 20
     network_subsamples: int = 1
+    metric: Literal["auc", "balanced_accuracy"] | None = None
+    """The score in the figure and the verdict. By default AUC, or r in regression. The table always has both."""
 
     def __post_init__(self) -> None:
         if not set(self.residualise) <= set(_DEGREES):
@@ -62,6 +64,8 @@ class ConfoundControls(Analysis):
     def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
         chosen_models(self.models, learners)
         chosen_confounds(self.confounds, confounds, data)
+        if self.metric and data.target.is_regression:
+            raise UserError(f"metric is {self.metric}, but {data.target.name} has no classes. Leave it out.")
         for window in filter(None, self.ranges.values()):
             window.check(data)
 
@@ -73,7 +77,7 @@ class ConfoundControls(Analysis):
         windows = {name: window for name, window in self.ranges.items() if window}
         if not (named := list(dict.fromkeys([*confounds, *(window.confound for window in windows.values())]))):
             return Section(TITLE, "confounds", [NO_CONFOUNDS])
-        remains = Remains(study, chosen_models(self.models, study.learners), named)
+        remains = Remains(study, chosen_models(self.models, study.learners), named, self.metric)
         least, seed = self._least(study), study.context.seed
         for confound in named:
             known = having(study.data, confound)

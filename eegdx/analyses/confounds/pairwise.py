@@ -16,7 +16,7 @@ from eegdx.analyses.models import chosen_models, subject_scores
 from eegdx.core.errors import UserError
 from eegdx.core.figures import CHANCE, new_figure
 from eegdx.core.findings import Block, Plot, Section, Table, Text, Verdict
-from eegdx.core.words import listed, metric_name, p_text
+from eegdx.core.words import listed, metric_name, metric_title, p_text
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.permutation import ALPHA
 from eegdx.learning import Learner
@@ -26,12 +26,14 @@ _REPORTED = ("balanced_accuracy", "auc", "f1")
 
 @dataclass(frozen=True, kw_only=True)
 class PairwiseProblems(Analysis):
+    """Trains the models on every two classes, and sets their scores against the pairs' gaps in each confound."""
+
     models: tuple[str, ...] = ()
     """By default, all."""
     confounds: tuple[str, ...] = ()
     """By default `data.confounds` and the variables that the audit flagged."""
     metric: Literal["balanced_accuracy", "auc"] = "balanced_accuracy"
-    """The score that is set against the gaps."""
+    """The score that is drawn, and that is set against the gaps."""
 
     def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
         chosen_models(self.models, learners)
@@ -55,7 +57,7 @@ class PairwiseProblems(Analysis):
             f"Each pair of classes, trained anew. Low and high bound the {name}. A gap is the difference between the "
             "classes' means, or for categories the share of one class that would have to move to match the other."
         )
-        blocks: list[Block] = [Table("pairs", caption, table, rows=90)]
+        blocks: list[Block] = [Table("pairs", caption, table, rows=90), self._bars(table, study)]
         methods = "The models were trained anew on every pair of classes."
         if confounds:
             tests = self._mantel(table, confounds, study)
@@ -108,6 +110,27 @@ class PairwiseProblems(Analysis):
             )
             for name, rows in tests[tests.p_pearson <= ALPHA].groupby("confound", sort=False)
         ]
+
+    def _bars(self, pairs: pd.DataFrame, study: TrainedStudy) -> Plot:
+        """Each pair's scores, followed by the study's own on all classes at once."""
+        models, scores = list(pairs.model.unique()), subject_scores(study).xs(self.metric, level="metric")
+        binary = pairs.assign(problem=pairs.positive + " vs " + pairs.negative, value=pairs[self.metric], chance=0.5)
+        whole = scores.loc[models].reset_index().assign(problem=f"all {len(study.data.target.classes)} classes")
+        table = pd.concat([binary, whole], ignore_index=True)[["problem", "model", "value", "low", "high", "chance"]]
+        problems = table.iloc[:: len(models)]
+        ticks, thickness = np.arange(len(problems)), 0.8 / len(models)
+        figure, [ax] = new_figure(size=(7, 1.2 + len(problems) * (0.15 + 0.1 * len(models))))
+        bars = []
+        for number, (_, own) in enumerate(table.groupby("model", sort=False)):
+            places = ticks + thickness * (number + 0.5) - 0.4
+            bars.append(ax.barh(places, own.value, thickness))
+            ax.hlines(places, own.low, own.high, color="black", linewidth=0.8)
+        ax.vlines(problems.chance, ticks - 0.5, ticks + 0.5, **CHANCE | {"color": "black"})
+        ax.set_yticks(ticks, problems.problem)
+        ax.set(xlabel=metric_title(self.metric), xlim=(0, 1), ylim=(len(ticks) - 0.5, -0.5))
+        figure.legend(bars, models, loc="outside lower center", ncols=3, frameon=False)
+        caption = "Each pair of classes, and all classes at once, with 95% intervals and chance (dotted)."
+        return Plot("pair_scores", caption, figure, table)
 
     def _plot(self, table: pd.DataFrame, confounds: Sequence[str]) -> Plot:
         figure, axes = new_figure(len(confounds))

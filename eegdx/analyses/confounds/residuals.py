@@ -1,10 +1,11 @@
 """Residualised versions of a study's models, and how much of the confound their features still hold."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
 
+import numpy as np
 import pandas as pd
 
 from eegdx.analyses.analysis import TrainedStudy
@@ -17,11 +18,35 @@ from eegdx.evaluation.metrics import headline, headline_name
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import SplitSettings, can_split, split_dataset
 from eegdx.learning import FitContext, Learner
-from eegdx.learning.folds import cross_validate
-from eegdx.tabular import Residualisation, TabularLearner
+from eegdx.learning.folds import fit_folds
+from eegdx.tabular import Residualisation, TabularLearner, TabularModel
 
 LEAK_LIMITS = {"r2": 0.2, "auc": 0.7}
 _SPLIT = SplitSettings()
+
+
+@dataclass(frozen=True)
+class Leak:
+    """What one model's features hold of a confound, `before` and `after` the residualisation that `control` names.
+
+    Those two are the scores of trees that predict the confound. `correlations` has the same two columns, with each
+    feature's absolute correlation with the confound.
+    """
+
+    model: str
+    confound: str
+    control: str
+    metric: str
+    before: float
+    after: float
+    correlations: pd.DataFrame
+
+    @property
+    def leaks(self) -> bool:
+        return self.after > LEAK_LIMITS[self.metric]
+
+    def row(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "correlations"} | {"leaks": self.leaks}
 
 
 def has_only_features(learner: Learner) -> bool:
@@ -43,7 +68,7 @@ def residualised(learner: Learner, how: Residualisation) -> Any:
 
 def leak_check(
     study: TrainedStudy, model: str, data: Dataset, confound: str, variants: Mapping[str, Residualisation]
-) -> list[dict[str, Any]]:
+) -> list[Leak]:
     """How well trees recover the confound from the model's features, before and after each residualisation."""
     recovering = _with_confound_as_target(data, confound)
     if recovering is None:
@@ -58,14 +83,16 @@ def leak_check(
         name: TabularLearner(features=leaf.features, residualise=how) for name, how in {"": None, **variants}.items()
     }
     values = data.covariates[confound].tolist()
-    keys = {name: f"recovered/{confound}/{digest([describe(learner), values])}" for name, learner in trees.items()}
+    keys = {name: f"leak/{confound}/{digest([describe(learner), values])}" for name, learner in trees.items()}
     tasks = {keys[name]: partial(_recovered, learner, recovering, study.context) for name, learner in trees.items()}
     found, metric = study.compute(tasks, f"Recovering {confound}"), headline_name(recovering.target)
-    return [
-        {"model": model, "confound": confound, "control": name, "metric": metric, "before": found[keys[""]]}
-        | {"after": found[keys[name]], "leaks": found[keys[name]] > LEAK_LIMITS[metric]}
-        for name in variants
-    ]
+
+    def leak(control: str) -> Leak:
+        before, after = found[keys[""]], found[keys[control]]
+        correlations = pd.DataFrame({"before": before["correlations"], "after": after["correlations"]})
+        return Leak(model, confound, control, metric, before["score"], after["score"], correlations.dropna())
+
+    return [leak(control) for control in variants]
 
 
 def _with_confound_as_target(data: Dataset, confound: str) -> Dataset | None:
@@ -79,6 +106,23 @@ def _with_confound_as_target(data: Dataset, confound: str) -> Dataset | None:
     return data.relabelled(labels, Target(confound, "classification", tuple(map(str, levels))))
 
 
-def _recovered(learner: Learner, data: Dataset, context: FitContext) -> float:
-    folds = split_dataset(data, _SPLIT, context.seed)
-    return headline(Predictions.pooled(cross_validate(learner, data, folds, context)), data.labels, data.target)
+def _recovered(learner: Learner, data: Dataset, context: FitContext) -> dict[str, Any]:
+    """The trees' score for the confound, which is the target of `data`, and each feature's correlation with it.
+
+    Both come from held-out subjects. In the training subjects, the residuals' correlation is 0 by construction. For
+    more than two categories, the correlation is the correlation ratio.
+    """
+    from eegdx.tabular.scores import explained_share  # Its module imports SciPy's statistics.
+
+    predictions, tables = [], []
+    for fitted in fit_folds([learner], data, split_dataset(data, _SPLIT, context.seed), context):
+        predictions.append(fitted.predictions())
+        tables.append(cast(TabularModel, fitted.model).table(fitted.test))
+    values = pd.concat(tables)
+    values = values.loc[:, values.max() > values.min()]
+    labels, everyone = data.labels[values.index].to_numpy(), np.ones((1, len(values)), dtype=bool)
+    [shares] = explained_share(values.to_numpy(), labels, everyone, data.target.is_regression)
+    return {
+        "score": headline(Predictions.pooled(predictions), data.labels, data.target),
+        "correlations": dict(zip(values.columns, np.sqrt(shares).tolist(), strict=True)),
+    }

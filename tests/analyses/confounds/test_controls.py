@@ -11,13 +11,13 @@ from eegdx.analyses.confounds.names import child_name
 from eegdx.analyses.confounds.pairwise import gap
 from eegdx.analyses.confounds.residuals import has_only_features, residualised
 from eegdx.core.errors import UserError
-from eegdx.core.findings import Text
+from eegdx.core.findings import Plot, Text
 from eegdx.core.settings import describe, parse
 from eegdx.data.target import Target
 from eegdx.features import FeatureSet, FittedFeatures
 from eegdx.learning import Balanced, Ensemble, Tuned
 from eegdx.study.folder import check_names
-from eegdx.tabular import Residualisation, TabularLearner
+from eegdx.tabular import Boosting, Residualisation, TabularLearner
 from tests.confounded import FEATURES, SCORE, THREE, Linear, MemoryStudy, confounded, table_of, verdicts_of
 
 FOLDER = Path("controls")
@@ -30,6 +30,10 @@ def controls(section, metric="auc"):
 
 def notes(section):
     return " ".join(block.text for block in section.blocks if isinstance(block, Text))
+
+
+def plot_of(section, name):
+    return next(block for block in section.blocks if isinstance(block, Plot) and block.name == name)
 
 
 @pytest.mark.parametrize(("name", "shift"), [("age", 1.5), ("site", 0.6)])
@@ -58,6 +62,30 @@ def test_a_class_without_overlap_is_dropped_and_the_rest_get_their_own_chance_le
     assert (full.chance, matched.chance) == (1 / 3, 1 / 2)
     assert matched.retained == pytest.approx((matched.score - 1 / 2) / (full.score - 1 / 3))
     assert "keeps 2 of 3 classes" in notes(section)
+
+
+@pytest.mark.parametrize("effect", [0, 3])
+def test_balanced_accuracy_is_drawn_and_judged_against_each_controls_own_chance_level(effect):
+    """Age alone gives one class away, so the full score is far above a third even without an effect."""
+    data = confounded(n=150, effect=effect, target=THREE)
+    data.covariates.loc[data.labels == 1, ["age", "x0"]] += [100, 30]
+    ranges = {"young": Range(confound="age", high=80)}
+    section = ConfoundControls(metric="balanced_accuracy", ranges=ranges, subsamples=0).run(MemoryStudy(data), FOLDER)
+    plot, [verdict] = plot_of(section, "controlled_scores"), verdicts_of(section)
+    assert set(plot.data.metric) == {"balanced_accuracy"}
+    assert [line[0, 0] for line in plot.figure.axes[0].collections[-1].get_segments()] == [1 / 3, 1 / 2, 1 / 2]
+    assert [bar.get_width() for bar in plot.figure.axes[1].patches][1:] == pytest.approx(100 * plot.data.retained[1:])
+    assert "balanced accuracy goes from" in verdict.text and "Chance goes from 0.33 to 0.50." in verdict.text
+    assert ("Still above chance" in verdict.text) == ("linear (above chance)" in notes(section)) == bool(effect)
+    assert "'range young' for age, where chance is 0.50" in notes(section)
+
+
+def test_without_matches_the_verdict_falls_back_on_auc_and_a_score_has_no_balanced_accuracy():
+    analysis = ConfoundControls(metric="balanced_accuracy", match=False)
+    [verdict] = verdicts_of(analysis.run(MemoryStudy(confounded()), FOLDER))
+    assert verdict.text.startswith("Within strata of age") and "AUC goes from" in verdict.text
+    with pytest.raises(UserError, match="severity has no classes"):
+        analysis.check(confounded(target=SCORE), {"linear": Linear()}, ())
 
 
 @pytest.mark.parametrize(("shift", "words"), [(3, "Within strata of age"), (30, "No subjects with different labels")])
@@ -112,6 +140,22 @@ def test_raw_residuals_of_discrete_features_leak_and_the_default_does_not(monkey
     assert set(leaks.model) == {"trees"}
 
 
+@pytest.mark.parametrize(("confound", "carrier"), [("age", "x0"), ("site", "x1")])
+def test_residualising_removes_the_correlation_of_the_feature_that_carries_the_confound(confound, carrier, monkeypatch):
+    monkeypatch.setattr(FeatureSet, "fit", lambda self, data, seed: FittedFeatures(self, None, ""))
+    monkeypatch.setattr(FittedFeatures, "table", lambda self, data: data.covariates[list(FEATURES)])
+    data = confounded(n=100)
+    data.covariates["x5"] = 1.0
+    study = MemoryStudy(data, {"trees": TabularLearner(boosting=Boosting(n_estimators=5))}, (confound,))
+    section = ConfoundControls(residualise=(1,), match=False).run(study, FOLDER)
+    found = plot_of(section, "feature_correlations").data.pivot(index="feature", columns="control", values="abs_r")
+    column = data.covariates.age if confound == "age" else 1.0 * (data.covariates.site == "B")
+    wanted = data.covariates[list(FEATURES[:-1])].corrwith(column).abs()
+    assert found["none"].to_dict() == pytest.approx(wanted.to_dict(), abs=0.04)  # Each fold scales by its own subjects.
+    assert found["none"][carrier] > 0.9 and found["linear residuals"].max() < 0.1
+    assert table_of(section, "feature_correlation_summary")["share_above_0.5"].tolist() == [0.2, 0]
+
+
 def test_residualising_reaches_into_wrappers_and_keeps_a_models_own_confounds():
     trees = TabularLearner(residualise=Residualisation(confounds=("site",)))
     tuned = Tuned(learner=trees, grid={"boosting.max_depth": [2, 3]})
@@ -133,6 +177,10 @@ def test_pairs_that_differ_most_in_age_are_the_easiest():
     assert mantel.pearson == pytest.approx(pairs.gap_age.corr(pairs.balanced_accuracy))
     assert mantel.p_pearson <= 0.05
     assert "differ more in age" in verdicts_of(section)[0].text
+    plot = plot_of(section, "pair_scores")
+    whole = study.metrics().set_index("metric").value["balanced_accuracy"]
+    assert [bar.get_width() for bar in plot.figure.axes[0].patches] == [*pairs.balanced_accuracy, whole]
+    assert plot.data.chance.tolist() == pytest.approx([0.5] * 10 + [0.2])
 
 
 def test_the_gap_in_categories_is_the_total_variation():
