@@ -107,13 +107,15 @@ def _shares(y, p, numbers):
     judged = np.ones_like(y) if p.shape[1] == 2 else called
     confidence = p[np.arange(len(y)), judged]
     gaps = np.bincount((10 * confidence).astype(int).clip(max=9), weights * (confidence - (y == judged)))
+    f1 = np.array([2 * np.sum(y[called == k] == k) / (np.sum(y == k) + np.sum(called == k)) for k in range(p.shape[1])])
     return {
         "balanced_accuracy": weights @ (called == y),
         "accuracy": np.mean(called == y),
         "sensitivity": np.mean([np.mean(called[y == k] == k) for k in numbers]),
         "specificity": np.mean([np.mean(called[y != k] != k) for k in numbers]),
         "precision": np.mean([np.mean(y[called == k] == k) for k in numbers]),
-        "f1": np.mean([2 * np.sum(y[called == k] == k) / (np.sum(y == k) + np.sum(called == k)) for k in numbers]),
+        "f1": f1[list(numbers)].mean(),
+        "macro_f1": f1.mean(),
         "brier": sum(weights @ (p[:, k] - (y == k)) ** 2 for k in numbers),
         "calibration_error": np.abs(gaps).sum(),
     }

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import repeat
 
-_METRICS = {"auc": "AUC", "r2": "R²", "mae": "MAE", "r": "r", "f1": "F1"}
+_METRICS = {"auc": "AUC", "r2": "R²", "mae": "MAE", "r": "r", "f1": "F1", "macro_f1": "macro-F1"}
 
 
 def metric_name(metric: str) -> str:
@@ -11,7 +11,8 @@ def metric_name(metric: str) -> str:
 
 
 def metric_title(metric: str) -> str:
-    return _METRICS.get(metric, metric[0].upper() + metric_name(metric)[1:])
+    name = metric_name(metric)
+    return name if metric == "r" else name[0].upper() + name[1:]
 
 
 def listed(items: Iterable[str], conjunction: str = "and") -> str:
