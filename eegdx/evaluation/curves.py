@@ -1,26 +1,32 @@
-"""The numbers behind the performance figures, at subject level."""
+"""The numbers behind the performance figures. They are at subject level, unless a function takes a `level`."""
 
 import numpy as np
 import pandas as pd
 
 from eegdx.data.target import Target
 from eegdx.evaluation import weighted
-from eegdx.evaluation.metrics import scored
+from eegdx.evaluation.metrics import Level, scored
 from eegdx.evaluation.predictions import Predictions
 
+_MAX_EPOCH_RATES = 1001
 
-def roc(predictions: Predictions, labels: pd.Series, target: Target) -> pd.DataFrame:
+
+def roc(predictions: Predictions, labels: pd.Series, target: Target, level: Level = "subject") -> pd.DataFrame:
     """`class, fpr, tpr`: one curve for the positive class, or one for each class against the rest.
 
-    It is the mean of the folds' curves, so that its area is the AUC.
+    It is the mean of the folds' curves, so that its area is the AUC. A cohort can have a million epochs, so a curve
+    over epochs with very many steps is read at evenly spaced false positive rates.
     """
     from sklearn.metrics import roc_curve  # Slow to import, and splits and metrics do without it.
 
-    rows, points = scored(predictions, labels), []
+    rows, points = scored(predictions, labels, level), []
     for number in weighted.scored_classes(len(target.classes)):
         if 0 < np.mean(positive := rows.truth == number) < 1:
             each = [roc_curve(positive[f], rows.outputs[f, number])[:2] for f in weighted.comparisons(rows, positive)]
-            rates = np.unique(np.concatenate([fpr for fpr, _ in each])).repeat(2)
+            rates = np.unique(np.concatenate([fpr for fpr, _ in each]))
+            if level == "epoch" and len(rates) > _MAX_EPOCH_RATES:
+                rates = np.linspace(0, 1, _MAX_EPOCH_RATES)
+            rates = rates.repeat(2)
             sides = rates + np.resize([-1e-12, 1e-12], len(rates))  # A curve can rise straight up at a rate.
             heights = np.mean([np.interp(sides, fpr, tpr) for fpr, tpr in each], axis=0).round(9)
             points += [(target.classes[number], *point) for point in zip(rates, heights, strict=True)]

@@ -126,10 +126,11 @@ def _decisions(rows: Scored, target: Target, values: dict[str, float]) -> dict[s
         "sensitivity": [rows.truth == number for number in judged],
         "specificity": [rows.truth != number for number in judged],
         "precision": [rows.predicted == number for number in judged],
+        "macro_f1": [rows.truth == number for number in numbers],
     } | {f"recall_{name}": [rows.truth == number] for number, name in enumerate(target.classes)}
     found = {name: interval(values[name], groups) for name, groups in denominators.items()}
     if not target.is_binary:
-        return found | {"f1": interval(values["f1"], denominators["sensitivity"])}
+        return found | {"f1": found["macro_f1"]}
     # F1 rises with a plain share: the hits among those who are positive or were called so.
     low, high = interval(values["f1"] / (2 - values["f1"]), [(rows.truth == 1) | (rows.predicted == 1)])
     return found | {"f1": (2 * low / (1 + low), 2 * high / (1 + high))}

@@ -84,6 +84,7 @@ def confusion_metrics(matrices: Floats, target: Target) -> dict[str, Floats]:
         "balanced_accuracy": recall.mean(axis=1),
         "accuracy": ratio(hits.sum(axis=1), total[:, 0]),
         **{name: value[:, 1] if target.is_binary else value.mean(axis=1) for name, value in one_against_rest.items()},
+        "macro_f1": one_against_rest["f1"].mean(axis=1),
         **{f"recall_{name}": recall[:, number] for number, name in enumerate(target.classes)},
     }
 

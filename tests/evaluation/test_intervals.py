@@ -22,7 +22,7 @@ def perfect(n):
 
 def test_two_people_prove_nothing():
     table = intervals(*perfect(2), BINARY, 0)
-    assert (table.low[["auc", "balanced_accuracy", "sensitivity", "f1"]] < 0.5).all()
+    assert (table.low[["auc", "balanced_accuracy", "sensitivity", "f1", "macro_f1"]] < 0.5).all()
     assert (table.high[["brier", "calibration_error"]] > 0.5).all()
 
 

@@ -51,6 +51,7 @@ def expected(target, truth, outputs):
         "sensitivity": recall,
         "specificity": np.mean(rests),
         "f1": f1,
+        "macro_f1": reference.f1_score(truth, called, average="macro"),
         "brier": reference.brier_score_loss(truth, score, sample_weight=compute_sample_weight("balanced", truth)),
         f"recall_{target.classes[0]}": np.mean(called[truth == 0] == 0),
     }
@@ -147,3 +148,15 @@ def test_a_fold_of_one_subject_has_no_headline_score(target, metric):
     predictions, labels = guesses(target, 0, n_subjects=1)
     table = fold_metrics_table([predictions], [Fold(0, 0, (), (), predictions.subjects)], labels, target)
     assert np.isnan(table.set_index("metric").value[metric])
+
+
+@pytest.mark.parametrize(("epochs_each", "tolerance"), [(3, 1e-6), (400, 1e-3)])
+def test_the_area_under_the_curve_of_epochs_is_their_auc(epochs_each, tolerance):
+    labels = pd.Series(np.arange(20) % 2).rename(str)
+    rows = np.arange(20).repeat(epochs_each)
+    score = expit(np.random.default_rng(0).normal(size=len(rows)) + rows % 2)
+    curve = curves.roc(
+        Predictions.from_epochs(labels.index, "probability", np.c_[1 - score, score], rows), labels, BINARY, "epoch"
+    )
+    assert len(curve) <= 2002
+    assert reference.auc(curve.fpr, curve.tpr) == pytest.approx(reference.roc_auc_score(rows % 2, score), abs=tolerance)
