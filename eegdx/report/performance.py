@@ -1,6 +1,7 @@
 """How well each model does on subjects that it has not seen."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
@@ -41,6 +42,7 @@ def performance_section(
         ]
         if labels.nunique() > 1:
             blocks += [_roc(tables[0], noun), *([_calibration(tables[1], target, noun)] if len(tables[1]) else [])]
+            blocks += _epoch_roc(predictions, labels, target)
         blocks.append(_confusion(tables[2], target))
     if histories:
         blocks.append(_learning(pd.concat(histories)))
@@ -72,6 +74,12 @@ def _roc(points: pd.DataFrame, noun: str) -> Plot:
         figure,
         points,
     )
+
+
+def _epoch_roc(predictions: Mapping[str, Predictions], labels: pd.Series, target: Target) -> list[Plot]:
+    """For the models that score epochs, if there are any."""
+    found = {m: curves.roc(p, labels, target, "epoch") for m, p in predictions.items() if p.epoch_rows is not None}
+    return [replace(_roc(pd.concat(found, names=["model"]).reset_index(0), "epoch"), name="epoch_roc")] if found else []
 
 
 def _calibration(points: pd.DataFrame, target: Target, noun: str) -> Plot:
