@@ -6,6 +6,7 @@ there is no output.
 """
 
 import re
+from pathlib import Path
 
 from tests.running import ROOT
 
@@ -40,3 +41,8 @@ def configs(paper: str) -> set[str]:
 def outputs(paper: str, config: str) -> list[str]:
     """The paths and globs that the table promises for a config such as "emdd/main". Empty if it is not named."""
     return list(dict.fromkeys(path for names, paths in rows(paper) if config in names for path in paths))
+
+
+def missing(paper: str, config: str, study: Path) -> list[str]:
+    """The outputs that the table promises for a config, and that the study folder lacks."""
+    return [pattern for pattern in outputs(paper, config) if not any(study.glob(pattern))]
