@@ -150,8 +150,7 @@ class Tuned(Learner):
         if folder and chosen in networks and (own := self._network_folder(chosen, context)):
             for curves in own.glob("*.csv"):
                 write_text(folder / curves.name, curves.read_text(encoding="utf-8"))
-        # A fit without a folder, as in a permutation test, is never stored, so no analysis can ask for its cut-off.
-        needs_cut = self.threshold or (folder and data.target.is_binary and np.isfinite(scores[chosen]))
+        needs_cut = self.threshold or (data.target.is_binary and np.isfinite(scores[chosen]))
         cut = _best_threshold(Predictions.pooled(results[chosen]), data) if needs_cut else None
         threshold = cut if self.threshold else None
         return TunedModel(model, chosen, scores, not self.gives_probabilities(), threshold, subfolder, cut)
