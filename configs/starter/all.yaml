@@ -1,5 +1,6 @@
-# Trees, two networks and their mean, with the analyses that suit any cohort. Needs only --data.path.
-include: [trees.yaml, eegnet.yaml]
+# The models of starter/quick, two networks and the mean of all five,
+# with the analyses that suit any cohort. Needs only --data.path.
+include: [quick.yaml, eegnet.yaml]
 name: all
 models:
   conformer:
@@ -10,7 +11,7 @@ models:
   ensemble:
     class_path: eegdx.learning.Ensemble
     init_args:
-      members: [xgboost, eegnet, conformer]
+      members: [xgboost, spectrum, tangent, eegnet, conformer]
 analyses:
   chance:
     class_path: eegdx.analyses.significance.PermutationTest

@@ -2,12 +2,13 @@
 
 from eegdx.features.asymmetry import Asymmetry
 from eegdx.features.connectivity import Connectivity
+from eegdx.features.covariance import TangentSpace
 from eegdx.features.epochs import Epochs
 from eegdx.features.family import ChannelFamily, Family, Feature, FixedFamily, LearnedFamily
 from eegdx.features.feature_set import FeatureSet, FittedFeatures
 from eegdx.features.layout import Layout
 from eegdx.features.microstates import Microstates
-from eegdx.features.power import BandPower, PowerDynamics, PowerRatio
+from eegdx.features.power import BandPower, LogSpectrum, PowerDynamics, PowerRatio
 from eegdx.features.spectrum import AperiodicLine, MeanFrequency, SpectralEntropy, SpectralModel
 from eegdx.features.waveform import (
     DetrendedFluctuation,
@@ -40,6 +41,7 @@ __all__ = [
     "Layout",
     "LearnedFamily",
     "LempelZiv",
+    "LogSpectrum",
     "MeanFrequency",
     "Microstates",
     "PermutationEntropy",
@@ -48,4 +50,5 @@ __all__ = [
     "SampleEntropy",
     "SpectralEntropy",
     "SpectralModel",
+    "TangentSpace",
 ]

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from eegdx.core.settings import describe, public_path
 from eegdx.core.sources import is_plugged_in, source_digest
 from eegdx.data.store import CleanRecording
 from eegdx.features.epochs import Array, Epochs, finite_mean
-from eegdx.features.family import Family, Feature, FixedFamily, LearnedFamily, spoken
+from eegdx.features.family import Family, Feature, FixedFamily, LearnedFamily, MixingFamily, spoken
 from eegdx.features.layout import Layout
 from eegdx.features.presets import Recipe
 from eegdx.features.summary import summarise
@@ -35,8 +35,8 @@ class FamilyColumns:
         self.features = family.features(layout)
         self.absent = np.array([bool(feature.absent) for feature in self.features], bool)
         self.statistics: Sequence[str] = ("pooled",) if family.rows() == "recording" else recipe.statistics
-        self.epoch_index = pd.DataFrame([self._entry(f) for f in self.features], columns=[*INDEX_COLUMNS, "absent"])
-        self.index = self._index()
+        self.epoch_index = self._entries(self.features)
+        self.index = self._index(self.features, self.epoch_index)
         self.conditions = set(layout.signal.conditions)
         self._cache_key = digest(
             [
@@ -79,6 +79,28 @@ class FamilyColumns:
                 parts += [first - second, (first / second)[[feature.positive for feature in self.features]]]
         return np.concatenate(parts).ravel()[self.index.index]
 
+    @cached_property
+    def located_index(self) -> pd.DataFrame:
+        """`index`, with places on the scalp instead of features that mix the channels."""
+        if not isinstance(self.family, MixingFamily):
+            return self.index
+        located = self.family.located(self.layout)
+        index, kind = self._index(located, self._entries(located)), ["condition", "statistic", "band"]
+        return index.merge(self.index[kind].drop_duplicates())
+
+    def locate(self, correlations: Array, spreads: Array, learned: Array | None) -> Array:
+        """From a pattern in the order of `index` to (sizes, signed sizes) in the order of `located_index`."""
+        if not isinstance(self.family, MixingFamily):
+            return np.array([np.abs(correlations), correlations])
+        assert learned is not None
+        index, found = self.index.assign(pattern=correlations * spreads), {}
+        names, places = ([f.name for f in each] for each in (self.features, self.family.located(self.layout)))
+        for (condition, statistic), rows in index.groupby(["condition", "statistic"]):
+            pattern = rows.set_index("feature").pattern.reindex(names, fill_value=0.0).to_numpy()
+            located = np.transpose(self.family.locate(learned, pattern, self.layout))
+            found |= {f"{name}.{condition}.{statistic}": each for name, each in zip(places, located, strict=True)}
+        return np.transpose([found[name] for name in self.located_index.name])
+
     def _summary(self, visits: Mapping[CleanRecording, Epochs], learned: Array | None) -> Array:
         rows = np.concatenate([self.rows(*visit, learned) for visit in visits.items()], dtype=float)
         if self.family.rows() != "recording":
@@ -97,13 +119,13 @@ class FamilyColumns:
         values[~np.isfinite(values) | self.absent] = np.nan
         return values
 
-    def _entry(self, feature: Feature) -> dict[str, Any]:
+    def _entries(self, features: Sequence[Feature]) -> pd.DataFrame:
         shared = {"family": self.family.name, "view": self.family.view, "learned": self.learned}
-        return vars(feature) | shared | {"feature": feature.name, "condition": "", "statistic": ""}
+        entries = [vars(f) | shared | {"feature": f.name, "condition": "", "statistic": ""} for f in features]
+        return pd.DataFrame(entries, columns=[*INDEX_COLUMNS, "absent"])
 
-    def _index(self) -> pd.DataFrame:
+    def _index(self, features: Sequence[Feature], base: pd.DataFrame) -> pd.DataFrame:
         conditions = self.layout.signal.conditions
-        base = self.epoch_index
         parts = [self._columns(base, c, spoken(c) if len(conditions) > 1 else "") for c in conditions]
         if self.contrast:
             first, second = self.contrast
@@ -111,7 +133,7 @@ class FamilyColumns:
             base = base.assign(view="reactivity")
             if lacking:
                 base = base.assign(absent=f"the study has no {lacking[0]} condition")
-            positive = base.loc[[feature.positive for feature in self.features]].assign(unit="ratio")
+            positive = base.loc[[feature.positive for feature in features]].assign(unit="ratio")
             parts.append(self._columns(base, f"{first}-{second}", spoken(f"{first} minus {second}")))
             parts.append(self._columns(positive, f"{first}/{second}", spoken(f"{first} over {second}")))
         return pd.concat(parts, ignore_index=True)

@@ -77,8 +77,21 @@ class LearnedFamily(Family):
     def apply(self, learned: Array, recording: CleanRecording, layout: Layout) -> Array:
         """Values of shape (rows, features)."""
 
-    def prepare(self, recording: CleanRecording) -> None:
+    def prepare(self, recording: CleanRecording, layout: Layout) -> None:
         """Cache what comes from one recording alone."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MixingFamily(LearnedFamily):
+    """Its features mix the channels, differently in each fold, so a pattern over them must be taken back to places."""
+
+    @abstractmethod
+    def located(self, layout: Layout) -> list[Feature]:
+        """What patterns are shown for, in place of `features`."""
+
+    @abstractmethod
+    def locate(self, learned: Array, pattern: Array, layout: Layout) -> tuple[Array, Array]:
+        """From a pattern over `features` to its size at each of `located`, and the part of that size with a sign."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,11 +124,15 @@ class ChannelFamily(FixedFamily):
     def _places(self, layout: Layout) -> list[tuple[Feature, list[int]]]:
         names = layout.signal.ch_names
         places = {
-            "channel": [(Feature(n, f"at {n}", granularity="channel", channel=n), [i]) for i, n in enumerate(names)],
+            "channel": [(channel_place(name), [number]) for number, name in enumerate(names)],
             "region": [(region_place(layout, region), layout.channels(region)) for region in layout.regions],
             "global": [(Feature("scalp", "over the whole scalp"), list(range(len(names))))],
         }
         return [place for granularity in self.granularity for place in places[granularity]]
+
+
+def channel_place(name: str) -> Feature:
+    return Feature(name, f"at {name}", granularity="channel", channel=name)
 
 
 def region_place(layout: Layout, region: str) -> Feature:

@@ -17,6 +17,7 @@ from eegdx.core.files import replacing
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.features.columns import INDEX_COLUMNS
+from eegdx.features.epochs import Array
 from eegdx.features.family import Family
 from eegdx.features.layout import BROADBAND
 from eegdx.features.plan import Learned, Plan
@@ -86,6 +87,11 @@ class FeatureSet:
         """A row for each column of the table. A cell that does not apply is empty text."""
         return self._plan(signal).index[list(INDEX_COLUMNS)].copy()
 
+    def located_index(self, signal: SignalInfo) -> pd.DataFrame:
+        """What can be measured of `index`, with channels in place of features that mix them."""
+        index = self._plan(signal).located_index
+        return index.loc[index.absent == "", list(INDEX_COLUMNS)]
+
     def absences(self, signal: SignalInfo) -> pd.DataFrame:
         """The `name` of each column that is NaN for everyone, and the `reason`."""
         index = self._plan(signal).index
@@ -153,6 +159,15 @@ class FittedFeatures:
             )
         values = plan.table([tuple(data.recordings[subject]) for subject in data.subjects], self.learned)
         return pd.DataFrame(values, index=data.labels.index.rename("subject"), columns=plan.columns, copy=False)
+
+    def locate(self, correlations: Array, spreads: Array, signal: SignalInfo) -> pd.DataFrame:
+        """A pattern's `size` and `signed` size for each row of `located_index`.
+
+        The pattern is given as each column's correlation with a model's score, and each column's standard deviation.
+        """
+        plan = self.features._plan(signal)
+        found = pd.DataFrame(plan.locate(correlations, spreads, self.learned).T, columns=["size", "signed"])
+        return found.set_axis(plan.located_index.name)[plan.located_index.absent.to_numpy() == ""]
 
     def save(self, folder: Path) -> None:
         with replacing(folder / _FILE) as partial:

@@ -40,9 +40,11 @@ class Layout:
         return freqs[freqs <= self.passband[1]]
 
     def bins(self, band: str, freqs: NDArray[np.float64] | None = None) -> NDArray[np.bool_]:
-        """Which frequencies lie in a band: its lower edge does, its upper edge and 0 Hz do not."""
+        return self.between(*(self.span if band == BROADBAND else self.bands.get(band, (0.0, 0.0))), freqs)
+
+    def between(self, low: float, high: float, freqs: NDArray[np.float64] | None = None) -> NDArray[np.bool_]:
+        """Which frequencies lie in a range: its lower edge does, its upper edge and 0 Hz do not."""
         freqs = self.freqs if freqs is None else freqs
-        low, high = self.span if band == BROADBAND else self.bands.get(band, (0.0, 0.0))
         return (freqs >= low) & (freqs < high) & (freqs > 0)
 
     def band_absence(self, *bands: str) -> str:
@@ -53,13 +55,17 @@ class Layout:
             if band not in self.bands:
                 return f"features.bands has no band named {band}"
             low, high = self.bands[band]
-            named = f"the {band} band ({low:g} to {high:g} Hz)"
-            if high > self.signal.sfreq / 2:
-                return f"{named} reaches above the Nyquist frequency ({self.signal.sfreq / 2:g} Hz)"
-            if low < self.passband[0] or high > self.passband[1]:
-                return f"{named} reaches outside the filter ({self.passband[0]:g} to {self.passband[1]:g} Hz)"
-            if not self.bins(band).any():
-                return f"{named} holds no frequency of a spectrum in steps of {self.resolution:g} Hz"
+            if reason := self.range_absence(f"the {band} band ({low:g} to {high:g} Hz)", low, high):
+                return reason
+        return ""
+
+    def range_absence(self, named: str, low: float, high: float) -> str:
+        if high > self.signal.sfreq / 2:
+            return f"{named} reaches above the Nyquist frequency ({self.signal.sfreq / 2:g} Hz)"
+        if low < self.passband[0] or high > self.passband[1]:
+            return f"{named} reaches outside the filter ({self.passband[0]:g} to {self.passband[1]:g} Hz)"
+        if not self.between(low, high).any():
+            return f"{named} holds no frequency of a spectrum in steps of {self.resolution:g} Hz"
         return ""
 
     def channels(self, region: str) -> list[int]:

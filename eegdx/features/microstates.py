@@ -54,7 +54,7 @@ class Microstates(LearnedFamily):
         ]
         return [Feature(*measure, absent=absent) for measure in measures]
 
-    def prepare(self, recording: CleanRecording) -> None:
+    def prepare(self, recording: CleanRecording, layout: Layout) -> None:
         _peaks(recording)
 
     def fit(self, subjects: Sequence[Sequence[CleanRecording]], layout: Layout, seed: int) -> Array:

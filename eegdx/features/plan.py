@@ -1,6 +1,7 @@
 """A feature set laid over one signal: its columns, and each subject's row of them."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from threading import Lock
 
 import numpy as np
@@ -70,7 +71,7 @@ class Plan:
             if recording.condition not in block.conditions:
                 continue
             if isinstance(block.family, LearnedFamily):
-                block.family.prepare(recording)
+                block.family.prepare(recording, self.layout)
             else:
                 block.rows(recording, epochs)
 
@@ -103,6 +104,16 @@ class Plan:
             if self._learned:
                 row[n_fixed:] = self._row(recordings, learned)
         return values
+
+    @cached_property
+    def located_index(self) -> pd.DataFrame:
+        return pd.concat([block.located_index for block in self._fixed + self._learned], ignore_index=True)
+
+    def locate(self, correlations: Array, spreads: Array, learned: Learned) -> Array:
+        blocks, arrays = self._fixed + self._learned, [*(None for _ in self._fixed), *learned.arrays]
+        ends = np.cumsum([len(block.index) for block in blocks])[:-1]
+        parts = zip(blocks, np.split(correlations, ends), np.split(spreads, ends), arrays, strict=True)
+        return np.hstack([block.locate(own, scale, array) for block, own, scale, array in parts])
 
     def _row(self, recordings: Recordings, learned: Learned | None) -> NDArray[np.float32]:
         """The learned columns or, with None, all others. Kept from the second request on, so one pass keeps nothing."""

@@ -1,14 +1,16 @@
 """Families of band power."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import ClassVar, Literal
 
 import numpy as np
 
-from eegdx.core.errors import UserError
+from eegdx.core.errors import UserError, require
 from eegdx.features.epochs import Array, Epochs
 from eegdx.features.family import ChannelFamily, Feature, Granularity, Rows, in_band, spoken
 from eegdx.features.layout import Layout
+from eegdx.features.summary import summarise
 
 Scale = Literal["absolute", "log", "relative"]
 
@@ -69,6 +71,46 @@ class PowerDynamics(BandPower):
         seconds = (np.arange(length) - (length - 1) / 2) * signal.n_times / signal.sfreq
         spread = np.sqrt(windows.var(axis=1) * length / (length - 1))
         return np.hstack([windows.mean(axis=1), spread, seconds @ windows / (seconds @ seconds)])
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogSpectrum(ChannelFamily):
+    """The log spectrum in steps of `step` Hz, from the lowest band's lower edge to the highest one's upper edge.
+
+    A recording's value is the median over its epochs.
+    """
+
+    name: ClassVar[str] = "log_spectrum"
+    view: ClassVar[str] = "spectral_power"
+
+    step: float = 1.0
+
+    def __post_init__(self) -> None:
+        require("step", self.step, self.step >= 0.1, "0.1 Hz or more")
+
+    def rows(self) -> Rows:
+        return "recording"
+
+    def measures(self, layout: Layout) -> list[Feature]:
+        return [
+            Feature(
+                f"log_spectrum.{low:g}-{high:g}Hz",
+                f"log power from {low:g} to {high:g} Hz",
+                "log10 µV²/Hz",
+                band=next((name for name, edges in layout.bands.items() if edges[0] <= low < edges[1]), ""),
+                absent=layout.range_absence(f"the step from {low:g} to {high:g} Hz", low, high),
+            )
+            for low, high in self._steps(layout)
+        ]
+
+    def measure(self, epochs: Epochs) -> Array:
+        bins = np.array([epochs.layout.between(*step) for step in self._steps(epochs.layout)]).T
+        logs = np.log10(epochs.psd @ (bins / bins.sum(axis=0)))
+        return summarise(logs.reshape(len(epochs), -1), ["median"]).reshape(1, *logs.shape[1:])
+
+    def _steps(self, layout: Layout) -> list[tuple[float, float]]:
+        lows, highs = zip(*layout.bands.values(), strict=True)
+        return list(pairwise(np.arange(min(lows), max(highs) + 1e-6, self.step).round(6).tolist()))
 
 
 @dataclass(frozen=True, kw_only=True)

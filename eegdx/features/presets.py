@@ -6,10 +6,11 @@ from typing import Literal
 
 from eegdx.features.asymmetry import Asymmetry
 from eegdx.features.connectivity import Connectivity
+from eegdx.features.covariance import TangentSpace
 from eegdx.features.family import Family, Granularity
 from eegdx.features.layout import BROADBAND
 from eegdx.features.microstates import Microstates
-from eegdx.features.power import BandPower, PowerDynamics, PowerRatio
+from eegdx.features.power import BandPower, LogSpectrum, PowerDynamics, PowerRatio
 from eegdx.features.regions import LOBES
 from eegdx.features.spectrum import AperiodicLine, MeanFrequency, SpectralEntropy, SpectralModel
 from eegdx.features.summary import Statistic
@@ -24,10 +25,13 @@ from eegdx.features.waveform import (
     SampleEntropy,
 )
 
-Preset = Literal["general", "band_power", "confound", "marker", "marker_regions", "marker3", "gsts", "emdd"]
+Preset = Literal[
+    "general", "band_power", "spectrum", "tangent", "confound", "marker", "marker_regions", "marker3", "gsts", "emdd"
+]
 
 _SLOW_BANDS = {"delta": (1.0, 4.0), "theta": (4.0, 8.0), "alpha": (8.0, 13.0)}
 _FIVE_BANDS = _SLOW_BANDS | {"beta": (13.0, 30.0), "gamma": (30.0, 45.0)}
+_SIX_BANDS = _SLOW_BANDS | {"low_beta": (13.0, 20.0), "high_beta": (20.0, 30.0), "gamma": (30.0, 45.0)}
 _FOUR_RATIOS = ("theta/beta", "alpha/beta", "theta/alpha", "delta+theta/alpha+beta")
 _BOTH: tuple[Granularity, ...] = ("channel", "region")
 
@@ -71,6 +75,8 @@ def _marker(granularity: tuple[Granularity, ...]) -> Recipe:
 
 PRESETS: dict[Preset, Recipe] = {
     "band_power": Recipe(families=(BandPower(scales=("log",)),), statistics=("median",)),
+    "spectrum": Recipe(families=(LogSpectrum(),), statistics=("median",), bands=_SIX_BANDS),
+    "tangent": Recipe(families=(TangentSpace(),), statistics=("mean",), bands=_SIX_BANDS),
     # Only power is kept by channel, since cohorts are small. No measure here has a bias that follows a recording's
     # length, and medians shrug off the artefacts that cleaning missed.
     "general": Recipe(
@@ -99,7 +105,7 @@ PRESETS: dict[Preset, Recipe] = {
             DetrendedFluctuation(granularity=_BOTH),
         ),
         statistics=("mean",),
-        bands=_SLOW_BANDS | {"low_beta": (13.0, 20.0), "high_beta": (20.0, 30.0), "gamma": (30.0, 45.0)},
+        bands=_SIX_BANDS,
         contrast=("eyes_open", "eyes_closed"),
     ),
     "marker": _marker(("channel",)),

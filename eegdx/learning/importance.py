@@ -9,7 +9,7 @@ from eegdx.core.errors import require
 from eegdx.core.files import digest, read_json, write_json
 from eegdx.evaluation.concordance import CORRELATIONS, rank_correlation
 
-INTEGRATED_GRADIENTS, TREE_SHAP = "Integrated Gradients", "TreeSHAP"
+INTEGRATED_GRADIENTS, TREE_SHAP, PATTERNS = "Integrated Gradients", "TreeSHAP", "Activation patterns"
 
 
 @dataclass(frozen=True)

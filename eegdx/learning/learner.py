@@ -18,9 +18,10 @@ from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.evaluation.predictions import Predictions
 from eegdx.learning.importance import Gradients, Importance
 
-Ability = Literal["channel_importance", "feature_importance", "table", "trees", "evidence"]
-"""The first two are `Model`'s methods. The rest promise more: `TabularLearner`'s attributes and models, with trees as
-the estimator, and `FusionLearner`'s, with biomarkers."""
+Ability = Literal["channel_importance", "feature_importance", "features", "linear", "table", "trees", "evidence"]
+"""The first two are `Model`'s methods. `features` promises the attributes `feature_set` and `residualise`, and `linear`
+that the importances are patterns. `table` promises all of `TabularLearner`'s attributes and models, `trees` that its
+estimator is made of trees, and `evidence` promises `FusionLearner`'s, with biomarkers."""
 
 
 class Selection(NamedTuple):

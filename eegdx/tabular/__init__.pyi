@@ -1,5 +1,6 @@
 from .estimators import Boosting as Boosting
 from .learner import TabularLearner as TabularLearner
+from .linear import LinearLearner as LinearLearner
 from .model import TabularModel as TabularModel
 from .residuals import Residualisation as Residualisation
 from .selectors import GranularitySelector as GranularitySelector

@@ -10,6 +10,7 @@ from eegdx.features import FeatureSet
 _FIT, _FIT_PER_CELL = 0.01, 5e-8
 _BOOSTED_TREE, _OTHER_TREE, _TREE_PER_CELL_AND_LEVEL = 1e-4, 1.2e-3, 2e-8
 _SOLVER_PER_CELL, _RESAMPLE_PER_CELL = 5e-8, 1e-9
+_RIDGE, _RIDGE_PER_PAIR = 2e-3, 3e-9
 _LEARNED_FEATURES_PER_SUBJECT = 0.02
 _COLUMN_OVERHEAD = 80  # In subjects.
 
@@ -24,6 +25,11 @@ def pipeline_seconds(
         seconds += _LEARNED_FEATURES_PER_SUBJECT * subjects * bool(index["learned"].any())
     cells = (subjects + _COLUMN_OVERHEAD) * columns
     return seconds + _FIT_PER_CELL * cells + sum(_component_seconds(part, cells) for part in parts)
+
+
+def ridge_seconds(subjects: float, outputs: int) -> float:
+    """Of one labelling among many, since the fold is prepared once for all."""
+    return _RIDGE + _RIDGE_PER_PAIR * subjects**2 * outputs
 
 
 def _component_seconds(component: Component, cells: float) -> float:

@@ -36,6 +36,10 @@ class Scaling:
         varies = spread > 1e-12 * np.abs(mean)  # Rounding must not make a constant vary.
         return cls(fill, mean, np.divide(1, spread, out=np.zeros_like(spread), where=varies))
 
+    @property
+    def spread(self) -> Floats:
+        return np.divide(1, self.gain, out=np.zeros_like(self.gain), where=self.gain > 0)
+
     def filled(self, values: Floats) -> Floats:
         return np.where(np.isfinite(values), values, self.fill)
 
@@ -168,6 +172,14 @@ class Inputs:
         if stored["confounds"]:
             return replace(inputs, imputing=Scaling(**arrays("imputing")), residuals=Residuals(**arrays("residuals")))
         return inputs
+
+
+def features_in_words(features: FeatureSet, residualise: Residualisation | None) -> str:
+    words = f"the {features.preset} feature set{' (modified)' * (features != FeatureSet(preset=features.preset))}"
+    if not residualise:
+        return words
+    how = f"{'quantile-normalised and ' * residualise.normalise}{'quadratically ' * (residualise.degree == 2)}"
+    return f"{words}, {how}residualised for {' and '.join(residualise.confounds)}"
 
 
 def _eeg(features: FittedFeatures | None, data: Dataset) -> pd.DataFrame:

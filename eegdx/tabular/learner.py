@@ -38,7 +38,7 @@ from eegdx.tabular.estimators import (
     is_xgboost,
 )
 from eegdx.tabular.inner_folds import calibration_folds, check_splits_by_group, fit_step, grouped_cv
-from eegdx.tabular.inputs import Inputs, covariate
+from eegdx.tabular.inputs import Inputs, covariate, features_in_words
 from eegdx.tabular.model import TabularModel
 from eegdx.tabular.priors import INNER_FOLDS, are_unequal, odds_factors
 from eegdx.tabular.residuals import Residualisation
@@ -132,8 +132,9 @@ class TabularLearner(Learner):
         return list(dict.fromkeys([*self.with_covariates, *(self.residualise.confounds if self.residualise else ())]))
 
     def abilities(self) -> set[Ability]:
+        found: set[Ability] = {"table", "features"} if self.eeg else {"table"}
         trees = self.estimator is None or is_trees(self.estimator.cls)
-        return {"table", "trees", "feature_importance"} if trees else {"table"}
+        return found | {"trees", "feature_importance"} if trees else found
 
     def fit_seconds(self, subjects: float, data: Dataset) -> float:
         parts = [*self.steps, self._component(regression=False)]
@@ -148,12 +149,7 @@ class TabularLearner(Learner):
         return self.estimator is None or classifier_kind(self.estimator.build()) == "probability"
 
     def in_words(self, trainer: Mapping[str, Any]) -> str:
-        inputs = [f"the {self.feature_set.preset} feature set"] if self.feature_set else []
-        if self.feature_set and self.feature_set != FeatureSet(preset=self.feature_set.preset):
-            inputs[0] += " (modified)"
-        if residualise := self.residualise:
-            how = f"{'quantile-normalised and ' * residualise.normalise}{'quadratically ' * (residualise.degree == 2)}"
-            inputs[0] += f", {how}residualised for {' and '.join(residualise.confounds)}"
+        inputs = [features_in_words(self.feature_set, self.residualise)] if self.feature_set else []
         return (
             f"{in_words(self.estimator) if self.estimator else self.boosting.in_words()} on "
             f"{' and '.join([*inputs, *self.with_covariates])}, after "

@@ -17,7 +17,7 @@ from eegdx.learning.learner import Model, Selection
 from eegdx.tabular.estimators import classifier_kind, is_trees, is_xgboost
 from eegdx.tabular.inputs import Inputs
 from eegdx.tabular.priors import with_odds
-from eegdx.tabular.sharing import without_subjects
+from eegdx.tabular.sharing import check_inputs, without_subjects
 from eegdx.tabular.storage import save_estimators
 
 
@@ -115,7 +115,8 @@ class TabularModel(Model):
         )
 
     def for_export(self) -> Model:
-        return replace(self, **without_subjects(self.inputs, self.steps, self.estimator))
+        check_inputs(self.inputs)
+        return replace(self, **without_subjects(self.steps, self.estimator))
 
     def categories(self) -> Mapping[str, Sequence[str]]:
         return {**self.inputs.covariates.categories, **self.inputs.confounds.categories}

@@ -26,10 +26,13 @@ _SUMMARISING = (
 """Their estimators keep coefficients, trees or moments, unless they have one of `_ROWS`."""
 
 
-def without_subjects(inputs: Inputs, steps: Sequence[Any], estimator: Any) -> dict[str, Any]:
-    """Copies of a model's `steps` and `estimator` without their by-products. Raises if they keep training rows."""
+def check_inputs(inputs: Inputs) -> None:
     if inputs.residuals is not None and len(inputs.residuals.quantiles):
         raise UserError("Its residualise.normalise keeps every training subject's value of each feature.")
+
+
+def without_subjects(steps: Sequence[Any], estimator: Any) -> dict[str, Any]:
+    """Copies of a model's `steps` and `estimator` without their by-products. Raises if they keep training rows."""
     parts = deepcopy({"steps": steps, "estimator": estimator})
     found = [each for each in _objects(parts, set()) if hasattr(each, "get_params")]
     for each in found:

@@ -127,6 +127,17 @@ def test_trees_in_any_wrapper_point_to_the_planted_band_and_channels(options, tm
     assert "TreeSHAP" in (tmp_path / "report.html").read_text()
 
 
+def test_linear_models_show_patterns_at_the_planted_band_and_channels(options, tmp_path):
+    layer = {"out": str(tmp_path), "models.xgboost": None, "models.ensemble": None}
+    study = eegdx.fit("starter/quick", options, layer, {"analyses.attribution": Attribution()})
+    for model in ("spectrum", "tangent"):
+        cells = table(study, f"pattern_{model}")
+        assert len(cells) == 6 * 8 and (set(cells.channel[:2]), set(cells.band[:2])) == (PLANTED, {"theta"})
+        assert table(study, f"pattern_features_{model}").high_values_suggest[0] == "patient"
+        assert set(table(study, "channels").query("model == @model").channel[:2]) == PLANTED
+    assert "activation patterns (Haufe" in (tmp_path / "report.html").read_text()
+
+
 def test_a_model_at_chance_is_said_to_be_so(options, tmp_path):
     layer = {"data.target": "sex", "data.positive": "F", "models.xgboost": TREES, "out": str(tmp_path)}
     study = eegdx.fit(options, layer, {"analyses.attribution": Attribution(screening=(40,))})

@@ -24,7 +24,7 @@ def options(tmp_path_factory):
 def test_every_folder_of_configs_has_its_tests():
     names = {path.name for path in (ROOT / "configs").iterdir()}
     assert names == {"demo.yaml", "starter", "cleaning", "confound", "marker", "gsts", "emdd"}
-    assert {path.stem for path in (ROOT / "configs/starter").iterdir()} == {"trees", "eegnet", "all"}
+    assert {path.stem for path in (ROOT / "configs/starter").iterdir()} == {"quick", "trees", "eegnet", "all"}
 
 
 def test_all_with_a_confound(options, tmp_path):
@@ -33,7 +33,7 @@ def test_all_with_a_confound(options, tmp_path):
     succeed("fit", "--config", "starter/all", *options, *smaller, "--out", tmp_path)
     study = eegdx.load(tmp_path)
     for name in ("metrics", "confounds", "analyses/chance/permutation_test", "analyses/controls/controls"):
-        assert set(study.table(name).model) == {"xgboost", "eegnet", "conformer", "ensemble"}
+        assert set(study.table(name).model) == {"xgboost", "spectrum", "tangent", "eegnet", "conformer", "ensemble"}
     assert len(study.table("analyses/attribution/agreement")) == 3
 
 

@@ -99,7 +99,7 @@ def test_exactly_the_stated_absences_are_missing(tmp_path, preset):
     assert list(row.index) == list(features.index(signal).name)
     assert row[absences.name].isna().all()
     assert np.isfinite(row.drop(absences.name).filter(regex="^(?!alpha_peak)")).all()
-    assert "Nyquist frequency (32 Hz)" in absences.reason[absences.name.str.contains(".gamma.")].iloc[0]
+    assert "Nyquist frequency (32 Hz)" in absences.reason[absences.name.str.contains(".gamma.|32-33Hz")].iloc[0]
 
 
 @pytest.mark.parametrize(

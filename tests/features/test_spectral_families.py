@@ -11,6 +11,8 @@ from eegdx.features import (
     AperiodicLine,
     Asymmetry,
     BandPower,
+    FeatureSet,
+    LogSpectrum,
     MeanFrequency,
     PowerDynamics,
     PowerRatio,
@@ -129,3 +131,20 @@ def test_spectral_model_equals_specparam_and_finds_what_was_planted():
     model = specparam.SpectralModel(peak_width_limits=(1, 8), max_n_peaks=6, min_peak_height=0.1, verbose=False)
     model.fit(freqs, psd.mean(axis=0), [1, 44.5])
     assert_allclose(values[["aperiodic_offset.O1", "aperiodic_exponent.O1"]], model.get_params("aperiodic"), rtol=1e-5)
+
+
+def test_the_log_spectrum_is_the_median_of_welchs_in_steps_of_one_hertz():
+    epochs = noise(7, exponent=1)
+    epochs[0, 0] = 0
+    freqs, psd = signal.welch(epochs, 128, nperseg=256)
+    values = measured(LogSpectrum(), epochs)
+    assert values.shape == (1, 44 * 19)
+    for low in (1, 10, 44):
+        power = psd[..., (low <= freqs) & (freqs < low + 1)].mean(axis=-1)
+        expected = np.nanmedian(np.log10(np.where(power > 0, power, np.nan)), axis=0)
+        np.testing.assert_allclose(by_channel(values, f"log_spectrum.{low}-{low + 1}Hz")[0], expected)
+
+
+def test_the_log_spectrum_ends_with_the_filter():
+    absent = FeatureSet(preset="spectrum").absences(replace(SIGNAL, band=(1.0, 40.0)))
+    assert len(absent) == 5 * 19 and absent.reason[0].startswith("the step from 40 to 41 Hz reaches outside the filter")

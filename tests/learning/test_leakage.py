@@ -12,7 +12,7 @@ from eegdx.evaluation.splits import SplitSettings, make_folds
 from eegdx.features import FeatureSet
 from eegdx.learning import Balanced, Ensemble, FitContext, Screened, Tuned
 from eegdx.learning.folds import fit_fold
-from eegdx.tabular import Boosting, TabularLearner
+from eegdx.tabular import Boosting, LinearLearner, TabularLearner
 from tests.datasets import EIGHT, make_dataset
 from tests.fusion import small_fusion
 from tests.layouts import write_table
@@ -26,6 +26,7 @@ LEARNERS = {
     "balanced": Balanced(learner=TREES, confounds=("age",)),
     "ensemble": Ensemble(members=("trees", "network")),
     "fusion": small_fusion(),
+    "tangent": LinearLearner(features=FeatureSet(preset="tangent"), standardise=False),
 }
 
 

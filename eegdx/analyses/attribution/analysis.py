@@ -12,24 +12,26 @@ from eegdx.analyses.attribution.importances import (
     channel_records,
     feature_records,
     features_table,
+    importance_index,
     mean_importance,
     method_of,
 )
+from eegdx.analyses.attribution.patterns import pattern_blocks
 from eegdx.analyses.attribution.screening import screen
-from eegdx.analyses.models import able, chosen_models, feature_index
+from eegdx.analyses.models import able, chosen_models
 from eegdx.core.components import Component
 from eegdx.core.errors import UserError
 from eegdx.core.findings import Block, Section, Text
 from eegdx.data.dataset import Dataset
 from eegdx.learning import Learner
-from eegdx.learning.importance import INTEGRATED_GRADIENTS, TREE_SHAP, ChannelRecord, Gradients
+from eegdx.learning.importance import INTEGRATED_GRADIENTS, PATTERNS, TREE_SHAP, ChannelRecord, Gradients
 
 _TITLE = "What the models used"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Attribution(Analysis):
-    """TreeSHAP and screening for trees; Integrated Gradients and cross-model agreement for networks."""
+    """TreeSHAP and screening for trees, patterns for linear models, and Integrated Gradients for networks."""
 
     models: tuple[str, ...] = ()
     """By default, all that can be explained."""
@@ -64,7 +66,8 @@ class Attribution(Analysis):
             return Section(_TITLE, "attribution", notes or [Text("The study has no model to explain.")])
         found: list[Block] = [blocks.caution(study, [*features, *channels]), *notes]
         for model, table in features.items():
-            found += blocks.feature_blocks(model, table)
+            is_linear = table.attrs["method"] == PATTERNS
+            found += pattern_blocks(model, table, study.data) if is_linear else blocks.feature_blocks(model, table)
         found += blocks.channel_blocks(features, channels, study.data.signal)
         if len(channels) > 1:
             agreement = blocks.agreement_table(channels)
@@ -89,13 +92,13 @@ class Attribution(Analysis):
     def _explained(
         self, study: TrainedStudy
     ) -> tuple[dict[str, pd.DataFrame], dict[str, list[ChannelRecord | None]], list[Text]]:
-        """The tables of trees and the records of networks, by model, and a note on each model or fold left out."""
+        """The tables by feature and the records by channel of each model, and a note on what is left out."""
         features, channels, notes, data = {}, {}, [], study.data
         for name, learner in self._chosen(study.learners).items():
             trees = feature_records(study, name) if able(learner, "feature_importance") else []
             records = channel_records(study, name, self.gradients) if able(learner, "channel_importance") else []
             if trees:
-                features[name] = features_table(trees, feature_index(able(learner, "trees"), data.signal), data.target)
+                features[name] = features_table(trees, importance_index(learner, data.signal), data.target)
             if mean_importance(records):
                 channels[name] = records
             failures = [record["failure"] for record in records if record and record["failure"]]
@@ -116,9 +119,11 @@ class Attribution(Analysis):
                     self.gradients.agreement(own, partners, stored.folder)
 
     def _methods(self, used: Sequence[str], networks: int, sizes: Sequence[int], regression: bool) -> str:
-        cap, others = self.gradients.epochs_per_subject, sorted({*used} - {TREE_SHAP, INTEGRATED_GRADIENTS})
+        cap, others = self.gradients.epochs_per_subject, sorted({*used} - {TREE_SHAP, INTEGRATED_GRADIENTS, PATTERNS})
         sentences = {
             "Trees were explained by mean absolute TreeSHAP values on each fold's test subjects.": TREE_SHAP in used,
+            "Linear models were explained by their activation patterns (Haufe et al., 2014): how each feature varies "
+            "with the model's score among each fold's training subjects.": PATTERNS in used,
             "Networks were explained by mean absolute Integrated Gradients per channel, from the training mean, on "
             f"{f'up to {cap}' if cap else 'all'} epochs of each test subject, with completeness checked to "
             f"{100 * self.gradients.tolerance:g}%.": INTEGRATED_GRADIENTS in used,
@@ -131,4 +136,6 @@ class Attribution(Analysis):
 
 
 def _why_unexplained(learner: Learner) -> str:
-    return "it averages other models" if learner.averages else "it gives no importances, unlike trees and networks"
+    if learner.averages:
+        return "it averages other models"
+    return "it gives no importances, unlike trees, linear models and networks"

@@ -19,7 +19,7 @@ Records = Mapping[str, Sequence[ChannelRecord | None]]
 
 
 def caution(study: TrainedStudy, models: Sequence[str]) -> Text:
-    text = "Attributions show what a model used on its test subjects. They do not show a cause"
+    text = "Attributions show what a model used. They do not show a cause"
     if study.confounds:
         text += f", and a model may use the signs of {', '.join(study.confounds)} as readily as those of the target"
     scores = subject_scores(study).xs(headline_name(study.data.target), level="metric").reset_index()
@@ -62,7 +62,7 @@ def screening_blocks(study: TrainedStudy, model: str, scores: pd.DataFrame, chos
 
 
 def channel_blocks(features: Mapping[str, pd.DataFrame], records: Records, signal: SignalInfo) -> list[Block]:
-    """Scalp maps. Those of trees hold the features that belong to a single channel."""
+    """Scalp maps. Those of trees and linear models hold the features that belong to a single channel."""
     importances = {
         (model, table.attrs["method"]): table[table.channel.isin(signal.ch_names)].groupby("channel").importance.sum()
         for model, table in features.items()

@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from eegdx.analyses.analysis import StoredFold, TrainedStudy
+from eegdx.analyses.models import able, feature_index
 from eegdx.data.dataset import Dataset
+from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target
-from eegdx.learning import Model
+from eegdx.learning import Learner, Model
 from eegdx.learning.importance import INTEGRATED_GRADIENTS, TREE_SHAP, ChannelRecord, Gradients, channel_record
 
 INDEX = ["view", "family", "channel", "region", "band", "condition", "label"]
@@ -33,6 +35,13 @@ def feature_records(study: TrainedStudy, model: str) -> list[FeatureRecord]:
     return [record for record in study.compute(tasks, f"Feature importances of {model}", [model]).values() if record]
 
 
+def importance_index(learner: Learner, signal: SignalInfo) -> pd.DataFrame:
+    """By name, all that its models may give an importance for."""
+    located = [leaf.feature_set.located_index(signal).set_index("name") for leaf in able(learner, "linear")]
+    index = pd.concat([feature_index(able(learner, "trees"), signal), *located])
+    return index[~index.index.duplicated()]
+
+
 def features_table(records: Sequence[FeatureRecord], index: pd.DataFrame, target: Target) -> pd.DataFrame:
     """A row per feature, the most important first. Covariates and components have the view `other`."""
     importance = pd.DataFrame([record["importance"] for record in records], dtype=float)
@@ -49,6 +58,7 @@ def features_table(records: Sequence[FeatureRecord], index: pd.DataFrame, target
         )
     table = table.join(index[INDEX].reindex(names).fillna({"view": "other"}).fillna(""))
     table.attrs["method"] = records[0].get("method", TREE_SHAP)
+    table.attrs["bands"] = list(index.band.unique())  # From low to high, which the sorting below loses.
     return table.sort_values("importance", ascending=False, kind="stable").reset_index()
 
 

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from eegdx.analyses.analysis import TrainedStudy
-from eegdx.analyses.models import tabular_learners
 from eegdx.core.files import digest
 from eegdx.core.settings import describe, rebuilt
 from eegdx.data.dataset import Dataset
@@ -50,14 +49,14 @@ class Leak:
 
 
 def has_only_features(learner: Learner) -> bool:
-    return [leaf for leaf in tabular_learners(learner) if leaf.eeg] == learner.leaves()
+    return all("features" in leaf.abilities() for leaf in learner.leaves())
 
 
 def residualised(learner: Learner, how: Residualisation) -> Any:
-    """A learner in which every tabular one also regresses out `how.confounds`."""
+    """A learner in which every one that trains on features also regresses out `how.confounds`."""
 
     def change(part: Any) -> Any:
-        if not (isinstance(part, Learner) and "table" in part.abilities()):
+        if not (isinstance(part, Learner) and "features" in part.abilities()):
             return part
         tabular = cast(TabularLearner, part)
         own = tabular.residualise.confounds if tabular.residualise else ()
@@ -78,7 +77,7 @@ def leak_check(
     if not (possible := [each for each in choices if can_split(each, _SPLIT, study.context.seed)]):
         return []
     recovering = possible[0]
-    [leaf, *_] = tabular_learners(study.learners[model])
+    leaf = cast(TabularLearner, study.learners[model].leaves()[0])
     trees = {
         name: TabularLearner(features=leaf.features, residualise=how) for name, how in {"": None, **variants}.items()
     }
