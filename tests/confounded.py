@@ -70,6 +70,16 @@ class Linear(Learner):
 
 
 @dataclass(frozen=True)
+class Quick(Linear):
+    """With a projected time, so that `refit: auto` can refit it."""
+
+    seconds: float = 0.001
+
+    def fit_seconds(self, subjects, data):
+        return self.seconds
+
+
+@dataclass(frozen=True)
 class MemoryStudy:
     """A `TrainedStudy` without files. `kept` holds every result of `compute`, and `children` every child."""
 

@@ -1,8 +1,8 @@
 """Permutation tests of a study's models, with refitting where the budget allows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,9 +11,9 @@ import pandas as pd
 
 from eegdx.analyses.analysis import Analysis, TrainedStudy
 from eegdx.analyses.models import chosen_models, out_of_fold, tested_subjects
+from eegdx.analyses.refits import Refits
 from eegdx.core.errors import UserError, require
 from eegdx.core.figures import COLOURS, new_figure
-from eegdx.core.files import digest
 from eegdx.core.findings import Plot, Section, Table, Text, Verdict
 from eegdx.core.numbers import benjamini_hochberg
 from eegdx.core.progress import log
@@ -29,16 +29,12 @@ from eegdx.evaluation.permutation import (
     Metric,
     Permuted,
     Within,
-    shuffled,
+    cannot_pass,
 )
-from eegdx.evaluation.predictions import Predictions
-from eegdx.evaluation.splits import SplitSettings, split_dataset
 from eegdx.evaluation.strata import Strata
-from eegdx.learning import FitContext, Learner
-from eegdx.learning.folds import cross_validate
+from eegdx.learning import Learner
 
 MAX_PERMUTATIONS = 1_000_000
-_BLOCK = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,9 +44,10 @@ class Permuting(Analysis):
     models: tuple[str, ...] = ()
     """By default, all."""
     permutations: int = 199
-    """The fixed-score test, which costs nothing, takes at least 1,999."""
+    """The number of shuffles. The test with fixed scores takes no time, so it uses at least 1,999."""
     refit: Literal["auto", "always", "never"] = "auto"
-    """`auto` refits while the projected time fits the budget, and else shuffles labels against fixed scores."""
+    """`auto` refits if the projected time fits the budget, and stops once the test cannot pass. Otherwise it shuffles
+    the labels against fixed scores. `always` refits for every permutation, whatever that costs."""
     budget: float = 3.0
     """Minutes of one core for each model."""
 
@@ -70,72 +67,64 @@ class Permuting(Analysis):
         self, study: TrainedStudy, model: str, strata: Strata, metric: Metric, what: str, spent: float = 0.0
     ) -> Permuted:
         """Shuffle labels within `strata`. `spent` is how much of the model's budget is gone."""
-        data, within = study.data, Within(out_of_fold(study, model), study.data.labels, strata)
+        within = Within(out_of_fold(study, model), study.data.labels, strata)
         scores = within.scores(metric)
-        can_shuffle = np.isfinite(scores).any() and not within.divides_units
-        minutes = self._refitting_minutes(study, model, spent) if can_shuffle else None
-        if minutes is None:
-            return within.fixed_score_test(metric, max(self.permutations, LEAST_FIXED), study.context.seed)
-        if np.isfinite(minutes):
-            log.info("Refitting %s %s: about %.0f s", model, what, max(1, 60 * minutes / study.workers))
-        task = partial(_refitted, study.learners, model, data, study.split, study.context, strata, metric)
-        numbers, size = range(self.permutations), _BLOCK if np.isfinite(minutes) else 1
-        key = f"{what}/{metric}/{digest([strata.codes.to_dict(), strata.graded.to_dict()])}"
-        tasks = {f"{key}/{block}": partial(task, block) for block in (numbers[n : n + size] for n in numbers[::size])}
-        blocks = study.compute(tasks, f"Permuting {model} {what}", [model])
-        return Permuted(metric, scores, np.concatenate(list(blocks.values())), REFITTED, minutes)
-
-    def _refitting_minutes(self, study: TrainedStudy, model: str, spent: float) -> float | None:
+        fixed = cache(partial(within.fixed_score_test, metric, max(self.permutations, LEAST_FIXED), study.context.seed))
+        if not np.isfinite(scores).any() or within.divides_units or self.refit == "never":
+            return fixed()
         # No label of a single test set has touched the model, so there fixed scores give the exact test.
-        if self.refit == "never" or len(study.folds) == 1:
-            return None
-        subjects = len(study.folds[0].train) + len(study.folds[0].validation)
-        fits = self.permutations * len(study.folds)
-        minutes = fits * study.learners[model].fit_seconds(subjects, study.data) / 60
-        if self.refit == "always" or spent + minutes <= self.budget:
-            return minutes
-        if np.isfinite(spent + minutes):
-            log.info(
-                "Refitting %s would overrun its budget of %g core-minutes. Using fixed scores.", model, self.budget
-            )
-        return None
+        if len(study.folds) == 1:
+            return fixed()
+        refits = Refits(study, within.cells(by_fold=True), self.permutations, self.refit == "auto", what)
+        minutes = refits.minutes(model)
+        if self.refit == "auto":
+            if not np.isfinite(minutes) or (not refits.is_quick(model) and self._settles(fixed)):
+                return fixed()
+            if spent + minutes > self.budget:
+                log.info(
+                    "Refitting %s would overrun its budget of %g core-minutes. Using fixed scores.", model, self.budget
+                )
+                return fixed()
+        if np.isfinite(minutes):
+            log.info("Refitting %s %s: up to about %.0f s", model, what, max(1, 60 * minutes / study.workers))
+        nulls = np.empty((0, len(scores)))
+        for numbers in refits.stages(model):
+            labels = refits.labels(numbers)[strata.codes.index].to_numpy(dtype=float)
+            found = zip(labels, *refits.predictions(model, numbers), strict=True)
+            nulls = np.vstack([nulls, *(within.refitted_scores(metric, *each) for each in found)])
+            result = Permuted(metric, scores, nulls, REFITTED, minutes * len(nulls) / self.permutations)
+            if refits.may_stop and self._has_failed(result):
+                break
+        return result
+
+    def _settles(self, fixed: Callable[[], Permuted]) -> bool:
+        """Whether the test with fixed scores makes refitting needless."""
+        return False
+
+    def _has_failed(self, result: Permuted) -> bool:
+        return cannot_pass(result.score, result.null, self.permutations)
 
 
-def describe_tests(table: pd.DataFrame) -> str:
+def describe_tests(table: pd.DataFrame, planned: int) -> str:
     """For the methods paragraph: which test ran for which model."""
     how = {
-        REFITTED: "the whole pipeline was refitted for each",
+        REFITTED: "the whole pipeline was refitted for each, in the study's own folds",
         FIXED: "the test subjects' scores were held fixed",
         WIDENED: "the out-of-fold scores were held fixed, and the null's variance doubled since folds share subjects",
         FLIPPED: "the scores were held fixed, and the sign of each group's or person's share of the statistic was "
         "drawn anew, since their rows lie in different strata",
     }
-    return " ".join(
-        f"For {listed(rows.model.unique())}, there were {rows.permutations.iloc[0]} permutations and {how[test]}."
-        for test in how
-        if len(rows := table[table.test == test])
-    )
-
-
-def _refitted(
-    learners: Mapping[str, Learner],
-    model: str,
-    data: Dataset,
-    split: SplitSettings,
-    context: FitContext,
-    strata: Strata,
-    metric: Metric,
-    numbers: range,
-) -> list[list[float]]:
-    scores = []
-    for number in numbers:
-        labels = shuffled(data.labels, strata.codes, context.seed, number, data.grouping)
-        # Folds are stratified by label, so they are part of the pipeline that is repeated.
-        relabelled = data.relabelled(labels)
-        folds = split_dataset(relabelled, split, context.seed)
-        predictions = cross_validate(learners[model], relabelled, folds, context, learners)
-        scores.append(Within(Predictions.pooled(predictions), labels, strata).scores(metric).tolist())
-    return scores
+    sentences = []
+    for test, rows in ((test, rows) for test in how if len(rows := table[table.test == test])):
+        least, most = rows.permutations.min(), rows.permutations.max()
+        count = most if least == most else f"{least} to {most}"
+        sentences.append(f"For {listed(rows.model.unique())}, there were {count} permutations and {how[test]}.")
+        if test == REFITTED and least < planned:
+            sentences.append(
+                f"A test stopped before the planned {planned} once it could no longer reach p ≤ {ALPHA:g} "
+                "(Besag and Clifford's sequential test)."
+            )
+    return " ".join(sentences)
 
 
 TABLE = "permutation_test"
@@ -167,7 +156,7 @@ class PermutationTest(Permuting):
             "performance",
             [Text(chance_verdict(table).text), Table(TABLE, caption, table), _plot(results, name)],
             f"Each model's {name} was tested against chance by one-sided permutation of the subjects' labels, with "
-            f"Benjamini and Hochberg's correction over models. {describe_tests(table)}",
+            f"Benjamini and Hochberg's correction over models. {describe_tests(table, self.permutations)}",
         )
 
     def _metric(self, data: Dataset) -> Metric:

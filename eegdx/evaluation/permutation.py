@@ -4,6 +4,8 @@ With everyone in one stratum these are the ordinary scores, and the shuffles tes
 inside sites, and move related rows together.
 """
 
+import zlib
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -12,10 +14,11 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from eegdx.data.grouping import UNGROUPED, Grouping, shuffled_rows
+from eegdx.data.target import Target
 from eegdx.evaluation.intervals import Interval, auc_interval, class_sizes, correlation_interval
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.strata import Codes, Strata
-from eegdx.evaluation.weighted import Floats, compared_within, ratio, scored_classes
+from eegdx.evaluation.weighted import Floats, compared_within, known_mean, ratio, scored_classes
 
 Metric = Literal["auc", "balanced_accuracy", "accuracy", "r2", "r"]
 REFITTED, FIXED, WIDENED = "refitted", "fixed scores", "fixed scores, widened"
@@ -42,11 +45,11 @@ class Permuted:
 
     @property
     def score(self) -> float:
-        return float(_mean(self.scores))
+        return float(known_mean(self.scores))
 
     @property
     def null(self) -> Floats:
-        return _mean(self.nulls)
+        return known_mean(self.nulls)
 
     @property
     def p_value(self) -> float:
@@ -66,21 +69,22 @@ class Within:
 
     def __init__(self, predictions: Predictions, labels: pd.Series, strata: Strata) -> None:
         places = strata.codes.index.get_indexer(pd.Index(predictions.subjects))
-        rows, self._owners = np.flatnonzero(places >= 0), places[places >= 0]
+        self._rows = rows = np.flatnonzero(places >= 0)
+        self._owners = places[rows]
         self._strata, self._codes = strata, strata.codes.to_numpy()[self._owners]
         self._truth = labels.loc[strata.codes.index].to_numpy(dtype=float)
         self._folds, self._cross_validated = predictions.fold_numbers[rows], bool(predictions.fold_numbers.any())
-        self._outputs, self._predicted = predictions.outputs[rows], predictions.predicted[rows]
         self._first_rows = np.unique(self._owners, return_index=True)[1]
         self._units, self._sites = (
             None if each is None else each[rows][self._first_rows] for each in (predictions.units, predictions.sites)
         )
         self._independent = self._owners if self._units is None else predictions.owners[rows]
+        self._kind, self._graded = predictions.kind, np.empty((len(rows), 0))
         if len(rows) and strata.graded.shape[1]:
-            outputs, confounds = _normal_scores(self._outputs), _normal_scores(strata.graded)
-            if predictions.kind == "value":  # r is not one of ranks, so the predictions keep their scale.
-                outputs, confounds = self._outputs, np.c_[confounds, strata.graded.to_numpy(dtype=float)]
-            self._outputs = _less_slopes(outputs, confounds[self._owners], self._codes)
+            values = strata.graded.to_numpy(dtype=float)
+            confounds = np.c_[_normal_scores(values), values] if self._kind == "value" else _normal_scores(values)
+            self._graded = confounds[self._owners]
+        self._outputs, self._predicted = self._adjusted(predictions.outputs), predictions.predicted[rows]
 
     @property
     def divides_units(self) -> bool:
@@ -92,19 +96,37 @@ class Within:
         pairs = np.unique(np.c_[self._independent, self._codes], axis=0)
         return len(pairs) / max(len(np.unique(self._independent)), 1)
 
+    def cells(self, by_fold: bool) -> pd.Series:
+        """The sets of subjects who may swap labels: the strata or, if there are none and `by_fold`, the folds.
+
+        Folds are stratified by label, and a shuffle inside them keeps that. A fold of one label is never a cell.
+        """
+        codes = self._strata.codes
+        if codes.any() or not by_fold or not len(self._owners):
+            return codes
+        truth = self._truth[self._owners]
+        side = truth == 1 if self._n_outputs > 1 else truth > np.median(truth)
+        return pd.Series(compared_within(self._folds, side, self._sites is not None)[self._first_rows], codes.index)
+
     def scores(self, metric: Metric) -> Floats:
         """`auc` and `r` compare subjects of the same stratum only."""
         return np.asarray(self._scores(self._truth[None], metric)[0])
 
     def score(self, metric: Metric) -> float:
-        return float(_mean(self.scores(metric)))
+        return float(known_mean(self.scores(metric)))
+
+    def refitted_scores(self, metric: Metric, labels: Floats, outputs: Floats, predicted: NDArray[Any]) -> Floats:
+        """`scores` for other predictions of the same rows, against other labels of the subjects in the strata."""
+        refitted = copy(self)
+        refitted._truth, refitted._outputs, refitted._predicted = labels, self._adjusted(outputs), predicted[self._rows]
+        return refitted.scores(metric)
 
     def fixed_score_test(self, metric: Metric, permutations: int, seed: int) -> Permuted:
         """Unchanged predictions against shuffled labels. A subject's repeats all get the same label."""
         rng = np.random.default_rng(seed)
         nulls = (self._flipped if self.divides_units else self._shuffled)(metric, permutations, rng)
         if self._cross_validated:
-            centre = _mean(nulls.T)
+            centre = known_mean(nulls.T)
             nulls = centre + _WIDENING * (nulls - centre)
         test = FLIPPED if self.divides_units else WIDENED if self._cross_validated else FIXED
         return Permuted(metric, self.scores(metric), nulls, test)
@@ -122,13 +144,18 @@ class Within:
             m, k = class_sizes(self._independent, positive, self._codes)
             # A unit that is counted in several strata still varies as one.
             cells.append((m * k / (m + k) / np.sum(m * k / (m + k)) * np.sqrt(self._strata_per_unit), m, k))
-        return auc_interval(float(_mean(scores[parts])), cells, self._cross_validated)
+        return auc_interval(float(known_mean(scores[parts])), cells, self._cross_validated)
+
+    def _adjusted(self, outputs: Floats) -> Floats:
+        """The rows that are in a stratum, less their slopes on the numeric confounds."""
+        outputs = outputs[self._rows]
+        if not self._graded.size:
+            return outputs
+        # r is not a statistic of ranks, so predicted values keep their scale.
+        return _less_slopes(outputs if self._kind == "value" else _normal_scores(outputs), self._graded, self._codes)
 
     def _shuffled(self, metric: Metric, permutations: int, rng: np.random.Generator) -> Floats:
-        blocks = self._strata.codes.to_numpy()
-        if metric == "auc" and not blocks.any() and len(self._owners):
-            # The folds were dealt by class, and their shuffles keep those counts.
-            blocks = self._compared_within(1)[self._first_rows]
+        blocks = self.cells(by_fold=metric == "auc").to_numpy()
         blocks, sizes = _crossed(blocks, self._sites), np.diff([*range(0, permutations, _AT_ONCE), permutations])
         orders = (shuffled_rows(self._truth, blocks, self._units, size, rng) for size in sizes)
         return np.concatenate([self._scores(self._truth[each], metric) for each in orders])
@@ -181,25 +208,61 @@ class Within:
             return _stratified_auc(score, positive, self._codes)
         folds = self._compared_within(number)
         inside = [folds == fold for fold in np.unique(folds)]
-        return _mean(np.column_stack([_stratified_auc(score[f], positive[:, f], self._codes[f]) for f in inside]))
+        return known_mean(np.column_stack([_stratified_auc(score[f], positive[:, f], self._codes[f]) for f in inside]))
 
 
-def shuffled(labels: pd.Series, groups: pd.Series, seed: int, number: int, grouping: Grouping = UNGROUPED) -> pd.Series:
-    """The `number`th shuffle of labels within strata. Subjects in no stratum keep theirs."""
-    groups = groups.sort_index()
-    values, cells = labels.loc[groups.index].to_numpy(), _crossed(groups.to_numpy(), grouping.sites(groups.index))
-    if "given" in grouping:  # These folds are not dealt again, so they must keep their classes.
-        cells = _crossed(cells, grouping.codes("given", groups.index))
-    [order] = shuffled_rows(values, cells, grouping.units(groups.index), 1, np.random.default_rng([seed, number]))
+def shuffled(
+    labels: pd.Series, cells: pd.Series, seed: int, numbers: range, grouping: Grouping = UNGROUPED
+) -> pd.DataFrame:
+    """A row for each of `numbers`, with the labels shuffled inside `cells`. Subjects in no cell keep theirs."""
+    cells = cells.sort_index()
+    values, codes = labels.loc[cells.index].to_numpy(), pd.factorize(cells)[0]
+    codes, rng = _crossed(codes, grouping.sites(cells.index)), np.random.default_rng([seed, numbers.start])
+    if "given" in grouping:  # The user's folds may be stratified in any way, so each keeps its labels.
+        codes = _crossed(codes, grouping.codes("given", cells.index))
+    result = np.tile(labels.to_numpy(), (len(numbers), 1))
+    orders = shuffled_rows(values, codes, grouping.units(cells.index), len(numbers), rng)
+    result[:, labels.index.get_indexer(cells.index)] = values[orders]
+    return pd.DataFrame(result, numbers, labels.index)
+
+
+def rebalanced(labels: NDArray[Any], truth: NDArray[Any], target: Target, seed: int) -> NDArray[Any]:
+    """A training set's shuffled labels, changed as little as will give them the class counts or the mean of `truth`.
+
+    Stratified folds keep the true labels in balance, but not shuffled ones. A training set would then lean away from
+    its test set, which lowers the null's scores and lets models pass that have learned nothing.
+    """
+    if target.is_regression:
+        return np.asarray(labels + (truth.mean() - labels.mean()))
+    surplus = np.bincount(labels, minlength=target.n_outputs) - np.bincount(truth, minlength=target.n_outputs)
+    if not surplus.any():
+        return labels
+    # Only labels that the shuffle has moved are changed, so a stratum of one class stays so.
+    moved = np.random.default_rng([seed, zlib.crc32(labels.tobytes())]).permutation(np.flatnonzero(labels != truth))
+    spare = np.concatenate([moved[labels[moved] == number][: max(0, count)] for number, count in enumerate(surplus)])
     result = labels.copy()
-    result.loc[groups.index] = values[order]
+    result[spare] = np.arange(len(surplus)).repeat(np.maximum(-surplus, 0))
     return result
 
 
 def p_value(observed: float, null: ArrayLike) -> float:
-    """One-sided. Ties and undefined scores count against the model."""
-    scores = np.asarray(null, dtype=float)
-    return float((1 + np.sum(~(scores < observed - 1e-9))) / (1 + len(scores)))
+    """One-sided. Ties and undefined scores count against the model.
+
+    It stays valid for a test that stops as soon as it `cannot_pass`.
+    """
+    return (1 + _count_reaching(observed, null)) / (1 + np.size(null))
+
+
+def cannot_pass(observed: float, null: ArrayLike, permutations: int) -> bool:
+    """Whether so many shuffles have reached the score that the rest cannot bring p down to `ALPHA`.
+
+    Stopping there is Besag and Clifford's (1991) sequential test, and never changes the verdict.
+    """
+    return (1 + _count_reaching(observed, null)) / (1 + permutations) > ALPHA
+
+
+def _count_reaching(observed: float, null: ArrayLike) -> int:
+    return int(np.sum(~(np.asarray(null, dtype=float) < observed - 1e-9)))
 
 
 def _crossed(codes: Codes, others: Codes | None) -> Codes:
@@ -216,11 +279,14 @@ def _stratified_auc(score: Floats, positive: NDArray[np.bool_], codes: Codes) ->
 
 def _rank_shares(score: Floats, codes: Codes) -> Floats:
     """Each score's midrank in its stratum, from -1/2 to 1/2."""
-    _, places, ties = np.unique(
-        codes * len(codes) + np.unique(score, return_inverse=True)[1], return_inverse=True, return_counts=True
-    )
-    ranks = (ties.cumsum() - ties / 2)[places]
+    ranks = _midranks(codes * len(codes) + np.unique(score, return_inverse=True)[1])
     return np.asarray(_centred(ranks, codes) / np.bincount(codes)[codes])
+
+
+def _midranks(values: NDArray[Any]) -> Floats:
+    """From 1. Equal values share their mean rank."""
+    _, places, ties = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((ties.cumsum() - (ties - 1) / 2)[places])
 
 
 def _less_slopes(outputs: Floats, confounds: Floats, codes: Codes) -> Floats:
@@ -230,11 +296,11 @@ def _less_slopes(outputs: Floats, confounds: Floats, codes: Codes) -> Floats:
     return np.where(np.abs(residuals) > 1e-9 * np.abs(outputs).max(axis=0), residuals, 0.0)
 
 
-def _normal_scores(columns: Any) -> Floats:
+def _normal_scores(columns: Floats) -> Floats:
     """On this scale a score that rises with a confound does so linearly, even if it is a saturating probability."""
     from scipy.special import ndtri  # Slow to import, and most tests do without it.
 
-    return np.asarray(ndtri(pd.DataFrame(columns).rank().to_numpy() / (len(columns) + 1)))
+    return np.asarray(ndtri(np.column_stack([*map(_midranks, columns.T)]) / (len(columns) + 1)))
 
 
 def _centred(values: NDArray[Any], codes: Codes) -> Floats:
@@ -246,8 +312,3 @@ def _stratum_means(values: NDArray[Any], codes: Codes) -> Floats:
     anchors = np.zeros(codes.max() + 1)
     anchors[codes] = values
     return anchors[codes] + np.bincount(codes, values - anchors[codes])[codes] / np.bincount(codes)[codes]
-
-
-def _mean(scores: Floats) -> Floats:
-    """Along the last axis, of the scores that are defined."""
-    return ratio(np.nansum(scores, axis=-1), np.isfinite(scores).sum(axis=-1).astype(float))

@@ -139,6 +139,11 @@ def ratio(numerator: Floats, denominator: Floats) -> Floats:
     return numerator / np.where(denominator > 0, denominator, np.nan)
 
 
+def known_mean(scores: Floats) -> Floats:
+    """Along the last axis, of the scores that are defined."""
+    return ratio(np.nansum(scores, axis=-1), np.isfinite(scores).sum(axis=-1).astype(float))
+
+
 def _variance(rows: Scored, counts: Floats, values: Floats) -> Floats:
     centred = values - values[0]
     square = rows.mean(counts, centred**2)

@@ -82,6 +82,9 @@ class Ensemble(Learner):
     def needs(self) -> Sequence[str]:
         return self.members
 
+    def averaged_models(self) -> Sequence[str]:
+        return self.members
+
     def check(self, data: Dataset, trainer: Mapping[str, Any]) -> None:
         super().check(data, trainer)
         for name, learner in self.learners.items():

@@ -4,7 +4,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
+
 from eegdx.data.dataset import Dataset
+from eegdx.evaluation.permutation import rebalanced
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold
 from eegdx.learning.learner import FitContext, Learner, Model
@@ -61,3 +65,37 @@ def cross_validate(
     others: Mapping[str, Learner] | None = None,
 ) -> list[Predictions]:
     return [fitted.predictions() for fitted in fit_folds([learner], data, folds, context, others)]
+
+
+class RelabelledFold(NamedTuple):
+    """The arguments of `Learner.refit` for one fold."""
+
+    train: Dataset
+    test: Dataset
+    labellings: Sequence[pd.Series]
+
+
+def refit_fold(
+    learner: Learner, data: Dataset, fold: Fold, labellings: Sequence[pd.Series], context: FitContext
+) -> list[Predictions]:
+    """What the learner predicts for the fold's test subjects under each labelling, with the seed of `fit_folds`."""
+    seed, share = context.seed + fold.index, len(fold.validation) / len(fold.train + fold.validation)
+    own = replace(context, seed=seed, validation_fraction=share)
+    return learner.refit(*relabel_fold(data, fold, labellings, seed), own)
+
+
+def relabel_fold(data: Dataset, fold: Fold, labellings: Sequence[pd.Series], seed: int) -> RelabelledFold:
+    """The labellings are cut down to the fold's training subjects, and given the balance of their true labels."""
+    train = data.select(fold.train + fold.validation)
+    truth, index = train.labels.to_numpy(), train.labels.index
+    own = [rebalanced(row, truth, data.target, seed) for row in label_matrix(labellings, train.subjects)]
+    return RelabelledFold(train, data.select(fold.test).blinded(), [pd.Series(row, index, copy=False) for row in own])
+
+
+def label_matrix(labellings: Sequence[pd.Series], subjects: Sequence[str]) -> np.ndarray:
+    """A row for each labelling, and a column for each subject."""
+    index, chosen = labellings[0].index, list(subjects)
+    if not all(each.index.equals(index) for each in labellings):
+        return np.array([each.loc[chosen].to_numpy() for each in labellings])
+    places = pd.Series(np.arange(len(index)), index).loc[chosen].to_numpy()
+    return np.array([each.to_numpy() for each in labellings])[:, places]

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
@@ -16,6 +16,7 @@ from eegdx.core.sources import is_plugged_in
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.evaluation.predictions import Predictions
+from eegdx.evaluation.splits import inner_split
 from eegdx.learning.importance import Gradients, Importance
 
 Ability = Literal["channel_importance", "feature_importance", "features", "linear", "table", "trees", "evidence"]
@@ -101,6 +102,8 @@ class FitContext:
     """Sends numbers to the fold's tracked run. It works only in the process that the fit was called in."""
     peers: Mapping[str, Model] = field(default_factory=dict)
     """This fold's models for the names in `Learner.needs`."""
+    validation_fraction: float = 0.0
+    """In `Learner.refit`: the share of the training subjects to set aside for validation."""
 
 
 class Learner(Pluggable, ABC):
@@ -121,12 +124,18 @@ class Learner(Pluggable, ABC):
     ) -> list[Predictions]:
         """What a fit under each labelling predicts for `test`. Permutation tests call this once for many shuffles.
 
-        `train` holds a fold's training and validation subjects, and each labelling has a label for each of them.
-        Override it to prepare the fold only once. The result must equal that of `fit` with no validation subjects.
+        `train` holds a fold's training and validation subjects. Each labelling gives each of them a label, and keeps
+        the class counts, or the mean, of `train`'s own. Override this method to prepare the fold only once. All that
+        `fit` learns from labels must be learned again from each labelling.
         """
-        nobody = train.select([])
-        fits = (self.fit(train.relabelled(labels.loc[train.subjects]), nobody, context) for labels in labellings)
-        return [model.predict(test) for model in fits]
+        found, nobody, share = [], train.select([]), context.validation_fraction
+        for labelling in labellings:
+            data = replace(train, labels=labelling.reindex(train.labels.index))
+            parts = [data, nobody]
+            if share:
+                parts = [*map(data.select, inner_split(data.labels, data.target, share, context.seed, data.grouping))]
+            found.append(self.fit(parts[0], parts[1], context).predict(test))
+        return found
 
     def wrapped(self) -> Sequence["Learner"]:
         """The learners inside this one, to which the methods below defer."""
@@ -145,6 +154,10 @@ class Learner(Pluggable, ABC):
     def needs(self) -> Sequence[str]:
         """Names of the study's other models that this one is made from."""
         return [name for learner in self.wrapped() for name in learner.needs()]
+
+    def averaged_models(self) -> Sequence[str]:
+        """The study's models whose plain mean it is, if it is one. Permutation tests then reuse their refits."""
+        return ()
 
     def covariates(self) -> Sequence[str]:
         """The columns that its models need in order to predict."""
@@ -191,7 +204,7 @@ class Learner(Pluggable, ABC):
         return all(learner.gives_probabilities() for learner in self.wrapped())
 
     def uses_trainer(self) -> bool:
-        """Whether the study's `trainer` section changes its results. Such learners are too dear to refit many times."""
+        """Whether the study's `trainer` section changes its results. Such learners are too slow to refit many times."""
         return self.trains_network or any(learner.uses_trainer() for learner in self.wrapped())
 
     def in_words(self, trainer: Mapping[str, Any]) -> str:

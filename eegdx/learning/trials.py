@@ -11,6 +11,7 @@ from eegdx.data.dataset import Dataset
 from eegdx.evaluation.metrics import headline
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold, scorable_folds
+from eegdx.evaluation.weighted import Floats, known_mean, ratio, scored_classes
 from eegdx.learning.folds import fit_folds
 from eegdx.learning.learner import FitContext, Learner
 
@@ -60,8 +61,21 @@ def fold_scores(per_fold: Sequence[Predictions], data: Dataset) -> list[float]:
     return [float(1 - error / data.labels.var(ddof=0)) for error in errors]
 
 
+def refit_scores(refitted: Sequence[Predictions], labels: np.ndarray) -> Floats:
+    """One fold's AUC, or its negative squared error, under each row of `labels`. NaN where the row has one class."""
+    from scipy.stats import rankdata
+
+    outputs = np.array([each.outputs for each in refitted])
+    if refitted[0].kind == "value":
+        return np.asarray(-((outputs[..., 0] - labels) ** 2).mean(axis=1))
+    classes = list(scored_classes(outputs.shape[2]))
+    inside = labels[..., None] == classes
+    counts, ranks = inside.sum(axis=1), (rankdata(outputs[..., classes], axis=1) * inside).sum(axis=1)
+    return known_mean(ratio(ranks - counts * (counts + 1) / 2, counts * (labels.shape[1] - counts)))
+
+
 def best_of(scores: Mapping[str, float]) -> str:
-    """The first of equals. A choice whose training diverged has no score, and loses."""
+    """Where scores are tied, the first. A choice whose training diverged has no score, and loses."""
     return max(scores, key=lambda name: np.nan_to_num(scores[name], nan=-np.inf))
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 
 from eegdx.core.errors import UserError
 from eegdx.core.files import read_json, write_json, write_text
@@ -15,12 +16,15 @@ from eegdx.core.settings import assigned, parse
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold, SplitSettings, inner_split
+from eegdx.evaluation.weighted import known_mean
+from eegdx.learning.folds import label_matrix, relabel_fold
 from eegdx.learning.learner import FitContext, Learner, Model, Selection, Tuning
 from eegdx.learning.trials import (
     best_of,
     check_groups_suffice,
     fold_scores,
     inner_folds,
+    refit_scores,
     run_trials,
     too_few,
     trial_folder,
@@ -45,10 +49,10 @@ class TunedModel(Model):
     """The cut-off with the best inner balanced accuracy, whether or not the model decides by it."""
 
     def predict(self, data: Dataset) -> Predictions:
-        return self._finished(self.model.predict(data))
+        return _finished(self.model.predict(data), self.threshold, self.as_decision)
 
     def test(self, data: Dataset, context: FitContext) -> Predictions:
-        return self._finished(self.model.test(data, context))
+        return _finished(self.model.test(data, context), self.threshold, self.as_decision)
 
     def save(self, folder: Path) -> None:
         inner = folder / self.subfolder
@@ -75,21 +79,10 @@ class TunedModel(Model):
     def placed(self, trainer: Mapping[str, Any]) -> Self:
         return replace(self, model=self.model.placed(trainer))
 
-    def _finished(self, predictions: Predictions) -> Predictions:
-        if self.threshold is not None:
-            predictions = replace(predictions, predicted=(predictions.score > self.threshold).astype(np.intp))
-        if self.as_decision and predictions.kind == "probability":
-            # Other folds may choose a model without probabilities, and pooled folds must agree on what zero means.
-            logs = np.log(np.maximum(predictions.outputs, 1e-12))
-            return Predictions(
-                predictions.subjects, "decision", logs - logs.mean(axis=1)[:, None], predictions.predicted
-            )
-        return predictions
-
 
 @dataclass(frozen=True, kw_only=True)
 class Tuned(Learner):
-    """Fits the choice with the best inner AUC, or R²; of equals, the first.
+    """Fits the choice with the best inner AUC, or R². Where several are tied, it fits the first.
 
     The choices are `learner` under each of `variants` and each point of `grid`, and then `candidates`.
     """
@@ -151,9 +144,32 @@ class Tuned(Learner):
             for curves in own.glob("*.csv"):
                 write_text(folder / curves.name, curves.read_text(encoding="utf-8"))
         needs_cut = self.threshold or (data.target.is_binary and np.isfinite(scores[chosen]))
-        cut = _best_threshold(Predictions.pooled(results[chosen]), data) if needs_cut else None
+        cut = _best_threshold(Predictions.pooled(results[chosen]), data.labels) if needs_cut else None
         threshold = cut if self.threshold else None
         return TunedModel(model, chosen, scores, not self.gives_probabilities(), threshold, subfolder, cut)
+
+    def refit(
+        self, train: Dataset, test: Dataset, labellings: Sequence[pd.Series], context: FitContext
+    ) -> list[Predictions]:
+        """Each labelling makes its own choice. All use the same inner folds, which are then prepared only once."""
+        if self.inner == "split":
+            return super().refit(train, test, labellings, context)
+        choices = self.wrapped()
+        inside, trials, scores = replace(context, validation_fraction=_HELD_OUT), [], []
+        for fold in inner_folds(train, self.folds, context.seed):
+            part, held = relabel_fold(train, fold, labellings, context.seed), label_matrix(labellings, fold.test)
+            trials.append([learner.refit(*part, inside) for learner in choices])
+            scores.append([refit_scores(each, held) for each in trials[-1]])
+        winners = np.nan_to_num(known_mean(np.transpose(scores)).round(12), nan=-np.inf).argmax(axis=1)
+        found, as_decision = {}, not self.gives_probabilities()
+        for chosen in np.unique(winners):
+            rows = np.flatnonzero(winners == chosen)
+            refitted = choices[chosen].refit(train, test, [labellings[row] for row in rows], context)
+            for row, predictions in zip(rows, refitted, strict=True):
+                inner = [trial[chosen][row] for trial in trials]
+                threshold = _best_threshold(Predictions.pooled(inner), labellings[row]) if self.threshold else None
+                found[row] = _finished(predictions, threshold, as_decision)
+        return [found[row] for row in sorted(found)]
 
     def load(self, folder: Path) -> TunedModel:
         stored = read_json(folder / _FILE)
@@ -213,6 +229,16 @@ class Tuned(Learner):
         return trial_folder(context, str(list(self.choices).index(name)))
 
 
+def _finished(predictions: Predictions, threshold: float | None, as_decision: bool) -> Predictions:
+    if threshold is not None:
+        predictions = replace(predictions, predicted=(predictions.score > threshold).astype(np.intp))
+    if as_decision and predictions.kind == "probability":
+        # Other folds may choose a model without probabilities, and pooled folds must agree on what zero means.
+        logs = np.log(np.maximum(predictions.outputs, 1e-12))
+        return Predictions(predictions.subjects, "decision", logs - logs.mean(axis=1)[:, None], predictions.predicted)
+    return predictions
+
+
 def _overridden(learner: Learner, overrides: Mapping[str, Any]) -> Learner:
     settings: Any = learner
     for key, value in overrides.items():
@@ -229,9 +255,9 @@ def _flattened(overrides: Mapping[str, Any], prefix: str = "") -> dict[str, Any]
     return flat
 
 
-def _best_threshold(predictions: Predictions, data: Dataset) -> float:
+def _best_threshold(predictions: Predictions, labels: pd.Series) -> float:
     """Of cuts with the same balanced accuracy, the nearest to the usual one."""
-    positive = data.labels[list(predictions.subjects)].to_numpy() == 1
+    positive = labels[list(predictions.subjects)].to_numpy() == 1
     usual, levels = 0.5 if predictions.kind == "probability" else 0.0, np.unique(predictions.score)
     cuts = np.r_[usual, (levels[1:] + levels[:-1]) / 2]
     called = predictions.score > cuts[:, None]

@@ -1,6 +1,7 @@
 """XGBoost, or any scikit-learn estimator, on subject-level features."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -8,6 +9,7 @@ from threading import Lock
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from cachetools import LRUCache, cached
 
 from eegdx.core.components import Component
@@ -23,6 +25,7 @@ from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.weighted import Floats
 from eegdx.features import FeatureSet
 from eegdx.learning import FitContext, Learner
+from eegdx.learning.folds import RelabelledFold, label_matrix, relabel_fold
 from eegdx.learning.learner import Ability
 from eegdx.tabular.cost import pipeline_seconds
 from eegdx.tabular.estimators import (
@@ -39,8 +42,9 @@ from eegdx.tabular.estimators import (
 )
 from eegdx.tabular.inner_folds import calibration_folds, check_splits_by_group, fit_step, grouped_cv
 from eegdx.tabular.inputs import Inputs, covariate, features_in_words
-from eegdx.tabular.model import TabularModel
-from eegdx.tabular.priors import INNER_FOLDS, are_unequal, odds_factors
+from eegdx.tabular.model import TabularModel, after_steps
+from eegdx.tabular.native import native_fit
+from eegdx.tabular.priors import INNER_FOLDS, are_unequal, odds_factors, with_odds
 from eegdx.tabular.residuals import Residualisation
 from eegdx.tabular.storage import load_estimators
 
@@ -81,23 +85,30 @@ class TabularLearner(Learner):
         return (self.features or FeatureSet()) if self.eeg else None
 
     def fit(self, train: Dataset, validation: Dataset, context: FitContext) -> TabularModel:
-        try:
+        with self._explaining_failure(len(train) + len(validation), train.target):
             model = self._fitted(self._prepared(train, validation, context.seed), train.target, context.seed)
-        except ValueError as error:
-            parts = (*self.steps, self._component(train.target.is_regression))
-            raise UserError(
-                f"{' then '.join(part.class_path for part in parts)} cannot be fitted on "
-                f"{len(train) + len(validation)} subjects: {str(error).splitlines()[0]}"
-            ) from error
-        if model.kind != "probability" or has_own_prior(model.estimator):
-            return model
-        try:
-            return replace(model, odds=self._odds(train, validation, context.seed))
-        except (ValueError, UserError) as error:
-            if type(error).__module__.startswith("xgboost"):  # Such as too little memory. It needs no more subjects.
-                raise
-            _warn_once("Too few subjects can be held out to correct some probabilities for unequal classes.")
-            return model
+        if model.kind == "probability" and not has_own_prior(model.estimator):
+            with _unless_too_few():
+                model = replace(model, odds=self._odds(train, validation, context.seed))
+        return model
+
+    def refit(
+        self, train: Dataset, test: Dataset, labellings: Sequence[pd.Series], context: FitContext
+    ) -> list[Predictions]:
+        """Gathers and standardises the features once, and fits the steps and the estimator for each labelling."""
+        seed, fold = context.seed, RelabelledFold(train, test, labellings)
+        with self._explaining_failure(len(train), train.target):
+            found = self._refitted(fold, seed)
+        if found[0].kind != "probability" or not are_unequal(train.labels) or self._has_own_prior():
+            return found
+        with _unless_too_few():
+            inside = [relabel_fold(train, f, labellings, seed) for f in calibration_folds(train, INNER_FOLDS, seed)]
+            held_out = map(Predictions.pooled, zip(*(self._refitted(part, seed) for part in inside), strict=True))
+            for row, held in enumerate(held_out):
+                weights = train.relabelled(labellings[row].loc[list(held.subjects)]).training_weights()
+                odds = np.array(odds_factors(held.outputs, weights.to_numpy()))
+                found[row] = Predictions.from_outputs(test.subjects, "probability", with_odds(found[row].outputs, odds))
+        return found
 
     def load(self, folder: Path) -> TabularModel:
         stored, packages = read_json(folder / "tabular.json"), self._packages
@@ -170,6 +181,34 @@ class TabularLearner(Learner):
         named = class_paths(describe([self.estimator, *self.steps]))
         return sorted({path.partition(".")[0] for path in named})
 
+    def _has_own_prior(self) -> bool:
+        return self.estimator is not None and has_own_prior(self.estimator.build())
+
+    @contextmanager
+    def _explaining_failure(self, subjects: int, target: Target) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            parts = (*self.steps, self._component(target.is_regression))
+            raise UserError(
+                f"{' then '.join(part.class_path for part in parts)} cannot be fitted on "
+                f"{subjects} subjects: {str(error).splitlines()[0]}"
+            ) from error
+
+    def _refitted(self, fold: RelabelledFold, seed: int) -> list[Predictions]:
+        """Without the correction for unequal classes."""
+        target, subjects, found = fold.train.target, fold.test.subjects, []
+        native = native_fit(self._component(target.is_regression), self.estimator is None, target, seed, self.threads)
+        labels = label_matrix(fold.labellings, sorted(fold.train.subjects))
+        for ready, tested in self._prepared_for_each(fold.train, fold.test, labels, seed):
+            if native and len(ready.classes) == len(target.classes):
+                kind, outputs = native(ready.values, ready.labels, ready.weights, tested)
+            else:
+                model = self._fitted(ready, target, seed)
+                kind, outputs = model.kind, model.outputs(tested.copy())
+            found.append(Predictions.from_outputs(subjects, kind, outputs))
+        return found
+
     def _fitted(self, ready: "_Prepared", target: Target, seed: int) -> TabularModel:
         component = self._component(target.is_regression)
         estimator = build(component, seed, self.threads)
@@ -196,7 +235,8 @@ class TabularLearner(Learner):
         return odds_factors(held_out.outputs, data.training_weights()[list(held_out.subjects)].to_numpy())
 
     def _preparation_key(self, *arguments: object) -> object:
-        return repr((self.feature_set, self.steps, self.residualise, self.with_covariates)), *arguments
+        hashable = (each.tobytes() if isinstance(each, np.ndarray) else each for each in arguments)
+        return repr((self.feature_set, self.steps, self.residualise, self.with_covariates)), *hashable
 
     # Tuning tries one estimator after another on the same subjects, and selection costs far more than most of them.
     @cached(LRUCache(1), key=_preparation_key, lock=Lock())
@@ -211,16 +251,33 @@ class TabularLearner(Learner):
             for fold in calibration_folds(data, INNER_FOLDS, seed)
         ]
 
+    @cached(LRUCache(1), key=_preparation_key, lock=Lock())
+    def _prepared_for_each(
+        self, train: Dataset, test: Dataset, labels: np.ndarray, seed: int
+    ) -> list[tuple["_Prepared", Floats]]:
+        """With the test subjects' matrix. `labels` has a row for each labelling, in the order of the sorted ids."""
+        data, inputs, values = self._standardised(train, seed)
+        tested = inputs.transform(test)
+        relabelled = (replace(data, labels=pd.Series(row, data.labels.index, copy=False)) for row in labels)
+        prepared = (self._through_steps(each, inputs, values, seed) for each in relabelled)
+        return [(ready, after_steps(tested.copy(), ready.steps)) for ready in prepared]
+
     def _prepare(self, data: Dataset, seed: int) -> "_Prepared":
+        return self._through_steps(*self._standardised(data, seed), seed)
+
+    def _standardised(self, data: Dataset, seed: int) -> tuple[Dataset, Inputs, Floats]:
+        """All the preparation that no label enters."""
         # In a fixed order, the fit does not depend on who was set aside for validation.
         data = data.select(sorted(data.subjects))
-        classes, labels = _labels(data)
         fitted = None if self.feature_set is None else self.feature_set.fit(data, seed)
-        inputs, values = Inputs.fit(data, fitted, self.with_covariates, self.residualise, seed)
+        return data, *Inputs.fit(data, fitted, self.with_covariates, self.residualise, seed)
+
+    def _through_steps(self, data: Dataset, inputs: Inputs, values: Floats, seed: int) -> "_Prepared":
+        classes, labels = _labels(data)
         names, steps = inputs.names, []
         for step in self.steps:
             steps.append(build(step, seed, **self._runtime(step, names, data)))
-            values = fit_step(steps[-1], values, labels, data, seed)
+            values = fit_step(steps[-1], values.copy(), labels, data, seed)  # A step may work in place.
             names = _names_out(steps[-1], names, values)
         given = None if data.weights is None else data.weights.to_numpy()
         return _Prepared(inputs, steps, names, classes, values, labels, data.training_weights().to_numpy(), given, data)
@@ -248,6 +305,16 @@ class _Prepared(NamedTuple):
     weights: Floats
     given_weights: Floats | None
     data: Dataset
+
+
+@contextmanager
+def _unless_too_few() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, UserError) as error:
+        if type(error).__module__.startswith("xgboost"):  # Such as too little memory. It needs no more subjects.
+            raise
+        _warn_once("Too few subjects can be held out to correct some probabilities for unequal classes.")
 
 
 def _labels(data: Dataset) -> tuple[list[int], np.ndarray]:

@@ -18,6 +18,7 @@ from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.weighted import Floats, ratio
 from eegdx.features import FeatureSet
 from eegdx.learning import FitContext, Learner
+from eegdx.learning.folds import label_matrix
 from eegdx.learning.importance import PATTERNS, Importance
 from eegdx.learning.learner import Ability, Model, Selection
 from eegdx.tabular.cost import ridge_seconds
@@ -94,7 +95,7 @@ class LinearLearner(Learner):
         self, train: Dataset, test: Dataset, labellings: Sequence[pd.Series], context: FitContext
     ) -> list[Predictions]:
         data, inputs, _, ridge = self._prepared(train, context.seed)
-        fits = _solved(ridge, data, np.array([labels.loc[data.subjects] for labels in labellings]))
+        fits = _solved(ridge, data, label_matrix(labellings, data.subjects))
         scores = inputs.transform(test) * self._scales(inputs) @ ridge.axes @ fits.coefficients
         return [_predictions(test, each) for each in scores + fits.intercepts[:, None]]
 

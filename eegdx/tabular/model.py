@@ -122,7 +122,10 @@ class TabularModel(Model):
         return {**self.inputs.covariates.categories, **self.inputs.confounds.categories}
 
     def _matrix(self, data: Dataset) -> Floats:
-        values = self.inputs.transform(data)
-        for step in self.steps:
-            values = np.asarray(step.transform(values))
-        return values
+        return after_steps(self.inputs.transform(data), self.steps)
+
+
+def after_steps(values: Floats, steps: Sequence[Any]) -> Floats:
+    for step in steps:
+        values = np.asarray(step.transform(values))
+    return values

@@ -24,7 +24,10 @@ def odds_factors(probabilities: Floats, weights: Floats) -> list[float]:
     """A factor for each class, under which the weighted mean of these held-out probabilities is the same for all."""
     probabilities, factors = np.maximum(probabilities, _LEAST_PROBABILITY), np.ones(probabilities.shape[1])
     for _ in range(200):
-        factors /= np.average(with_odds(probabilities, factors), axis=0, weights=weights)
+        means = weights @ with_odds(probabilities, factors) / weights.sum()
+        if np.ptp(means) < 1e-12:
+            break
+        factors /= means
         factors /= factors.max()
     return list(factors.tolist())
 

@@ -62,12 +62,12 @@ def test_a_score_that_only_reads_the_stratum_is_at_chance():
 def test_shuffles_stay_within_strata_and_spare_subjects_in_none():
     labels = pd.Series(np.arange(30.0), [f"s{n:02}" for n in range(30)])
     groups = pd.Series(np.arange(24) % 4, labels.index[:24])
-    drawn = shuffled(labels, groups, 0, 3)
+    drawn = shuffled(labels, groups, 0, range(3, 5)).loc[3]
     assert (drawn[:24] % 4 == groups).all()
     assert sorted(drawn) == sorted(labels)
     assert drawn[24:].equals(labels[24:])
-    assert drawn.equals(shuffled(labels, groups[::-1], 0, 3))
-    assert not drawn.equals(shuffled(labels, groups, 0, 4))
+    assert drawn.equals(shuffled(labels, groups[::-1], 0, range(3, 5)).loc[3])
+    assert not drawn.equals(shuffled(labels, groups, 0, range(3, 5)).loc[4])
 
 
 def test_the_fixed_score_test_agrees_with_the_exact_one():

@@ -1,7 +1,7 @@
 """Does a model predict the target among subjects who are alike in a confound?"""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,13 +19,15 @@ from eegdx.core.words import listed, metric_name, with_p
 from eegdx.data.dataset import Dataset
 from eegdx.data.variables import is_constant, why_no_proof
 from eegdx.evaluation.metrics import headline, headline_name
-from eegdx.evaluation.permutation import ALPHA, Within
+from eegdx.evaluation.permutation import ALPHA, Permuted, Within, cannot_pass
 from eegdx.evaluation.strata import NEIGHBOURS, Strata, class_overlaps, strata
 from eegdx.learning import Learner
 
 _TITLE = "Is it the target or a confound?"
 _SHOWN = ("model", "confound", "verdict", "score", "confound_only", "within_strata", "p_value", "test")
 _PASSED = ("passed", "passed_as_measured")
+_CLEAR_PASS, _CLEAR_MISS = 0.01, 0.3
+"""Outside this range of p-values with fixed scores, refitting nearly always gives the same verdict."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +85,7 @@ class ConfoundTest(Permuting):
             f"(categories, or blocks of {self.neighbours} neighbouring values, with the scores' remaining slope on the "
             f"confound removed), with the {within} within strata as the statistic. "
         )
-        return Section(_TITLE, "confounds", blocks, (methods + describe_tests(table)).strip())
+        return Section(_TITLE, "confounds", blocks, (methods + describe_tests(table, self.permutations)).strip())
 
     def tables(self, study: TrainedStudy) -> tuple[pd.DataFrame, pd.DataFrame]:
         """A row for each model and confound, and one for each model that is also tested against all together."""
@@ -102,6 +104,13 @@ class ConfoundTest(Permuting):
         together = joint.reindex(columns=["model", "verdict", "p_value"]).set_index("model").add_prefix("together_")
         return table.assign(**{name: table.model.map(column) for name, column in together.items()}), joint
 
+    def _settles(self, fixed: Callable[[], Permuted]) -> bool:
+        return not _CLEAR_PASS < max(fixed().p_values) <= _CLEAR_MISS
+
+    def _has_failed(self, result: Permuted) -> bool:
+        """The weakest class decides."""
+        return any(cannot_pass(*each, self.permutations) for each in zip(result.scores, result.nulls.T, strict=True))
+
     def _row(self, study: TrainedStudy, model: str, names: Sequence[str], spent: dict[str, float]) -> dict[str, Any]:
         data, subjects, predictions = study.data, tested_subjects(study), out_of_fold(study, model)
         alike = tested_strata(study, names, self.neighbours)
@@ -110,9 +119,9 @@ class ConfoundTest(Permuting):
         p_values, scores = [np.nan if constant else 1.0] * len(overlaps), np.full(len(overlaps), np.nan)
         test = {"test": "none needed" if constant else "none possible", "permutations": 0}
         if not constant and any(each.mixed for each in overlaps):
-            # Where no verdict can rest on the result, refitting would only use up the budget.
-            used = np.inf if any(each.is_slight for each in overlaps) else spent[model]
-            result = self.permute(study, model, alike, metric, f"within {listed(names)}", used)
+            # The verdict is `inseparable` whatever the p-value, so refitting would gain nothing.
+            tester = replace(self, refit="never") if any(each.is_slight for each in overlaps) else self
+            result = tester.permute(study, model, alike, metric, f"within {listed(names)}", spent[model])
             spent[model] += result.refitting_minutes
             p_values, scores = result.p_values, result.scores
             test = {"test": result.test, "permutations": result.permutations}

@@ -60,7 +60,7 @@ class RocPanels(PermutationTest):
         )
         methods = (
             "In each combination of paradigm and target, AUC was tested against chance by one-sided permutation, with "
-            f"Benjamini and Hochberg's correction over all of them. {describe_tests(table)}"
+            f"Benjamini and Hochberg's correction over all of them. {describe_tests(table, self.permutations)}"
         )
         return Section("Paradigms and targets", "performance", blocks, methods)
 

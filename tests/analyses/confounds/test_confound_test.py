@@ -13,7 +13,18 @@ from eegdx.core.errors import UserError
 from eegdx.evaluation.splits import SplitSettings
 from eegdx.evaluation.strata import strata
 from eegdx.tabular import TabularLearner
-from tests.confounded import BINARY, FEATURES, SCORE, THREE, Linear, MemoryStudy, confounded, table_of, verdicts_of
+from tests.confounded import (
+    BINARY,
+    FEATURES,
+    SCORE,
+    THREE,
+    Linear,
+    MemoryStudy,
+    Quick,
+    confounded,
+    table_of,
+    verdicts_of,
+)
 
 FIXED = ConfoundTest(refit="never")
 QUICK = SplitSettings(folds=3, validation_fraction=0)
@@ -149,6 +160,31 @@ def test_the_budget_goes_to_the_first_confounds(tmp_path):
     table = table_of(ConfoundTest(permutations=19, budget=0.015).run(study, tmp_path), "confounds")
     assert table.test.tolist() == ["refitted", "fixed scores, widened"]
     assert table.permutations.tolist() == [19, 1999]
+
+
+@pytest.mark.parametrize(
+    ("effect", "seconds", "verdict", "test"),
+    [
+        (4, 0.5, "passed", "fixed scores, widened"),
+        (0.5, 0.5, "passed", "refitted"),
+        (0, 0.5, "not_shown", "fixed scores, widened"),
+        (4, 0.001, "passed", "refitted"),
+    ],
+)
+def test_a_slow_model_is_refitted_only_where_fixed_scores_leave_doubt(effect, seconds, verdict, test):
+    study = MemoryStudy(confounded(effect=effect), {"model": Quick(seconds)}, ("site",), QUICK)
+    row = ConfoundTest(permutations=39).tables(study)[0].iloc[0]
+    assert (row.verdict, row.test) == (verdict, test)
+
+
+def test_confounds_with_the_same_strata_share_their_refits_and_inseparable_ones_get_none():
+    data = confounded(effect=2)
+    ward = np.where(np.arange(80) < 3, "a", data.labels.map({0: "a", 1: "b"}))
+    data = with_columns(data, machine=data.covariates.site.map({"A": "z", "B": "y"}), ward=ward)
+    study = MemoryStudy(data, {"model": Quick()}, ("site", "machine", "ward"), QUICK)
+    table = ConfoundTest(permutations=19, refit="always").tables(study)[0]
+    assert table.test.tolist() == ["refitted", "refitted", "fixed scores, widened"]
+    assert len(study.kept) == QUICK.folds
 
 
 def test_a_locked_test_is_judged_on_its_own_subjects(tmp_path):

@@ -6,15 +6,17 @@ from statsmodels.stats.multitest import multipletests
 
 from benchmarks.validity import rate
 from benchmarks.validity.verdicts import against_chance
-from eegdx.analyses.significance import PermutationTest
+from eegdx.analyses.significance import PermutationTest, chance_row, chance_table, describe_tests
 from eegdx.core.components import Component
 from eegdx.core.errors import UserError
+from eegdx.evaluation.permutation import cannot_pass, p_value
 from eegdx.evaluation.splits import SplitSettings
 from eegdx.learning import Balanced, Ensemble, Tuned
 from eegdx.tabular import TabularLearner
-from tests.confounded import FEATURES, SCORE, THREE, Linear, MemoryStudy, confounded, table_of
+from tests.confounded import BINARY, FEATURES, SCORE, THREE, Linear, MemoryStudy, Quick, confounded, table_of
 
 REFIT = PermutationTest(permutations=19, refit="always")
+AUTO = PermutationTest(permutations=59)
 LOGISTIC = TabularLearner(
     estimator=Component("sklearn.linear_model.LogisticRegression"), eeg=False, with_covariates=FEATURES
 )
@@ -54,7 +56,7 @@ def test_fixed_scores_vary_as_much_as_refitted_ones(scheme):
     assert 0.85 < fixed.std() / refitted.std() < 1.35
 
 
-def test_leave_one_out_is_refitted_on_folds_that_suit_the_shuffled_labels():
+def test_leave_one_out_is_refitted_on_training_sets_that_keep_their_balance():
     result = REFIT.test(
         MemoryStudy(confounded(n=20), split=SplitSettings(scheme="loso", validation_fraction=0)), "linear"
     )
@@ -75,10 +77,37 @@ def test_the_budget_networks_and_locked_tests_choose_the_test():
 def test_an_interrupted_test_resumes_to_the_same_null():
     study = MemoryStudy(confounded(), split=QUICK)
     whole = REFIT.test(study, "linear").null
-    for key in list(study.kept)[5:]:
+    for key in list(study.kept)[1:]:
         del study.kept[key]
     assert (REFIT.test(study, "linear").null == whole).all()
     assert (replace(REFIT, metric="accuracy").test(study, "linear").null != whole).any()
+
+
+def test_a_test_stops_once_it_cannot_pass_and_runs_on_while_it_can():
+    results = [AUTO.test(MemoryStudy(confounded(effect=e), {"m": Quick(0.1)}, split=QUICK), "m") for e in (0, 3)]
+    assert [(result.permutations, result.p_value <= 0.05) for result in results] == [(25, False), (59, True)]
+    assert "stopped before the planned 59" in describe_tests(chance_table([chance_row("m", results[0])]), 59)
+
+
+def test_stopping_early_keeps_the_verdict_and_a_valid_p_value():
+    draws, p_values = np.random.default_rng(0).random((4000, 200)), []
+    for score, *null in draws:
+        stop = next((n for n in (25, 50, 100) if cannot_pass(score, null[:n], 199)), 199)
+        p_values.append(p_value(score, null[:stop]))
+    assert np.array_equal(np.array(p_values) <= 0.05, (draws[:, 1:] >= draws[:, :1]).sum(axis=1) < 10)
+    assert all(np.mean(np.array(p_values) <= level) < level + 0.015 for level in (0.05, 0.1, 0.2, 0.4, 0.8))
+
+
+@pytest.mark.parametrize("target", [BINARY, SCORE])
+def test_an_ensemble_reuses_the_refits_of_its_members(target):
+    base = replace(LOGISTIC, estimator=Component("sklearn.linear_model.Ridge")) if target is SCORE else LOGISTIC
+    members = {name: replace(base, with_covariates=(name,)) for name in ("x0", "x2")}
+    mean = Ensemble(members=tuple(members), learners=members)
+    study = MemoryStudy(confounded(n=30, target=target), {**members, "mean": mean}, split=QUICK)
+    reused = REFIT.test(study, "mean").null
+    assert {model for _, model in study.kept} == set(members)
+    del study.learners["x0"]  # Now it has to fit its members itself.
+    assert reused == pytest.approx(REFIT.test(study, "mean").null)
 
 
 def test_cost_grows_with_the_work():
