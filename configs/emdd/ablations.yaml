@@ -11,6 +11,7 @@ models:
     class_path: eegdx.training.FusionLearner
     init_args:
       encoder: {class_path: eegdx.training.RandomEEGPT}
+      rank_with_validation: true
 analyses:
   explanations:
     init_args:

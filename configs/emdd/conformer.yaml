@@ -1,4 +1,5 @@
 # E-MDD's locked test with the EEGConformer encoder and template texts. It downloads nothing.
+# As in the paper, it differs from eegnet.yaml only in the network.
 name: emdd-conformer
 include: [cleaning/emdd]
 seed: 42
@@ -12,8 +13,7 @@ models:
         class_path: eegdx.training.TrainedEncoder
         init_args:
           network: {class_path: eegdx.models.EEGConformer}
-          learning_rate: 0.001
-          epochs_per_subject: 40 # In a pass of the encoder's training. Testing uses every epoch.
+      rank_with_validation: true
 analyses:
   explanations:
     class_path: eegdx.analyses.evidence.Explanations

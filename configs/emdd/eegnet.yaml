@@ -12,7 +12,7 @@ models:
         class_path: eegdx.training.TrainedEncoder
         init_args:
           network: {class_path: eegdx.models.EEGNet}
-          epochs_per_subject: 100 # In a pass of the encoder's training. Testing uses every epoch.
+      rank_with_validation: true
 analyses:
   explanations:
     class_path: eegdx.analyses.evidence.Explanations

@@ -11,6 +11,7 @@ models:
     init_args:
       encoder: {class_path: eegdx.training.PretrainedEEGPT}
       k: 20
+      rank_with_validation: true
 analyses:
   explanations:
     class_path: eegdx.analyses.evidence.Explanations

@@ -9,6 +9,7 @@ models:
     class_path: eegdx.training.FusionLearner
     init_args:
       encoder: {class_path: eegdx.training.RandomEEGPT}
+      rank_with_validation: true
       epochs_per_recording: 20 # For training and testing, since EEGPT is slow on a CPU.
 analyses:
   explanations:

@@ -20,6 +20,8 @@ Settings = TypeVar("Settings")
 
 EXECUTION = {"execution": True}
 """Field metadata for a setting that changes how work is done and never its result, so it enters no fingerprint."""
+ADDED_LATER = {"added_later": True}
+"""Field metadata for a setting that stored studies may lack. It enters a fingerprint unless it is at its default."""
 
 _WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", types.NoneType: "null"}
 
@@ -54,9 +56,10 @@ def describe(value: Any, results_only: bool = False) -> Any:
     """Settings as the plain data that a config holds."""
     value = value.describe() if isinstance(value, Component) else value
     fields = dataclasses.fields(value) if results_only and dataclasses.is_dataclass(value) else ()
-    execution = [field.name for field in fields if field.metadata.get("execution")]
+    left_out = [field.name for field in fields if field.metadata.get("execution")]
+    left_out += [f.name for f in fields if f.metadata.get("added_later") and getattr(value, f.name) == f.default]
     return _plain(
-        value, {key: describe(part, results_only) for key, part in parts(value).items() if key not in execution}
+        value, {key: describe(part, results_only) for key, part in parts(value).items() if key not in left_out}
     )
 
 

@@ -63,6 +63,7 @@ class FusionModule(SubjectModule):
         *,
         features: FeatureSet | Mapping[str, Any] = FeatureSet(preset="emdd"),
         k: int = 20,
+        rank_with_validation: bool = False,
         epochs_per_recording: int | None = None,
         widths: Sequence[int] = (256, 64),
         drop_prob: float = 0.3,
@@ -121,7 +122,7 @@ class FusionModule(SubjectModule):
         self.fusion, self.target, self.network = fusion, target, Network(head, len(fusion.mean), target)
 
     def learn(self, data: EpochDataModule, precision: str) -> None:
-        """Choose and scale the inputs of the head, from the training subjects alone."""
+        """Choose and scale the inputs of the head. Validation subjects take part at most in ranking the biomarkers."""
         if not (self.pretrained or self._trained[0].signal):
             raise UserError(
                 "The encoder is an EpochModule that was never trained. Fit it, or use load_from_checkpoint."
@@ -129,9 +130,10 @@ class FusionModule(SubjectModule):
         self.build(data.signal, data.target)
         train, medians, scaler = data.train, pd.Series(dtype=float), StandardScaler()
         if self.hparams["k"]:
-            rows = [median(self._candidates(train.recordings[subject])) for subject in train.subjects]
-            table = pd.DataFrame(rows, train.labels.index, self.features.epoch_index(data.signal).name)
-            medians = table[rank_biomarkers(table, train.labels, train.target).index[: self.hparams["k"]]].median()
+            ranked = train.joined(data.validation) if self.hparams["rank_with_validation"] else train
+            rows = [median(self._candidates(ranked.recordings[subject])) for subject in ranked.subjects]
+            table = pd.DataFrame(rows, ranked.labels.index, self.features.epoch_index(data.signal).name)
+            medians = table[rank_biomarkers(table, ranked.labels, train.target).index[: self.hparams["k"]]].median()
         names = np.array(medians.index, str)
         self.fusion = Fusion(names, medians.to_numpy(), np.zeros(0), np.ones(0), np.array(precision))
         for subject in train.subjects:

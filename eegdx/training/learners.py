@@ -12,7 +12,7 @@ from eegdx.core.components import Component
 from eegdx.core.durable import file_digest
 from eegdx.core.errors import require
 from eegdx.core.numbers import evenly_spaced
-from eegdx.core.settings import EXECUTION, describe
+from eegdx.core.settings import ADDED_LATER, EXECUTION, describe
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.features import FeatureSet
@@ -200,6 +200,8 @@ class FusionLearner(Learner):
     """The candidate biomarkers. Null takes the study's features."""
     k: int = 20
     """How many of them join the embedding. 0 is the ablation without biomarkers."""
+    rank_with_validation: bool = field(default=False, metadata=ADDED_LATER)
+    """Whether the subjects held out for early stopping also help to rank the biomarkers, as in E-MDD."""
     epochs_per_recording: int | None = None
     """The most that are embedded, evenly spaced in time, for training and for testing."""
     widths: tuple[int, int] = (256, 64)
@@ -300,7 +302,7 @@ class FusionLearner(Learner):
     def _module(self, encoder: Any) -> "FusionModule":
         from eegdx.training.fusion import FusionModule
 
-        own = _own(self, "k epochs_per_recording widths drop_prob learning_rate weight_decay")
+        own = _own(self, "k rank_with_validation epochs_per_recording widths drop_prob learning_rate weight_decay")
         return FusionModule(encoder, features=self.candidates, **own)
 
     def _encoder_key(self, train: Dataset, validation: Dataset, context: FitContext) -> object:

@@ -70,6 +70,19 @@ def test_scaling_and_imputation_come_from_the_training_subjects(data, fitted):
     np.testing.assert_allclose(filled, np.median([np.median(part, axis=0) for _, part in parts], axis=0), rtol=1e-5)
 
 
+def test_biomarkers_can_be_ranked_on_the_whole_development_set(data):
+    train, validation, _ = roles(data)
+    learner = small_fusion(k=40, rank_with_validation=True, trainer={"max_epochs": 1})
+    features, development = learner.candidates, train.joined(validation)
+    rows = [np.median(features.epoch_values(*development.recordings[s], data.signal), 0) for s in development.subjects]
+    table = pd.DataFrame(rows, development.subjects, features.epoch_index(data.signal).name)
+    names = list(learner.fit(train, validation, FitContext(seed=0)).module.learned.names)
+    assert names == list(rank_biomarkers(table, development.labels, data.target).index[:40])
+    assert names != list(rank_biomarkers(table, train.labels, data.target).index[:40])
+    assert describe(learner, results_only=True)["init_args"]["rank_with_validation"]
+    assert "rank_with_validation" not in describe(small_fusion(), results_only=True)["init_args"]
+
+
 class Killed(Exception):
     pass
 
