@@ -3,10 +3,12 @@
 import json
 import threading
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 
+from eegdx.analyses.narration.grammar import assemble, claims
 from eegdx.analyses.narration.record import Evidence, Item, risk_band
 
 BIOMARKERS = {
@@ -54,6 +56,21 @@ def make_evidence(seed, n_items=None):
         alignment=alignment,
         random_encoder=bool(rng.random() < 0.3),
     )
+
+
+def any_wording(evidence, seed):
+    rng = np.random.default_rng(seed)
+    return assemble((claim.part, str(rng.choice(claim.wordings()))) for claim in claims(evidence))
+
+
+def swapped(evidence, *fields):
+    first, second, third = evidence.items
+    exchanged = [replace(a, **{f: getattr(b, f) for f in fields}) for a, b in ((first, second), (second, first))]
+    return replace(evidence, items=(*exchanged, third))
+
+
+def with_first(evidence, **changes):
+    return replace(evidence, items=(replace(evidence.items[0], **changes), *evidence.items[1:]))
 
 
 def completion(content):

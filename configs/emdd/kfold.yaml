@@ -1,7 +1,4 @@
 # The three encoders in 10-fold cross-validation, with template texts. Without EEGPT's weights, add --models.eegpt null.
-include: [main.yaml, eegnet.yaml, conformer.yaml]
+include: [encoders.yaml]
 name: emdd-kfold
 split: {scheme: kfold, folds: 10}
-analyses:
-  explanations:
-    init_args: {narrator: null}

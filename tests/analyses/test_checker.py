@@ -1,36 +1,18 @@
 import json
-import math
 import re
 from dataclasses import asdict, replace
 
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from eegdx.analyses.narration.checker import review
-from eegdx.analyses.narration.grammar import assemble, claims, template
+from eegdx.analyses.narration.grammar import template
 from eegdx.analyses.narration.record import Evidence, risk_band
-from eegdx.analyses.narration.scores import FAITHFULNESS, QUALITY, scores
-from tests.explanations import make_evidence
+from eegdx.analyses.narration.scores import scores
+from tests.explanations import any_wording, make_evidence, swapped, with_first
 
 seeds = st.integers(0, 2**32 - 1)
-
-
-def any_wording(evidence, seed):
-    rng = np.random.default_rng(seed)
-    return assemble((claim.part, str(rng.choice(claim.wordings()))) for claim in claims(evidence))
-
-
-def swapped(evidence, *fields):
-    first, second, third = evidence.items
-    exchanged = [replace(a, **{f: getattr(b, f) for f in fields}) for a, b in ((first, second), (second, first))]
-    return replace(evidence, items=(*exchanged, third))
-
-
-def with_first(evidence, **changes):
-    return replace(evidence, items=(replace(evidence.items[0], **changes), *evidence.items[1:]))
-
 
 FALSE_RECORDS = {
     "wrong probability": lambda e: replace(e, probability=abs(e.probability - 0.0123) + 0.002),
@@ -105,20 +87,3 @@ def test_leakage_is_named(leak):
 
 def test_the_band_follows_from_the_figure_shown():
     assert [risk_band(p, (0.3, 0.7)) for p in (0.29, 0.2999, 0.7002, 0.71)] == ["low", *["intermediate"] * 2, "high"]
-
-
-def test_scores_fall_where_the_text_is_wrong_while_mentions_stay_blind():
-    evidence = make_evidence(1, n_items=3)
-    assert set(scores(template(evidence), evidence, evidence).values()) == {100}
-
-    found = scores(template(swapped(evidence, "direction")), evidence, evidence)
-    assert found.pop("direction") == pytest.approx(100 / 5)
-    assert set(found.values()) == {100}
-
-    found = scores("", evidence, evidence)
-    assert [name for name in (*QUALITY, *FAITHFULNESS) if found[name]] == ["no_leak"]
-
-
-def test_a_score_with_nothing_to_judge_is_absent():
-    evidence = make_evidence(1, n_items=0)
-    assert math.isnan(scores(template(evidence), evidence, evidence)["feature"])

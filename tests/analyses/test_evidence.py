@@ -1,15 +1,17 @@
 import json
+import re
 import shutil
 from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
 from eegdx.analyses.analysis import StoredFold
 from eegdx.analyses.evidence import BiomarkerSweep, EvidenceSettings, Explanations
-from eegdx.analyses.evidence.attribution import deep_shap
+from eegdx.analyses.evidence.attribution import deep_shap, ranked_dimensions
 from eegdx.analyses.evidence.basis import Basis
 from eegdx.analyses.evidence.subjects import Observed, evidence
 from eegdx.analyses.evidence.sweep import stability
@@ -137,11 +139,75 @@ def test_drafts_are_scored_apart_and_prompts_name_no_label_id_or_path(study, tmp
         table(section, n).set_index(["variant", "writer"]) for n in ("text_quality", "text_faithfulness")
     )
     assert quality.fallback_rate["complete", "llm"] == 1 / 8
-    assert quality.fallback_rate["plain_prompt", "llm"] == 1
+    assert quality.fallback_rate["guided_prompt", "llm"] == 1
     assert faithful.decision["complete", "llm"] == 87.5
     assert faithful.faithfulness["complete", "template"] == quality.quality["complete", "template"] == 100
     assert faithful.faithfulness["plain_prompt", "llm"] == 0
     assert faithful.biomarker["no_quality_control", "template"] < 100
+
+    shown = table(section, "ablated_texts")
+    stored = pd.read_json(tmp_path / "ablations.jsonl", lines=True)
+    assert (len(shown), shown.subject.nunique(), len(stored)) == (6, 1, 6 * 8)
+    assert len(shown.merge(stored)) == 6
+    assert set(stored.text[stored.variant.str.contains("prompt")]) == {"It is MDD."}
+
+
+def test_the_arms_of_the_prompt_ablation_differ_only_in_the_prompt(study, tmp_path):
+    """The server retells in its own words what the prompt holds, and gets the plain prompt's band wrong."""
+
+    def answer(body):
+        prompt = body["messages"][0]["content"]
+        if "response_format" in body:
+            return follow_schema(body)
+        markers = [json.loads(facts) for facts in re.findall(r"evidence, marker: (.*)", prompt)]
+        told = [f"We saw {m['biomarker']} at {m['value']}, so {m['direction']} what controls show." for m in markers]
+        return completion(" ".join(told) or "The recording is of intermediate risk.")
+
+    with chat_server(answer) as (url, requests):
+        analysis = Explanations(narrator=ServedLanguageModel(url=url, model="m"), ablations=("plain_prompt",))
+        section, _ = run(analysis, study, tmp_path)
+    free = [body for _, _, body in requests if "response_format" not in body]
+    assert len({json.dumps(body | {"messages": None}) for body in free}) == 1
+    assert sum("Sentence forms" in json.dumps(body) for body in free) == 8
+    found = table(section, "text_faithfulness").query("writer == 'llm'").set_index("variant")
+    assert found.texts.tolist() == [8] * 4
+    for measure in ("biomarker", "direction"):
+        assert found[measure].drop("complete").to_dict() == {
+            "guided_prompt": 100,
+            "plain_prompt_with_evidence": 100,
+            "plain_prompt": 0,
+        }
+    assert found.consistency["plain_prompt"] < found.consistency["plain_prompt_with_evidence"] == 100
+
+
+def test_dimensions_are_ranked_in_the_training_subjects_and_again_in_the_test(study, templated):
+    section, _, folder = templated
+    ranked, [stable] = table(section, "dimensions"), table(section, "dimension_stability").itertuples()
+    assert ranked.importance.is_monotonic_decreasing and sorted(ranked.test_rank) == ranked["rank"].tolist()
+    assert stable.spearman == pytest.approx(ranked.importance.corr(ranked.test_importance, method="spearman"))
+    assert stable.overlap == (ranked.test_rank[: stable.top] <= stable.top).sum()
+
+    module = (model := study.stored("")[0].model()).module
+    model.ready(study.data)
+    basis = Basis.load(next(folder.rglob("frozen/*/*.npz")))
+    seen = [Observed.of(module, basis, study.data.recordings[s], study.data.signal) for s in study.folds[0].test]
+    expected = np.mean([np.abs(each.attributions[each.passed, ranked.dimension[0]]).mean() for each in seen])
+    assert (stable.test_subjects, ranked.test_importance[0]) == (8, pytest.approx(expected))
+
+
+def test_the_ranking_finds_planted_weights_and_their_signs_where_equation_9_is_zero():
+    rng, labels = np.random.default_rng(0), np.arange(60) % 2
+    values = (rng.normal(size=(60, 4)) + labels[:, None]).astype(np.float32)
+    head = torch.nn.Linear(4, 2, bias=False)
+    head.weight.data = torch.tensor([[0.0] * 4, [1, -5, 0, 2]])
+    ranked = ranked_dimensions(values, deep_shap(head, values, values), labels)
+    assert ranked.dimension.tolist() == [1, 3, 0, 2]
+    assert ranked.higher_value.tolist() == ["lowers", "raises", "raises", "no effect"]
+    assert ranked.signed_in_cases[0] == pytest.approx(-5 * (values[labels == 1, 1].mean() - values[:, 1].mean()), 1e-4)
+
+    torch.manual_seed(0)
+    attributions = deep_shap(FusionHead(4, 2, widths=(16, 8)), values, values)
+    assert np.abs(attributions.mean(axis=0)).max() < 1e-4 * np.abs(attributions).mean()
 
 
 BASIS = Basis(

@@ -3,6 +3,7 @@
 import io
 import json
 import shutil
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -10,7 +11,9 @@ from safetensors.torch import save_file
 
 from eegdx.data.simulation import Simulation, simulate
 from eegdx.models import pretrained
+from eegdx.study.config import load_config
 from eegdx.training import RandomEEGPT
+from tests.configs import paper_outputs
 from tests.datasets import make_signal
 from tests.explanations import chat_server, follow_schema
 from tests.running import ROOT, refusal, succeed
@@ -22,6 +25,7 @@ MODELS = {
     "ablations": ("eegpt", "eegpt_only", "eegpt_random"),
     "conformer": ("conformer",),
     "eegnet": ("eegnet",),
+    "encoders": THREE,
     "kfold": THREE,
     "loso": THREE,
     "main": ("eegpt",),
@@ -53,6 +57,12 @@ def options(config, root, out):
     return chosen
 
 
+def fit(config, root, out, *more):
+    outcome = succeed("fit", *options(config, root, out), *more)
+    assert paper_outputs.missing("emdd", f"emdd/{config}", out) == []
+    return outcome
+
+
 def served(url):
     narrator = {"class_path": "eegdx.analyses.narration.ServedLanguageModel", "init_args": {"url": url, "model": "m"}}
     return ["--analyses.explanations.narrator", json.dumps(narrator)]
@@ -64,6 +74,14 @@ def explanations(study):
 
 def test_no_config_is_left_out():
     assert {path.stem for path in (ROOT / "configs/emdd").iterdir()} == set(MODELS)
+    assert paper_outputs.configs("emdd") <= {f"emdd/{name}" for name in MODELS}
+
+
+def test_the_three_models_differ_only_in_the_encoders_network():
+    eegpt, eegnet, conformer = map(load_config(["emdd/encoders"]).models.get, THREE)
+    assert replace(eegnet, encoder=eegpt.encoder) == replace(conformer, encoder=eegpt.encoder) == eegpt
+    assert replace(conformer.encoder, network=eegnet.encoder.network) == eegnet.encoder
+    assert eegpt.rank_with_validation
 
 
 @pytest.mark.parametrize(
@@ -71,13 +89,14 @@ def test_no_config_is_left_out():
     [
         ("eegnet", [], 4),
         ("conformer", [], 4),
+        ("encoders", ["--models.eegnet", "null", "--models.conformer", "null"], 4),
         ("random", [], 4),
         ("kfold", ["--split.folds", 2], 30),
         ("loso", ["--models.eegnet", "null", "--models.conformer", "null"], 10),
     ],
 )
 def test_each_test_subject_is_explained_with_its_out_of_fold_probability(config, more, explained, root, tmp_path):
-    outcome = succeed("fit", *options(config, root, tmp_path), *more)
+    outcome = fit(config, root, tmp_path, *more)
     records = explanations(tmp_path).merge(pd.read_csv(tmp_path / "predictions.csv"), on=["model", "subject", "fold"])
     assert len(records) == explained
     assert records.probability.tolist() == pytest.approx(records.p_patient.tolist())
@@ -89,7 +108,7 @@ def test_each_test_subject_is_explained_with_its_out_of_fold_probability(config,
 
 def test_a_moved_study_explains_a_file_and_sends_nothing_unless_allowed(root, tmp_path):
     with chat_server(follow_schema) as (url, requests):
-        succeed("fit", *options("main", root, tmp_path / "study"), *served(url))
+        fit("main", root, tmp_path / "study", *served(url))
         moved = shutil.move(tmp_path / "study", tmp_path / "moved")
         record = explanations(moved).iloc[0]
         [file] = (root / "cohort").rglob(f"*{record.subject.removeprefix('sub-')}_*eeg.edf")
@@ -105,13 +124,14 @@ def test_a_moved_study_explains_a_file_and_sends_nothing_unless_allowed(root, tm
 
 def test_the_ablations(root, tmp_path):
     with chat_server(follow_schema) as (url, _):
-        succeed("fit", *options("ablations", root, tmp_path), *served(url))
+        fit("ablations", root, tmp_path, *served(url))
     assert set(pd.read_csv(tmp_path / "metrics.csv").model) == set(MODELS["ablations"])
-    assert pd.read_csv(tmp_path / "analyses/explanations/text_quality.csv").variant.nunique() == 4
+    assert pd.read_csv(tmp_path / "analyses/explanations/text_quality.csv").variant.nunique() == 6
+    assert "The risk is high." in (tmp_path / "report.html").read_text()
 
 
 def test_the_sweep(root, tmp_path):
-    succeed("fit", *options("sweep", root, tmp_path), "--analyses.sweep.folds", 2, "--analyses.sweep.ks", "[10, 96]")
+    fit("sweep", root, tmp_path, "--analyses.sweep.folds", 2, "--analyses.sweep.ks", "[10, 96]")
     assert pd.read_csv(tmp_path / "analyses/sweep/sweep.csv").k.tolist() == [10, 96]
 
 

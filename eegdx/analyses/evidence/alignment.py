@@ -37,7 +37,7 @@ def associations(latent: Array, biomarkers: Array, labels: NDArray[np.int64]) ->
 
 
 def balanced_pool(pairs: pd.DataFrame, importance: Array, weights: Sequence[float], size: int) -> pd.DataFrame:
-    """The best of the significant `pairs`: two for each biomarker first, and never more than three."""
+    """The `size` best of the significant `pairs`. Each biomarker's best two come first, and none gets over three."""
     pairs = pairs.assign(importance=importance[pairs.dimension])
     parts = pairs[list(PRIORITY_PARTS)].abs()
     scaled = ((parts - parts.min()) / (parts.max() - parts.min())).fillna(1.0)

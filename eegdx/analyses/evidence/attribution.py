@@ -28,7 +28,7 @@ class _LogOdds(nn.Module):
 
 
 def deep_shap(head: nn.Module, inputs: NDArray[np.float32], background: NDArray[np.float32]) -> Array:
-    """A row per input, which sums to its log-odds less the background's mean."""
+    """A row for each input. It sums to that input's log-odds minus the mean log-odds of the background."""
     model, points, baselines = _LogOdds(head), torch.tensor(inputs), torch.tensor(background)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Setting forward, backward hooks")
@@ -43,7 +43,7 @@ def deep_shap(head: nn.Module, inputs: NDArray[np.float32], background: NDArray[
 
 
 def other_methods(head: nn.Module, inputs: NDArray[np.float32], background: NDArray[np.float32]) -> dict[str, Array]:
-    """Both measure from the background's mean."""
+    """Integrated Gradients and occlusion, both with the mean of the background as their baseline."""
     model, points, baseline = _LogOdds(head), torch.tensor(inputs), torch.tensor(background).mean(dim=0, keepdim=True)
     at_once = max(_PAIRS_AT_ONCE, len(points))
     gradients = IntegratedGradients(model).attribute(points, baseline, internal_batch_size=at_once)
@@ -53,11 +53,34 @@ def other_methods(head: nn.Module, inputs: NDArray[np.float32], background: NDAr
 
 
 def agreement(importances: dict[str, Array]) -> pd.DataFrame:
-    """Between each two methods. The top lists take at most half of the dimensions, or they would agree by force."""
-    rows = []
-    for (first, a), (second, b) in itertools.combinations(importances.items(), 2):
-        top = min(TOP, max(len(a) // 2, 1))
-        shared = len(set(np.argsort(-a)[:top]) & set(np.argsort(-b)[:top]))
-        spearman = stats.spearmanr(a, b).statistic if np.ptp(a) and np.ptp(b) else np.nan
-        rows.append((f"{first} and {second}", spearman, top, shared, shared / (2 * top - shared)))
-    return pd.DataFrame(rows, columns=["methods", "spearman", "top", "overlap", "jaccard"])
+    """A row of `rank_agreement` for each pair of methods."""
+    pairs = itertools.combinations(importances.items(), 2)
+    return pd.DataFrame({"methods": f"{one} and {other}"} | rank_agreement(a, b) for (one, a), (other, b) in pairs)
+
+
+def rank_agreement(a: Array, b: Array) -> dict[str, float]:
+    """The top lists hold at most half of the dimensions, since longer ones would have to overlap."""
+    top = min(TOP, max(len(a) // 2, 1))
+    shared = len(set(np.argsort(-a)[:top]) & set(np.argsort(-b)[:top]))
+    spearman = float(stats.spearmanr(a, b).statistic) if np.ptp(a) and np.ptp(b) else np.nan
+    return {"spearman": spearman, "top": top, "overlap": shared, "jaccard": shared / (2 * top - shared)}
+
+
+def ranked_dimensions(values: Array, attributions: Array, labels: NDArray[np.int64]) -> pd.DataFrame:
+    """E-MDD's equations 8 and 9, from a row for each background epoch. Every subject has as many of those.
+
+    Equation 9 is given for each class. Over both it is always 0, because DeepSHAP's value for one epoch against a
+    second is minus that of the second against the first, and the epochs are their own background.
+    """
+    slope = ((values - values.mean(axis=0)) * attributions).sum(axis=0)
+    table = pd.DataFrame(
+        {
+            "dimension": np.arange(values.shape[1]),
+            "importance": np.abs(attributions).mean(axis=0),
+            "higher_value": np.select([slope > 0, slope < 0], ["raises", "lowers"], "no effect"),
+            "signed_in_cases": attributions[labels == 1].mean(axis=0),
+            "signed_in_controls": attributions[labels == 0].mean(axis=0),
+        }
+    ).sort_values("importance", ascending=False, kind="stable", ignore_index=True)
+    table.insert(0, "rank", table.index + 1)
+    return table

@@ -1,4 +1,4 @@
-"""All that a fold's evidence rests on. It is frozen on the training subjects, and stored without any of their ids."""
+"""What a fold's evidence is measured against. It comes from the training subjects, and holds none of their ids."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from eegdx.analyses.evidence import quality
 from eegdx.analyses.evidence.alignment import Array, associations, balanced_pool
-from eegdx.analyses.evidence.attribution import agreement, deep_shap, other_methods
+from eegdx.analyses.evidence.attribution import agreement, deep_shap, other_methods, ranked_dimensions
 from eegdx.analyses.evidence.settings import EvidenceSettings
 from eegdx.core.errors import UserError
 from eegdx.core.files import replacing
@@ -28,9 +28,9 @@ class Basis:
     background: NDArray[np.float32]
     usual_ranges: Array
     controls: Array
-    """The three quartiles of each biomarker."""
+    """The three quartiles of each biomarker among the controls."""
     cases: Array
-    """The median of each biomarker."""
+    """The median of each biomarker among the cases."""
     links: NDArray[np.int64]
     """Rows of (dimension, biomarker), by falling priority."""
 
@@ -50,7 +50,7 @@ def quality_measures(module: FusionModule, recordings: Sequence[CleanRecording],
 
 
 def freeze(module: FusionModule, data: Dataset, settings: EvidenceSettings, seed: int) -> tuple[Basis, dict[str, Any]]:
-    """The basis, and for the report what was found on the way, as plain data."""
+    """Compute the basis from a fold's training subjects. Also returns the report's tables, as plain data."""
     rng = np.random.default_rng(seed)
     measures = {s: quality_measures(module, data.recordings[s], data.signal) for s in data.subjects}
     by_class = [np.concatenate([measures[s] for s in own.index]) for _, own in data.labels.groupby(data.labels)]
@@ -70,7 +70,8 @@ def freeze(module: FusionModule, data: Dataset, settings: EvidenceSettings, seed
             "Raise evidence.quality_z, or drop the features that those recordings lack."
         )
     labels, latent, biomarkers, draws = (np.array(column) for column in zip(*rows, strict=True))
-    background = np.concatenate(rng.permutation(draws)[: MAX_BACKGROUND // each])
+    in_background = rng.permutation(len(draws))[: MAX_BACKGROUND // each]
+    background = np.concatenate(draws[in_background])
 
     head, width = module.network, latent.shape[1]
     methods = {"DeepSHAP": deep_shap(head, background, background)} | other_methods(head, background, background)
@@ -96,6 +97,9 @@ def freeze(module: FusionModule, data: Dataset, settings: EvidenceSettings, seed
     tables = {
         "alignment": pd.DataFrame([counts]),
         "pool": pool.assign(biomarker=names[pool.biomarker]),
+        "dimensions": ranked_dimensions(
+            background[:, :width, 0].astype(float), methods["DeepSHAP"][:, :width], labels[in_background].repeat(each)
+        ),
         "agreement": agreement(importance),
         "biomarkers": pd.DataFrame(
             {

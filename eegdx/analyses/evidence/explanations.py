@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Any, Literal, cast, get_args
 
 from eegdx.analyses.analysis import Analysis, StoredFold, TrainedStudy
 from eegdx.analyses.evidence.findings import Explained, evidence_section
 from eegdx.analyses.evidence.settings import EvidenceSettings, fusion_models
 from eegdx.analyses.narration.narrator import Narration, Narrator, Writer
+from eegdx.analyses.narration.prompts import Prompt
 from eegdx.analyses.narration.record import Evidence
 from eegdx.core.errors import UserError
 from eegdx.core.files import write_text
@@ -21,6 +22,8 @@ from eegdx.learning import Learner
 from eegdx.training import FusionLearner
 
 Ablation = Literal["no_alignment", "no_quality_control", "plain_prompt"]
+_RESULT_VERSION = 2
+"""Raised when a fold's stored result gains a table, so that an older one is computed again."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +36,7 @@ class Explanations(Analysis):
     narrator: Narrator | None = None
     """The language model. Without one, the template writes."""
     ablations: tuple[Ablation, ...] = ()
-    """Each writes the texts again, for the scores alone. `plain_prompt` runs only with a narrator."""
+    """Each writes the texts again with one part removed, for comparison. `plain_prompt` needs a narrator."""
 
     def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
         if not data.target.is_binary:
@@ -47,13 +50,14 @@ class Explanations(Analysis):
 
     def run(self, study: TrainedStudy, folder: Path) -> Section:
         learners = fusion_models(self.models, study.learners)
-        variants = ["complete", *(a for a in dict.fromkeys(self.ablations) if self.narrator or a != "plain_prompt")]
+        records_used = ["complete", *(name for name in dict.fromkeys(self.ablations) if name != "plain_prompt")]
+        prompts = get_args(Prompt) if self.narrator and "plain_prompt" in self.ablations else ()
         writer = Writer(self.narrator, folder / "drafts", study.context.trainer)
         tables, explained = {}, []
         for model in learners:
             stored = {_basis_path(folder, model, s): s for s in study.stored(model)}
             tasks = {
-                f"{model}/{path.name}": partial(_study_fold, s, study.data, self.evidence, path)
+                f"{model}/{path.name}/{_RESULT_VERSION}": partial(_study_fold, s, study.data, self.evidence, path)
                 for path, s in stored.items()
             }
             results = study.compute(tasks, f"Evidence for {model}", [model])
@@ -62,16 +66,20 @@ class Explanations(Analysis):
             subjects = [(fold, pair) for fold, result in folds.items() for pair in result["records"].items()]
             for fold, (subject, records) in progress(subjects, f"Texts for {model}", len(subjects)):
                 complete = Evidence.from_plain(records["complete"])
-                for variant in variants:
-                    given = Evidence.from_plain(records[variant]) if variant in records else complete
-                    narration = writer.narrate(given, plain_prompt=variant == "plain_prompt")
-                    explained.append(Explained(model, fold, subject, variant, given, complete, narration))
+                for variant in records_used:
+                    given = Evidence.from_plain(records[variant])
+                    explained.append(Explained(model, fold, subject, variant, given, complete, writer.narrate(given)))
+                for prompt in prompts:
+                    narration = writer.narrate(complete, prompt)
+                    explained.append(Explained(model, fold, subject, prompt, complete, complete, narration))
         lines = [
             json.dumps(_record(e.model, e.fold, e.subject, study.data, e.evidence, e.narration)) + "\n"
             for e in explained
             if e.variant == "complete"
         ]
         write_text(folder / "explanations.jsonl", "".join(lines))
+        if len(explained) > len(lines):
+            write_text(folder / "ablations.jsonl", "".join(json.dumps(e.as_compared()) + "\n" for e in explained))
         section = evidence_section(self.evidence, self.narrator, learners, study.data.target, tables, explained)
         return replace(section, provisional=bool(self.narrator) and any(e.narration.draft is None for e in explained))
 
@@ -85,8 +93,8 @@ class Explanations(Analysis):
         narrator = self.narrator and self.narrator.consented()
         if self.narrator and not narrator:
             log.warning(
-                "The study names the language model at %r. A stored study's word is not enough to use that, so the "
-                "template writes. If you trust it, repeat that name after --allow.",
+                "The study names the language model at %r. A study may come from anyone, so eegdx does not use that "
+                "model unasked, and writes the texts from the template. If you trust it, give its name after --allow.",
                 self.narrator.origin,
             )
         elif narrator:
@@ -105,7 +113,7 @@ def _study_fold(stored: StoredFold, data: Dataset, settings: EvidenceSettings, p
 
 
 def _basis_path(folder: Path, model: str, stored: StoredFold) -> Path:
-    """Named by the head's weights, so that a model trained anew never meets the evidence of its forerunner."""
+    """The name holds a digest of the head's weights, so a retrained model never gets the old model's evidence."""
     head = cast(FusionLearner, stored.learner).head_digest(stored.folder)
     return folder / "frozen" / model / f"{stored.fold.index}-{head}.npz"
 

@@ -1,17 +1,19 @@
 """Evidence and explanations, as the report shows them."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import pandas as pd
 
 from eegdx.analyses.evidence.settings import EvidenceSettings, shown_name
 from eegdx.analyses.narration.grammar import split_parts, template
 from eegdx.analyses.narration.narrator import Narration, Narrator
+from eegdx.analyses.narration.prompts import Prompt
 from eegdx.analyses.narration.record import Evidence
-from eegdx.analyses.narration.scores import FAITHFULNESS, QUALITY, scores
+from eegdx.analyses.narration.scores import FAITHFULNESS, OTHERS, QUALITY, scores
 from eegdx.core.findings import Block, Card, Section, Table, Text, Verdict
 from eegdx.data.target import Target
 from eegdx.learning import Learner
@@ -19,7 +21,12 @@ from eegdx.learning import Learner
 _TABLES = {
     "alignment": "Links between latent dimensions and biomarkers in the training subjects. The paper's Pearson "
     "correlation also counts pairs that share nothing but the diagnosis.",
-    "pool": "The balanced pool of links, by priority. rho is the rank correlation within the classes.",
+    "dimensions": "The latent dimensions, ranked by their mean absolute DeepSHAP value in the training subjects. "
+    "`higher_value` says what a higher value of the dimension does to the log-odds. The signed columns are its mean "
+    "contribution in each class.",
+    "dimension_stability": "How far the ranking of the latent dimensions in the test subjects agrees with that in the "
+    "training subjects. Both come from the same trained model, so this does not show that a new one would rank alike.",
+    "pool": "The links that the texts may cite, by priority. rho is the rank correlation within the classes.",
     "biomarkers": "The model's biomarkers, best first, with their mean absolute DeepSHAP value in log-odds.",
     "agreement": "How far attribution methods agree on the importance of the latent dimensions.",
 }
@@ -28,7 +35,7 @@ _POOL_COLUMNS = ("model", "fold", "dimension", "biomarker", "rho", "q", "priorit
 
 @dataclass(frozen=True)
 class Explained:
-    """One text. Outside an ablation, `evidence` is `complete`."""
+    """One text, with the `evidence` that it was written from. Only an ablation makes that differ from `complete`."""
 
     model: str
     fold: int
@@ -37,6 +44,17 @@ class Explained:
     evidence: Evidence
     complete: Evidence
     narration: Narration
+
+    @property
+    def varies_prompt(self) -> bool:
+        return self.variant in get_args(Prompt)
+
+    def as_compared(self) -> dict[str, Any]:
+        """An ablation compares the language model's own drafts, since the template would hide their faults."""
+        draft = self.narration.draft
+        writer, text = ("llm", draft) if draft is not None or self.varies_prompt else ("template", self.narration.text)
+        keys = {"model": self.model, "subject": self.subject, "fold": self.fold, "variant": self.variant}
+        return keys | {"writer": writer, "text": text}
 
 
 def evidence_section(
@@ -65,6 +83,7 @@ def evidence_section(
             if len(table)
         ),
         *_score_tables(text_scores(explained, names, narrator is not None)),
+        *_ablated_texts(explained, names),
         *(_card(text, names[text.model], target) for text in texts),
     ]
     writer = "by a template"
@@ -80,19 +99,20 @@ def evidence_section(
 
 
 def text_scores(explained: Sequence[Explained], names: Mapping[str, str], has_narrator: bool) -> pd.DataFrame:
-    """Mean scores of the language model's own drafts, passed or not, and apart from them those of the templates."""
+    """Mean scores, in separate rows for the template and for the language model's drafts, accepted or not."""
     rows = []
     for text in explained:
         key = {"model": names[text.model], "variant": text.variant}
         if has_narrator:
             draft = text.narration.draft
             found = {} if draft is None else scores(draft, text.evidence, text.complete)
-            fallback = float(text.narration.source == "template")
+            # Only the guided prompt shows the wordings that the checker accepts.
+            fallback = math.nan if text.variant.startswith("plain") else float(text.narration.source == "template")
             rows.append(key | {"writer": "llm", "texts": draft is not None, "fallback_rate": fallback} | found)
-        if text.variant != "plain_prompt":
+        if not text.varies_prompt:
             found = scores(template(text.evidence), text.evidence, text.complete)
             rows.append(key | {"writer": "template", "texts": True} | found)
-    keys, measures = ["model", "variant", "writer"], ["fallback_rate", *QUALITY, *FAITHFULNESS, "mentions"]
+    keys, measures = ["model", "variant", "writer"], ["fallback_rate", *QUALITY, *FAITHFULNESS, *OTHERS]
     groups = pd.DataFrame(rows, columns=[*keys, "texts", *measures]).groupby(keys, sort=False)
     table = groups[["texts"]].sum().join(groups[measures].mean()).reset_index()
     return table.assign(quality=table[list(QUALITY)].mean(axis=1), faithfulness=table[list(FAITHFULNESS)].mean(axis=1))
@@ -132,16 +152,28 @@ def _score_tables(table: pd.DataFrame) -> list[Table]:
     return [
         Table(
             "text_quality",
-            "Quality of the texts, from 0 to 100. The rows of llm judge its drafts before any fallback.",
-            table[[*keys, "fallback_rate", "quality", *QUALITY]],
+            "Quality of the texts, from 0 to 100. The rows marked llm score the language model's own drafts, including "
+            "those that the template replaced.",
+            table[[*keys, "fallback_rate", "quality", *QUALITY, "coverage", "logic"]],
         ),
         Table(
             "text_faithfulness",
             "Faithfulness to the complete evidence, from 0 to 100. Templates and constrained drafts are right by "
             "construction. `mentions` is the paper's looser measure, which only looks for names and values.",
-            table[[*keys, "faithfulness", *FAITHFULNESS, "mentions"]],
+            table[[*keys, "faithfulness", *FAITHFULNESS, "consistency", "mentions"]],
         ),
     ]
+
+
+def _ablated_texts(explained: Sequence[Explained], names: Mapping[str, str]) -> Iterator[Table]:
+    """For each model, the texts of the subject for whom the ablations changed the most."""
+    if all(text.variant == "complete" for text in explained):
+        return
+    table = pd.DataFrame(text.as_compared() | {"model": names[text.model]} for text in explained)
+    examples = table.groupby(["model", "subject"], sort=False).text.nunique().groupby("model", sort=False).idxmax()
+    shown = table.merge(pd.DataFrame([*examples], columns=["model", "subject"])).drop(columns="fold")
+    caption = "One subject's text under each ablation. A language model's draft stands as written, and may be false."
+    yield Table("ablated_texts", caption, shown, rows=len(shown))
 
 
 def _card(text: Explained, model: str, target: Target) -> Card:

@@ -38,7 +38,7 @@ def usual_ranges(training: Sequence[NDArray[np.float64]], limit: float) -> NDArr
 def passes(
     values: NDArray[np.float64], biomarkers: NDArray[np.floating], ranges: NDArray[np.float64]
 ) -> NDArray[np.bool_]:
-    """Too much or too little power fails, as do muscle, drift and a missing biomarker. No label is needed."""
+    """An epoch passes if it has every biomarker and is usual for at least one class, so its label is not needed."""
     usual = [((lower <= values) & (values <= upper)).all(axis=1) for lower, upper in ranges]
     passed: NDArray[np.bool_] = np.any(usual, axis=0) & np.isfinite(biomarkers).all(axis=1)
     return passed

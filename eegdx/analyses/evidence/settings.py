@@ -12,12 +12,13 @@ from eegdx.training import FusionLearner
 @dataclass(frozen=True, kw_only=True)
 class EvidenceSettings:
     background_epochs: int = 4
-    """Of each training subject, for DeepSHAP."""
+    """How many epochs of each training subject go into DeepSHAP's background."""
     q: float = 0.05
     """The false discovery rate for links between latent dimensions and biomarkers."""
     priority_weights: tuple[float, float, float, float] = (0.25, 0.25, 0.25, 0.25)
-    """Of the dimension's importance, the correlation, the biomarker's effect size and the dimension's."""
+    """The weights of the dimension's importance, the correlation, the biomarker's effect size and the dimension's."""
     pool_size: int = 20
+    """How many links are kept for the texts to cite."""
     quality_z: float = 3.5
     """The robust z-score beyond which an epoch gives no evidence."""
     risk_thresholds: tuple[float, float] = (0.3, 0.7)

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any, Self, cast
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import NDArray
 
 from eegdx.analyses.analysis import StoredFold
 from eegdx.analyses.evidence import quality
 from eegdx.analyses.evidence.alignment import Array
-from eegdx.analyses.evidence.attribution import deep_shap
+from eegdx.analyses.evidence.attribution import deep_shap, rank_agreement
 from eegdx.analyses.evidence.basis import Basis, freeze, quality_measures
 from eegdx.analyses.evidence.settings import EvidenceSettings
 from eegdx.analyses.narration.record import Alignment, Band, Direction, Evidence, Item, Strength, risk_band
@@ -76,7 +77,10 @@ def evidence(
 
 
 def _items(seen: Observed, used: NDArray[np.bool_], basis: Basis, links: NDArray[np.int64]) -> tuple[list[Item], int]:
-    """Linked biomarkers by priority, then others by their own attribution; and how many oppose the prediction."""
+    """The biomarkers that support the prediction, and the number that oppose it.
+
+    Those that are linked to a latent dimension come first, by priority. The others follow by their own attribution.
+    """
     side = 1 if seen.probability > 0.5 else -1
     values, attributions = median(seen.biomarkers[used]), seen.attributions[used].mean(axis=0)
     own = attributions[-len(values) :]
@@ -119,15 +123,28 @@ def study_fold(stored: StoredFold, data: Dataset, settings: EvidenceSettings, pa
     module, fold = _module(stored, data), stored.fold
     basis, tables = freeze(module, data.select([*fold.train, *fold.validation]), settings, stored.context.seed)
     basis.save(path)
-    records = {}
+    records, importances = {}, []
     for subject in fold.test if fold.repeat == 0 else ():
         seen = Observed.of(module, basis, data.recordings[subject], data.signal)
+        if seen.passed.any():
+            importances.append(np.abs(seen.attributions[seen.passed]).mean(axis=0))
         records[subject] = {
             "complete": asdict(evidence(seen, basis, settings.risk_thresholds)),
             "no_alignment": asdict(evidence(seen, basis, settings.risk_thresholds, aligned=False)),
             "no_quality_control": asdict(evidence(seen, basis, settings.risk_thresholds, controlled=False)),
         }
-    return {"tables": tables, "records": records}
+    return {"tables": tables | _on_test_subjects(tables["dimensions"], importances), "records": records}
+
+
+def _on_test_subjects(ranked: list[dict[str, Any]], importances: Sequence[Array]) -> dict[str, Any]:
+    """The frozen ranking beside that of the test subjects, who count equally. Nothing is chosen by the second."""
+    if not importances:
+        return {"dimension_stability": []}
+    table = pd.DataFrame(ranked)
+    tested = np.mean(importances, axis=0)[table.dimension]
+    table = table.assign(test_importance=tested, test_rank=pd.Series(tested).rank(ascending=False, method="first"))
+    stability = {"test_subjects": len(importances)} | rank_agreement(table.importance.to_numpy(), tested)
+    return {"dimensions": table.astype({"test_rank": int}).to_dict("records"), "dimension_stability": [stability]}
 
 
 def new_subjects(stored: StoredFold, data: Dataset, settings: EvidenceSettings, path: Path) -> dict[str, Evidence]:

@@ -26,7 +26,7 @@ from eegdx.training import FusionLearner
 
 @dataclass(frozen=True, kw_only=True)
 class BiomarkerSweep(Analysis):
-    """It reports, and changes no model's k."""
+    """Cross-validates each value of `ks`. It only reports the scores, and changes no model's `k`."""
 
     models: tuple[str, ...] = ()
     """By default, every fusion model that has biomarkers."""

@@ -1,14 +1,14 @@
-"""A language model drafts, the checker decides, and the template stands in."""
+"""Have a language model draft a text, check the draft, and use the template if it fails."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from eegdx.analyses.narration.checker import review
 from eegdx.analyses.narration.grammar import template
-from eegdx.analyses.narration.prompts import Request, guided_request, plain_request
+from eegdx.analyses.narration.prompts import Prompt, Request, ablation_request, guided_request
 from eegdx.analyses.narration.record import Evidence
 from eegdx.core.components import is_allowed
 from eegdx.core.errors import UserError
@@ -29,7 +29,7 @@ class NoReplyError(Exception):
 
 
 class CutOffError(NoReplyError):
-    """This text was too long, which says nothing about the next."""
+    """The reply hit the length limit. The server still works, so this does not count towards giving up on it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +39,7 @@ class Narrator(Pluggable, ABC):
     constrained: bool = True
     temperature: float | None = 0.6
     max_tokens: int | None = 2048
-    """A server is sent neither of these two if it is null, since reasoning models refuse them."""
+    """For a server, this and `temperature` may be null. They are then left out, as some reasoning models require."""
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -61,7 +61,7 @@ class Narrator(Pluggable, ABC):
         """Raise `UserError` if it cannot work."""
 
     def consented(self) -> Self | None:
-        """This narrator, if the user agrees to it. A stored study may be a stranger's, so its word is not enough."""
+        """This narrator if the user has allowed its `origin`, and else None. A stored study may come from anyone."""
         return self if is_allowed(self.origin) else None
 
 
@@ -86,10 +86,11 @@ class Writer:
         self.folder = folder
         self.failures = 0
 
-    def narrate(self, evidence: Evidence, plain_prompt: bool = False) -> Narration:
+    def narrate(self, evidence: Evidence, prompt: Prompt | None = None) -> Narration:
+        """`prompt` names an arm of the prompt ablation. Without it, the narrator writes as it is set up to."""
         if self.narrator is None:
             return Narration(template(evidence), "template")
-        request = plain_request(evidence) if plain_prompt else guided_request(evidence, self.narrator.constrained)
+        request = ablation_request(evidence, prompt) if prompt else guided_request(evidence, self.narrator.constrained)
         try:
             draft = self._draft(self.narrator, request)
         except NoReplyError as error:
@@ -99,7 +100,8 @@ class Writer:
         return Narration(draft, "llm", draft)
 
     def _draft(self, narrator: Narrator, request: Request) -> str:
-        path = self.folder and self.folder / f"{digest([describe(narrator, results_only=True), request.prompt])}.json"
+        settings = describe(replace(narrator, constrained=bool(request.claims)), results_only=True)
+        path = self.folder and self.folder / f"{digest([settings, request.prompt])}.json"
         if path and path.exists():
             return str(read_json(path))
         if self.failures >= FAILURES_BEFORE_GIVING_UP:
@@ -118,6 +120,6 @@ class Writer:
 
 
 def without_reasoning(reply: str) -> str:
-    """What follows a reasoning model's thoughts. Thoughts that never close leave no answer."""
+    """The answer after a reasoning model's <think> block. It is empty if that block was never closed."""
     answer = reply.rpartition("</think>")[2]
     return "" if "<think>" in answer else answer
