@@ -12,32 +12,49 @@ from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.evaluation.weighted import Floats
 
-VERSION = 1
+VERSION = 2
 """Raise it with every change to what is computed here."""
 Views = dict[str, Floats]
 """`level`, `spectrum`, `map` and `correlations`, each with a row per subject and the conditions side by side."""
 
 _MOST_EPOCHS, _MOST_CHANNELS, _MOST_STEPS = 150, 32, 100
 _BAND_EDGES = (0, 4, 8, 13, 30, np.inf)
+_BAND_NAMES = ("delta", "theta", "alpha", "beta", "gamma")
 _SHRINKAGE = 0.05
 _TINY = 1e-12
 
 
 def appearance(data: Dataset) -> Views:
     """The level is the mean log10 power, and the spectrum and the map of power are measured from it."""
-    signal, steps = data.signal, len(frequencies(data.signal))
+    parts = _parts(by_condition(data), data.signal)
+    return {name: part.reshape(len(data), -1) for name, part in parts.items() if name != "bands"}
+
+
+def by_condition(data: Dataset) -> Floats:
+    """What `measured` gives, by subject and condition."""
 
     def mean_of(recordings: Sequence[CleanRecording], condition: str) -> Floats:
-        return np.asarray(np.mean([measured(r, signal) for r in recordings if r.condition == condition], axis=0))
+        return np.asarray(np.mean([measured(r, data.signal) for r in recordings if r.condition == condition], axis=0))
 
-    values = np.array([[mean_of(data.recordings[s], name) for name in signal.conditions] for s in data.subjects])
-    parts = np.split(values, np.cumsum([1, steps, signal.n_chans]), axis=2)
-    names = ("level", "spectrum", "map", "correlations")
-    return {name: part.reshape(len(data), -1) for name, part in zip(names, parts, strict=True)}
+    return np.array([[mean_of(data.recordings[s], name) for name in data.signal.conditions] for s in data.subjects])
+
+
+def powers(values: Floats, signal: SignalInfo) -> tuple[Floats, Floats]:
+    """From values of `measured`: the spectrum in dB of 1 µV²/Hz, and power by channel and band in dB of 1 µV²."""
+    parts = _parts(values, signal)
+    return 10 * (parts["level"] + parts["spectrum"]), 10 * parts["bands"].reshape(*values.shape[:-1], signal.n_chans, -1)
+
+
+def bands(signal: SignalInfo) -> dict[str, tuple[float, float]]:
+    """The usual bands with their edges in Hz, as far as the filters pass them and an epoch resolves them."""
+    lines = np.fft.rfftfreq(signal.n_times, 1 / signal.sfreq)
+    edges = pairwise(np.clip(_BAND_EDGES, *signal.band).tolist())
+    named = zip(_BAND_NAMES, edges, strict=True)
+    return {name: (low, high) for name, (low, high) in named if ((lines >= low) & (lines < high)).any()}
 
 
 def measured(recording: CleanRecording, signal: SignalInfo) -> Floats:
-    """One recording's views end to end, from the cache if it has them."""
+    """One recording's views and its band power end to end, from the cache if it has them."""
     return recording.derived("appearance", VERSION, partial(_measure, recording, signal))
 
 
@@ -51,6 +68,12 @@ def decibels(views: Views, signal: SignalInfo) -> Floats:
     """Each subject's power density over all channels and conditions, in dB of 1 µV²/Hz."""
     spectra = views["spectrum"].reshape(len(views["level"]), len(signal.conditions), -1)
     return np.asarray(10 * (spectra.mean(axis=1) + views["level"].mean(axis=1, keepdims=True)))
+
+
+def _parts(values: Floats, signal: SignalInfo) -> dict[str, Floats]:
+    sizes = [1, len(_steps(signal)), signal.n_chans, signal.n_chans * len(bands(signal))]
+    names = ("level", "spectrum", "map", "bands", "correlations")
+    return dict(zip(names, np.split(values, np.cumsum(sizes), axis=-1), strict=True))
 
 
 def _steps(signal: SignalInfo) -> list[NDArray[np.intp]]:
@@ -70,7 +93,10 @@ def _measure(recording: CleanRecording, signal: SignalInfo) -> Floats:
     level, inside = power.mean(), np.concatenate(steps)
     chosen = fourier[:, evenly_spaced(signal.n_chans, _MOST_CHANNELS)][:, :, inside]
     correlations = _correlations(chosen, inside * signal.sfreq / signal.n_times)
-    return np.concatenate([[level], power.mean(axis=0) - level, power.mean(axis=1) - level, correlations])
+    lines = np.fft.rfftfreq(signal.n_times, 1 / signal.sfreq)
+    sums = [density[:, (lines >= low) & (lines < high)].sum(axis=1) * lines[1] for low, high in bands(signal).values()]
+    by_band = np.log10(np.transpose(sums) + _TINY).ravel()
+    return np.concatenate([[level], power.mean(axis=0) - level, power.mean(axis=1) - level, by_band, correlations])
 
 
 def _correlations(fourier: NDArray[np.complex128], lines: Floats) -> Floats:

@@ -13,6 +13,7 @@ from eegdx.core.tasks import Runner
 from eegdx.data.cohort import Cohort
 from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import plan_signal
+from eegdx.data.store import SignalInfo
 from eegdx.data.variables import MEASURED
 from eegdx.study import changes
 from eegdx.study.config import DEFAULT_ANALYSIS, Config
@@ -32,7 +33,8 @@ def check_redo(config: Config) -> None:
         raise UserError(f"redo names {unknown[0]}, but the study has: {', '.join(dict.fromkeys(known))}.")
 
 
-def check_before_reading(config: Config, cohort: Cohort, folder: StudyFolder, run: Runner) -> None:
+def check_before_reading(config: Config, cohort: Cohort, folder: StudyFolder, run: Runner) -> SignalInfo | None:
+    """Returns the planned signal, if the checks needed it."""
     learners, analyses = config.learners(), config.active_analyses()
     if not (learners or analyses or config.studies):
         raise UserError("The config has no models. Add some, or lay it over a shipped one: --config starter/trees.")
@@ -53,7 +55,7 @@ def check_before_reading(config: Config, cohort: Cohort, folder: StudyFolder, ru
     else:
         unchecked = list(learners.values())
     if not (unchecked or analyses):
-        return
+        return None
     check_trainer(config.trainer_arguments)
     covariates = cohort.subjects.assign(**{name: np.nan for name in MEASURED if name not in cohort.subjects})
     signal = plan_signal(cohort, config.data, config.cleaning, config.cache_path)
@@ -76,6 +78,7 @@ def check_before_reading(config: Config, cohort: Cohort, folder: StudyFolder, ru
     if trainers := [own for learner in unchecked for own in learner.trainers(config.trainer_arguments)]:
         [places] = run([partial(_places, trainers)], "Finding devices") if remote else [_places(trainers)]
         log.info("Networks run on %s.", places)
+    return signal
 
 
 def _places(trainers: Sequence[Mapping[str, Any]]) -> str:

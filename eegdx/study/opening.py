@@ -60,9 +60,8 @@ def open_on_files(
         if inherited is None:
             config = with_stored_work(config, folder)
             changes.refuse_changed_settings(folder, config)
-    if check_models:
-        check_before_reading(config, cohort, folder, run)
-    ingested = ingest(cohort, config.data, config.cleaning, config.cache_path, run)
+    signal = check_before_reading(config, cohort, folder, run) if check_models else None
+    ingested = ingest(cohort, config.data, config.cleaning, config.cache_path, run, signal)
     return _record(config, ingested, cohort.simulated, inherited, needs_folds=check_models)
 
 

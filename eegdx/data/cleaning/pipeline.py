@@ -21,6 +21,7 @@ from eegdx.core.files import digest
 from eegdx.data.cleaning.amplifier import Limits, without_calibration
 from eegdx.data.cleaning.bad_channels import Mask, interpolation_matrix, outlying_channels, recording_reference
 from eegdx.data.cleaning.epochs import Epochs, accepted, cut, epoch_onsets, measure
+from eegdx.data.cleaning.excerpt import SECONDS, Excerpt
 from eegdx.data.cleaning.filters import filtered, resampled
 from eegdx.data.cleaning.settings import Cleaning
 from eegdx.data.cleaning.spectra import MAINS, RawSpectrum, alpha_peak
@@ -51,11 +52,14 @@ class Outcome:
     corrections: list[str]
 
 
-def clean(recording: Recording, reading: Reading, cleaning: Cleaning, signal: SignalInfo) -> Outcome:
+def clean(
+    recording: Recording, reading: Reading, cleaning: Cleaning, signal: SignalInfo, excerpt: Excerpt | None = None
+) -> Outcome:
+    """`excerpt` is filled in as far as cleaning gets."""
     # On one thread, sums are taken in one order, and the epochs do not depend on how the work is spread.
     with warnings.catch_warnings(action="ignore"), mne.use_log_level("error"), _THREADS.limit(limits=1):
         try:
-            return _Pipeline(Scalp(recording, reading, signal), cleaning, signal).run(reading.units)
+            return _Pipeline(Scalp(recording, reading, signal), cleaning, signal).run(reading.units, excerpt or Excerpt())
         except (ValueError, ArithmeticError) as error:
             raise RecordingError(f"Cleaning failed on this recording's values ({type(error).__name__}).") from error
 
@@ -69,7 +73,7 @@ class _Pipeline:
         if cleaning.reference == "auto" and signal.reference == "native":
             self.corrections.add("few channels")
 
-    def run(self, units: str | None) -> Outcome:
+    def run(self, units: str | None, excerpt: Excerpt) -> Outcome:
         scalp, signal = self.scalp, self.signal
         self._check_header()
         blocks = [block for block in scalp.blocks if self._onsets(block[1] - block[0]).size]
@@ -84,9 +88,12 @@ class _Pipeline:
         if "calibration" in self.corrections:
             spectrum = RawSpectrum(parts, scalp.sfreq)
         limits, weights = Limits(parts), scalp.weights * factors
+        shown: Samples | None = self._begin(excerpt, parts, weights)
+        excerpt.spectrum = spectrum.decibels(factors)
         bad = self._bad_channels(parts, weights, scalp.own @ spectrum.flat)
         bad = self._with_clipped(bad, parts, limits)
         interpolated = [n for n in signal.ch_names if n in self.missing or bad[scalp.names.index(n)]]
+        excerpt.bad_channels = interpolated
         if len(interpolated) > self.most_bad:
             raise RecordingError(self._too_many("are missing or bad", interpolated))
         mixing, components = self._mixing(parts, weights, interpolated)
@@ -94,7 +101,7 @@ class _Pipeline:
 
         landmarks = Landmarks(signal.ch_names, scalp.names, weights, scalp.sfreq)
         used = weights[~bad].any(axis=0) & ~spectrum.flat
-        chunks, measures, flats, clips = [], [], [], []
+        chunks, measures, flats, clips, starts = [], [], [], [], []
         n_read = sum(stop - start for start, stop in set(scalp.blocks) - set(blocks))
         for block in blocks:
             for part in loaded.pop(block, None) or eeg(scalp.read(block)):
@@ -104,12 +111,18 @@ class _Pipeline:
                 landmarks.add(part)
                 samples = resampled(self._filtered(mixing @ part), scalp.sfreq, signal.sfreq, signal.band[1])
                 epochs = cut(samples, onsets, signal.sfreq, signal.n_times)
+                starts.append(onsets - (excerpt.start if part is shown else np.inf))
+                if part is shown:
+                    excerpt.after = excerpt.traces(signal.ch_names, np.eye(signal.n_chans), samples, signal.sfreq)
+                    shown = None  # Or its whole block would stay in memory.
                 chunks.append(epochs.astype(np.float32))
                 measures.append(measure(epochs))
                 flats.append((np.ptp(self._unfiltered_epochs(part[used], onsets), axis=2) == 0).any(axis=1))
                 clips.append(self._clipped(limits.reached(part)[used], onsets).any(axis=1))
         flat, clipped = np.concatenate(flats), np.concatenate(clips)
         keep = accepted(np.concatenate(measures), flat | clipped, self.cleaning.rejection)
+        length = self.cleaning.epoch_seconds
+        excerpt.rejected = [(t, t + length) for t in np.concatenate(starts)[~keep] if -length < t < SECONDS]
         if clipped.any() and (keep != accepted(np.concatenate(measures), flat, self.cleaning.rejection)).any():
             self.corrections.add("clipping")
         if keep.sum() < self.cleaning.min_epochs:
@@ -151,6 +164,13 @@ class _Pipeline:
         }
         mains = {str(frequency): spectrum.mains_power(frequency) for frequency in MAINS}
         return Outcome(kept, quality, variables, mains, landmarks.encoded(), sorted(self.corrections))
+
+    def _begin(self, excerpt: Excerpt, parts: Sequence[Samples], weights: Samples) -> Samples:
+        """The excerpt shows the middle of the longest part, which is returned."""
+        part, sfreq = max(parts, key=lambda each: each.shape[1]), self.scalp.sfreq
+        excerpt.start = max(0, (part.shape[1] / sfreq - SECONDS) // 2)
+        excerpt.before = excerpt.traces(self.scalp.names, weights, part, sfreq)
+        return part
 
     def _notes(self) -> list[str]:
         """What bears on this recording's values and could not be put right."""

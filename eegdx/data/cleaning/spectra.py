@@ -31,6 +31,11 @@ class RawSpectrum:
         band = (self._frequencies >= 2) & (self._frequencies <= 40)
         return np.where(self.flat, 0, np.sqrt(self._power[:, band].sum(axis=1) * self._frequencies[1]))
 
+    def decibels(self, factors: Samples) -> Samples:
+        """A row of frequencies, and one of the channels' mean level in dB of µV²/Hz."""
+        levels = 10 * np.log10(self._power[~self.flat] * factors[~self.flat, None] ** 2 + 1e-12)
+        return np.array([self._frequencies, levels.mean(axis=0)])
+
     def mains_power(self, frequency: float) -> float | None:
         """Decibels above the neighbouring frequencies, so that the level of the EEG itself does not count."""
         distance = np.abs(self._frequencies - frequency)

@@ -39,6 +39,8 @@ class Ingested:
     data: Dataset
     recordings: pd.DataFrame
     signatures: dict[str, list[Signature]]
+    sources: Sequence[Recording] = ()
+    """What the first rows of `recordings` were read from. The other rows were excluded before any file was opened."""
 
 
 def ingest(
@@ -84,7 +86,7 @@ def ingest(
     recordings = _recordings_table(rows, cohort)
     for note in recording_notes(recordings):
         log.warning("%s", note)
-    return Ingested(data, recordings, signatures)
+    return Ingested(data, recordings, signatures, cohort.recordings)
 
 
 def recording_notes(recordings: pd.DataFrame) -> list[str]:

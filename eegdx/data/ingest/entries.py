@@ -1,5 +1,6 @@
 """One recording's entry in the cache: `epochs.npy`, then `recording.json`, which marks the entry as whole."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -11,6 +12,7 @@ from eegdx.core.errors import RecordingError
 from eegdx.core.files import digest
 from eegdx.core.settings import describe
 from eegdx.data.cleaning import Cleaning
+from eegdx.data.cleaning.excerpt import Excerpt
 from eegdx.data.cohort import Recording
 from eegdx.data.duplicates import Signature
 from eegdx.data.reading import Reading
@@ -19,6 +21,7 @@ from eegdx.data.store import CleanRecording, SignalInfo
 
 VERSION = 5
 """Raise it with every change to what reading or cleaning gives, so that no older entry is used."""
+_EXCERPT = "excerpt.npz"
 
 
 @dataclass(frozen=True)
@@ -44,17 +47,20 @@ def clean_recording(
         return found
     from eegdx.data.cleaning.pipeline import clean  # Imports MNE and SciPy, which a rerun does without.
 
+    excerpt = Excerpt()
     try:
-        outcome = clean(recording, reading, cleaning, signal)
+        outcome = clean(recording, reading, cleaning, signal, excerpt)
     except RecordingError as error:
         # A verdict on the signal holds for as long as the key does. An error from below may be gone next time.
         if error.__cause__ is None and FileMemo(recording.path, reading, cache).content() == content:
+            _keep(excerpt, folder)
             cache_json(folder / "recording.json", {"refused": str(error)})
         raise
     if FileMemo(recording.path, reading, cache).content() != content:
         raise RecordingError("The file changed while it was being read.")
     with caching(folder / "epochs.npy") as partial:
         np.save(partial, outcome.epochs)
+    _keep(excerpt, folder)
     entry = {name: value for name, value in vars(outcome).items() if name != "epochs"}
     entry["n_epochs"] = len(outcome.epochs)
     cache_json(folder / "recording.json", entry)
@@ -67,6 +73,17 @@ def cached_recording(
     """What `clean_recording` would give or raise, if that is known without opening the file."""
     if content := FileMemo(recording.path, reading, cache).known_content:
         return _load(_folder(content, recording, reading, cleaning, signal, cache), content, recording)
+    return None
+
+
+def cached_excerpt(
+    recording: Recording, reading: Reading, cleaning: Cleaning, signal: SignalInfo, cache: Path
+) -> Excerpt | None:
+    """None if the recording was refused before its signal was read."""
+    with suppress(RecordingError):
+        if content := FileMemo(recording.path, reading, cache).known_content:
+            path = _folder(content, recording, reading, cleaning, signal, cache) / _EXCERPT
+            return Excerpt.load(path) if is_cached(path) else None
     return None
 
 
@@ -90,6 +107,12 @@ def _folder(
     shape = [signal.ch_names, signal.positions, signal.sfreq, signal.n_times, signal.band, signal.reference]
     key = [VERSION, content, marks, stated, reading_settings(reading), describe(cleaning), shape]
     return cache / "recordings" / digest(key)
+
+
+def _keep(excerpt: Excerpt, folder: Path) -> None:
+    if excerpt.before:
+        with caching(folder / _EXCERPT) as partial:
+            excerpt.save(partial)
 
 
 def _load(folder: Path, content: str, recording: Recording) -> Cleaned | None:
