@@ -23,7 +23,9 @@ def fit(arguments: Namespace) -> None:
             return
         print(*reporting.result_lines(folder), sep="\n")
         for name in (name for name, overrides in config.studies.items() if overrides is not None):
-            print("", f"Child study {name}", *reporting.result_lines(folder.child(name)), sep="\n")
+            said = reporting.audit_lines(folder)
+            lines = [line for line in reporting.result_lines(folder.child(name)) if line not in said]
+            print("", f"Child study {name}", *lines, sep="\n")
         print(f"Report: {folder.path / 'report.html'}")
 
 

@@ -20,6 +20,21 @@ def listed(items: Iterable[str], conjunction: str = "and") -> str:
     return f"{', '.join(first)} {conjunction} {last}" if first else last
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def capitalised(text: str) -> str:
+    """For the start of a sentence. A first word with capitals of its own, such as pH, stays as it is."""
+    first = text.partition(" ")[0]
+    return text[0].upper() + text[1:] if first.islower() else text
+
+
+def score_above_chance(metric: str, value: float) -> str:
+    """Empty unless it reads as better than a guess. Cross-validation puts a useless predictor below chance."""
+    return f"{metric_name(metric)} {value:.2f}" if round(value, 2) > (0.5 if metric == "auc" else 0) else ""
+
+
 def with_p(models: Iterable[str], p_values: Iterable[float], remarks: Iterable[str] | None = None) -> str:
     rows = zip(models, p_values, repeat("") if remarks is None else remarks, strict=False)
     return listed(f"{model} ({p_text(p)}{remark})" for model, p, remark in rows)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Task = Literal["classification", "regression"]
+ANSWERS = ("yes", "no", "y", "n", "true", "false")
 
 
 @dataclass(frozen=True)
@@ -25,3 +26,12 @@ class Target:
     @property
     def n_outputs(self) -> int:
         return len(self.classes) or 1
+
+    @property
+    def spoken(self) -> str:
+        return self.name.replace("_", " ")
+
+    def class_name(self, name: str) -> str:
+        """For a figure or a sentence, where a class such as 1 or yes would say nothing by itself."""
+        is_bare = name.casefold() in ANSWERS or not any(map(str.isalpha, name))
+        return f"{self.spoken} “{name}”" if is_bare else name

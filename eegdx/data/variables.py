@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from eegdx.core.words import capitalised
 from eegdx.data.tables.values import FEW, fold
 from eegdx.data.target import Target
 
@@ -29,6 +30,17 @@ MEASURED = {
 """Each with what it says of the groups that it tells apart. All are only signs of how a recording was made."""
 TEXTS = ("file_format", "header_equipment", "header_prefilter", "channel_labels", "recorded_reference")
 ALSO_PHYSIOLOGY = ("overall_amplitude", "rolloff_in_band", "rolloff_above_band")
+_NAMES = {
+    "n_channels": "number of channels",
+    "sfreq": "sampling rate",
+    "mains_power": "mains interference",
+    "header_equipment": "equipment in the header",
+    "header_prefilter": "filters in the header",
+    "rejected_share": "share of epochs rejected",
+    "rolloff_in_band": "roll-off in the band",
+    "rolloff_above_band": "roll-off above the band",
+}
+_UNITS = {"sfreq": "Hz", **dict.fromkeys(("mains_power", *ALSO_PHYSIOLOGY), "dB")}
 
 MIXED_REFERENCES = (
     "The channels have different references, and no channel ties those together, so comparisons between channels, "
@@ -66,6 +78,16 @@ class Scope:
     """The table's other columns."""
 
 
+def variable_name(column: str) -> str:
+    """A column as a sentence names it."""
+    return _NAMES.get(column, column.replace("_", " "))
+
+
+def variable_title(column: str) -> str:
+    """A column as a table or an axis names it, with its unit where that is known."""
+    return capitalised(variable_name(column)) + (f" ({_UNITS[column]})" if column in _UNITS else "")
+
+
 def role_of(column: str) -> str | None:
     """`Age (years)` is age, and `Gender` is sex. `Age at onset` is neither: it describes the illness."""
     outside, _, inside = fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column)).replace("[", "(").partition("(")
@@ -95,7 +117,7 @@ def audited_columns(covariates: pd.DataFrame, declared: Sequence[str], target: T
 def why_no_proof(sign: str) -> str:
     """What passing a test against one of `MEASURED` is worth."""
     kind = "can be physiology, or only" if sign in ALSO_PHYSIOLOGY else "is only"
-    return f"{sign} {kind} a sign of the set-up, so that rules nothing out."
+    return f"{capitalised(variable_name(sign))} {kind} a sign of the set-up, so that rules nothing out."
 
 
 def is_constant(column: pd.Series) -> bool:

@@ -42,7 +42,9 @@ def by_condition(data: Dataset) -> Floats:
 def powers(values: Floats, signal: SignalInfo) -> tuple[Floats, Floats]:
     """From values of `measured`: the spectrum in dB of 1 µV²/Hz, and power by channel and band in dB of 1 µV²."""
     parts = _parts(values, signal)
-    return 10 * (parts["level"] + parts["spectrum"]), 10 * parts["bands"].reshape(*values.shape[:-1], signal.n_chans, -1)
+    return 10 * (parts["level"] + parts["spectrum"]), 10 * parts["bands"].reshape(
+        *values.shape[:-1], signal.n_chans, -1
+    )
 
 
 def bands(signal: SignalInfo) -> dict[str, tuple[float, float]]:

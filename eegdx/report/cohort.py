@@ -7,11 +7,11 @@ import pandas as pd
 
 from eegdx.core.figures import new_figure
 from eegdx.core.findings import Block, Plot, Section, Table, Text, Verdict
-from eegdx.core.words import listed, metric_name
+from eegdx.core.words import counted, listed, score_above_chance
 from eegdx.data.grouping import UNGROUPED, Grouping
 from eegdx.data.ingest import recording_notes
 from eegdx.data.target import Target
-from eegdx.data.variables import ALSO_PHYSIOLOGY, Scope
+from eegdx.data.variables import ALSO_PHYSIOLOGY, Scope, variable_name
 
 _QUALITY = {
     "n_epochs": "Epochs kept",
@@ -44,14 +44,14 @@ class Audited:
 
 
 def cohort_sentence(labels: pd.Series, target: Target, grouping: Grouping = UNGROUPED) -> str:
-    people = f"{grouping.people(labels.index).nunique()} subjects"
-    who = f"{len(labels)} {grouping.noun}s of {people}" if "subject" in grouping else people
+    people = counted(grouping.people(labels.index).nunique(), "subject")
+    who = f"{counted(len(labels), grouping.noun)} of {people}" if "subject" in grouping else people
     if target.is_regression:
-        return f"{who}; {target.name} has mean {labels.mean():.3g} and SD {labels.std():.3g}."
-    names = [f"in class {name}" if name[:1].isdigit() else name for name in target.classes]
-    counts = ", ".join(f"{(labels == number).sum()} {name}" for number, name in enumerate(names))
-    positive = f" The positive class is {target.classes[1]}." if target.is_binary else ""
-    return f"{who} by {target.name}: {counts}.{positive}"
+        spread = f" (SD {labels.std():.3g})" if len(labels) > 1 else ""
+        return f"{who}, whose {target.spoken} has a mean of {labels.mean():.3g}{spread}."
+    counts = [f"“{name}” (n = {(labels == number).sum()})" for number, name in enumerate(target.classes)]
+    positive = f" The positive class is “{target.classes[1]}”." if target.is_binary else ""
+    return f"{who}, whose {target.spoken} is {listed(counts, 'or')}.{positive}"
 
 
 def audit_verdicts(recordings: pd.DataFrame, audit: Audited, labels: pd.Series) -> list[Verdict]:
@@ -59,7 +59,9 @@ def audit_verdicts(recordings: pd.DataFrame, audit: Audited, labels: pd.Series) 
     if labels.nunique() < 2:
         verdicts = [Verdict("Audit: every subject has the same label, so nothing was tested.")]
     if copies := len(_copies(recordings)):
-        text = f"Audit: {copies} subject(s) were excluded for having the same signal as another subject."
+        text = (
+            f"Audit: the study leaves out {counted(copies, 'subject')} for having the same signal as another subject."
+        )
         verdicts.append(Verdict(text, "warning"))
     verdicts += [Verdict(f"Audit: {note}", "warning") for note in recording_notes(recordings)]
     if untested := audit.scope.untested:
@@ -142,30 +144,35 @@ def quality_section(recordings: pd.DataFrame, target: Target) -> Section:
 
 
 def _flags(audit: Audited) -> Verdict:
-    def named(rows: pd.DataFrame) -> str:
-        return ", ".join(f"{r.variable} ({metric_name(r.metric)} {r.value:.2f})" for r in rows.itertuples())
-
-    flagged, name = audit.flagged, audit.target.name
-    physiological, parts = flagged.variable.isin(ALSO_PHYSIOLOGY), []
-    if not physiological.all():
-        parts.append(f"{name} can be predicted with no brain signal, from {named(flagged[~physiological])}.")
-    if physiological.any():
-        parts.append(
-            f"{'It can also' if parts else f'{name} can'} be predicted from {named(flagged[physiological])}, which "
-            "can come from the equipment, but can also be physiology."
-        )
+    """A variable can be flagged and still predict nothing, since the flag comes from a test of dependence."""
+    flagged, target = audit.flagged, audit.target.spoken
+    scores = {row.variable: score_above_chance(row.metric, row.value) for row in flagged.itertuples()}
+    named = {name: f"{variable_name(name)} ({score})" for name, score in scores.items() if score}
+    predictions = {
+        "with no brain signal, from {}": [text for name, text in named.items() if name not in ALSO_PHYSIOLOGY],
+        "from {}, which can come from the equipment, but can also be physiology": [
+            text for name, text in named.items() if name in ALSO_PHYSIOLOGY
+        ],
+    }
+    parts: list[str] = []
+    for how, variables in predictions.items():
+        if variables:
+            parts.append(f"{'It can also' if parts else f'{target} can'} be predicted {how.format(listed(variables))}.")
+    if weak := [variable_name(name) for name in scores if name not in named]:
+        start = "It also goes" if parts else f"{target} goes"
+        parts.append(f"{start} with {listed(weak)}, though too weakly to be predicted that way.")
     return Verdict(f"Audit: {' '.join(parts)} A model may be using that.", "warning")
 
 
 def _no_flag(audit: Audited, labels: pd.Series) -> Verdict:
-    tested = audit.tested
+    tested = [*map(variable_name, audit.tested)]
     text = (
         f"Audit: {listed(tested)} {'were' if len(tested) > 1 else 'was'} tested, and none was flagged."
         if tested
         else "Audit: no variable varies, so none was tested."
     )
     if audit.scope.unknown:
-        text += f" No subject has a value for {listed(audit.scope.unknown, 'or')}."
+        text += f" No subject has a value for {listed(map(variable_name, audit.scope.unknown), 'or')}."
     smallest = 0.5 if audit.target.is_regression else labels.value_counts(normalize=True).min()
     if 4 * smallest * (1 - smallest) * len(labels) < _FEW_SUBJECTS:
         text += (

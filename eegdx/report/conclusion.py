@@ -1,6 +1,6 @@
 """The sentence that opens the terminal's summary and the report. A study's weakest result decides it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -10,10 +10,10 @@ from eegdx.core.numbers import benjamini_hochberg
 from eegdx.core.words import listed
 from eegdx.data.layouts.labels import is_control
 from eegdx.data.target import Target
-from eegdx.data.variables import MEASURED
+from eegdx.data.variables import MEASURED, variable_name
 from eegdx.evaluation.permutation import ALPHA
 
-_NO_CONDITION = ("1", "yes", "true", "positive", "patient", "patients", "case", "cases")
+_NO_CONDITION = ("positive", "patient", "patients", "case", "cases")
 _COLUMNS = ["model", "confound", "verdict", "p_value", "weakest_class", "together_verdict", "together_p_value"]
 
 
@@ -37,7 +37,8 @@ class StudyEvidence:
         for name, models in self._lacking().items():
             why = "flagged by the audit" if name in self.flagged else "declared a confound"
             who = "no model has been" if len(models) == len(self.models) else f"{listed(models, 'or')} has not been"
-            verdicts.append(Verdict(f"Untested: {name} was {why}, and {who} tested against it.", "warning"))
+            text = f"Untested: {variable_name(name)} was {why}, and {who} tested against it."
+            verdicts.append(Verdict(text, "warning"))
         return verdicts
 
     def conclusion(self) -> Verdict:
@@ -54,7 +55,7 @@ class StudyEvidence:
         sound = [model for model in self.models if model not in faults]
         if lacking := [name for name, models in self._lacking().items() if set(models) & set(sound)]:
             who = "not every model has been" if set(lacking) & set(tests.confound) else "no model has been"
-            return self._no_evidence(f"{who} tested against {listed(lacking, 'or')}", "not yet")
+            return self._no_evidence(f"{who} tested against {_named(lacking, 'or')}", "not yet")
         # Picking the models that pass is a search, so their worst p-values are corrected for the number of models.
         worst = (
             tests.groupby("model")[["p_value", "together_p_value"]].max().join(chance.p_value.rename("c"), how="right")
@@ -99,26 +100,27 @@ class StudyEvidence:
         if len(failed := own[own.verdict == "not_shown"]):
             classes = failed.weakest_class.dropna().unique()
             which = f" the class {classes[0]}" if len(classes) == 1 else " every class" * bool(len(classes))
-            return f"to predict{which} beyond {listed(failed.confound.unique(), 'or')}"
+            return f"to predict{which} beyond {_named(failed.confound.unique(), 'or')}"
         if own.together_verdict.isin(["not_shown", "inseparable"]).any():
-            return f"to predict beyond {listed(own.confound.unique())} together"
+            return f"to predict beyond {_named(own.confound.unique())} together"
         return None
 
     def _claim(self, models: Sequence[str], tests: pd.DataFrame) -> str:
         own = tests[tests.model.isin(models)]
         passed, signs = (own.confound[own.verdict == v].unique() for v in ("passed", "passed_as_measured"))
         names = [f"{m} ({'; '.join(self.models[m])})" if self.models[m] else m for m in models]
-        claim = f"{listed(names)} predict{'s' * (len(models) == 1)} {self.target.name} better than chance"
+        claim = f"{listed(names)} predict{'s' * (len(models) == 1)} {self.target.spoken} better than chance"
         if len(passed):
-            claim += f" and beyond {listed(passed)}"
+            claim += f" and beyond {_named(passed)}"
         if len(signs):
-            return f"{claim}, but a difference in the recording set-up ({listed(signs)}) is not ruled out"
+            return f"{claim}, but a difference in the recording set-up ({_named(signs)}) is not ruled out"
         reason = "those named do not vary" if len(own) else "the audit flagged none"
         return claim if len(passed) else f"{claim}, but no confound was tested, since {reason}"
 
     def _no_evidence(self, reason: str, degree: str = "no") -> Verdict:
-        named = self._has_controls and self.target.classes[1].casefold() not in _NO_CONDITION
-        claim = f"detects {self.target.classes[1]}" if named else f"predicts {self.target.name}"
+        condition = self.target.classes[1] if self._has_controls else ""
+        named = condition.casefold() not in _NO_CONDITION and self.target.class_name(condition) == condition
+        claim = f"detects {condition}" if named else f"predicts {self.target.spoken}"
         return Verdict(f"These scores are {degree} evidence that EEG {claim}: {reason}.", "warning")
 
     @property
@@ -129,8 +131,13 @@ class StudyEvidence:
         if pd.notna(row.weakest_class):
             groups = f"the class {row.weakest_class} and the others"
         elif self.target.is_regression:
-            groups = f"subjects with high and low {self.target.name}"
+            groups = f"subjects with high and low {self.target.spoken}"
         else:
             groups = "patients and controls" if self._has_controls else "the two classes"
-        difference = MEASURED.get(row.confound, f"differ in {row.confound}")
-        return f"{groups} {difference if row.confound in self.flagged else f'are seldom alike in {row.confound}'}"
+        name = variable_name(row.confound)
+        difference = MEASURED.get(row.confound, f"differ in {name}")
+        return f"{groups} {difference if row.confound in self.flagged else f'are seldom alike in {name}'}"
+
+
+def _named(confounds: Iterable[str], conjunction: str = "and") -> str:
+    return listed(map(variable_name, confounds), conjunction)

@@ -8,7 +8,8 @@ import pandas as pd
 
 from eegdx.core.files import write_text
 from eegdx.core.findings import Block, Section, Table, Text, Verdict
-from eegdx.core.words import listed
+from eegdx.core.words import counted, listed
+from eegdx.data.variables import variable_name
 from eegdx.evaluation.permutation import ALPHA
 from eegdx.evaluation.predictions import Predictions
 from eegdx.report.cohort import Audited, audit_verdicts, cohort_section, cohort_sentence, quality_section
@@ -121,7 +122,7 @@ class Evaluated:
     def untested(self) -> list[Verdict]:
         if self.chance.empty:
             return [Verdict("Not tested: every subject has the same label.")]
-        lacking = [name for name in self.facts.confounds if name not in self.confounds]
+        lacking = [variable_name(name) for name in self.facts.confounds if name not in self.confounds]
         text = f"Not tested, since this cohort has no values for them: the study's confounds {', '.join(lacking)}."
         return [Verdict(text)] if lacking else []
 
@@ -182,9 +183,9 @@ def write_evaluation_report(found: Evaluated, folder: Path, secret: str, show_id
         save_section(section, folder / "report" / name, simulated)
     pseudonyms = write_pseudonyms(found.recordings.subject.dropna(), secret, folder / "report")
     methods = (
-        f"The models of the study “{facts.name}” scored this cohort as the mean of their {len(facts.folds)} fold(s), "
-        "after the study's own cleaning. Nothing was fitted on it. Labels were permuted against the fixed scores, "
-        f"which is exact for such a cohort. The study itself: {facts.methods}"
+        f"The models of the study “{facts.name}” scored this cohort as the mean of "
+        f"{counted(len(facts.folds), 'fold')}, after the study's own cleaning. Nothing was fitted on it. Labels were "
+        f"permuted against the fixed scores, which is exact for such a cohort. The study itself: {facts.methods}"
     )
     page = Page(
         name=f"{facts.name} on an external cohort",

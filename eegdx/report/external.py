@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 import pandas as pd
 
 from eegdx.core.findings import Verdict
-from eegdx.core.words import listed, metric_name, metric_title
+from eegdx.core.words import counted, listed, metric_name, metric_title
 from eegdx.data.target import Target
 from eegdx.report.headline import estimate
 
@@ -66,13 +66,12 @@ class ExternalResult:
         sentences = [f"On {kind} cohort of {self.size}, {'; '.join(parts)}.", self.conclusion]
         if self.left_out:
             sentences.append(
-                f"Another {self.left_out} subject(s) had the study's own signals and were left out, so this cohort may "
-                "come from the study's own source."
+                f"This leaves out {counted(self.left_out, 'subject')} who had the study's own signals, so this cohort "
+                "may come from the study's own source."
             )
         if self.maybe_known:
-            sentences.append(
-                f"{self.maybe_known} subject(s) share an id or a group with the study, so they may not be new to it."
-            )
+            known = counted(self.maybe_known, "subject")
+            sentences.append(f"The study has the id or the group of {known}, who may not be new to it.")
         if self.unfamiliar is not None:
             sentences.append(
                 f"{self.unfamiliar} of the {self.subjects} ({self.unfamiliar / self.subjects:.0%}) are unfamiliar: "

@@ -7,24 +7,15 @@ import pandas as pd
 from eegdx.core.figures import COLOURS, new_figure
 from eegdx.core.findings import Block, Plot, Section, Table, Text
 from eegdx.data.dataset import Dataset
-from eegdx.data.variables import role_of
+from eegdx.data.variables import role_of, variable_title
 from eegdx.evaluation.appearance import Views, decibels, frequencies
 
 _FEWEST = 5
 """No figure is given for fewer subjects."""
-_SET_UP = {
-    "sfreq": "Sampling rate (Hz)",
-    "n_channels": "Channels in the file",
-    "duration": "Duration (s)",
-    "file_format": "File format",
-    "recorded_reference": "Reference in the file",
-    "overall_amplitude": "Overall amplitude (dB)",
-    "mains_power": "Mains interference (dB)",
-    "rolloff_in_band": "Roll-off at the top of the band (dB)",
-    "rolloff_above_band": "Roll-off above the band (dB)",
-    "rejected_share": "Share of epochs rejected",
-    "interpolated_channels": "Channels interpolated",
-}
+_SET_UP = (
+    *("sfreq", "n_channels", "duration", "file_format", "recorded_reference", "overall_amplitude", "mains_power"),
+    *("rolloff_in_band", "rolloff_above_band", "rejected_share", "interpolated_channels"),
+)
 _EVERYONE = "all subjects"
 
 
@@ -38,7 +29,8 @@ class CohortProfile:
 
     def titled(self) -> dict[str, str]:
         """The details under the names that readers see. Those of the set-up are stored as the audit names them."""
-        return {_SET_UP.get(name, name): value for name, value in self.details.items()}
+        titles = {name: variable_title(name) for name in _SET_UP} | {"duration": "Duration (s)"}
+        return {titles.get(name, name): value for name, value in self.details.items()}
 
 
 def profile_of(data: Dataset, views: Views) -> CohortProfile:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from eegdx.core.errors import UserError
 from eegdx.core.ledger import reading
-from eegdx.core.progress import console
+from eegdx.core.progress import console, log
 from eegdx.core.settings import describe
 from eegdx.data.dataset import Dataset
 from eegdx.study import commands
@@ -20,7 +20,7 @@ from eegdx.study.export import export
 from eegdx.study.folder import StudyFolder
 from eegdx.study.predict import predict
 from eegdx.study.predictor import read_export
-from eegdx.study.reporting import write_report
+from eegdx.study.reporting import audit_lines, write_report
 
 if TYPE_CHECKING:
     import mne
@@ -139,13 +139,13 @@ class Study:
 @console()
 def fit(*configs: Layer) -> Study:
     """Run or resume a study. Each config is a file, a shipped name or a mapping, whose keys may be dotted."""
-    return Study(commands.fit(load_config(configs)).path)
+    return _announced(commands.fit(load_config(configs)))
 
 
 @console()
 def audit(*configs: Layer) -> Study:
     """Read, clean and audit a cohort, and stop before training."""
-    return Study(commands.audit(load_config(configs)).path)
+    return _announced(commands.audit(load_config(configs)))
 
 
 def load(path: str | Path) -> Study:
@@ -157,6 +157,11 @@ def compare(*studies: Study | str | Path) -> pd.DataFrame:
     from eegdx.study.compare import compare
 
     return compare([study.path if isinstance(study, Study) else Path(study) for study in studies])
+
+
+def _announced(folder: StudyFolder) -> Study:
+    log.info("%s", "\n".join(audit_lines(folder)))
+    return Study(folder.path)
 
 
 def _as_list(given: Any) -> list[Any]:

@@ -22,7 +22,7 @@ from eegdx.study.executors import Executor, run_limited
 from eegdx.study.folder import FEATURES, GATHERED, LOGGED, StudyFolder
 from eegdx.study.opening import open_on_files
 from eegdx.study.references import store_references
-from eegdx.study.reporting import audit_lines, track_summary, write_report
+from eegdx.study.reporting import starting_line, track_summary, write_report
 from eegdx.study.results import collect_analyses, collect_chance, collect_scores, results_key
 from eegdx.study.trained import Trained
 
@@ -67,7 +67,7 @@ def _fit(config: Config, executor: Executor) -> StudyFolder:
     study = Trained(open_on_files(config, executor), executor)
     folder = study.folder
     if not all(folder.is_finished(name, study.folds) for name in study.learners):
-        log.info("\n".join(audit_lines(folder)))
+        log.info("%s", starting_line(folder))
     store_references(folder, study.manifest, study.data, study.folds, executor)
     study.train()
     if config.fold is not None and len(study.folds) > 1:

@@ -12,7 +12,7 @@ from eegdx.core.errors import UserError
 from eegdx.core.findings import Verdict
 from eegdx.core.settings import describe, parse
 from eegdx.core.tasks import Runner
-from eegdx.core.words import listed
+from eegdx.core.words import counted, listed
 from eegdx.data.cohort import Cohort
 from eegdx.data.ingest import Ingested, ingest, plan_signal
 from eegdx.data.layouts import read_cohort
@@ -231,14 +231,13 @@ def _without(everyone: Ingested, known: Mapping[str, str]) -> Ingested:
 def _overlap(predictor: Predictor, left_out: int, same_ids: int, related: int) -> list[Verdict]:
     if predictor.signatures is None:
         return [Verdict("An export holds no signatures, so signals that it was trained on cannot be left out.")]
-    notes = [Verdict(f"{left_out} subject(s) were left out, since the study has their signals.", "warning")] * bool(
-        left_out
-    )
+    text = f"The study has the signals of {counted(left_out, 'subject')}, whom these scores leave out."
+    notes = [Verdict(text, "warning")] if left_out else []
     if same_ids:
-        text = f"{same_ids} subject(s) have other signals under an id that the study has too."
+        text = f"The study has other signals under the id of {counted(same_ids, 'subject')}."
         notes.append(Verdict(f"{text} If they are the same people, the scores are too good.", "warning"))
     if related:
-        text = f"{related} subject(s) are of a family or site that the study has too, by its name or a member's signal."
+        text = f"The study has the family or site of {counted(related, 'subject')}, by its name or a member's signal."
         notes.append(Verdict(f"{text} If it is the same one, the scores are too good for a new one.", "warning"))
     return notes
 

@@ -12,6 +12,8 @@ from eegdx.core.durable import file_digest
 from eegdx.core.files import digest, locked, write_text
 from eegdx.core.findings import Plot, Section, Table, Verdict
 from eegdx.core.settings import describe
+from eegdx.core.words import listed
+from eegdx.data.variables import variable_name
 from eegdx.evaluation.predictions import Predictions
 from eegdx.report.cohort import Audited, audit_verdicts, cohort_section, cohort_sentence, quality_section
 from eegdx.report.conclusion import StudyEvidence
@@ -70,6 +72,15 @@ def write_report(folder: StudyFolder, show_ids: bool = False, force: bool = Fals
         )
         write_text(folder.path / "report.html", render(page))
         folder.mark_current("report", inputs)
+
+
+def starting_line(folder: StudyFolder) -> str:
+    """Enough to stop a long run that has the wrong cohort. The cohort and the audit come in full with the results."""
+    used = (recordings := folder.table("recordings")).status == "used"
+    flagged = [*map(variable_name, _audited(folder).flagged.variable)]
+    return f"Training on {used.sum()} of {len(recordings)} recordings." + (
+        f" The audit has flagged {listed(flagged)}." if flagged else ""
+    )
 
 
 def audit_lines(folder: StudyFolder) -> list[str]:

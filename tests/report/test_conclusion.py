@@ -22,6 +22,11 @@ def evidence(chance, *tests, confounds=(), target=MDD, **more):
 AGE, MAINS = ("a", "age", "passed", 0.001), ("a", "mains_power", "passed_as_measured", 0.001)
 CASES = [
     (evidence({"a": 0.3}, AGE), "warning", f"{NO}the model is not shown to beat chance."),
+    (
+        evidence({"a": 0.3}, target=Target("test_result", "classification", ("control", "2"))),
+        "warning",
+        "predicts test result",
+    ),
     (evidence({"a": 0.04, "b": 0.5}), "warning", f"{NO}no model is shown to beat chance."),
     (
         evidence({"a": 0.001}, AGE, MAINS, ("a", "recording_date", "inseparable", 0.01)),
@@ -29,7 +34,11 @@ CASES = [
         f"{NO}patients and controls were recorded at different times, and this cohort cannot separate the two.",
     ),
     (evidence({"a": 0.001}, AGE, ("a", "site", "not_shown", 0.3)), "warning", "not shown to predict beyond site."),
-    (evidence({"a": 0.001}, AGE, MAINS, together_verdict="not_shown"), "warning", "age and mains_power together."),
+    (
+        evidence({"a": 0.001}, AGE, MAINS, together_verdict="not_shown"),
+        "warning",
+        "age and mains interference together.",
+    ),
     (evidence({"a": 0.001}, AGE, confounds=["site"]), "warning", "not yet evidence that EEG detects MDD"),
     (
         evidence({"a": 0.001, "b": 0.001}, AGE, ("b", "age", "not_shown", 0.2)),
@@ -41,7 +50,7 @@ CASES = [
         "warning",
         f"{NO}allowing for their number",
     ),
-    (evidence({"a": 0.001}, AGE, MAINS), "neutral", "recording set-up (mains_power) is not ruled out."),
+    (evidence({"a": 0.001}, AGE, MAINS), "neutral", "recording set-up (mains interference) is not ruled out."),
     (replace(evidence({"a": 0.001}, AGE), doubted=True), "warning", "mixed: a control for confounds gives a warning"),
     (evidence({"a": 0.001, "b": 0.001}, AGE), "warning", "not every model has been tested against age."),
     (evidence({"a": 0.001}), "neutral", "but no confound was tested"),

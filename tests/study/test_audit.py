@@ -77,11 +77,21 @@ def test_finding_nothing_is_no_all_clear(tmp_path):
     assert "verdict good" not in html and "BDI" not in set(eegdx.load(tmp_path / "study").table("audit").variable)
 
 
+def test_the_terminal_gives_the_cohort_and_the_audit_once(trees, tmp_path):
+    printed = succeed("fit", *trees, "--out", tmp_path, "--studies.again.seed", 1)
+    assert "Training on 18 of 18 recordings." in printed.err
+    for words in (
+        "18 subjects, whose diagnosis is “control” (n = 9) or “patient” (n = 9).",
+        "columns that were not tested",
+    ):
+        assert (printed.out + printed.err).count(words) == 1
+
+
 def test_another_amplifier_opens_the_results_and_its_name_is_kept_nowhere(tmp_path):
     cohort = write_cohort(tmp_path, 0, "a 35 Hz low-pass that no header states")
     printed, html = fit(cohort, "--analyses.confounds", "null")
     assert printed.startswith("These scores are not yet evidence") and "can also be physiology" in printed
-    assert all("Untested: rolloff_in_band was flagged" in text for text in (printed, html))
+    assert all("Untested: roll-off in the band was flagged" in text for text in (printed, html))
     printed, html = fit(cohort)
     opening = printed.splitlines()[0]
     assert opening.startswith("These scores are no evidence") and "cannot separate the two" in opening

@@ -15,9 +15,9 @@ from eegdx.analyses.significance import Permuting, describe_tests
 from eegdx.core.errors import UserError
 from eegdx.core.figures import CHANCE, new_figure
 from eegdx.core.findings import Block, Plot, Section, Table, Verdict
-from eegdx.core.words import listed, metric_name, with_p
+from eegdx.core.words import capitalised, counted, listed, metric_name, score_above_chance, with_p
 from eegdx.data.dataset import Dataset
-from eegdx.data.variables import is_constant, why_no_proof
+from eegdx.data.variables import is_constant, variable_name, why_no_proof
 from eegdx.evaluation.metrics import headline, headline_name
 from eegdx.evaluation.permutation import ALPHA, Permuted, Within, cannot_pass
 from eegdx.evaluation.strata import NEIGHBOURS, Strata, class_overlaps, strata
@@ -62,7 +62,7 @@ class ConfoundTest(Permuting):
             }
         )
         verdicts = [
-            _verdict(rows, data.target.name, data.grouping.noun) for _, rows in table.groupby("confound", sort=False)
+            _verdict(rows, data.target.spoken, data.grouping.noun) for _, rows in table.groupby("confound", sort=False)
         ]
         verdicts += _joint_verdicts(joint, data.grouping.noun)
         blocks: list[Block] = [*sorted(verdicts, key=lambda verdict: verdict.tone != "warning")]
@@ -81,9 +81,9 @@ class ConfoundTest(Permuting):
             caption = "The models that predict beyond each confound, among subjects who are alike in all of them."
             blocks.append(Table("together", caption, joint, columns=[name for name in shown if name in joint]))
         methods = (
-            f"Prediction beyond {listed(table.confound.unique())} was tested by permuting labels within strata "
-            f"(categories, or blocks of {self.neighbours} neighbouring values, with the scores' remaining slope on the "
-            f"confound removed), with the {within} within strata as the statistic. "
+            f"Prediction beyond {listed(map(variable_name, table.confound.unique()))} was tested by permuting labels "
+            f"within strata (categories, or blocks of {self.neighbours} neighbouring values, with the scores' "
+            f"remaining slope on the confound removed), with the {within} within strata as the statistic. "
         )
         return Section(_TITLE, "confounds", blocks, (methods + describe_tests(table, self.permutations)).strip())
 
@@ -170,28 +170,30 @@ def within_metric(data: Dataset) -> Literal["r", "auc"]:
 
 def _verdict(rows: pd.DataFrame, target: str, noun: str) -> Verdict:
     first, passed, failed = rows.iloc[0], rows[rows.p_value <= ALPHA], rows[rows.p_value > ALPHA]
-    name, found = first.confound, set(rows.verdict)
+    name, found = variable_name(first.confound), set(rows.verdict)
     if first.verdict == "constant":
-        return Verdict(f"{name} is the same for every subject, so it explains no score in this cohort.")
+        return Verdict(f"{capitalised(name)} is the same for every subject, so it explains no score in this cohort.")
     if first.lacking_confound == first.subjects:
         return Verdict(f"No tested subject has a value for {name}, so it cannot be ruled out.", "warning")
-    parts = [f"{name} alone predicts {target} with {metric_name(first.metric)} {first.confound_only:.2f}."]
+    alone = score_above_chance(first.metric, first.confound_only)
+    worth = f"gives {alone} for {target}" if alone else f"does no better than chance at predicting {target}"
+    parts = [f"{capitalised(name)} alone {worth}."]
     if not first.separable:
         count = f"Only {first.mixed_subjects}" if first.mixed_subjects else "None"
         start = f"For the class {first.weakest_class}, {count.lower()}" if pd.notna(first.weakest_class) else count
         parts.append(
-            f"{start} of {first.subjects} {noun}s can be compared at equal {name}: this cohort cannot tell them apart."
+            f"{start} of {first.subjects} {noun}s can be compared at equal {name}, so this cohort cannot show whether "
+            f"a model reads {target} or {name}."
         )
     else:
         if len(failed):
             parts.append(f"{_with_p(failed)} {'is' if len(failed) == 1 else 'are'} not shown to predict beyond {name}.")
         if len(passed):
             claim = f"{_with_p(passed)} predict{'s' * (len(passed) == 1)} beyond {name}"
-            parts.append(f"{claim} as measured. {why_no_proof(name)}" if "passed_as_measured" in found else f"{claim}.")
+            caution = f" as measured. {why_no_proof(first.confound)}" if "passed_as_measured" in found else "."
+            parts.append(claim + caution)
     if first.lacking_confound:
-        parts.append(
-            f"{first.lacking_confound} without {name} {'was' if first.lacking_confound == 1 else 'were'} left out."
-        )
+        parts.append(f"The test leaves out {counted(first.lacking_confound, noun)} with no value for {name}.")
     return Verdict(" ".join(parts), "good" if found == {"passed"} else "neutral" if found <= {*_PASSED} else "warning")
 
 
@@ -200,7 +202,7 @@ def _joint_verdicts(joint: pd.DataFrame, noun: str) -> list[Verdict]:
         return []
     first = failed.iloc[0]
     rest = f"and no evidence is left for {_with_p(failed)}" if first.separable else "too few to judge by"
-    names = listed(first.confound.split(" + "))
+    names = listed(map(variable_name, first.confound.split(" + ")))
     text = f"With {names} held alike together, {first.mixed_subjects} {noun}s can be compared, {rest}."
     return [Verdict(text, "warning")]
 
@@ -220,7 +222,8 @@ def _plot(table: pd.DataFrame, data: Dataset) -> Plot:
         ax.plot(rows.within_strata, places, "o")
         ax.axvline(0 if data.target.is_regression else 0.5, **CHANCE)
         ax.set_yticks(places, models)
-        ax.set(xlim=(-1.02 if data.target.is_regression else -0.02, 1.02), ylim=(len(models) - 0.5, -0.5), title=name)
+        ax.set(xlim=(-1.02 if data.target.is_regression else -0.02, 1.02), ylim=(len(models) - 0.5, -0.5))
+        ax.set_title(capitalised(variable_name(name)))
         ax.set_xlabel(f"{metric_name(within_metric(data))} within strata")
     caption = "What remains of each score among subjects who are alike in the confound, with 95% intervals and chance."
     return Plot(

@@ -59,7 +59,9 @@ def clean(
     # On one thread, sums are taken in one order, and the epochs do not depend on how the work is spread.
     with warnings.catch_warnings(action="ignore"), mne.use_log_level("error"), _THREADS.limit(limits=1):
         try:
-            return _Pipeline(Scalp(recording, reading, signal), cleaning, signal).run(reading.units, excerpt or Excerpt())
+            return _Pipeline(Scalp(recording, reading, signal), cleaning, signal).run(
+                reading.units, excerpt or Excerpt()
+            )
         except (ValueError, ArithmeticError) as error:
             raise RecordingError(f"Cleaning failed on this recording's values ({type(error).__name__}).") from error
 

@@ -10,7 +10,6 @@ from typing import Any
 import pandas as pd
 
 from eegdx.core.errors import RecordingError, UserError
-from eegdx.core.progress import log
 from eegdx.core.tasks import Runner, run_here
 from eegdx.data.cleaning import Cleaning
 from eegdx.data.cohort import Cohort, Exclusion, Recording
@@ -83,10 +82,7 @@ def ingest(
         grouping=Grouping.of(cohort.relations, cohort.labels.loc[variables.index]),
     )
     signatures = {subject: [cleaned.signature for cleaned in own] for subject, own in used.items()}
-    recordings = _recordings_table(rows, cohort)
-    for note in recording_notes(recordings):
-        log.warning("%s", note)
-    return Ingested(data, recordings, signatures, cohort.recordings)
+    return Ingested(data, _recordings_table(rows, cohort), signatures, cohort.recordings)
 
 
 def recording_notes(recordings: pd.DataFrame) -> list[str]:

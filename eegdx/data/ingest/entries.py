@@ -1,4 +1,4 @@
-"""One recording's entry in the cache: `epochs.npy`, then `recording.json`, which marks the entry as whole."""
+"""One recording's entry in the cache: its epochs, an excerpt, and last `recording.json`, which marks it as whole."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -120,7 +120,8 @@ def _load(folder: Path, content: str, recording: Recording) -> Cleaned | None:
         return None
     if "refused" in entry:
         raise RecordingError(entry["refused"])
-    return _cleaned(entry, folder, content, recording) if is_cached(folder / "epochs.npy") else None
+    is_whole = is_cached(folder / "epochs.npy") and is_cached(folder / _EXCERPT)
+    return _cleaned(entry, folder, content, recording) if is_whole else None
 
 
 def _cleaned(entry: dict[str, Any], folder: Path, content: str, recording: Recording) -> Cleaned:

@@ -72,7 +72,7 @@ def test_date_batches_are_found_and_cannot_be_told_from_the_diagnosis(tmp_path):
     assert row.confound_only > 0.95
     assert (row.p_value, row.mixed_subjects, row.test) == (1, 0, "none possible")
     assert row.verdict == "inseparable"
-    assert "this cohort cannot tell them apart" in verdicts_of(section)[0].text
+    assert "cannot show whether a model reads diagnosis or day" in verdicts_of(section)[0].text
 
 
 def test_subjects_who_lack_the_confound_are_counted_and_give_no_evidence(tmp_path):
@@ -82,7 +82,7 @@ def test_subjects_who_lack_the_confound_are_counted_and_give_no_evidence(tmp_pat
     table = table_of(section, "confounds")
     assert table.lacking_confound.tolist() == [140, 200]
     assert table.p_value.min() > 0.05
-    assert "140 without age were left out" in verdicts_of(section)[0].text
+    assert "leaves out 140 subjects with no value for age" in verdicts_of(section)[0].text
     assert "No tested subject has a value" in verdicts_of(section)[1].text
 
 
