@@ -70,6 +70,11 @@ class Linear(Learner):
 
 
 @dataclass(frozen=True)
+class Network(Linear):
+    trains_network = True
+
+
+@dataclass(frozen=True)
 class Quick(Linear):
     """With a projected time, so that `refit: auto` can refit it."""
 

@@ -164,6 +164,15 @@ def tested_strata(study: TrainedStudy, confounds: Sequence[str], neighbours: int
     return strata(values, data.labels, data.target, neighbours, data.grouping)
 
 
+def is_inseparable(study: TrainedStudy, confound: str) -> bool:
+    """Whether its verdict is `inseparable`, which depends on the cohort and on no model."""
+    data = study.data
+    if is_constant(data.covariates[confound]):
+        return False
+    overlaps = class_overlaps(data.labels, data.target, tested_strata(study, [confound]).codes)
+    return any(each.subjects and each.is_slight for each in overlaps)
+
+
 def within_metric(data: Dataset) -> Literal["r", "auc"]:
     return "r" if data.target.is_regression else "auc"
 

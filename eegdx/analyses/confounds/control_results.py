@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from eegdx.analyses.analysis import TrainedStudy
-from eegdx.analyses.confounds.confound_test import tested_strata, within_metric
+from eegdx.analyses.confounds.confound_test import is_inseparable, tested_strata, within_metric
 from eegdx.analyses.confounds.residuals import Leak
 from eegdx.analyses.models import out_of_fold, subject_scores
 from eegdx.analyses.significance import PermutationTest
@@ -42,10 +43,23 @@ class Remains:
     unseen: dict[str, int] = field(default_factory=dict)
     """By confound: the test subjects whose category no training subject of their fold had."""
     too_few: dict[tuple[str, str], int] = field(default_factory=dict)
+    not_run: list[dict[str, str]] = field(default_factory=list)
 
     @property
     def metrics(self) -> tuple[Metric, Metric]:
         return ("r", "r2") if self.study.data.target.is_regression else ("auc", "balanced_accuracy")
+
+    @cached_property
+    def inseparable(self) -> list[str]:
+        """The study's confounds that nearly fix the target. A single one decides the study's conclusion."""
+        return [name for name in self.study.confounds if is_inseparable(self.study, name)]
+
+    def stay_above_chance(self, confound: str, control: str, models: Sequence[str]) -> bool:
+        keys = {(confound, control, model, self.metric or self.metrics[0]) for model in models}
+        return all(row["low"] > row["chance"] for row in self.rows if tuple(map(row.get, _KEYS[:4])) in keys)
+
+    def add_not_run(self, confound: str, control: str, models: Sequence[str], reason: str) -> None:
+        self.not_run += [{"confound": confound, "control": control, "model": m, "reason": reason} for m in models]
 
     def add_uncontrolled(self, confound: str) -> None:
         """The study's own scores, and the same predictions judged within strata, which needs no training."""
@@ -76,7 +90,7 @@ class Remains:
             own = draws[draws.metric == metric]
             found = {"score": own.value.mean(), "low": own.low.mean(), "high": own.high.mean()}
             found |= {"subsamples": len(own), "sd": own.value.std()}
-            self._add(confound, f"random, size of {control}", model, metric, like, found)
+            self._add(confound, random_like(control), model, metric, like, found)
 
     def add_balance(self, confound: str, control: str, subset: Dataset) -> None:
         """Of every confound, since controlling one can leave another as it was, or make it worse."""
@@ -120,6 +134,8 @@ class Remains:
         shown = pd.concat([first, second])
         blocks += [Table("controls", caption, shown, rows=120, columns=("metric", *_SHOWN)), self._plot(judged)]
         blocks += [Text(text) for text in self._notes(first)]
+        if self.not_run:
+            blocks += _not_run_blocks(pd.DataFrame(self.not_run))
         if self.balance:
             caption = "The largest standardised difference between classes. Up to 0.1 is balanced; a range rarely is."
             blocks.append(Table("balance", caption, pd.DataFrame(self.balance), rows=60))
@@ -159,6 +175,8 @@ class Remains:
         above = kept.model[kept.low > kept.chance]
         if not was_matched:  # The confound test judges these scores, and a second opinion could contradict it.
             return Verdict(" ".join(parts), "neutral" if left is None else "warning")
+        if lacking := [model for model in self.models if model not in set(kept.model)]:
+            parts.append(f"This was not run for {listed(lacking)}.")
         if len(above):
             parts.append(f"Still above chance: {listed(above)}.")
         if len(above) < len(kept):
@@ -168,7 +186,7 @@ class Remains:
             return Verdict(" ".join([*parts, why_no_proof(confound)]))
         if (classes := kept.classes.iloc[0]) < len(self.study.data.target.classes):
             return Verdict(" ".join([*parts, f"That holds for the {classes:.0f} classes that could be matched."]))
-        return Verdict(" ".join(parts), "good")
+        return Verdict(" ".join(parts), "neutral" if lacking else "good")
 
     def _notes(self, table: pd.DataFrame) -> list[str]:
         everyone = self.study.data
@@ -233,6 +251,21 @@ class Remains:
         right.set_xlabel("Margin above chance retained (%)")
         for ax in (left, right):
             ax.set_ylim(len(ticks) - 0.5, -0.5)
+
+
+def random_like(control: str) -> str:
+    return f"random, size of {control}"
+
+
+def _not_run_blocks(table: pd.DataFrame) -> list[Block]:
+    sentences = [
+        f"The control '{control}' for {listed(rows.confound.unique())} was not run for "
+        f"{listed(rows.model.unique())}, since networks are slow to train. {reason}"
+        for (control, reason), rows in table.groupby(["control", "reason"], sort=False)
+    ]
+    text = " ".join([*sentences, "To run everything, name the models in this analysis's setting 'models'."])
+    caption = "The controls that were not run."
+    return [Text(text), Table("not_run", caption, table, columns=("confound", "control", "model"))]
 
 
 def _against_chance(table: pd.DataFrame) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from eegdx.analyses.analysis import Analysis, TrainedStudy
-from eegdx.analyses.confounds.control_results import MATCHED, TITLE, Remains
+from eegdx.analyses.confounds.control_results import MATCHED, TITLE, Remains, random_like
 from eegdx.analyses.confounds.names import NO_CONFOUNDS, child_name, chosen_confounds
 from eegdx.analyses.confounds.residuals import has_only_features, leak_check, residualised
 from eegdx.analyses.confounds.subsets import Range, having, is_enough, matched, of_classes, without_small_classes
@@ -35,7 +35,7 @@ class ConfoundControls(Analysis):
     """Residualisation, ranges and matching, each beside random subsamples of the same size where it drops subjects."""
 
     models: tuple[str, ...] = ()
-    """By default, all."""
+    """By default all, but networks only where the result can change the study's conclusion. Named ones always train."""
     confounds: tuple[str, ...] = ()
     """By default `data.confounds` and the variables that the audit flagged."""
     residualise: tuple[int, ...] = (1, 2)
@@ -124,11 +124,41 @@ class ConfoundControls(Analysis):
             remains.add_too_few(confound, control, len(subset))
             return
         learners = {model: study.learners[model] for model in remains.models}
-        words = (confound, *control.split(" ", 1))
-        remains.add_child(confound, control, study.child(child_name(folder, *words), subset, learners))
+        # What the user has asked for by name, a model or a range, is always trained.
+        optional = [m for m, own in learners.items() if own.uses_trainer() and control == MATCHED and not self.models]
+        if optional and (inseparable := remains.inseparable):
+            why = (
+                f"This cohort cannot separate {listed(inseparable, 'or')} from {study.data.target.name}, "
+                "so no result could change the study's conclusion."
+            )
+            remains.add_not_run(confound, control, optional, why)
+            learners, optional = {model: own for model, own in learners.items() if model not in optional}, []
+        if not learners:
+            return
+        child = study.child(child_name(folder, confound, *control.split(" ", 1)), subset, learners)
+        remains.add_child(confound, control, child)
         pool = of_classes(having(study.data, confound), subset.target.classes)
         if len(subset) == len(pool):
             return
+        spared = optional if self.network_subsamples and remains.stay_above_chance(confound, control, optional) else []
+        if spared:
+            why = "They stay above chance after matching, so there is no failure for the smaller sample to explain."
+            remains.add_not_run(confound, random_like(control), spared, why)
+        self._subsample(remains, folder, confound, control, subset, pool, [m for m in learners if m not in spared])
+
+    def _subsample(
+        self,
+        remains: Remains,
+        folder: Path,
+        confound: str,
+        control: str,
+        subset: Dataset,
+        pool: Dataset,
+        models: Sequence[str],
+    ) -> None:
+        """Random draws from `pool` with the size and class counts of `subset`. They keep the confound."""
+        study, words = remains.study, (confound, *control.split(" ", 1))
+        learners = {model: study.learners[model] for model in models}
 
         def sample(number: int) -> Dataset:
             groups = groups_of(pool.labels, pool.target)
@@ -150,7 +180,7 @@ class ConfoundControls(Analysis):
                 found = [subject_scores(child).loc[model].reset_index() for child in children]
             else:
                 task = partial(_cross_validated, learner, study.learners, study.split, study.context)
-                key = f"subsample with intervals/{confound}/{digest([pool.subjects, subset.subjects])}"
+                key = f"subsample with intervals/{digest([pool.subjects, subset.subjects])}"
                 tasks = {f"{key}/{number}": partial(task, each) for number, each in samples(self.subsamples).items()}
                 computed = study.compute(tasks, f"Subsamples of {len(subset)} for {model}", [model])
                 found = list(map(pd.DataFrame, computed.values()))

@@ -18,7 +18,7 @@ from eegdx.features import FeatureSet, FittedFeatures
 from eegdx.learning import Balanced, Ensemble, Tuned
 from eegdx.study.folder import check_names
 from eegdx.tabular import Boosting, Residualisation, TabularLearner
-from tests.confounded import FEATURES, SCORE, THREE, Linear, MemoryStudy, confounded, table_of, verdicts_of
+from tests.confounded import FEATURES, SCORE, THREE, Linear, MemoryStudy, Network, confounded, table_of, verdicts_of
 
 FOLDER = Path("controls")
 FEW = ConfoundControls(subsamples=5)
@@ -109,6 +109,29 @@ def test_ranges_keep_their_subjects_and_show_that_they_are_not_balanced():
     assert table_of(section, "balance").after[0] > 0.8
     assert "7 subject(s) lack age" in notes(section)
     assert "'range old' for age would leave" in notes(section)
+
+
+@pytest.mark.parametrize(
+    ("effect", "confounds", "models", "expected"),
+    [
+        (0, ("site",), (), ["matched", "random, size of matched"]),
+        (3, ("site",), (), ["matched"]),
+        (3, ("site", "ward"), (), []),
+        (3, ("site", "ward"), ("linear", "network"), ["matched", "random, size of matched"]),
+    ],
+)
+def test_networks_train_only_for_controls_that_can_change_the_conclusion(effect, confounds, models, expected):
+    data = confounded(site=0.4, effect=effect)
+    data.covariates["ward"] = data.labels.map({0: "a", 1: "b"})
+    study = MemoryStudy(data, {"linear": Linear(), "network": Network()}, confounds)
+    section = ConfoundControls(models=models, subsamples=1).run(study, FOLDER)
+    run = controls(section).query("confound == 'site'").drop(["none", "within strata"]).model
+    assert list(run.index[run == "network"]) == expected and (run == "linear").sum() == 2
+    assert sum("network" in child.learners for child in study.children.values()) == len(expected)
+    assert ("was not run for network" in notes(section)) == (len(expected) < 2)
+    if not expected:
+        assert "cannot separate ward from diagnosis" in table_of(section, "not_run").reason.item()
+        assert verdicts_of(section)[0].tone == "neutral" and "not run for network" in verdicts_of(section)[0].text
 
 
 def test_a_numeric_target_is_matched_too():

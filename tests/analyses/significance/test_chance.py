@@ -1,4 +1,4 @@
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,7 +13,7 @@ from eegdx.evaluation.permutation import cannot_pass, p_value
 from eegdx.evaluation.splits import SplitSettings
 from eegdx.learning import Balanced, Ensemble, Tuned
 from eegdx.tabular import TabularLearner
-from tests.confounded import BINARY, FEATURES, SCORE, THREE, Linear, MemoryStudy, Quick, confounded, table_of
+from tests.confounded import BINARY, FEATURES, SCORE, THREE, Linear, MemoryStudy, Network, Quick, confounded, table_of
 
 REFIT = PermutationTest(permutations=19, refit="always")
 AUTO = PermutationTest(permutations=59)
@@ -21,11 +21,6 @@ LOGISTIC = TabularLearner(
     estimator=Component("sklearn.linear_model.LogisticRegression"), eeg=False, with_covariates=FEATURES
 )
 QUICK = SplitSettings(folds=3, validation_fraction=0)
-
-
-@dataclass(frozen=True)
-class Network(Linear):
-    trains_network = True
 
 
 @pytest.mark.parametrize("target", [THREE, SCORE])
