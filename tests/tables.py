@@ -29,6 +29,9 @@ class Given(FeatureSet):
     def check(self, signal):
         pass
 
+    def index(self, signal):
+        return pd.DataFrame(columns=["name", "granularity", "learned"])
+
     def fit(self, data, seed):
         return self
 

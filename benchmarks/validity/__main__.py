@@ -1,7 +1,8 @@
 """The rates that eegdx states, measured on simulated cohorts. docs/validity.md has the result.
 
-Run as `python -m benchmarks.validity`, which takes about an hour on two cores. `--only GH` runs some of the cases,
-and `--share 0.1` a tenth of the cohorts. The exit status is 1 if a target is missed, which a small share can by chance.
+Run as `python -m benchmarks.validity`, which takes about an hour on two cores. `--only GH` and `--named refitted`
+run some of the cases, and `--share 0.1` a tenth of the cohorts.
+The exit status is 1 if a target is missed, which a small share can by chance.
 """
 
 import argparse
@@ -58,6 +59,14 @@ def grouped_cases():
         *(cell for title, case in tests.items() for cell in with_power("N", title, case, 400, 1.5)),
         ("N", "twins, refitted", partial(chance, refit="always", n=60), 200, FALSE_PASSES),
         ("N", "sites, refitted", partial(sites, refit="always"), 200, FALSE_PASSES),
+        (
+            "N",
+            "twins, each pair left out, refitted",
+            partial(chance, scheme="by_group", refit="always", n=40),
+            200,
+            FALSE_PASSES,
+        ),
+        ("N", "twins, beyond age, refitted", groups.twins_beyond_age, 200, FALSE_PASSES),
         ("N", "twins, audit, ungrouped", partial(groups.audited, together=False), 400, NO_TARGET),
         ("N", "twins, audit", groups.audited, 400, FALSE_PASSES),
         ("N", "twins, equal models", groups.equal_models, 400, ("differ", 0, 0.07)),
@@ -86,10 +95,17 @@ CASES = [
     *(
         cell
         for name, case in (("Pure age", v.pure_age), ("Pure age, a score", partial(v.pure_age, target=SCORE)))
-        for how, settings in (("", {}), (", refitted", {"refit": "always"}), (", locked", {"scheme": "locked"}))
-        for cell in with_power("H", name + how, partial(case, **settings), 1000, 1.5)
+        for how, settings, cohorts in (
+            ("", {}, 1000),
+            (", refitted", {"refit": "always"}, 400),
+            (", refitted where in doubt", {"refit": "auto"}, 400),
+            (", locked", {"scheme": "locked"}, 1000),
+        )
+        for cell in with_power("H", name + how, partial(case, **settings), cohorts, 1.5)
     ),
     *with_power("H", "Exact site", v.one_site, 400, 1.5),
+    ("H", "Exact site, refitted where in doubt", partial(v.one_site, refit="auto"), 400, FALSE_PASSES),
+    ("H", "Exact site, an SVM, refitted", partial(v.one_site, refit="always", learner=v.SVM), 400, FALSE_PASSES),
     *with_power("H", "Exact site, a score, locked", partial(v.one_site, target=SCORE, scheme="locked"), 1000, 1.5),
     *with_power("I", "A class of one site", v.class_of_one_site, 400, 2.5),
     ("J", "15% patients", v.rare_patients, 200, ("worse than chance", 0, 0.07)),
@@ -121,6 +137,15 @@ CASES = [
         cell
         for scheme in coverage.SCHEMES
         for cell in with_power("P", f"Chance, {scheme}", partial(v.against_chance, scheme=scheme), 1000, 1.5)
+    ),
+    *(
+        ("P", f"Chance, {name}, refitted", partial(v.against_chance, refit="always", **settings), 400, FALSE_PASSES)
+        for name, settings in {
+            "five folds": {},
+            "repeated folds": {"scheme": "repeated folds"},
+            "leave-one-out, an SVM": {"scheme": "leave-one-out", "n": 24, "learner": v.SVM},
+            "leave-one-out, a score": {"scheme": "leave-one-out", "n": 24, "target": SCORE},
+        }.items()
     ),
     *with_power("P", "Chance, a score", partial(v.against_chance, target=SCORE), 1000, 1.5),
     *with_power("P", "Chance, any of five models", partial(v.against_chance, models=5), 1000, 1.5),
@@ -162,12 +187,18 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="ABCDEFGHIJKLMNP", help="letters of the cases; P is the test against chance")
     parser.add_argument("--share", type=float, default=1.0, help="of the usual number of cohorts")
+    parser.add_argument("--named", default="", help="only the cases with this in their title, such as refitted")
     arguments = parser.parse_args()
     with loky.ProcessPoolExecutor(
         initializer=silence_libraries, env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     ) as pool:
-        met = measure_coverage(pool, arguments.share) if set("ABC") & set(arguments.only) else True
-        return measure_verdicts(pool, [case for case in CASES if case[0] in arguments.only], arguments.share) and met
+        met = (
+            measure_coverage(pool, arguments.share)
+            if set("ABC") & set(arguments.only) and not arguments.named
+            else True
+        )
+        cases = [case for case in CASES if case[0] in arguments.only and arguments.named in case[1]]
+        return measure_verdicts(pool, cases, arguments.share) and met
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from scipy.special import softmax
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import SplitSettings
 from eegdx.learning import FitContext, Learner, Model
+from eegdx.learning.folds import label_matrix
 from eegdx.tabular import TabularLearner
 from tests.confounded import MemoryStudy
 from tests.tables import Given
@@ -39,6 +40,10 @@ def study(data, seed, scheme="five folds", learner=None, confounds=()):
     return MemoryStudy(data, {"model": learner or Ridge()}, confounds, SCHEMES[scheme], FitContext(seed=seed))
 
 
+def _outputs(scores, target):
+    return ("value", scores) if target.is_regression else ("probability", softmax(4 * scores, -1))
+
+
 @dataclass(frozen=True)
 class RidgeModel(Model):
     slopes: np.ndarray
@@ -46,8 +51,7 @@ class RidgeModel(Model):
 
     def predict(self, data):
         rows = [data.recordings[subject] for subject in data.subjects]
-        outputs = np.vstack(rows) @ self.slopes + self.intercepts
-        kind, outputs = ("value", outputs) if data.target.is_regression else ("probability", softmax(4 * outputs, 1))
+        kind, outputs = _outputs(np.vstack(rows) @ self.slopes + self.intercepts, data.target)
         if rows[0].ndim == 1:
             return Predictions.from_outputs(data.subjects, kind, outputs)
         return Predictions.from_epochs(data.subjects, kind, outputs, np.arange(len(rows)).repeat([*map(len, rows)]))
@@ -63,15 +67,31 @@ class Ridge(Learner):
     penalty: float = 30.0
 
     def fit(self, train, validation, context):
-        rows, labels = [train.recordings[subject] for subject in train.subjects], train.labels.to_numpy()
+        slopes, intercepts = self._solved(train, train.labels.to_numpy()[None])
+        return RidgeModel(slopes[0], intercepts[0])
+
+    def refit(self, train, test, labellings, context):
+        fits = self._solved(train, label_matrix(labellings, train.subjects))
+        rows, subjects = np.array([test.recordings[subject] for subject in test.subjects]), test.subjects
+        kind, outputs = _outputs(rows @ fits[0] + fits[1][:, None], test.target)
+        return [Predictions.from_outputs(subjects, kind, each) for each in outputs]
+
+    def fit_seconds(self, subjects, data):
+        """That of a slow model, so that `refit: auto` takes all its shortcuts."""
+        return 0.02
+
+    def _solved(self, train, labels):
+        """Slopes and intercepts for each row of `labels`."""
+        rows, regression = [train.recordings[subject] for subject in train.subjects], train.target.is_regression
         values = np.array(rows if rows[0].ndim == 1 else [epochs.mean(axis=0) for epochs in rows])
-        regression = train.target.is_regression
-        outcomes = labels[:, None] if regression else np.eye(train.target.n_outputs)[labels]
-        weights = np.ones(len(labels)) if regression else outcomes @ (1 / outcomes.mean(axis=0) / outcomes.shape[1])
-        centre, means = (np.average(each, 0, weights) for each in (values, outcomes))
-        weighted = (values - centre).T * weights
-        slopes = np.linalg.solve(weighted @ (values - centre) + self.penalty * np.eye(len(centre)), weighted @ outcomes)
-        return RidgeModel(slopes, means - centre @ slopes)
+        outcomes = labels[..., None] if regression else np.eye(train.target.n_outputs)[labels]
+        shares = outcomes.mean(axis=1, keepdims=True) * outcomes.shape[2]
+        weights = (np.ones(labels.shape) if regression else (outcomes / shares).sum(axis=2))[:, None]
+        centre, means = (weights @ each / labels.shape[1] for each in (values, outcomes))
+        weighted = (values - centre).swapaxes(1, 2) * weights
+        ridge = self.penalty * np.eye(values.shape[1])
+        slopes = np.linalg.solve(weighted @ (values - centre) + ridge, weighted @ outcomes)
+        return slopes, (means - centre @ slopes)[:, 0]
 
     def load(self, folder):
         raise NotImplementedError

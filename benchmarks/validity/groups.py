@@ -14,7 +14,7 @@ from eegdx.data.audit import audit
 from eegdx.data.grouping import UNGROUPED
 from eegdx.evaluation.comparison import compare_models
 from eegdx.evaluation.metrics import headline_name, intervals
-from eegdx.evaluation.permutation import ALPHA, Within
+from eegdx.evaluation.permutation import ALPHA, REFITTED, Within
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import SplitSettings, split_dataset
 from eegdx.evaluation.strata import strata
@@ -51,7 +51,7 @@ class Related:
         n = len(labels)
         age = (rng.normal(size=n)[owners] + rng.normal(size=n)) / 2**0.5 + labels
         values = 0.9**0.5 * features(rng, n)[owners] + 0.1**0.5 * features(rng, n)
-        values += self._signal(self.effect * labels, 1.5 * age * self.confounded)
+        values += self.signal(self.effect * labels, 1.5 * age * self.confounded)
         data = table_dataset(values, labels, self.target, age=age)
         column = "subject" if self.kind in ("before and after", "visits") else "group"
         return grouped(data, **{column: owners})
@@ -67,7 +67,7 @@ class Related:
         return owners, 0.5 + liability / 2 if self.kind == "visits" else (liability > 0).astype(int)
 
     @staticmethod
-    def _signal(*signals):
+    def signal(*signals):
         """Along the directions that `features` uses, without its noise."""
         noisy, noise = (features(np.random.default_rng(0), len(signals[0]), *each) for each in (signals, ()))
         return noisy - noise
@@ -93,6 +93,17 @@ def beyond_confound(seed, kind="families", effect=0.0, scheme="kfold"):
     data = Related(kind, effect, confounded=True).draw(np.random.default_rng(seed))
     table, _ = ConfoundTest(refit="never").tables(_study(data, seed, scheme, ("age",)))
     return {"passes": table.verdict[0] == "passed"}
+
+
+def twins_beyond_age(seed):
+    """Twins share their age and so their stratum, which lets the test refit. The features read age."""
+    rng = np.random.default_rng(seed)
+    data = Related("twins", n=80).draw(rng)
+    labels, age = data.labels.to_numpy(), rng.normal(size=40).repeat(2) + data.labels.to_numpy()
+    values = np.array([*data.recordings.values()]) + Related.signal(1.5 * age)
+    data = replace(table_dataset(values, labels, age=age), grouping=data.grouping)
+    table, _ = ConfoundTest(refit="always", permutations=19).tables(_study(data, seed, confounds=("age",)))
+    return {"passes": table.verdict[0] == "passed", "refitted": table.test[0] == REFITTED}
 
 
 def audited(seed, together=True):

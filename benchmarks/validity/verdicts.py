@@ -18,11 +18,14 @@ from eegdx.evaluation.predictions import Predictions
 from tests.tables import BINARY, THREE, table_dataset
 
 LOGISTIC = replace(XGBOOST, estimator=Component("sklearn.linear_model.LogisticRegression"))
+SVM = replace(XGBOOST, estimator=Component("sklearn.svm.SVC"))
+PERMUTATIONS = {"never": 19, "always": 19, "auto": 199}
+"""19 are enough to measure a rate. `auto` takes the default number, since its early stops depend on it."""
 
 
 def _judged(data, seed, scheme="five folds", refit="never", learner=None):
     trained = study(data, seed, scheme, learner, tuple(data.covariates))
-    table, _ = ConfoundTest(refit=refit, permutations=19).tables(trained)
+    table, _ = ConfoundTest(refit=refit, permutations=PERMUTATIONS[refit]).tables(trained)
     verdicts = {*table.verdict, *table.together_verdict.dropna()}
     return {"passes": verdicts <= {"passed", "passed_as_measured"}, "clears": verdicts == {"passed"}}
 
@@ -31,13 +34,13 @@ def _labels(rng, n, target):
     return rng.normal(0.5, 0.5, n) if target.is_regression else classes(rng, n)
 
 
-def against_chance(seed, effect=0.0, scheme="five folds", target=BINARY, models=1, n=48):
+def against_chance(seed, effect=0.0, scheme="five folds", target=BINARY, models=1, n=48, refit="never", learner=None):
     """Whether any of `models`, each with features of its own, is said to beat chance."""
     rng = np.random.default_rng(seed)
     labels, p_values = _labels(rng, n, target), []
     for _ in range(models):
-        trained = study(table_dataset(features(rng, n, effect * labels), labels, target), seed, scheme)
-        p_values.append(PermutationTest(refit="never").test(trained, "model").p_value)
+        trained = study(table_dataset(features(rng, n, effect * labels), labels, target), seed, scheme, learner)
+        p_values.append(PermutationTest(refit=refit, permutations=PERMUTATIONS[refit]).test(trained, "model").p_value)
     return {"passes": benjamini_hochberg(p_values).min() <= ALPHA}
 
 

@@ -100,7 +100,7 @@ class Refits:
 def _refitted(
     learner: Learner, data: Dataset, context: FitContext, folds: Sequence[Fold], labels: pd.DataFrame
 ) -> dict[str, Any]:
-    labellings = [pd.Series(row, labels.columns) for row in labels.to_numpy()]
+    labellings = [pd.Series(row, labels.columns, copy=False) for row in labels.to_numpy()]
     found = [refit_fold(learner, data, fold, labellings, context) for fold in folds]
     return {
         name: np.concatenate([[getattr(each, name) for each in own] for own in found], axis=1).tolist()

@@ -50,10 +50,10 @@ class Dataset:
         chosen = list(subjects)
         return replace(
             self,
-            labels=self.labels.loc[chosen],
-            covariates=self.covariates.loc[chosen],
+            labels=self.labels.take(places(self.labels.index, chosen)),
+            covariates=self.covariates.take(places(self.covariates.index, chosen)),
             recordings={subject: self.recordings[subject] for subject in chosen},
-            weights=None if self.weights is None else self.weights.loc[chosen],
+            weights=None if self.weights is None else self.weights.take(places(self.weights.index, chosen)),
         )
 
     def joined(self, other: Self) -> Self:
@@ -82,3 +82,9 @@ class Dataset:
             classes = np.unique(self.labels.to_numpy(), return_inverse=True)[1]
             weights = weights / np.bincount(classes, weights)[classes]
         return pd.Series(weights / weights.mean(), self.labels.index)
+
+
+def places(index: pd.Index, subjects: Iterable[str]) -> np.ndarray:
+    """Each subject's position. Inner folds select thousands of times, and this is several times faster than `loc`."""
+    known = {subject: place for place, subject in enumerate(index.tolist())}
+    return np.array([known[subject] for subject in subjects], dtype=np.intp)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from eegdx.data.dataset import Dataset
+from eegdx.data.dataset import Dataset, places
 from eegdx.evaluation.permutation import rebalanced
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold
@@ -94,8 +94,6 @@ def relabel_fold(data: Dataset, fold: Fold, labellings: Sequence[pd.Series], see
 
 def label_matrix(labellings: Sequence[pd.Series], subjects: Sequence[str]) -> np.ndarray:
     """A row for each labelling, and a column for each subject."""
-    index, chosen = labellings[0].index, list(subjects)
-    if not all(each.index.equals(index) for each in labellings):
-        return np.array([each.loc[chosen].to_numpy() for each in labellings])
-    places = pd.Series(np.arange(len(index)), index).loc[chosen].to_numpy()
-    return np.array([each.to_numpy() for each in labellings])[:, places]
+    index = labellings[0].index
+    aligned = (each if each.index.is_(index) else each.loc[index] for each in labellings)
+    return np.array([each.to_numpy() for each in aligned])[:, places(index, subjects)]
