@@ -64,9 +64,19 @@ class Permuting(Analysis):
         chosen_models(self.models, learners)
 
     def permute(
-        self, study: TrainedStudy, model: str, strata: Strata, metric: Metric, what: str, spent: float = 0.0
+        self,
+        study: TrainedStudy,
+        model: str,
+        strata: Strata,
+        metric: Metric,
+        what: str,
+        spent: float = 0.0,
+        suffices: Callable[[Permuted], bool] | None = None,
     ) -> Permuted:
-        """Shuffle labels within `strata`. `spent` is how much of the model's budget is gone."""
+        """Shuffle labels within `strata`. `spent` is how much of the model's budget is gone.
+
+        Under `refit: auto`, a slow model is not refitted if `suffices` accepts the test with fixed scores.
+        """
         within = Within(out_of_fold(study, model), study.data.labels, strata)
         scores = within.scores(metric)
         fixed = cache(partial(within.fixed_score_test, metric, max(self.permutations, LEAST_FIXED), study.context.seed))
@@ -78,7 +88,7 @@ class Permuting(Analysis):
         refits = Refits(study, within.cells(by_fold=True), self.permutations, self.refit == "auto", what)
         minutes = refits.minutes(model)
         if self.refit == "auto":
-            if not np.isfinite(minutes) or (not refits.is_quick(model) and self._settles(fixed)):
+            if not np.isfinite(minutes) or (suffices and not refits.is_quick(model) and suffices(fixed())):
                 return fixed()
             if spent + minutes > self.budget:
                 log.info(
@@ -97,16 +107,12 @@ class Permuting(Analysis):
                 break
         return result
 
-    def _settles(self, fixed: Callable[[], Permuted]) -> bool:
-        """Whether the test with fixed scores makes refitting needless."""
-        return False
-
     def _has_failed(self, result: Permuted) -> bool:
         return cannot_pass(result.score, result.null, self.permutations)
 
 
-def describe_tests(table: pd.DataFrame, planned: int) -> str:
-    """For the methods paragraph: which test ran for which model."""
+def describe_tests(table: pd.DataFrame, planned: int = 0) -> str:
+    """For the methods paragraph: which test ran for which model, and whether any stopped short of `planned`."""
     how = {
         REFITTED: "the whole pipeline was refitted for each, in the study's own folds",
         FIXED: "the test subjects' scores were held fixed",

@@ -168,7 +168,7 @@ def _performance(folder: StudyFolder, metrics: pd.DataFrame, show_ids: bool = Fa
     caption = "Each model against shuffled labels. q controls the false discovery rate over the models."
     methods = (  # Only an analysis refits, and its own methods say what it planned.
         "Every model was tested against chance by one-sided permutation of the subjects' labels, with Benjamini and "
-        f"Hochberg's correction over models. {describe_tests(chance, planned=0)}"
+        f"Hochberg's correction over models. {describe_tests(chance)}"
     )
     blocks = [chance_verdict(chance), *section.blocks, Table("chance", caption, chance, rows=40)]
     return replace(section, blocks=blocks, methods=methods)

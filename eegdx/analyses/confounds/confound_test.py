@@ -1,7 +1,7 @@
 """Does a model predict the target among subjects who are alike in a confound?"""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,6 +14,7 @@ from eegdx.analyses.models import chosen_models, out_of_fold, tested_subjects
 from eegdx.analyses.significance import Permuting, describe_tests
 from eegdx.core.errors import UserError
 from eegdx.core.figures import CHANCE, new_figure
+from eegdx.core.files import digest
 from eegdx.core.findings import Block, Plot, Section, Table, Verdict
 from eegdx.core.words import capitalised, counted, listed, metric_name, score_above_chance, with_p
 from eegdx.data.dataset import Dataset
@@ -92,26 +93,24 @@ class ConfoundTest(Permuting):
         from eegdx.data.audit import audit
 
         data, models = study.data, chosen_models(self.models, study.learners)
-        confounds, spent = chosen_confounds(self.confounds, study.confounds, data), dict.fromkeys(models, 0.0)
+        confounds = chosen_confounds(self.confounds, study.confounds, data)
+        tests = _Tests(self, study, is_decided=any(is_inseparable(study, name, self.neighbours) for name in confounds))
         alone = audit(data.covariates[confounds], data.labels, data.target, study.context.seed, data.grouping)
-        table = pd.DataFrame([self._row(study, model, [name], spent) for name in confounds for model in models])
+        table = pd.DataFrame([self._row(study, model, [name], tests) for name in confounds for model in models])
         table.insert(6, "confound_only", table.confound.map(alone.set_index("variable").value))
         # A model that reads age and site predicts beyond age through site, and beyond site through age.
         varying = table[table.verdict != "constant"]
         names = list(varying.confound.unique())
         passed = [m for m in models if len(names) > 1 and varying.verdict[varying.model == m].isin(_PASSED).all()]
-        joint = pd.DataFrame([self._row(study, model, names, spent) for model in passed])
+        joint = pd.DataFrame([self._row(study, model, names, tests) for model in passed])
         together = joint.reindex(columns=["model", "verdict", "p_value"]).set_index("model").add_prefix("together_")
         return table.assign(**{name: table.model.map(column) for name, column in together.items()}), joint
-
-    def _settles(self, fixed: Callable[[], Permuted]) -> bool:
-        return not _CLEAR_PASS < max(fixed().p_values) <= _CLEAR_MISS
 
     def _has_failed(self, result: Permuted) -> bool:
         """The weakest class decides."""
         return any(cannot_pass(*each, self.permutations) for each in zip(result.scores, result.nulls.T, strict=True))
 
-    def _row(self, study: TrainedStudy, model: str, names: Sequence[str], spent: dict[str, float]) -> dict[str, Any]:
+    def _row(self, study: TrainedStudy, model: str, names: Sequence[str], tests: "_Tests") -> dict[str, Any]:
         data, subjects, predictions = study.data, tested_subjects(study), out_of_fold(study, model)
         alike = tested_strata(study, names, self.neighbours)
         overlaps, metric = class_overlaps(data.labels, data.target, alike.codes), within_metric(data)
@@ -119,10 +118,7 @@ class ConfoundTest(Permuting):
         p_values, scores = [np.nan if constant else 1.0] * len(overlaps), np.full(len(overlaps), np.nan)
         test = {"test": "none needed" if constant else "none possible", "permutations": 0}
         if not constant and any(each.mixed for each in overlaps):
-            # The verdict is `inseparable` whatever the p-value, so refitting would gain nothing.
-            tester = replace(self, refit="never") if any(each.is_slight for each in overlaps) else self
-            result = tester.permute(study, model, alike, metric, f"within {listed(names)}", spent[model])
-            spent[model] += result.refitting_minutes
+            result = tests.result(model, alike, names, any(each.is_slight for each in overlaps))
             p_values, scores = result.p_values, result.scores
             test = {"test": result.test, "permutations": result.permutations}
         weakest = max(range(len(overlaps)), key=lambda n: (overlaps[n].is_slight, p_values[n], -scores[n]))
@@ -158,18 +154,42 @@ class ConfoundTest(Permuting):
         }
 
 
+@dataclass(frozen=True)
+class _Tests:
+    """Runs the permutation tests of one analysis, and spends each model's budget where it can matter."""
+
+    settings: ConfoundTest
+    study: TrainedStudy
+    is_decided: bool
+    """Whether some confound is inseparable, which decides the study's conclusion whatever the other tests find."""
+    done: dict[tuple[str, str], Permuted] = field(default_factory=dict)
+
+    def result(self, model: str, alike: Strata, names: Sequence[str], inseparable: bool) -> Permuted:
+        # Two confounds can divide the subjects in the same way, as the number and the names of the channels often do.
+        key = model, digest([list(alike.codes.index), pd.factorize(alike.codes)[0], alike.graded.to_numpy(dtype=float)])
+        if key not in self.done:
+            settings = replace(self.settings, refit="never") if inseparable else self.settings
+            spent = sum(each.refitting_minutes for (name, _), each in self.done.items() if name == model)
+            metric, what = within_metric(self.study.data), f"within {listed(names)}"
+            self.done[key] = settings.permute(self.study, model, alike, metric, what, spent, self._suffices)
+        return self.done[key]
+
+    def _suffices(self, fixed: Permuted) -> bool:
+        return self.is_decided or not _CLEAR_PASS < max(fixed.p_values) <= _CLEAR_MISS
+
+
 def tested_strata(study: TrainedStudy, confounds: Sequence[str], neighbours: int = NEIGHBOURS) -> Strata:
     data = study.data
     values = data.covariates.loc[tested_subjects(study), list(confounds)]
     return strata(values, data.labels, data.target, neighbours, data.grouping)
 
 
-def is_inseparable(study: TrainedStudy, confound: str) -> bool:
+def is_inseparable(study: TrainedStudy, confound: str, neighbours: int = NEIGHBOURS) -> bool:
     """Whether its verdict is `inseparable`, which depends on the cohort and on no model."""
     data = study.data
     if is_constant(data.covariates[confound]):
         return False
-    overlaps = class_overlaps(data.labels, data.target, tested_strata(study, [confound]).codes)
+    overlaps = class_overlaps(data.labels, data.target, tested_strata(study, [confound], neighbours).codes)
     return any(each.subjects and each.is_slight for each in overlaps)
 
 

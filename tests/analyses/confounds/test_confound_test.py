@@ -177,14 +177,22 @@ def test_a_slow_model_is_refitted_only_where_fixed_scores_leave_doubt(effect, se
     assert (row.verdict, row.test) == (verdict, test)
 
 
-def test_confounds_with_the_same_strata_share_their_refits_and_inseparable_ones_get_none():
-    data = confounded(effect=2)
-    ward = np.where(np.arange(80) < 3, "a", data.labels.map({0: "a", 1: "b"}))
-    data = with_columns(data, machine=data.covariates.site.map({"A": "z", "B": "y"}), ward=ward)
-    study = MemoryStudy(data, {"model": Quick()}, ("site", "machine", "ward"), QUICK)
-    table = ConfoundTest(permutations=19, refit="always").tables(study)[0]
-    assert table.test.tolist() == ["refitted", "refitted", "fixed scores, widened"]
-    assert len(study.kept) == QUICK.folds
+def test_confounds_with_the_same_strata_share_one_test():
+    data = confounded(effect=0.5)
+    data = with_columns(data, machine=data.covariates.site.map({"A": "z", "B": "y"}))
+    study = MemoryStudy(data, {"model": Quick(0.5)}, ("site", "machine"), QUICK)
+    table = ConfoundTest(permutations=39, budget=1).tables(study)[0]  # That is enough for one test.
+    assert table.test.tolist() == ["refitted"] * 2 and table.p_value.nunique() == 1
+
+
+@pytest.mark.parametrize(("refit", "slow"), [("auto", "fixed scores, widened"), ("always", "refitted")])
+def test_an_inseparable_confound_is_never_refitted_and_spares_slow_models_the_other_refits(refit, slow):
+    data = confounded(effect=0.5)
+    data = with_columns(data, ward=np.where(np.arange(80) < 6, "a", data.labels.map({0: "a", 1: "b"})))
+    study = MemoryStudy(data, {"quick": Quick(), "slow": Quick(0.5)}, ("site", "ward"), QUICK)
+    table = ConfoundTest(permutations=19, refit=refit).tables(study)[0]
+    assert table.test.tolist() == ["refitted", slow, *["fixed scores, widened"] * 2]
+    assert table.verdict.tolist()[2:] == ["inseparable"] * 2
 
 
 def test_a_locked_test_is_judged_on_its_own_subjects(tmp_path):
