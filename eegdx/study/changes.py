@@ -16,17 +16,11 @@ from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import Ingested
 from eegdx.study.config import Config
 from eegdx.study.folder import CHANCE, FEATURES, GATHERED, GROUP_SCORES, SCORES, Manifest, StudyFolder
+from eegdx.study.migration import earlier_form
 from eegdx.training.settings import result_settings
 
 _SHOWN = 6
 _RESULTS = (*SCORES, CHANCE, *GATHERED, "report.html")
-_LATER_SETTINGS: dict[tuple[str, str], Any] = {
-    ("split", "group"): None,
-    ("split", "column"): None,
-    ("data", "label_per"): "subject",
-    ("data", "datasets"): {},
-}
-"""Earlier studies lack these, so they enter a record only once they are used."""
 
 
 def cohort_record(config: Config) -> dict[str, Any]:
@@ -34,13 +28,7 @@ def cohort_record(config: Config) -> dict[str, Any]:
     # A confound adds an analysis and changes no model. What the others change shows in the labels and the columns.
     for key in ("confounds", "columns", "categorical", "missing", "positive", "task"):
         del sections["data"][key]
-    for (section, key), unused in _LATER_SETTINGS.items():
-        if sections[section][key] == unused:
-            del sections[section][key]
-    # Where the two differ, which is with few channels, that shows in the recordings' marks.
-    if sections["cleaning"]["reference"] == "auto":
-        sections["cleaning"]["reference"] = "average"
-    return sections
+    return earlier_form(sections)
 
 
 def model_records(config: Config) -> dict[str, Any]:
@@ -164,13 +152,8 @@ def differences(stored: Any, new: Any, *, key: str = "") -> list[str]:
                 stored.get(name), new.get(name), key=key if name in ("init_args", "learner") else f"{key}.{name}"
             )
         ]
-    if key.endswith("trainer.precision") and {stored, new} == {None, "32-true"}:
-        return []  # It keeps a study in float32 that was begun in it.
-    return (
-        []
-        if digest(_as_numbers(stored)) == digest(_as_numbers(new))
-        else [f"{key.lstrip('.')} was {_brief(stored)} and is {_brief(new)}"]
-    )
+    before, now = (digest(_as_numbers(earlier_form(value, key))) for value in (stored, new))
+    return [] if before == now else [f"{key.lstrip('.')} was {_brief(stored)} and is {_brief(new)}"]
 
 
 def _changes(stored: Manifest, new: Manifest, columns: Collection[str]) -> dict[str, list[str]]:
