@@ -143,6 +143,25 @@ def test_another_condition_is_scored_only_on_request(study, edited, quick):
     assert "eyes_open were scored as the study's eyes_closed" in evaluation.summary
 
 
+def test_events_that_mark_only_the_other_eye_state_overrule_an_unstated_condition(study, edited, quick, tmp_path):
+    def with_marks(table):
+        table = table.head(4).drop(columns="condition")
+        marked = [tmp_path / f"{number}_raw.fif" for number in (0, 1)]
+        for source, path in zip(table.path, marked, strict=False):
+            raw = mne.io.read_raw(source, verbose="error")
+            raw.set_annotations(mne.Annotations(0, raw.duration, "Eyes open")).save(path, verbose="error")
+        return table.assign(path=[*marked, *table.path[2:]])
+
+    table, study = edited(with_marks), eegdx.load(study)
+    recordings = study.evaluate(table, **quick).table("recordings").sort_values("subject")
+    assert list(recordings.status) == ["excluded", "excluded", "used", "used"]
+    assert "mark only eyes_open" in recordings.reason.iloc[0]
+    with pytest.raises(eegdx.UserError, match="mark only eyes_open"):
+        study.evaluate(table, {"data.select.subject": ["Qponm p01", "Qponm p02"]}, **quick)
+    asked = study.evaluate(table, {"data.conditions": ["eyes_open"]}, **quick)
+    assert len(asked.predictions) == 2 and "eyes_open were scored as the study's eyes_closed" in asked.summary
+
+
 def test_regression(trees, elsewhere, quick, tmp_path):
     succeed("fit", *trees, "--data.target", "age", "--out", tmp_path)
     evaluation = eegdx.load(tmp_path).evaluate(elsewhere, **quick)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from eegdx.core.errors import RecordingError, UserError
+from eegdx.core.progress import log
 from eegdx.data.cohort import Exclusion, Recording
 from eegdx.data.layouts.events import Event, bad_spans, block_spans, eyes_marked, file_events, joins, table_events
 from eegdx.data.layouts.listing import Listing, excluded
@@ -53,8 +54,7 @@ def choose_conditions(listing: Listing, wanted: Sequence[str]) -> tuple[str, ...
 
 def in_conditions(listing: Listing, conditions: Sequence[str], settings: DataSettings) -> Listing:
     """The recordings in these conditions, with all that their sidecars say, of the subjects who lack none."""
-    if not any(recording.condition for recording in listing.recordings):
-        listing = listing.mapped(lambda recording: [replace(recording, condition=conditions[0])])
+    listing = _with_assumed_condition(listing, conditions, settings)
     listing = listing.keep((bool(each.condition) for each in listing.recordings), "Its condition is not stated.")
     _refuse_reused_files(listing)
     sidecars, blocks = Sidecars(settings.event_encoding), listing.blocks
@@ -91,6 +91,29 @@ def relevant_exclusions(listing: Listing, conditions: Sequence[str]) -> tuple[Ex
 def eyes_in(path: Path, settings: DataSettings) -> list[str]:
     """The eye conditions that a file's events mark."""
     return eyes_marked(_any_events(path, Sidecars(settings.event_encoding), settings))
+
+
+def _with_assumed_condition(listing: Listing, conditions: Sequence[str], settings: DataSettings) -> Listing:
+    """A cohort that states no condition counts as the study's only one, except where a file's events contradict it."""
+    stating = {each.dataset for each in listing.recordings if each.condition}
+    silent = {each.dataset for each in listing.recordings} - stating
+    if len(conditions) > 1 or not silent:
+        return listing
+    [condition] = conditions
+    if stating:
+        log.warning(
+            "No condition is stated in %s, so its recordings count as %s.", ", ".join(sorted(silent)), condition
+        )
+
+    def assumed(recording: Recording) -> Recording | Exclusion:
+        recording = replace(recording, condition=condition)
+        marked = eyes_in(recording.path, settings) if condition in EYES else []
+        if not marked or condition in marked:
+            return recording
+        reason = f"Its events mark only {marked[0]}, so it cannot count as {condition}."
+        return excluded(recording, f"{reason} Set data.conditions to {marked[0]}, or state its condition in the table.")
+
+    return listing.mapped(lambda each: [assumed(each) if each.dataset in silent else each])
 
 
 def _applies(block: Block, file: Recording, blocks: dict[str, Block]) -> bool:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from eegdx.core.errors import UserError
-from eegdx.core.progress import log
 from eegdx.data.cohort import Recording
 from eegdx.data.layouts.listing import Listing
 from eegdx.data.layouts.names import condition_name
@@ -64,16 +63,6 @@ def refuse_shared_ids(files: Sequence[Sequence[Recording]], settings: DataSettin
             f"Several {source}s hold the ids {listed(shared, 3)}. Set data.shared_ids to different_people if each "
             "numbers its own subjects, or to same_person if they are further visits."
         )
-
-
-def with_assumed_condition(listing: Listing, conditions: Sequence[str]) -> Listing:
-    """A cohort that states no condition is taken to be in the study's only one, as it would be by itself."""
-    stating = {each.dataset for each in listing.recordings if each.condition}
-    silent = {each.dataset for each in listing.recordings} - stating
-    if len(conditions) > 1 or not (stating and silent):
-        return listing
-    log.warning("No condition is stated in %s, so its recordings count as %s.", ", ".join(sorted(silent)), *conditions)
-    return listing.mapped(lambda each: [replace(each, condition=conditions[0]) if each.dataset in silent else each])
 
 
 def refuse_lost_datasets(before: Listing, after: Listing) -> None:

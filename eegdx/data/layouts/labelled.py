@@ -12,7 +12,7 @@ from eegdx.data.cohort import Cohort, Exclusion, Recording
 from eegdx.data.layouts import labels
 from eegdx.data.layouts.conditions import in_conditions, relevant_exclusions, with_blocks
 from eegdx.data.layouts.covariates import check_confounds, covariates, unsettled
-from eegdx.data.layouts.datasets import refuse_lost_datasets, with_assumed_condition
+from eegdx.data.layouts.datasets import refuse_lost_datasets
 from eegdx.data.layouts.detect import list_cohort
 from eegdx.data.layouts.listing import Listing
 from eegdx.data.layouts.names import natural
@@ -59,7 +59,7 @@ def read_cohort(
     require_sessions(chosen, settings)
     listing = with_blocks(require_someone(_labelled(chosen, everything, column, settings)), settings)
     conditions = study_conditions(listing, settings)
-    listing = require_someone(in_conditions(with_assumed_condition(listing, conditions), conditions, settings))
+    listing = require_someone(in_conditions(listing, conditions, settings))
     refuse_lost_datasets(chosen, listing)
 
     values = listing.rows[column].set_axis(pd.Index(listing.owners, name="subject")).groupby(level=0).first()
