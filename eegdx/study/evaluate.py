@@ -145,7 +145,9 @@ def _evaluated(predictor: Predictor, external: ExternalCohort) -> Evaluated:
     profiles = load_profile(predictor.folder.path), profile_of(data, views)
     if profiles[0] and profiles[0].spectra and profiles[0] == profiles[1]:
         raise UserError("This cohort has the very spectra of the one that trained the models. Give other people's.")
-    scores = ExternalScores(data, {model: predictor.predictions(model, data) for model in facts.models}, seed)
+    predicted = {model: predictor.predict(model, data, data.grouping.noun) for model in facts.models}
+    facts = replace(facts, models={model: caveats for model, (_, caveats) in predicted.items()})
+    scores = ExternalScores(data, {model: predictions for model, (predictions, _) in predicted.items()}, seed)
     for model, predictions in scores.predictions.items():
         if not np.isfinite(predictions.outputs).all():
             raise UserError(f"The model {model} gives no finite prediction for some subjects. Check data.units.")
@@ -158,8 +160,6 @@ def _evaluated(predictor: Predictor, external: ExternalCohort) -> Evaluated:
     confounds = list(dict.fromkeys([*declared, *audited.flagged.variable, *inherited])) if scores.can_compare else []
     simulated = ["simulated"] * (facts.simulated or external.simulated)
     metrics = scores.metrics()
-    caveats = {m: (*own, *predictor.unadjusted(m, data, data.grouping.noun)) for m, own in facts.models.items()}
-    facts = replace(facts, models=caveats)
     return Evaluated(
         facts=facts,
         simulated=external.simulated,

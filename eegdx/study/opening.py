@@ -16,10 +16,11 @@ from eegdx.data.ingest import Ingested, ingest
 from eegdx.data.layouts import read_cohort
 from eegdx.data.split_columns import with_split_columns
 from eegdx.data.variables import Scope, audited_columns
-from eegdx.evaluation.splits import Fold, Folds, check_split, split_dataset, unseen_categories
+from eegdx.evaluation.splits import Fold, Folds, check_split, split_dataset
 from eegdx.learning import Learner
 from eegdx.study import changes
 from eegdx.study.adoption import start_ledger
+from eegdx.study.caveats import unseen_in_folds
 from eegdx.study.checks import check_before_reading
 from eegdx.study.config import Config
 from eegdx.study.folder import RESULTS, SIMULATED, SIMULATED_FILE, Manifest, StudyFolder
@@ -166,14 +167,7 @@ def _manifest(
 
 
 def _caveats(learner: Learner, data: Dataset, folds: Sequence[Fold]) -> tuple[str, ...]:
-    """A category that training lacks counts as a missing value, which residualising corrects by the average."""
-    unseen = {
-        name: unseen_categories(data.covariates[name], folds)
-        for name in learner.covariates()
-        if name in data.covariates
-    }
-    new = [f"not adjusted for the {name} of {n} test subject(s), which it never saw" for name, n in unseen.items() if n]
-    return tuple(dict.fromkeys([*learner.caveats(), *new]))
+    return tuple(dict.fromkeys([*learner.caveats(), *unseen_in_folds(learner, data, folds)]))
 
 
 def _main_exclusions(recordings: pd.DataFrame) -> str:

@@ -80,11 +80,12 @@ def _score(predictor: Predictor, paths: Sequence[Path], explain: bool, force: bo
         if lacking := predictor.lacking(name, data):
             failures.append(f"The model {name} needs {lacking}. Give a table with subject, path and {lacking}.")
             continue
-        for caveat in (*caveats, *predictor.unadjusted(name, data, noun)):
-            log.warning("%s: %s", name, caveat)
         outputs = pd.DataFrame(columns=["predicted", "score", *(f"p_{each}" for each in target.classes)], dtype=float)
         if len(data):
-            outputs = output_columns(predictor.predictions(name, data), target).set_axis(data.labels.index)
+            predictions, caveats = predictor.predict(name, data, noun)
+            outputs = output_columns(predictions, target).set_axis(data.labels.index)
+        for caveat in caveats:
+            log.warning("%s: %s", name, caveat)
         table = new.names.join(outputs).join(checks.seen_in_training)
         table.insert(0, "model", name)
         tables.append(table.join(_explanations(predictor, name, data)) if explain and len(data) else table)

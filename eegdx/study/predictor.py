@@ -23,6 +23,7 @@ from eegdx.evaluation.predictions import Predictions, decide
 from eegdx.evaluation.splits import Fold
 from eegdx.learning import FitContext
 from eegdx.report.facts import ModelFacts
+from eegdx.study.caveats import unseen_in_new_data
 from eegdx.study.config import Config
 from eegdx.study.folder import FORMAT, StudyFolder, check_names
 from eegdx.study.layers import merged
@@ -59,19 +60,6 @@ class Predictor:
         """A column that the model needs and these subjects do not have."""
         return next((name for name in self.config.learners()[model].covariates() if name not in data.covariates), None)
 
-    def unadjusted(self, model: str, data: Dataset, noun: str) -> list[str]:
-        """Caveats for rows of a category, such as a site, that none of the folds' models was fitted on."""
-        if not self.config.learners()[model].covariates():
-            return []
-        fitted, caveats = [each.model().categories() for each in self.stored(model)], []
-        for name in dict.fromkeys(name for own in fitted for name in own):
-            values = (
-                data.covariates[name].dropna().map(lambda value: f"{value:g}" if isinstance(value, float) else value)
-            )
-            if count := int((~values.isin([value for own in fitted for value in own.get(name, ())])).sum()):
-                caveats.append(f"not adjusted for the {name} of {count} new {noun}(s), which it never saw")
-        return caveats
-
     def groups(self) -> set[str]:
         """The study's values of `split.group`. An export has none."""
         return set() if self.is_export else set(self._grouping.table.get("group", ()))
@@ -84,10 +72,15 @@ class Predictor:
     def _grouping(self) -> Grouping:
         return self.folder.manifest().grouping
 
-    def predictions(self, model: str, data: Dataset) -> Predictions:
-        """The mean of the folds' models, none of which gets a label."""
-        stored = progress(self.stored(model), model, len(self.folds))
-        return _averaged([each.model().predict(data.blinded()) for each in stored]).grouped(data.grouping)
+    def predict(self, model: str, data: Dataset, noun: str) -> tuple[Predictions, tuple[str, ...]]:
+        """The mean prediction of the folds' models, and its caveats. No model is given the labels."""
+        parts, categories = [], []
+        for stored in progress(self.stored(model), model, len(self.folds)):
+            fitted = stored.model()
+            parts.append(fitted.predict(data.blinded()))
+            categories.append(fitted.categories())
+        caveats = (*self.facts.models[model], *unseen_in_new_data(categories, data, noun))
+        return _averaged(parts).grouped(data.grouping), caveats
 
     def statuses(self, views: Views) -> list[tuple[str, str]]:
         """Each subject's `status` and `reason`."""
