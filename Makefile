@@ -23,9 +23,11 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --upgrade pip
 
 .venv/installed: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --editable .
-	touch $@
+	@echo "Installing eegdx and its libraries into .venv. The first time, this takes several minutes."
+	@$(BIN)/pip install --quiet --editable .
+	@touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --editable '.[dev]'
-	touch .venv/installed $@
+	@echo "Installing eegdx and its development tools into .venv. The first time, this takes several minutes."
+	@$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch .venv/installed $@
