@@ -1,7 +1,7 @@
 # CONFOUND's cleaning: bad channels, ICA with ICLabel, and 2 s epochs at the recordings' own rate.
 cleaning:
   band: [0.5, 45.0]
-  notch: [50.0, 60.0] # The paper's mains is 50 Hz; with both, the recipe suits any cohort.
+  notch: [50.0, 60.0] # The paper removes 50 Hz. Removing 60 Hz too suits cohorts from any country.
   sfreq: null
   reference: average
   bad_channels: {variance_z: 5.0, kurtosis_z: 3.0, min_correlation: 0.4}

@@ -1,7 +1,7 @@
 # E-MDD's cleaning: ICA against eye and muscle artefacts, then the central 4 s of 6 s windows that overlap by half.
 cleaning:
   band: [0.1, 70.0]
-  notch: [50.0, 60.0] # The paper's mains is 50 Hz; with both, the recipe suits any cohort.
+  notch: [50.0, 60.0] # The paper removes 50 Hz. Removing 60 Hz too suits cohorts from any country.
   sfreq: 256.0
   reference: average # ICLabel and EEGPT were both trained on it.
   bad_channels: {variance_z: null}
