@@ -53,7 +53,7 @@ def features(arguments: Namespace) -> None:
         for reason, count in index.absent.value_counts().items():
             print(f"{count} columns are empty: {reason}")
         if learned := index.fitted_on_everyone.sum():
-            print(f"{learned} columns were fitted on everyone; feature_index.csv marks them. Do not train on those.")
+            print(f"{learned} columns were learned from all subjects, so do not train on them. See feature_index.csv.")
         print(f"{len(index)} features: {folder.path / 'features.csv'}")
 
 
@@ -138,7 +138,7 @@ def download(arguments: Namespace) -> None:
 
 
 def _config(arguments: Namespace) -> "Config | None":
-    """None once --print_config has printed it."""
+    """The config, or None if --print_config asked only to print it."""
     from eegdx.study.config import load_config
 
     sources = [text if key == "config" else read_option(key, text) for key, text in arguments.options]

@@ -10,27 +10,32 @@ from eegdx.core.errors import UserError
 from eegdx.core.version import __version__
 
 _STUDY_OPTIONS = """\
-Any key of a config is an option, and later arguments win. --print_config lists them all.
+You can set any key of a config as an option, and a later argument overrides an earlier one.
+--print_config lists them all. These are the most common:
   --data.path PATH        a table of recordings, or a folder in a known layout
-  --data.table FILE       the sheet that belongs to a plain folder of recordings
-  --data.target COLUMN    what to predict (diagnosis)
-  --data.task TASK        classification or regression, where the values leave it open
-  --data.positive CLASS   the positive class, where the other has no control name
-  --data.conditions LIST  such as [eyes_open, eyes_closed]
+  --data.table FILE       a sheet of subjects and labels, for a plain folder of recordings
+  --data.target COLUMN    the column to predict (default: diagnosis)
+  --data.task TASK        classification or regression, if the target's values could be either
+  --data.positive CLASS   the positive class, if the other has no name such as control or HC
+  --data.conditions LIST  the conditions to use, such as [eyes_open, eyes_closed]
   --data.confounds LIST   columns to test the models against, such as [age, site]
-  --out DIR, --cache DIR  the study (checkpoints/<name>) and the shared cache (checkpoints/_cache)
-  --seed N, --workers N   the seed (0) and the number of processes (one a core, up to 8)
-  --fold K                train one fold; a later run without it collects
+  --out DIR               the study's folder (default: checkpoints/<name>)
+  --cache DIR             the cache of clean epochs, which studies share (default: checkpoints/_cache)
+  --seed N                the random seed (default: 0)
+  --workers N             the number of processes (default: one for each core, up to 8)
+  --fold K                train only this fold; a later run without --fold collects the results
   --ckpt_path FILE        resume one model and fold from this checkpoint
   --redo NAMES            train or compute these models or analyses again
   --trainer.KEY VALUE     an argument of Lightning's Trainer, such as max_epochs or devices
   --wandb.project NAME    track in Weights & Biases
 
-example: eegdx %s --config starter/trees --data.path cohort.csv"""
+example: eegdx %s --config starter/quick --data.path cohort.csv"""
+_STUDY = "the study's folder, as `fit` wrote it"
+_MODELS = "a finished study's folder, or a folder that `export` wrote"
 _WITH_OPTIONS = {
-    "fit": "run a whole study, or resume it",
-    "audit": "stop before training: what was found, what is excluded, what leaks",
-    "features": "write the subject-by-feature table",
+    "fit": "train and test a study's models, or resume an interrupted study",
+    "audit": "read and clean a cohort, and look for duplicates and confounds, without training",
+    "features": "write a table of EEG features with a row for each subject",
 }
 
 
@@ -40,7 +45,7 @@ class _Parser(ArgumentParser):
 
 
 def parse_arguments(argv: Sequence[str]) -> Namespace:
-    """`options` holds the (key, text) pairs that are left for the config, `--config` among them, in their order."""
+    """Parse the command line. `options` holds the (key, text) pairs for the config, including `--config`, in order."""
     options: list[tuple[str, str]] = []
     rest = list(argv)
     if argv and argv[0] in (*_WITH_OPTIONS, "simulate"):
@@ -80,19 +85,19 @@ def _parser() -> ArgumentParser:
 
     for name, summary in _WITH_OPTIONS.items():
         study = command(name, summary, _STUDY_OPTIONS % name)
-        study.add_argument("-c", "--config", help="a YAML file or a shipped config, such as demo; repeat it to layer")
-        study.add_argument("--print_config", action="store_true", help="print the resolved config and stop")
+        study.add_argument("-c", "--config", help="a YAML file, or a built-in config such as demo; may be repeated")
+        study.add_argument("--print_config", action="store_true", help="print every setting with its value, and stop")
 
     predict = command(
         "predict",
         "score raw recordings with a finished study or an export, as CSV on standard output",
-        "Dotted options, such as --data.units uV, are laid over the study's own for the new files.",
+        "Dotted options, such as --data.units uV, override the study's settings for reading the new files.",
     )
-    predict.add_argument("study", type=Path)
+    predict.add_argument("study", type=Path, help=_MODELS)
     predict.add_argument("files", type=Path, nargs="+", metavar="file", help="recordings, or one table of them")
     predict.add_argument("--fold", type=int, help="use this fold's model, and not the mean of all")
-    predict.add_argument("--explain", action="store_true", help="add evidence and text, from one fold")
-    predict.add_argument("--force", action="store_true", help="also score what would be withheld")
+    predict.add_argument("--explain", action="store_true", help="add evidence and a written explanation, from one fold")
+    predict.add_argument("--force", action="store_true", help="also score unfamiliar files and other conditions")
 
     evaluate = command(
         "evaluate",
@@ -100,25 +105,31 @@ def _parser() -> ArgumentParser:
         "The --data options of `fit` say how to read the cohort, such as --data.table FILE or --data.target COLUMN.\n"
         'To map its classes to those of the study: --data.merge.patient "[MDD, BD]".',
     )
-    evaluate.add_argument("study", type=Path)
+    evaluate.add_argument("study", type=Path, help=_MODELS)
     evaluate.add_argument("cohort", type=Path, nargs="+", help="a table, a folder in a known layout, or BIDS roots")
-    evaluate.add_argument("--out", type=Path, metavar="DIR", help="by default, a folder under the study's external/")
+    evaluate.add_argument(
+        "--out", type=Path, metavar="DIR", help="the folder for the results (default: under external/)"
+    )
     evaluate.add_argument("--cache", type=Path, metavar="DIR", help="keep the clean epochs here for the next run")
     evaluate.add_argument("--workers", type=int, metavar="N", help="the number of processes that clean recordings")
 
     export = command("export", "write a study's models and a model card to a folder that can be sent to another lab")
-    export.add_argument("study", type=Path)
-    export.add_argument("folder", type=Path)
+    export.add_argument("study", type=Path, help=_STUDY)
+    export.add_argument("folder", type=Path, help="a new or empty folder to write to")
     export.add_argument("--fold", type=int, help="export this fold's models alone")
 
     for user in (predict, evaluate, export):
         user.add_argument("--model", action="append", default=[], help="use this model alone; may be repeated")
         user.add_argument(
-            "--allow", action="append", default=[], metavar="NAME", help="trust this package or language model"
+            "--allow",
+            action="append",
+            default=[],
+            metavar="NAME",
+            help="let the study load this package or language model",
         )
 
     report = command("report", "rebuild a study's report")
-    report.add_argument("study", type=Path)
+    report.add_argument("study", type=Path, help=_STUDY)
     for page in (report, evaluate):
         page.add_argument("--show_ids", "--show-ids", action="store_true", help="show subject ids, and not pseudonyms")
 
@@ -130,10 +141,10 @@ def _parser() -> ArgumentParser:
         "write a simulated BIDS cohort with known effects",
         "Any setting of the simulation is an option, such as --seed 1. --print_config lists them.",
     )
-    simulate.add_argument("folder", type=Path, nargs="?")
+    simulate.add_argument("folder", type=Path, nargs="?", help="a new or empty folder to write to")
     simulate.add_argument("--print_config", action="store_true", help="print the simulation's settings and stop")
 
     download = command("download", "fetch a public cohort")
     download.add_argument("cohort", choices=["mumtaz"])
-    download.add_argument("folder", type=Path)
+    download.add_argument("folder", type=Path, help="the folder to download into")
     return parser

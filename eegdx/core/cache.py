@@ -1,4 +1,4 @@
-"""Files of the cache. Each has its digest beside it, and one that does not match counts as absent."""
+"""Files in the cache. Each has a checksum file beside it, and a file that fails its checksum counts as absent."""
 
 import json
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from eegdx.core.durable import commit, file_digest, staged
 from eegdx.core.files import json_text
 
 _LARGE = 2**20
-"""From here on a file is flushed to the disk, and trusted while untouched, since reading it all would slow each run."""
+"""Larger files are flushed to disk and trusted until they change, since hashing them would slow each run."""
 
 
 def is_cached(path: Path) -> bool:
@@ -39,7 +39,7 @@ def cache_json(path: Path, content: Any) -> None:
 
 
 def cached_json(path: Path | None) -> Any:
-    """None if the cache has no sound copy."""
+    """The cached content, or None if the file is absent or damaged."""
     return json.loads(path.read_bytes()) if path and is_cached(path) else None
 
 

@@ -12,7 +12,7 @@ from jsonargparse import ArgumentParser
 from eegdx.core.errors import UserError
 
 MODEL_PACKAGES = ("sklearn", "xgboost", "braindecode.models", "braindecode.modules", "torch.nn")
-"""Their estimators and networks are safe to build from a stored study."""
+"""Packages whose estimators and networks are safe to build from a stored study."""
 
 _allowed: ContextVar[Collection[str] | None] = ContextVar("allowed", default=None)
 
@@ -56,14 +56,21 @@ class Component:
                 raise UserError(f"{self.class_path} has no argument {unknown[0]!r}. It takes: {', '.join(known)}.")
 
     def build(self, **runtime: Any) -> Any:
-        """A new instance. `runtime` holds what only the study knows, such as `n_chans`; `init_args` win over it."""
+        """Build a new instance.
+
+        `runtime` holds arguments that only the study knows, such as `n_chans`. Those in `init_args` override them.
+        """
         try:
             return self.cls(**runtime | _built(self.init_args))
         except (TypeError, ValueError) as error:
             raise UserError(f"{self.class_path} cannot be built from init_args {self.init_args}: {error}") from error
 
     def describe(self) -> dict[str, Any]:
-        """The spec, with the defaults of eegdx's own classes, so that a stored study outlives a new default."""
+        """The class path and arguments.
+
+        The defaults of eegdx's own classes are filled in, so that changing a default later does not change a stored
+        study.
+        """
         defaults = {}
         if self.class_path.startswith("eegdx."):
             parameters = inspect.signature(self.cls).parameters.values()
@@ -91,7 +98,7 @@ def only_from(packages: Collection[str]) -> Iterator[None]:
 
 
 def is_allowed(name: str) -> bool:
-    """Whether the user has named this to `only_from`."""
+    """Whether the user has allowed this name, as with `--allow`."""
     return name in (_allowed.get() or ())
 
 

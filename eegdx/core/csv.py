@@ -32,7 +32,7 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
 
 
 def csv_cell(text: str) -> str:
-    """For a table that is too long to hold in memory."""
+    """One escaped cell, for writing a table that is too large to hold in memory."""
     text = _guard(text)
     return '"' + text.replace('"', '""') + '"' if re.search(r'[,;"\t\r\n]', text) else text
 

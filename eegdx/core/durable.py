@@ -12,7 +12,7 @@ PARTIAL = ".partial-"
 
 @contextmanager
 def staged(path: Path) -> Iterator[Path]:
-    """A temporary path beside `path` and with its suffix, which is gone afterwards unless it was renamed."""
+    """A temporary path in the same folder and with the same suffix. It is deleted afterwards unless it was renamed."""
     _make_folder(path.parent)
     partial = path.with_name(f"{PARTIAL}{uuid.uuid4().hex}{path.suffix}")
     try:
@@ -22,7 +22,10 @@ def staged(path: Path) -> Iterator[Path]:
 
 
 def commit(partial: Path, path: Path) -> None:
-    """The content reaches the disk before the name does, and the name before anything that is written later."""
+    """Rename `partial` to `path` durably.
+
+    The content is flushed to disk first, and then the new name, so both are safe before anything else is written.
+    """
     sync(partial)
     partial.replace(path)
     sync(path.parent)

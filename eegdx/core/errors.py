@@ -10,7 +10,10 @@ class RecordingError(UserError):
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """Of a GPU. Only some of these errors have a class of their own, and that needs torch."""
+    """Whether a GPU ran out of memory.
+
+    The message is checked, because only some of these errors have their own class, and that class needs torch.
+    """
     return isinstance(error, RuntimeError) and any(text in str(error) for text in ("out of memory", "ALLOC_FAILED"))
 
 

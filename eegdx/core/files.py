@@ -1,4 +1,4 @@
-"""Writing and reading our own files, whole or not at all. In a study, the ledger follows every write."""
+"""Atomic writes, and reads, of eegdx's own files. Inside a study, every write is recorded in the ledger."""
 
 import hashlib
 import json

@@ -69,4 +69,4 @@ class Section:
     blocks: Sequence[Block]
     methods: str = ""
     provisional: bool = False
-    """A failure that may pass has shaped it, so the next `fit` runs its analysis again."""
+    """Whether a temporary failure affected the result. If so, the next `fit` runs the analysis again."""

@@ -38,7 +38,7 @@ def is_intact(path: Path) -> bool:
 
 
 def our_files(folder: Path) -> list[Path]:
-    """Those that are there, at any depth. A child study has a ledger of its own."""
+    """The existing files that eegdx wrote in this folder, at any depth. A child study has its own ledger."""
     if (mirror := _entry(folder / "any")) is None:
         return []
     paths = (folder / entry.relative_to(mirror.parent).with_suffix("") for entry in mirror.parent.rglob("*.sum"))
@@ -51,7 +51,11 @@ def refuse_foreign(path: Path) -> None:
 
 
 def admit(path: Path, content: Path) -> None:
-    """Make way for `content`. The entry comes first and keeps the old digest, so it is right wherever a kill falls."""
+    """Record that `content` is about to replace `path`.
+
+    The entry is written first and lists both the old and the new digest, so it stays right if the process is killed at
+    any point.
+    """
     if (entry := _entry(path)) is None:
         return
     new, old = file_digest(content), file_digest(path) if path.is_file() else None
@@ -64,7 +68,7 @@ def admit(path: Path, content: Path) -> None:
 
 
 def claim(paths: Iterable[Path]) -> None:
-    """Enter files that were written on eegdx's behalf by other means."""
+    """Record files that other code, such as a library or a user's class, wrote for eegdx."""
     for path in paths:
         if path.is_file() and (entry := _entry(path)):
             sync(path)
@@ -74,7 +78,7 @@ def claim(paths: Iterable[Path]) -> None:
 
 @contextmanager
 def claiming(folder: Path) -> Iterator[None]:
-    """Claim what appears in `folder` meanwhile, and the changes to what is ours."""
+    """Record the files that appear in `folder` during the block, and any changes to files that are already recorded."""
 
     def states() -> dict[Path, int]:
         return {
@@ -93,7 +97,7 @@ def claiming(folder: Path) -> Iterator[None]:
 
 
 def set_aside(path: Path) -> None:
-    """It may be the user's edit, so only an empty file is simply deleted."""
+    """Rename a changed file, since it may hold the user's edits. Only an empty file is deleted."""
     with suppress(FileNotFoundError):
         if path.stat().st_size:
             kept = path.replace(path.with_name(f"{path.name}{_ASIDE}{file_digest(path)[:6]}"))
@@ -103,7 +107,7 @@ def set_aside(path: Path) -> None:
 
 
 def remove(paths: Iterable[Path]) -> None:
-    """Those of them that are ours."""
+    """Remove those of the files that eegdx wrote, and leave the others."""
     ours = [path for path in paths if is_ours(path)]
     for path in ours:
         set_aside(path) if is_changed(path) else path.unlink(missing_ok=True)
@@ -131,7 +135,10 @@ def verify(path: Path, remedy: str = REBUILD) -> None:
 
 @contextmanager
 def reading(path: Path, remedy: str = REBUILD) -> Iterator[None]:
-    """A study of format 1 has no ledger, so there only a failure to parse shows damage."""
+    """Turn a missing, damaged or unreadable file into a `UserError`.
+
+    A study of format 1 has no ledger, so its damage shows only when a file fails to parse.
+    """
     verify(path, remedy)
     try:
         yield
@@ -145,20 +152,20 @@ def reading(path: Path, remedy: str = REBUILD) -> Iterator[None]:
 
 
 def _entry(path: Path) -> Path | None:
-    """None outside a study."""
+    """The path of a file's ledger entry, or None if the file is not inside a study."""
     path = path.absolute()
     root = next((folder for folder in path.parents if (folder / LEDGER).is_dir()), None)
     return root and root / LEDGER / f"{path.relative_to(root)}.sum"
 
 
 def _digests(entry: Path) -> list[str]:
-    """None at all if the entry itself is damaged."""
+    """The digests in an entry. A damaged entry has none."""
     digests, _, check = entry.read_bytes().rpartition(b" ")
     return digests.decode().split() if digests and check == b"%d" % zlib.crc32(digests) else []
 
 
 def _allows(entry: Path, digest: str) -> bool:
-    """A damaged entry says nothing against its file."""
+    """Whether the entry accepts this digest. A damaged entry accepts any, since it is no evidence against its file."""
     return digest in (_digests(entry) or [digest])
 
 

@@ -6,19 +6,22 @@ from numpy.typing import ArrayLike, NDArray
 
 
 def holm(p_values: ArrayLike) -> NDArray[np.float64]:
-    """Holm's correction. Undefined p-values stay so, and count as no test."""
+    """Holm's correction. A NaN p-value stays NaN, and does not count as a test."""
     ranked = pd.Series(np.asarray(p_values, dtype=float)).sort_values()
     adjusted = (ranked * (ranked.count() - np.arange(len(ranked)))).cummax()
     return np.asarray(adjusted.clip(upper=1).sort_index())
 
 
 def benjamini_hochberg(p_values: ArrayLike) -> NDArray[np.float64]:
-    """q-values, without SciPy's statistics, whose import would be most of a finished study's rerun."""
+    """Benjamini and Hochberg's q-values.
+
+    SciPy has these, but importing its statistics would take most of the time of rerunning a finished study.
+    """
     ranked = pd.Series(np.asarray(p_values, dtype=float)).sort_values(ascending=False)
     return np.asarray((ranked * len(ranked) / np.arange(len(ranked), 0, -1)).cummin().sort_index())
 
 
 def evenly_spaced(total: int, most: int | None) -> NDArray[np.int64]:
-    """Up to `most` places among `total`, or all of them."""
+    """Up to `most` evenly spaced indices below `total`. With None, all of them."""
     count = min(total, most or total)
     return np.arange(count) * total // count

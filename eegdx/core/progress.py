@@ -20,7 +20,7 @@ def progress(items: Iterable[Item], description: str, total: int) -> Iterable[It
 
 
 def bar(description: str, total: int | None, **options: Any) -> tqdm:
-    """It appears only once the work has proved to be slow, and never in a worker."""
+    """A progress bar. It appears only if the work is slow, and never in a worker."""
     live = sys.stderr.isatty() or "ipykernel" in sys.modules
     # A log file keeps every update, and the cursor movements that stack bars.
     seconds, options["position"] = (1, None) if live else (10, 0)
@@ -49,7 +49,10 @@ def console() -> Iterator[None]:
 
 
 def silence_libraries() -> None:
-    """For processes of our own. Libraries read these variables when they are imported."""
+    """Silence the libraries' warnings, in processes that eegdx owns.
+
+    They read these variables when they are imported.
+    """
     warnings.simplefilter("ignore")
     for name, value in (
         ("MNE_LOGGING_LEVEL", "error"),

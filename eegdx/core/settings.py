@@ -31,7 +31,7 @@ class Pluggable:
 
 
 def parts(value: Any) -> dict[Any, Any]:
-    """What settings, or their plain data, hold on their outermost level. The walks below are built on it."""
+    """The items directly inside settings or their plain data, by key or index. The walks below are built on it."""
     if isinstance(value, Component):
         return dict(vars(value))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
@@ -40,7 +40,7 @@ def parts(value: Any) -> dict[Any, Any]:
 
 
 def rebuilt(value: Any, change: Callable[[Any], Any]) -> Any:
-    """`value` with `change` applied to everything in it, innermost first. What does not change is not copied."""
+    """Apply `change` to `value` and to everything inside it, innermost first. Unchanged parts are not copied."""
     before = parts(value)
     changed = {key: new for key, part in before.items() if (new := rebuilt(part, change)) is not part}
     if changed and dataclasses.is_dataclass(value) and not isinstance(value, type):
@@ -96,7 +96,7 @@ def assigned(settings: Any, path: Sequence[str], value: Any) -> Any:
 
 
 def _plain(value: Any, held: dict[Any, Any]) -> Any:
-    """The outermost level of `value` as plain data, around the parts in `held`."""
+    """Turn the outermost level of `value` into plain data, with `held` as its items."""
     if isinstance(value, Pluggable):
         return {"class_path": public_path(type(value)), "init_args": held}
     if isinstance(value, Mapping | Component) or dataclasses.is_dataclass(value):
@@ -163,7 +163,7 @@ def _either(kind: Any, value: Any, key: str) -> Any:
         if value.is_list and (lists := [option for option in options if get_origin(option) is tuple]):
             return _parse(lists[0], value, key)
         if str in options:
-            # Only where nothing is lost: 1.10 may name a class.
+            # Convert to a number only if it is spelt the same afterwards: 1.10 may be the name of a class.
             return (
                 plain(value)
                 if int in options and str(plain(value)).lower() == value.lower() and not value.is_list
@@ -205,9 +205,11 @@ def _chosen_class(kind: type[Any], value: Any, key: str) -> Any:
     if kind is Component:
         return Component(str(component.class_path), plain(component.init_args))
     if not issubclass(component.cls, kind) or inspect.isabstract(component.cls):
-        raise UserError(f"{key} names {component.class_path}, which cannot serve here. Name a kind of {kind.__name__}.")
+        raise UserError(
+            f"{key} names {component.class_path}, which is the wrong kind. Name a subclass of {kind.__name__}."
+        )
     if not dataclasses.is_dataclass(component.cls):
-        raise UserError(f"{key} names {component.class_path}, which is no dataclass. Its fields must be its settings.")
+        raise UserError(f"{key} names {component.class_path}, which is not a dataclass. Make it one, of its settings.")
     return _dataclass(component.cls, component.init_args, key)
 
 

@@ -1,7 +1,7 @@
-"""A digest of the code behind a user's class, so that no result of an earlier version passes for its own.
+"""A digest of the code of a user's class, so that results of an earlier version are not taken for current ones.
 
-It follows names: the class, what it uses in its module, and on through the user's other modules. Comments, layout and
-unrelated definitions do not count. No module is run, except for the packages that hold them.
+The digest covers the class and every definition that it uses, in its own module and in the user's other modules.
+Comments, layout and unrelated definitions are ignored. No module is run, except for the packages that hold them.
 """
 
 import ast
@@ -28,7 +28,10 @@ def is_plugged_in(class_path: str) -> bool:
 
 
 def source_digest(class_path: str, whole_modules: bool = False) -> str | None:
-    """None for a class without a file, as in a notebook. `whole_modules` suits a cache: a false alarm is cheap."""
+    """A digest of a class's code, or None if it has no file, as in a notebook.
+
+    With `whole_modules`, any edit to the modules counts. That suits a cache, where a false alarm costs little.
+    """
     edited = []
 
     def on_disk(name: str, file: Path) -> bytes:
@@ -86,7 +89,7 @@ class _Module:
 
     @classmethod
     def find(cls, name: str, own_package: str, read: Reader) -> "_Module | None":
-        """None for a library: what is installed beside the class's own package."""
+        """The parsed module, or None for an installed library other than the class's own package."""
         top = name.partition(".")[0]
         if top != own_package and (top in _LIBRARIES or top in sys.stdlib_module_names or _is_installed(top)):
             return None
@@ -98,7 +101,10 @@ class _Module:
         return [each for each, bound in pairs if name == _EVERYTHING or bound & {name, _EVERYTHING}]
 
     def uses(self, statement: ast.stmt, wanted: str) -> Iterator[Use]:
-        """Of an import at the top of the module, only the `wanted` name is followed."""
+        """The names that a statement uses.
+
+        For an import at the top of the module, only the `wanted` name is followed.
+        """
         for node in ast.walk(statement):
             if isinstance(node, ast.Name):
                 yield self.name, node.id

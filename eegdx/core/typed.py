@@ -10,7 +10,7 @@ _DECIMAL = re.compile(r"[+-]?((\d+\.\d*|\.\d+)(e[+-]?\d+)?|\d+e[+-]?\d+)", re.AS
 
 
 class Typed(str):
-    """A setting that takes text gets it unchanged, so that `>5`, `007` and `{subject}.edf` need no second quotes."""
+    """An option's text. A text setting gets it unchanged, so `>5`, `007` and `{subject}.edf` need no extra quotes."""
 
     @property
     def is_list(self) -> bool:
@@ -21,7 +21,7 @@ class Typed(str):
         return [None if part == "null" else Typed(part) for part in parts if part]
 
     def guessed(self) -> Any:
-        """For a setting that takes numbers, or anything. A number with leading zeros is an id, and stays text."""
+        """The number, boolean or list that the text spells. A number with leading zeros is an id, and stays text."""
         if self.is_list:
             return plain(self.items())
         if _WHOLE.fullmatch(self):

@@ -1,7 +1,7 @@
-"""How well the target is predicted by things other than the patterns that a model should learn.
+"""Measures how well each variable other than the EEG, such as the recording date, predicts the target on its own.
 
-Every variable goes through the same kernel smoother, so a trend, a batch of dates, a category and a pattern of
-missing values are all found in one way. Subjects are pooled into levels first, which keeps the cost linear in them.
+Every variable goes through the same kernel smoother, which finds trends, batches of dates, categories and patterns of
+missing values alike. Subjects are first binned into levels, so the cost grows linearly with their number.
 """
 
 from dataclasses import dataclass
@@ -68,7 +68,7 @@ def audit(
 
 
 def _levels(column: pd.Series) -> _Levels:
-    """Missing is a level of its own, like no other."""
+    """Bin a variable into levels. Missing values form one level, which is similar to no other."""
     present = column.notna().to_numpy()
     if pd.api.types.is_numeric_dtype(column):
         values = np.nan_to_num(column[present].to_numpy(float))
@@ -95,7 +95,10 @@ def _levels(column: pd.Series) -> _Levels:
 
 
 def _orders(y: Array, units: Codes | None, draws: int, rng: np.random.Generator) -> NDArray[np.int32]:
-    """The rows as they are, and then shuffled. Sites do not confine these shuffles, since a site is to be flagged."""
+    """Orders of the rows: the true one first, and then permutations.
+
+    Labels are also shuffled between sites, because the audit must be able to flag the site itself.
+    """
     if units is None:
         orders = rng.permuted(np.tile(np.arange(len(y), dtype=np.int32), (draws, 1)), axis=1)
     else:
@@ -105,7 +108,7 @@ def _orders(y: Array, units: Codes | None, draws: int, rng: np.random.Generator)
 
 
 def _p_values(variables: list[_Levels], scores: Array, orders: NDArray[np.int32]) -> Array:
-    """The statistic is the dependence (HSIC) at whichever bandwidth shows most. Each permutation chooses afresh."""
+    """Permutation p-values. The statistic is HSIC at its best bandwidth, which is chosen anew for each permutation."""
     draws, orders = len(orders), np.ascontiguousarray(orders.T)
     # Where units of unequal sizes swap, some labels are drawn more often than others, which moves the mean.
     uneven = orders.sum(axis=0) != orders[:, 0].sum()
@@ -126,7 +129,7 @@ def _p_values(variables: list[_Levels], scores: Array, orders: NDArray[np.int32]
 
 
 def _folds(y: Array, units: Codes | None, rng: np.random.Generator) -> NDArray[np.intp]:
-    """Stratified: subjects who are next to each other by label go to different folds. Related rows go to the same."""
+    """Stratified folds: subjects with neighbouring labels go to different folds, and related rows to the same one."""
     if units is not None and np.ptp(units[:, 0]):
         owners = np.unique(units[:, 0], return_inverse=True)[1]
         return _folds(np.bincount(owners, y) / np.bincount(owners), None, rng)[owners]
@@ -144,7 +147,7 @@ def _score(levels: _Levels, outcomes: Array, repeats: list[NDArray[np.intp]], ta
             centred = (outcomes - mean) * ~test[:, None]
             sums = (levels.kernels @ (members @ centred))[:, levels.codes]
             counts = (levels.kernels @ (members @ (1.0 - test)))[:, levels.codes, None]
-            # One imagined subject at the mean steadies sparse levels. Leaving each real one out picks the bandwidth.
+            # A pseudo-count of one subject at the mean shrinks small levels. Leave-one-out error picks the bandwidth.
             errors = ((sums - centred)[:, ~test] / counts[:, ~test] - centred[~test]) ** 2
             best = errors.sum(axis=(1, 2)).argmin()
             shifts[test] = sums[best, test] / (counts[best, test] + 1)
@@ -162,7 +165,7 @@ def _r2(truth: Array, predicted: Array) -> float:
 
 
 def _auc(members: Array, scores: Array) -> float:
-    """The mean over classes, each against the rest."""
+    """The mean AUC over the classes, each against the rest."""
     inside, outside = members.sum(0), (1 - members).sum(0)
     ranks = (_ranks(scores.round(12)) * members).sum(0)
     return float(np.mean((ranks - inside * (inside + 1) / 2) / (inside * outside)))

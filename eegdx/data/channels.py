@@ -1,4 +1,4 @@
-"""From the labels that amplifiers write to what each channel measures: one electrode against a reference, or a pair."""
+"""Reads amplifiers' channel labels: which electrode each channel measures, and against which reference."""
 
 import re
 from collections import Counter
@@ -51,9 +51,10 @@ class Lead(NamedTuple):
 
 @dataclass(frozen=True)
 class Wiring:
-    """`leads` and `names` have an item for each channel of a file, which is None for all that is not EEG.
+    """What each channel of a file measures.
 
-    A name is an electrode, or in a bipolar file a pair. A lead without a name can still tie two references together.
+    `leads` and `names` have an item for each channel, which is None if it is not EEG. A name is an electrode, or a pair
+    in a bipolar file. A lead without a name, such as A2-A1, can still give the difference between two references.
     """
 
     montage: str
@@ -61,9 +62,9 @@ class Wiring:
     names: list[str | None]
     is_bipolar: bool = False
     remedy: str = ""
-    """What to set if no channel has a name."""
+    """Advice for the user, in case no channel has a name."""
     labels: Sequence[str] = ()
-    """Those that took the place of the file's own, if any."""
+    """The labels that replaced the file's own, if any."""
 
     @property
     def problem(self) -> str:
@@ -85,7 +86,11 @@ def wiring_of(
     stated: Sequence[tuple[str, str]] = (),
     net: str | None = None,
 ) -> Wiring:
-    """`stated` are the names and references in BIDS's channels.tsv. `net` serves if the labels fit several nets."""
+    """Work out what each channel measures.
+
+    `stated` holds the names and references in BIDS's channels.tsv. `net` is the EGI net to assume if the labels fit
+    several.
+    """
     references = {_plain(name): reference for name, reference in stated}
     channels = [c._replace(reference=c.reference or references.get(_plain(c.label), "")) for c in channels]
     wiring = _wiring(channels, reading, not_eeg, net)
@@ -116,7 +121,7 @@ def _wiring(channels: Sequence[Channel], reading: Reading, not_eeg: Collection[s
         keys = (f"{label}#{seen[label]}", label, first)
         if mapped := next((mapping[key] for key in keys if key in mapping), None):
             site, reference = _parts(mapped)
-            # A label that is mapped as a whole may hold anything after its dash.
+            # If the whole label is mapped, the text after its dash need not be a reference.
             parts[place] = site, reference or (second if _is_reference(second) or label not in mapping else "")
         else:
             parts[place] = sites[place], second
@@ -137,7 +142,10 @@ def _plain(label: str) -> str:
 
 
 def _stated(channel: Channel) -> str:
-    """A reference in a field of its own can be any text, such as `between Cz and Pz`."""
+    """The reference in the channel's own field, if it is a known one.
+
+    The field can hold any text, such as `between Cz and Pz`.
+    """
     text = _plain(channel.reference)
     return text if _is_reference(text) or electrode(text, TEN_FIVE) else ""
 
@@ -149,7 +157,7 @@ def _without_copy_numbers(labels: Sequence[str]) -> list[str]:
 
 
 def _parts(label: str) -> tuple[str, str]:
-    """The label without its maker's decorations, as what stands before and after the dash."""
+    """Strip the manufacturer's prefix and suffix from a label, and split it at the dash."""
     if (inner := _BRACKETED.fullmatch(label)) and electrode(inner[1].partition("-")[0], TEN_FIVE):
         label = inner[1]
     label = _SUFFIX.sub("", _PREFIX.sub("", label.translate(_LOOKALIKES), 1), 1)
@@ -166,7 +174,10 @@ def _parts(label: str) -> tuple[str, str]:
 
 
 def _without_shared_prefix(parts: list[tuple[str, str]]) -> list[tuple[str, str]]:
-    """For makers not known here, as in `Unicorn_Fz`. Several prefixes, as in a table of band powers, are no names."""
+    """Remove a prefix that all electrodes share, as in `Unicorn_Fz`.
+
+    If the prefixes differ, as in a table of band powers, the labels are not electrodes and stay as they are.
+    """
     if any(electrode(first, TEN_FIVE) for first, _ in parts):
         return parts
     words = [re.split(r"[\s_:.-]+", f"{first} {second}".strip()) for first, second in parts]
@@ -178,9 +189,9 @@ def _without_shared_prefix(parts: list[tuple[str, str]]) -> list[tuple[str, str]
 
 
 def _of_the_cap(sites: list[str], montage: str | None) -> tuple[list[str], str]:
-    """The sites with numbered inputs turned into the cap's electrodes, and the remedy should none be named."""
+    """Turn numbered inputs into the cap's electrodes. Also returns advice for the user, in case none gets a name."""
     banks = {number for site in sites if (number := bank_number(site))}
-    # In lettered banks, C3 and F4 are not the places of those names.
+    # In BioSemi's lettered banks, C3 and F4 are input numbers, and not the 10-20 electrodes of those names.
     if (banks >= set(range(3, 13)) or banks >= {3, 33}) and not {"fp1", "fz"} & set(sites):
         size = 16 * -(-max(banks) // 16)
         names = list(montage_names(montage)) if montage else []
@@ -238,7 +249,7 @@ def _leads(parts: Sequence[tuple[str, str]], montage: str) -> list[Lead | None]:
     leads = [
         Lead(site, known) if (site := electrode(a, montage)) and (known := reference(b)) else None for a, b in parts
     ]
-    # A suffix that is not known here is the reference if most channels share it, and do not exist without it too.
+    # An unknown suffix is the reference if most channels have it, and their electrodes do not also occur without it.
     sites = {lead.site for lead in leads if lead}
     odd = Counter(b for a, b in parts if not reference(b) and electrode(a, montage) not in (None, *sites))
     shared = {b for b, n in odd.items() if n >= 2 and n > odd.total() / 2 and not _OTHER_SIGNALS.search(b)}

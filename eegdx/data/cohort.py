@@ -27,11 +27,11 @@ class Recording:
     non_eeg_channels: tuple[str, ...] = ()
     line_freq: float | None = None
     recording_date: float | None = None
-    """This and the next two are what BIDS states beside the file, in the form of the file's `Header`."""
+    """The date, equipment and filters that BIDS sidecars state, in the same form as in the file's `Header`."""
     equipment: str = ""
     prefilter: str = ""
     stated_condition: str = ""
-    """What a file to be scored is named or marked as, if that is not the study's condition."""
+    """For a file to be scored: the condition in its name or events, if that is not the study's."""
     stated_channels: tuple[tuple[str, str], ...] = ()
     """The name and the reference of each channel in BIDS's channels.tsv. The next two are from its events.tsv."""
     joins: tuple[float, ...] = ()
@@ -39,7 +39,7 @@ class Recording:
     dataset: str = ""
     """The name of its cohort, in a study that joins several."""
     observation: str = ""
-    """The id of what carries its label, if that is not the subject."""
+    """The id of the session or recording that has the label, if the label is not the subject's."""
 
     @property
     def owner(self) -> str:
@@ -55,7 +55,7 @@ class Exclusion:
     reason: str
     condition: str = ""
     row: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
-    """What the table says of it."""
+    """Its row in the user's table."""
     label: str = ""
 
 
@@ -73,7 +73,7 @@ class Cohort:
     relations: pd.DataFrame = field(default_factory=pd.DataFrame)
     """The table of its `Grouping`."""
     unsettled: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """By column key: the subjects whose rows give several values, of which `subjects` holds the first."""
+    """For each column's key, the subjects whose rows disagree. `subjects` holds the first of their values."""
 
     @property
     def grouping(self) -> Grouping:

@@ -29,7 +29,7 @@ class Dataset:
     signal: SignalInfo
     weights: pd.Series | None = None
     signs: tuple[str, ...] = tuple(MEASURED)
-    """The covariates that are only signs of the recording set-up."""
+    """The covariates that are only indirect signs of the recording set-up, such as line noise."""
     grouping: Grouping = UNGROUPED
     """Under `data.label_per`, the ids name sessions or recordings, and this says whose they are."""
 
@@ -41,7 +41,10 @@ class Dataset:
         return list(self.labels.index)
 
     def require_covariate(self, name: str, request: str) -> None:
-        """`request` opens the refusal, and says which setting names the column."""
+        """Raise `UserError` if the column is missing.
+
+        `request` starts the message, and names the setting that asks for it.
+        """
         if name not in self.covariates:
             columns = ", ".join(self.covariates) or "none"
             raise UserError(f"{request}, which the cohort lacks. Its columns are: {columns}.")

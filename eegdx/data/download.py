@@ -44,7 +44,7 @@ class _File:
 
 
 def download_mumtaz(folder: Path, api: str = FIGSHARE) -> Path:
-    """Run again, it keeps the files whose checksum is right and goes on inside the one that it was fetching."""
+    """Download the cohort. A second run keeps the files whose checksum is right, and resumes a partly fetched one."""
     folder = Path(folder)
     if folder.is_file():
         raise UserError(f"{folder} is a file. Give a folder to download into.")
@@ -115,7 +115,7 @@ def _fetch(file: _File, path: Path) -> None:
 
 
 def _resume(part: Path, file: _File, _url: str, destination: str, _: object) -> None:
-    """A downloader for pooch, whose own starts each file afresh."""
+    """A downloader for pooch that resumes a partial file, which pooch's own cannot."""
     have = part.stat().st_size if part.exists() else 0
     if have < file.size or not part.exists():
         with _opened(file, have) as response:
@@ -131,7 +131,10 @@ def _resume(part: Path, file: _File, _url: str, destination: str, _: object) -> 
 
 @contextmanager
 def _opened(file: _File, start: int) -> Iterator[httpx.Response]:
-    """The listed address can answer with an empty 202, where the API's own serves the file."""
+    """Open the first address that serves the file.
+
+    The listed one can answer with an empty 202 where the API's own works.
+    """
     for url in file.urls:
         with httpx.stream("GET", url, headers={"Range": f"bytes={start}-"} if start else {}, **_OPTIONS) as response:
             if response.status_code != HTTPStatus.ACCEPTED:
@@ -141,7 +144,7 @@ def _opened(file: _File, start: int) -> Iterator[httpx.Response]:
 
 
 class _Damaged(UserError):
-    """Worth another try."""
+    """A failed download that is worth trying again."""
 
 
 def _retried(attempt: Callable[[], Result]) -> Result:

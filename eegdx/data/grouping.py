@@ -13,17 +13,20 @@ from numpy.typing import NDArray
 Codes = NDArray[np.intp]
 
 _LARGE_GROUP = 10
-"""People. Families are smaller."""
+"""A group of this many people counts as large. Families are smaller."""
 _FEW_GROUPS, SMALLEST_SITE = 10, 4
-"""Fewer groups than this could show next to nothing as observations, so there smaller ones count as large."""
+"""With fewer groups than `_FEW_GROUPS`, a group of `SMALLEST_SITE` people counts as large.
+
+So few groups could show almost nothing if each were one observation.
+"""
 
 
 @dataclass(frozen=True, eq=False)
 class Grouping:
-    """`table` has text for each row of the cohort, in those of these columns that apply.
+    """The relations between a cohort's rows. `table` has a row for each, and only the columns that apply.
 
-    `subject`, `session` and `condition` say whose row it is, where a person can have several. `group` holds the values
-    of `split.group`, and `given` those of `split.column`. It holds no label, so parts of a cohort share it as it is.
+    `subject`, `session` and `condition` identify a row where a person can have several. `group` holds the values of
+    `split.group`, and `given` those of `split.column`. It holds no label, so subsets of a cohort can share it.
     """
 
     table: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -44,7 +47,7 @@ class Grouping:
 
     @property
     def noun(self) -> str:
-        """What a row is, as `data.label_per` has it."""
+        """What a row stands for, as in `data.label_per`: subject, session or recording."""
         return "recording" if "condition" in self else "session" if "session" in self else "subject"
 
     @cached_property
@@ -66,11 +69,11 @@ class Grouping:
         return self.table["subject"].loc[index] if "subject" in self else index.to_series()
 
     def without_groups(self) -> Self:
-        """Only each person's rows belong together."""
+        """The same grouping without families or sites, so that only each person's rows belong together."""
         return type(self)(self.table.drop(columns=["group", "given"], errors="ignore"))
 
     def together(self, rows: Iterable[str]) -> Codes | None:
-        """Numbers what no split may divide, from 0."""
+        """A code from 0 for each row. Rows with the same code must stay on one side of every split."""
         column = next((name for name in ("group", "subject") if name in self), None)
         return None if column is None else np.unique(self.codes(column, rows), return_inverse=True)[1]
 
@@ -78,7 +81,10 @@ class Grouping:
         return self.codes("group", rows) if self.by_site else None
 
     def units(self, rows: Iterable[str]) -> Codes | None:
-        """A column for each level at which rows are alike, from the independent units inwards, or None."""
+        """Codes of the nested units that the rows belong to, or None if all rows are independent.
+
+        There is a column for each level, such as family, person and session. The first holds the independent units.
+        """
         levels = [name for name in ("group", "subject", "session")[self.by_site :] if name in self]
         rows = list(rows)
         return np.column_stack([self.codes(name, rows) for name in levels]) if levels else None
@@ -99,10 +105,11 @@ UNGROUPED = Grouping()
 def shuffled_rows(
     labels: NDArray[Any], cells: Codes, units: Codes | None, count: int, rng: np.random.Generator
 ) -> Codes:
-    """For each of `count` shuffles, the row whose label each row gets. Labels stay in their cell.
+    """Permute labels within cells. For each of `count` permutations, this gives the row whose label each row gets.
 
-    With `units`, rows change places inside their unit, and then whole units do, level by level. So related rows keep
-    related labels. Units of a single label can swap whatever their sizes, the others only with units of their shape.
+    With `units`, rows are permuted inside their unit, and then whole units are permuted, level by level, so that
+    related rows keep related labels. Units with a single label can swap whatever their sizes. Other units swap only
+    with units of the same structure.
     """
     if units is None:
         orders = np.empty((count, len(cells)), dtype=np.intp)
@@ -127,7 +134,10 @@ def shuffled_rows(
 
 
 def _swap(orders: Codes, units: list[list[int]], rng: np.random.Generator) -> None:
-    """Units of unequal sizes have one label each, so a smaller one's rows are repeated to fill a larger one."""
+    """Permute whole units.
+
+    If their sizes differ, each has one label, so a smaller one's rows are repeated to fill a larger one.
+    """
     sizes = np.array([len(rows) for rows in units])
     padded = np.array([np.resize(rows, sizes.max()) for rows in units])
     donors = rng.permuted(np.tile(np.arange(len(units)), (len(orders), 1)), axis=1)

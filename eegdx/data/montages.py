@@ -18,7 +18,10 @@ _VERTEX = ("vref", "vertex reference", "vertex")
 _BANK = re.compile(r"([a-h])0?(\d\d?)")
 _NUMBERED = re.compile(r"(?:e|ch|chan|channel)?[ _.#-]*(\d{1,3})")
 _FEWEST_TO_TELL = {32: 25, 64: 48, 128: 8, 256: 1}
-"""A part of a small net could be a part of a larger one. That of the largest would hardly stop at E129."""
+"""The fewest channels that identify each net.
+
+Part of a small net could belong to a larger one, but a file from the largest net is unlikely to stop at E129.
+"""
 
 
 def electrode(name: str, montage: str) -> str | None:
@@ -47,7 +50,10 @@ def montage_names(montage: str) -> dict[str, str]:
 
 
 def ears_of(montage: str) -> tuple[str, ...]:
-    """On BioSemi's caps, A1 and A2 lie at the top of the head."""
+    """The montage's ear and mastoid electrodes.
+
+    BioSemi's caps have none: their A1 and A2 lie at the top of the head.
+    """
     return () if "biosemi" in montage else EARS
 
 
@@ -61,7 +67,10 @@ def electrode_positions(names: tuple[str, ...], montage: str) -> tuple[tuple[flo
 
 
 def egi_net(numbers: Iterable[int]) -> str | None:
-    """EGI numbers every net from E1, so a net is known only by enough numbers that reach to near its last."""
+    """The EGI net that these channel numbers identify, if any.
+
+    Every net starts at E1, so there must be enough numbers, and they must reach nearly to the net's last.
+    """
     present = set(numbers)
     for size, net in EGI_NETS.items():
         if max(present) <= size + 1:

@@ -42,7 +42,7 @@ class DatasetSettings:
     """How one of several cohorts is listed. What is not set here is taken from `data`.
 
     Args:
-        conditions: A condition's name in the study to its name in this cohort, as in `eyes_closed: rest`.
+        conditions: Maps a condition's name in the study to its name in this cohort, as in `eyes_closed: rest`.
     """
 
     table: str | None = field(default=None, metadata=EXECUTION)
@@ -64,21 +64,21 @@ class DataSettings(Reading):
     Args:
         path: A table of recordings, a folder in a known layout, or a list of several such cohorts.
         table: A table with a row per subject or visit, to join to the files in a folder.
-        layout: How the path is laid out, if it is not to be detected.
+        layout: The layout of the path. By default it is detected.
         sheet: The worksheet to read, if a workbook has several that could be meant.
-        columns: A column's name here to its name in the table, as in `subject: Patient no`.
+        columns: Maps eegdx's name for a column to its name in the table, as in `subject: Patient no`.
         pattern: How a plain folder's files are named, from {subject}, {condition}, {session} and *.
-        shared_ids: What it means when two cohorts hold the same id.
-        datasets: By name, the settings that only one of several cohorts has.
-        label_per: What carries a label and gets a prediction: a subject, or each session or recording.
+        shared_ids: Whether an id that occurs in two cohorts is one person or two.
+        datasets: Settings that apply to only one of several cohorts, by that cohort's name.
+        label_per: Whether each subject, session or recording has a label and gets a prediction.
         target: The column to predict.
         task: Needed only when the target is a few whole numbers, which could be codes or scores.
         positive: Which of two classes is the positive one, unless they are 0 and 1 or the other is a control.
-        conditions: The conditions that each subject needs. By default the only one, else eyes_closed.
+        conditions: The conditions that each subject needs. By default the cohort's only one, or else eyes_closed.
         events: Conditions that are marked by events inside the files, by name.
         confounds: Columns, or variables of the audit, that could explain a score.
-        select: A column to the values to keep, or to comparisons such as `">=18"` and `"!=pilot"`.
-        merge: A new class to the values of the target that it gathers.
+        select: Maps a column to the values to keep, or to comparisons such as `">=18"` and `"!=pilot"`.
+        merge: Maps the name of a new class to the target's values that it joins.
         extremes: Two quantiles. A numeric target becomes the classes low and high, without the subjects between.
         categorical: Columns whose numbers are codes.
         missing: Further values that stand for a missing one, such as 999.
@@ -138,7 +138,7 @@ class DataSettings(Reading):
 
     @property
     def target_key(self) -> str | None:
-        """`session` or `condition`, where what tells a subject's observations apart is itself the target."""
+        """`session` or `condition` if that column is itself the target, and otherwise None."""
         keys = {"subject": (), "session": ("session",), "recording": ("session", "condition")}[self.label_per]
         return next((key for key in keys if key == self.target.strip().casefold()), None)
 

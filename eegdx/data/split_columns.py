@@ -18,7 +18,7 @@ _ROLES = {
 
 
 def with_split_columns(cohort: Cohort, group: str | None, column: str | None) -> Cohort:
-    """The cohort, with `group` and `given` among its relations. No person or group lies in two parts of either."""
+    """Add `group` and `given` to the cohort's relations, and check that neither divides a person or a group."""
     table = cohort.relations.reindex(cohort.labels.index)
     people = Grouping(table).people(table.index)
     if group:
@@ -28,7 +28,7 @@ def with_split_columns(cohort: Cohort, group: str | None, column: str | None) ->
     if group and column and (divided := _divided(table["given"], table["group"])):
         raise UserError(
             f"split.column is {column}, which puts the {group} {listed(divided, 3)} on both sides of a split, and "
-            "split.group forbids that. Mend the column, or leave split.group out."
+            "split.group forbids that. Correct the column, or leave split.group out."
         )
     return replace(cohort, relations=table) if group or column else cohort
 
@@ -43,7 +43,7 @@ def _values(cohort: Cohort, people: pd.Series, name: str, setting: str) -> pd.Se
     if len(lacking := people[values.isna()].unique()):
         raise UserError(
             f"{setting} is {name}, for which {len(lacking)} subject(s) have no value, such as {listed(lacking, 3)}. "
-            "Give everyone a value, which for someone without relatives is one of their own, or leave them out with "
+            "Give everyone a value (a unique one for someone without relatives), or leave those subjects out with "
             "data.select."
         )
     if divided := [*cohort.unsettled.get(column_key(name), ()), *_divided(values, people)]:

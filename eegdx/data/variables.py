@@ -1,4 +1,4 @@
-"""What the audit tests unasked: the variables that are measured in the files, and age, sex and site in the table."""
+"""The variables that the audit tests by default: those measured in the files, and age, sex and site in the table."""
 
 import re
 from collections.abc import Sequence
@@ -27,7 +27,10 @@ MEASURED = {
     "rolloff_in_band": "differ in how the spectrum falls at the top of the band, which can be a filter or physiology",
     "rolloff_above_band": "differ in how the spectrum falls above the band, which can be a filter or physiology",
 }
-"""Each with what it says of the groups that it tells apart. All are only signs of how a recording was made."""
+"""For each variable, how the groups differ if it is flagged.
+
+All are only indirect signs of how a recording was made.
+"""
 TEXTS = ("file_format", "header_equipment", "header_prefilter", "channel_labels", "recorded_reference")
 ALSO_PHYSIOLOGY = ("overall_amplitude", "rolloff_in_band", "rolloff_above_band")
 _NAMES = {
@@ -64,7 +67,7 @@ _QUALIFIERS = {
     "sex": "at is biological assigned birth code m f",
     "site": "id code name number no nr type model",
 }
-"""Words that leave a column's role as it is. `Months in hospital` is an outcome, and no site."""
+"""Words that do not change a column's role. Any other word does: `Months in hospital` is an outcome, and not a site."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +76,7 @@ class Scope:
 
     constant: tuple[str, ...] = ()
     unknown: tuple[str, ...] = ()
-    """No subject has a value."""
+    """The variables for which no subject has a value."""
     untested: tuple[str, ...] = ()
     """The table's other columns."""
 
@@ -101,7 +104,10 @@ def role_of(column: str) -> str | None:
 
 
 def audited_columns(covariates: pd.DataFrame, declared: Sequence[str], target: Target) -> tuple[list[str], Scope]:
-    """Other columns are left alone, since a symptom score or a drug goes with the diagnosis and is no confound."""
+    """The columns to test, and the scope of the audit.
+
+    Other columns are not tested, since a symptom score or a drug is related to the diagnosis without being a confound.
+    """
     own = [str(name) for name in covariates if name not in MEASURED and name != target.name]
     predicted = {role_of(target.name)} - {"site"}
     usual = [name for name in own if role_of(name) not in {None, *predicted} and not _is_free_text(covariates[name])]
@@ -115,16 +121,19 @@ def audited_columns(covariates: pd.DataFrame, declared: Sequence[str], target: T
 
 
 def why_no_proof(sign: str) -> str:
-    """What passing a test against one of `MEASURED` is worth."""
+    """A sentence on why passing a test against one of `MEASURED` does not rule out a confound."""
     kind = "can be physiology, or only" if sign in ALSO_PHYSIOLOGY else "is only"
     return f"{capitalised(variable_name(sign))} {kind} a sign of the set-up, so that rules nothing out."
 
 
 def is_constant(column: pd.Series) -> bool:
-    """A value that only some subjects have does vary."""
+    """Whether everyone has the same value. A column that is missing for some subjects is not constant."""
     return bool(column.notna().all()) and column.nunique() == 1
 
 
 def _is_free_text(column: pd.Series) -> bool:
-    """Ages such as `34 y` are as many categories as subjects, and a test of those could find nothing."""
+    """Whether a text column has nearly as many categories as subjects, as with ages such as `34 y`.
+
+    A test of it could find nothing.
+    """
     return not pd.api.types.is_numeric_dtype(column) and column.nunique() > max(FEW, column.count() / 2)

@@ -1,4 +1,4 @@
-"""Band power on the right, less that on the left."""
+"""Asymmetry: band power on the right minus that on the left."""
 
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal

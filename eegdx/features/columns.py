@@ -23,7 +23,7 @@ INDEX_COLUMNS = (
     *("name", "family", "granularity", "channel", "region", "band", "condition", "statistic"),
     *("view", "label", "unit", "learned", "feature"),
 )
-_VERSION = 1  # Of the cached values: raise it when a family of ours computes something else.
+_VERSION = 1  # Increase this whenever a built-in family's values change, so that cached ones are not used.
 
 
 class FamilyColumns:
@@ -47,7 +47,10 @@ class FamilyColumns:
         )
 
     def restrict(self, chosen: NDArray[np.bool_]) -> None:
-        """Both indices keep their row labels, which say where the remaining values lie among all."""
+        """Keep only the chosen columns.
+
+        Both indices keep their row labels, which give the positions of the remaining values.
+        """
         self.index = self.index[chosen]
         self.epoch_index = self.epoch_index[self.epoch_index.feature.isin(self.index.feature)]
         used = set(self.index.condition[self.index.absent == ""])
@@ -153,10 +156,9 @@ class FamilyColumns:
 
 
 def _source(family: Family) -> str:
-    """The code of a user's family, so that editing it cannot bring back the old values from the cache."""
+    """A digest of the code of a user's family, so that its cached values are not used after an edit."""
     cls = type(family)
     if not is_plugged_in(path := f"{cls.__module__}.{cls.__qualname__.partition('.')[0]}"):
         return ""
-    return source_digest(path, whole_modules=True) or str(
-        uuid.uuid4()
-    )  # Typed into a notebook, it has no source, so nothing is reused.
+    # A class that was defined in a notebook has no source file, so its values are never reused.
+    return source_digest(path, whole_modules=True) or str(uuid.uuid4())

@@ -88,7 +88,10 @@ def _between(layout: Layout, measure: Feature, first: str, second: str, fewest_p
 
 
 def _links(layout: Layout, first: str, second: str) -> tuple[Sequence[int], Sequence[int]]:
-    """Both ends of each distinct pair of channels. Bipolar channels that share an electrode are coupled by that."""
+    """The two channels of each distinct pair.
+
+    Bipolar channels that share an electrode are left out, since that alone couples them.
+    """
     others, ends = layout.channels(second), [set(name.split("-")) for name in layout.signal.ch_names]
     apart = (lambda a, b: not ends[a] & ends[b]) if layout.signal.is_bipolar else (lambda a, b: a != b)
     pairs = sorted({(min(a, b), max(a, b)) for a in layout.channels(first) for b in others if apart(a, b)})

@@ -61,7 +61,7 @@ class Epochs:
 
     @cached_property
     def psd(self) -> Array:
-        """Welch's density in µV²/Hz at `layout.freqs`: Hann segments that overlap by half, each less its mean."""
+        """Welch's density in µV²/Hz at `layout.freqs`, from mean-centred Hann segments that overlap by half."""
         length, freqs, sfreq = self.layout.n_per_segment, self.layout.freqs, self.layout.signal.sfreq
         taper = np.hanning(length + 1)[:-1]
         scale = np.where((freqs > 0) & (freqs < sfreq / 2), 2, 1) / (sfreq * (taper**2).sum())

@@ -1,4 +1,4 @@
-"""What a family of features is. Users subclass one of these and name it by `class_path`."""
+"""The base classes of feature families. To add features, subclass one of these and name it by `class_path`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -59,7 +59,7 @@ class Family(Pluggable, ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class FixedFamily(Family):
-    """Computed from one recording alone, and cached."""
+    """A family whose values come from one recording alone, and are cached."""
 
     @abstractmethod
     def compute(self, epochs: Epochs) -> Array:
@@ -68,7 +68,7 @@ class FixedFamily(Family):
 
 @dataclass(frozen=True, kw_only=True)
 class LearnedFamily(Family):
-    """Needs something learned from a fold's training subjects, which is saved with the model."""
+    """A family that learns something from a fold's training subjects. What it learns is saved with the model."""
 
     @abstractmethod
     def fit(self, subjects: Sequence[Sequence[CleanRecording]], layout: Layout, seed: int) -> Array: ...
@@ -78,7 +78,7 @@ class LearnedFamily(Family):
         """Values of shape (rows, features)."""
 
     def prepare(self, recording: CleanRecording, layout: Layout) -> None:
-        """Cache what comes from one recording alone."""
+        """Cache any intermediate result that depends on this recording alone."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -30,16 +30,19 @@ _FILE = "features.npz"
 
 @dataclass(frozen=True, kw_only=True)
 class FeatureSet:
-    """A preset, and the settings that replace its own. Those left at None are the preset's."""
+    """A preset of features, with any changes to it. A setting that is None keeps the preset's value."""
 
     preset: Preset = "general"
     families: tuple[Family, ...] | None = None
     extra_families: tuple[Family, ...] = ()
-    """Added to the preset's."""
+    """Families to add to the preset's."""
     bands: dict[str, tuple[float, float]] | None = None
-    """Names with their edges in Hz."""
+    """Each band's name, with its edges in Hz."""
     regions: dict[str, tuple[str, ...]] | None = None
-    """Names with their electrodes. With none listed, a standard region is found from the electrodes' positions."""
+    """Each region's name, with its electrodes.
+
+    A standard region with an empty list is found from the electrodes' positions.
+    """
     statistics: tuple[Statistic, ...] | None = None
     """How a subject's epochs are summarised."""
     segment: float | None = None
@@ -47,9 +50,12 @@ class FeatureSet:
     contrast: tuple[str, ...] | None = None
     """Two conditions whose differences and ratios are added, or an empty list."""
     keep: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """Only the columns that have one of these values in each of these index columns."""
+    """Keeps only the matching features.
+
+    It maps columns of the feature index, such as `band`, to their allowed values.
+    """
     drop: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """Without the columns that have any of these values."""
+    """Removes the features that have any of these values in the feature index."""
 
     def __post_init__(self) -> None:
         if self.preset not in PRESETS:
@@ -102,7 +108,7 @@ class FeatureSet:
         )
 
     def prepare(self, recording: CleanRecording, signal: SignalInfo) -> None:
-        """Cache all that comes from this recording alone."""
+        """Compute and cache everything that depends on this recording alone."""
         self._plan(signal).prepare(recording)
 
     def fit(self, data: Dataset, seed: int) -> "FittedFeatures":
@@ -117,7 +123,10 @@ class FeatureSet:
             return FittedFeatures(self, Learned(arrays), str(stored["columns_key"]))
 
     def epoch_index(self, signal: SignalInfo) -> pd.DataFrame:
-        """`index` for the features that one epoch gives alone: not those of many epochs, nor learned ones."""
+        """Like `index`, for the features of a single epoch.
+
+        Learned features, and those that need many epochs, are left out.
+        """
         return self._plan(signal).epoch_index[list(INDEX_COLUMNS)].copy()
 
     def epoch_values(self, recording: CleanRecording, signal: SignalInfo) -> NDArray[np.float32]:

@@ -50,7 +50,10 @@ def _decay(x: float) -> float:
 
 @njit(cache=True, fastmath=True)
 def _similarities(steps: Array) -> tuple[float, float]:
-    """Sums over pairs of templates of two and of three samples. Less its mean, a template is its steps."""
+    """Sum the similarities of all pairs of templates of two and of three samples.
+
+    A template with its mean removed is determined by its steps, so only those are needed.
+    """
     n = len(steps) - 1
     two = three = 0.0
     for lag in range(1, n):

@@ -1,4 +1,4 @@
-"""The bands and regions of a feature set, laid over one study's signal."""
+"""The frequency bands and scalp regions of a feature set, as they apply to one study's signal."""
 
 from collections.abc import Mapping, Sequence
 
@@ -43,12 +43,12 @@ class Layout:
         return self.between(*(self.span if band == BROADBAND else self.bands.get(band, (0.0, 0.0))), freqs)
 
     def between(self, low: float, high: float, freqs: NDArray[np.float64] | None = None) -> NDArray[np.bool_]:
-        """Which frequencies lie in a range: its lower edge does, its upper edge and 0 Hz do not."""
+        """Which frequencies lie in a range. The lower edge is included, and the upper edge and 0 Hz are not."""
         freqs = self.freqs if freqs is None else freqs
         return (freqs >= low) & (freqs < high) & (freqs > 0)
 
     def band_absence(self, *bands: str) -> str:
-        """Why one of these bands cannot be measured, or nothing if all can."""
+        """The reason why one of these bands cannot be measured, or an empty string if all can."""
         for band in bands:
             if band == BROADBAND:
                 continue

@@ -64,7 +64,7 @@ class Microstates(LearnedFamily):
             maps = np.concatenate([_peaks(recording)[:, 2:] for recording in recordings])
             share = maps[rng.permutation(len(maps))[: -(-self.n_peaks // len(subjects))]]
             if len(share):
-                # Scaled by subject, so that a thin skull does not count for more.
+                # Each subject's maps are scaled, so that those with larger amplitudes do not count for more.
                 shares.append(share / np.median(np.linalg.norm(share, axis=1)))
         if sum(map(len, shares)) < self.n_states:
             raise UserError("The training recordings are flat, so they have no microstates. Leave that family out.")

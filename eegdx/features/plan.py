@@ -1,4 +1,4 @@
-"""A feature set laid over one signal: its columns, and each subject's row of them."""
+"""A feature set applied to one study's signal: its columns, and each subject's values."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -21,7 +21,7 @@ from eegdx.features.presets import Recipe
 Filter = Mapping[str, Sequence[str]]
 Recordings = tuple[CleanRecording, ...]
 
-# Permutation tests ask for the same rows hundreds of times. The constant stands for an entry's key.
+# Permutation tests ask for the same rows hundreds of times. The 1,024 bytes allow for an entry's key.
 _ROWS: LRUCache[object, NDArray[np.float32]] = LRUCache(128 * 2**20, getsizeof=lambda row: row.nbytes + 1024)
 _ROWS_LOCK = Lock()
 _ASKED_ONCE = np.empty(0, np.float32)
@@ -36,7 +36,7 @@ class Learned:
 
 
 class Plan:
-    """Columns of learned families come last."""
+    """Computes the table of a feature set. The columns of learned families come last."""
 
     def __init__(self, recipe: Recipe, keep: Filter, drop: Filter, signal: SignalInfo) -> None:
         self.layout = Layout(signal, recipe.bands, recipe.regions, recipe.segment)
@@ -116,7 +116,10 @@ class Plan:
         return np.hstack([block.locate(own, scale, array) for block, own, scale, array in parts])
 
     def _row(self, recordings: Recordings, learned: Learned | None) -> NDArray[np.float32]:
-        """The learned columns or, with None, all others. Kept from the second request on, so one pass keeps nothing."""
+        """One subject's learned columns or, with None, all the others.
+
+        A row is kept in memory from its second request on, so a single pass over a cohort keeps nothing.
+        """
         key = (self, recordings, learned and learned.key)
         with _ROWS_LOCK:
             kept = _ROWS.get(key)

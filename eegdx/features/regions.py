@@ -77,7 +77,10 @@ def _standard_sites() -> dict[str, NDArray[np.float64]]:
 
 
 def _tilted(directions: NDArray[np.float64], sites: dict[int, NDArray[np.float64]]) -> NDArray[np.float64]:
-    """Montages tip the head forward by different amounts. Turn it until the named channels meet their sites."""
+    """Rotate the electrodes until the named ones meet their standard sites.
+
+    Montages differ in how far they tilt the head forward.
+    """
     sagittal = directions[:, 1] + 1j * directions[:, 2]
     sagittal *= np.exp(1j * np.angle(sum(complex(*site[1:]) * sagittal[i].conjugate() for i, site in sites.items())))
     return np.column_stack([directions[:, 0], sagittal.real, sagittal.imag])

@@ -82,7 +82,7 @@ class SpectralModel(ChannelFamily):
 
 @dataclass(frozen=True, kw_only=True)
 class MeanFrequency(ChannelFamily):
-    """A band's centre of gravity. Unlike a peak, every epoch has one."""
+    """The power-weighted mean frequency of a band. Unlike a peak frequency, it exists in every epoch."""
 
     name: ClassVar[str] = "mean_frequency"
     view: ClassVar[str] = "spectral_shape"
@@ -99,7 +99,7 @@ class MeanFrequency(ChannelFamily):
 
 @dataclass(frozen=True, kw_only=True)
 class SpectralEntropy(ChannelFamily):
-    """Shannon's entropy of the spectrum, as a share of that of a flat one."""
+    """Shannon's entropy of the spectrum, divided by that of a flat spectrum."""
 
     name: ClassVar[str] = "spectral_entropy"
     view: ClassVar[str] = "spectral_shape"

@@ -92,7 +92,7 @@ class _OneNumber(ChannelFamily):
 
 @dataclass(frozen=True, kw_only=True)
 class SampleEntropy(_OneNumber):
-    """With m = 2 and r = 0.2 SD."""
+    """Sample entropy, with templates of m = 2 samples and a tolerance of r = 0.2 SD."""
 
     name: ClassVar[str] = "sample_entropy"
     label: ClassVar[str] = "sample entropy"
@@ -101,7 +101,7 @@ class SampleEntropy(_OneNumber):
 
 @dataclass(frozen=True, kw_only=True)
 class FuzzyEntropy(_OneNumber):
-    """With m = 2, and the similarity exp(-d² / 0.2) of templates less their means, on the standardised signal."""
+    """Fuzzy entropy of the standardised signal: m = 2, mean-centred templates, and the similarity exp(-d² / 0.2)."""
 
     name: ClassVar[str] = "fuzzy_entropy"
     label: ClassVar[str] = "fuzzy entropy"
@@ -110,7 +110,7 @@ class FuzzyEntropy(_OneNumber):
 
 @dataclass(frozen=True, kw_only=True)
 class LempelZiv(_OneNumber):
-    """Phrases in the signal split at its median, over the n / log2 n of a random sequence."""
+    """Lempel-Ziv complexity of the signal binarised at its median, divided by the n / log2 n of a random sequence."""
 
     name: ClassVar[str] = "lempel_ziv"
     label: ClassVar[str] = "Lempel-Ziv complexity"
@@ -119,7 +119,7 @@ class LempelZiv(_OneNumber):
 
 @dataclass(frozen=True, kw_only=True)
 class Higuchi(_OneNumber):
-    """With steps of 1 to 10 samples."""
+    """Higuchi's fractal dimension, with steps of 1 to 10 samples."""
 
     name: ClassVar[str] = "higuchi"
     label: ClassVar[str] = "Higuchi fractal dimension"
@@ -128,7 +128,7 @@ class Higuchi(_OneNumber):
 
 @dataclass(frozen=True, kw_only=True)
 class DetrendedFluctuation(_OneNumber):
-    """With boxes from 4 samples to a tenth of the epoch."""
+    """The exponent of detrended fluctuation analysis, with boxes from 4 samples to a tenth of the epoch."""
 
     name: ClassVar[str] = "dfa"
     label: ClassVar[str] = "detrended fluctuation exponent"

@@ -29,13 +29,16 @@ _STARTS = dict.fromkeys((*SCORES, GROUP_SCORES, CHANCE, "confounds.csv"), "model
     "explanations.jsonl": "{",
     SIMULATED_FILE: SIMULATED,
 }
-"""Not every study has these, so a file of the name may be the user's."""
+"""How each optional file starts. Not every study has these, so a file of the same name may be the user's."""
 _IN_SECTIONS = ("section.json", "logged.json", "confounds.csv", "explanations.jsonl")
 _KEYED = ("computed/*.json", "drafts/*.json", "frozen/*/*.npz")
 
 
 def start_ledger(folder: StudyFolder) -> None:
-    """An existing study's files are known by their names. The manifest comes last, so that a kill repeats this."""
+    """Start a study's ledger, and enter the existing files that have eegdx's names.
+
+    The manifest is entered last, so that this runs again if it is interrupted.
+    """
     if ledger.is_ours(folder.path / MANIFEST):
         # Finished folds may have been brought here from a copy of the study.
         brought = [path.parent for path in folder.path.glob(f"folds/*/*/{FINISHED}") if not ledger.is_ours(path)]

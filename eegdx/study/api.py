@@ -62,7 +62,7 @@ class Study:
         return {path.parent.name: Study(path.parent) for path in sorted(self.path.glob("studies/[!.]*/study.json"))}
 
     def table(self, name: str) -> pd.DataFrame:
-        """Any CSV file of the folder, without its suffix: `audit`, `splits`, `analyses/confounds/confounds`."""
+        """Read a CSV file of the study, named without its suffix, as in `audit` or `analyses/confounds/confounds`."""
         return self._folder.table(name)
 
     def predict(
@@ -73,7 +73,7 @@ class Study:
         allow: str | Iterable[str] = (),
         force: bool = False,
     ) -> pd.DataFrame:
-        """As `eegdx predict`, but any file or model that cannot be scored raises `UserError`."""
+        """Score new recordings, as `eegdx predict` does. A file or model that cannot be scored raises `UserError`."""
         paths = [Path(file) for given in files for file in _as_list(given)]
         scored = predict(self.path, paths, fold, _as_list(models), _as_list(allow), force=force)
         if scored.failures:
@@ -91,7 +91,10 @@ class Study:
         cache: str | Path | None = None,
         workers: int | None = None,
     ) -> Evaluation:
-        """As `eegdx evaluate`. `options` are mappings such as `{"data.target": "group"}`."""
+        """Test the models on another labelled cohort, as `eegdx evaluate` does.
+
+        `options` are mappings such as `{"data.target": "group"}`.
+        """
         paths, layers = [*map(Path, _as_list(cohort))], [*map(describe, options)]
         return evaluate(self.path, paths, out, _as_list(models), _as_list(allow), layers, cache, workers)
 
@@ -102,11 +105,14 @@ class Study:
         models: str | Iterable[str] = (),
         allow: str | Iterable[str] = (),
     ) -> "Study":
-        """As `eegdx export`. What it returns can predict and evaluate, and has no tables."""
+        """Write the models to a folder for sharing, as `eegdx export` does.
+
+        The result can predict and evaluate, but has no tables.
+        """
         return Study(export(self.path, Path(folder), fold, _as_list(models), _as_list(allow)).parent)
 
     def datamodule(self, fold: int = 0, **arguments: Any) -> "EpochDataModule":
-        """That fold's training, validation and test subjects. `arguments` are `EpochDataModule`'s."""
+        """A data module with one fold's training, validation and test subjects. `arguments` go to `EpochDataModule`."""
         from eegdx.training.datamodules import EpochDataModule
 
         if not (self.path / "splits.csv").exists():
@@ -149,6 +155,7 @@ def audit(*configs: Layer) -> Study:
 
 
 def load(path: str | Path) -> Study:
+    """Open a study's folder or an export. No model is loaded until it is needed."""
     return Study(path)
 
 

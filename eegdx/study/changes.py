@@ -1,4 +1,4 @@
-"""A study can grow, but what it has trained is never silently replaced."""
+"""Compares a config with the stored study. Work can be added, but finished work is never silently replaced."""
 
 import re
 import shlex
@@ -25,7 +25,7 @@ _RESULTS = (*SCORES, CHANCE, *GATHERED, "report.html")
 
 def cohort_record(config: Config) -> dict[str, Any]:
     sections = {key: describe(getattr(config, key), results_only=True) for key in ("seed", "data", "cleaning", "split")}
-    # A confound adds an analysis and changes no model. What the others change shows in the labels and the columns.
+    # A confound adds an analysis and changes no model. A change to the other settings shows in the labels or columns.
     for key in ("confounds", "columns", "categorical", "missing", "positive", "task"):
         del sections["data"][key]
     return earlier_form(sections)
@@ -75,7 +75,10 @@ def use_records(config: Config) -> dict[str, tuple[str, ...]]:
 
 
 def source_records(config: Config) -> dict[str, dict[str, str]]:
-    """Callbacks and loggers may change at any time, so the trainer's arguments are left out."""
+    """Digests of the code of the user's classes.
+
+    The trainer's callbacks and loggers are left out, since they may change at any time.
+    """
 
     def sources(settings: Any) -> dict[str, str]:
         paths = {
@@ -97,7 +100,7 @@ def refuse_changed_settings(folder: StudyFolder, config: Config) -> None:
 
 
 def reconcile(folder: StudyFolder, new: Manifest, config: Config, overwrite: bool) -> Manifest:
-    """Discard what `redo` or `overwrite` lets go, refuse other changes, and return the joint manifest."""
+    """Discard the work that `redo` or `overwrite` replaces, refuse any other change, and return the merged manifest."""
     if not folder.exists:
         return new
     stored = folder.manifest()
@@ -157,7 +160,7 @@ def differences(stored: Any, new: Any, *, key: str = "") -> list[str]:
 
 
 def _changes(stored: Manifest, new: Manifest, columns: Collection[str]) -> dict[str, list[str]]:
-    """By `models/<name>` or `analyses/<name>`."""
+    """The differences from the stored study, under the keys `models/<name>` and `analyses/<name>`."""
     changes = {}
     for section in ("models", "analyses"):
         for name, before in getattr(stored, section).items():
@@ -248,7 +251,7 @@ def _discard_results(folder: StudyFolder) -> None:
 
 
 def _as_numbers(value: Any) -> Any:
-    """Whether an option such as `--data.select.session 01` was stored as text or as a number makes no difference."""
+    """Read numeric text as numbers, since an option such as `--data.select.session 01` may be stored as either."""
     if isinstance(value, list | tuple):
         return [*map(_as_numbers, value)]
     return float(value) if isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,12}(\.[0-9]+)?", value) else value

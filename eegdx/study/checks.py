@@ -1,4 +1,4 @@
-"""Refusals that cost seconds, made before work that costs hours."""
+"""Quick checks of a config, which run before any long work starts."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -23,7 +23,10 @@ from eegdx.training.settings import check_trainer
 
 
 def check_redo(config: Config) -> None:
-    """Child studies inherit `redo`, and pass over the names that they lack."""
+    """Refuse an unknown name in `redo`.
+
+    With child studies any name is accepted, since each ignores the names it lacks.
+    """
     known, folder = [*config.models, *config.analyses], StudyFolder(config.out_path)
     if config.redo and folder.exists:
         stored = folder.manifest()
@@ -37,7 +40,7 @@ def check_before_reading(config: Config, cohort: Cohort, folder: StudyFolder, ru
     """Returns the planned signal, if the checks needed it."""
     learners, analyses = config.learners(), config.active_analyses()
     if not (learners or analyses or config.studies):
-        raise UserError("The config has no models. Add some, or lay it over a shipped one: --config starter/trees.")
+        raise UserError("The config has no models. Add some, or put --config starter/quick before it.")
     if config.ckpt_path:
         _check_checkpoint(config, cohort)
     if config.wandb.project:

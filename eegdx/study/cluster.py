@@ -20,16 +20,16 @@ from eegdx.core.tasks import Result
 
 _POLL_SECONDS, _QUEUE_SECONDS, _REMINDER_SECONDS = 0.2, 10.0, 300.0
 _SECONDS_TO_CONNECT = 300.0
-"""For a job that Slurm does not report as pending."""
+"""How long a job may take to connect, once Slurm no longer reports it as pending."""
 _FAILED_STARTS, _FRUITLESS_JOBS = 3, 10
-"""For each of `jobs`: how many may end in a row without a worker, and without any task having finished."""
+"""How many jobs may end in a row without a worker, and without a finished task, as multiples of `jobs`."""
 _one_task_at_a_time = threading.RLock()
 
 
 @dataclass(frozen=True, kw_only=True)
 class ClusterSettings:
     address: str | None = None
-    """Of a running Dask scheduler."""
+    """The address of a running Dask scheduler."""
     slurm: dict[str, Any] | None = None
     """Arguments of dask-jobqueue's SLURMCluster."""
     jobs: int = 4
@@ -124,7 +124,10 @@ class _Job:
 
 
 class _Jobs:
-    """dask-jobqueue writes the script. It would only log a refusal, and never replace a job that ends early."""
+    """Submits and replaces Slurm jobs.
+
+    dask-jobqueue only writes their script: it would merely log a refused job, and never replace one that ends early.
+    """
 
     def __init__(self, script: str, wanted: int) -> None:
         self._script, self._wanted, self._live = script, wanted, dict[str, _Job]()
@@ -169,7 +172,7 @@ class _Jobs:
         if self._failed_starts >= _FAILED_STARTS * self._wanted:
             raise _failed(
                 f"{self._failed_starts} Slurm jobs in a row gave no worker that connected. The log of job {number} "
-                "says why: often the node lacks eegdx or cannot reach this machine (cluster.slurm.interface). Mend that"
+                "says why: often the node lacks eegdx or cannot reach this machine (cluster.slurm.interface). Fix that"
             )
         if self._fruitless >= _FRUITLESS_JOBS * self._wanted:
             raise _failed(f"{self._fruitless} Slurm jobs ended before any task did. Raise cluster.slurm.walltime")
@@ -197,7 +200,7 @@ class _Jobs:
 
 
 def visible_gpus() -> list[str]:
-    """Found without importing torch, which a study of trees never needs."""
+    """The ids of the visible GPUs, found without importing torch, which a study of trees never needs."""
     if "CUDA_VISIBLE_DEVICES" in os.environ:
         return [gpu for gpu in os.environ["CUDA_VISIBLE_DEVICES"].split(",") if gpu]
     return [str(number) for number, _ in enumerate(Path("/dev").glob("nvidia[0-9]*"))]
@@ -225,7 +228,10 @@ def _run_quietly(task: Callable[[], Result], in_a_job: bool) -> Result:
 
 @cache
 def _take_gpu() -> None:
-    """Dask numbers the workers of a job that has several. A lone worker keeps all of its job's GPUs."""
+    """Give this worker one of its job's GPUs, by the worker's number.
+
+    A job's only worker has no number, and keeps all.
+    """
     from distributed import get_worker
 
     if (number := re.search(r"-(\d+)$", str(get_worker().name))) and (gpus := visible_gpus()):

@@ -138,5 +138,5 @@ def _analyse(study: Trained, name: str, analysis: Analysis) -> None:
         except Exception:
             study.folder.withdraw(name)
             raise
-        # A variant reads files that this study knows nothing of, so only opening it again shows whether they changed.
+        # A variant reads files that this study does not track, so it must be opened again to see whether they changed.
         study.folder.mark_current(f"analysis-{name}", None if own.variants or section.provisional else inputs)

@@ -1,4 +1,4 @@
-"""Everything that a study can be told."""
+"""The settings of a study, and how they are loaded from configs."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -89,7 +89,7 @@ class Config:
         return {name: self.with_features(analysis) for name, analysis in self.analyses.items() if analysis is not None}
 
     def with_features(self, settings: Any) -> Any:
-        """A learner's or an analysis's setting of the type `FeatureSet | None` takes the study's in place of None."""
+        """Fill in the study's features wherever a learner or an analysis has a `FeatureSet` setting that is None."""
 
         def fill(part: Any) -> Any:
             names = _feature_settings(part.__class__) if isinstance(part, Learner | Analysis) else ()
@@ -107,7 +107,7 @@ class Config:
         )
 
     def packages(self) -> list[str]:
-        """Those that the user allowed, or named in this config and so trusts."""
+        """The packages that a stored study may load: those in `allow`, and those that this config names itself."""
         named = class_paths(describe(self))
         return sorted({*self.allow, *(path.rpartition(".")[0] for path in named)})
 
@@ -115,7 +115,7 @@ class Config:
         return dump_yaml({key: value for key, value in describe(self).items() if key not in _ONE_RUN})
 
     def for_storing(self) -> Self:
-        """With paths that hold from any working directory, and no `out`, so that the folder can move."""
+        """A copy with absolute paths and no `out`, so that it works from any directory and the study can move."""
         paths = {key: _absolute_text(getattr(self.data, key)) for key in ("path", "table")}
         paths["datasets"] = {
             n: own and replace(own, table=_absolute_text(own.table)) for n, own in self.data.datasets.items()
@@ -140,14 +140,14 @@ class Config:
 
 
 def load_config(sources: Sequence[str | Path | Mapping[str, Any]]) -> Config:
-    """Lay config files, shipped configs and mappings over each other, in order."""
+    """Combine config files, built-in configs and mappings. A later one overrides an earlier one."""
     with naming_changes([Path(source) for source in sources if not isinstance(source, Mapping)]):
         return _load(sources)
 
 
 @contextmanager
 def naming_changes(configs: Sequence[Path]) -> Iterator[None]:
-    """A study's own config may be edited. If it then fails, damage is as likely a cause as the edit."""
+    """If a study's stored config has changed and causes an error, say so, since damage is as likely as an edit."""
     try:
         yield
     except UserError as error:

@@ -14,7 +14,10 @@ EXPORTED_FOLDERS = ("folds", "reference")
 
 
 def check_destination(path: Path, marker: str) -> None:
-    """It must be new, empty, or what the same command wrote before. `marker` is that command's last file."""
+    """Refuse a folder unless it is new, empty, or from an earlier run of the same command.
+
+    `marker` is the last file that the command writes.
+    """
     if path.is_file():
         raise UserError(f"{path} is a file, and a folder is needed. Give a new one.")
     if other := next((kind for name, kind in _KINDS.items() if name != marker and (path / name).exists()), None):
@@ -35,5 +38,5 @@ def check_destination(path: Path, marker: str) -> None:
 
 
 def start_destination(path: Path) -> None:
-    """From here on, the ledger follows every write to it."""
+    """Create the folder with a ledger, which records every later write to it."""
     (path / LEDGER).mkdir(parents=True, exist_ok=True)

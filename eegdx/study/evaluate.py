@@ -84,7 +84,7 @@ def evaluate(
     workers: int | None = None,
     show_ids: bool = False,
 ) -> Evaluation:
-    """`overrides` may set `data`, `models` and `split.group`."""
+    """Test the models at `source` on a labelled cohort. `overrides` may set `data`, `models` and `split.group`."""
     layers = merged(overrides)
     split = dict(layers.get("split") or {})
     group = split.pop("group", None)
@@ -122,7 +122,10 @@ def evaluate(
 
 
 def _request(predictor: Predictor, models: Sequence[str], settings: DataSettings) -> str:
-    """Which models, people and labels. A run that only mends how they are read replaces the one before."""
+    """A digest of which models, people and labels were asked for.
+
+    A run that only changes how the files are read has the same digest, and replaces the earlier one.
+    """
     study = file_digest(predictor.folder.path / EXPORT) if predictor.is_export else predictor.folder.manifest().id
     tables = [
         (each.table and str(full_path(each.table)), each.sheet)
@@ -144,7 +147,7 @@ def _evaluated(predictor: Predictor, external: ExternalCohort) -> Evaluated:
     views = appearance(data)
     profiles = load_profile(predictor.folder.path), profile_of(data, views)
     if profiles[0] and profiles[0].spectra and profiles[0] == profiles[1]:
-        raise UserError("This cohort has the very spectra of the one that trained the models. Give other people's.")
+        raise UserError("This cohort has the same spectra as the training cohort. Give a cohort of other people.")
     predicted = {model: predictor.predict(model, data, data.grouping.noun) for model in facts.models}
     facts = replace(facts, models={model: caveats for model, (_, caveats) in predicted.items()})
     scores = ExternalScores(data, {model: predictions for model, (predictions, _) in predicted.items()}, seed)
@@ -155,7 +158,7 @@ def _evaluated(predictor: Predictor, external: ExternalCohort) -> Evaluated:
     columns, scope = audited_columns(data.covariates, declared, data.target)
     tested = data.covariates[columns if scores.can_compare else []]
     audited = Audited(audit(tested, data.labels, data.target, seed, data.grouping), scope, data.target, data.grouping)
-    # What may have misled the models in training may be what they read here too.
+    # A confound of the training cohort may drive the predictions here too.
     inherited = [name for name in facts.confounds if name in data.covariates and data.covariates[name].notna().any()]
     confounds = list(dict.fromkeys([*declared, *audited.flagged.variable, *inherited])) if scores.can_compare else []
     simulated = ["simulated"] * (facts.simulated or external.simulated)
@@ -193,7 +196,7 @@ def _tables(found: Evaluated) -> list[pd.DataFrame]:
 
 
 def _default_folder(predictor: Predictor, cohort: Path, request: str) -> Path:
-    """Named after the cohort. It holds ids, so for an export it lies beside the folder that may be sent on."""
+    """A folder named after the cohort. It holds ids, so for an export it lies beside the export, and not inside it."""
     source = full_path(predictor.folder.path)
     root = source.with_name(f"{source.name}-{EXTERNAL}") if predictor.is_export else source / EXTERNAL
     name = cohort.name if cohort.is_dir() else cohort.parent.name if cohort.stem in _COMMON_NAMES else cohort.stem
@@ -203,7 +206,7 @@ def _default_folder(predictor: Predictor, cohort: Path, request: str) -> Path:
 
 
 def _is_earlier_run(folder: Path, request: str) -> bool:
-    """One that was killed has a ledger, and no record yet."""
+    """Whether the folder holds an earlier run of this request, or an interrupted one, which has no record yet."""
     record = read_record(folder)
     return (folder / ledger.LEDGER).is_dir() and (record is None or record.request == request)
 
@@ -219,7 +222,7 @@ def _check_free(out: Path, request: str) -> None:
 
 
 def _tell_study(predictor: Predictor, record: EvaluationRecord, out: Path) -> None:
-    """Wherever the results go, the study keeps their summary, so that no evaluation goes unmentioned."""
+    """Store a summary in the study, wherever the results go, so that its report mentions every evaluation."""
     folder = predictor.folder
     try:
         if out.resolve().parent != (folder.path / EXTERNAL).resolve():

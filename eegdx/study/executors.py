@@ -96,7 +96,7 @@ class Executor:
 
 
 def run_limited(task: Callable[[], Result], threads: int) -> Result:
-    """Sums depend on the number of threads, so a task gets the same number wherever it runs."""
+    """Run a task with a fixed number of threads, since floating-point sums depend on that number."""
     before = {name: os.environ.get(name) for name in _THREAD_VARIABLES}
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))  # For libraries that the task has yet to load.
     try:
@@ -134,7 +134,10 @@ def _start_worker(parent: int, gpus: Any) -> None:
 
 
 def _exit_with(parent: int) -> None:
-    """An orphan would go on training, and hold the locks that the next run waits for."""
+    """Exit when the parent does.
+
+    An orphaned worker would go on training, and hold the locks that the next run needs.
+    """
     while os.getppid() == parent:
         time.sleep(0.1)
     os._exit(1)

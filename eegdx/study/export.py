@@ -25,16 +25,16 @@ _DATA_KEYS = (
     *("channels", "channel_map", "montage", "units", "skip_annotations", "sfreq", "encoding", "pattern", "columns"),
     *("target", "conditions", "events", "merge", "categorical", "missing", "label_per"),
 )
-"""What `predict` needs to read files like the study's. The other settings can name paths and subjects."""
+"""The `data` settings that `predict` needs. The others are left out, since they can name paths and subjects."""
 _PATH = re.compile(r"[/~]|\.\.?/|[A-Za-z]:[/\\]|\\\\|.*[/\\].*\.[A-Za-z]\w{0,10}$")
-"""It starts like a path, or ends in a file's name. A ratio such as theta/beta does neither."""
+"""Text that starts like a path or ends in a file's name. A ratio such as theta/beta does neither."""
 _FEWEST_LEFT_OUT = 3
 
 
 def export(
     source: Path, out: Path, fold: int | None = None, models: Sequence[str] = (), allow: Collection[str] = ()
 ) -> Path:
-    """Returns the model card's path. A refusal leaves nothing written."""
+    """Write the export and return the path of its model card. If it is refused, nothing is written."""
     predictor = open_predictor(source, fold, models, allow)
     if predictor.is_export:
         raise UserError(f"{source} is an exported model already. Copy the folder, or export from the study.")
@@ -67,7 +67,7 @@ def export(
 
 
 def _check_replaceable(out: Path, study: str) -> None:
-    """Another study's export may be the only copy of its models."""
+    """Refuse to replace another study's export, which may be the only copy of its models."""
     ledger.refuse_foreign(out / EXPORT)
     if (out / EXPORT).exists() and read_json(out / EXPORT, "Give a new folder.").get("study") != study:
         raise UserError(f"{out} holds the export of another study, which would be lost. Give a new folder.")
@@ -103,12 +103,15 @@ def _shareable(predictor: Predictor, name: str) -> list[Model]:
 
 
 def _check_categories(predictor: Predictor, models: Sequence[Model]) -> None:
-    """A model keeps its categories' names, and residualising keeps each one's mean of every feature."""
+    """Refuse categories that could identify people.
+
+    A model keeps their names, and residualising keeps each one's mean of every feature.
+    """
     for fold, model in zip(predictor.folds, models, strict=True):
         count = len(predictor.people(fold.train + fold.validation))
         for column, share in rarest_categories(model):
             if column_key(column) == column_key(predictor.config.split.group or "") and role_of(column) != "site":
-                raise UserError(f"It keeps the name of every {column}, which could lead to people.")
+                raise UserError(f"It keeps the name of every {column}, which could identify people.")
             if round(share * count) < _FEWEST_LEFT_OUT:
                 raise UserError(
                     f"It keeps what it learned of a {column} that fewer than {_FEWEST_LEFT_OUT} training subjects have."
@@ -139,7 +142,7 @@ def _config(predictor: Predictor) -> dict[str, Any]:
 
 
 def _for_predicting(part: Any) -> Any:
-    """Without a learner's arguments for the Trainer, which only training needs and which can name folders."""
+    """Drop a learner's arguments for the Trainer, which only training needs and which can name folders."""
     if not (isinstance(part, Mapping) and isinstance(arguments := part.get("init_args"), Mapping)):
         return part
     return {**part, "init_args": {key: value for key, value in arguments.items() if key != "trainer"}}

@@ -40,22 +40,25 @@ class ExternalCohort:
 
     ingested: Ingested
     confounds: Sequence[str]
-    """Those that were declared, and the groups if people are compared across them."""
+    """The declared confounds, and the column of the groups if those are sites."""
     simulated: bool
     notes: Sequence[Verdict]
     left_out: Sequence[str]
     maybe_known: int
-    """How many of the others have an id or a group that the study has too."""
+    """How many of the remaining subjects have an id or a group that also occurs in the study."""
 
 
 def could_be_same_condition(first: str, second: str) -> bool:
-    """Rest says nothing about the eyes, so it contradicts neither state of them."""
+    """Whether two conditions are compatible. `rest` does not say whether the eyes were open, so it fits both."""
     pair = {first, second}
     return first == second or (pair <= {*_RESTING, *EYES} and pair != set(EYES))
 
 
 def external_settings(predictor: Predictor, paths: Sequence[Path], overrides: Overrides) -> DataSettings:
-    """The study's other `data` settings describe its own files and table, and would misread another lab's."""
+    """The settings for reading the new cohort.
+
+    Only a few are inherited, since the rest describe the study's own files and table.
+    """
     facts, own = predictor.facts, predictor.config.data
     inherited = {
         "target": facts.target.name,
@@ -148,7 +151,10 @@ def _encode(
 def _with_relatives(
     cohort: Cohort, asked: str | None, own: str | None, notes: list[Verdict]
 ) -> tuple[Cohort, list[str]]:
-    """Families count once, as in the study. Sites do not divide an evaluation, so their column becomes a confound."""
+    """Apply `split.group` to the new cohort.
+
+    A family counts once, as in the study, and a column of sites becomes a confound.
+    """
     if not (group := asked or own) or group == "subject":
         return cohort, []
     if not asked and not find_column(cohort.subjects, group):
@@ -156,11 +162,13 @@ def _with_relatives(
         return cohort, []
     related = with_split_columns(cohort, group, None)
     if len((grouping := related.grouping).group_sizes) == 1:
-        notes.append(Verdict(f"Everyone in this cohort has the same {group}, so people count singly."))
+        notes.append(
+            Verdict(f"Everyone in this cohort has the same {group}, so each person counts as one observation.")
+        )
         return cohort, []
     if grouping.by_site or (grouping.has_large_groups and role_of(group) == "site"):
         notes.append(
-            Verdict(f"Each {group} of this cohort is taken for a site: people count singly, and it is a confound.")
+            Verdict(f"Each {group} is treated as a site: each person counts as one observation, and it is a confound.")
         )
         return cohort, [str(find_column(cohort.subjects, group))]
     notes.append(Verdict(f"A {group} of this cohort counts once in intervals and tests."))
@@ -201,7 +209,7 @@ def _in_study_conditions(cohort: Cohort, conditions: tuple[str, ...], chosen: bo
 
 
 def _blame_channels(predictor: Predictor, cohort: Cohort, settings: DataSettings, cache: Path) -> None:
-    """Raises if most recordings were lost for lack of channels, with the ones to train on instead."""
+    """Raise `UserError` if the cohort lacks too many of the study's channels, and name the shared ones to train on."""
     signal, cleaning = predictor.facts.signal, predictor.config.cleaning
     present = plan_signal(cohort, settings, replace(cleaning, reference="auto", ica=None), cache).ch_names
     lacking = [name for name in signal.ch_names if name not in present]

@@ -41,7 +41,10 @@ def read_record(folder: Path) -> EvaluationRecord | None:
 
 
 def external_results(folder: StudyFolder) -> list[ExternalResult]:
-    """Those of the models as they are now: a model that was trained again has not been evaluated."""
+    """The evaluations of the models as they are now.
+
+    Those of a model that has since been trained again are left out.
+    """
     records = [record for path in sorted(folder.path.glob(f"{EXTERNAL}/*/")) if (record := read_record(path))]
     keys = model_keys(folder, folder.finished_models()) if records else {}
     results, counted = [], set[tuple[str, str]]()

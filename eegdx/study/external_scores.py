@@ -47,7 +47,10 @@ class ExternalScores:
         return pd.concat(tables, names=["model", "level", "metric"]).reset_index()
 
     def chance(self) -> pd.DataFrame:
-        """No label of this cohort has touched a model, so shuffling labels against fixed scores is the exact test."""
+        """Test each model against chance.
+
+        No model has seen these labels, so permuting them against fixed scores is exact.
+        """
         among, everyone = self.among_present(), Strata.of_everyone(self.data.subjects)
         metric, rows = headline_name(among.data.target), []
         for model, predictions in among.predictions.items():
@@ -65,7 +68,10 @@ class ExternalScores:
             return ConfoundTest(refit="never").run(cast(TrainedStudy, study), Path(folder))
 
     def among_present(self) -> "ExternalScores":
-        """As if the study had only the cohort's classes. Choosing any other class stays a mistake."""
+        """The scores as if the study had only this cohort's classes.
+
+        Predicting any other class still counts as a mistake.
+        """
         target, present = self.data.target, self.present
         if len(present) == len(target.classes):
             return self

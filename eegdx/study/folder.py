@@ -1,4 +1,4 @@
-"""Where a study keeps what, and the manifest that says what it was made from."""
+"""The layout of a study's folder, and the manifest that records what the study was made from."""
 
 import json
 import re
@@ -80,7 +80,7 @@ class Manifest:
     signal: SignalInfo
     cohort: dict[str, Any]
     subjects: dict[str, Any]
-    """By id: the label, a digest of the recordings' content, and under `relations` its row of the `Grouping`."""
+    """For each id: the label, a digest of the recordings, and under `relations` its row of the `Grouping`."""
     columns: dict[str, str]
     """A digest of each covariate."""
     models: dict[str, Any]
@@ -92,9 +92,9 @@ class Manifest:
     sources: dict[str, dict[str, str]] = field(default_factory=dict)
     """By `models/<name>` or `analyses/<name>`: a digest of the code of each of the user's classes in it."""
     redone: dict[str, int] = field(default_factory=dict)
-    """By the same keys: when it was last redone, on a counter that child studies follow."""
+    """With the same keys: a counter that rises when the model or analysis is redone. Child studies follow it."""
     uses: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """By the same keys: the columns that it reads. One that is not listed may read any column of the table."""
+    """With the same keys: the columns that it reads. A model or analysis that is not listed may read any column."""
     audit: Scope = Scope()
     methods: str
     versions: dict[str, str]
@@ -203,12 +203,18 @@ class StudyFolder:
         ledger.remove(self.path / name for name in names)
 
     def discard(self, folder: Path) -> None:
-        """The marks of finished work go first, so that a kill leaves none without its work."""
+        """Remove a folder's work.
+
+        The files that mark it as finished go first, so an interruption cannot leave them behind.
+        """
         ledger.remove(path for path in ledger.our_files(folder) if path.name in (FINISHED, SECTION))
         ledger.discard(folder)
 
     def changed_files(self) -> list[Path]:
-        """Checkpoints are large, and are verified when a fit resumes from them."""
+        """The damaged or edited files.
+
+        Checkpoints are skipped: they are large, and are verified when a fit resumes from them.
+        """
         return [path for path in ledger.our_files(self.path) if path.suffix != ".ckpt" and ledger.is_changed(path)]
 
     def child(self, name: str) -> "StudyFolder":
@@ -253,7 +259,7 @@ class StudyFolder:
 
 
 def check_names(key: str, names: Iterable[str]) -> None:
-    """These become folder names, also on file systems that ignore letter case and how an accent is stored."""
+    """Refuse names that cannot name folders, also on file systems that ignore letter case or how accents are stored."""
     seen = set()
     for name in names:
         letters = "".join(sign for sign in name if not unicodedata.category(sign).startswith("M"))

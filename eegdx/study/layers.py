@@ -1,4 +1,4 @@
-"""Config files and dotted overrides, laid over each other as plain data."""
+"""Reads config files and dotted options, and merges them as plain data."""
 
 import io
 import re
@@ -14,7 +14,7 @@ from eegdx.core.typed import Typed
 
 _PACKAGE = Path(__file__).parents[1]
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
-"""Inside the package in a wheel, and beside it in a checkout."""
+"""The built-in configs, which lie inside the package in a wheel and beside it in a checkout."""
 
 MAX_DEPTH, MAX_VALUES = 50, 1_000_000
 _QUOTE = "Put a value that starts with one of > ! { [ * & in quotes."
@@ -66,7 +66,10 @@ def read_option(key: str, text: str) -> dict[str, Any]:
 
 
 def check_size(content: Any, what: str) -> None:
-    """Without recursion, and counting what an anchor stands for each time that it is used."""
+    """Refuse a config that is too deep or too large.
+
+    This uses no recursion, and counts a YAML anchor's content at each use.
+    """
     pending, count = [(content, 0)], 0
     while pending:
         value, depth = pending.pop()
@@ -137,7 +140,9 @@ def _merge(under: Any, over: Any) -> Any:
 
 
 def _too_deep(what: str) -> UserError:
-    return UserError(f"{what} is nested more than {MAX_DEPTH} deep, which is the limit, or holds itself by an anchor.")
+    return UserError(
+        f"{what} is nested more than {MAX_DEPTH} deep, which is the limit, or has an anchor that contains itself."
+    )
 
 
 def _as_list(value: Any) -> list[Any]:

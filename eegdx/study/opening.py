@@ -44,9 +44,10 @@ class Opened:
 def open_on_files(
     config: Config, run: Runner, inherited: Mapping[str, int] | None = None, check_models: bool = True
 ) -> Opened:
-    """A study that has `inherited` its parent's `redone` belongs to an analysis, and so is simply replaced.
+    """Read, clean, audit and split the cohort, and record the study.
 
-    Without `check_models` nothing will be trained, and the subjects may be too few for the folds.
+    `inherited` is the parent's `redone`, for a child study that belongs to an analysis. Such a study is replaced when
+    it changes. Without `check_models` nothing will be trained, so there may be too few subjects for the folds.
     """
     folder = StudyFolder(config.out_path)
     folder.check_usable()
@@ -122,14 +123,14 @@ def _record(
 
 
 def _take_over(folder: StudyFolder, simulated: bool) -> None:
-    """A user's file in the place of one of ours is refused now, before anything is discarded or trained."""
+    """Start the ledger, and refuse a user's file under a name that eegdx needs, before any work is lost or done."""
     start_ledger(folder)
     for name in (*RESULTS, *[SIMULATED_FILE] * simulated):
         ledger.refuse_foreign(folder.path / name)
 
 
 def _with_old_caveats(manifest: Manifest, folder: StudyFolder, config: Config) -> Manifest:
-    """Tabular models of format 1 have no correction for unequal classes, and are not trained again unasked."""
+    """Add a caveat to tabular models of format 1, which lack the correction for unequal classes until redone."""
     if manifest.versions["eegdx"] != "0.1.0" or manifest.target.is_regression or not are_unequal(manifest.labels):
         return manifest
     shown = dict(manifest.shown_models)

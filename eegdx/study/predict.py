@@ -99,7 +99,7 @@ def _score(predictor: Predictor, paths: Sequence[Path], explain: bool, force: bo
 
 
 def _with_doubts(checks: pd.DataFrame, force: bool) -> pd.DataFrame:
-    """Says what is withheld, and marks the rest where so many are unfamiliar that passing proves little."""
+    """Warn of the withheld recordings. If very many are unfamiliar, also mark those that passed as suspect."""
     counts, passed = checks.status.value_counts(), checks.status == "ok"
     if withheld := int(checks.status.isin(_WITHHELD).sum()):
         outcome = "Their scores are forced, and may mean nothing" if force else "They get no score without --force"
@@ -110,8 +110,8 @@ def _with_doubts(checks: pd.DataFrame, force: bool) -> pd.DataFrame:
     if not (passed.any() and are_many(unfamiliar, checked := unfamiliar + int(passed.sum()))):
         return checks
     doubt = (
-        f"{unfamiliar} of the {checked} checked in this call are unfamiliar, where about {OWN_SHARE:.0%} of the "
-        "study's own kind would be. The rest are suspect too, if they come from the same place."
+        f"{unfamiliar} of the {checked} checked in this call are unfamiliar, where about {OWN_SHARE:.0%} of "
+        "recordings like the study's would be. The rest are suspect too, if they come from the same place."
     )
     log.warning("%s", doubt)
     return checks.assign(reason=checks.reason.mask(passed, doubt))

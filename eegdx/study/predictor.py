@@ -65,7 +65,7 @@ class Predictor:
         return set() if self.is_export else set(self._grouping.table.get("group", ()))
 
     def people(self, rows: Iterable[str]) -> set[str]:
-        """Whose these rows of the study are."""
+        """The people to whom these rows of the study belong."""
         return set(self._grouping.people(rows))
 
     @cached_property
@@ -89,7 +89,7 @@ class Predictor:
         remedy = "Running the study's `fit` command again stores one, and trains nothing."
         if load_profile(self.folder.path):  # It is stored together with the references.
             remedy = f"A fold trained on fewer than {FEWEST_SUBJECTS} subjects or families, too few to make one."
-        return [("unchecked", f"The study holds no reference of its recordings. {remedy}")] * len(views["level"])
+        return [("unchecked", f"The study holds no summary of its recordings. {remedy}")] * len(views["level"])
 
     def known_as(self, signatures: Iterable[Signature]) -> set[str]:
         """The study's subjects who have one of these signals."""
@@ -104,7 +104,10 @@ def open_predictor(
     overrides: Overrides = (),
     with_analyses: bool = False,
 ) -> Predictor:
-    """`overrides` are laid over the stored config, less what tells where the study's own cohort lies."""
+    """Open a study or an export.
+
+    `overrides` apply to its config, from which the settings that locate its own cohort are removed.
+    """
     folder, export = StudyFolder(path), read_export(path)
     facts = export[0] if export else model_facts(folder)
     if fold is not None and fold not in facts.folds:
@@ -153,7 +156,7 @@ def _chosen(asked: Sequence[str], shown: Collection[str], finished: Sequence[str
 
 def _averaged(parts: Sequence[Predictions]) -> Predictions:
     mean = Predictions.from_outputs(parts[0].subjects, parts[0].kind, np.mean([p.outputs for p in parts], axis=0))
-    # Where a fold's own threshold has changed its decision, the mean has no threshold to go by, so the folds vote.
+    # If a fold's tuned threshold changed its decision, no threshold applies to the mean score, so the folds vote.
     thresholded = np.any([part.predicted != decide(part.kind, part.outputs) for part in parts], axis=0)
     if mean.kind == "value" or not thresholded.any():
         return mean

@@ -1,4 +1,4 @@
-"""What a study stores of how its recordings look: a reference for each fold, and a summary of the cohort."""
+"""Stored summaries of a study's recordings: one per fold, for checking new files, and one of the whole cohort."""
 
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -25,9 +25,10 @@ _FOLDS_A_TASK = 50
 def store_references(
     folder: StudyFolder, manifest: Manifest, data: Dataset, folds: Sequence[Fold], run: Runner
 ) -> None:
-    """A fold's reference sees only the subjects that its models are trained on."""
+    """Store the summaries. That of a fold is made only from the subjects that its models are trained on."""
     inputs = digest([VERSION, manifest.cohort, manifest.subjects, manifest.columns, describe(manifest.signal)])
-    # Large groups are too few to measure a spread by, even where each holds one class and so counts once in a test.
+    # Large groups are too few to estimate a spread from, so people are the units here, even where a test counts a site
+    # once.
     grouping = data.grouping.without_groups() if data.grouping.has_large_groups else data.grouping
     large = [fold.index for fold in folds if _count_units(grouping, fold) >= FEWEST_SUBJECTS]
     files = [profile_path(folder.path), *(reference_path(folder.path, index) for index in large)]
@@ -67,7 +68,7 @@ def _count_units(grouping: Grouping, fold: Fold) -> int:
 
 
 def load_references(root: Path, folds: Iterable[int]) -> list[Familiarity]:
-    """None at all unless each of these folds has one."""
+    """The summaries of these folds, or an empty list unless every fold has one."""
     paths = [reference_path(root, index) for index in folds]
     # Those that eegdx wrote must be there, or losing a file would silently turn the check off.
     stored = all(path.exists() or is_ours(path) for path in paths)

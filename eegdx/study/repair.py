@@ -1,4 +1,4 @@
-"""Before `fit` goes on, damaged files are taken away, with the marks that say that their work is finished."""
+"""Removes damaged files, and the marks that their work is finished, so that `fit` makes them again."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -8,7 +8,10 @@ from eegdx.study.folder import FEATURES, FINISHED, StudyFolder
 
 
 def repair(folder: StudyFolder, own_children: Collection[str]) -> None:
-    """`own_children` are those of the config, which repair themselves. The others belong to analyses."""
+    """Repair a study.
+
+    `own_children` are the config's child studies, which repair themselves. Others belong to analyses.
+    """
     for path in folder.changed_files():
         match path.relative_to(folder.path).parts:
             case ("folds", model, index, *_):

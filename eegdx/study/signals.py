@@ -15,7 +15,7 @@ from eegdx.study.stored import stored_config
 
 
 def stored_dataset(folder: StudyFolder) -> Dataset:
-    """From the cache, which is filled again if it was deleted."""
+    """The study's dataset, from the cache. If that was deleted, the recordings are cleaned again."""
     manifest = folder.manifest()
     unneeded = {"models": dict.fromkeys(manifest.models), "analyses": dict.fromkeys(manifest.analyses)}
     config = stored_config(folder, (), [unneeded])

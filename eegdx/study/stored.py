@@ -27,7 +27,7 @@ def stored_config(folder: StudyFolder, allow: Collection[str], overrides: Sequen
 
 
 def with_stored_work(config: Config, folder: StudyFolder) -> Config:
-    """A study grows: finished models and analyses stay in it, unless the config sets them to null."""
+    """Add the study's finished models and analyses to a config, unless the config sets them to null."""
     manifest = folder.manifest()
     models = [name for name in folder.finished_models() if name not in config.models]
     analyses = [
@@ -59,7 +59,7 @@ def with_stored_work(config: Config, folder: StudyFolder) -> Config:
 
 
 def with_default_analyses(config: Config) -> Config:
-    """For a study with confounds. Setting `analyses.confounds` to null turns the test off."""
+    """Add the confound test, for a study that has confounds. Setting `analyses.confounds` to null turns it off."""
     from eegdx.analyses.confounds import ConfoundTest
 
     tested = DEFAULT_ANALYSIS in config.analyses or any(isinstance(a, ConfoundTest) for a in config.analyses.values())
@@ -69,7 +69,11 @@ def with_default_analyses(config: Config) -> Config:
 
 
 def _describes(content: Mapping[str, Any], manifest: Manifest) -> bool:
-    """Paths and the like may be edited. A file that is cut short would still parse, with defaults for what it lacks."""
+    """Whether an edited config still matches the study.
+
+    Paths and the like may change. This also catches a truncated file, which would parse with defaults for what it
+    lacks.
+    """
     config = parse(Config, merged([content]))
     models = {name: describe(learner, results_only=True) for name, learner in config.learners().items()}
     return not (

@@ -34,7 +34,10 @@ class Tracker:
 
     @contextmanager
     def run(self, name: str, job_type: str, work: Path, config: Mapping[str, Any]) -> Iterator[Any]:
-        """The run's id is kept in the folder of its `work`, so resuming continues it and redoing starts another."""
+        """Open a tracked run.
+
+        Its id is kept in the folder `work`, so resuming continues the run and redoing starts a new one.
+        """
         import wandb
 
         def start(run_id: str) -> Any:

@@ -66,7 +66,7 @@ class Training:
 
 
 def _claiming_for(learner: Learner, folder: Path) -> AbstractContextManager[None]:
-    """A user's own learner may write files by any means. They are the study's, and go when it is redone."""
+    """Record any files that a user's own learner writes, so that they are removed when the model is redone."""
     return claiming(folder) if _is_plugged_in(learner) else nullcontext()
 
 
@@ -82,7 +82,10 @@ def prepare(
 
 
 def waves(learners: Mapping[str, Learner]) -> list[list[str]]:
-    """Models in groups that need only earlier groups. Networks come first, so that short tasks fill the end."""
+    """Order the models into groups that depend only on earlier groups.
+
+    Networks come first in each, so that short tasks run last.
+    """
     done: list[str] = []
     groups = []
     while ready := [n for n, x in learners.items() if n not in done and set(x.needs()) & set(learners) <= set(done)]:

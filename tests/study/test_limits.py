@@ -28,7 +28,7 @@ def capped(*arguments):
         ("trainer: " + "[" * 5000 + "]" * 5000, "more than 50 deep"),
         ("".join(f"{' ' * n}a:\n" for n in range(5000)), "more than 50 deep"),
         ("? " + "a." * 5000 + "a\n: 1", "more than 50 deep"),
-        ("trainer: &own {callbacks: *own}", "holds itself"),
+        ("trainer: &own {callbacks: *own}", "contains itself"),
         (BOMB, "1,000,000 values"),
         ("cleaning.sfreq: 1e6", "10,000 Hz"),
         ("cleaning.step_seconds: 1e-5", "at least 0.01"),

@@ -11,10 +11,10 @@ from eegdx.data.reading.stretches import runs
 
 _FEWEST_AT_LIMIT = 8
 _PILE_UP = 4
-# A signal that is small beside its steps piles up at every value it takes.
+# A coarsely quantised signal repeats every value that it takes, which would look like clipping.
 _FEWEST_LEVELS = 8
 _FEWEST_CHANNELS = 4
-# Electrodes on a scalp differ by more than this, which is an amplifier's own noise.
+# This is the level of an amplifier's own noise. Electrodes on a scalp differ by more.
 _MOST_DIFFERENCE_MICROVOLTS = 2.0
 _LEAST_PULSE_RATIO = 10
 # Drift and mains are common to all channels too, and can dwarf a low-voltage EEG.
@@ -23,7 +23,10 @@ _PIECE_SECONDS = 4
 
 
 class Limits:
-    """Each channel's lowest and highest value, where samples pile up. A header's limits can be far wider, or absent."""
+    """The values at which each channel clips.
+
+    They are found in the samples, because the limits in a header can be far wider, or absent.
+    """
 
     def __init__(self, parts: Sequence[Samples]) -> None:
         rows = (np.concatenate([part[row] for part in parts]) for row in range(len(parts[0])))
@@ -34,7 +37,7 @@ class Limits:
 
 
 def _piled_up(values: Samples) -> float:
-    """The highest value, if it is far commoner than the next one, as no peak of a real wave makes it."""
+    """The highest value if it is far more frequent than the next one, which shows clipping. Otherwise NaN."""
     top = values.max()
     below = values[values < top]
     count = len(values) - len(below)

@@ -24,9 +24,10 @@ _SHARED_CORRELATION = 0.8
 
 
 def recording_reference(flat: Sequence[str], good: Sequence[str], samples: Samples, signal: SignalInfo) -> str | None:
-    """The flat channel that is the amplifier's reference, which is sound: re-referencing gives it its signal.
+    """Find the flat channel that is the amplifier's reference, if there is one.
 
-    The good channels' `samples` tell it from a dead electrode, because they fade towards the reference.
+    That channel is not bad, because re-referencing recovers its signal. It is told from a dead electrode by the good
+    channels' `samples`, whose amplitude falls towards the reference.
     """
     candidates = [name for name in _USUAL_REFERENCES if name in flat]
     if not candidates:
@@ -38,7 +39,7 @@ def recording_reference(flat: Sequence[str], good: Sequence[str], samples: Sampl
 
 
 def outlying_channels(samples: Samples, sfreq: float, settings: BadChannels) -> Mask:
-    """Tests on filtered channels, none of which is flat."""
+    """Which channels are outliers in variance, kurtosis or correlation. They must be filtered, and none flat."""
     bad = np.zeros(len(samples), bool)
     if len(samples) < _FEWEST_TO_COMPARE:
         return bad
@@ -66,7 +67,10 @@ def outlying_channels(samples: Samples, sfreq: float, settings: BadChannels) -> 
 
 
 def robust_z(values: NDArray[np.floating], least_spread: float) -> NDArray[np.floating]:
-    """The floor keeps a slight difference from counting as an outlier among values that are nearly equal."""
+    """z-scores from the median and the MAD.
+
+    `least_spread` keeps a slight difference from counting as an outlier among nearly equal values.
+    """
     spread = max(stats.median_abs_deviation(values, scale="normal"), least_spread)
     return (values - np.median(values)) / spread
 

@@ -12,7 +12,7 @@ Epochs = NDArray[np.float32]
 
 _LEAST_LOG_SPREAD = 0.1
 _LEAST_VARIANCE = 1e-6
-"""What the average reference leaves of channels that are all the same is rounding error."""
+"""Below this variance an epoch is only rounding error, as when identical channels are average-referenced."""
 
 
 def epoch_onsets(seconds: float, cleaning: Cleaning) -> NDArray[np.float64]:

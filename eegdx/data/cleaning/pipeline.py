@@ -42,7 +42,7 @@ _CLIPPED_SHARE_OF_EPOCHS = 0.25
 
 @dataclass(frozen=True)
 class Outcome:
-    """All but the epochs is plain data."""
+    """The result of cleaning one recording. Every field except `epochs` can be stored as JSON."""
 
     epochs: Epochs
     quality: dict[str, Any]
@@ -175,7 +175,7 @@ class _Pipeline:
         return part
 
     def _notes(self) -> list[str]:
-        """What bears on this recording's values and could not be put right."""
+        """Notes on the problems that affect this recording's values and that cleaning could not correct."""
         notes = {MIXED_REFERENCES: self.scalp.derivation.is_mixed, MIXED_EYES: self.scalp.mixes_eyes}
         return [note for note, applies in notes.items() if applies]
 
@@ -209,7 +209,7 @@ class _Pipeline:
 
     def _bad_channels(self, parts: Sequence[Samples], weights: Samples, flat: Mask) -> Mask:
         names, bad = np.array(self.scalp.names), flat | self.scalp.marked_bad
-        # An unstored reference has no samples of its own to be at fault.
+        # A reference electrode that the file does not store has no samples, so it cannot be tested.
         tested = ~bad & self.scalp.own.any(axis=1)
         if not tested.any():
             return np.ones_like(bad)
@@ -226,7 +226,10 @@ class _Pipeline:
         return bad
 
     def _with_clipped(self, bad: Mask, parts: Sequence[Samples], limits: Limits) -> Mask:
-        """A few channels that often clip are rebuilt. Where many do, the epochs in which they do are dropped."""
+        """Also mark channels that often clip as bad.
+
+        If that would make too many bad channels, they are kept, and their clipped epochs are dropped instead.
+        """
         epochs = np.concatenate([self._clipped(limits.reached(part), self._onsets(part.shape[1])) for part in parts])
         both: Mask = bad | self.scalp.own @ (epochs.mean(axis=0) > _CLIPPED_SHARE_OF_EPOCHS)
         if both.sum() == bad.sum() or both.sum() + len(self.missing) > self.most_bad:
@@ -235,7 +238,7 @@ class _Pipeline:
         return both
 
     def _clipped(self, at_limit: Mask, onsets: Samples) -> Mask:
-        """Epochs by channels."""
+        """Whether each channel is clipped in each epoch, as (epochs, channels)."""
         return np.asarray(self._unfiltered_epochs(at_limit, onsets).mean(axis=2) > _CLIPPED_SHARE_OF_SAMPLES)
 
     def _mixing(self, parts: Sequence[Samples], weights: Samples, bad: Sequence[str]) -> tuple[Samples, Counter[str]]:

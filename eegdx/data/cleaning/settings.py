@@ -30,7 +30,7 @@ class BadChannels:
     Args:
         variance_z: The limit on a channel's robust z-score of log variance among the channels.
         kurtosis_z: The limit on its z-score of kurtosis.
-        min_correlation: The least correlation with the channel that is most like it.
+        min_correlation: The lowest allowed correlation with the most similar channel.
         max_fraction: A recording with a greater share of missing and bad channels is excluded.
     """
 
@@ -50,9 +50,9 @@ class Ica:
 
     Args:
         n_components: At most this many, and never more than the signal's rank.
-        method: Both fit the extended Infomax model; Picard gets there sooner.
+        method: Both fit the extended Infomax model; Picard converges faster.
         remove: ICLabel's classes that count as artefacts.
-        threshold: A component goes if one of those classes has a higher probability than this.
+        threshold: A component is removed if one of those classes has a higher probability than this.
     """
 
     n_components: int = 20
@@ -95,8 +95,8 @@ class Cleaning:
         filter: A windowed FIR filter, or a fourth-order Butterworth filter. Neither shifts the phase.
         notch: Mains frequencies to remove, in Hz.
         sfreq: The sampling rate of the epochs; `null` keeps the cohort's commonest.
-        reference: The average of the study's channels, or the reference that the file has. `auto` is the average
-            from five channels on, since that of fewer cancels much of what they measure.
+        reference: The average of the study's channels, or the reference that the file has. `auto` uses the average
+            with five or more channels, since subtracting the average of fewer cancels much of the signal.
         epoch_seconds: The length of an epoch.
         step_seconds: The time from one epoch's start to the next; by default, the length.
         margin_seconds: Signal that must lie before and after an epoch, and is not part of it.

@@ -1,4 +1,4 @@
-"""What is read from a recording's spectrum: its size, its mains, its roll-off and its alpha peak."""
+"""Measures of a recording's spectrum: overall amplitude, line noise, roll-off and the alpha peak."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ _ALPHA = (7, 13)
 
 
 class RawSpectrum:
-    """The spectrum of each channel's median second, before any filter."""
+    """Each channel's median spectrum over one-second windows, before any filtering."""
 
     def __init__(self, parts: Sequence[Samples], sfreq: float) -> None:
         length = min(round(sfreq), max(part.shape[1] for part in parts))
@@ -37,7 +37,7 @@ class RawSpectrum:
         return np.array([self._frequencies, levels.mean(axis=0)])
 
     def mains_power(self, frequency: float) -> float | None:
-        """Decibels above the neighbouring frequencies, so that the level of the EEG itself does not count."""
+        """Line noise in dB above the neighbouring frequencies, so that it does not depend on the level of the EEG."""
         distance = np.abs(self._frequencies - frequency)
         neighbours = (distance > 2.5) & (distance < 5.5)
         if frequency + 1 > self._frequencies[-1] or not neighbours.any():
@@ -47,7 +47,10 @@ class RawSpectrum:
         return round(float(decibels), 2) if np.isfinite(decibels) else None
 
     def overall_amplitude(self, band: tuple[float, float], factors: Samples) -> float | None:
-        """The median channel's level in dB of µV²/Hz. Each octave counts alike, so no one rhythm sets it."""
+        """The median channel's level in dB of µV²/Hz.
+
+        Every octave has the same weight, so no single rhythm dominates.
+        """
         return _median(self._levels(max(band[0], 2), band[1]) + 20 * np.log10(factors[~self.flat]))
 
     def rolloff(self, lower: tuple[float, float], upper: tuple[float, float]) -> float | None:

@@ -24,7 +24,7 @@ class Landmarks:
     """Collects the landmarks of a recording's unbroken parts. Several traces let a copy lack a channel."""
 
     def __init__(self, study: Sequence[str], present: Sequence[str], weights: Samples, sfreq: float) -> None:
-        """`weights` makes the `present` channels, in microvolts, from the rows of a part."""
+        """`weights` is the matrix that turns a part's rows into the `present` channels, in microvolts."""
         half = len(study) // 2
         firsts = sorted({trace * half // _TRACES for trace in range(_TRACES)})
         self._weights = np.zeros((len(firsts), weights.shape[1]))

@@ -29,12 +29,18 @@ class Signature(TypedDict):
 
 
 def encode(landmarks: NDArray[np.float64]) -> str:
-    """Rows of the ticks since the last landmark and the height, in hundredths of a natural logarithm."""
+    """Encode landmarks as text.
+
+    Each row holds the ticks since the previous landmark, and 100 times the log of its height.
+    """
     return base64.b64encode(landmarks.round().astype("<i2").tobytes()).decode()
 
 
 def matching_pairs(signatures: Sequence[Signature]) -> set[tuple[int, int]]:
-    """Pairs of positions that hold the same signal: enough of them to connect all copies of a recording."""
+    """Index pairs of the recordings with the same signal.
+
+    Not every pair is listed, but enough to connect all copies.
+    """
     by_content = defaultdict(list)
     for position, signature in enumerate(signatures):
         by_content[signature["content"]].append(position)
@@ -82,6 +88,6 @@ def _same_run(
 ) -> NDArray[np.bool_]:
     on_time = np.abs(gaps - other_gaps).max(axis=1) <= _GAP_TOLERANCE
     in_proportion = (heights - other_heights).std(axis=1) <= np.minimum(_HEIGHT_TOLERANCE, heights.std(axis=1) / 4)
-    # Calibration pulses and stimulators repeat themselves, alike for everyone. A brain does not.
+    # Calibration pulses and stimulators are periodic and the same for everyone, so only irregular runs count.
     irregular = (np.diff(np.sort(gaps, axis=1)) > 2 * _GAP_TOLERANCE).sum(axis=1) >= _RUN // 2 + 1
     return np.asarray(on_time & in_proportion & irregular)

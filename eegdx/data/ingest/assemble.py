@@ -50,7 +50,11 @@ def ingest(
     run: Runner = run_here,
     signal: SignalInfo | None = None,
 ) -> Ingested:
-    """Raises UserError, with the commonest reasons, if no subject is left. `signal` is a finished study's."""
+    """Clean every recording and build the dataset.
+
+    If no subject is left, this raises `UserError` with the commonest reasons. Give `signal` to clean the recordings to
+    the channels and rate of a finished study.
+    """
     signal = signal or plan_signal(cohort, reading, cleaning, cache)
     settings = (reading, cleaning, signal, cache)
     rows = [_attempt(cached_recording, recording, *settings) for recording in cohort.recordings]
@@ -66,7 +70,7 @@ def ingest(
     if lost := {row.recording.dataset for row in rows} - {row.recording.dataset for row in rows if not row.reason}:
         reasons = (row.reason for row in rows if row.recording.dataset == min(lost))
         raise UserError(
-            f"In the cohort {min(lost)}: {nothing_usable(reasons)}\nMend that, or take it out of data.path."
+            f"In the cohort {min(lost)}: {nothing_usable(reasons)}\nCorrect that, or take it out of data.path."
         )
     variables = subject_variables(used).rename_axis(cohort.labels.index.name)
     table = cohort.subjects.loc[variables.index]
@@ -94,7 +98,7 @@ def recording_notes(recordings: pd.DataFrame) -> list[str]:
 
 
 def subject_variables(recordings: Mapping[str, Sequence[Cleaned]]) -> pd.DataFrame:
-    """`MEASURED` by subject: the mean over their recordings, or the words that any of them has."""
+    """The audit's variables for each subject: a number's mean over their recordings, or all the words of a text."""
     subjects = [subject for subject, own in recordings.items() for _ in own]
     table = pd.DataFrame([cleaned.variables for own in recordings.values() for cleaned in own], subjects)
     numbers = table.drop(columns=list(TEXTS)).astype(float).groupby(level=0, sort=False).mean()
@@ -103,7 +107,7 @@ def subject_variables(recordings: Mapping[str, Sequence[Cleaned]]) -> pd.DataFra
 
 
 def _shared_words(texts: pd.Series) -> pd.Series:
-    """A word that one subject alone has, such as a case number, would hide what the others share."""
+    """Drop the words that only one subject has, such as a case number, since they would hide what subjects share."""
     words = texts.fillna("").str.split("+")
     counts = Counter(word for own in words for word in own)
     return words.map(lambda own: "+".join(word for word in own if counts[word] > 1) or None)

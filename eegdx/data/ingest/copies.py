@@ -1,4 +1,4 @@
-"""What is done about recordings that hold the same signal."""
+"""Decides which recordings to exclude when several hold the same signal."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Mapping, Sequence
@@ -16,7 +16,7 @@ Node = TypeVar("Node", bound=Hashable)
 
 @dataclass
 class Row:
-    """A recording on its way to `recordings.csv`. It is used as long as it has no reason."""
+    """A future row of `recordings.csv`. The recording is used unless it has a reason for exclusion."""
 
     recording: Recording
     cleaned: Cleaned | None
@@ -75,14 +75,14 @@ def _agree(rows: Sequence[Row], labels: Mapping[Any, Any]) -> bool:
 
 
 def _exclude_repeats(copies: Sequence[Row], labels: Mapping[Any, Any]) -> None:
-    """Copies within one subject."""
+    """Exclude the copies that occur within one subject's recordings."""
     for subject, count in Counter(row.recording.subject for row in copies).items():
         if count == 1:
             continue
         own = sorted((row for row in copies if row.recording.subject == subject), key=lambda row: -row.n_epochs)
         if len({row.recording.path for row in own}) > 1 and not _agree(own, labels):
             for row in own:
-                row.exclude("The same signal stands under two of this subject's labels, so one is wrong.", subject)
+                row.exclude("The same signal is filed under two of this subject's labels, so one is wrong.", subject)
         files: dict[str, set[object]] = defaultdict(set)
         for row in own:
             if files[row.recording.condition]:
@@ -91,7 +91,7 @@ def _exclude_repeats(copies: Sequence[Row], labels: Mapping[Any, Any]) -> None:
         # Conditions that are cut from one file may overlap by design.
         if not set.intersection(*files.values()):
             for row in own:
-                row.exclude("The same signal stands under two conditions, so one of them is wrong.", subject)
+                row.exclude("The same signal is filed under two conditions, so one of them is wrong.", subject)
 
 
 def _connected(links: Collection[tuple[Node, Node]]) -> list[list[Node]]:

@@ -20,13 +20,13 @@ from eegdx.data.reading.memo import FileMemo
 from eegdx.data.store import CleanRecording, SignalInfo
 
 VERSION = 5
-"""Raise it with every change to what reading or cleaning gives, so that no older entry is used."""
+"""Increase this whenever reading or cleaning gives different results, so that older cache entries are not used."""
 _EXCERPT = "excerpt.npz"
 
 
 @dataclass(frozen=True)
 class Cleaned:
-    """`variables` holds what the audit tests of the recording."""
+    """A cleaned recording. `variables` holds the values that the audit tests."""
 
     recording: CleanRecording
     quality: dict[str, Any]
@@ -51,7 +51,7 @@ def clean_recording(
     try:
         outcome = clean(recording, reading, cleaning, signal, excerpt)
     except RecordingError as error:
-        # A verdict on the signal holds for as long as the key does. An error from below may be gone next time.
+        # A fault in the signal is cached, since it would recur. An error from a library or the system may not.
         if error.__cause__ is None and FileMemo(recording.path, reading, cache).content() == content:
             _keep(excerpt, folder)
             cache_json(folder / "recording.json", {"refused": str(error)})
@@ -88,7 +88,7 @@ def cached_excerpt(
 
 
 def reading_settings(reading: Reading) -> list[Any]:
-    """What bears on one file. The config's `data` section extends `Reading` with much that does not."""
+    """The settings that affect how one file is read. The rest of the config's `data` section does not."""
     return [
         reading.channel_map,
         reading.montage,

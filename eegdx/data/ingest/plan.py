@@ -1,4 +1,4 @@
-"""Settles from the headers alone what all epochs of a study share: channels, rate and band."""
+"""Chooses the channels, sampling rate and frequency band of a study's epochs, from the files' headers alone."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -23,7 +23,7 @@ _FEWEST_IN_COMMON = 4
 
 
 def plan_signal(cohort: Cohort, reading: Reading, cleaning: Cleaning, cache: Path | None = None) -> SignalInfo:
-    """With a `cache`, a second call opens no signal file."""
+    """Choose the study's channels, rate and band. With a `cache`, a second call opens no signal file."""
     setups: dict[str, Counter[Any]] = defaultdict(Counter)
     reasons = []
     files = {recording.path: recording for recording in cohort.recordings}
@@ -41,7 +41,7 @@ def plan_signal(cohort: Cohort, reading: Reading, cleaning: Cleaning, cache: Pat
     is_native = cleaning.reference == "native"
     shared = _in_common({name: _channels_of(name, setups[name], reading, is_native, cache) for name in sorted(setups)})
     if shared["left_out"]:
-        log.info("Left out, because too many files lack them: %s.", ", ".join(shared["left_out"]))
+        log.info("These channels are left out, because too many files lack them: %s.", ", ".join(shared["left_out"]))
 
     sfreq = float(cleaning.sfreq or shared["commonest_sfreq"])
     slowest = min(sfreq, shared["low_sfreq"])
@@ -81,7 +81,10 @@ def _channels_of(
 
 
 def _in_common(datasets: Mapping[str, dict[str, Any]]) -> dict[str, Any]:
-    """What every cohort has, however small. Interpolating or resampling one of them up would mark it for any model."""
+    """The channels that every cohort has, however small it is, and the lowest rate.
+
+    Interpolating or upsampling one cohort would let any model recognise it.
+    """
     first, *_ = each = list(datasets.values())
     places = {
         name: position
@@ -102,7 +105,7 @@ def _in_common(datasets: Mapping[str, dict[str, Any]]) -> dict[str, Any]:
 def _reference(names: Sequence[str], cleaning: Cleaning) -> str:
     if "-" in names[0]:
         log.warning(
-            "The channels are bipolar pairs. What needs single electrodes is left out: the average reference, "
+            "The channels are bipolar pairs. Steps that need single electrodes are left out: the average reference, "
             "interpolation, ICA, microstates, and features at named electrodes."
         )
         return "bipolar"

@@ -111,12 +111,15 @@ def _rate(channels: Sequence[Channel], wiring: Wiring) -> float:
 
 
 def _most_odd(n_files: int) -> int:
-    """How many files may differ without changing what the study does with everyone else's."""
+    """How many files may lack a channel, or have a lower rate, without changing the study's channels or band."""
     return max(int(_ODD_SHARE * n_files), min(2, n_files // 2, max(1, (n_files - 1) // 2)))
 
 
 def _common_channels(names: Sequence[str], counts: Counter[str], n_files: int) -> list[str]:
-    """A channel that a whole group of files lacks is dropped: interpolating it would mark that group for any model."""
+    """The channels that nearly all files have.
+
+    Interpolating one that a whole group lacks would let any model recognise that group.
+    """
     common = [name for name in names if counts[name] >= n_files - _most_odd(n_files)]
     of_majority = [name for name in names if counts[name] >= n_files / 2]
     # Groups with next to nothing in common cannot be one study, and the larger one is kept.

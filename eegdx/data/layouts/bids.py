@@ -55,7 +55,7 @@ def bids_files(root: Path) -> list[Recording]:
 
 
 def _is_eeg(path: Path) -> bool:
-    """Among sidecars, a table or an array is the recording only if its name says so."""
+    """Whether a file in an `eeg` folder is a recording. A table or an array counts only if its name ends in `_eeg`."""
     suffix = suffix_of(path.name)
     is_named = suffix in (*TEXT_SUFFIXES, *ARRAY_SUFFIXES) and path.name.lower().endswith(f"_eeg{suffix}")
     return is_recording(path) or (
@@ -64,7 +64,7 @@ def _is_eeg(path: Path) -> bool:
 
 
 def prefixed(rows: pd.DataFrame) -> pd.DataFrame:
-    """Sheets often leave out the `sub-` of an id."""
+    """Add the `sub-` prefix to ids, since sheets often leave it out."""
     return rows.assign(subject=[each if "sub-" in fold(each) else f"sub-{each}" for each in rows["subject"]])
 
 
@@ -84,7 +84,7 @@ def list_bids(roots: Sequence[Path], settings: DataSettings) -> Listing:
             rows = rows.assign(subject=[f"{name}/{subject}" for subject in rows["subject"]])
             found = [replace(file, subject=f"{name}/{file.subject}") for file in found]
         parts.append(join(found, rows if table is None else beside(rows, table)))
-    # A table for all roots has rows that find their files in another root.
+    # If one table serves all roots, a row may have its files in another root, and is then not missing them.
     with_files = {subject for part in parts for subject in part.subjects} if len(parts) > 1 else set()
     return Listing(
         [recording for part in parts for recording in part.recordings],

@@ -16,7 +16,7 @@ from eegdx.data.reading.marks import EYES, EYES_CLOSED
 from eegdx.data.settings import Block, DataSettings
 from eegdx.data.tables.values import listed
 
-# Until its events have been read, a recording that they mark has no seconds at all.
+# The spans of a recording that is marked by events, until those events have been read.
 _UNCUT = ()
 _FILES_SEARCHED = 10
 
@@ -53,7 +53,7 @@ def choose_conditions(listing: Listing, wanted: Sequence[str]) -> tuple[str, ...
 
 
 def in_conditions(listing: Listing, conditions: Sequence[str], settings: DataSettings) -> Listing:
-    """The recordings in these conditions, with all that their sidecars say, of the subjects who lack none."""
+    """Keep the recordings in these conditions, for the subjects who have all of them, and read their sidecars."""
     listing = _with_assumed_condition(listing, conditions, settings)
     listing = listing.keep((bool(each.condition) for each in listing.recordings), "Its condition is not stated.")
     _refuse_reused_files(listing)
@@ -75,7 +75,10 @@ def in_conditions(listing: Listing, conditions: Sequence[str], settings: DataSet
 
 
 def relevant_exclusions(listing: Listing, conditions: Sequence[str]) -> tuple[Exclusion, ...]:
-    """Files of other conditions are listed only for subjects who would otherwise go unmentioned."""
+    """The exclusions to report.
+
+    Files of other conditions are listed only for subjects who would otherwise be missing from the list.
+    """
     used = {(each.path, each.condition) for each in listing.recordings}
     wanted = {"", *conditions}
     mentioned = {*listing.subjects, *(each.subject for each in listing.exclusions if each.condition in wanted)}
@@ -121,7 +124,7 @@ def _applies(block: Block, file: Recording, blocks: dict[str, Block]) -> bool:
 
 
 def _marked_eyes(listing: Listing, sought: set[str], settings: DataSettings) -> dict[str, Block]:
-    """Blocks for conditions that no file is named for, if the first files of some task have events of those names."""
+    """Find the eye states that no file is named for, from the events of each task's first files."""
     sidecars, blocks = Sidecars(settings.event_encoding), {}
     for task in sorted({each.condition for each in listing.recordings} - set(EYES), reverse=True):
         paths = sorted({each.path for each in listing.recordings if each.condition == task})
@@ -151,7 +154,7 @@ def _completed(recording: Recording, blocks: dict[str, Block], sidecars: Sidecar
     block = blocks[recording.condition]
     spans = block_spans(file_events(recording.path, settings) if sheet is None else events, block)
     if not spans and sheet is None:
-        # Only now, since triggers among the annotations would end each block that lasts until the next event.
+        # Triggers are tried last, because any trigger would end a block that lasts until the next event.
         spans = block_spans(file_events(recording.path, settings, with_triggers=True), block)
     if not spans:
         raise RecordingError(f"No event marks the start of {recording.condition}.")

@@ -50,7 +50,7 @@ def covariates(listing: Listing, settings: DataSettings) -> pd.DataFrame:
 
 
 def unsettled(listing: Listing, settings: DataSettings) -> dict[str, tuple[str, ...]]:
-    """By the key of each column: the subjects for whom `covariates` has to choose among several values."""
+    """For each column's key, the subjects whose rows disagree, so that `covariates` has to choose a value."""
     people, found = dict(zip(listing.owners, listing.subjects, strict=True)), {}
     for column in _described(listing.rows, settings):
         counts = as_text(listing.rows[column]).set_axis(listing.owners).groupby(level=0).nunique()

@@ -34,7 +34,7 @@ def list_datasets(
     refuse_shared_ids([part.recordings for part in parts], settings, "cohort")
     if settings.shared_ids == "different_people":
         parts = [_with_prefix(part, name) for part, name in zip(parts, names, strict=True)]
-    # A table for all cohorts has rows that find their files in another one.
+    # If one table serves all cohorts, a row may have its files in another cohort, and is then not missing them.
     with_files = {subject for part in parts for subject in part.subjects}
     return Listing(
         [recording for part in parts for recording in part.recordings],
@@ -45,7 +45,10 @@ def list_datasets(
 
 
 def dataset_names(paths: Sequence[Path]) -> list[str]:
-    """The shortest ends of the paths that tell them apart. A table goes by its folder, unless another shares that."""
+    """A name for each cohort: the shortest end of its path that is unique.
+
+    A table is named after its folder, unless another table shares that folder.
+    """
     folders = [path.parent if path.is_file() else path for path in paths]
     named = [each if folders.count(each) == 1 else path for each, path in zip(folders, paths, strict=True)]
     stems = [path.with_suffix("") if path.is_file() else path for path in named]
@@ -66,7 +69,7 @@ def refuse_shared_ids(files: Sequence[Sequence[Recording]], settings: DataSettin
 
 
 def refuse_lost_datasets(before: Listing, after: Listing) -> None:
-    """A study of several cohorts must not quietly become one of fewer."""
+    """Stop if a cohort has lost all its recordings, so that the study does not silently go on without it."""
     if lost := {each.dataset for each in before.recordings} - {each.dataset for each in after.recordings}:
         name = min(lost)
         paths = {each.path for each in before.recordings if each.dataset == name}

@@ -21,7 +21,10 @@ from eegdx.data.tables.values import as_text
 
 
 def full_path(text: str | Path) -> Path:
-    """Links are left as they are: in a git-annex dataset, they hold the files' names."""
+    """An absolute path.
+
+    Symbolic links are not resolved, because in a git-annex dataset only the links have the files' names.
+    """
     return Path(os.path.abspath(Path(text).expanduser()))  # noqa: PTH100
 
 
@@ -90,7 +93,7 @@ def _are_alike(paths: list[Path], settings: DataSettings) -> bool:
 
 
 def _roots(path: Path) -> list[Path]:
-    """The folder itself, or the releases or sites directly under it."""
+    """The BIDS roots at a path: the folder itself, or the releases or sites directly under it."""
     if is_root(path):
         return [path]
     under = [folder for folder in sorted(path.glob("*/")) if folder.name not in ("derivatives", "sourcedata")]

@@ -28,7 +28,7 @@ _SLOWEST_TICK_SECONDS = 5
 
 @dataclass(frozen=True)
 class Event:
-    """Datasets differ in the column that names an event, so it goes by every name that it has."""
+    """An event with all of its names, since datasets differ in which column holds the name."""
 
     onset: float
     duration: float
@@ -36,7 +36,7 @@ class Event:
 
     @property
     def lasts(self) -> bool:
-        """Formats that have no durations give each marker the length of one sample."""
+        """Whether it has a real duration. Formats without durations give each marker the length of one sample."""
         return self.duration > 0.1
 
     def is_called(self, *patterns: str | int) -> bool:
@@ -73,7 +73,7 @@ def file_events(path: Path, reading: Reading, with_triggers: bool = False) -> li
 
 
 def block_spans(events: Sequence[Event], block: Block) -> tuple[Span, ...]:
-    """A block that nothing ends runs to infinity, which is the end of the file."""
+    """The spans of a block, in seconds. If nothing ends one, its end is infinity, which means the end of the file."""
     starts, stops = (names if isinstance(names, tuple) else (names,) for names in (block.start, block.stop))
     marks = sorted((event for event in events if event.is_called(*starts)), key=lambda event: event.onset)
     ends = [event.onset for event in events if not stops or event.is_called(*stops)]
@@ -101,7 +101,10 @@ def block_spans(events: Sequence[Event], block: Block) -> tuple[Span, ...]:
 
 
 def _while_ticking(onsets: NDArray[np.float64], span: Span) -> list[Span]:
-    """A state that is marked again every second or so ends when its marks do, though no event says so."""
+    """Cut a span to the time in which its marker repeats.
+
+    Some datasets repeat the marker of a state about every second, and never mark its end.
+    """
     if len(onsets) < _FEWEST_TICKS or (tick := float(np.quantile(np.diff(onsets), 0.75))) > _SLOWEST_TICK_SECONDS:
         return [span]
     bouts = np.split(onsets, np.flatnonzero(np.diff(onsets) > 4 * tick) + 1)

@@ -50,7 +50,7 @@ class FileNames:
         self.ids, self.unpadded, self.depth = ids, set(map(without_zeros, ids)), pattern.count("/") + 1
         self.with_suffix = bool(_SUFFIX.search(pattern))
         before, after = pattern.removesuffix(".*").split("{subject}")
-        # A wildcard must not bite into an id, or the file of subject 12 could go to subject 1.
+        # A wildcard must not match part of an id, or the file of subject 12 could go to subject 1.
         self.before = re.compile(_regex(before[:-1]) + r"([^/]*[\W_])?" if before.endswith("*") else _regex(before))
         self.after = re.compile(r"([\W_][^/]*?)??" + _regex(after[1:]) if after.startswith("*") else _regex(after))
 
@@ -84,7 +84,7 @@ def _regex(pattern: str) -> str:
 
 
 def _by_file_column(folder: Path, files: list[Path], rows: pd.DataFrame) -> Listing | None:
-    """For a sheet that names each file. A bare name is looked for in all subfolders."""
+    """List the files that a column of the sheet names, if it has one. A bare name is looked for in all subfolders."""
     places = defaultdict(set)
     for path in files:
         for name in (fold(path.name), _SUFFIX.sub("", fold(path.name))):

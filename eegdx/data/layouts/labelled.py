@@ -25,9 +25,9 @@ from eegdx.data.tables.values import as_text, listed
 from eegdx.data.target import Target
 
 _REMEDIES = {
-    "subject": "Mend the table, choose one visit, as in --data.select.session 1, or set data.label_per to session.",
-    "session": "Mend the table, or set data.label_per to recording.",
-    "recording": "Mend the table.",
+    "subject": "Correct the table, choose one visit, as in --data.select.session 1, or set data.label_per to session.",
+    "session": "Correct the table, or set data.label_per to recording.",
+    "recording": "Correct the table.",
 }
 _LETTERS = "subject_letters"
 _IN_NAMES = f"For a label in the ids, as in sub-hc1 and sub-pd3, set data.target to {_LETTERS}; or to session."
@@ -85,7 +85,7 @@ def read_cohort(
 
 
 def _with_names_as_columns(listing: Listing, settings: DataSettings) -> Listing:
-    """Some cohorts state the group only in their ids or in the names of their sessions."""
+    """Add `subject_letters` and `session` as columns, for cohorts that state the group only in ids or session names."""
     rows, target = listing.rows, column_key(settings.target)
     if column_key(_LETTERS) in {target, *map(column_key, settings.select)} and not find_column(rows, _LETTERS):
         ids = (subject.rpartition("/")[2].removeprefix("sub-") for subject in listing.subjects)
@@ -115,7 +115,7 @@ def require_someone(listing: Listing) -> Listing:
 def _with_labels(
     exclusions: Sequence[Exclusion], target: Target, cuts: tuple[float, float] | None, settings: DataSettings
 ) -> tuple[Exclusion, ...]:
-    """Unequal exclusion shows only if those who are left out count under their class."""
+    """Give each exclusion its class, so that the report can show whether one class lost more recordings."""
     if target.is_regression:
         return tuple(exclusions)
     key = column_key(settings.target)
@@ -130,7 +130,8 @@ def _labelled(listing: Listing, everything: Listing, column: str, settings: Data
     remedy = f"A {settings.label_per} can have only one. {_REMEDIES[settings.label_per]}"
     labels.refuse_conflicts(values, listing.owners, listing.subjects, remedy)
 
-    # Choosing among the rows of one file would choose its label, with nothing to say which row it belongs to.
+    # If one file matches rows with different labels, `select` must not choose between them: either could be the right
+    # one.
     chosen = {(each.subject, each.path) for each in listing.recordings}
     rivals = everything.keep(((each.subject, each.path) in chosen for each in everything.recordings), None)
     if len(rivals.recordings) > len(listing.recordings) or settings.label_per != "subject":

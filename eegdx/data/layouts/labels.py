@@ -40,7 +40,7 @@ def target_values(cells: pd.Series, settings: DataSettings) -> pd.Series:
 
 
 def _named_classes(settings: DataSettings) -> list[Value]:
-    """`NA` or `-` is a class only where the config treats it as one."""
+    """The class names that the config mentions. `NA` or `-` is read as a class only if it is among them."""
     rules = [rule for name, rule in settings.select.items() if column_key(name) == column_key(settings.target)]
     named = [*rules, *settings.merged.values(), settings.positive]
     return [value for each in named if each is not None for value in (each if isinstance(each, tuple) else (each,))]
@@ -95,7 +95,10 @@ def extremes(values: pd.Series, cuts: tuple[float, float]) -> pd.Series:
 def class_names(
     cells: pd.Series, target: Target, cuts: tuple[float, float] | None, settings: DataSettings
 ) -> list[str]:
-    """For cells that were never checked. A value outside the study's classes stays as it is, and none gives ''."""
+    """The class of each excluded row.
+
+    A value outside the study's classes stays as it is, and a missing one gives ''.
+    """
     if cuts:
         return list(extremes(as_numbers(cells), cuts).fillna(""))
     names = {value_key(member): name for name, members in settings.merged.items() for member in members}
@@ -108,7 +111,7 @@ def is_control(name: str) -> bool:
 
 
 def encode(values: pd.Series, settings: DataSettings) -> tuple[Target, pd.Series]:
-    """`values` has one value for each subject."""
+    """Work out the task and classes from one value for each subject, and encode the values as labels."""
     name, distinct = settings.target, sorted(set(values))
     if len(distinct) < 2:
         raise UserError(
@@ -135,7 +138,7 @@ def encode(values: pd.Series, settings: DataSettings) -> tuple[Target, pd.Series
 
 
 def _ordered(classes: list[str], settings: DataSettings) -> tuple[str, ...]:
-    """Of two classes the positive one comes second. Of more, the controls come first."""
+    """Order the classes. With two, the positive one comes second. With more, the controls come first."""
     positive = settings.positive
     if settings.extremes and value_key(positive) not in ("low", "high"):
         positive = "high"
@@ -150,7 +153,7 @@ def _ordered(classes: list[str], settings: DataSettings) -> tuple[str, ...]:
     if len(classes) == 2 and len(controls) != 1:
         raise UserError(
             f"{settings.target!r} has the classes {listed(classes)}, and their names do not tell which is the positive "
-            "one, whose detection is the sensitivity. Set data.positive to one of them."
+            "one (usually the patients).  Set data.positive to one of them."
         )
     return tuple(sorted(classes, key=lambda name: name not in controls))
 

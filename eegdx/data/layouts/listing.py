@@ -34,7 +34,10 @@ class Listing:
     """The conditions that events mark in this layout."""
 
     def keep(self, mask: Iterable[bool], reason: str | None) -> Self:
-        """The other recordings are excluded for `reason`, or dropped without a word if there is none."""
+        """Keep the recordings in `mask`.
+
+        The others are listed as excluded for `reason`, or silently dropped if it is None.
+        """
         kept = np.fromiter(mask, bool)
         left = [
             self._with_row(excluded(self.recordings[n], reason), n) for n in np.flatnonzero(~kept).tolist() if reason
@@ -66,7 +69,7 @@ class Listing:
 
     @property
     def owners(self) -> list[str]:
-        """For each recording, the id of what carries its label."""
+        """For each recording, the id of the subject, session or recording that has its label."""
         return [recording.owner for recording in self.recordings]
 
     def _with_row(self, exclusion: Exclusion, place: int) -> Exclusion:
@@ -78,7 +81,7 @@ def excluded(recording: Recording, reason: str) -> Exclusion:
 
 
 def is_signal(path: Path, settings: DataSettings) -> bool:
-    """Text counts only if it is a long table of numbers, and not one of subjects or of events."""
+    """Whether a file holds a signal. A text file must be a long table of numbers, and not one of subjects or events."""
     suffix = suffix_of(path.name)
     if suffix not in (*TEXT_SUFFIXES, *ARRAY_SUFFIXES) or path.name.startswith("."):
         return is_recording(path)
@@ -86,7 +89,7 @@ def is_signal(path: Path, settings: DataSettings) -> bool:
 
 
 def signal_files(folder: Path, settings: DataSettings) -> list[Path]:
-    """All signal files under a folder, with broken links, whose reading names the cause."""
+    """All signal files under a folder. Broken links are included, so that reading them reports the cause."""
     paths, seen = [], set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         seen.add(os.path.realpath(parent))

@@ -17,11 +17,11 @@ from eegdx.data.settings import DataSettings
 from eegdx.data.tables.sheet import find_column
 
 _EITHER = " or "
-"""The name of a single condition holds no space."""
+"""Joins the names of several conditions. It is unambiguous, because a condition's own name holds no space."""
 
 
 def observed(listing: Listing, settings: DataSettings) -> Listing:
-    """Gives each recording its observation, and the rows its condition if that is the target."""
+    """Give each recording the id of its observation. If the condition is the target, also add it as a column."""
     if settings.label_per == "subject":
         return listing
     listing = with_blocks(listing, settings)
@@ -51,13 +51,16 @@ def require_sessions(listing: Listing, settings: DataSettings) -> None:
 
 
 def study_conditions(listing: Listing, settings: DataSettings) -> tuple[str, ...]:
-    """Where the condition is what is predicted, all are taken unless some are named."""
+    """The conditions to use. If the condition is the target, all are used unless some are named."""
     found = sorted({each.condition for each in listing.recordings} - {""})
     return choose_conditions(listing, settings.conditions or (found if settings.target_key == "condition" else ()))
 
 
 def model_conditions(conditions: Sequence[str], settings: DataSettings) -> tuple[str, ...]:
-    """A model of single recordings is not told their condition, so to it they all have the same one."""
+    """The conditions as a model sees them.
+
+    With a label for each recording they are merged into one, so that the model is not told a recording's condition.
+    """
     return (_EITHER.join(conditions),) if settings.label_per == "recording" else tuple(conditions)
 
 
@@ -67,7 +70,7 @@ def recorded_conditions(conditions: Sequence[str]) -> tuple[str, ...]:
 
 
 def relations(recordings: Sequence[Recording], settings: DataSettings) -> pd.DataFrame:
-    """By observation, the columns of `Grouping` that say whose it is."""
+    """The columns of `Grouping` that give each observation's subject, session and condition."""
     if settings.label_per == "subject":
         return pd.DataFrame()
     columns = ("subject", "session", "condition") if settings.label_per == "recording" else ("subject", "session")

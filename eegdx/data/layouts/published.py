@@ -46,7 +46,7 @@ def kind_of(root: Path, settings: DataSettings) -> Layout:
 
 
 def without_second_runs(listing: Listing) -> Listing:
-    """HBN's surround suppression is its first run."""
+    """Keep only the first run of HBN's surround suppression task."""
     named = [entities(recording.path) for recording in listing.recordings]
     return listing.keep((each.get("task") != "surroundSupp" or each.get("run", "1") == "1" for each in named), None)
 
@@ -73,7 +73,7 @@ def list_tdbrain(root: Path, settings: DataSettings) -> Listing:
     listing = join([tdbrain_recording(file) for file in bids_files(root)], rows)
     if not (target := find_column(rows, settings.target)):
         return listing
-    # Users cannot know which of two rows for one visit is right, so this costs the visit and not the study.
+    # Users cannot know which of two rows for one visit is right, so the visit is excluded and the study goes on.
     visits = list(zip(listing.subjects, map(session_key, column_or_blank(listing.rows, "session")), strict=True))
     labels: dict[tuple[str, str], set[str]] = {}
     for visit, cell in zip(visits, listing.rows[target], strict=True):

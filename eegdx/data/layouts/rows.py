@@ -55,7 +55,7 @@ def read_rows(path: Path, settings: DataSettings, name: str | None = None, mappe
 
 
 def beside(rows: pd.DataFrame, more: pd.DataFrame) -> pd.DataFrame:
-    """Two sheets about the same subjects as one. Where both have a row and a column, the cell of `more` counts."""
+    """Join two sheets about the same subjects. Where both have a cell, the one in `more` is used."""
     by_visit = "session" in rows and "session" in more
 
     def keyed(sheet: pd.DataFrame) -> pd.DataFrame:
@@ -82,7 +82,10 @@ def stacked(sheets: Sequence[pd.DataFrame]) -> pd.DataFrame:
 
 
 def about_subjects(rows: pd.DataFrame, conditions: Set[str]) -> pd.DataFrame:
-    """A column `condition` that holds none of these is a complaint or a trial's arm, and becomes a plain column."""
+    """Rename a column `condition` that holds none of these conditions.
+
+    It then holds something else, such as a complaint or the arm of a trial, and is an ordinary covariate.
+    """
     stated = set(map(condition_name, column_or_blank(rows, "condition"))) - {""}
     return rows if stated & conditions else rows.rename(columns={"condition": "Condition"})
 

@@ -21,7 +21,7 @@ _RULE = re.compile(r"(!=|>=|<=|>|<)\s*(.+)")
 
 
 def selected(listing: Listing, settings: DataSettings) -> Listing:
-    """Each rule is checked against all recordings, so that the order of the rules does not matter."""
+    """Apply `data.select`. Each rule is checked against all recordings, so the order of the rules does not matter."""
     stated = column_or_blank(listing.rows, "session")
     sessions = [each.session or cell for each, cell in zip(listing.recordings, stated, strict=True)]
     rows = listing.rows.assign(subject=listing.subjects, session=list(map(session_key, sessions)))
@@ -43,7 +43,7 @@ def selected(listing: Listing, settings: DataSettings) -> Listing:
 
 
 def holds(cells: pd.Series, value: Value, setting: str) -> NDArray[np.bool_]:
-    """Where a column has this value. A value that it never has is most likely misspelt."""
+    """Which cells have this value. If none has, it is refused as a likely misspelling."""
     if not (found := _equal(cells, value)).any():
         raise UserError(
             f"{setting} names {str(value)!r}, which no recording has. "
@@ -60,7 +60,7 @@ def _equal(cells: pd.Series, value: Value) -> NDArray[np.bool_]:
 
 
 def _passes(cells: pd.Series, values: Sequence[Value], setting: str) -> NDArray[np.bool_]:
-    """Any of the plain values, and all of the comparisons."""
+    """Which cells equal one of the plain values, if there are any, and pass all of the comparisons."""
     plain, passes = [], np.ones(len(cells), bool)
     for value in values:
         rule = _RULE.fullmatch(str(value))
@@ -75,17 +75,17 @@ def _passes(cells: pd.Series, values: Sequence[Value], setting: str) -> NDArray[
 
 def _comparable(cells: pd.Series, text: str, rule: str) -> tuple[pd.Series, float]:
     """The column and the limit, both as numbers or both as days."""
-    limit, remedy = pd.Series([text]), f"{rule}, and needs it."
+    limit, remedy = pd.Series([text]), f"{rule}, so the cell must be readable."
     values, number = interpret(cells, remedy), as_numbers(limit).item()
     if values.dtype == float and (holds_dates(limit) or holds_dates(cells)):
         values, number = as_days(cells), as_days(limit).item()
         if np.isnan(number):
-            raise UserError(f"{rule}, but {text!r} is not a date beyond doubt. Write it like 2024-01-31.")
+            raise UserError(f"{rule}, but {text!r} is not an unambiguous date. Write it like 2024-01-31.")
         if len(unread := cells[values.isna().to_numpy() & as_numbers(cells).notna().to_numpy()]):
             raise UserError(
-                f"{rule}, but {cells.name!r} is {unread.iloc[0]!r} in {unread.index[0]}, which is no date. "
+                f"{rule}, but {cells.name!r} is {unread.iloc[0]!r} in {unread.index[0]}, which is not a date. "
                 "Write it like 2024-01-31, or compare with a number."
             )
     if np.isnan(number) or values.dtype != float:
-        raise UserError(f"{rule}, but only numbers and dates compare. List the values to keep.")
+        raise UserError(f"{rule}, but only numbers and dates can be compared. List the values to keep.")
     return values, number

@@ -27,7 +27,10 @@ _EQUIPMENT = (
 
 
 class Sidecars:
-    """Follows the inheritance principle. Each folder is listed once, as mne-bids would do it for every file."""
+    """Finds sidecars by BIDS's inheritance principle.
+
+    It lists each folder once, where mne-bids would list it for every file.
+    """
 
     def __init__(self, encoding: str) -> None:
         self._encoding = encoding
@@ -82,7 +85,10 @@ class Sidecars:
         )
 
     def _date(self, path: Path) -> float | None:
-        """A scans.tsv that cannot be read costs only the date, which the audit then reports as unknown."""
+        """The date in scans.tsv.
+
+        If that file cannot be read, the recording is kept and the audit reports the date as unknown.
+        """
         with suppress(RecordingError):
             if (scans := self.table(path, "scans.tsv", "filename")) is not None and find_column(scans, "acq_time"):
                 days = as_days(scans[find_column(scans, "acq_time")])

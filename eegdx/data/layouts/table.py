@@ -29,7 +29,7 @@ def list_table(rows: pd.DataFrame, folder: Path) -> Listing:
     contents = functools.cache(_contents)
 
     def locate(cell: str) -> Path:
-        """Tables from Windows have backslashes, and any letter case. File managers hide suffixes."""
+        """Find a file, allowing for backslashes, another letter case, and a suffix that a file manager had hidden."""
         path = folder / os.path.expanduser(cell.replace("\\", "/"))  # noqa: PTH111 (which leaves ~unknown alone)
         if os.path.lexists(path) and not is_plain_folder(path):
             return path

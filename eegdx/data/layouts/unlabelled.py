@@ -105,7 +105,7 @@ def _files(paths: Sequence[str | Path], settings: DataSettings, conditions: Sequ
 
 
 def _as_marked(file: Recording, blocks: dict[str, Block], settings: DataSettings, conditions: Sequence[str]) -> Listing:
-    """Whatever the study's own files were like, seconds that are marked as another condition must not be scored."""
+    """Cut a file by its events, so that no part that is marked as another condition is scored."""
     others = [] if file.condition in EYES else [name for name in eyes_in(file.path, settings) if name not in conditions]
     wanted = replace(settings, conditions=tuple(conditions)) if others or len(conditions) > 1 else settings
     cut = with_blocks(whole := Listing([file], pd.DataFrame(index=[0]), blocks=blocks), wanted)
@@ -129,7 +129,7 @@ def _named(path: Path, settings: DataSettings, conditions: Sequence[str]) -> Rec
 def _assumed(recording: Recording, marked: Sequence[str], conditions: Sequence[str], alone: bool) -> Recording:
     if not alone:
         raise UserError(
-            f"The study needs {' and '.join(conditions)}, and the name of {recording.path} tells none of them. "
+            f"The study needs {' and '.join(conditions)}, and the name of {recording.path} states none of them. "
             "Give a table with the columns subject, condition and path."
         )
     if recording.condition or marked:

@@ -67,7 +67,10 @@ def _content(path: Path) -> dict[str, Any]:
 
 
 def _flattened(content: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    """A structure's own fields come first: FieldTrip's `hdr` keeps the rate and names from before any processing."""
+    """All variables, with the outer ones first.
+
+    FieldTrip's inner `hdr` holds the rate and names from before any processing, so it must not take precedence.
+    """
     yield from ((name, value) for name, value in content.items() if not isinstance(value, Mapping) and name[:2] != "__")
     for value in content.values():
         if isinstance(value, Mapping):
@@ -75,7 +78,7 @@ def _flattened(content: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 
 
 def _signal(variables: Variables) -> tuple[list[NDArray[Any]], list[str] | None]:
-    """The one matrix, or its list of trials as FieldTrip keeps them; else the vectors of one length, with names."""
+    """Find the signal: one matrix, FieldTrip's list of trials, or else vectors of equal length with their names."""
     listed = [(name, value if isinstance(value, list) else [value]) for name, value in variables if not is_time(name)]
     long = [(name, parts) for name, parts in listed if parts and all(map(_is_long, parts))]
     matrices = [(name, parts) for name, parts in long if np.squeeze(parts[0]).ndim > 1]
@@ -118,7 +121,10 @@ def _texts(value: Any) -> list[str]:
 
 
 def _are_electrodes(texts: list[str]) -> bool:
-    """Then they name the channels whatever their variable is called, and data.channels must not overrule them."""
+    """Whether most texts are electrodes.
+
+    If so, they name the channels whatever their variable is called, and `data.channels` does not override them.
+    """
     return 2 * len({electrode(text, TEN_FIVE) for text in texts} - {None}) > len(texts)
 
 

@@ -1,7 +1,7 @@
 """BrainVision: a header, a data file and a marker file.
 
 MNE's reader ignores the byte order, lacks some layouts and stops at one flawed marker, so the samples are mapped
-directly. The tests hold samples and markers to MNE's.
+directly. Tests compare the samples and markers with MNE's.
 """
 
 import re
@@ -69,7 +69,9 @@ class BrainVision(Source):
         n_times = self._stored.shape[1]
         check_size(n_channels, sfreq, n_times / sfreq)
         if self._by_channel and claimed not in (0, n_times):
-            raise RecordingError("The data file is cut short. It holds one channel after another, so none is in place.")
+            raise RecordingError(
+                "The data file is cut short. It stores one channel after another, so none can be located."
+            )
 
         rows = [(self._entry(f"Ch{number + 1}") + ",,,").split(",") for number in range(n_channels)]
         # The format defines a missing resolution as 1, and a missing unit as microvolts.
@@ -125,7 +127,7 @@ class BrainVision(Source):
         return match[1].strip() if match else ""
 
     def _filters(self) -> str:
-        """MNE finds them in the header's comment. A flaw there costs only this hint."""
+        """The filters that MNE finds in the header's comment. If that fails, the file is still read."""
         layout = {"data_format": "BINARY", "binary_format": "INT_16", "data_orientation": "MULTIPLEXED"}
         overrides = {"data_fname": str(self.files[1].absolute()), "marker_fname": False, **layout}
         with suppress(Exception):

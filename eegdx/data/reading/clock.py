@@ -32,7 +32,11 @@ def is_time(name: str) -> bool:
 
 
 def timing(times: Times | None, name: str, stated: float | None, given: float | None) -> Timing:
-    """A rate that the file has `stated` comes first, then that of its times, then the one `given` in the config."""
+    """Find the sampling rate and the pauses.
+
+    The rate that the file has `stated` takes precedence, then that of its times, and then the one `given` in the
+    config.
+    """
     seconds = None if times is None else _in_seconds(times, name)
     if seconds is None:
         if not (sfreq := stated or given):
@@ -60,7 +64,7 @@ def timing(times: Times | None, name: str, stated: float | None, given: float | 
 
 
 def _in_seconds(times: Times, name: str) -> Times | None:
-    """None if the numbers may only count the samples, or fit no unit."""
+    """The times in seconds, or None if they could be sample numbers or fit no unit of time."""
     steps = np.diff(times)
     if not np.isfinite(times).all() or not (steps > 0).any():
         return None
@@ -78,7 +82,7 @@ def _in_seconds(times: Times, name: str) -> Times | None:
 
 
 def _rate_of_bursts(seconds: Times, pauses: NDArray[np.bool_]) -> float:
-    """The slope of time over samples, from each new stamp, with an offset of its own for each unbroken stretch."""
+    """Estimate the rate by regressing time stamps on sample numbers, with an intercept for each unbroken stretch."""
     covariance = variance = 0.0
     for stretch in np.split(seconds, np.flatnonzero(pauses) + 1):
         if len(samples := np.flatnonzero(np.diff(stretch)) + 1) > 1:
@@ -91,7 +95,10 @@ def _rate_of_bursts(seconds: Times, pauses: NDArray[np.bool_]) -> float:
 
 
 def _nominal(measured: float, given: float | None, tolerance: float) -> float:
-    """A computer's clock and an amplifier's differ a little, and the amplifier's is the one that sampled."""
+    """Round a measured rate to the amplifier's likely one.
+
+    The time stamps come from a computer, whose clock differs slightly from the amplifier's.
+    """
     usual = _NOMINAL_RATES[np.abs(_NOMINAL_RATES - measured).argmin()]
     near = (rate for rate in (given or 0, usual, round(measured)) if abs(rate - measured) <= tolerance * measured)
     return float(next(near, round(measured, 3)))

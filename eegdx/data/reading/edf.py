@@ -1,7 +1,7 @@
 """EDF and BDF, with their + variants.
 
 MNE's reader misreads units, hides pauses, upsamples to the fastest channel and parses the patient fields, so the
-records are mapped directly. The tests hold the samples to MNE's.
+records are mapped directly. Tests compare the samples with MNE's.
 """
 
 import re
@@ -192,7 +192,11 @@ class Edf(Source):
 
 
 def _equipment(fixed: str) -> str:
-    """In EDF+ it follows the date and the codes of the investigation and the technician. Plain EDF has free text."""
+    """The header's equipment text.
+
+    In EDF+ it follows the date and the codes of the investigation and the technician. In plain EDF the whole field is
+    free text.
+    """
     text = fixed[88:168]
     return " ".join(text.split()[4:]) if text.startswith("Startdate") else text
 

@@ -28,7 +28,7 @@ _COMPANIONS = {
     ".cdt": (".cdt.dpa", ".cdt.dpo", ".cdt.cef", ".cdt.ceo"),
     ".dap": (".dat", ".rs3", ".cef", ".ceo"),
 }
-# Under these suffixes, other formats keep the samples that belong to a header.
+# Other formats use these suffixes for their data files, so the first bytes must show that a file is a recording.
 _SIGNATURES = {".eeg": (b"EEG-", b"QI-", b"DAE-"), ".dat": (b"BCI2000V", b"HeaderLen")}
 
 
@@ -56,14 +56,14 @@ def is_plain_folder(path: Path) -> bool:
 
 
 def belonging_to(path: Path) -> list[Path]:
-    """The file, and those of its name that its format reads with it, whether they exist or not."""
+    """The file and its companions of the same name, such as a marker file, whether or not they exist."""
     if path.is_dir():
         return sorted(file for file in path.rglob("[!.]*") if not file.is_dir())
     return [path, *map(path.with_suffix, _COMPANIONS.get(path.suffix.lower(), ()))]
 
 
 def check_content(path: Path, role: str = "file") -> None:
-    """Name the cause when a file stands only in place of its content."""
+    """Raise `RecordingError` with the cause if a file is missing, empty or only a pointer to its content."""
     if not path.exists():
         if path.is_symlink():
             raise RecordingError(f"The {role} is a link to nothing. In a git-annex or DataLad dataset, get it first.")

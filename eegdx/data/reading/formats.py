@@ -42,7 +42,7 @@ _MACHINE_FAULTS = (
     errno.EAGAIN,
     errno.EIO,
 )
-"""They may be gone next time, so they stop the run and exclude nobody."""
+"""Errors of the machine. They may be temporary, so they stop the run and exclude no recording."""
 
 
 def read_header(path: Path, reading: Reading | None = None) -> Header:
@@ -70,7 +70,10 @@ def open_source(path: Path, reading: Reading | None = None) -> Source:
 
 @contextmanager
 def blaming_the_file() -> Iterator[None]:
-    """Libraries raise anything on a damaged file, and quote its name or its header, so only the type is kept."""
+    """Turn a library's error on a damaged file into a `RecordingError`.
+
+    Only the error's type is kept, because its message may quote the file's name or header.
+    """
     try:
         with warnings.catch_warnings(action="ignore"):
             yield

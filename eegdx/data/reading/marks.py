@@ -25,7 +25,7 @@ _PROCEDURES = (
     # On its own, `photo` is a picture in a task.
     _Procedure(("photic",), (r"photo(?=[\W_]*(?:[\d.]+ ?hz|stim|start|end|stop))", "ips"), 180),
 )
-# In `mental_cal` it is a calculation.
+# `cal` is a calibration, except in names such as `mental_cal`, where it is a calculation.
 _NO_EEG = (
     _Procedure(("calibration",), (r"(?<![a-z][ _-])cal(?![ _-]task)",), 0),
     _Procedure(("impedance",), (), 0),
@@ -55,7 +55,10 @@ _EYES = {
 
 
 def skipped_spans(annotations: Sequence[Annotation], words: Iterable[str]) -> Iterator[Span]:
-    """Clinics mark a procedure with instants (`HV start`, `Photic 6 Hz`, `Post HV`) as often as with a duration."""
+    """The spans of the procedures to skip.
+
+    Clinics often mark them with instants, such as `HV start`, `Photic 6 Hz` and `Post HV`, and not with a duration.
+    """
     for procedure in _procedures(words):
         marks = sorted((note, role) for note in annotations if (role := _role(note, procedure)) not in ("", "remark"))
         spans = [(note.onset, note.onset + note.duration) for note, _ in marks]
@@ -72,12 +75,18 @@ def remarks(annotations: Sequence[Annotation], words: Iterable[str]) -> list[flo
 
 
 def is_join(text: str) -> bool:
-    """Toolboxes and converters carry each other's marks for a cut into every format."""
+    """Whether an annotation marks a discontinuity.
+
+    Converters copy such marks between formats, so all kinds count in every format.
+    """
     return bool(_JOIN.fullmatch(text))
 
 
 def eye_state(text: str) -> str | None:
-    """For a name that starts with the state, as `Eyes Closed: every 500 ms` does, and that does not end it."""
+    """The eye state that an event's name starts with, as in `Eyes Closed: every 500 ms`.
+
+    None if the event ends that state.
+    """
     words = _words(text)
     phrase = " ".join(words)
     if any(_ENDS.fullmatch(word) or _DENIALS.fullmatch(word) for word in words):
@@ -116,7 +125,7 @@ def _role_in_words(text: str, found: re.Match[str]) -> str:
         rest = rest[1:]
     before, after = ([w for w in side if not _FILLERS.fullmatch(w)] for side in (_words(text[: found.start(1)]), rest))
     beside, alone = [*before[-1:], *after[:1]], [] if before else after
-    # What `Photic end, no driving` denies is a finding.
+    # In `Photic end, no driving`, the word `no` refers to a finding, and not to the procedure.
     is_settled = any(_STARTS.fullmatch(word) or _ENDS.fullmatch(word) for word in after[:1])
     if any(map(_DENIALS.fullmatch, [*before[-2:], *([] if is_settled else after[:2])])):
         return "remark"

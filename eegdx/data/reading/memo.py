@@ -16,7 +16,7 @@ _VERSION = 4
 
 
 class FileMemo:
-    """What is known of one file, in the state that it has when this is made."""
+    """The cached header and content digest of one file, as that file is when this object is made."""
 
     def __init__(self, path: Path, reading: Reading, cache: Path | None) -> None:
         self._path, self._reading = path, reading
@@ -56,5 +56,5 @@ def _state(path: Path) -> tuple[int, int, int] | None:
         status = path.stat()
     except OSError:
         return None
-    # Copying tools carry the modification time over; nothing carries the change time.
+    # Copying tools can preserve the modification time, but not the change time.
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -30,7 +30,7 @@ _NAMES = {
     "RawCNT": "Neuroscan",
     "RawMff": "MFF",
 }
-"""The others go by the name of MNE's class. A name is one word, because the audit compares words."""
+"""Other formats are named after MNE's class. A name must be one word, because the audit compares words."""
 
 
 def stated_filters(info: mne.Info) -> str:

@@ -1,6 +1,7 @@
-"""How the study's channels are made of a file's: under one reference, or as bipolar pairs.
+"""Computes the study's channels from a file's, under one reference or as bipolar pairs.
 
-Each channel is a difference of two potentials, so any other difference is either a sum of channels or out of reach.
+Each channel is the difference of two potentials. Any other difference is either a weighted sum of channels, or cannot
+be recovered.
 """
 
 from collections import Counter
@@ -13,17 +14,21 @@ from eegdx.data.channels import COMMON, LINKED_EARS, Lead, Wiring
 from eegdx.data.montages import ears_of
 
 Weights = dict[int, float]
-"""By the index of a file's channel."""
+"""The weight of each of a file's channels, by its index."""
 
 
 @dataclass(frozen=True)
 class Derivation:
-    """`own` is a channel as the file has it, and empty for the reference. `shifts` bring it to the one reference."""
+    """The weights that give each of the study's channels.
+
+    `own` gives the channel as the file has it, and is empty for the reference electrode. Adding `shifts` re-references
+    it to the reference that all channels share.
+    """
 
     own: dict[str, Weights]
     shifts: dict[str, Weights]
     references: tuple[str, ...]
-    """Those that the file states."""
+    """The references that the file states."""
     is_mixed: bool = False
     """Whether the channels are left on several references."""
 
@@ -71,7 +76,10 @@ def derive_pairs(wiring: Wiring, wanted: Sequence[str]) -> Derivation:
 
 
 def _difference(first: str, second: str, leads: Mapping[int, Lead]) -> Weights | None:
-    """The channels whose sum is `first` less `second`. Those that touch only these two and the ears are tried first."""
+    """Weights of the channels that add up to `first` minus `second`, or None if there are none.
+
+    Channels of these two electrodes and of the ears are tried first.
+    """
     if first == second:
         return {}
     ears = ("M1", "M2") if any({"M1", "M2"} & set(lead) for lead in leads.values()) else ("A1", "A2")

@@ -38,7 +38,7 @@ class Scalp:
         self.derivation = derivation = self._derived(signal)
         self.names = [name for name in signal.ch_names if name in derivation.own]
         if not _has_positions(self.names, self._wiring.montage, signal):
-            raise RecordingError("The file comes from another kind of cap, on which the same names mean other places.")
+            raise RecordingError("The file comes from another kind of cap, where the same names mean other positions.")
 
         parts = (derivation.own, derivation.shifts)
         self._rows = list(dict.fromkeys(i for part in parts for name in self.names for i in part.get(name, ())))
@@ -81,7 +81,7 @@ class Scalp:
         return live_parts(samples, self.sfreq)
 
     def spread(self, blocks: list[Block]) -> list[Block]:
-        """All the blocks, or in a long recording an even choice that memory can hold."""
+        """All the blocks or, in a long recording, an evenly spaced selection that fits in memory."""
         stride = math.ceil(sum(stop - start for start, stop in blocks) / (2 * self._block_length))
         return blocks[stride // 2 :: stride]
 

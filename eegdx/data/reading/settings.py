@@ -16,10 +16,10 @@ class Reading:
 
     Args:
         channels: The study's channels, in order. By default, the scalp channels that most recordings have.
-        channel_map: A file's channel name to its electrode, as in `EEG_1: Fp1`, or to `ignore`. `T4#2` is the
+        channel_map: Maps a file's channel name to its electrode, as in `EEG_1: Fp1`, or to `ignore`. `T4#2` is the
             second channel called T4.
         montage: The MNE montage that names and places the electrodes. By default 10-05, or the EGI net of the names.
-        units: The unit of the numbers in files whose own unit is blank, or gives amplitudes that no scalp does.
+        units: The unit of the numbers in files whose own unit is blank, or gives amplitudes that are implausible.
         skip_annotations: Stretches are left out if a word of their annotation starts with one of these, in any case.
         sfreq: The sampling rate, in Hz, of signal tables and arrays that state none.
         encoding: The encoding of tables and event names that are not in Unicode, such as cp1251.
@@ -47,5 +47,8 @@ class Reading:
 
     @property
     def event_encoding(self) -> str:
-        """Every byte is a letter in Latin-1, so that an event's name never costs a recording."""
+        """The encoding of event names.
+
+        Latin-1 can decode any bytes, so by default a name never makes a file unreadable.
+        """
         return self.encoding or "latin_1"

@@ -37,7 +37,7 @@ _STATED_RATE = re.compile(
     r"[ \t]*(?:eeg_)?(\d+\.?\d*)(?![\d.]|,\d| ?(?:khz|ms))",
     re.IGNORECASE,
 )
-# Column names are cached and shown in messages, so a line about the person must not pass for them.
+# Column names are cached and shown in messages, so a line with personal details must not be mistaken for them.
 _NO_NAMES = re.compile(r"=|(?:title|name|patient|subject|dob|birth\w*) ?:", re.IGNORECASE)
 _ABOUT_PEOPLE = ("name", "patient", "age", "sex", "gender", "diagnosis")
 _STATED_LABELS = re.compile(r"\blabels:([^,]*)")
@@ -189,7 +189,7 @@ def _labels(lines: list[str], shape: _Shape, top: int | None, preamble: str) -> 
     labels = _cells(lines[top].lstrip("#% "), shape.separator)
     if shape.separator == _SPACES and not all(map(is_trigger, labels[shape.width :])):
         raise RecordingError(
-            f"The line above the numbers has {len(labels)} words for {shape.width} columns, so names could slip. "
+            f"The line above the numbers has {len(labels)} words for {shape.width} columns, so they cannot be paired. "
             "Put quotes round names that hold spaces, or save the table with commas."
         )
     if len(labels) < shape.width:
@@ -202,12 +202,12 @@ def _labels(lines: list[str], shape: _Shape, top: int | None, preamble: str) -> 
 
 
 def _is_unit(cell: str) -> bool:
-    """`µV` has up to four letters in the wrong encoding. `Fz [µV]` is a name."""
+    """Whether a cell is only a unit, unlike `Fz [µV]`. In the wrong encoding, `µV` has up to four characters."""
     return voltage_unit(cell).endswith("V") and (cell.isascii() or len(cell.strip("[]")) <= 4)
 
 
 def _turned(table: pd.DataFrame) -> pd.DataFrame:
-    """For a channel in each line, perhaps after its name."""
+    """Transpose a table that has a row for each channel, which may start with the channel's name."""
     if pd.api.types.is_numeric_dtype(table[0]):
         return table.T.reset_index(drop=True)
     return table.iloc[:, 1:].T.reset_index(drop=True).set_axis([str(name) for name in table[0]], axis=1)

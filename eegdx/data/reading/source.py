@@ -140,7 +140,7 @@ def check_size(n_channels: int, sfreq: float = 1, seconds: float = 0) -> None:
 
 
 def number_in(text: str) -> float:
-    """Writers pad with zero bytes, leave old text behind them, and use their own decimal mark."""
+    """Parse a header's number, which may have zero padding, leftover text after that, or a decimal comma."""
     return float(text.strip("\0 ").partition("\0")[0].replace(",", "."))
 
 
@@ -164,7 +164,10 @@ def voltage_unit(text: str) -> str:
 
 
 def masked_words(texts: Iterable[object]) -> str:
-    """A digest of each word but dates and times. Header text can hold names, so it is compared and never kept."""
+    """Hash each word except dates and times.
+
+    Header text can hold people's names, so it is compared but never stored.
+    """
     words = {word for text in texts for word in _MOMENT.sub(" ", str(text).casefold()).split()}
     return " ".join(sorted(digest(word)[:8] for word in words - {"x", "n/a", "none"}))
 

@@ -1,4 +1,4 @@
-"""Which samples of a file are used: unbroken stretches, which no filter and no epoch may leave."""
+"""Finds the unbroken stretches of a file that are used. No filter or epoch crosses the end of one."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,7 +14,7 @@ _DROPOUT_SECONDS = 0.25
 def sample_ranges(
     pieces: Sequence[Piece], wanted: Sequence[Span] | None, unwanted: Iterable[Span], sfreq: float
 ) -> list[tuple[int, int]]:
-    """The wanted spans less the unwanted, parted at every pause and join, as ranges of the stored samples."""
+    """The sample ranges of the wanted spans minus the unwanted ones, split at every pause and join."""
     spans = _without([(-math.inf, math.inf)] if wanted is None else _disjoint(wanted), unwanted)
     ranges = []
     for onset, start, stop in pieces:

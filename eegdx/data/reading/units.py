@@ -1,4 +1,4 @@
-"""From a file's numbers to microvolts, checked against what a scalp can give."""
+"""Converts a file's numbers to microvolts, and checks that their size is plausible for scalp EEG."""
 
 from collections.abc import Sequence
 
@@ -25,5 +25,6 @@ def microvolt_factors(stated: Sequence[str], amplitudes: NDArray[np.float64], un
         if _SCALP_MICROVOLTS[0] <= typical <= _SCALP_MICROVOLTS[1]:
             return factors
     raise RecordingError(
-        f"Read in {candidate[0]}, the signal's typical amplitude is {typical:.2g} µV, which no scalp gives. {_REMEDY}"
+        f"Read in {candidate[0]}, the signal's typical amplitude is {typical:.2g} µV, which is implausible for scalp "
+        f"EEG. {_REMEDY}"
     )

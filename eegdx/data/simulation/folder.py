@@ -21,10 +21,10 @@ from eegdx.data.simulation.people import Person, draw_people
 from eegdx.data.simulation.settings import Simulation
 
 MARK = "eegdx-simulated"
-"""Stands in each file's header, so that no copy, renaming or new table can pass the file off as a person's."""
+"""Written into each file's header, so that a copied or renamed file is still known to be simulated."""
 
 _GENERATOR = 2
-"""Raise this when the same settings come to give other signals: it parts them in the cache."""
+"""Increase this whenever the same settings give different signals, so that the cache keeps them apart."""
 _TASKS = {"eyes_closed": "eyesClosed", "eyes_open": "eyesOpen"}
 
 

@@ -32,13 +32,13 @@ class Simulation:
         subjects: How many people.
         classes: The diagnoses. The first is the control group.
         shares: The relative size of each class. By default they are equal.
-        effect: How far a diagnosis raises band power, in standard deviations between subjects. 0 plants nothing.
-        effect_channels: Where it does so. By default the three channels nearest to Fz.
-        effect_band: In which band, in Hz. Each further diagnosis takes the next band of that width.
+        effect: How far a diagnosis raises band power, in standard deviations between subjects. 0 means no effect.
+        effect_channels: The channels that show the effect. By default the three channels nearest to Fz.
+        effect_band: The effect's frequency band, in Hz. Each further diagnosis affects the next band of that width.
         age_confound: How much older the last class is than the first, in standard deviations.
-        site_confound: From 0 (both sites see every class alike) to 1 (site A sees the first class, site B the last).
-        age_mean: In years.
-        age_sd: Within a class, in years.
+        site_confound: From 0 (site is unrelated to class) to 1 (the first class is only at site A, the last at B).
+        age_mean: The mean age, in years.
+        age_sd: The standard deviation of age within a class, in years.
         channels: Electrodes of the 10-05 system, or of EGI's net (E1 to E128 and Cz).
         conditions: eyes_closed, eyes_open or both, a file each.
         seconds: The length of each recording.

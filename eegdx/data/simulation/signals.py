@@ -75,7 +75,11 @@ def _density(person: Person, closed: bool, places: Array, freqs: Array, traits: 
 
 
 def _effect_gain(person: Person, simulation: Simulation, freqs: Array, traits: np.random.Generator) -> Array:
-    """Everyone varies in each diagnosis's band, so that the classes overlap. Controls' severity acts on the first."""
+    """The gain at each frequency.
+
+    Power in each diagnosis's band varies in everyone, so that the classes overlap. A control's severity acts on the
+    first band.
+    """
     low, high = simulation.effect_band
     gain = np.ones_like(freqs)
     for band in range(len(simulation.classes) - 1):

@@ -54,7 +54,7 @@ def read_sheet(
         if any(row[len(header) :]):
             raise UserError(
                 f"Row {number} of {name} has {len(row)} cells under {len(header)} column names, so its values may "
-                "have slipped. Put quotes round a value that holds the separator, or name the extra column."
+                "be misaligned. Put quotes round a value that holds the separator, or name the extra column."
             )
         padded = (row + [""] * len(header))[: len(header)]
         if any(padded) and padded != header:
@@ -111,15 +111,16 @@ def _from_text(path: Path, keys: Collection[str], encoding: str | None) -> tuple
 
 
 def _text(path: Path, encoding: str | None) -> str:
-    """Nothing in a file says which code page it is in, so letters that differ between code pages are not guessed."""
+    """Decode a text file.
+
+    Files do not state their code page, so one with letters that differ between code pages is refused.
+    """
     content = path.read_bytes()
     # Cyrillic and kanji also read differently under 1252 and 1250. Kana need not, but start with this byte.
     text = decoded(content, *([encoding] if encoding else ["cp1252", "cp932" if b"\x82" in content else "cp1250"]))
     if text or not content.strip(codecs.BOM_UTF8):
         return text
-    problem = (
-        f"is not in Unicode or {encoding}" if encoding else "is not in Unicode, and code pages differ on its letters"
-    )
+    problem = f"is not in Unicode or {encoding}" if encoding else "is not in Unicode, and its encoding is ambiguous"
     raise UserError(
         f"{path.name} {problem}. Save it as UTF-8, or set data.encoding: cp1252 for Western Europe, "
         "cp1250 for Central Europe, cp1251 for Cyrillic, cp932 for Shift-JIS."
@@ -159,7 +160,7 @@ def _records(lines: Sequence[str], separator: str, width: int, name: str) -> Ite
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    """One line on its own, in which a quote that nothing closes encloses nothing."""
+    """Split one line into cells. An unclosed quote is read as an ordinary character."""
     line = line.rstrip("\r\n")
     cells = next(csv.reader([f"{line}\n"], delimiter=separator, skipinitialspace=True), [])
     if cells and cells[-1].endswith("\n"):
@@ -230,7 +231,10 @@ def _no_header(path: Path, keys: Iterable[str]) -> UserError:
 
 
 def _column_names(cells: NDArray[np.object_], header: Sequence[str]) -> dict[int, str]:
-    """Drops unnamed and repeated columns. Those that differ under one name stay, to be refused if they are used."""
+    """Name the columns, and drop unnamed and repeated ones.
+
+    Different columns with the same name are kept, and are refused if they are used.
+    """
     places: dict[str, list[int]] = {}
     for place, name in enumerate(header):
         twins = places.get(column_key(name), [])

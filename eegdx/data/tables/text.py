@@ -6,7 +6,7 @@ from charset_normalizer import from_bytes
 
 
 def decoded(content: bytes, *encodings: str) -> str:
-    """Unicode, which shows what it is, or else the text that all of `encodings` agree on. Empty if there is none."""
+    """Decode as Unicode if possible, or else as the text on which all `encodings` agree. Empty if there is none."""
     pages = [codecs.lookup(encoding).name for encoding in encodings]
     readings = from_bytes(content, cp_isolation=["utf_8", "utf_16", *pages], threshold=10, preemptive_behaviour=False)
     fitting = [each for each in readings if "utf" in each.encoding or len(each.could_be_from_charset) >= len(pages)]

@@ -37,12 +37,15 @@ _FORMULA_ERRORS = ("#ref!", "#value!", "#div/0!", "#name?", "#num!", "#null!")
 
 @functools.lru_cache(4096)
 def fold(text: str) -> str:
-    """The form in which two spellings of one value are equal."""
+    """Normalise letter case, spacing and Unicode, so that two spellings of one value are equal."""
     return " ".join(unicodedata.normalize("NFKC", text).replace("−", "-").casefold().split())
 
 
 def value_key(value: Any) -> str | float:
-    """The form in which a value from a config equals a cell. YAML reads a bare yes or no as a boolean."""
+    """A key for comparing a config's value with a cell.
+
+    YAML reads a bare yes or no as a boolean, so those match too.
+    """
     text = _category(str(value))
     if _NUMBER.fullmatch(text):
         return float(text.replace(",", "."))
@@ -55,7 +58,10 @@ def listed(values: Iterable[Any], most: int = 8) -> str:
 
 
 def as_text(cells: pd.Series, meant: Iterable[Any] = ()) -> pd.Series:
-    """Each value in its commonest spelling, with NaN for missing. `meant` are values though they look like blanks."""
+    """Each value in its commonest spelling, with NaN for missing.
+
+    Those in `meant` are kept even if they look like blanks.
+    """
     counts = Counter(cells)
     blanks = _BLANKS - {_category(str(value)) for value in meant} - ({"-"} if "+" in counts else set())
     spelling: dict[str, Any] = dict.fromkeys((*MISSING, *blanks, *_FORMULA_ERRORS), np.nan)
@@ -132,11 +138,11 @@ def refuse_unread(cells: pd.Series, values: pd.Series, remedy: str) -> None:
     if not unread:
         return
     place, cell = unread[0]
-    problem = "is not a plain number or a date like 2024-01-31. Mend the cell"
+    problem = "is not a plain number or a date like 2024-01-31. Correct the cell"
     if _THOUSANDS.fullmatch(fold(cell)):
         problem = "could be a fraction or thousands. Write it with a decimal point and no other separator"
     elif _DATE.fullmatch(fold(cell)):
-        problem = "does not show its day, month and year beyond doubt. Write it like 2024-01-31"
+        problem = "is an ambiguous date. Write it like 2024-01-31"
     others = f" ({len(set(unread)) - 1} more cells are like it)" if len(set(unread)) > 1 else ""
     raise UserError(
         f"{cells.name!r} is {cell[:60]!r} in {place}, which {problem}{others}, "
