@@ -5,11 +5,14 @@ import inspect
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from copy import deepcopy
+from dataclasses import dataclass
 from typing import Any, Self
 
 from jsonargparse import ArgumentParser
 
 from eegdx.core.errors import UserError
+from eegdx.core.walk import rebuilt
 
 MODEL_PACKAGES = ("sklearn", "xgboost", "braindecode.models", "braindecode.modules", "torch.nn")
 """Packages whose estimators and networks are safe to build from a stored study."""
@@ -17,11 +20,15 @@ MODEL_PACKAGES = ("sklearn", "xgboost", "braindecode.models", "braindecode.modul
 _allowed: ContextVar[Collection[str] | None] = ContextVar("allowed", default=None)
 
 
+@dataclass(init=False, repr=False)
 class Component:
     """A recipe for a network, an estimator or a callback, so that every fit builds a new one.
 
     `init_args` holds plain data; a mapping with a `class_path` inside it is built too.
     """
+
+    class_path: str
+    init_args: dict[str, Any]
 
     def __init__(self, class_path: str, init_args: Mapping[str, Any] | None = None) -> None:
         self.class_path = class_path
@@ -61,7 +68,7 @@ class Component:
         `runtime` holds arguments that only the study knows, such as `n_chans`. Those in `init_args` override them.
         """
         try:
-            return self.cls(**runtime | _built(self.init_args))
+            return self.cls(**runtime | rebuilt(deepcopy(self.init_args), _built))
         except (TypeError, ValueError) as error:
             raise UserError(f"{self.class_path} cannot be built from init_args {self.init_args}: {error}") from error
 
@@ -76,9 +83,6 @@ class Component:
             parameters = inspect.signature(self.cls).parameters.values()
             defaults = {p.name: p.default for p in parameters if isinstance(p.default, int | float | str | tuple)}
         return {"class_path": self.class_path, "init_args": defaults | self.init_args}
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Component) and vars(self) == vars(other)
 
     def __hash__(self) -> int:
         return hash(self.class_path)
@@ -136,7 +140,5 @@ def _not_allowed(class_path: str, module: str) -> UserError:
     )
 
 
-def _built(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return Component.parse(value).build() if "class_path" in value else {k: _built(v) for k, v in value.items()}
-    return [_built(item) for item in value] if isinstance(value, list) else value
+def _built(part: Any) -> Any:
+    return Component.parse(part).build() if isinstance(part, Mapping) and "class_path" in part else part

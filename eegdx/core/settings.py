@@ -6,7 +6,7 @@ import functools
 import importlib
 import inspect
 import types
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -15,6 +15,7 @@ from jsonargparse import ArgumentError, ArgumentParser
 from eegdx.core.components import Component
 from eegdx.core.errors import UserError
 from eegdx.core.typed import Typed, plain
+from eegdx.core.walk import parts
 
 Settings = TypeVar("Settings")
 
@@ -28,28 +29,6 @@ _WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: 
 
 class Pluggable:
     """Base of the settings that a config chooses by `class_path`. Its concrete subclasses are frozen dataclasses."""
-
-
-def parts(value: Any) -> dict[Any, Any]:
-    """The items directly inside settings or their plain data, by key or index. The walks below are built on it."""
-    if isinstance(value, Component):
-        return dict(vars(value))
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return dict(value if isinstance(value, Mapping) else enumerate(value) if isinstance(value, list | tuple) else ())
-
-
-def rebuilt(value: Any, change: Callable[[Any], Any]) -> Any:
-    """Apply `change` to `value` and to everything inside it, innermost first. Unchanged parts are not copied."""
-    before = parts(value)
-    changed = {key: new for key, part in before.items() if (new := rebuilt(part, change)) is not part}
-    if changed and dataclasses.is_dataclass(value) and not isinstance(value, type):
-        value = dataclasses.replace(value, **changed)
-    elif changed and isinstance(value, list | tuple):
-        value = type(value)((before | changed).values())
-    elif changed:
-        value = Component(**before | changed) if isinstance(value, Component) else before | changed
-    return change(value)
 
 
 def describe(value: Any, results_only: bool = False) -> Any:
@@ -72,13 +51,6 @@ def class_paths(described: Any) -> set[str]:
     )
 
 
-def without_keys(described: Any, unwanted: Callable[[str], bool]) -> Any:
-    def drop(part: Any) -> Any:
-        return {k: v for k, v in part.items() if not unwanted(str(k))} if isinstance(part, Mapping) else part
-
-    return rebuilt(described, drop)
-
-
 def assigned(settings: Any, path: Sequence[str], value: Any) -> Any:
     """Settings to `parse`, with one value replaced. `path` may leave out `init_args`, and enters a list by number."""
     if not path:
@@ -99,7 +71,7 @@ def _plain(value: Any, held: dict[Any, Any]) -> Any:
     """Turn the outermost level of `value` into plain data, with `held` as its items."""
     if isinstance(value, Pluggable):
         return {"class_path": public_path(type(value)), "init_args": held}
-    if isinstance(value, Mapping | Component) or dataclasses.is_dataclass(value):
+    if isinstance(value, Mapping) or dataclasses.is_dataclass(value):
         return held
     return [*held.values()] if isinstance(value, list | tuple) else str(value) if isinstance(value, Path) else value
 

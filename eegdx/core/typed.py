@@ -1,8 +1,9 @@
 """Values as they were typed on the command line. What they mean depends on the setting that gets them."""
 
 import re
-from collections.abc import Mapping
 from typing import Any
+
+from eegdx.core.walk import rebuilt
 
 _WORDS = {"true": True, "false": False}
 _WHOLE = re.compile(r"[+-]?(0|[1-9]\d{0,30})", re.ASCII)
@@ -31,8 +32,4 @@ class Typed(str):
 
 def plain(value: Any) -> Any:
     """`value` with a guess in place of each `Typed` in it."""
-    if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [plain(item) for item in value]
-    return value.guessed() if isinstance(value, Typed) else value
+    return rebuilt(value, lambda part: part.guessed() if isinstance(part, Typed) else part)

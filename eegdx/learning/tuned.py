@@ -13,6 +13,7 @@ import pandas as pd
 from eegdx.core.errors import UserError
 from eegdx.core.files import read_json, write_json, write_text
 from eegdx.core.settings import assigned, parse
+from eegdx.core.walk import dotted
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold, SplitSettings, inner_split
@@ -104,7 +105,7 @@ class Tuned(Learner):
             raise UserError("Tuned has no learner. Set learner with grid or variants, or set candidates alone.")
         if self.folds < 2:
             raise UserError(f"Tuned's folds is {self.folds}. Set 2 or more, or set inner to split.")
-        for key, values in _flattened(self.grid).items():
+        for key, values in dotted(self.grid).items():
             if not isinstance(values, list | tuple) or not values:
                 raise UserError(f"grid.{key} is {values!r}. Give a list of values to try.")
 
@@ -112,14 +113,12 @@ class Tuned(Learner):
     def choices(self) -> dict[str, Learner]:
         if self.learner is None:
             return self.candidates
-        grid, choices = _flattened(self.grid), {}
+        grid, choices = dotted(self.grid), {}
         for name, variant in (self.variants or {"": {}}).items():
             for values in product(*grid.values()):
                 point = dict(zip(grid, values, strict=True))
                 words = [name, *(f"{key}={value}" for key, value in point.items())]
-                choices[", ".join(filter(None, words)) or "as set"] = _overridden(
-                    self.learner, _flattened(variant) | point
-                )
+                choices[", ".join(filter(None, words)) or "as set"] = _overridden(self.learner, dotted(variant) | point)
         if twice := choices.keys() & self.candidates.keys():
             raise UserError(f"Both a variant and a candidate are named {min(twice)}. Rename one.")
         return choices | self.candidates
@@ -186,7 +185,7 @@ class Tuned(Learner):
 
     def in_words(self, trainer: Mapping[str, Any]) -> str:
         kinds = [learner.in_words(trainer) for learner in filter(None, [self.learner, *self.candidates.values()])]
-        varied = dict.fromkeys(key for settings in (self.grid, *self.variants.values()) for key in _flattened(settings))
+        varied = dict.fromkeys(key for settings in (self.grid, *self.variants.values()) for key in dotted(settings))
         keys = ", ".join(varied)
         where = f"{self.folds} inner folds" if self.inner == "folds" else "one inner split"
         return (
@@ -244,15 +243,6 @@ def _overridden(learner: Learner, overrides: Mapping[str, Any]) -> Learner:
     for key, value in overrides.items():
         settings = assigned(settings, key.split("."), value)
     return parse(Learner, settings, "learner")  # type: ignore[type-abstract]
-
-
-def _flattened(overrides: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested keys, as the command line makes them, mean the same as dotted ones."""
-    flat: dict[str, Any] = {}
-    for key, value in overrides.items():
-        nested = isinstance(value, Mapping) and value and "class_path" not in value
-        flat |= _flattened(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
-    return flat
 
 
 def _best_threshold(predictions: Predictions, labels: pd.Series) -> float:

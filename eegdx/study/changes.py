@@ -10,8 +10,9 @@ from typing import Any
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest
 from eegdx.core.ledger import is_intact
-from eegdx.core.settings import class_paths, describe, without_keys
+from eegdx.core.settings import class_paths, describe
 from eegdx.core.sources import is_plugged_in, source_digest
+from eegdx.core.walk import without_keys
 from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import Ingested
 from eegdx.study.config import Config

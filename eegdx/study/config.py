@@ -11,7 +11,8 @@ from typing import Any, Self, get_type_hints
 from eegdx.analyses.analysis import Analysis
 from eegdx.core.errors import UserError, require
 from eegdx.core.ledger import is_changed
-from eegdx.core.settings import class_paths, describe, parse, rebuilt
+from eegdx.core.settings import class_paths, describe, parse
+from eegdx.core.walk import rebuilt
 from eegdx.data.cleaning import Cleaning
 from eegdx.data.settings import DataSettings
 from eegdx.evaluation.splits import SplitSettings

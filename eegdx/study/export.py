@@ -10,7 +10,8 @@ from eegdx.core import ledger
 from eegdx.core.components import only_from
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest, read_json, write_json, write_text
-from eegdx.core.settings import describe, parts, rebuilt
+from eegdx.core.settings import describe
+from eegdx.core.walk import parts, rebuilt
 from eegdx.data.tables.sheet import column_key
 from eegdx.data.variables import role_of
 from eegdx.learning import Model

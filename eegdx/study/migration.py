@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from eegdx.core.settings import without_keys
+from eegdx.core.walk import without_keys
 
 
 class _LaterSetting(NamedTuple):

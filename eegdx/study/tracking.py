@@ -11,7 +11,7 @@ from eegdx.core.errors import UserError
 from eegdx.core.files import read_json, write_json
 from eegdx.core.ledger import is_intact
 from eegdx.core.progress import log
-from eegdx.core.settings import rebuilt, without_keys
+from eegdx.core.walk import rebuilt, without_keys
 
 MAX_TRACKED_FOLDS = 20
 

@@ -10,7 +10,8 @@ import pandas as pd
 
 from eegdx.analyses.analysis import TrainedStudy
 from eegdx.core.files import digest
-from eegdx.core.settings import describe, rebuilt
+from eegdx.core.settings import describe
+from eegdx.core.walk import rebuilt
 from eegdx.data.dataset import Dataset
 from eegdx.data.target import Target
 from eegdx.evaluation.metrics import headline, headline_name
