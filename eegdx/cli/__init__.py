@@ -1,12 +1,11 @@
 """Parse, dispatch, print. Nothing heavy is imported until a command runs, so that help is instant."""
 
-import errno
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from eegdx.cli.parser import parse_arguments
-from eegdx.core.errors import UserError
+from eegdx.core.errors import UserError, is_disk_full
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         return 141
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        if is_disk_full(error):
             return _fail("The disk is full. Free some space and run the same command again; finished work is kept.")
         if error.filename is None:
             if error.errno is None:

@@ -35,6 +35,17 @@ def score_above_chance(metric: str, value: float) -> str:
     return f"{metric_name(metric)} {value:.2f}" if round(value, 2) > (0.5 if metric == "auc" else 0) else ""
 
 
+def first_few(items: Iterable[str], most: int, separator: str = ", ") -> str:
+    """The first `most` items, and how many more there are."""
+    every = list(items)
+    return separator.join(every[:most]) + (f" and {len(every) - most} more" if len(every) > most else "")
+
+
+def quoted(values: Iterable[object], most: int = 8) -> str:
+    """The first few of a user's values, each in quotes and cut to a readable length."""
+    return first_few((repr(str(value)[:60]) for value in values), most)
+
+
 def with_p(models: Iterable[str], p_values: Iterable[float], remarks: Iterable[str] | None = None) -> str:
     rows = zip(models, p_values, repeat("") if remarks is None else remarks, strict=False)
     return listed(f"{model} ({p_text(p)}{remark})" for model, p, remark in rows)

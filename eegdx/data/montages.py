@@ -8,6 +8,7 @@ import mne
 import numpy as np
 
 from eegdx.core.errors import UserError
+from eegdx.data.store import SignalInfo
 
 TEN_FIVE = "colin27_1005"
 EARS = ("A1", "A2", "M1", "M2")
@@ -89,3 +90,9 @@ def bank_number(label: str) -> int | None:
 
 def input_number(label: str) -> int | None:
     return int(match[1]) if (match := _NUMBERED.fullmatch(label)) else None
+
+
+def mne_info(signal: SignalInfo, sfreq: float) -> mne.Info:
+    positions = dict(zip(signal.ch_names, np.array(signal.positions), strict=True))
+    montage = mne.channels.make_dig_montage(positions, coord_frame="head")
+    return mne.create_info(list(signal.ch_names), sfreq, "eeg").set_montage(montage)

@@ -5,10 +5,11 @@ from dataclasses import replace
 import pandas as pd
 
 from eegdx.core.errors import UserError
+from eegdx.core.words import quoted
 from eegdx.data.cohort import Cohort
 from eegdx.data.grouping import Grouping
 from eegdx.data.tables.sheet import column_key, find_column
-from eegdx.data.tables.values import fold, listed
+from eegdx.data.tables.values import fold, value_text
 
 _ROLES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -27,7 +28,7 @@ def with_split_columns(cohort: Cohort, group: str | None, column: str | None) ->
         table["given"] = _parts(_values(cohort, people, column, "split.column"), column)
     if group and column and (divided := _divided(table["given"], table["group"])):
         raise UserError(
-            f"split.column is {column}, which puts the {group} {listed(divided, 3)} on both sides of a split, and "
+            f"split.column is {column}, which puts the {group} {quoted(divided, 3)} on both sides of a split, and "
             "split.group forbids that. Correct the column, or leave split.group out."
         )
     return replace(cohort, relations=table) if group or column else cohort
@@ -37,21 +38,21 @@ def _values(cohort: Cohort, people: pd.Series, name: str, setting: str) -> pd.Se
     if column_key(name) == column_key(cohort.target.name):
         raise UserError(f"{setting} is {name}, which is the target, so no model would see what it is tested on.")
     if not (column := find_column(cohort.subjects, name)):
-        columns = listed(cohort.subjects.columns, 30) or "none"
+        columns = quoted(cohort.subjects.columns, 30) or "none"
         raise UserError(f"{setting} names the column {name!r}, which the cohort does not have. It has: {columns}.")
     values = cohort.subjects[column].loc[people.index]
     if len(lacking := people[values.isna()].unique()):
         raise UserError(
-            f"{setting} is {name}, for which {len(lacking)} subject(s) have no value, such as {listed(lacking, 3)}. "
+            f"{setting} is {name}, for which {len(lacking)} subject(s) have no value, such as {quoted(lacking, 3)}. "
             "Give everyone a value (a unique one for someone without relatives), or leave those subjects out with "
             "data.select."
         )
     if divided := [*cohort.unsettled.get(column_key(name), ()), *_divided(values, people)]:
         raise UserError(
-            f"{setting} is {name}, in which the recordings of {listed(sorted(set(divided)), 3)} differ, but a person "
+            f"{setting} is {name}, in which the recordings of {quoted(sorted(set(divided)), 3)} differ, but a person "
             "stays on one side of every split. Give each person one value, or choose their visits with data.select."
         )
-    return values.map(lambda value: f"{value:.15g}" if isinstance(value, float) else value)
+    return values.map(value_text)
 
 
 def _parts(values: pd.Series, column: str) -> pd.Series:
@@ -62,7 +63,7 @@ def _parts(values: pd.Series, column: str) -> pd.Series:
     if values.str.fullmatch("[0-9]+").all() and values.astype(float).nunique() > 1:
         return values.map(lambda value: str(int(value)))
     raise UserError(
-        f"split.column is {column}, which holds {listed(sorted(set(values)))}. It must hold train and test, with "
+        f"split.column is {column}, which holds {quoted(sorted(set(values)))}. It must hold train and test, with "
         "validation if you choose those subjects too, or two or more fold numbers from 0 up."
     )
 

@@ -45,25 +45,23 @@ class Asymmetry(FixedFamily):
 
     def compute(self, epochs: Epochs) -> Array:
         bands = self.bands or list(epochs.layout.bands)
-        absolute = epochs.power(bands)
-        scaled = {"ln": np.log(absolute), "log": np.log10(absolute), "relative": epochs.power(bands, "relative")}
-        power = np.concatenate([scaled[scale] for scale in self.scales], axis=-1)
+        absolute, relative = epochs.power(bands), epochs.power(bands, "relative")
+        power = self._scaled(absolute, relative)
         differences = []
         for place, right, left in self._sides(epochs.layout):
             if place.name == "all_pairs":
                 differences.append(finite_mean(power[:, right] - power[:, left], axis=1))
             elif place.name == "hemispheres":
-                differences.append(self._of_mean_power(epochs, right) - self._of_mean_power(epochs, left))
+                # Averaging after the logarithm would only repeat `all_pairs` on a symmetric montage.
+                means = [[finite_mean(each[:, side], 1) for each in (absolute, relative)] for side in (right, left)]
+                differences.append(self._scaled(*means[0]) - self._scaled(*means[1]))
             else:
                 differences.append(finite_mean(power[:, right], axis=1) - finite_mean(power[:, left], axis=1))
         return np.hstack(differences)
 
-    def _of_mean_power(self, epochs: Epochs, channels: list[int]) -> Array:
-        # Power is averaged before the logarithm. After it, this would repeat `all_pairs` on a symmetric montage.
-        bands = self.bands or list(epochs.layout.bands)
-        absolute, relative = (finite_mean(epochs.power(bands, s)[:, channels], 1) for s in ("absolute", "relative"))
+    def _scaled(self, absolute: Array, relative: Array) -> Array:
         scaled = {"ln": np.log(absolute), "log": np.log10(absolute), "relative": relative}
-        return np.hstack([scaled[scale] for scale in self.scales])
+        return np.concatenate([scaled[scale] for scale in self.scales], axis=-1)
 
     def _sides(self, layout: Layout) -> list[Sides]:
         scalp = layout.scalp

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest
+from eegdx.core.words import first_few
 from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.features.columns import FamilyColumns
 from eegdx.features.epochs import Array, Epochs
@@ -167,5 +168,5 @@ def _check_columns(index: pd.DataFrame, keep: Filter, drop: Filter) -> None:
             if unknown := [value for value in values if value and value not in known]:
                 raise UserError(
                     f"features.{setting} names the {column} {unknown[0]!r}, which no feature of this set has. "
-                    f"Choose from: {', '.join(known[:30])}{', ...' if len(known) > 30 else ''}."
+                    f"Choose from: {first_few(known, 30)}."
                 )

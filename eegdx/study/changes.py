@@ -13,6 +13,7 @@ from eegdx.core.ledger import is_intact
 from eegdx.core.settings import class_paths, describe
 from eegdx.core.sources import is_plugged_in, source_digest
 from eegdx.core.walk import without_keys
+from eegdx.core.words import first_few
 from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import Ingested
 from eegdx.study.config import Config
@@ -202,7 +203,9 @@ def _refuse(folder: StudyFolder, config: Config, changes: Mapping[str, list[str]
 
     asked = {*_asked_to_redo(config), *(key for key in changes if key.split("/")[1] in config.redo)}
     if refused := {key: found for key, found in changes.items() if key not in asked and holds_work(key)}:
-        listed = " ".join(f"In {key.replace('/', '.')}, {_listed(found)}." for key, found in refused.items())
+        listed = " ".join(
+            f"In {key.replace('/', '.')}, {first_few(found, _SHOWN, '; ')}." for key, found in refused.items()
+        )
         names = shlex.quote(",".join(dict.fromkeys(key.split("/")[1] for key in refused)))
         raise UserError(
             f"The study {folder.path} holds work with other settings or code. {listed} "
@@ -213,7 +216,7 @@ def _refuse(folder: StudyFolder, config: Config, changes: Mapping[str, list[str]
 def _refuse_cohort(folder: StudyFolder, stored: Manifest, changed: list[str]) -> None:
     if changed and (any(map(folder.has_training, stored.models)) or any(map(folder.has_analysed, stored.analyses))):
         raise UserError(
-            f"The study {folder.path} holds work on another cohort or other folds: {_listed(changed)}. "
+            f"The study {folder.path} holds work on another cohort or other folds: {first_few(changed, _SHOWN, '; ')}. "
             "Set --out to a new folder, or delete that one to start again."
         )
 
@@ -233,7 +236,7 @@ def _data_differences(stored: Manifest, new: Manifest) -> list[str]:
         "other groups or folds": [s for s in both if before[s].get("relations") != now[s].get("relations")],
         "other recordings": [subject for subject in both if before[subject]["signal"] != now[subject]["signal"]],
     }
-    found = [f"{what} ({_listed(subjects, ', ')})" for what, subjects in groups.items() if subjects]
+    found = [f"{what} ({first_few(subjects, _SHOWN)})" for what, subjects in groups.items() if subjects]
     shared = [
         {
             "target": describe(each.target),
@@ -262,7 +265,3 @@ def _brief(value: Any) -> str:
     if isinstance(value, Mapping) and "class_path" in value:
         return str(value["class_path"])
     return "not set" if value is None else text if len(text := str(value)) < 80 else f"{text[:76]} ..."
-
-
-def _listed(items: list[str], separator: str = "; ") -> str:
-    return separator.join(items[:_SHOWN]) + (f" and {len(items) - _SHOWN} more" if len(items) > _SHOWN else "")

@@ -1,6 +1,5 @@
 """`fit`, `audit` and `features`, each from a config to a study folder."""
 
-import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,7 +9,7 @@ from pathlib import Path
 from eegdx.analyses.analysis import Analysis
 from eegdx.core import ledger
 from eegdx.core.csv import write_csv
-from eegdx.core.errors import UserError
+from eegdx.core.errors import UserError, is_disk_full
 from eegdx.core.files import digest, locked, read_json, write_json
 from eegdx.core.progress import log
 from eegdx.evaluation.splits import row_names
@@ -103,7 +102,7 @@ def _surviving(what: str, failures: dict[str, str]) -> Iterator[None]:
     except UserError as error:
         failures[what] = str(error)
     except Exception as error:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        if is_disk_full(error):
             raise
         log.warning("%s failed.", what, exc_info=True)
         failures[what] = f"It raised {type(error).__name__}: {str(error).partition(chr(10))[0]}."

@@ -12,7 +12,7 @@ from eegdx.core.errors import UserError
 from eegdx.core.findings import Verdict
 from eegdx.core.settings import describe, parse
 from eegdx.core.tasks import Runner
-from eegdx.core.words import counted, listed
+from eegdx.core.words import counted, listed, quoted
 from eegdx.data.cohort import Cohort
 from eegdx.data.ingest import Ingested, ingest, plan_signal
 from eegdx.data.layouts import read_cohort
@@ -22,8 +22,7 @@ from eegdx.data.reading.marks import EYES
 from eegdx.data.settings import DataSettings
 from eegdx.data.split_columns import with_split_columns
 from eegdx.data.tables.sheet import find_column
-from eegdx.data.tables.values import listed as quoted
-from eegdx.data.tables.values import value_key
+from eegdx.data.tables.values import value_key, value_text
 from eegdx.data.target import Target
 from eegdx.data.variables import role_of
 from eegdx.study.layers import merged
@@ -116,7 +115,7 @@ def _encode(
     target, gathered = predictor.facts.target, predictor.config.data.merged
     if target.is_regression:
         return target, values.astype(float).rename(target.name)
-    names = {value: f"{value:g}" if isinstance(value, float) else str(value) for value in sorted(set(values))}
+    names = {value: value_text(value) for value in sorted(set(values))}
     by_key = {value_key(member): name for name, members in gathered.items() for member in members}
     by_key |= {value_key(name): name for name in target.classes}
     classes = {value: by_key.get(value_key(value), "") for value in names}
@@ -213,7 +212,7 @@ def _blame_channels(predictor: Predictor, cohort: Cohort, settings: DataSettings
     signal, cleaning = predictor.facts.signal, predictor.config.cleaning
     present = plan_signal(cohort, settings, replace(cleaning, reference="auto", ica=None), cache).ch_names
     lacking = [name for name in signal.ch_names if name not in present]
-    most = 0 if signal.is_bipolar else int(cleaning.bad_channels.max_fraction * signal.n_chans)
+    most = cleaning.bad_channels.most_interpolated(signal)
     if len(lacking) <= most:
         return
     shared = [name for name in signal.ch_names if name in present]

@@ -9,6 +9,7 @@ from eegdx.core.errors import UserError
 from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import ingest
 from eegdx.data.layouts import read_cohort
+from eegdx.data.montages import mne_info
 from eegdx.study.changes import subject_records
 from eegdx.study.folder import StudyFolder
 from eegdx.study.stored import stored_config
@@ -37,12 +38,8 @@ def mne_epochs(data: Dataset, subject: str) -> mne.BaseEpochs:
             "who was excluded."
         )
     signal, recordings = data.signal, data.recordings[subject]
-    info = mne.create_info(list(signal.ch_names), signal.sfreq, "eeg")
-    info.set_montage(
-        mne.channels.make_dig_montage(dict(zip(signal.ch_names, signal.positions, strict=True)), coord_frame="head")
-    )
     codes = {name or "all": code for code, name in enumerate(signal.conditions, 1)}
     kinds = np.concatenate([np.full(each.n_epochs, codes[each.condition or "all"]) for each in recordings])
     events = np.c_[np.arange(len(kinds)) * signal.n_times, np.zeros_like(kinds), kinds]
     volts = np.concatenate([each.epochs() for each in recordings], dtype=float) * 1e-6
-    return mne.EpochsArray(volts, info, events, event_id=codes, verbose="error")
+    return mne.EpochsArray(volts, mne_info(signal, signal.sfreq), events, event_id=codes, verbose="error")

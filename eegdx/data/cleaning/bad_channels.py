@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from eegdx.data.cleaning.settings import BadChannels
-from eegdx.data.montages import EARS
+from eegdx.data.montages import EARS, mne_info
 from eegdx.data.reading.source import Samples
 from eegdx.data.store import SignalInfo
 
@@ -83,9 +83,3 @@ def interpolation_matrix(signal: SignalInfo, bad: Sequence[str]) -> Samples:
     identity.info["bads"] = list(bad)
     matrix: Samples = identity.interpolate_bads(origin=_HEAD_CENTRE).get_data()
     return matrix
-
-
-def mne_info(signal: SignalInfo, sfreq: float) -> mne.Info:
-    positions = dict(zip(signal.ch_names, np.array(signal.positions), strict=True))
-    montage = mne.channels.make_dig_montage(positions, coord_frame="head")
-    return mne.create_info(list(signal.ch_names), sfreq, "eeg").set_montage(montage)

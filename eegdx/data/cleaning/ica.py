@@ -7,10 +7,10 @@ import mne
 import numpy as np
 
 from eegdx.core.errors import RecordingError
-from eegdx.data.cleaning.bad_channels import mne_info
 from eegdx.data.cleaning.filters import filtered
 from eegdx.data.cleaning.iclabel import CLASSES, class_probabilities
 from eegdx.data.cleaning.settings import Ica
+from eegdx.data.montages import mne_info
 from eegdx.data.reading.source import Samples
 from eegdx.data.store import SignalInfo
 

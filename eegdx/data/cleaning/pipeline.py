@@ -18,6 +18,7 @@ from threadpoolctl import ThreadpoolController
 
 from eegdx.core.errors import RecordingError
 from eegdx.core.files import digest
+from eegdx.core.words import first_few
 from eegdx.data.cleaning.amplifier import Limits, without_calibration
 from eegdx.data.cleaning.bad_channels import Mask, interpolation_matrix, outlying_channels, recording_reference
 from eegdx.data.cleaning.epochs import Epochs, accepted, cut, epoch_onsets, measure
@@ -70,7 +71,7 @@ class _Pipeline:
     def __init__(self, scalp: Scalp, cleaning: Cleaning, signal: SignalInfo) -> None:
         self.scalp, self.cleaning, self.signal = scalp, cleaning, signal
         self.missing = [name for name in signal.ch_names if name not in scalp.names]
-        self.most_bad = 0 if signal.is_bipolar else int(cleaning.bad_channels.max_fraction * signal.n_chans)
+        self.most_bad = cleaning.bad_channels.most_interpolated(signal)
         self.corrections = set(scalp.corrections)
         if cleaning.reference == "auto" and signal.reference == "native":
             self.corrections.add("few channels")
@@ -266,7 +267,7 @@ class _Pipeline:
         return cut(rows, onsets, self.scalp.sfreq, round(self.cleaning.epoch_seconds * self.scalp.sfreq))
 
     def _too_many(self, fault: str, names: Sequence[str]) -> str:
-        listed = ", ".join(names[:12]) + (" and more" if len(names) > 12 else "")
+        listed = first_few(names, 12)
         limit = (
             "a bipolar pair cannot be interpolated. To do without it, list the other pairs in data.channels"
             if self.signal.is_bipolar

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from eegdx.core.errors import UserError, require
+from eegdx.data.store import SignalInfo
 
 MAX_SFREQ = 10_000
 MAX_OVERLAPPING = 200
@@ -42,6 +43,10 @@ class BadChannels:
     def __post_init__(self) -> None:
         _check_positive(self, "cleaning.bad_channels", "variance_z", "kurtosis_z")
         _check_fraction(self, "cleaning.bad_channels", "min_correlation", "max_fraction")
+
+    def most_interpolated(self, signal: SignalInfo) -> int:
+        """How many channels of one recording may be missing or bad. A bipolar pair cannot be interpolated."""
+        return 0 if signal.is_bipolar else int(self.max_fraction * signal.n_chans)
 
 
 @dataclass(frozen=True, kw_only=True)

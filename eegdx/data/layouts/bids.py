@@ -84,13 +84,7 @@ def list_bids(roots: Sequence[Path], settings: DataSettings) -> Listing:
             rows = rows.assign(subject=[f"{name}/{subject}" for subject in rows["subject"]])
             found = [replace(file, subject=f"{name}/{file.subject}") for file in found]
         parts.append(join(found, rows if table is None else beside(rows, table)))
-    # If one table serves all roots, a row may have its files in another root, and is then not missing them.
-    with_files = {subject for part in parts for subject in part.subjects} if len(parts) > 1 else set()
-    return Listing(
-        [recording for part in parts for recording in part.recordings],
-        stacked([part.rows for part in parts]),
-        [each for part in parts for each in part.exclusions if each.path or each.subject not in with_files],
-    )
+    return Listing.joined(parts)
 
 
 def _participants(root: Path, name: str, files: Sequence[Recording], settings: DataSettings) -> pd.DataFrame:

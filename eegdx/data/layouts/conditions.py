@@ -7,6 +7,7 @@ from pathlib import Path
 
 from eegdx.core.errors import RecordingError, UserError
 from eegdx.core.progress import log
+from eegdx.core.words import quoted
 from eegdx.data.cohort import Exclusion, Recording
 from eegdx.data.layouts.events import Event, bad_spans, block_spans, eyes_marked, file_events, joins, table_events
 from eegdx.data.layouts.listing import Listing, excluded
@@ -14,7 +15,6 @@ from eegdx.data.layouts.names import condition_name
 from eegdx.data.layouts.sidecars import Sidecars
 from eegdx.data.reading.marks import EYES, EYES_CLOSED
 from eegdx.data.settings import Block, DataSettings
-from eegdx.data.tables.values import listed
 
 # The spans of a recording that is marked by events, until those events have been read.
 _UNCUT = ()
@@ -42,14 +42,14 @@ def choose_conditions(listing: Listing, wanted: Sequence[str]) -> tuple[str, ...
         return chosen or ("rest",)
     if absent := [name for name in chosen if name not in found]:
         raise UserError(
-            f"data.conditions asks for {listed(absent)}, but the cohort has {listed(found, 20) or 'none stated'}. "
+            f"data.conditions asks for {quoted(absent)}, but the cohort has {quoted(found, 20) or 'none stated'}. "
             "Conditions come from a column 'condition', from file names, or from events that data.events names."
         )
     if chosen or len(found) == 1:
         return chosen or (found[0],)
     if EYES_CLOSED in found:
         return (EYES_CLOSED,)
-    raise UserError(f"The cohort has the conditions {listed(found, 20)}. Set data.conditions to one or more of them.")
+    raise UserError(f"The cohort has the conditions {quoted(found, 20)}. Set data.conditions to one or more of them.")
 
 
 def in_conditions(listing: Listing, conditions: Sequence[str], settings: DataSettings) -> Listing:

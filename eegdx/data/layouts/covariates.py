@@ -4,13 +4,14 @@ import pandas as pd
 
 from eegdx.core.errors import UserError
 from eegdx.core.progress import log
+from eegdx.core.words import quoted
 from eegdx.data.layouts.labels import is_categorical
 from eegdx.data.layouts.listing import Listing
 from eegdx.data.layouts.names import natural
-from eegdx.data.layouts.rows import KEYS, column_or_blank
+from eegdx.data.layouts.rows import KEYS
 from eegdx.data.settings import DataSettings
 from eegdx.data.tables.sheet import column_key, find_column
-from eegdx.data.tables.values import as_text, interpret, listed
+from eegdx.data.tables.values import as_text, interpret
 from eegdx.data.variables import MEASURED, role_of
 
 # Analyses look for these by name.
@@ -23,16 +24,15 @@ def check_confounds(rows: pd.DataFrame, settings: DataSettings) -> None:
         if find_column(rows, name) not in columns and name not in MEASURED:
             raise UserError(
                 f"data.confounds names {name!r}, which the cohort does not have. Set columns from "
-                f"{listed(columns, 30) or 'a table (data.table)'}, or variables of the audit: {', '.join(MEASURED)}."
+                f"{quoted(columns, 30) or 'a table (data.table)'}, or variables of the audit: {', '.join(MEASURED)}."
             )
 
 
 def covariates(listing: Listing, settings: DataSettings) -> pd.DataFrame:
     """A row per subject, or per observation. Where visits differ, the first that has a value gives it."""
-    stated = column_or_blank(listing.rows, "session")
     visits = [
-        (natural(each.session or session), each.condition, each.path.name, place)
-        for place, (each, session) in enumerate(zip(listing.recordings, stated, strict=True))
+        (natural(session), each.condition, each.path.name, place)
+        for place, (each, session) in enumerate(zip(listing.recordings, listing.sessions, strict=True))
     ]
     order = [visit[-1] for visit in sorted(visits)]
     rows, subjects = listing.rows.iloc[order], pd.Index(listing.owners, name="subject")[order]

@@ -6,13 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from eegdx.core.errors import UserError
+from eegdx.core.words import quoted
 from eegdx.data.cohort import Recording
 from eegdx.data.layouts.listing import Listing
 from eegdx.data.layouts.names import condition_name
-from eegdx.data.layouts.rows import column_or_blank, stacked
+from eegdx.data.layouts.rows import column_or_blank
 from eegdx.data.settings import DatasetSettings, DataSettings
 from eegdx.data.tables.sheet import find_column
-from eegdx.data.tables.values import fold, listed
+from eegdx.data.tables.values import fold
 
 
 def list_datasets(
@@ -21,7 +22,7 @@ def list_datasets(
     names = dataset_names(paths)
     if unknown := [name for name, own in settings.datasets.items() if own and name not in names]:
         raise UserError(
-            f"data.datasets names {unknown[0]!r}, but the cohorts in data.path are called {listed(names, 20)}. "
+            f"data.datasets names {unknown[0]!r}, but the cohorts in data.path are called {quoted(names, 20)}. "
             "Use one of these names."
         )
     parts = []
@@ -34,14 +35,7 @@ def list_datasets(
     refuse_shared_ids([part.recordings for part in parts], settings, "cohort")
     if settings.shared_ids == "different_people":
         parts = [_with_prefix(part, name) for part, name in zip(parts, names, strict=True)]
-    # If one table serves all cohorts, a row may have its files in another cohort, and is then not missing them.
-    with_files = {subject for part in parts for subject in part.subjects}
-    return Listing(
-        [recording for part in parts for recording in part.recordings],
-        stacked([part.rows for part in parts]),
-        [each for part in parts for each in part.exclusions if each.path or each.subject not in with_files],
-        {name: block for part in parts for name, block in part.blocks.items()},
-    )
+    return Listing.joined(parts)
 
 
 def dataset_names(paths: Sequence[Path]) -> list[str]:
@@ -63,7 +57,7 @@ def refuse_shared_ids(files: Sequence[Sequence[Recording]], settings: DataSettin
     shared = sorted({file.subject for found in files for file in found if counts[fold(file.subject)] > 1})
     if settings.shared_ids is None and shared:
         raise UserError(
-            f"Several {source}s hold the ids {listed(shared, 3)}. Set data.shared_ids to different_people if each "
+            f"Several {source}s hold the ids {quoted(shared, 3)}. Set data.shared_ids to different_people if each "
             "numbers its own subjects, or to same_person if they are further visits."
         )
 
@@ -83,7 +77,7 @@ def refuse_lost_datasets(before: Listing, after: Listing) -> None:
 def _named(listing: Listing, name: str, own: DatasetSettings) -> Listing:
     ours = {condition_name(theirs): condition_name(condition) for condition, theirs in own.conditions.items()}
     if absent := ours.keys() - {each.condition for each in listing.recordings}:
-        found = listed(sorted({each.condition for each in listing.recordings} - {""})) or "none"
+        found = quoted(sorted({each.condition for each in listing.recordings} - {""})) or "none"
         raise UserError(f"conditions names {min(absent)!r}, but its files' conditions are {found}.")
     listing = listing.mapped(lambda r: [replace(r, dataset=name, condition=ours.get(r.condition, r.condition))])
     column = find_column(listing.rows, "dataset") or "dataset"

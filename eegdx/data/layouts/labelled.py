@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from eegdx.core.errors import UserError
+from eegdx.core.words import quoted
 from eegdx.data.cohort import Cohort, Exclusion, Recording
 from eegdx.data.layouts import labels
 from eegdx.data.layouts.conditions import in_conditions, relevant_exclusions, with_blocks
@@ -21,7 +22,7 @@ from eegdx.data.layouts.selection import selected
 from eegdx.data.settings import DataSettings
 from eegdx.data.simulation import is_simulated, simulate_once
 from eegdx.data.tables.sheet import column_key, find_column, require_column
-from eegdx.data.tables.values import as_text, listed
+from eegdx.data.tables.values import as_text
 from eegdx.data.target import Target
 
 _REMEDIES = {
@@ -51,7 +52,7 @@ def read_cohort(
     if not find_column(everything.rows, settings.target):
         raise UserError(
             f"data.target names the column {settings.target!r}, which the cohort does not have. "
-            f"Set it to one of {listed(everything.rows.columns, 30)}. {_IN_NAMES}"
+            f"Set it to one of {quoted(everything.rows.columns, 30)}. {_IN_NAMES}"
         )
     column = require_column(everything.rows, settings.target, "data.target")
     check_confounds(everything.rows, settings)

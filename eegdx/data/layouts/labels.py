@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from eegdx.core.errors import UserError
+from eegdx.core.words import quoted
 from eegdx.data.layouts.selection import holds
 from eegdx.data.settings import DataSettings, Value
 from eegdx.data.tables.sheet import column_key
-from eegdx.data.tables.values import FEW, as_numbers, as_text, interpret, listed, refuse_unread, value_key
+from eegdx.data.tables.values import FEW, as_numbers, as_text, interpret, refuse_unread, value_key, value_text
 from eegdx.data.target import Target
 
 MAX_CLASSES = 50
@@ -61,9 +62,7 @@ def merged(values: pd.Series, all_cells: pd.Series, settings: DataSettings) -> p
             if (other := gathered.setdefault(value_key(member), name)) != name:
                 raise UserError(f"data.merge puts {member!r} in both {other!r} and {name!r}. Keep it in one.")
     classes |= gathered
-    return values.map(lambda value: classes.get(value_key(value), _class_name(value)), na_action="ignore").astype(
-        object
-    )
+    return values.map(lambda value: classes.get(value_key(value), value_text(value)), na_action="ignore").astype(object)
 
 
 def refuse_conflicts(values: pd.Series, owners: Sequence[Hashable], subjects: Sequence[str], remedy: str) -> None:
@@ -71,8 +70,8 @@ def refuse_conflicts(values: pd.Series, owners: Sequence[Hashable], subjects: Se
     for (place, value), owner, subject in zip(values.items(), owners, subjects, strict=True):
         if pd.notna(value) and (earlier := first.setdefault(owner, (place, value)))[1] != value:
             raise UserError(
-                f"Subject {subject!r} has different labels: {values.name!r} is {_class_name(earlier[1])!r} in "
-                f"{earlier[0]} and {_class_name(value)!r} in {place}. {remedy}"
+                f"Subject {subject!r} has different labels: {values.name!r} is {value_text(earlier[1])!r} in "
+                f"{earlier[0]} and {value_text(value)!r} in {place}. {remedy}"
             )
 
 
@@ -115,24 +114,24 @@ def encode(values: pd.Series, settings: DataSettings) -> tuple[Target, pd.Series
     name, distinct = settings.target, sorted(set(values))
     if len(distinct) < 2:
         raise UserError(
-            f"{name!r} is {_class_name(distinct[0])!r} for all {len(values)} subjects who can be used, so there is "
+            f"{name!r} is {value_text(distinct[0])!r} for all {len(values)} subjects who can be used, so there is "
             "only one class and nothing to predict. Check data.target, data.select and data.conditions."
         )
     numeric = values.dtype == float
     if settings.task == "regression" or (numeric and not settings.task and len(distinct) > 2):
         if not settings.task and len(distinct) <= FEW and all(value.is_integer() for value in distinct):
             raise UserError(
-                f"{name!r} holds the whole numbers {', '.join(map(_class_name, distinct))}, which could be codes for "
+                f"{name!r} holds the whole numbers {', '.join(map(value_text, distinct))}, which could be codes for "
                 "classes or a score. Set data.task to classification or regression."
             )
         return Target(name, "regression"), values.astype(float).rename(name)
     if len(distinct) > MAX_CLASSES:
         raise UserError(
-            f"{name!r} has {len(distinct)} classes, such as {listed(distinct, 3)}, and the limit is {MAX_CLASSES}. "
+            f"{name!r} has {len(distinct)} classes, such as {quoted(distinct, 3)}, and the limit is {MAX_CLASSES}. "
             "Check data.target, or choose classes with data.select or data.merge."
         )
-    classes = _ordered([_class_name(value) for value in distinct], settings)
-    return Target(name, "classification", classes), values.map(lambda v: classes.index(_class_name(v))).astype(
+    classes = _ordered([value_text(value) for value in distinct], settings)
+    return Target(name, "classification", classes), values.map(lambda v: classes.index(value_text(v))).astype(
         int
     ).rename(name)
 
@@ -145,14 +144,14 @@ def _ordered(classes: list[str], settings: DataSettings) -> tuple[str, ...]:
     if positive is not None:
         if not any(_is(name, positive) for name in classes):
             raise UserError(
-                f"data.positive is {str(positive)!r}, but the classes are {listed(classes)}. Set one of them."
+                f"data.positive is {str(positive)!r}, but the classes are {quoted(classes)}. Set one of them."
             )
         if len(classes) == 2:
             return tuple(sorted(classes, key=lambda name: _is(name, positive)))
     controls = ["0"] if classes == ["0", "1"] else [name for name in classes if is_control(name)]
     if len(classes) == 2 and len(controls) != 1:
         raise UserError(
-            f"{settings.target!r} has the classes {listed(classes)}, and their names do not tell which is the positive "
+            f"{settings.target!r} has the classes {quoted(classes)}, and their names do not tell which is the positive "
             "one (usually the patients).  Set data.positive to one of them."
         )
     return tuple(sorted(classes, key=lambda name: name not in controls))
@@ -160,7 +159,3 @@ def _ordered(classes: list[str], settings: DataSettings) -> tuple[str, ...]:
 
 def _is(name: str, value: Value) -> bool:
     return value_key(name) == value_key(value)
-
-
-def _class_name(value: object) -> str:
-    return f"{value + 0.0:.15g}" if isinstance(value, float) else str(value)

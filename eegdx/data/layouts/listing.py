@@ -13,7 +13,7 @@ import pandas as pd
 from eegdx.core.ledger import is_ours
 from eegdx.data.cohort import Exclusion, Recording
 from eegdx.data.layouts.names import condition_name, session_key, without_zeros
-from eegdx.data.layouts.rows import KEY_NAMES, about_subjects, column_or_blank
+from eegdx.data.layouts.rows import KEY_NAMES, about_subjects, column_or_blank, stacked
 from eegdx.data.reading.files import ARRAY_SUFFIXES, FOLDER_SUFFIXES, TEXT_SUFFIXES, is_recording, suffix_of
 from eegdx.data.reading.signal_table import holds_signal
 from eegdx.data.settings import Block, DataSettings
@@ -32,6 +32,17 @@ class Listing:
     exclusions: Sequence[Exclusion] = ()
     blocks: dict[str, Block] = field(default_factory=dict)
     """The conditions that events mark in this layout."""
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Several listings as one. If they share a table, a row with files in any of them is not missing its files."""
+        with_files = {subject for part in parts for subject in part.subjects} if len(parts) > 1 else set()
+        return cls(
+            [recording for part in parts for recording in part.recordings],
+            stacked([part.rows for part in parts]),
+            [each for part in parts for each in part.exclusions if each.path or each.subject not in with_files],
+            {name: block for part in parts for name, block in part.blocks.items()},
+        )
 
     def keep(self, mask: Iterable[bool], reason: str | None) -> Self:
         """Keep the recordings in `mask`.
@@ -66,6 +77,12 @@ class Listing:
     @property
     def subjects(self) -> list[str]:
         return [recording.subject for recording in self.recordings]
+
+    @property
+    def sessions(self) -> list[str]:
+        """Each recording's session, from its file's name or else from its row."""
+        stated = column_or_blank(self.rows, "session")
+        return [each.session or cell for each, cell in zip(self.recordings, stated, strict=True)]
 
     @property
     def owners(self) -> list[str]:

@@ -25,8 +25,7 @@ def observed(listing: Listing, settings: DataSettings) -> Listing:
     if settings.label_per == "subject":
         return listing
     listing = with_blocks(listing, settings)
-    stated = column_or_blank(listing.rows, "session")
-    sessions = [each.session or cell for each, cell in zip(listing.recordings, stated, strict=True)]
+    sessions = listing.sessions
     spelling = {session_key(session): session for session in sorted(sessions)}
     recordings = [
         replace(each, session=spelling[session_key(session)])

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from eegdx.core.errors import UserError
+from eegdx.core.words import quoted
 from eegdx.data.cohort import Recording
 from eegdx.data.layouts.bids import bids_files, entities, prefixed
 from eegdx.data.layouts.listing import Listing, join
@@ -12,7 +13,7 @@ from eegdx.data.layouts.rows import column_or_blank, read_rows
 from eegdx.data.reading.marks import EYES_CLOSED, EYES_OPEN
 from eegdx.data.settings import Block, DataSettings, Layout
 from eegdx.data.tables.sheet import TABLES, find_column
-from eegdx.data.tables.values import fold, listed
+from eegdx.data.tables.values import fold
 
 TDBRAIN_NOT_EEG = ("VPVA", "VNVB", "HPHL", "HNHR", "Erbs", "OrbOcc", "Mass", "Status")
 
@@ -60,7 +61,7 @@ def list_tdbrain(root: Path, settings: DataSettings) -> Listing:
     tables = tables or list(root.glob("participants.tsv"))
     # One release's table can come in several formats.
     if len({table.stem for table in tables}) != 1:
-        found = listed(table.name for table in tables) or "none"
+        found = quoted(table.name for table in tables) or "none"
         raise UserError(f"TDBRAIN needs one table of participants, and {root} has {found}. Set data.table to it.")
     rows = prefixed(read_rows(tables[0], settings))
     blinded = [column for column in rows if column != find_column(rows, "DISC/REP")]

@@ -9,12 +9,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from eegdx.core.errors import UserError
+from eegdx.core.words import quoted
 from eegdx.data.layouts.listing import Listing
 from eegdx.data.layouts.names import session_key
-from eegdx.data.layouts.rows import column_or_blank
 from eegdx.data.settings import DataSettings, Value
 from eegdx.data.tables.sheet import column_key, require_column
-from eegdx.data.tables.values import as_days, as_numbers, fold, holds_dates, interpret, listed, value_key
+from eegdx.data.tables.values import as_days, as_numbers, fold, holds_dates, interpret, value_key
 
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _RULE = re.compile(r"(!=|>=|<=|>|<)\s*(.+)")
@@ -22,9 +22,7 @@ _RULE = re.compile(r"(!=|>=|<=|>|<)\s*(.+)")
 
 def selected(listing: Listing, settings: DataSettings) -> Listing:
     """Apply `data.select`. Each rule is checked against all recordings, so the order of the rules does not matter."""
-    stated = column_or_blank(listing.rows, "session")
-    sessions = [each.session or cell for each, cell in zip(listing.recordings, stated, strict=True)]
-    rows = listing.rows.assign(subject=listing.subjects, session=list(map(session_key, sessions)))
+    rows = listing.rows.assign(subject=listing.subjects, session=list(map(session_key, listing.sessions)))
     kept = np.ones(len(rows), bool)
     for name, rule in sorted(settings.select.items()):
         if rule is None:
@@ -47,7 +45,7 @@ def holds(cells: pd.Series, value: Value, setting: str) -> NDArray[np.bool_]:
     if not (found := _equal(cells, value)).any():
         raise UserError(
             f"{setting} names {str(value)!r}, which no recording has. "
-            f"The column's values are {listed(sorted(set(cells) - {''}), 20)}."
+            f"The column's values are {quoted(sorted(set(cells) - {''}), 20)}."
         )
     return found
 

@@ -8,20 +8,21 @@ from pathlib import Path
 import pandas as pd
 
 from eegdx.core.errors import UserError
+from eegdx.core.words import quoted
 from eegdx.data.cohort import Recording
 from eegdx.data.layouts.listing import NO_FILE, Listing
 from eegdx.data.layouts.names import condition_name
 from eegdx.data.layouts.rows import column_or_blank
 from eegdx.data.reading import SUFFIXES
 from eegdx.data.reading.files import is_plain_folder, is_recording
-from eegdx.data.tables.values import fold, listed
+from eegdx.data.tables.values import fold
 
 
 def list_table(rows: pd.DataFrame, folder: Path) -> Listing:
     """Paths in `rows` are relative to `folder`. Other files in the same folders are no part of the cohort."""
     if "path" not in rows:
         raise UserError(
-            f"The table has no column 'path', only {listed(rows.columns, 30)}. Map it, as in --data.columns.path "
+            f"The table has no column 'path', only {quoted(rows.columns, 30)}. Map it, as in --data.columns.path "
             "'EEG file', or set data.path to the folder of recordings and data.table to the table."
         )
     if rows.empty:

@@ -21,8 +21,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from eegdx.core.errors import UserError
+from eegdx.core.words import quoted
 from eegdx.data.tables.text import decoded
-from eegdx.data.tables.values import fold, listed
+from eegdx.data.tables.values import fold
 
 WORKBOOKS = (".xlsx", ".xlsm")
 TABLES = (".csv", ".tsv", ".txt", *WORKBOOKS)
@@ -74,7 +75,7 @@ def find_column(sheet: pd.DataFrame, *names: str) -> str | None:
                 return str(column)
         if twins := [column for column, key in keys.items() if key.startswith(f"{wanted} (column ")]:
             raise UserError(
-                f"The table has several columns called {name!r}, and they differ: {listed(twins)}. Rename one of them."
+                f"The table has several columns called {name!r}, and they differ: {quoted(twins)}. Rename one of them."
             )
     return None
 
@@ -84,7 +85,7 @@ def require_column(sheet: pd.DataFrame, name: str, setting: str) -> str:
         return column
     raise UserError(
         f"{setting} names the column {name!r}, which the cohort does not have. "
-        f"Set it to one of {listed(sheet.columns, 30)}."
+        f"Set it to one of {quoted(sheet.columns, 30)}."
     )
 
 
@@ -182,11 +183,11 @@ def _from_workbook(path: Path, keys: Collection[str], worksheet: str | None) -> 
     if worksheet is not None:
         pages = [page for page in book.worksheets if fold(page.title) == fold(worksheet)]
         if not pages:
-            raise UserError(f"data.sheet is {worksheet!r}, but {path.name} has only {listed(book.sheetnames)}.")
+            raise UserError(f"data.sheet is {worksheet!r}, but {path.name} has only {quoted(book.sheetnames)}.")
     grids = {page.title: _grid(page) for page in pages}
     found = {title: (grid, top) for title, grid in grids.items() if (top := _header_row(grid, keys)) is not None}
     if len(found) > 1:
-        raise UserError(f"{path.name} has tables on the worksheets {listed(found)}. Set data.sheet to one of them.")
+        raise UserError(f"{path.name} has tables on the worksheets {quoted(found)}. Set data.sheet to one of them.")
     if not found:
         raise _no_header(path, keys)
     return next(iter(found.values()))
@@ -225,7 +226,7 @@ def _header_row(grid: Grid, keys: Collection[str]) -> int | None:
 
 def _no_header(path: Path, keys: Iterable[str]) -> UserError:
     return UserError(
-        f"{path.name} has no header with a column {listed(keys, 3)}. "
+        f"{path.name} has no header with a column {quoted(keys, 3)}. "
         "If that column has another name, map it, as in --data.columns.subject 'Patient no'."
     )
 

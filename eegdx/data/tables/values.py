@@ -52,9 +52,9 @@ def value_key(value: Any) -> str | float:
     return {"yes": "true", "no": "false"}.get(text, text)
 
 
-def listed(values: Iterable[Any], most: int = 8) -> str:
-    shown = [repr(str(value)[:60]) for value in values]
-    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
+def value_text(value: object) -> str:
+    """A cell's value as a name. Numbers are read as floats, and a whole one must not gain a decimal point."""
+    return f"{value + 0.0:.15g}" if isinstance(value, float) else str(value)
 
 
 def as_text(cells: pd.Series, meant: Iterable[Any] = ()) -> pd.Series:
