@@ -93,6 +93,8 @@ def public_path(cls: type[Any]) -> str:
 
 
 def _parse(kind: Any, value: Any, key: str) -> Any:
+    if type(value) is kind and kind in (int, float, bool, str):
+        return value  # Most values need no conversion, and a study's manifest holds thousands.
     origin, arguments = get_origin(kind), get_args(kind)
     if kind is Any:
         return plain(value)
@@ -198,9 +200,14 @@ def _dataclass(cls: type[Any], value: Any, key: str) -> Any:
     for name, field in fields.items():
         if name not in value and field.default is field.default_factory is dataclasses.MISSING:
             raise UserError(f"{_join(key, name)} has no default. Set it.")
-    hints = get_type_hints(cls)
+    hints = _hints(cls)
     given = {name: _over_default(fields[name], item) for name, item in value.items()}
     return cls(**{name: _parse(hints[name], item, _join(key, name)) for name, item in given.items()})
+
+
+@functools.cache
+def _hints(cls: type) -> dict[str, Any]:
+    return get_type_hints(cls)
 
 
 def _over_default(field: dataclasses.Field[Any], value: Any) -> Any:
