@@ -20,6 +20,17 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Figures are laid out and drawn in full only for the slow tests, the report's, and those marked `figures`."""
+    from tests.drawing import save_texts_only
+
+    with pytest.MonkeyPatch.context() as patch:
+        if not (item.path.parent.name == "report" or any(map(item.get_closest_marker, ("slow", "figures")))):
+            patch.setattr("matplotlib.figure.Figure.savefig", save_texts_only)
+        return (yield)
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder that holds mumtaz/, formats/, hbn/ and pearl/."""
