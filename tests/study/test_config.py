@@ -78,7 +78,7 @@ def test_unreadable_config_names_the_cause(content, message, tmp_path):
         ("split.folds", "2.5", "whole number"),
         ("split.scheme", "random", "one of kfold, loso, locked"),
         ("cleaning.band", "[1]", "list of 2"),
-        ("models.other.class_path", "pathlib.Path", "kind of Learner"),
+        ("models.other.class_path", "pathlib.Path", "subclass of Learner"),
         ("models.other.class_path", "nowhere.Learner", "cannot be imported"),
         ("models.other.batch_size", "3", "Give it a class_path"),
         ("name", "../up", "cannot name a folder"),

@@ -235,7 +235,7 @@ def test_a_selection_by_date_however_the_dates_are_saved(columns, seen):
 
 @pytest.mark.parametrize(
     ("seen", "rule", "message"),
-    [([1, 2, 3], ">=2020-01-01", "'1' in row 2.*no date"), (["2020-01-01"] * 3, ">=2020", "'2020' is not a date")],
+    [([1, 2, 3], ">=2020-01-01", "'1' in row 2.*not a date"), (["2020-01-01"] * 3, ">=2020", "'2020' is not an")],
 )
 def test_a_date_is_never_compared_with_a_number(columns, seen, rule, message):
     with pytest.raises(UserError, match=message):
