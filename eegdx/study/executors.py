@@ -7,13 +7,13 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, as_completed
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Self
 
 import loky
 from loky.backend import get_context
 from loky.process_executor import TerminatedWorkerError
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from eegdx.core.errors import UserError, is_out_of_memory
 from eegdx.core.progress import log, progress, silence_libraries
@@ -100,11 +100,17 @@ def run_limited(task: Callable[[], Result], threads: int) -> Result:
     before = {name: os.environ.get(name) for name in _THREAD_VARIABLES}
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))  # For libraries that the task has yet to load.
     try:
-        with threadpool_limits(threads), _torch_threads(threads):
+        with _thread_pools(len(sys.modules)).limit(limits=threads), _torch_threads(threads):
             return task()
     finally:
         for name, value in before.items():
             os.environ.pop(name) if value is None else os.environ.update({name: value})
+
+
+@lru_cache(1)
+def _thread_pools(modules_loaded: int) -> ThreadpoolController:
+    """Finding the libraries' thread pools takes longer than a small task, so it is repeated only after an import."""
+    return ThreadpoolController()
 
 
 @contextmanager
