@@ -36,7 +36,7 @@ def describe(value: Any, results_only: bool = False) -> Any:
     value = value.describe() if isinstance(value, Component) else value
     fields = dataclasses.fields(value) if results_only and dataclasses.is_dataclass(value) else ()
     left_out = [field.name for field in fields if field.metadata.get("execution")]
-    left_out += [f.name for f in fields if f.metadata.get("added_later") and getattr(value, f.name) == f.default]
+    left_out += [f.name for f in fields if f.metadata.get("added_later") and getattr(value, f.name) == _default(f)]
     return _plain(
         value, {key: describe(part, results_only) for key, part in parts(value).items() if key not in left_out}
     )
@@ -210,9 +210,13 @@ def _hints(cls: type) -> dict[str, Any]:
     return get_type_hints(cls)
 
 
+def _default(field: dataclasses.Field[Any]) -> Any:
+    return field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+
+
 def _over_default(field: dataclasses.Field[Any], value: Any) -> Any:
     """Setting some keys of a section, or some arguments of a class, leaves the rest of its default as it is."""
-    default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+    default = _default(field)
     if not isinstance(value, Mapping) or "class_path" in value:
         return value
     if isinstance(default, Component | Pluggable):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from eegdx.core.errors import UserError
-from eegdx.core.settings import EXECUTION
+from eegdx.core.settings import ADDED_LATER, EXECUTION
 from eegdx.data.reading import Reading
 from eegdx.data.simulation import Simulation
 from eegdx.data.target import Task
@@ -92,8 +92,8 @@ class DataSettings(Reading):
     columns: dict[str, str] = field(default_factory=dict)
     pattern: str = "{subject}"
     shared_ids: Literal["same_person", "different_people"] | None = None
-    datasets: dict[str, DatasetSettings | None] = field(default_factory=dict)
-    label_per: Literal["subject", "session", "recording"] = "subject"
+    datasets: dict[str, DatasetSettings | None] = field(default_factory=dict, metadata=ADDED_LATER)
+    label_per: Literal["subject", "session", "recording"] = field(default="subject", metadata=ADDED_LATER)
     target: str = "diagnosis"
     task: Task | None = None
     positive: Value | None = None

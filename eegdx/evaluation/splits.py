@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self, overload
 
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from eegdx.core.csv import csv_cell, read_csv_in_parts
 from eegdx.core.errors import UserError, require
 from eegdx.core.files import replacing
+from eegdx.core.settings import ADDED_LATER
 from eegdx.data.dataset import Dataset
 from eegdx.data.grouping import UNGROUPED, Codes, Grouping
 from eegdx.data.target import Target
@@ -30,9 +31,9 @@ class SplitSettings:
     repeats: int = 1
     test_fraction: float = 0.3
     validation_fraction: float = 0.2
-    group: str | None = None
+    group: str | None = field(default=None, metadata=ADDED_LATER)
     """A column, such as family or site, whose values never lie on both sides of a split."""
-    column: str | None = None
+    column: str | None = field(default=None, metadata=ADDED_LATER)
     """For the scheme `given`: the column that says train, validation or test, or gives each subject's fold."""
 
     def __post_init__(self) -> None:

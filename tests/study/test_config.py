@@ -128,9 +128,8 @@ def test_a_value_is_read_by_its_settings_type(key, text, value):
     config = options((key, text))
     found = functools.reduce(operator.getitem, key.split("."), describe(config))
     assert (found, type(found)) == (value, type(value))
-    assert load_yaml(config.as_yaml(), "") == {
-        k: v for k, v in describe(config).items() if k in load_yaml(config.as_yaml(), "")
-    }
+    printed = load_yaml(config.as_yaml(), "")
+    assert printed == {key: value for key, value in describe(config).items() if key in printed}
 
 
 def test_the_advice_in_error_messages_works_when_typed(tmp_path, monkeypatch):

@@ -1,15 +1,21 @@
 import pytest
 
-from eegdx.study.changes import differences
-from eegdx.study.migration import earlier_form
+from eegdx.study.changes import cohort_record, differences
+from eegdx.study.config import load_config
 
 
 def test_a_record_holds_a_later_setting_only_once_it_is_used():
-    unused = {"split": {"group": None, "folds": None}, "data": {"label_per": "subject", "datasets": {}}}
-    assert earlier_form(unused) == {"split": {"folds": None}, "data": {}}
-    used = {"split": {"group": "family"}, "data": {"label_per": "session"}, "cleaning": {"reference": "native"}}
-    assert earlier_form(used) == used
-    assert earlier_form({"cleaning": {"reference": "auto"}}) == {"cleaning": {"reference": "average"}}
+    unused = cohort_record(load_config([{}]))
+    assert not {"group", "column"} & set(unused["split"]) and not {"label_per", "datasets"} & set(unused["data"])
+    assert unused["cleaning"]["reference"] == "average"
+    used = cohort_record(
+        load_config([{"split.group": "family", "data.label_per": "session", "cleaning.reference": "native"}])
+    )
+    assert differences(unused, used) == [
+        "data.label_per was not set and is session",
+        "cleaning.reference was average and is native",
+        "split.group was not set and is family",
+    ]
 
 
 @pytest.mark.parametrize(
