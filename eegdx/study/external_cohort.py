@@ -237,15 +237,15 @@ def _without(everyone: Ingested, known: Mapping[str, str]) -> Ingested:
 
 def _overlap(predictor: Predictor, left_out: int, same_ids: int, related: int) -> list[Verdict]:
     if predictor.signatures is None:
-        return [Verdict("An export holds no signatures, so signals that it was trained on cannot be left out.")]
+        return [Verdict("An export cannot recognise its training recordings, so any in this cohort are not left out.")]
     text = f"The study has the signals of {counted(left_out, 'subject')}, whom these scores leave out."
     notes = [Verdict(text, "warning")] if left_out else []
     if same_ids:
         text = f"The study has other signals under the id of {counted(same_ids, 'subject')}."
-        notes.append(Verdict(f"{text} If they are the same people, the scores are too good.", "warning"))
+        notes.append(Verdict(f"{text} If they are the same people, the scores are optimistic.", "warning"))
     if related:
         text = f"The study has the family or site of {counted(related, 'subject')}, by its name or a member's signal."
-        notes.append(Verdict(f"{text} If it is the same one, the scores are too good for a new one.", "warning"))
+        notes.append(Verdict(f"{text} If it is the same one, the scores are optimistic for a new one.", "warning"))
     return notes
 
 

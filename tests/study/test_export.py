@@ -125,7 +125,7 @@ def test_an_export_replaces_only_an_export_and_is_not_tested_on_its_own_cohort(f
     succeed("export", finished, model, "--fold", 1)
     assert {path.name for path in model.glob("folds/**/*") if path.is_dir()} == {"xgboost", "1"}
     assert (model / "folds/notes.txt").read_text() == "mine"
-    assert "the one that trained" in refusal("evaluate", model, cohort, "--workers", 1)
+    assert "same spectra as the training" in refusal("evaluate", model, cohort, "--workers", 1)
     assert "sent on" in refusal("evaluate", model, cohort, "--out", model / "results")
 
 
