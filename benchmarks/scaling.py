@@ -1,7 +1,8 @@
 """Whole studies of 12 and of 120 subjects with 129 channels, from raw files, under a memory limit. Linux only.
 
-Run as `python -m benchmarks.scaling`. The cohorts are simulated, and the larger one's epochs exceed the limit, which is
-RLIMIT_DATA for each process. Memory is the highest anonymous resident size of any process. It needs 4 GB of disk.
+Run as `python -m benchmarks.scaling`, or with options of `fit` such as `--config starter/quick`. The cohorts are
+simulated, and by default the larger one's epochs exceed the limit, which is RLIMIT_DATA for each process. Memory is the
+highest anonymous resident size of any process. It needs 4 GB of disk.
 """
 
 import re
@@ -19,8 +20,9 @@ from eegdx.data.simulation import Simulation, simulate
 
 LIMIT = 2 * 10**9
 CHANNELS = (*(f"E{number}" for number in range(1, 129)), "Cz")
-OPTIONS = ["--config", "starter/trees", "--config", "starter/eegnet", "--analyses.confounds", "null"]
-OPTIONS += ["--cleaning.sfreq", "250", "--trainer.max_epochs", "2"]
+TREES_AND_NETWORK = ["--config", "starter/trees", "--config", "starter/eegnet", "--analyses.confounds", "null"]
+TREES_AND_NETWORK += ["--cleaning.sfreq", "250", "--trainer.max_epochs", "2"]
+OPTIONS = sys.argv[1:] or TREES_AND_NETWORK
 
 
 def private_bytes(parent: psutil.Process) -> int:

@@ -109,7 +109,7 @@ class BrainAge(Analysis):
         for name, learner in study_learners.items():
             if (regression := learner.as_regression()) and regression not in found.values():
                 found[name] = regression
-        return found or {"age_xgboost": TabularLearner(features=self.features)}
+        return found or {"age_xgboost": TabularLearner(features=self.features, shrink=False)}
 
     def _coverage(self, groups: pd.Series, aged: Dataset, skipped: Sequence[str]) -> str:
         text, lacking = f"{len(aged)} of {len(groups)} subjects have an age.", groups.drop(aged.subjects)

@@ -242,7 +242,7 @@ class Concordance(Analysis):
 
     def _refits(self, study: TrainedStudy, learner: Learner) -> TreeRefits:
         inner = able(learner, "trees")[0]
-        on_age = TabularLearner(features=inner.features, boosting=inner.boosting, threads=inner.threads)
+        on_age = TabularLearner(features=inner.features, boosting=inner.boosting, shrink=False, threads=inner.threads)
         target, age = (
             Task(own, data, split_dataset(data, replace(k_folds(study.split, data), repeats=1), study.context.seed))
             for own, data in ((learner, study.data), (on_age, with_age_as_target(study.data, self.age)))

@@ -108,6 +108,8 @@ class FamilyColumns:
         rows = np.concatenate([self.rows(*visit, learned) for visit in visits.items()], dtype=float)
         if self.family.rows() != "recording":
             return summarise(rows, self.statistics)
+        if len(rows) == 1:
+            return rows.T
         return finite_mean(np.repeat(rows, [visit.n_epochs for visit in visits], axis=0), axis=0)[:, None]
 
     def _checked(self, compute: Callable[[], Array], recording: CleanRecording) -> NDArray[np.float32]:

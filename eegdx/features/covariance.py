@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import ClassVar
 
 import numpy as np
@@ -34,7 +35,7 @@ def band_covariances(recording: CleanRecording, layout: Layout) -> Array:
                 total += inside.real @ inside.real.T + inside.imag @ inside.imag.T
         return (2 * sums / (len(epochs) * signal.n_times * (taper**2).sum())).astype(np.float32)
 
-    settings = [_VERSION, signal.sfreq, list(layout.bands.values())]
+    settings = " ".join(f"{n:g}" for n in (_VERSION, signal.sfreq, *chain(*layout.bands.values())))
     return recording.derived("covariances", settings, compute).astype(float)
 
 

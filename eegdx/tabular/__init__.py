@@ -1,4 +1,4 @@
-"""XGBoost and scikit-learn on a table of features, and the selectors that go in front of them."""
+"""Models without a network: trees, linear models and scikit-learn pipelines, and the selectors in front of them."""
 
 import lazy_loader
 

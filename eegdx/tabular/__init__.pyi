@@ -2,6 +2,7 @@ from .estimators import Boosting as Boosting
 from .learner import TabularLearner as TabularLearner
 from .linear import LinearLearner as LinearLearner
 from .model import TabularModel as TabularModel
+from .pipeline import PipelineLearner as PipelineLearner
 from .residuals import Residualisation as Residualisation
 from .selectors import GranularitySelector as GranularitySelector
 from .selectors import MarkerSelector as MarkerSelector

@@ -1,6 +1,6 @@
 """Check, build, seed and weight scikit-learn estimators and XGBoost."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -73,6 +73,31 @@ def in_words(component: Component) -> str:
     return component.class_path.rpartition(".")[2] + (f" ({', '.join(shown)})" if shown else "")
 
 
+def numbered_labels(data: Dataset) -> tuple[list[int], np.ndarray]:
+    """XGBoost refuses labels that skip a class, so the classes that are present are numbered anew."""
+    if data.target.is_regression:
+        return [], data.labels.to_numpy(dtype=float)
+    classes, labels = np.unique(data.labels.to_numpy(dtype=int), return_inverse=True)
+    if len(classes) < 2:
+        raise UserError(f"A fold's {len(data)} training subjects are all of one class. Use more folds or subjects.")
+    return classes.tolist(), labels
+
+
+def estimator_outputs(estimator: Any, values: Floats, classes: Sequence[int], n_outputs: int) -> Floats:
+    """`Predictions.outputs`. The estimator's class number i is the target's `classes[i]`; regression has none."""
+    if not classes:
+        return np.asarray(estimator.predict(values), dtype=float).reshape(-1, 1)
+    if classifier_kind(estimator) == "probability":
+        scores = estimator.predict_proba(values).astype(float)
+        scores, absent = scores / scores.sum(axis=1, keepdims=True), 0.0  # XGBoost's sum to 1 only in float32.
+    else:
+        scores = estimator.decision_function(values)
+        scores, absent = np.c_[-scores, scores] if scores.ndim == 1 else scores, float(np.finfo(np.float32).min)
+    outputs = np.full((len(values), n_outputs), absent)
+    outputs[:, list(classes)] = scores
+    return outputs
+
+
 def fit_weighted(
     estimator: Any,
     values: Floats,
@@ -127,6 +152,14 @@ def check_component(component: Component, method: str) -> Any:
         except ValueError as error:
             raise UserError(str(error)) from error
     return built
+
+
+def check_takes_table(component: Component) -> None:
+    if component.cls.__module__.startswith(("pyriemann.", "mne.decoding.")):
+        raise UserError(
+            f"{component.class_path} takes epochs or covariances, and a TabularLearner gives it one row of features "
+            "for each subject. Set the model's class_path to eegdx.tabular.PipelineLearner."
+        )
 
 
 def check_estimator(component: Component, data: Dataset) -> None:

@@ -3,18 +3,32 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from eegdx.core.components import Component
 from eegdx.core.errors import UserError
+from eegdx.core.progress import log
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.splits import Fold, scorable_folds
 from eegdx.evaluation.weighted import Floats
 from eegdx.learning.trials import too_few
 
 _SKLEARN_FOLDS = 5
+_warn_once = cache(log.warning)
+
+
+@contextmanager
+def unless_too_few() -> Iterator[None]:
+    """Skips a correction that needs held-out subjects, if there are too few of them to fit without."""
+    try:
+        yield
+    except (ValueError, UserError) as error:
+        if type(error).__module__.startswith("xgboost"):  # Such as too little memory. It needs no more subjects.
+            raise
+        _warn_once("Too few subjects can be held out to calibrate some predictions.")
 
 
 def calibration_folds(data: Dataset, folds: int, seed: int) -> Sequence[Fold]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from pathlib import Path
 from threading import Lock
 from typing import Any, NamedTuple, Self
@@ -15,8 +15,7 @@ from cachetools import LRUCache, cached
 from eegdx.core.components import Component
 from eegdx.core.errors import UserError
 from eegdx.core.files import read_json
-from eegdx.core.progress import log
-from eegdx.core.settings import EXECUTION, class_paths, describe
+from eegdx.core.settings import ADDED_LATER, EXECUTION
 from eegdx.core.words import listed
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
@@ -27,28 +26,29 @@ from eegdx.features import FeatureSet
 from eegdx.learning import FitContext, Learner
 from eegdx.learning.folds import RelabelledFold, label_matrix, relabel_fold
 from eegdx.learning.learner import Ability
+from eegdx.tabular.calibration import trusted_shares
 from eegdx.tabular.cost import pipeline_seconds
 from eegdx.tabular.estimators import (
     Boosting,
     build,
     check_component,
     check_estimator,
+    check_takes_table,
     classifier_kind,
     fit_weighted,
     has_own_prior,
     in_words,
     is_trees,
     is_xgboost,
+    numbered_labels,
 )
-from eegdx.tabular.inner_folds import calibration_folds, check_splits_by_group, fit_step, grouped_cv
+from eegdx.tabular.inner_folds import calibration_folds, check_splits_by_group, fit_step, grouped_cv, unless_too_few
 from eegdx.tabular.inputs import Inputs, covariate, features_in_words
-from eegdx.tabular.model import TabularModel, after_steps
+from eegdx.tabular.model import TabularModel, after_steps, corrected
 from eegdx.tabular.native import native_fit
-from eegdx.tabular.priors import INNER_FOLDS, are_unequal, odds_factors, with_odds
+from eegdx.tabular.priors import INNER_FOLDS, are_unequal, odds_factors
 from eegdx.tabular.residuals import Residualisation
-from eegdx.tabular.storage import load_estimators
-
-_warn_once = cache(log.warning)
+from eegdx.tabular.storage import load_estimators, packages_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +65,8 @@ class TabularLearner(Learner):
     with_covariates: tuple[str, ...] = ()
     """Columns of the subjects' table to train on, beside the EEG features or, with `eeg: false`, alone."""
     eeg: bool = True
+    shrink: bool = field(default=True, metadata=ADDED_LATER)
+    """Draws the default trees' predicted scores towards the mean, as far as inner folds show them to be noise."""
     threads: int = field(default=1, metadata=EXECUTION)
 
     def __post_init__(self) -> None:
@@ -87,9 +89,11 @@ class TabularLearner(Learner):
     def fit(self, train: Dataset, validation: Dataset, context: FitContext) -> TabularModel:
         with self._explaining_failure(len(train) + len(validation), train.target):
             model = self._fitted(self._prepared(train, validation, context.seed), train.target, context.seed)
-        if model.kind == "probability" and not has_own_prior(model.estimator):
-            with _unless_too_few():
-                model = replace(model, odds=self._odds(train, validation, context.seed))
+        if self._needs_correction(data := train.joined(validation)):
+            with unless_too_few():
+                parts = self._prepared_inside(train, validation, context.seed)
+                held_out = [self._fitted(ready, data.target, context.seed).predict(test) for ready, test in parts]
+                model = replace(model, **_correction(Predictions.pooled(held_out), data))
         return model
 
     def refit(
@@ -99,15 +103,14 @@ class TabularLearner(Learner):
         seed, fold = context.seed, RelabelledFold(train, test, labellings)
         with self._explaining_failure(len(train), train.target):
             found = self._refitted(fold, seed)
-        if found[0].kind != "probability" or not are_unequal(train.labels) or self._has_own_prior():
+        if not self._needs_correction(train):
             return found
-        with _unless_too_few():
+        with unless_too_few():
             inside = [relabel_fold(train, f, labellings, seed) for f in calibration_folds(train, INNER_FOLDS, seed)]
             held_out = map(Predictions.pooled, zip(*(self._refitted(part, seed) for part in inside), strict=True))
             for row, held in enumerate(held_out):
-                weights = train.relabelled(labellings[row].loc[list(held.subjects)]).training_weights()
-                odds = np.array(odds_factors(held.outputs, weights.to_numpy()))
-                found[row] = Predictions.from_outputs(test.subjects, "probability", with_odds(found[row].outputs, odds))
+                outputs = corrected(found[row].outputs, **_correction(held, train.relabelled(labellings[row])))
+                found[row] = Predictions.from_outputs(test.subjects, found[row].kind, outputs)
         return found
 
     def load(self, folder: Path) -> TabularModel:
@@ -128,6 +131,8 @@ class TabularLearner(Learner):
             covariate(data.covariates, name)
         if data.target.name in self.with_covariates:
             raise UserError(f"with_covariates lists {data.target.name}, which is the target. Take it out.")
+        for component in filter(None, (*self.steps, self.estimator)):
+            check_takes_table(component)
         for step in self.steps:
             check_component(step, "transform")
         if self.estimator is not None:
@@ -150,11 +155,10 @@ class TabularLearner(Learner):
     def fit_seconds(self, subjects: float, data: Dataset) -> float:
         parts = [*self.steps, self._component(regression=False)]
         once = partial(pipeline_seconds, parts, self.feature_set, len(self.with_covariates), signal=data.signal)
-        corrected = not data.target.is_regression and are_unequal(data.labels) and self.gives_probabilities()
-        return once(subjects) + corrected * INNER_FOLDS * once(subjects * (1 - 1 / INNER_FOLDS))
+        return once(subjects) + self._needs_correction(data) * INNER_FOLDS * once(subjects * (1 - 1 / INNER_FOLDS))
 
     def as_regression(self) -> Self | None:
-        return None if self.estimator or self.steps or self.covariates() else self
+        return None if self.estimator or self.steps or self.covariates() else replace(self, shrink=False)
 
     def gives_probabilities(self) -> bool:
         return self.estimator is None or classifier_kind(self.estimator.build()) == "probability"
@@ -178,11 +182,14 @@ class TabularLearner(Learner):
 
     @cached_property
     def _packages(self) -> list[str]:
-        named = class_paths(describe([self.estimator, *self.steps]))
-        return sorted({path.partition(".")[0] for path in named})
+        return packages_of([self.estimator, *self.steps])
 
-    def _has_own_prior(self) -> bool:
-        return self.estimator is not None and has_own_prior(self.estimator.build())
+    def _needs_correction(self, data: Dataset) -> bool:
+        """Whether it is also fitted in inner folds, to shrink predicted scores or to allow for unequal classes."""
+        if data.target.is_regression:
+            return self.shrink and self.estimator is None
+        has_prior = self.estimator is not None and has_own_prior(self.estimator.build())
+        return are_unequal(data.labels) and self.gives_probabilities() and not has_prior
 
     @contextmanager
     def _explaining_failure(self, subjects: int, target: Target) -> Iterator[None]:
@@ -196,7 +203,7 @@ class TabularLearner(Learner):
             ) from error
 
     def _refitted(self, fold: RelabelledFold, seed: int) -> list[Predictions]:
-        """Without the correction for unequal classes."""
+        """Without the correction from inner folds."""
         target, subjects, found = fold.train.target, fold.test.subjects, []
         native = native_fit(self._component(target.is_regression), self.estimator is None, target, seed, self.threads)
         labels = label_matrix(fold.labellings, sorted(fold.train.subjects))
@@ -225,14 +232,6 @@ class TabularLearner(Learner):
         return TabularModel(
             ready.inputs, ready.steps, estimator, ready.names, ready.classes, target.n_outputs, self._packages
         )
-
-    def _odds(self, train: Dataset, validation: Dataset, seed: int) -> list[float] | None:
-        data = train.joined(validation)
-        if not are_unequal(data.labels):
-            return None
-        parts = self._prepared_inside(train, validation, seed)
-        held_out = Predictions.pooled([self._fitted(ready, data.target, seed).predict(test) for ready, test in parts])
-        return odds_factors(held_out.outputs, data.training_weights()[list(held_out.subjects)].to_numpy())
 
     def _preparation_key(self, *arguments: object) -> object:
         hashable = (each.tobytes() if isinstance(each, np.ndarray) else each for each in arguments)
@@ -273,7 +272,7 @@ class TabularLearner(Learner):
         return data, *Inputs.fit(data, fitted, self.with_covariates, self.residualise, seed)
 
     def _through_steps(self, data: Dataset, inputs: Inputs, values: Floats, seed: int) -> "_Prepared":
-        classes, labels = _labels(data)
+        classes, labels = numbered_labels(data)
         names, steps = inputs.names, []
         for step in self.steps:
             steps.append(build(step, seed, **self._runtime(step, names, data)))
@@ -307,24 +306,18 @@ class _Prepared(NamedTuple):
     data: Dataset
 
 
-@contextmanager
-def _unless_too_few() -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, UserError) as error:
-        if type(error).__module__.startswith("xgboost"):  # Such as too little memory. It needs no more subjects.
-            raise
-        _warn_once("Too few subjects can be held out to correct some probabilities for unequal classes.")
-
-
-def _labels(data: Dataset) -> tuple[list[int], np.ndarray]:
-    """XGBoost refuses labels that skip a class, so the classes that are present are numbered anew."""
-    if data.target.is_regression:
-        return [], data.labels.to_numpy(dtype=float)
-    classes, labels = np.unique(data.labels.to_numpy(dtype=int), return_inverse=True)
-    if len(classes) < 2:
-        raise UserError(f"A fold's {len(data)} training subjects are all of one class. Use more folds or subjects.")
-    return classes.tolist(), labels
+def _correction(held_out: Predictions, data: Dataset) -> dict[str, Any]:
+    """`TabularModel`'s `odds` or `shrinkage`."""
+    subjects = list(held_out.subjects)
+    weights = data.training_weights()[subjects].to_numpy()
+    if not data.target.is_regression:
+        return {"odds": odds_factors(held_out.outputs, weights)}
+    values, folds = data.labels[subjects].to_numpy(dtype=float), held_out.fold_numbers
+    # Each inner model's own mean leans away from the subjects that it lacked, so it is taken out.
+    means = np.array([np.average(values[folds != f], weights=weights[folds != f]) for f in range(folds.max() + 1)])
+    independent = held_out.grouped(data.grouping).owners.max() + 1
+    [share] = trusted_shares((held_out.score - means[folds])[None], values[None], weights, independent)
+    return {"shrinkage": [float(share), float(np.average(values, weights=weights))]}
 
 
 def _names_out(step: Any, names: Sequence[str], values: Floats) -> list[str]:

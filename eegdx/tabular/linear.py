@@ -22,6 +22,7 @@ from eegdx.learning.folds import label_matrix
 from eegdx.learning.importance import PATTERNS, Importance
 from eegdx.learning.learner import Ability, Model, Selection
 from eegdx.tabular.cost import ridge_seconds
+from eegdx.tabular.estimators import numbered_labels
 from eegdx.tabular.inputs import Inputs, covariate, features_in_words
 from eegdx.tabular.residuals import Residualisation
 from eegdx.tabular.ridge import Ridge, RidgeFits
@@ -157,9 +158,7 @@ def _solved(ridge: Ridge, data: Dataset, labels: np.ndarray) -> RidgeFits:
     """With a column for every class of the target, also for one that these subjects lack."""
     if data.target.is_regression:
         return ridge.regress(labels.astype(float))
-    present = np.unique(labels[0]).astype(int)
-    if len(present) < 2:
-        raise UserError(f"A fold's {len(data)} training subjects are all of one class. Use more folds or subjects.")
+    present, _ = numbered_labels(data)
     fits = ridge.classify(np.searchsorted(present, labels), len(present))
     intercepts = np.full((len(labels), data.target.n_outputs), -np.inf)
     intercepts[:, present] = fits.intercepts

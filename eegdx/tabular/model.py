@@ -14,7 +14,7 @@ from eegdx.evaluation.predictions import Kind, Predictions
 from eegdx.evaluation.weighted import Floats
 from eegdx.learning.importance import TREE_SHAP, Importance
 from eegdx.learning.learner import Model, Selection
-from eegdx.tabular.estimators import classifier_kind, is_trees, is_xgboost
+from eegdx.tabular.estimators import classifier_kind, estimator_outputs, is_trees, is_xgboost
 from eegdx.tabular.inputs import Inputs
 from eegdx.tabular.priors import with_odds
 from eegdx.tabular.sharing import check_inputs, without_subjects
@@ -37,6 +37,8 @@ class TabularModel(Model):
     packages: Sequence[str]
     odds: Sequence[float] | None = None
     """Factors on the classes' probabilities, if they were unequally common in training."""
+    shrinkage: Sequence[float] | None = None
+    """In regression: the share that is kept of a prediction's distance from the training mean, and that mean."""
 
     @property
     def kind(self) -> Kind:
@@ -61,17 +63,8 @@ class TabularModel(Model):
 
     def outputs(self, values: Floats) -> Floats:
         """`Predictions.outputs` for rows like those of `table`."""
-        if self.kind == "value":
-            return np.asarray(self.estimator.predict(values), dtype=float).reshape(-1, 1)
-        if self.kind == "probability":
-            scores = self.estimator.predict_proba(values).astype(float)
-            scores, absent = scores / scores.sum(axis=1, keepdims=True), 0.0  # XGBoost's sum to 1 only in float32.
-        else:
-            scores = self.estimator.decision_function(values)
-            scores, absent = np.c_[-scores, scores] if scores.ndim == 1 else scores, float(np.finfo(np.float32).min)
-        outputs = np.full((len(values), self.n_outputs), absent)
-        outputs[:, list(self.classes)] = scores
-        return outputs if self.odds is None else with_odds(outputs, np.asarray(self.odds))
+        outputs = estimator_outputs(self.estimator, values, self.classes, self.n_outputs)
+        return corrected(outputs, self.odds, self.shrinkage)
 
     def selection(self) -> Selection:
         return Selection(frozenset(self.selected), frozenset(self.names), frozenset(self.candidates))
@@ -99,7 +92,8 @@ class TabularModel(Model):
             import shap
 
             found = np.atleast_3d(shap.TreeExplainer(self.estimator).shap_values(values)).transpose(0, 2, 1)
-        return np.asarray(found[:, -1:] if len(self.classes) == 2 else found, dtype=float)
+        kept = self.shrinkage[0] if self.shrinkage else 1
+        return kept * np.asarray(found[:, -1:] if len(self.classes) == 2 else found, dtype=float)
 
     def save(self, folder: Path) -> None:
         self.inputs.save(folder)
@@ -111,7 +105,8 @@ class TabularModel(Model):
         else:
             save_estimators(folder / "estimator.skops", [self.estimator], self.packages)
         write_json(
-            folder / "tabular.json", {key: getattr(self, key) for key in ("names", "classes", "n_outputs", "odds")}
+            folder / "tabular.json",
+            {key: getattr(self, key) for key in ("names", "classes", "n_outputs", "odds", "shrinkage")},
         )
 
     def for_export(self) -> Model:
@@ -129,3 +124,10 @@ def after_steps(values: Floats, steps: Sequence[Any]) -> Floats:
     for step in steps:
         values = np.asarray(step.transform(values))
     return values
+
+
+def corrected(outputs: Floats, odds: Sequence[float] | None = None, shrinkage: Sequence[float] | None = None) -> Floats:
+    if shrinkage:
+        share, mean = shrinkage
+        return mean + share * (outputs - mean)
+    return outputs if odds is None else with_odds(outputs, np.asarray(odds))

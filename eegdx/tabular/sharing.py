@@ -22,6 +22,14 @@ _SUMMARISING = (
     *("sklearn.preprocessing.", "sklearn.feature_selection.", "sklearn.decomposition.", "sklearn.covariance."),
     *("sklearn.cross_decomposition.", "sklearn.impute._base.", "sklearn.calibration.", "sklearn.multiclass."),
     *("sklearn.pipeline.", "sklearn.compose.", "sklearn.model_selection.", "sklearn.neighbors._nearest_centroid."),
+    *(
+        "mne.decoding.csp.",
+        "pyriemann.tangentspace.",
+        "pyriemann.spatialfilters.CSP.",
+        "pyriemann.spatialfilters.SPoC.",
+    ),
+    *(f"pyriemann.classification.{name}." for name in ("MDM", "FgMDM", "TSClassifier", "MeanField")),
+    *(f"pyriemann.estimation.{name}." for name in ("Covariances", "Shrinkage")),
 )
 """Their estimators keep coefficients, trees or moments, unless they have one of `_ROWS`."""
 
@@ -41,7 +49,8 @@ def without_subjects(steps: Sequence[Any], estimator: Any) -> dict[str, Any]:
                 f"Its {type(each).__name__} stores the rows of training subjects, and needs them to predict."
             )
     for each in found:
-        if getattr(each, "stores_training_rows", not f"{type(each).__module__}.".startswith(_SUMMARISING)):
+        path = f"{type(each).__module__}.{type(each).__name__}."
+        if getattr(each, "stores_training_rows", not path.startswith(_SUMMARISING)):
             raise UserError(
                 f"Its {type(each).__name__} may store the rows of training subjects. A class of your own that does "
                 "not can say so with the attribute `stores_training_rows = False`."

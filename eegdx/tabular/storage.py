@@ -1,17 +1,22 @@
 """Estimators on disk, in forms that run no code when they are loaded."""
 
 import importlib
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from eegdx.core.components import import_class
+from eegdx.core.components import Component, import_class
 from eegdx.core.errors import UserError
 from eegdx.core.files import replacing
+from eegdx.core.settings import class_paths, describe
 
 _PLAIN = {"numpy.dtype", "collections.OrderedDict", "xgboost.core.Booster"}
 _CLASS_HOMES = ("sklearn.", "xgboost.sklearn.", "eegdx.tabular.")
 _SCORE_HOMES = ("sklearn.feature_selection.", "sklearn.metrics.")
+
+
+def packages_of(components: Sequence[Component | None]) -> list[str]:
+    return sorted({path.partition(".")[0] for path in class_paths(describe(list(components)))})
 
 
 def save_estimators(path: Path, estimators: list[Any], packages: Collection[str]) -> None:

@@ -39,7 +39,7 @@ def assert_same(found, expected):
 @pytest.mark.parametrize(
     ("learner", "target"),
     [
-        *((TREES, target) for target in (BINARY, THREE, SCORE)),
+        *((replace(TREES, shrink=False), target) for target in (BINARY, THREE, SCORE)),
         (svm(), BINARY),
         (svm(kernel="linear", C=0.1), BINARY),
         (svm(kernel="poly", gamma="auto", degree=2, coef0=1), BINARY),
@@ -112,3 +112,11 @@ def test_rebalancing_restores_the_class_counts_with_the_fewest_changes(pairs):
     assert sorted(result) == sorted(truth)
     assert (result != labels).sum() == np.maximum(before - wanted, 0).sum()
     assert (result == labels)[labels == truth].all()
+
+
+def test_refitted_scores_are_shrunk_as_those_of_an_ordinary_fit():
+    data = planted(36, target=SCORE)
+    train, test = data.select(data.subjects[6:]), data.select(data.subjects[:6]).blinded()
+    model = TREES.fit(train, train.select([]), CONTEXT)
+    assert model.shrinkage[0] < 1
+    assert_same(TREES.refit(train, test, [train.labels], CONTEXT), [model.predict(test)])

@@ -261,3 +261,16 @@ def test_settings_that_cannot_work_are_refused_before_training(settings, message
 def test_settings_import_no_estimator_library():
     code = "import sys, eegdx.analyses.gsts; print({'sklearn', 'xgboost', 'torch', 'shap'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_default_trees_predict_a_score_near_the_mean_without_signal_and_lose_little_with_it():
+    trees = TabularLearner(features=Given(), boosting=Boosting(n_estimators=30, learning_rate=0.3))
+
+    def mean_r2(learner, effect):
+        new = planted(300, effect=effect, target=SCORE, seed=99)
+        models = [fit(learner, planted(30, effect=effect, target=SCORE, seed=seed)) for seed in range(8)]
+        return np.mean([scores(model.predict(new), new.labels, SCORE)["r2"] for model in models])
+
+    plain = replace(trees, shrink=False)
+    assert mean_r2(plain, 0) < -0.2 and mean_r2(trees, 0) > -0.08
+    assert mean_r2(trees, 2) > mean_r2(plain, 2) - 0.05 > 0.5

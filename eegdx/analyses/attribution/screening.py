@@ -67,7 +67,7 @@ def screen_fold(stored: StoredFold, data: Dataset, sizes: Sequence[int]) -> dict
         estimator = build(component, stored.context.seed)
         folds = partial(grouped_cv, estimator, train, stored.context.seed)
         fit_weighted(estimator, values[:, columns], labels, train.training_weights().to_numpy(), None, folds)
-        return replace(model, estimator=estimator, odds=None).outputs(held_out[:, columns])
+        return replace(model, estimator=estimator, odds=None, shrinkage=None).outputs(held_out[:, columns])
 
     return {
         "ranking": [model.names[column] for column in order[: max(sizes)]],

@@ -80,7 +80,8 @@ def leak_check(
     recovering = possible[0]
     leaf = cast(TabularLearner, study.learners[model].leaves()[0])
     trees = {
-        name: TabularLearner(features=leaf.features, residualise=how) for name, how in {"": None, **variants}.items()
+        name: TabularLearner(features=leaf.features, residualise=how, shrink=False)
+        for name, how in {"": None, **variants}.items()
     }
     values = data.covariates[confound].tolist()
     keys = {name: f"leak/{confound}/{digest([describe(learner), values])}" for name, learner in trees.items()}
