@@ -1,4 +1,4 @@
-# GSTS's six model families on all features, and the ensemble of those that screening inside each fold keeps.
+# GSTS's six model families on all features, tested against the dummy, and the mean of those that screening keeps.
 include: [base.yaml]
 name: gsts-screening
 models:
@@ -37,7 +37,7 @@ models:
     learner:
       class_path: eegdx.tabular.TabularLearner
     grid: {boosting.max_depth: [2, 4]}
-  screened:
+  screened: &screened
     class_path: eegdx.learning.Screened
     families:
       l2_logistic: *l2_logistic
@@ -49,6 +49,8 @@ analyses:
   screening:
     class_path: eegdx.analyses.gsts.Screening
     init_args:
+      reference: dummy
       grid:
         paradigms: [eyes_closed, eyes_open, movie, surround_suppression]
         targets: [p_factor, attention, internalizing, externalizing]
+        screening: *screened

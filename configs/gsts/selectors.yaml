@@ -1,36 +1,66 @@
-# GSTS against its rivals, each before the mean of a random forest and XGBoost.
+# GSTS against other ways to select features. Each comes before the same families, and `gsts` is main.yaml's model.
 include: [base.yaml]
 name: gsts-selectors
 models:
   full: &full
-    class_path: eegdx.tabular.TabularLearner
-    estimator:
-      class_path: sklearn.ensemble.VotingClassifier
-      init_args:
-        voting: soft
-        estimators:
-          - [forest, {class_path: sklearn.ensemble.RandomForestClassifier, init_args: {n_estimators: 200}}]
-          - - xgboost
-            - class_path: xgboost.XGBClassifier
-              init_args: {max_depth: 3, learning_rate: 0.1, subsample: 0.8, colsample_bytree: 0.3, tree_method: exact}
+    class_path: eegdx.learning.Screened
+    families: &families
+      l2_logistic:
+        class_path: eegdx.learning.Tuned
+        learner:
+          class_path: eegdx.tabular.TabularLearner
+          estimator: {class_path: sklearn.linear_model.LogisticRegression, max_iter: 1000}
+        grid: {estimator.C: [0.01, 1]}
+      elastic_net:
+        class_path: eegdx.learning.Tuned
+        learner:
+          class_path: eegdx.tabular.TabularLearner
+          estimator: {class_path: sklearn.linear_model.LogisticRegression, solver: saga, l1_ratio: 0.5, tol: 0.001}
+        grid: {estimator.C: [0.1, 1]}
+      linear_svm:
+        class_path: eegdx.learning.Tuned
+        learner:
+          class_path: eegdx.tabular.TabularLearner
+          # Calibrated, since an ensemble averages probabilities.
+          estimator:
+            class_path: sklearn.calibration.CalibratedClassifierCV
+            init_args: {estimator: {class_path: sklearn.svm.LinearSVC}, cv: 3, ensemble: false}
+        grid: {estimator.estimator.C: [0.001, 0.1]}
+      random_forest:
+        class_path: eegdx.learning.Tuned
+        learner:
+          class_path: eegdx.tabular.TabularLearner
+          estimator: {class_path: sklearn.ensemble.RandomForestClassifier, n_estimators: 200}
+        grid: {estimator.min_samples_leaf: [1, 5]}
+      xgboost:
+        class_path: eegdx.learning.Tuned
+        learner:
+          class_path: eegdx.tabular.TabularLearner
+        grid: {boosting.max_depth: [2, 4]}
   flat:
     <<: *full
-    steps: [{class_path: eegdx.tabular.StabilitySelector, init_args: {k: 200}}]
+    every_family:
+      steps: [{class_path: eegdx.tabular.StabilitySelector, init_args: {k: 200}}]
   l1:
     <<: *full
-    steps: [{class_path: eegdx.tabular.SparseSelector, init_args: {C: 0.1}}]
+    every_family:
+      steps: [{class_path: eegdx.tabular.SparseSelector, init_args: {C: 0.1}}]
   elastic_net:
     <<: *full
-    steps: [{class_path: eegdx.tabular.SparseSelector, init_args: {C: 0.1, l1_ratio: 0.1}}]
+    every_family:
+      steps: [{class_path: eegdx.tabular.SparseSelector, init_args: {C: 0.1, l1_ratio: 0.1}}]
   pca:
     <<: *full
-    steps: [{class_path: eegdx.tabular.PrincipalComponents, init_args: {k: 200}}]
+    every_family:
+      steps: [{class_path: eegdx.tabular.PrincipalComponents, init_args: {k: 200}}]
   gsts:
     <<: *full
-    steps: [eegdx.tabular.GranularitySelector]
+    every_family:
+      steps: [eegdx.tabular.GranularitySelector]
   gsts_compact:
     <<: *full
-    steps: [{class_path: eegdx.tabular.GranularitySelector, init_args: {k_global: 2, k_region: 10, k_channel: 20}}]
+    every_family:
+      steps: [{class_path: eegdx.tabular.GranularitySelector, init_args: {k_global: 2, k_region: 10, k_channel: 20}}]
 analyses:
   selectors:
     class_path: eegdx.analyses.gsts.Comparison
@@ -40,3 +70,4 @@ analyses:
       grid:
         paradigms: [eyes_closed, eyes_open, movie, surround_suppression]
         targets: [p_factor, attention, internalizing, externalizing]
+        screening: *full

@@ -87,7 +87,10 @@ class TrainedStudy(Protocol):
         """Train or resume a child study under `studies/` on other subjects, labels or folds of the same epochs."""
 
     def variant(self, name: str, overrides: Mapping[str, Any]) -> "TrainedStudy":
-        """Train or resume a child study whose config is this one's, without analyses, with `overrides` laid over it."""
+        """Train or resume a child study whose config is this one's, without analyses, with `overrides` laid over it.
+
+        If they set every model to null, its cohort is only read, and it can have children of its own.
+        """
 
     def log(self, values: Mapping[str, float]) -> None:
         """Add numbers to the tracked summary run, if there is one. Keys name no subject."""

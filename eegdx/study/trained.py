@@ -115,7 +115,8 @@ class Trained:
     def variant(self, name: str, overrides: Mapping[str, Any]) -> "Trained":
         self.variants.append(name)
         config = self._derived(name).overridden(overrides)
-        return self._trained_child(open_on_files(config, self.executor, self._inherited(config)))
+        opened = open_on_files(config, self.executor, self._inherited(config), check_models=bool(config.learners()))
+        return self._trained_child(opened)
 
     def log(self, values: Mapping[str, float]) -> None:
         self.logged.update(values)
@@ -203,7 +204,7 @@ class Trained:
         """A child's model is redone with its namesake here, and with the analysis that trains it."""
         redone = self.manifest.redone
         own = redone.get(f"analyses/{self.results.parent.name}", 0) if self.results else 0
-        counts = {f"models/{name}": max(own, redone.get(f"models/{name}", 0)) for name in child.learners()}
+        counts = {f"models/{name}": max(own, redone.get(f"models/{name}", 0)) for name in child.models}
         return {key: count for key, count in counts.items() if count}
 
     def _trained_child(self, opened: Opened) -> "Trained":

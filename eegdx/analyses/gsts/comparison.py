@@ -35,8 +35,8 @@ class Comparison(Analysis):
     """A model that each other is tested against, in every cell."""
 
     def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
-        self.grid.check(data)
-        models = chosen_models(self.models, learners)
+        self.grid.check(data, learners)
+        models = self._compared(learners)
         if self.reference is not None and (self.reference not in models or len(models) < 2):
             raise UserError(f"reference is {self.reference}. Name one of two or more models: {', '.join(models)}.")
 
@@ -49,10 +49,12 @@ class Comparison(Analysis):
         scores = pd.DataFrame([_row(cell, model, metric) for cell in cells for model in models])
         summary = ranking(scores.pivot(index=_CELL, columns="model", values="value")[models])
         summary = summary.join(scores.groupby("model")[["features", "stability"]].mean().dropna(axis=1, how="all"))
+        shown = scores.dropna(axis=1, how="all")
         blocks = [
             *self._summary(summary, cells, name),
             _plot(scores, name),
-            Table("cells", f"Out-of-fold {name} in each cell, with 95% intervals.", scores.dropna(axis=1, how="all")),
+            Table("cells", f"Out-of-fold scores in each cell. `value` is the {name}, with its 95% interval.", shown),
+            *_screening_over_grid(cells[0].screening),
         ]
         methods = f"{listed(models)} were ranked by {name} in {len(cells)} combination(s) of paradigm and target."
         if self.reference is not None:
@@ -61,7 +63,7 @@ class Comparison(Analysis):
                 f" Differences from {self.reference} were tested by a paired bootstrap of subjects, corrected for "
                 "overlapping training sets, with Benjamini and Hochberg's correction over cells and models."
             )
-        return Section(self.title, "markers", blocks, f"The models {methods}")
+        return Section(self.title, "markers", blocks, f"The models {methods} {self.grid.in_words(study)}".strip())
 
     def _compared(self, learners: Mapping[str, Learner]) -> list[str]:
         return chosen_models(self.models, learners)
@@ -75,7 +77,7 @@ class Comparison(Analysis):
 
 @dataclass(frozen=True, kw_only=True)
 class Screening(Comparison):
-    """The published rule on the test scores, beside what the study's `Screened` models kept inside their folds."""
+    """The published rule on the test scores, beside what the study's `Screened` models kept without those scores."""
 
     title: str = "Screening of model families"
     max_mean_rank: float = 3.0
@@ -111,8 +113,13 @@ def _row(cell: Cell, model: str, metric: str) -> dict[str, object]:
     found = selections(cell.study, model)
     row = cell.keys | {"model": model, **cell.estimate(model, metric)}
     if not cell.study.data.target.is_regression:
-        row["balanced_accuracy"] = cell.estimate(model, "balanced_accuracy")["value"]
+        row |= {name: cell.estimate(model, name)["value"] for name in ("balanced_accuracy", "accuracy", "macro_f1")}
     return row | {"features": found.mean_width(), "stability": found.stability()}
+
+
+def _screening_over_grid(ranks: pd.DataFrame | None) -> list[Table]:
+    caption = "The families' ranks over all cells, from the training subjects of each fold, and those that were kept."
+    return [] if ranks is None else [Table("screening_by_fold", caption, ranks, rows=25)]
 
 
 def _differences(cells: Sequence[Cell], models: Sequence[str], reference: str, metric: str) -> Table:

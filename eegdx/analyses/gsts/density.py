@@ -29,7 +29,7 @@ class SelectionDensity(Analysis):
     """By default, all that have steps."""
 
     def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
-        self.grid.check(data)
+        self.grid.check(data, learners)
         selecting_models(self.models, learners)
 
     def run(self, study: TrainedStudy, folder: Path) -> Section:

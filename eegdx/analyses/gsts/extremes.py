@@ -1,4 +1,4 @@
-"""Leaving out the middle of a scale makes a task easier, so the score on everyone stands beside it."""
+"""Scores on all subjects, beside those on the extremes of a scale, which are easier to tell apart."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -35,7 +35,7 @@ class AllSubjects(Analysis):
     learner: Learner = TabularLearner()
 
     def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
-        self.grid.check(data)
+        self.grid.check(data, learners)
         chosen_models(self.models, learners)
         if data.target.classes != _CLASSES:
             raise UserError(f"AllSubjects needs a study of the extremes of {data.target.name}. Set data.extremes.")
@@ -47,7 +47,7 @@ class AllSubjects(Analysis):
         models = dict.fromkeys(study.learners) | {_MODEL: describe(self.learner)}
         overrides = {"data.extremes": None, "data.positive": None, "data.task": "regression", "models": models}
         classifiers, rows = chosen_models(self.models, study.learners), []
-        for cell, everyone in zip(self.grid.cells(study), self.grid.cells(study, "all", overrides), strict=True):
+        for cell, everyone in zip(self.grid.cells(study), self.grid.variants(study, "all", overrides), strict=True):
             for model in classifiers:
                 rows.append(_row(cell, "extremes", model, "AUC", cell.estimate(model, "auc")))
             rows += [

@@ -23,16 +23,21 @@ _CELL = ["paradigm", "target"]
 
 @dataclass(frozen=True, kw_only=True)
 class RocPanels(PermutationTest):
-    """The false discovery rate is controlled over all panels and models. `budget` holds for each of them."""
+    """The false discovery rate is controlled over all panels and models. Each of their tests has its own `budget`."""
 
     grid: Grid = Grid()
 
     def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
         super().check(data, learners, confounds)
-        self.grid.check(data)
+        self.grid.check(data, learners)
         _check_binary(data)
         if self.metric not in (None, "auc"):
             raise UserError(f"metric is {self.metric}, but ROC panels test the AUC. Leave metric out.")
+        if self.refit == "always" and self.grid.screening:
+            raise UserError(
+                "refit is always, but a refit in one cell cannot repeat the screening over all cells. "
+                "Set refit to auto, or grid.screening to null."
+            )
 
     def run(self, study: TrainedStudy, folder: Path) -> Section:
         from scipy.stats import false_discovery_control
@@ -60,9 +65,10 @@ class RocPanels(PermutationTest):
         )
         methods = (
             "In each combination of paradigm and target, AUC was tested against chance by one-sided permutation, with "
-            f"Benjamini and Hochberg's correction over all of them. {describe_tests(table, self.permutations)}"
+            f"Benjamini and Hochberg's correction over all of them. {describe_tests(table, self.permutations)} "
+            f"{self.grid.in_words(study)}"
         )
-        return Section("Paradigms and targets", "performance", blocks, methods)
+        return Section("Paradigms and targets", "performance", blocks, methods.strip())
 
 
 def _check_binary(data: Dataset) -> None:
