@@ -74,6 +74,6 @@ def _correlations(left: Array, right: Array, freedom: int) -> tuple[Array, Array
     r = np.divide(left.T @ right, norms, out=np.zeros_like(norms), where=norms > 0).clip(-1, 1)
     if freedom < 3:
         return r, np.ones_like(r)
-    # The t approximation gives a perfect rank correlation p = 0, however few the subjects; no order is rarer than this.
+    # The t approximation gives a perfect rank correlation p = 0, however few the subjects. This is its exact chance.
     floor = 2 * np.exp(-2 * gammaln(len(left) / 2 + 1))
     return r, np.maximum(2 * stats.beta.sf((1 + np.abs(r)) / 2, freedom / 2, freedom / 2), floor).clip(max=1)

@@ -69,7 +69,7 @@ class Comparison(Analysis):
         return chosen_models(self.models, learners)
 
     def _summary(self, summary: pd.DataFrame, cells: Sequence[Cell], name: str) -> list[Block]:
-        caption = f"{name} over {len(cells)} cell(s); rank 1 is the best."
+        caption = f"{name} over {len(cells)} cell(s) of paradigm and target. Rank 1 is the best."
         if "stability" in summary:
             caption += " Stability is the Jaccard overlap of the folds' selections, adjusted for chance."
         return [Table("ranking", caption, summary.rename_axis("model").reset_index())]
@@ -139,7 +139,7 @@ def _differences(cells: Sequence[Cell], models: Sequence[str], reference: str, m
         ]
     table = pd.DataFrame(rows).drop(columns=["first", "second"])
     table.insert(len(table.columns) - 1, "q_value", false_discovery_control(table["p_value"].fillna(1)))
-    caption = f"Each model's {metric_name(metric)} less that of {reference}. q controls the false discovery rate."
+    caption = f"Each model's {metric_name(metric)} minus that of {reference}. q controls the false discovery rate."
     return Table("differences", caption, table)
 
 

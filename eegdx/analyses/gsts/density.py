@@ -42,7 +42,8 @@ class SelectionDensity(Analysis):
         blocks: list[Block] = [
             Text(
                 "Selection density is the share of folds that kept a feature, averaged over the features of a group "
-                "and over paradigms. A budget is filled even from noise, so read it only for targets that beat chance."
+                "and over paradigms. A selector keeps its full number of features even from noise, so read this only "
+                "for targets that are predicted better than chance."
             )
         ]
         for model in selecting_models(self.models, study.learners):

@@ -63,7 +63,8 @@ class AllSubjects(Analysis):
             f"halves, and r = {means['all', 'r']:.2f}."
         )
         caption = (
-            "With 95% intervals. On all subjects, AUC sets the predicted values of the upper half against the lower."
+            "Scores with 95% intervals. On all subjects, the AUC says how well the predicted values tell the upper "
+            "half of the scale from the lower half."
         )
         return Section(
             "The extremes and all subjects",

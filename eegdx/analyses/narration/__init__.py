@@ -1,4 +1,4 @@
-"""From a subject's evidence to a text that cannot misstate it."""
+"""Turn a subject's evidence into a text, and check that text against the evidence."""
 
 from eegdx.analyses.narration.local import LocalLanguageModel
 from eegdx.analyses.narration.narrator import Narrator

@@ -36,7 +36,7 @@ class Decoder:
         return without_reasoning("<think>" * _opens_reasoning(prompt) + reply)
 
     def constrained(self, request: Request, temperature: float, seed: int) -> str:
-        """Walk the tree of each sentence's wordings. The model runs only where it branches, on all tokens since."""
+        """Let the model choose among each sentence's wordings. It runs only at the tokens where those differ."""
         prompt = self._chat(request)
         text = _Continuation(self.model, self._encode(prompt + "\n</think>\n\n" * _opens_reasoning(prompt)))
         generator = torch.Generator().manual_seed(seed)
@@ -65,7 +65,7 @@ class Decoder:
 
 
 class _Continuation:
-    """A growing text, with the model's memory of all but the `unread` tokens."""
+    """A growing text. `memory` is the model's key-value cache, which lacks only the `unread` tokens."""
 
     def __init__(self, model: Any, prompt: list[int]) -> None:
         self.model = model
@@ -101,7 +101,7 @@ def load_tokenizer(name: str) -> Any:
 
 
 def with_decoder(name: str, quantise: str | None, trainer: Mapping[str, Any], use: Callable[[Decoder], str]) -> str:
-    """On the trainer's device, and on the CPU from the moment that the model or its text does not fit there."""
+    """Call `use` with the model on the trainer's device. Once that runs out of memory, the CPU takes over."""
     wanted = name, quantise, inference_device(trainer)
     if wanted[2] != CPU and wanted not in _TOO_LARGE:
         try:

@@ -79,7 +79,7 @@ class Claim:
 
 
 def claims(evidence: Evidence) -> list[Claim]:
-    """All that a text about this evidence has to state, and all that it may."""
+    """The claims that a text about this evidence must make. It may make no others."""
     found: list[Claim] = []
 
     def state(part: str, kind: str, **facts: object) -> None:

@@ -1,4 +1,4 @@
-"""The evidence about one subject. It is all that a language model gets to see, so it has no label, id or path."""
+"""The evidence about one subject. A language model sees nothing else, and it holds no label, id or path."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -22,7 +22,7 @@ from eegdx.core.settings import EXECUTION
 API_KEY = "EEGDX_LLM_API_KEY"
 MAX_REPLY_BYTES = 1_000_000
 ATTEMPTS, FIRST_PAUSE, MAX_WAIT = 6, 0.5, 300
-"""For a busy server. Pauses are in seconds, and double unless it names one. A longer wait is left to the next run."""
+"""For a busy server, in seconds. Each pause doubles, unless the server names one. One over MAX_WAIT is a failure."""
 _BUSY = (408, 429, 500, 502, 503, 504, 529)
 
 
@@ -123,7 +123,7 @@ def _retrying() -> tenacity.Retrying:
 
 
 def _retry_after(header: str | None) -> float:
-    """In seconds, or as a date."""
+    """The seconds to wait. The header may give them as a number or as a date."""
     from urllib3.exceptions import InvalidHeader
     from urllib3.util import Retry
 
