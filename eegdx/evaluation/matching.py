@@ -70,7 +70,7 @@ def _closest_sets(places: Floats, groups: Codes, width: float) -> Codes:
     order = np.argsort(places, kind="stable")
     free, sets = [order[groups[order] == group] for group in np.unique(groups)], []
     while all(map(len, free)):
-        # The tightest set starts at somebody, and takes the next free member of every group from there.
+        # Try each free subject as the lowest of a set, with the next free member of every group above it.
         starts = places[np.concatenate(free)]
         nexts = [places[members].searchsorted(starts) for members in free]
         ends = [np.r_[places[members], np.inf][at] for members, at in zip(free, nexts, strict=True)]

@@ -27,7 +27,7 @@ ALPHA = 0.05
 LEAST_FIXED = 1999
 _AT_ONCE = 200
 _WIDENING = np.sqrt(2)
-"""Two subjects of different folds each train the other's model, so their chance likeness counts twice."""
+"""Two subjects of different folds each train the other's model, which doubles the variance of a score at chance."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +99,8 @@ class Within:
     def cells(self, by_fold: bool) -> pd.Series:
         """The sets of subjects who may swap labels: the strata or, if there are none and `by_fold`, the folds.
 
-        Folds are stratified by label, and a shuffle inside them keeps that. A fold of one label is never a cell.
+        Folds are stratified by label, and a shuffle inside them keeps that. Folds that do not mix labels, as under
+        leave-one-out, are pooled.
         """
         codes = self._strata.codes
         if codes.any() or not by_fold or not len(self._owners):

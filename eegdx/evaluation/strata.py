@@ -44,7 +44,7 @@ class Overlap:
 
     @property
     def is_slight(self) -> bool:
-        """The confound nearly fixes the label, and what it leaves open is worth fewer than 20 subjects."""
+        """Whether the confound nearly determines the label: little variance is left, and for few subjects."""
         return self.share < 0.3 and self.share * self.subjects < 20
 
 
@@ -55,9 +55,9 @@ def strata(
     neighbours: int = NEIGHBOURS,
     grouping: Grouping = UNGROUPED,
 ) -> Strata:
-    """Of the subjects who have every confound: categories, cut into blocks of numeric neighbours.
+    """Divides the subjects who have every confound by category, and then into blocks of neighbours in each number.
 
-    Several numbers are cut one inside the other, each into as many parts, so that a stratum still holds `neighbours`.
+    Each number cuts the blocks of the one before into equally many parts, so that a stratum still holds `neighbours`.
     No stratum spans two sites. Related rows with the same values count as one neighbour.
     """
     known = confounds.dropna().sort_index()
@@ -119,7 +119,7 @@ def overlap(labels: pd.Series, target: Target, groups: pd.Series) -> Overlap:
 
 
 def class_overlaps(labels: pd.Series, target: Target, groups: pd.Series) -> list[Overlap]:
-    """Of more than two classes, each against the rest. Else the one overlap."""
+    """With more than two classes, the overlap of each class against the rest. Otherwise a single overlap."""
     sides = [labels == number for number in range(len(target.classes))] if len(target.classes) > 2 else [labels]
     return [overlap(side, target, groups) for side in sides]
 

@@ -32,7 +32,7 @@ def unless_too_few() -> Iterator[None]:
 
 
 def calibration_folds(data: Dataset, folds: int, seed: int) -> Sequence[Fold]:
-    """Where the training sites cannot be split, as when there is only one, their people are."""
+    """Folds that keep sites whole, or only each person whole if that is impossible, as with a single training site."""
     found = scorable_folds(data, folds, seed)
     if not found and data.grouping.has_large_groups:
         found = scorable_folds(replace(data, grouping=data.grouping.without_groups()), folds, seed)
@@ -73,7 +73,7 @@ def fit_step(step: Any, values: Floats, labels: np.ndarray, data: Dataset, seed:
 
 
 def check_splits_by_group(component: Component, data: Dataset) -> None:
-    """Refuses the splits that scikit-learn makes out of reach, and so by row."""
+    """Refuses an estimator that would split its training rows by itself, and so divide a group or a person."""
     if data.grouping.together(data.subjects) is None:
         return
     estimator = component.build()

@@ -1,4 +1,4 @@
-"""From subjects to the finite, standardised matrix that steps and estimators see, by what training subjects show."""
+"""The imputed and standardised matrix that steps and estimators see. Every parameter comes from training subjects."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,7 @@
 """Probabilities that assume equally common classes.
 
-Class weights are not enough. A flexible model fits its few patients one by one, and puts every stranger with the
-larger class. So its odds are corrected by what it says of subjects who were held out from the fold's training set.
+Class weights are not enough. A flexible model memorises its few patients, and assigns every new subject to the larger
+class. So its odds are corrected by its predictions for subjects who were held out from the fold's training set.
 """
 
 import numpy as np

@@ -57,7 +57,7 @@ class Residuals:
         return cls(quantiles, squared, centre, spread, means, slopes, seed)
 
     def transform(self, values: Floats, confounds: Floats) -> Floats:
-        """A confound that a subject lacks corrects nothing."""
+        """A subject's features are not corrected for a confound whose value is missing."""
         design = np.nan_to_num(_terms(confounds, self.centre, self.spread, self.squared) - self.means)
         return normal_scores(values, self.quantiles, int(self.seed)) - design @ self.slopes
 
@@ -71,7 +71,7 @@ def normal_scores(values: Floats, quantiles: Floats, seed: int) -> Floats:
     columns = list(zip(quantiles.T, values.T, strict=True))
     below = np.array([known.searchsorted(column) for known, column in columns]).T
     equal = np.array([known.searchsorted(column, "right") for known, column in columns]).T - below
-    # Drawn from the row itself, so that neither the subject's id nor its company changes the result.
+    # Seeded by the row's values, so that the result depends on neither the subject's id nor the other subjects.
     draws = [np.random.default_rng([seed, zlib.crc32(row.astype("<f4").tobytes())]).random(len(row)) for row in values]
     ranks = below + np.where(equal, 1 + np.array(draws) * (equal - 1), 0.5)
     return np.where(quantiles[0] < quantiles[-1], ndtri(ranks / (len(quantiles) + 1)), 0.0)

@@ -52,7 +52,7 @@ def having(data: Dataset, confound: str) -> Dataset:
 
 
 def of_classes(data: Dataset, classes: Sequence[str]) -> Dataset:
-    """They keep their order, in which controls come first."""
+    """The subjects of these classes. The classes keep their order, in which controls come first."""
     if data.target.is_regression:
         return data
     kept = [number for number, name in enumerate(data.target.classes) if name in classes]
@@ -61,7 +61,7 @@ def of_classes(data: Dataset, classes: Sequence[str]) -> Dataset:
 
 
 def without_small_classes(data: Dataset, least: int) -> Dataset:
-    """Unless that leaves fewer than two."""
+    """Drops the classes with fewer than `least` subjects, unless fewer than two classes would be left."""
     kept = [name for number, name in enumerate(data.target.classes) if (data.labels == number).sum() >= least]
     return of_classes(data, kept) if len(kept) > 1 else data
 
@@ -73,7 +73,7 @@ def is_enough(data: Dataset, least: int) -> bool:
 
 
 def matched(data: Dataset, confound: str, caliper: float, least: int, seed: int) -> Dataset:
-    """Classes are given up one by one until each of the others keeps `least` subjects."""
+    """A matched sample. Classes are dropped one by one until each of the others keeps `least` subjects."""
 
     def attempt(pool: Dataset) -> Dataset:
         return pool.select(match(pool.covariates[confound], pool.labels, pool.target, caliper, seed).index)
