@@ -12,7 +12,7 @@ from functools import partial
 import loky
 import pandas as pd
 
-from benchmarks.validity import audits, coverage, groups, rate
+from benchmarks.validity import audits, clinical, coverage, groups, rate
 from benchmarks.validity import verdicts as v
 from eegdx.core.progress import silence_libraries
 from tests.tables import SCORE
@@ -78,6 +78,25 @@ def grouped_cases():
     ]
 
 
+def clinical_cases():
+    unbiased, effects = ("other folds: optimism", -1, 0.02), coverage.EFFECTS[:2]
+    return [
+        *(
+            ("U", f"{each}: coverage", partial(clinical.covered, each), 200, EVERY_INTERVAL)
+            for each in clinical.designs()
+        ),
+        *(("U", f"Thresholds, d = {d}", partial(clinical.optimism, effect=d), 300, unbiased) for d in effects),
+        *(("U", f"Gain, d = {d}: coverage", partial(clinical.gain, effect=d), 100, EVERY_INTERVAL) for d in effects),
+        ("U", "Gain, only age: false passes", clinical.claimed_gain, 100, FALSE_PASSES),
+        ("U", "Gain, matched: false passes", partial(clinical.claimed_gain, matched=True), 100, FALSE_PASSES),
+        *(
+            ("U", f"Planned {m}, {s}", partial(clinical.planned_width, metric=m, scheme=s), 50, ("width", 0.85, 1.15))
+            for m in ("auc", "sensitivity")
+            for s in ("five folds", "locked")
+        ),
+    ]
+
+
 # The case's letter, its title, the simulation, the number of cohorts, and a finding with its least and its most.
 CASES = [
     *(("D", f"Audit: {fault}", partial(audits.audited, fault=fault), 20, NO_TARGET) for fault in audits.FAULTS),
@@ -133,6 +152,7 @@ CASES = [
     ),
     ("M", "Folds offset by 1 SD", v.offset_folds, 200, NO_TARGET),
     *grouped_cases(),
+    *clinical_cases(),
     *(
         cell
         for scheme in coverage.SCHEMES
@@ -185,7 +205,7 @@ def measure_verdicts(pool, cases, share):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="ABCDEFGHIJKLMNP", help="letters of the cases; P is the test against chance")
+    parser.add_argument("--only", default="ABCDEFGHIJKLMNPU", help="letters of the cases; P is the test against chance")
     parser.add_argument("--share", type=float, default=1.0, help="of the usual number of cohorts")
     parser.add_argument("--named", default="", help="only the cases with this in their title, such as refitted")
     arguments = parser.parse_args()

@@ -98,7 +98,7 @@ def truth(design, models, parts):
         return {"r2": 1 - np.mean(errors**2) / y.var(), "mae": np.abs(errors).mean(), "r": np.corrcoef(y, p.T)[0, 1]}
     by_fold = [(y, p)] if design.scheme == "leave-one-out" else zip(labels, outputs, strict=True)
     numbers = [1] if design.target.is_binary else range(3)
-    aucs = [_auc(a == k, b[:, k]) for a, b in by_fold for k in numbers if np.ptp(a)]
+    aucs = [auc_by_ranks(a == k, b[:, k]) for a, b in by_fold for k in numbers if np.ptp(a)]
     return {"auc": np.mean(aucs)} | _shares(y, p, numbers)
 
 
@@ -129,11 +129,11 @@ def _within(design, y, score, confound):
         centred = table - table.groupby(narrow).transform("mean")
         return {"r": centred.y.corr(centred.score)}
     sides = [(y[narrow == each] == 1, score[narrow == each]) for each in np.unique(narrow)]
-    found = [(_auc(side, own), side.var() * len(side)) for side, own in sides if side.var()]
+    found = [(auc_by_ranks(side, own), side.var() * len(side)) for side, own in sides if side.var()]
     return {"auc": np.average(np.array(found)[:, 0], weights=np.array(found)[:, 1])}
 
 
-def _auc(positive, score):
+def auc_by_ranks(positive, score):
     return (rankdata(score)[positive].mean() - (positive.sum() + 1) / 2) / (~positive).sum()
 
 

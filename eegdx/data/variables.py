@@ -109,8 +109,7 @@ def audited_columns(covariates: pd.DataFrame, declared: Sequence[str], target: T
     Other columns are not tested, since a symptom score or a drug is related to the diagnosis without being a confound.
     """
     own = [str(name) for name in covariates if name not in MEASURED and name != target.name]
-    predicted = {role_of(target.name)} - {"site"}
-    usual = [name for name in own if role_of(name) not in {None, *predicted} and not _is_free_text(covariates[name])]
+    usual = _usual_columns(covariates, target)
     chosen = list(dict.fromkeys([*declared, *usual, *(name for name in MEASURED if name != target.name)]))
     unknown = tuple(name for name in chosen if covariates[name].isna().all())
     return chosen, Scope(
@@ -118,6 +117,12 @@ def audited_columns(covariates: pd.DataFrame, declared: Sequence[str], target: T
         unknown=unknown,
         untested=tuple(name for name in own if name not in chosen),
     )
+
+
+def columns_with_role(covariates: pd.DataFrame, target: Target, role: str) -> list[str]:
+    """The table's columns of age, sex or site that vary and are not what is predicted, with the plainest name first."""
+    own = [name for name in _usual_columns(covariates, target) if role_of(name) == role]
+    return sorted((name for name in own if covariates[name].nunique() > 1), key=role.__ne__)
 
 
 def why_no_proof(sign: str) -> str:
@@ -129,6 +134,12 @@ def why_no_proof(sign: str) -> str:
 def is_constant(column: pd.Series) -> bool:
     """Whether everyone has the same value. A column that is missing for some subjects is not constant."""
     return bool(column.notna().all()) and column.nunique() == 1
+
+
+def _usual_columns(covariates: pd.DataFrame, target: Target) -> list[str]:
+    own = [str(name) for name in covariates if name not in MEASURED and name != target.name]
+    predicted = {role_of(target.name)} - {"site"}
+    return [name for name in own if role_of(name) not in {None, *predicted} and not _is_free_text(covariates[name])]
 
 
 def _is_free_text(column: pd.Series) -> bool:

@@ -5,6 +5,7 @@ would have at each candidate value, from the number of subjects. `python -m benc
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from eegdx.evaluation import weighted
 from eegdx.evaluation.weighted import Floats, Scored
 
 Interval = tuple[float, float]
+Bounded = tuple[float, float, float]
+"""A value, and the ends of its interval."""
 Cells = tuple[Floats, Floats, Floats]
 """For each group in which subjects are compared: its weight, and its numbers of positives and negatives."""
 
@@ -36,6 +39,18 @@ def metric_intervals(rows: Scored, target: Target, draws: Floats) -> dict[str, I
     return found | (_probabilities(rows, values) if rows.kind == "probability" else {})
 
 
+def two_class_intervals(rows: Scored) -> dict[str, Bounded]:
+    """Only AUC, sensitivity and specificity, for callers that need them for many thresholds or subgroups."""
+    auc = float(weighted.auc(replace(rows, owners=np.zeros_like(rows.owners)), np.ones((1, 1)))[0])
+    bounds = NO_INTERVAL if np.isnan(auc) else auc_interval(auc, [_fold_cells(rows, 1)], rows.cross_validated)
+    found = {"auc": (auc, *bounds)}
+    for name, number in (("sensitivity", 1), ("specificity", 0)):
+        own = rows.truth == number
+        value = float(np.mean(rows.predicted[own] == number)) if own.any() else np.nan
+        found[name] = (value, *share_interval(value, effective_subjects(rows.owners[own]), rows.cross_validated))
+    return found
+
+
 def auc_interval(value: float, classes: Sequence[Cells], cross_validated: bool) -> Interval:
     """Newcombe's score interval (2006, method 5), for a weighted mean of AUCs over cells, and then over classes."""
 
@@ -54,7 +69,7 @@ def correlation_interval(value: float, subjects: float, cross_validated: bool, v
         return NO_INTERVAL
     if subjects <= 3:
         return -1.0, 1.0
-    margin = _Z * np.sqrt(_inflation(cross_validated, value) * np.fmax(variance, 1 / (subjects - 3)))
+    margin = _Z * np.sqrt(variance_factor(cross_validated, value) * np.fmax(variance, 1 / (subjects - 3)))
     low, high = np.tanh(_fisher(value) + np.array([-margin, margin]))
     return float(min(low, value)), float(max(high, value))
 
@@ -78,7 +93,7 @@ def class_sizes(owners: NDArray[np.intp], positive: NDArray[np.bool_], cells: ND
     return m, k
 
 
-def _inflation(cross_validated: bool, signal: float) -> float:
+def variance_factor(cross_validated: bool, signal: float) -> float:
     return _SMALL_SAMPLES + cross_validated * _SHARED_TRAINING * unexplained(signal)
 
 
@@ -91,7 +106,7 @@ def _score_interval(value: float, variance: Callable[[float], float], cross_vali
         inside = value
         for _ in range(30):
             middle = (inside + outside) / 2
-            if (value - middle) ** 2 <= _Z**2 * _inflation(cross_validated, 2 * middle - 1) * variance(middle):
+            if (value - middle) ** 2 <= _Z**2 * variance_factor(cross_validated, 2 * middle - 1) * variance(middle):
                 inside = middle
             else:
                 outside = middle
@@ -100,8 +115,8 @@ def _score_interval(value: float, variance: Callable[[float], float], cross_vali
     return bound(0.0), bound(1.0)
 
 
-def _wilson(value: float, subjects: ArrayLike, cross_validated: bool) -> Interval:
-    """For a share of `subjects`, or the mean of several shares."""
+def share_interval(value: float, subjects: ArrayLike, cross_validated: bool) -> Interval:
+    """Wilson's interval for a share of `subjects`, or for the mean of several shares."""
     if not (sizes := np.atleast_1d(subjects)).all():
         return NO_INTERVAL
     scale = float(np.sum(1 / sizes)) / len(sizes) ** 2
@@ -117,7 +132,7 @@ def _fold_cells(rows: Scored, number: int) -> Cells:
 
 def _decisions(rows: Scored, target: Target, values: dict[str, float]) -> dict[str, Interval]:
     def interval(value: float, groups: Sequence[NDArray[np.bool_]]) -> Interval:
-        return _wilson(value, [effective_subjects(rows.owners[group]) for group in groups], rows.cross_validated)
+        return share_interval(value, [effective_subjects(rows.owners[group]) for group in groups], rows.cross_validated)
 
     numbers, judged = range(len(target.classes)), weighted.scored_classes(len(target.classes))
     denominators = {
@@ -142,14 +157,14 @@ def _probabilities(rows: Scored, values: dict[str, float]) -> dict[str, Interval
     brier, losses = values["brier"] / worst, weighted.squared_errors(rows) / worst
     # The share of a coin's variance that these losses have. Two imagined coins stand for mistakes that were not met.
     spread = weights @ (losses - brier) ** 2 / max(brier * (1 - brier), 1e-12)
-    low, high = _wilson(brier, subjects * (subjects + 2) / (subjects * spread + 2), rows.cross_validated)
+    low, high = share_interval(brier, subjects * (subjects + 2) / (subjects * spread + 2), rows.cross_validated)
 
     probability, outcome, bins = weighted.confidence(rows)
     variances = np.bincount(bins, (weights * (probability - outcome)) ** 2) / (weights**2).sum() / subjects
     # Noise widens the gap in every bin. Perfect probabilities would show a sum of half-normal gaps, of up to this size.
     noise = np.sqrt(2 / np.pi * variances).sum() + _Z * np.sqrt((1 - 2 / np.pi) * variances.sum())
     error = values["calibration_error"]
-    lower, upper = _wilson(error, subjects, rows.cross_validated)
+    lower, upper = share_interval(error, subjects, rows.cross_validated)
     return {"brier": (worst * low, worst * high), "calibration_error": (max(min(lower, error - noise), 0), upper)}
 
 
@@ -168,7 +183,7 @@ def _regression(rows: Scored, draws: Floats) -> dict[str, Interval]:
 
     # Under normal errors, the variances of log(1 - R²) and of log MAE. A model also misses the mean by about 1/n.
     floor = 4 * max(values["r2"][0], 0) / subjects + (2 / subjects) ** 2
-    low, high = around(1 - values["r2"], floor, _inflation(True, values["r"][0]) if rows.cross_validated else 1)
+    low, high = around(1 - values["r2"], floor, variance_factor(True, values["r"][0]) if rows.cross_validated else 1)
     mae = around(values["mae"], (np.pi / 2 - 1) / subjects, 1 + 0.7 * rows.cross_validated)
     r = correlation_interval(values["r"][0], subjects, rows.cross_validated, _variance(_fisher(values["r"])))
     return {"r2": (1 - high, 1 - low), "mae": mae, "r": r}

@@ -10,7 +10,7 @@ import pandas as pd
 from eegdx.data.grouping import Grouping
 from eegdx.data.target import Target
 from eegdx.evaluation import weighted
-from eegdx.evaluation.intervals import NO_INTERVAL, metric_intervals
+from eegdx.evaluation.intervals import NO_INTERVAL, Bounded, metric_intervals, two_class_intervals
 from eegdx.evaluation.predictions import Predictions, decide
 from eegdx.evaluation.splits import Fold
 from eegdx.evaluation.weighted import Floats, Scored
@@ -47,6 +47,11 @@ def intervals(
     chance = _chance(scored(predictions, labels, level), target)
     table = [(value, *bounds.get(name, NO_INTERVAL), chance.get(name, np.nan)) for name, value in values.items()]
     return pd.DataFrame(table, pd.Index(values, name="metric"), ["value", "low", "high", "chance"])
+
+
+def two_class_scores(predictions: Predictions, labels: pd.Series) -> dict[str, Bounded]:
+    """AUC, sensitivity and specificity as `intervals` gives them, in a fraction of its time."""
+    return two_class_intervals(replace(scored(predictions, labels), owners=predictions.owners))
 
 
 def bootstrap_counts(n_subjects: int, seed: int, draws: int = DRAWS) -> Floats:

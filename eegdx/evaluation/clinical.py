@@ -1,0 +1,120 @@
+"""The figures by which a two-class model would be judged in a clinic, as one table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from eegdx.core.errors import require
+from eegdx.evaluation.intervals import Bounded, effective_subjects, share_interval
+from eegdx.evaluation.metrics import two_class_scores
+from eegdx.evaluation.predictions import Predictions
+from eegdx.evaluation.prevalence import predictive_values
+from eegdx.evaluation.thresholds import Aim, StudyThreshold, decided
+from eegdx.evaluation.weighted import Floats
+
+OTHER_FOLDS, INNER_FOLDS, VALIDATION, STUDY = "other folds", "inner folds", "validation subjects", "the study"
+"""Whose scores set a threshold."""
+CLINICAL_COLUMNS = ["fixed", "aim", "chosen_on", "prevalence", "metric", "value", "low", "high"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClinicalSettings:
+    """They change no model, so they may be changed in a finished study."""
+
+    prevalence: float = 0.1
+    """The share of the positive class among the people whom the test is meant for."""
+    specificity: float = 0.9
+    sensitivity: float = 0.9
+    """One threshold aims at this sensitivity, and one at that specificity."""
+    nested: bool = False
+    """Whether to set thresholds by an inner cross-validation, which fits every model five more times in each fold."""
+
+    def __post_init__(self) -> None:
+        for name in ("prevalence", "specificity", "sensitivity"):
+            value = getattr(self, name)
+            require(f"clinical.{name}", value, 0 < value < 1, "a share above 0 and below 1, such as 0.25 for 25%")
+
+    @property
+    def aims(self) -> tuple[Aim, Aim]:
+        return Aim("specificity", self.specificity), Aim("sensitivity", self.sensitivity)
+
+
+@dataclass(frozen=True)
+class Cutoffs:
+    """For one aim: the threshold of each fold, and the one that the study hands on."""
+
+    aim: Aim
+    chosen_on: str
+    by_fold: Floats
+    overall: float
+
+
+def cutoffs(
+    aim: Aim, pooled: Predictions, labels: pd.Series, held_out: Sequence[Mapping[str, list[float]]] = (), by: str = ""
+) -> Cutoffs:
+    """`held_out` has, for each fold, the `scores` and `labels` of its own training subjects, got as `by` says.
+
+    Without them the other folds serve, of which a single test set has none.
+    """
+    positive = labels.loc[list(pooled.subjects)].to_numpy() == 1
+    if held_out:
+        by_fold = np.array([aim.threshold(np.array(own["scores"]), np.array(own["labels"]) == 1) for own in held_out])
+    else:
+        by_fold = aim.from_other_folds(pooled, positive)
+    overall = aim.from_all_folds(pooled, positive) if len(by_fold) > 1 else float(by_fold[0])
+    return Cutoffs(aim, by if held_out else OTHER_FOLDS, by_fold, overall)
+
+
+def given_cutoffs(thresholds: Sequence[StudyThreshold], model: str) -> list[Cutoffs]:
+    return [Cutoffs(each.aim, STUDY, np.array([each.value]), each.value) for each in thresholds if each.model == model]
+
+
+def clinical_table(
+    pooled: Predictions, labels: pd.Series, chosen: Sequence[Cutoffs], prevalence: float
+) -> pd.DataFrame:
+    """`CLINICAL_COLUMNS`. `fixed` is blank for the model's own threshold. One that could not be set has no rows."""
+    from eegdx.evaluation.calibration import calibration_line  # SciPy's solvers are slow to import.
+
+    def at_threshold(scores: Mapping[str, Bounded]) -> dict[str, Bounded]:
+        rates = {name: scores[name] for name in ("sensitivity", "specificity")}
+        return rates | predictive_values(rates["sensitivity"], rates["specificity"], prevalence)
+
+    def rows(fixed: str | None, aim: float, chosen_on: str | None, figures: Mapping[str, Bounded]) -> list[tuple]:
+        return [(fixed, aim, chosen_on, prevalence, name, *values) for name, values in figures.items()]
+
+    own = two_class_scores(pooled, labels)
+    table = rows(None, np.nan, None, at_threshold(own))
+    positive, cross_validated = labels.loc[list(pooled.subjects)].to_numpy() == 1, bool(pooled.fold_numbers.any())
+    if pooled.kind == "probability":
+        line = calibration_line(pooled.score, positive, pooled.owners, cross_validated, own["auc"][0])
+        table += rows(None, np.nan, None, line)
+    for each in chosen:
+        if np.isfinite(each.by_fold).all():
+            scores, fixed = two_class_scores(decided(pooled, each.by_fold), labels), each.aim.fixed
+            if each.chosen_on == OTHER_FOLDS:
+                scores[fixed] = _sparing_one(scores[fixed], pooled.owners[positive == (fixed == "sensitivity")])
+            figures = at_threshold(scores)
+            figures["threshold"] = (each.overall, np.nan, np.nan)
+            table += rows(each.aim.fixed, each.aim.level, each.chosen_on, figures)
+    return pd.DataFrame(table, columns=CLINICAL_COLUMNS)
+
+
+def of_models(tables: Mapping[str, pd.DataFrame], notes: Mapping[str, Sequence[str]]) -> pd.DataFrame:
+    """With the columns `model` and `note`, as in `metrics.csv`."""
+    table = pd.concat(tables, names=["model"]).reset_index(0).reset_index(drop=True)
+    return table.assign(note=["; ".join(notes[model]) for model in table.model])
+
+
+def study_thresholds(table: pd.DataFrame) -> tuple[StudyThreshold, ...]:
+    """From the models' clinical tables."""
+    rows = table[table.metric == "threshold"].to_dict("records")
+    return tuple(StudyThreshold(row["model"], Aim(row["fixed"], row["aim"]), row["value"]) for row in rows)
+
+
+def _sparing_one(share: Bounded, owners: NDArray[np.intp]) -> Bounded:
+    """The most extreme subject lies beyond any threshold that the others set, so the upper end excuses one mistake."""
+    (value, low, _), subjects = share, effective_subjects(owners)
+    return value, low, share_interval(min(value + 1 / subjects, 1), subjects, cross_validated=True)[1]

@@ -1,0 +1,70 @@
+"""Scores by sex, age and site, less those that would tell of a few people."""
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+import pandas as pd
+
+from eegdx.data.dataset import Dataset
+from eegdx.data.variables import columns_with_role
+from eegdx.evaluation.metrics import two_class_scores
+from eegdx.evaluation.predictions import Predictions
+
+FEWEST_PEOPLE = 5
+SUBGROUP_COLUMNS = ["variable", "subgroup", "positives", "negatives", "metric", "value", "low", "high"]
+_NEEDS = {"auc": ["positives", "negatives"], "sensitivity": ["positives"], "specificity": ["negatives"]}
+_OTHERS = "all others"
+
+
+def subgroups(data: Dataset, skipped: Collection[str] = ()) -> dict[str, pd.Series]:
+    """By column: each row's subgroup, as an ordered category. No label has a say in them."""
+    people, found = data.grouping.people(data.subjects), {}
+    for role, most in (("sex", 1), ("age", 1), ("site", None)):
+        for name in columns_with_role(data.covariates, data.target, role)[:most]:
+            column = data.covariates[name]
+            halved = role == "age" and pd.api.types.is_numeric_dtype(column)
+            groups = _halves(column, people) if halved else _categories(column, people)
+            if name not in skipped and groups.nunique() > 1:
+                found[name] = groups
+    return found
+
+
+def subgroup_table(predictions: Predictions, data: Dataset, columns: Mapping[str, pd.Series]) -> pd.DataFrame:
+    """`SUBGROUP_COLUMNS`, at the model's own threshold. A count is missing where it and its scores are withheld."""
+    tested, rows = list(predictions.subjects), []
+    people, positive = data.grouping.people(tested).to_numpy(), data.labels.loc[tested].to_numpy() == 1
+    for name, everyone in columns.items():
+        groups = pd.Categorical(everyone.loc[tested])
+        sides = {"positives": positive, "negatives": ~positive}
+        counts = pd.DataFrame({key: _shown_counts(people[side], groups[side]) for key, side in sides.items()})
+        for group in groups.remove_unused_categories().categories:
+            own = counts.loc[group].to_dict()
+            scores = two_class_scores(predictions.select(np.asarray(groups == group)), data.labels)
+            for metric, needed in _NEEDS.items():
+                figures = scores[metric] if all(own[side] > 0 for side in needed) else (np.nan,) * 3
+                rows.append((name, group, *own.values(), metric, *figures))
+    return pd.DataFrame(rows, columns=SUBGROUP_COLUMNS)
+
+
+def _halves(ages: pd.Series, people: pd.Series) -> pd.Series:
+    cut = np.ceil(ages.groupby(people).mean().median())
+    return pd.cut(ages, [-np.inf, cut, np.inf], right=False, labels=[f"under {cut:g}", f"{cut:g} or more"])
+
+
+def _categories(column: pd.Series, people: pd.Series) -> pd.Series:
+    """A value that few people have could name one of them."""
+    names = column.map(lambda value: f"{value:g}" if isinstance(value, float) else str(value), na_action="ignore")
+    sizes = people.groupby(names).nunique()
+    common = [name for name in sizes.index[sizes >= FEWEST_PEOPLE] if name != _OTHERS]
+    joined = names.astype(object).where(names.isin(common) | names.isna(), _OTHERS)
+    return joined.astype(pd.CategoricalDtype([*common, _OTHERS]))
+
+
+def _shown_counts(people: np.ndarray, groups: pd.Categorical) -> pd.Series:
+    """The people of one class in each subgroup. NaN where they are few, or would give a few away by subtraction."""
+    counts = pd.Series(people).groupby(groups, observed=False).nunique().astype(float)
+    shown = counts.mask(counts.between(1, FEWEST_PEOPLE - 1))
+    hidden = len(set(people[np.asarray(groups.isin(shown.index[shown.isna()]))]))
+    if 0 < hidden < FEWEST_PEOPLE and (shown > 0).any():
+        shown[shown[shown > 0].idxmin()] = np.nan
+    return shown
