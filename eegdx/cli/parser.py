@@ -19,6 +19,7 @@ You can set any key of a config as an option, and a later argument overrides an 
   --data.positive CLASS   the positive class, if the other has no name such as control or HC
   --data.conditions LIST  the conditions to use, such as [eyes_open, eyes_closed]
   --data.confounds LIST   columns to test the models against, such as [age, site]
+  --clinical.prevalence P the share of patients that predictive values assume (default: 0.1)
   --out DIR               the study's folder (default: checkpoints/<name>)
   --cache DIR             the cache of clean epochs, which studies share (default: checkpoints/_cache)
   --seed N                the random seed (default: 0)
@@ -52,7 +53,7 @@ def parse_arguments(argv: Sequence[str]) -> Namespace:
         options, rest = _take_options(argv, r"(?!help$|print_config$)[\w.+ -]+")
     elif argv and argv[0] in ("predict", "evaluate"):
         options, rest = _take_options(
-            argv, r"(data|analyses|models)\.[\w.+ -]+" + r"|split\.group" * (argv[0] == "evaluate")
+            argv, r"(data|analyses|models)\.[\w.+ -]+" + r"|split\.group|clinical\.\w+" * (argv[0] == "evaluate")
         )
     arguments = _parser().parse_args(rest)
     arguments.options = options
@@ -103,7 +104,8 @@ def _parser() -> ArgumentParser:
         "evaluate",
         "test a finished study or an exported model on a labelled cohort from elsewhere",
         "The --data options of `fit` say how to read the cohort, such as --data.table FILE or --data.target COLUMN.\n"
-        'To map its classes to those of the study: --data.merge.patient "[MDD, BD]".',
+        'To map its classes to those of the study: --data.merge.patient "[MDD, BD]".\n'
+        "To state the prevalence that predictive values assume: --clinical.prevalence 0.25.",
     )
     evaluate.add_argument("study", type=Path, help=_MODELS)
     evaluate.add_argument("cohort", type=Path, nargs="+", help="a table, a folder in a known layout, or BIDS roots")

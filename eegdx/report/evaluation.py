@@ -12,6 +12,7 @@ from eegdx.core.words import counted, listed
 from eegdx.data.variables import variable_name
 from eegdx.evaluation.permutation import ALPHA
 from eegdx.evaluation.predictions import Predictions
+from eegdx.report.clinical import ClinicalUse
 from eegdx.report.cohort import Audited, audit_verdicts, cohort_section, cohort_sentence, quality_section
 from eegdx.report.conclusion import StudyEvidence
 from eegdx.report.external import ExternalResult, score_records, side_by_side
@@ -47,6 +48,7 @@ class Evaluated:
     chance: pd.DataFrame
     confounds: Sequence[str]
     confound_section: Section | None
+    clinical: ClinicalUse | None
     provenance: Mapping[str, str]
     versions: Mapping[str, str]
 
@@ -100,6 +102,7 @@ class Evaluated:
             caption = "Each model against shuffled labels. q controls the false discovery rate over the models."
             blocks = [*sections["performance"].blocks, Table("chance", caption, self.chance, rows=40)]
             sections["performance"] = replace(sections["performance"], blocks=blocks)
+        sections |= {"clinical": self.clinical.section()} if self.clinical else {}
         return sections | ({"confounds": self.confound_section} if self.confound_section else {})
 
     def lines(self) -> list[str]:

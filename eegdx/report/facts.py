@@ -6,6 +6,7 @@ from typing import Any
 
 from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target
+from eegdx.evaluation.thresholds import StudyThreshold
 from eegdx.report.external import NOT_VALIDATED, ExternalResult, Records, side_by_side
 from eegdx.report.page import template
 from eegdx.report.profile import CohortProfile
@@ -30,6 +31,8 @@ class ModelFacts:
     external: tuple[ExternalResult, ...]
     methods: str
     versions: dict[str, str]
+    thresholds: tuple[StudyThreshold, ...] = ()
+    """Only in an export. A study has them in `clinical_metrics.csv`."""
 
     def validation(self) -> list[str]:
         """Sentences on how the models have done on other cohorts, and on those that have met none."""

@@ -56,6 +56,10 @@ def _scores(level: str, noun: str, metrics: pd.DataFrame) -> Table:
         table.setdefault(value.metric, {"Metric": value.metric})[row["model"]] = str(value)
     unit = noun if level == "subject" else level
     caption = f"Scores per {unit}, with 95% intervals. metrics.csv also gives each score's chance level."
+    if "Precision" in table:
+        caption += (
+            " Precision and F1 depend on the prevalence of each class in this cohort, and would differ elsewhere."
+        )
     return Table(f"{level}_scores", caption, pd.DataFrame(table.values()), rows=40)
 
 

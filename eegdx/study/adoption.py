@@ -9,6 +9,7 @@ from eegdx.core.errors import UserError
 from eegdx.report.storage import load_section
 from eegdx.study.folder import (
     CHANCE,
+    CLINICAL,
     FINISHED,
     GROUP_SCORES,
     LOGGED,
@@ -25,7 +26,7 @@ _IN_FOLDS = re.compile(
     r"|estimator\.ubj|(estimator|steps)\.skops"
     r"|(inputs|tabular|encoder|tuned|screened|(integrated_gradients|agreement)-[0-9a-f]{10})\.json"
 )
-_STARTS = dict.fromkeys((*SCORES, GROUP_SCORES, CHANCE, "confounds.csv"), "model,") | {
+_STARTS = dict.fromkeys((*SCORES, *CLINICAL, GROUP_SCORES, CHANCE, "confounds.csv"), "model,") | {
     "explanations.jsonl": "{",
     SIMULATED_FILE: SIMULATED,
 }

@@ -17,12 +17,12 @@ from eegdx.core.words import first_few
 from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import Ingested
 from eegdx.study.config import Config
-from eegdx.study.folder import CHANCE, FEATURES, GATHERED, GROUP_SCORES, SCORES, Manifest, StudyFolder
+from eegdx.study.folder import CHANCE, CLINICAL, FEATURES, GATHERED, GROUP_SCORES, SCORES, Manifest, StudyFolder
 from eegdx.study.migration import earlier_form
 from eegdx.training.settings import result_settings
 
 _SHOWN = 6
-_RESULTS = (*SCORES, CHANCE, *GATHERED, "report.html")
+_RESULTS = (*SCORES, *CLINICAL, CHANCE, *GATHERED, "report.html")
 
 
 def cohort_record(config: Config) -> dict[str, Any]:

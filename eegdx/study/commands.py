@@ -16,6 +16,7 @@ from eegdx.evaluation.splits import row_names
 from eegdx.report.page import check_renders
 from eegdx.report.storage import SECTION, load_section, save_section
 from eegdx.study.checks import check_redo
+from eegdx.study.clinical import collect_clinical
 from eegdx.study.config import Config, naming_changes
 from eegdx.study.executors import Executor, run_limited
 from eegdx.study.folder import FEATURES, GATHERED, LOGGED, StudyFolder
@@ -73,6 +74,8 @@ def _fit(config: Config, executor: Executor) -> StudyFolder:
         return folder
     collect_scores(folder, study.manifest, study.folds)
     failures: dict[str, str] = {}
+    with _surviving("The step for clinical use", failures):
+        collect_clinical(study)
     finished = []
     for name, analysis in study.config.active_analyses().items():
         with _surviving(f"The analysis {name}", failures):

@@ -15,6 +15,7 @@ from eegdx.core.settings import class_paths, describe, parse
 from eegdx.core.walk import rebuilt
 from eegdx.data.cleaning import Cleaning
 from eegdx.data.settings import DataSettings
+from eegdx.evaluation.clinical import ClinicalSettings
 from eegdx.evaluation.splits import SplitSettings
 from eegdx.features import FeatureSet
 from eegdx.learning import Ensemble, Learner
@@ -50,6 +51,7 @@ class Config:
     cluster: ClusterSettings = field(default_factory=ClusterSettings)
     wandb: WandbSettings = field(default_factory=WandbSettings)
     report: ReportSettings = field(default_factory=ReportSettings)
+    clinical: ClinicalSettings = field(default_factory=ClinicalSettings)
     data: DataSettings = field(default_factory=DataSettings)
     cleaning: Cleaning = field(default_factory=Cleaning)
     split: SplitSettings = field(default_factory=SplitSettings)

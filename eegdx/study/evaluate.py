@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ from eegdx.core.errors import UserError
 from eegdx.core.files import digest, locked
 from eegdx.core.progress import log
 from eegdx.core.settings import describe
+from eegdx.core.words import listed
 from eegdx.data.audit import audit
 from eegdx.data.layouts.detect import full_path
 from eegdx.data.settings import DataSettings
@@ -46,6 +48,9 @@ from eegdx.study.reporting import write_report
 from eegdx.study.results import label_names, output_columns
 
 _TABLES = ("recordings", "audit", "predictions", "metrics", "chance", "confounds")
+_CLINICAL = ("clinical_metrics", "subgroup_metrics")
+"""Only for two classes."""
+_SETTABLE = ("data", "models", "split.group", "clinical.prevalence")
 _COMMON_NAMES = ("cohort", "participants", "subjects", "recordings", "labels", "table", "data")
 
 
@@ -66,9 +71,12 @@ class Evaluation:
 
     def table(self, name: str) -> pd.DataFrame:
         """One of its CSV files, without the suffix."""
-        if name not in _TABLES:
-            raise UserError(f"An evaluation has no table {name!r}. Ask for one of: {', '.join(_TABLES)}.")
-        path, text = self.path / f"{name}.csv", ("model", "path", "reason", "variable", "confound", "study_subject")
+        if name not in (*_TABLES, *_CLINICAL):
+            raise UserError(f"An evaluation has no table {name!r}. Ask for one of: {', '.join(_TABLES + _CLINICAL)}.")
+        path, text = (
+            self.path / f"{name}.csv",
+            ("model", "path", "reason", "variable", "confound", "study_subject", "subgroup"),
+        )
         has_classes = "auc" in set(read_csv(self.path / "metrics.csv").metric)
         return read_csv(path, text=(*text, *(("label", "predicted") if has_classes else ())))
 
@@ -84,15 +92,13 @@ def evaluate(
     workers: int | None = None,
     show_ids: bool = False,
 ) -> Evaluation:
-    """Test the models at `source` on a labelled cohort. `overrides` may set `data`, `models` and `split.group`."""
+    """Test the models at `source` on a labelled cohort. `overrides` may set the keys in `_SETTABLE`."""
     layers = merged(overrides)
-    split = dict(layers.get("split") or {})
-    group = split.pop("group", None)
-    if unknown := [key for key in (*layers, *map("split.{}".format, split)) if key not in ("data", "models", "split")]:
-        raise UserError(
-            f"{unknown[0]} cannot be set here, since the study has fixed it. Set only data, models and split.group."
-        )
-    execution = {"models": layers.get("models", {}), "workers": workers}
+    split, clinical = (dict(layers.get(key) or {}) for key in ("split", "clinical"))
+    group, keys = split.get("group"), [*layers, *map("split.{}".format, split), *map("clinical.{}".format, clinical)]
+    if unknown := [key for key in keys if key not in ("split", "clinical", *_SETTABLE)]:
+        raise UserError(f"{unknown[0]} cannot be set here, since the study has fixed it. Set only {listed(_SETTABLE)}.")
+    execution = {"models": layers.get("models", {}), "clinical": clinical, "workers": workers}
     predictor = open_predictor(source, None, models, allow, [execution])
     paths, config = [full_path(path) for path in cohort], predictor.config
     settings = external_settings(predictor, paths, overrides)
@@ -114,6 +120,9 @@ def evaluate(
         ledger.discard(out / "report")
         for name, table in zip(_TABLES, _tables(found), strict=True):
             write_csv(out / f"{name}.csv", table)
+        if found.clinical:
+            for name, own in zip(_CLINICAL, (found.clinical.figures, found.clinical.subgroups), strict=True):
+                write_csv(out / f"{name}.csv", cast(pd.DataFrame, own))
         write_evaluation_report(found, out, digest(["pseudonyms", subjects]), show_ids)
         record.save(out)
     if not predictor.is_export:
@@ -162,7 +171,7 @@ def _evaluated(predictor: Predictor, external: ExternalCohort) -> Evaluated:
     inherited = [name for name in facts.confounds if name in data.covariates and data.covariates[name].notna().any()]
     confounds = list(dict.fromkeys([*declared, *audited.flagged.variable, *inherited])) if scores.can_compare else []
     simulated = ["simulated"] * (facts.simulated or external.simulated)
-    metrics = scores.metrics()
+    metrics, remarks = scores.metrics(), {model: [*simulated, *own] for model, own in facts.models.items()}
     return Evaluated(
         facts=facts,
         simulated=external.simulated,
@@ -174,11 +183,12 @@ def _evaluated(predictor: Predictor, external: ExternalCohort) -> Evaluated:
         profiles=profiles,
         statuses=pd.DataFrame(predictor.statuses(views), columns=["status", "reason"]),
         predictions=scores.predictions,
-        metrics=metrics.assign(note=metrics.model.map(lambda model: "; ".join([*simulated, *facts.models[model]]))),
+        metrics=metrics.assign(note=metrics.model.map(lambda model: "; ".join(remarks[model]))),
         audited=audited,
         chance=scores.chance() if scores.can_compare else pd.DataFrame(columns=["model", "p_value", "q_value"]),
         confounds=confounds,
         confound_section=scores.confound_section(confounds, predictor.config.learners()) if confounds else None,
+        clinical=scores.clinical_use(predictor.thresholds(), predictor.config.clinical.prevalence, remarks),
         provenance={"Seed": str(seed), "Data fingerprint": digest(subject_records(external.ingested))},
         versions=software_versions(),
     )
@@ -217,7 +227,7 @@ def _check_free(out: Path, request: str) -> None:
         raise UserError(
             f"{out} holds an evaluation of another cohort or model, which would be lost. Set another --out."
         )
-    for name in (*(f"{table}.csv" for table in _TABLES), "report.html", EVALUATION):
+    for name in (*(f"{table}.csv" for table in _TABLES + _CLINICAL), "report.html", EVALUATION):
         ledger.refuse_foreign(out / name)
 
 

@@ -46,7 +46,7 @@ def export(
     with only_from(allow):
         config = _config(predictor)
         shared = {name: _shareable(predictor, name) for name in predictor.facts.models}
-    facts = _facts(predictor.facts)
+    facts = replace(_facts(predictor.facts), thresholds=predictor.thresholds())
     references, profile = load_references(source, facts.folds), load_profile(source)
     start_destination(out)
     ledger.refuse_foreign(out / CARD)
@@ -139,7 +139,12 @@ def _config(predictor: Predictor) -> dict[str, Any]:
                 "with --model, or train this one without it."
             )
     own = {"seed": config.seed, "threads": config.threads, "cleaning": describe(config.cleaning)}
-    return own | {"data": data, "split": {"group": config.split.group}, "models": models}
+    return own | {
+        "clinical": describe(config.clinical),
+        "data": data,
+        "split": {"group": config.split.group},
+        "models": models,
+    }
 
 
 def _for_predicting(part: Any) -> Any:

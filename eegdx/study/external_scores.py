@@ -14,12 +14,16 @@ from eegdx.analyses.confounds import ConfoundTest
 from eegdx.analyses.significance import chance_row, chance_table
 from eegdx.core.findings import Section
 from eegdx.data.dataset import Dataset
+from eegdx.evaluation.clinical import clinical_table, given_cutoffs, of_models
 from eegdx.evaluation.metrics import headline_name, intervals
 from eegdx.evaluation.permutation import LEAST_FIXED, Within
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold, SplitSettings
 from eegdx.evaluation.strata import Strata
+from eegdx.evaluation.subgroups import subgroup_table, subgroups
+from eegdx.evaluation.thresholds import StudyThreshold
 from eegdx.learning import FitContext, Learner
+from eegdx.report.clinical import ClinicalUse
 from eegdx.study.folder import FINISHED
 
 _NUMBERS = ["value", "low", "high", "chance"]
@@ -66,6 +70,20 @@ class ExternalScores:
             for model, predictions in among.predictions.items():
                 predictions.save(study.stored(model)[0].folder / FINISHED)
             return ConfoundTest(refit="never").run(cast(TrainedStudy, study), Path(folder))
+
+    def clinical_use(
+        self, thresholds: Sequence[StudyThreshold], prevalence: float, notes: Mapping[str, Sequence[str]]
+    ) -> ClinicalUse | None:
+        """At the study's thresholds. None unless the study has two classes."""
+        data = self.data
+        if not data.target.is_binary:
+            return None
+        columns, figures, by_subgroup = subgroups(data), {}, {}
+        for model, predictions in self.predictions.items():
+            figures[model] = clinical_table(predictions, data.labels, given_cutoffs(thresholds, model), prevalence)
+            by_subgroup[model] = subgroup_table(predictions, data, columns)
+        tables = of_models(figures, notes), of_models(by_subgroup, notes)
+        return ClinicalUse(*tables, self.predictions, data.labels, data.target, external=True)
 
     def among_present(self) -> "ExternalScores":
         """The scores as if the study had only this cohort's classes.

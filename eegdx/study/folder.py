@@ -36,6 +36,7 @@ LOGGED = "logged.json"
 SCORES = ("predictions.csv", "metrics.csv", "fold_metrics.csv")
 GROUP_SCORES = "group_metrics.csv"
 CHANCE = "chance.csv"
+CLINICAL = ("clinical_metrics.csv", "subgroup_metrics.csv", "added_value.csv")
 GATHERED = ("confounds.csv", "explanations.jsonl")
 """The study's files that are put together from the analyses' files of the same name."""
 RESULTS = (
@@ -47,6 +48,7 @@ RESULTS = (
     "report.html",
     CHANCE,
     *SCORES,
+    *CLINICAL,
     *GATHERED,
 )
 """What `fit` writes at the top of the folder, beside the manifest."""
@@ -65,6 +67,7 @@ _TEXT_COLUMNS = (
     "duplicate_of",
     "weakest_class",
     "group",
+    "subgroup",
 )
 
 

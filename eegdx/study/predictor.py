@@ -21,9 +21,11 @@ from eegdx.evaluation.appearance import Views
 from eegdx.evaluation.familiarity import FEWEST_SUBJECTS, unfamiliarity
 from eegdx.evaluation.predictions import Predictions, decide
 from eegdx.evaluation.splits import Fold
+from eegdx.evaluation.thresholds import StudyThreshold
 from eegdx.learning import FitContext
 from eegdx.report.facts import ModelFacts
 from eegdx.study.caveats import unseen_in_new_data
+from eegdx.study.clinical_results import stored_thresholds
 from eegdx.study.config import Config
 from eegdx.study.folder import FORMAT, StudyFolder, check_names
 from eegdx.study.layers import merged
@@ -59,6 +61,9 @@ class Predictor:
     def lacking(self, model: str, data: Dataset) -> str | None:
         """A column that the model needs and these subjects do not have."""
         return next((name for name in self.config.learners()[model].covariates() if name not in data.covariates), None)
+
+    def thresholds(self) -> tuple[StudyThreshold, ...]:
+        return self.facts.thresholds if self.is_export else stored_thresholds(self.folder, self.facts.models)
 
     def groups(self) -> set[str]:
         """The study's values of `split.group`. An export has none."""

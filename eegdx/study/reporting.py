@@ -20,13 +20,14 @@ from eegdx.report.conclusion import StudyEvidence
 from eegdx.report.external import score_records, side_by_side
 from eegdx.report.facts import ModelFacts
 from eegdx.report.groups import group_blocks
-from eegdx.report.headline import headline_rows, headline_text
+from eegdx.report.headline import Headline, headline_rows, headline_text
 from eegdx.report.page import Page, render, write_pseudonyms
 from eegdx.report.performance import performance_section
 from eegdx.report.storage import SECTION, StoredSection, finished, load_section, save_section
 from eegdx.study.adoption import start_ledger
+from eegdx.study.clinical_results import clinical_sections, reference_headline
 from eegdx.study.external_results import external_results
-from eegdx.study.folder import CHANCE, GROUP_SCORES, MANIFEST, StudyFolder
+from eegdx.study.folder import CHANCE, CLINICAL, GROUP_SCORES, MANIFEST, StudyFolder
 from eegdx.study.tracking import Tracker
 
 _OWN_VERDICT = "The study's own verdict: "
@@ -38,7 +39,7 @@ def write_report(folder: StudyFolder, show_ids: bool = False, force: bool = Fals
         start_ledger(folder)
         analyses = _analysis_sections(folder)
         sources = [folder.path / name for name in (MANIFEST, "recordings.csv", "audit.csv", "metrics.csv")]
-        sources += [folder.path / CHANCE, folder.path / "confounds.csv"]
+        sources += [folder.path / CHANCE, folder.path / "confounds.csv", *(folder.path / name for name in CLINICAL)]
         sources += [section.folder / SECTION for section in analyses]
         external = external_results(folder)
         inputs = digest([show_ids, [file_digest(path) for path in sources if path.exists()], describe(external)])
@@ -48,7 +49,11 @@ def write_report(folder: StudyFolder, show_ids: bool = False, force: bool = Fals
         own = {
             "cohort": cohort_section(recordings, _audited(folder), manifest.labels),
             "quality": quality_section(recordings, manifest.target),
-        } | ({} if metrics is None else {"performance": _performance(folder, metrics, show_ids)})
+        } | (
+            {}
+            if metrics is None
+            else {"performance": _performance(folder, metrics, show_ids)} | clinical_sections(folder)
+        )
         for name, section in own.items():
             save_section(section, folder.path / "report" / name, manifest.simulated)
         subjects = [*recordings.subject.dropna(), *manifest.subjects]
@@ -61,7 +66,7 @@ def write_report(folder: StudyFolder, show_ids: bool = False, force: bool = Fals
             external=[result.verdict(internal) for result in external],
             side_by_side=side_by_side(internal, external, manifest.target) if external else None,
             caveats=manifest.shown_models,
-            headline=[] if metrics is None else headline_rows(metrics, manifest.target, manifest.shown_models),
+            headline=[] if metrics is None else _headline(folder, metrics),
             sections=[*(load_section(folder.path / "report" / name) for name in own), *analyses],
             conclusion=_as_internal(_conclusion(folder, evidence), bool(external)),
             untested=evidence.untested(),
@@ -93,12 +98,12 @@ def audit_lines(folder: StudyFolder) -> list[str]:
 
 
 def result_lines(folder: StudyFolder) -> list[str]:
-    manifest, metrics, evidence = folder.manifest(), _metrics(folder), _evidence(folder)
+    metrics, evidence = _metrics(folder), _evidence(folder)
     lines, verdicts = [], [verdict.text for verdict in evidence.untested()]
     if metrics is not None and (conclusion := _conclusion(folder, evidence)):
         lines = [result.verdict(score_records(metrics)).text for result in external_results(folder)]
         lines.append(f"{_OWN_VERDICT * bool(lines)}{conclusion.text}")
-        lines += ["", headline_text(headline_rows(metrics, manifest.target, manifest.shown_models)), ""]
+        lines += ["", headline_text(_headline(folder, metrics)), ""]
     if len(evidence.chance):
         verdicts.insert(0, chance_verdict(evidence.chance).text)
     verdicts += [block.text for block in _by_group(folder, show_ids=True) if isinstance(block, Verdict)]
@@ -148,6 +153,11 @@ def _metrics(folder: StudyFolder) -> pd.DataFrame | None:
     metrics = folder.table("metrics")
     metrics = metrics[metrics.model.isin(folder.finished_models())]
     return metrics if len(metrics) else None
+
+
+def _headline(folder: StudyFolder, metrics: pd.DataFrame) -> list[Headline]:
+    manifest = folder.manifest()
+    return [*headline_rows(metrics, manifest.target, manifest.shown_models), *reference_headline(folder)]
 
 
 def _performance(folder: StudyFolder, metrics: pd.DataFrame, show_ids: bool = False) -> Section:
