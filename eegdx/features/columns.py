@@ -96,7 +96,8 @@ class FamilyColumns:
         if not isinstance(self.family, MixingFamily):
             return np.array([np.abs(correlations), correlations])
         assert learned is not None
-        index, found = self.index.assign(pattern=correlations * spreads), {}
+        index = self.index.assign(pattern=correlations * spreads)
+        found: dict[str, Array] = {}
         names, places = ([f.name for f in each] for each in (self.features, self.family.located(self.layout)))
         for (condition, statistic), rows in index.groupby(["condition", "statistic"]):
             pattern = rows.set_index("feature").pattern.reindex(names, fill_value=0.0).to_numpy()

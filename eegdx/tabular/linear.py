@@ -52,7 +52,7 @@ class LinearModel(Model):
         assert self.inputs.features is not None
         outputs = self.patterns.T[-1:] if len(self.intercepts) == 2 else self.patterns.T
         located = [self.inputs.features.locate(each, self.inputs.scaling.spread, data.signal) for each in outputs]
-        sizes = sum(each["size"] for each in located) / len(located)
+        sizes = pd.concat([each["size"] for each in located], axis=1).mean(axis=1)
         return Importance(sizes.to_dict(), PATTERNS, located[-1]["signed"].to_dict())
 
     def selection(self) -> Selection:

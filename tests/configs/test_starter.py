@@ -27,6 +27,19 @@ def test_every_folder_of_configs_has_its_tests():
     assert {path.stem for path in (ROOT / "configs/starter").iterdir()} == {"quick", "trees", "eegnet", "all"}
 
 
+@pytest.mark.parametrize(("classes", "target"), [("abc", "diagnosis"), ("ab", "score")])
+def test_quick_serves_any_target_without_torch(classes, target, tmp_path):
+    planted = {"subjects": 30, "effect": 8, "channels": EIGHT, "conditions": ("eyes_closed",)}
+    cohort = write_bids(tmp_path / "cohort", classes=tuple(classes), **planted)
+    options = {"data.path": str(cohort), "data.target": target, "cache": str(tmp_path / "cache"), "workers": 1}
+    options["out"] = "study"
+    code = f"import sys, eegdx; eegdx.fit('starter/quick', {options!r}); assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+    scores = eegdx.load(tmp_path / "study").metrics.query("metric in ('auc', 'r2')").set_index("model").value
+    assert list(scores.index) == ["xgboost", "spectrum", "tangent", "ensemble"]
+    assert scores.min() > (0.3 if target == "score" else 0.75)
+
+
 def test_all_with_a_confound(options, tmp_path):
     smaller = ["--trainer.max_epochs", 1, "--analyses.chance.permutations", 19, "--data.confounds", "age"]
     smaller += ["--analyses.confounds", "eegdx.analyses.confounds.ConfoundTest", "--analyses.confounds.refit", "never"]
