@@ -74,7 +74,7 @@ class LearningCurve(Analysis):
             f"For the learning curve, models were fitted again on {listed(f'{each:.0%}' for each in parts)} of each "
             f"fold's training subjects, in {self.draws} stratified draw(s), and scored on the same test subjects."
         )
-        return Section("Would more subjects help?", "performance", blocks, methods, provisional=bool(failed))
+        return Section("Would more subjects help?", "clinical", blocks, methods, provisional=bool(failed))
 
     def _parts(self, study: TrainedStudy, fraction: float) -> list[list[Fold]]:
         seeds = np.random.default_rng(study.context.seed).integers(2**31 - len(study.folds), size=self.draws).tolist()
@@ -170,4 +170,4 @@ class SampleSize(Analysis):
             "known, so the cautious rows take the score in today's interval that needs the most subjects."
         )
         table = Table("sample_size", "Subjects needed.", pd.DataFrame(rows, columns=columns), rows=120)
-        return Section("How many subjects are needed?", "performance", [Text(text), table])
+        return Section("How many subjects are needed?", "clinical", [Text(text), table])

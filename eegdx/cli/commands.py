@@ -31,7 +31,9 @@ def fit(arguments: Namespace) -> None:
 
 def audit(arguments: Namespace) -> None:
     if config := _config(arguments):
+        from eegdx.report.recordings import page_name
         from eegdx.study import commands, reporting
+        from eegdx.study.folder import PRIVATE
 
         folder = commands.audit(config)
         recordings = folder.table("recordings")
@@ -40,7 +42,9 @@ def audit(arguments: Namespace) -> None:
             names = [f"{r.subject or r.path}{r.duplicate_of and f' = {r.duplicate_of}'}" for r in rows.itertuples()]
             print(f"Excluded ({len(names)}): {reason}\n  {', '.join(names[:10])}{', ...' * (len(names) > 10)}")
         print("", folder.table("audit").to_string(index=False, float_format="{:.3g}".format, na_rep=""), "", sep="\n")
-        print(*reporting.audit_lines(folder), f"Report: {folder.path / 'report.html'}", sep="\n")
+        print(*reporting.audit_lines(folder), sep="\n")
+        print(f"Every recording, for you alone: {folder.path / PRIVATE / page_name(0)}")
+        print(f"Report: {folder.path / 'report.html'}")
 
 
 def features(arguments: Namespace) -> None:

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from eegdx.core.scalp_map import ScalpMap
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
@@ -15,7 +17,7 @@ else:  # Matplotlib is slow to import, and a finished study does without it.
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
 """Okabe and Ito's palette, which colour-blind readers can tell apart."""
-SEQUENTIAL = "viridis"
+SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"
 CHANCE: dict[str, Any] = {"color": "0.45", "linestyle": ":", "linewidth": 1}
 
 
@@ -33,17 +35,23 @@ def new_figure(panels: int = 1, columns: int = 3, size: tuple[float, float] = (4
     return figure, axes
 
 
+def blank_figure(width: float, height: float) -> tuple[Figure, Axes]:
+    """For a drawing that is laid out by hand, in inches from the top left."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(width, height))
+    ax = figure.add_axes((0, 0, 1, 1), xlim=(0, width), ylim=(height, 0))
+    ax.set_axis_off()
+    return figure, ax
+
+
 def draw_scalp(ax: Axes, values: ArrayLike, positions: ArrayLike, label: str) -> None:
     """A scalp map of one value per electrode, at `SignalInfo.positions`."""
-    import mne  # Slow to import, and most figures do without it.
-
-    points = np.asarray(positions)
-    names = [str(number) for number in range(len(points))]
-    info = mne.create_info(names, 1.0, "eeg")
-    info.set_montage(mne.channels.make_dig_montage(dict(zip(names, points, strict=True)), coord_frame="head"))
     shown = np.asarray(values, dtype=float)
-    limits = (shown.min(), shown.max()) if np.ptp(shown) else (None, None)
-    image, _ = mne.viz.plot_topomap(shown, info, axes=ax, cmap=SEQUENTIAL, vlim=limits, contours=0, show=False)
+    limits = {"vmin": shown.min(), "vmax": shown.max()} if np.ptp(shown) else {}
+    ax.set(xlim=(-1.05, 1.05), ylim=(1.05, -1.2))
+    ax.set_axis_off()
+    image = ScalpMap(positions).draw(ax, shown, (0, 0), 1, cmap=SEQUENTIAL, **limits)
     ax.figure.colorbar(image, ax=ax, shrink=0.7, label=label)
 
 
@@ -56,5 +64,5 @@ def draw_bars(ax: Axes, values: pd.Series, label: str, **style: Any) -> Any:
     return bars
 
 
-def wrapped(name: object) -> str:
-    return textwrap.fill(str(name), 52)
+def wrapped(name: object, width: int = 52, lines: int | None = None) -> str:
+    return textwrap.fill(str(name), width, max_lines=lines, placeholder="…")

@@ -35,6 +35,8 @@ class Table:
     rows: int = 20
     columns: Sequence[str] | None = None
     """The columns to show, if not all."""
+    folded: bool | None = None
+    """Whether the reader opens it with a click. By default a long table folds."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,9 @@ class Card:
 
 
 Block = Text | Verdict | Table | Plot | Card
-Topic = Literal["cohort", "quality", "performance", "confounds", "attribution", "markers", "subjects"]
+Topic = Literal[
+    "cohort", "quality", "performance", "confounds", "clinical", "attribution", "markers", "subjects", "methods"
+]
 
 
 @dataclass(frozen=True)

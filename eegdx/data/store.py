@@ -53,10 +53,12 @@ class CleanRecording:
         epochs: NDArray[np.float32] = np.load(self.folder / "epochs.npy", mmap_mode="r")
         return epochs
 
+    def derived_path(self, name: str, settings: Any) -> Path:
+        return self.folder / f"{name}-{digest(settings)}.npy"
+
     def derived(self, name: str, settings: Any, compute: Callable[[], NDArray[Any]]) -> NDArray[Any]:
         """An array computed from this recording alone, once for each value of `settings` (plain data)."""
-        path = self.folder / f"{name}-{digest(settings)}.npy"
-        if not is_cached(path):
+        if not is_cached(path := self.derived_path(name, settings)):
             with caching(path) as partial:
                 np.save(partial, compute())
         array: NDArray[Any] = np.load(path)

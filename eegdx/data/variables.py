@@ -37,13 +37,15 @@ _NAMES = {
     "n_channels": "number of channels",
     "sfreq": "sampling rate",
     "mains_power": "mains interference",
-    "header_equipment": "equipment in the header",
-    "header_prefilter": "filters in the header",
+    "header_equipment": "equipment stated in the header",
+    "header_prefilter": "filtering stated in the header",
+    "channel_labels": "set of channel labels",
+    "interpolated_channels": "number of interpolated channels",
     "rejected_share": "share of epochs rejected",
     "rolloff_in_band": "roll-off in the band",
     "rolloff_above_band": "roll-off above the band",
 }
-_UNITS = {"sfreq": "Hz", **dict.fromkeys(("mains_power", *ALSO_PHYSIOLOGY), "dB")}
+_UNITS = {"sfreq": "Hz", "duration": "s", **dict.fromkeys(("mains_power", *ALSO_PHYSIOLOGY), "dB")}
 
 MIXED_REFERENCES = (
     "The channels have different references, and no channel ties those together, so comparisons between channels, "
@@ -86,9 +88,9 @@ def variable_name(column: str) -> str:
     return _NAMES.get(column, column.replace("_", " "))
 
 
-def variable_title(column: str) -> str:
-    """A column as a table or an axis names it, with its unit where that is known."""
-    return capitalised(variable_name(column)) + (f" ({_UNITS[column]})" if column in _UNITS else "")
+def variable_title(column: str, measured: bool) -> str:
+    """A column as a table or an axis names it. One that was `measured` in the files has a known unit."""
+    return capitalised(variable_name(column)) + (f" ({_UNITS[column]})" if measured and column in _UNITS else "")
 
 
 def role_of(column: str) -> str | None:

@@ -60,6 +60,10 @@ def measured(recording: CleanRecording, signal: SignalInfo) -> Floats:
     return recording.derived("appearance", VERSION, partial(_measure, recording, signal))
 
 
+def is_measured(recording: CleanRecording) -> bool:
+    return recording.derived_path("appearance", VERSION).exists()
+
+
 def frequencies(signal: SignalInfo) -> Floats:
     """The middle of each step of the spectrum, in Hz."""
     lines = np.fft.rfftfreq(signal.n_times, 1 / signal.sfreq)

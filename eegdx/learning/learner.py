@@ -212,6 +212,14 @@ class Learner(Pluggable, ABC):
         inside = " and ".join(learner.in_words(trainer) for learner in self.wrapped())
         return f"{type(self).__name__}{f' around {inside}' if inside else ''}"
 
+    def predictors(self, signal: SignalInfo) -> Mapping[str, Sequence[str]]:
+        """For the report's methods: what it may predict from, in words. Each key completes "19 ..." and lists them."""
+        found: dict[str, list[str]] = {}
+        for learner in self.wrapped():
+            for kind, names in learner.predictors(signal).items():
+                found[kind] = list(dict.fromkeys([*found.get(kind, ()), *names]))
+        return found
+
     def caveats(self) -> Sequence[str]:
         """What must be said wherever its scores are shown, such as 'random-weight control'."""
         return [caveat for learner in self.wrapped() for caveat in learner.caveats()]

@@ -57,7 +57,7 @@ class ClinicalUse:
         both = self.labels.nunique() > 1
         blocks = [opening, *caveat_blocks(self.figures), *self._thresholds()]
         blocks += [*self._predictive_values(), *self._probabilities()] if both else []
-        return Section("Clinical use", "performance", [*blocks, *self._subgroups()], self._methods())
+        return Section("Clinical use", "clinical", [*blocks, *self._subgroups()], self._methods())
 
     @property
     def _prevalence(self) -> float:

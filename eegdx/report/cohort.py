@@ -2,24 +2,24 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
-from eegdx.core.figures import new_figure
-from eegdx.core.findings import Block, Plot, Section, Table, Text, Verdict
+from eegdx.core.findings import Block, Section, Table, Text, Verdict
 from eegdx.core.words import counted, listed, score_above_chance
 from eegdx.data.grouping import UNGROUPED, Grouping
 from eegdx.data.ingest import recording_notes
+from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target
 from eegdx.data.variables import ALSO_PHYSIOLOGY, Scope, variable_name
+from eegdx.report.demographics import Characteristics
+from eegdx.report.description import Description
+from eegdx.report.eeg import eeg_section
+from eegdx.report.flow import flow_blocks
 
-_QUALITY = {
-    "n_epochs": "Epochs kept",
-    "epochs_rejected": "Epochs rejected",
-    "channels_interpolated": "Channels interpolated",
-    "components_removed": "Components removed",
-    "alpha_peak": "Alpha peak (Hz)",
-}
+_AUDIT = (
+    "The audit asks whether something other than brain activity, such as age or the way that the files were recorded, "
+    "gives the target away. A model could score well by reading that instead."
+)
 _MOST_NAMED = 12
 _FEW_SUBJECTS = 100
 """In two equal classes. With fewer, a difference of 0.7 standard deviations is missed in over a quarter of cohorts."""
@@ -54,6 +54,12 @@ def cohort_sentence(labels: pd.Series, target: Target, grouping: Grouping = UNGR
     return f"{who}, whose {target.spoken} is {listed(counts, 'or')}.{positive}"
 
 
+def exclusion_lines(recordings: pd.DataFrame) -> list[str]:
+    count = int((recordings.status == "excluded").sum())
+    verb = "is" if count == 1 else "are"
+    return [f"{count} of {len(recordings)} recordings {verb} excluded; recordings.csv says why."] if count else []
+
+
 def audit_verdicts(recordings: pd.DataFrame, audit: Audited, labels: pd.Series) -> list[Verdict]:
     verdicts = [_flags(audit) if len(audit.flagged) else _no_flag(audit, labels)]
     if labels.nunique() < 2:
@@ -71,76 +77,41 @@ def audit_verdicts(recordings: pd.DataFrame, audit: Audited, labels: pd.Series) 
     return verdicts
 
 
-def cohort_section(recordings: pd.DataFrame, audit: Audited, labels: pd.Series) -> Section:
-    used, excluded = recordings[recordings.status == "used"], recordings[recordings.status == "excluded"]
-    flow = [
-        ("Found", len(recordings), recordings.subject.nunique()),
-        *((f"Excluded: {why}", len(rows), rows.subject.nunique()) for why, rows in excluded.groupby("reason")),
-    ]
-    flow = [flow[0], *sorted(flow[1:], key=lambda row: -row[1])]
-    if len(flow) > 13:
-        rest = excluded[~("Excluded: " + excluded.reason).isin([row[0] for row in flow[:12]])]
-        flow[12:] = [("Excluded for other reasons, listed in recordings.csv", len(rest), rest.subject.nunique())]
-    flow.append(("Used", len(used), used.subject.nunique()))
-    blocks: list[Block] = [
-        Text(cohort_sentence(labels, audit.target, audit.grouping)),
-        Table(
-            "flow",
-            "From recordings found to subjects used.",
-            pd.DataFrame(flow, columns=["Step", "Recordings", "Subjects"]),
-        ),
-        *audit_verdicts(recordings, audit, labels),
-        Table(
-            "audit",
-            "How well each variable predicts the target alone. Flags are corrected for the number of tests.",
-            audit.table[audit.table.variable.isin(audit.tested)],
-            rows=60,
-        ),
-    ]
-    lists = {
-        "The same for every subject": audit.scope.constant,
-        "Known for no subject, and so not tested": audit.scope.unknown,
-        "Columns of the table that were not tested": audit.scope.untested,
-    }
-    blocks += [Text(f"{title}: {listed(names)}.") for title, names in lists.items() if names]
+def cohort_sections(
+    recordings: pd.DataFrame,
+    audit: Audited,
+    labels: pd.Series,
+    signal: SignalInfo,
+    description: Description | None,
+    show_ids: bool,
+) -> dict[str, Section]:
+    """The people, the audit and the EEG, by the names of their folders."""
+    people: list[Block] = [Text(cohort_sentence(labels, audit.target, audit.grouping))]
+    people += flow_blocks(recordings, audit.target)
+    audited: list[Block] = [Text(_AUDIT), *audit_verdicts(recordings, audit, labels)]
+    if description is None:
+        people.append(Text("Run the study's `fit` command again to add the demographics, spectra and scalp maps."))
+    else:
+        demographics = Characteristics(description, audit.target, show_ids)
+        people[2:2] = demographics.tables()
+        audited += demographics.flagged(list(audit.flagged.variable), audit.grouping.noun)
     if len(copies := _copies(recordings)):
-        blocks.append(
-            Table("duplicates", "The same signal under two subjects.", copies[["subject", "duplicate_of", "reason"]])
-        )
-    return Section("Cohort and audit", "cohort", blocks)
-
-
-def quality_section(recordings: pd.DataFrame, target: Target) -> Section:
-    by_class = not target.is_regression and "label" in recordings
-    groups = pd.Series("all", recordings.index)
-    if by_class:
-        groups = recordings.label.where(
-            recordings.label.isin(target.classes) | recordings.label.isna(), "other classes"
-        )
-        groups = groups.fillna("no label")
-    is_used = recordings.status == "used"
-    figures = {name: title for name, title in _QUALITY.items() if name in recordings and recordings[name].notna().any()}
-    used = recordings.loc[is_used, list(figures)].astype(float).groupby(groups)
-    summary = is_used.groupby(groups).agg(Recordings="size", Excluded=lambda kept: int((~kept).sum()))
-    lost = recordings.subject.where(~recordings.subject.isin(recordings.subject[is_used]))
-    summary["Subjects lost"] = lost.groupby(groups).nunique()
-    table = summary.join(used.mean().round(1).rename(columns=figures)).rename_axis("Class").reset_index()
-    varying = {name: title for name, title in figures.items() if recordings.loc[is_used, name].nunique() > 1}
-    blocks: list[Block] = [
-        Text("If one class loses more recordings, epochs or channels than another, cleaning can itself separate them."),
-        Table("quality", "Exclusions, and means over the recordings that were used.", table),
-    ]
-    if varying:
-        figure, axes = new_figure(len(varying), columns=4, size=(2.8, 2.6))
-        for ax, (name, title) in zip(axes, varying.items(), strict=True):
-            for place, (_, values) in enumerate(used[name]):
-                spread = np.random.default_rng(0).uniform(-0.2, 0.2, len(values))
-                ax.scatter(place + spread, values.sort_values(), s=10, alpha=0.7)
-            ax.set_xticks(range(used.ngroups), list(used.groups), rotation=0 if used.ngroups < 3 else 45)
-            ax.set(xlabel=target.name if by_class else "Recordings", ylabel=title, xlim=(-0.6, used.ngroups - 0.4))
-        points = recordings.loc[is_used, list(varying)].assign(group=groups).sort_values(["group", *varying])
-        blocks.append(Plot("quality_by_class", "A point for each recording that was used.", figure, points))
-    return Section("Signal quality", "quality", blocks)
+        table = copies[["subject", "duplicate_of", "reason"]]
+        people.append(Table("duplicates", "The same signal under two subjects.", table, folded=True))
+    caption = "How well each variable predicts the target alone. Flags are corrected for the number of tests."
+    audited.append(Table("audit", caption, audit.table[audit.table.variable.isin(audit.tested)], rows=60, folded=True))
+    lists = {
+        "The same for every subject": [*map(variable_name, audit.scope.constant)],
+        "Known for no subject, and so not tested": [*map(variable_name, audit.scope.unknown)],
+        "Columns of the table that were not tested": list(audit.scope.untested)
+        * (len(audit.scope.untested) > _MOST_NAMED),
+    }
+    audited += [Text(f"{title}: {listed(names)}.") for title, names in lists.items() if names]
+    return {
+        "cohort": Section("The people", "cohort", people),
+        "audit": Section("The audit", "cohort", audited),
+        "quality": eeg_section(recordings, description, audit.target, signal),
+    }
 
 
 def _flags(audit: Audited) -> Verdict:

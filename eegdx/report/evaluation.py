@@ -13,15 +13,17 @@ from eegdx.data.variables import variable_name
 from eegdx.evaluation.permutation import ALPHA
 from eegdx.evaluation.predictions import Predictions
 from eegdx.report.clinical import ClinicalUse
-from eegdx.report.cohort import Audited, audit_verdicts, cohort_section, cohort_sentence, quality_section
+from eegdx.report.cohort import Audited, audit_verdicts, cohort_sections, cohort_sentence, exclusion_lines
 from eegdx.report.conclusion import StudyEvidence
+from eegdx.report.description import Description
 from eegdx.report.external import ExternalResult, score_records, side_by_side
 from eegdx.report.facts import ModelFacts
-from eegdx.report.headline import aligned
-from eegdx.report.page import Page, render, write_pseudonyms
+from eegdx.report.headline import aim, aligned, legend
+from eegdx.report.methods import methods_section
+from eegdx.report.page import Page, in_order, render, write_pseudonyms
 from eegdx.report.performance import performance_section
 from eegdx.report.profile import CohortProfile, differences_section
-from eegdx.report.storage import load_section, save_section
+from eegdx.report.storage import save_sections
 
 _SCOPE = (
     "Nothing was fitted, scaled or chosen on this cohort. Another recording of someone in the study cannot be "
@@ -41,6 +43,7 @@ class Evaluated:
     maybe_known: int
     notes: Sequence[Verdict]
     profiles: tuple[CohortProfile | None, CohortProfile]
+    description: Description
     statuses: pd.DataFrame
     predictions: Mapping[str, Predictions]
     metrics: pd.DataFrame
@@ -84,16 +87,19 @@ class Evaluated:
         internal = tuple(row for row in self.facts.scores if row["model"] in self.facts.models)
         return side_by_side(internal, [self.result()], self.facts.target)
 
-    def sections(self) -> dict[str, Section]:
+    def sections(self, show_ids: bool) -> dict[str, Section]:
         target, left_out = self.facts.target, pd.DataFrame({"subject": self.left_out})
-        cohort = cohort_section(self._recordings, self.audited, self.labels)
+        own = cohort_sections(
+            self._recordings, self.audited, self.labels, self.facts.signal, self.description, show_ids
+        )
+        cohort = own.pop("cohort")
         if len(left_out):
             caption = "The subjects who were left out. recordings.csv gives their ids here and in the study."
             cohort = replace(cohort, blocks=[*cohort.blocks, Table("left_out", caption, left_out, rows=100)])
         sections = {
             "cohort": cohort,
             "differences": differences_section(*self.profiles, [*self.notes, *self._familiarity()]),
-            "quality": quality_section(self._recordings, target),
+            **own,
             "performance": performance_section(
                 self.metrics, self.predictions, self.labels, target, [], self.audited.grouping.noun, _SCOPE
             ),
@@ -111,13 +117,12 @@ class Evaluated:
         lines = ["SIMULATED DATA: these results say nothing about real people."] * (
             self.facts.simulated or self.simulated
         )
-        lines += [self.result().verdict(self.facts.scores).text, ""]
+        lines += [self.result().verdict(self.facts.scores, brief=True).text, ""]
         lines += [aligned([list(scores.columns), *scores.to_numpy().tolist()]), ""]
         lines.append(f"The study's own verdict: {self.facts.verdict}")
         lines += [f"{model}: {caveat}" for model, caveats in self.facts.models.items() for caveat in caveats]
         lines.append(cohort_sentence(labels, self.facts.target, self.audited.grouping))
-        if excluded := int((self.recordings.status == "excluded").sum()):
-            lines.append(f"{excluded} of {len(self.recordings)} recordings are excluded; recordings.csv says why.")
+        lines += exclusion_lines(self.recordings)
         blocks = [*self.notes, *self._familiarity(), *audit_verdicts(self._recordings, self.audited, labels)]
         blocks += [*self.untested(), *self._confound_blocks]
         return lines + [block.text for block in blocks if isinstance(block, Verdict)]
@@ -126,8 +131,8 @@ class Evaluated:
         if self.chance.empty:
             return [Verdict("Not tested: every subject has the same label.")]
         lacking = [variable_name(name) for name in self.facts.confounds if name not in self.confounds]
-        text = f"Not tested, since this cohort has no values for them: the study's confounds {', '.join(lacking)}."
-        return [Verdict(text)] if lacking else []
+        text = "Not tested, since this cohort has no values for them: the study's confounds"
+        return [Verdict(f"{text} {listed(lacking)}.")] if lacking else []
 
     @property
     def _recordings(self) -> pd.DataFrame:
@@ -180,30 +185,29 @@ class Evaluated:
 
 
 def write_evaluation_report(found: Evaluated, folder: Path, secret: str, show_ids: bool) -> None:
-    facts, sections = found.facts, found.sections()
+    facts = found.facts
     simulated = facts.simulated or found.simulated
-    for name, section in sections.items():
-        save_section(section, folder / "report" / name, simulated)
+    sections = in_order(save_sections(found.sections(show_ids), folder / "report", simulated))
     pseudonyms = write_pseudonyms(found.recordings.subject.dropna(), secret, folder / "report")
-    methods = (
+    paragraph = (
         f"The models of the study “{facts.name}” scored this cohort as the mean of "
         f"{counted(len(facts.folds), 'fold')}, after the study's own cleaning. Nothing was fitted on it. Labels were "
         f"permuted against the fixed scores, which is exact for such a cohort. The study itself: {facts.methods}"
     )
+    methods = methods_section(paragraph, sections, found.description, found.provenance, found.versions, external=True)
     page = Page(
-        name=f"{facts.name} on an external cohort",
+        title=f"External validation of {aim(facts.target)}",
+        name=facts.name,
         simulated=simulated,
         summary=cohort_sentence(found.labels, facts.target, found.audited.grouping),
-        external=[found.result().verdict(facts.scores)],
+        external=[found.result().verdict(facts.scores, brief=True)],
         side_by_side=found.scores(),
         caveats=facts.models,
         headline=[],
-        sections=[load_section(folder / "report" / name) for name in sections],
+        legend=legend(facts.target),
+        sections=[*sections, *save_sections({"methods": methods}, folder / "report", simulated)],
         conclusion=Verdict(f"The study's own verdict: {facts.verdict}"),
         untested=found.untested(),
-        methods=methods,
-        provenance=found.provenance,
-        versions=found.versions,
         pseudonyms=None if show_ids else pseudonyms,
     )
     write_text(folder / "report.html", render(page))

@@ -53,17 +53,11 @@ class ExternalResult:
         scores = tuple(row for row in self.scores if row["model"] in models)
         return replace(self, scores=scores, conclusion="", tone="warning" if self.tone == "warning" else "neutral")
 
-    def verdict(self, internal: Records) -> Verdict:
-        own, study, parts = _by_key(self.scores), _by_key(internal), []
-        for model in self.models:
-            figures = [
-                f"{metric_name(metric)} {estimate(own[model, metric])}"
-                + (f" ({study[model, metric]['value']:.2f} inside the study)" if (model, metric) in study else "")
-                for metric in self.shown
-            ]
-            parts.append(f"{model} has {listed(figures)}")
+    def verdict(self, internal: Records, brief: bool = False) -> Verdict:
+        """`brief` is for a place where the table of scores follows."""
         kind = "a simulated external" if self.simulated else "an external"
-        sentences = [f"On {kind} cohort of {self.size}, {'; '.join(parts)}.", self.conclusion]
+        scores = self._range if brief and len(self.models) > 1 else self._each_model
+        sentences = [f"On {kind} cohort of {self.size}, {scores(_by_key(internal))}.", self.conclusion]
         if self.left_out:
             sentences.append(
                 f"This leaves out {counted(self.left_out, 'subject')} who had the study's own signals, so this cohort "
@@ -80,6 +74,25 @@ class ExternalResult:
                 else "None of them is unfamiliar."
             )
         return Verdict(" ".join(filter(None, sentences)), self.tone)
+
+    def _each_model(self, study: dict[tuple[str, str], pd.Series]) -> str:
+        own, parts = _by_key(self.scores), []
+        for model in self.models:
+            figures = [
+                f"{metric_name(metric)} {estimate(own[model, metric])}"
+                + (f" ({study[model, metric]['value']:.2f} inside the study)" if (model, metric) in study else "")
+                for metric in self.shown
+            ]
+            parts.append(f"{model} has {listed(figures)}")
+        return "; ".join(parts)
+
+    def _range(self, study: dict[tuple[str, str], pd.Series]) -> str:
+        def span(scores: dict[tuple[str, str], pd.Series]) -> str:
+            values = [scores[key]["value"] for model in self.models if (key := (model, self.shown[0])) in scores]
+            return " to ".join(dict.fromkeys(f"{pick(values):.2f}" for pick in (min, max))) if values else ""
+
+        inside = f" ({span(study)} inside the study)" if span(study) else ""
+        return f"the {len(self.models)} models have {metric_name(self.shown[0])} {span(_by_key(self.scores))}{inside}"
 
 
 def score_records(metrics: pd.DataFrame | None) -> Records:

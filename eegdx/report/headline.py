@@ -44,6 +44,25 @@ def headline_rows(metrics: pd.DataFrame, target: Target, caveats: Mapping[str, S
     ]
 
 
+def aim(target: Target) -> str:
+    """What is predicted, for the page's title."""
+    if target.is_binary:
+        return f"predicting {target.spoken} from EEG: “{target.classes[1]}” against “{target.classes[0]}”"
+    return f"predicting {target.spoken} from EEG" + f", in {len(target.classes)} classes" * bool(target.classes)
+
+
+def legend(target: Target) -> str:
+    if target.is_regression:
+        return (
+            "R² is the share of the variance that a model explains: 0 for always guessing the mean, and negative for "
+            f"worse. MAE is the mean error, in units of {target.spoken}, and r the correlation."
+        )
+    return (
+        "AUC is how often a model ranks a member of a class above a non-member: 0.5 is a coin toss, and 1 is perfect. "
+        "Balanced accuracy is the mean share of each class that it gets right."
+    )
+
+
 def headline_text(rows: Sequence[Headline]) -> str:
     cells = [
         ["Model", *(f"{e.metric} [95% interval]" for e in rows[0].estimates), ""],

@@ -15,14 +15,17 @@ from eegdx.core.csv import read_csv, write_csv
 from eegdx.core.files import digest
 from eegdx.core.findings import Topic, Verdict
 from eegdx.core.ledger import reading
+from eegdx.report import terms
 from eegdx.report.headline import Estimate, Headline
 from eegdx.report.storage import StoredSection
 
 _ID_COLUMNS = ("subject", "duplicate_of")
+_MOST_OPEN_ROWS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
 class Page:
+    title: str
     name: str
     simulated: bool
     summary: str
@@ -32,12 +35,12 @@ class Page:
     """It takes the headline's place, with each model's `caveats`."""
     caveats: Mapping[str, Sequence[str]]
     headline: Sequence[Headline]
+    legend: str
+    """It says how to read the scores."""
     sections: Sequence[StoredSection]
+    """In the page's order."""
     conclusion: Verdict | None
     untested: Sequence[Verdict]
-    methods: str
-    provenance: Mapping[str, str]
-    versions: Mapping[str, str]
     pseudonyms: Mapping[str, str] | None
     """None shows the real ids."""
 
@@ -47,19 +50,25 @@ class Page:
         return str(subject) if self.pseudonyms is None else self.pseudonyms.get(subject, "(withheld)")
 
     def verdicts(self, *topics: str) -> list[dict[str, Any]]:
-        return [verdict for section in self.sections if section.topic in topics for verdict in section.verdicts]
+        found = [verdict for section in self.sections if section.topic in topics for verdict in section.verdicts]
+        return sorted(found, key=lambda verdict: verdict["tone"] != "warning")
 
     def table(self, section: StoredSection, block: dict[str, Any]) -> dict[str, Any]:
         data = read_csv(section.file(block, ".csv"), text=[*block["text"], *_ID_COLUMNS])
-        data = data[block["columns"] or data.columns].drop(columns="path", errors="ignore")
+        if {"feature", "label"} <= set(data) and "feature" in (block["columns"] or data):
+            data = data.assign(feature=data.label.fillna(data.feature)).drop(columns="label")
+        data = data[[name for name in block["columns"] or data if name in data and name != "path"]]
         ids = [column for column in _ID_COLUMNS if column in data]
         data[ids] = data[ids].astype(object).map(self.alias)
         if ids:
             data = data.sort_values(ids[0], kind="stable")  # The order of rows would give the ids away.
+        shown, folded = data.head(block["rows"]), block.get("folded")
         return {
-            "columns": [(_heading(name), name not in (*block["text"], *ids)) for name in data],
-            "rows": [[_cell(value) for value in row] for row in data.head(block["rows"]).itertuples(index=False)],
+            "columns": [(terms.heading(name), name not in (*block["text"], *ids)) for name in data],
+            "rows": [[*map(_cell, data.columns, row)] for row in shown.itertuples(index=False)],
             "total": len(data),
+            "folded": len(shown) > _MOST_OPEN_ROWS if folded is None else folded,
+            "terms": {k: v for name in data for k, v in terms.meanings(name, shown[name].unique()).items()},
         }
 
     def cards(self, section: StoredSection) -> list[dict[str, Any]]:
@@ -81,10 +90,11 @@ def template(name: str, **options: Any) -> jinja2.Template:
 
 
 def render(page: Page) -> str:
-    sections = sorted(page.sections, key=lambda section: get_args(Topic).index(section.topic))
-    methods = " ".join(dict.fromkeys(filter(None, [page.methods, *(section.methods for section in sections)])))
-    html = template("report.html", autoescape=True)
-    return html.render(page=page, sections=sections, methods=methods, image=_image, bar=_bar)
+    return template("report.html", autoescape=True).render(page=page, image=_image, bar=_bar)
+
+
+def in_order(sections: Iterable[StoredSection]) -> list[StoredSection]:
+    return sorted(sections, key=lambda section: get_args(Topic).index(section.topic))
 
 
 def write_pseudonyms(subjects: Iterable[str], secret: str, folder: Path) -> dict[str, str]:
@@ -115,15 +125,11 @@ def _bar(estimate: Estimate) -> dict[str, float]:
     return dict(zip(("low", "value", "high", "chance"), percents, strict=True))
 
 
-def _heading(name: str) -> str:
-    return {"p_value": "p", "q_value": "q", "auc": "AUC"}.get(name, name.replace("_", " "))
-
-
-def _cell(value: Any) -> str:
+def _cell(column: str, value: Any) -> str:
     if pd.isna(value):
         return "–"
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, float):
         return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
-    return str(value)
+    return terms.in_words(column, str(value))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from eegdx.core.figures import CHANCE, COLOURS, new_figure
+from eegdx.core.figures import CHANCE, COLOURS, new_figure, wrapped
 from eegdx.core.findings import Block, Plot, Section, Table, Text
 from eegdx.data.target import Target
 from eegdx.evaluation import curves
@@ -41,7 +41,10 @@ def performance_section(
             for curve in (curves.roc, curves.calibration, curves.confusion)
         ]
         if labels.nunique() > 1:
-            blocks += [_roc(tables[0], noun), *([_calibration(tables[1], target, noun)] if len(tables[1]) else [])]
+            blocks += [
+                _roc(tables[0], target, noun),
+                *([_calibration(tables[1], target, noun)] if len(tables[1]) else []),
+            ]
             blocks += _epoch_roc(predictions, labels, target)
         blocks.append(_confusion(tables[2], target))
     if histories:
@@ -60,17 +63,19 @@ def _scores(level: str, noun: str, metrics: pd.DataFrame) -> Table:
         caption += (
             " Precision and F1 depend on the prevalence of each class in this cohort, and would differ elsewhere."
         )
-    return Table(f"{level}_scores", caption, pd.DataFrame(table.values()), rows=40)
+    return Table(f"{level}_scores", caption, pd.DataFrame(table.values()), rows=40, folded=level != "subject")
 
 
-def _roc(points: pd.DataFrame, noun: str) -> Plot:
+def _roc(points: pd.DataFrame, target: Target, noun: str) -> Plot:
     classes = points.groupby("class", sort=False)
     figure, axes = new_figure(max(1, classes.ngroups))
     for ax, (name, rows) in zip(axes, classes, strict=False):
         ax.plot([0, 1], [0, 1], **CHANCE)
         for number, (model, curve) in enumerate(rows.groupby("model", sort=False)):
             ax.plot(curve.fpr, curve.tpr, _LINES[number % len(_LINES)], label=model)
-        ax.set(xlabel="False positive rate", ylabel="True positive rate", title=f"{name} against the rest")
+        rest = target.class_name(target.classes[0]) if target.is_binary else "the rest"
+        ax.set(xlabel="1 − specificity", ylabel="Sensitivity")
+        ax.set_title(wrapped(f"{target.class_name(str(name))} against {rest}", 40))
     axes[0].legend(frameon=False, loc="lower right", fontsize="small")
     return Plot(
         "roc",
@@ -83,32 +88,42 @@ def _roc(points: pd.DataFrame, noun: str) -> Plot:
 def _epoch_roc(predictions: Mapping[str, Predictions], labels: pd.Series, target: Target) -> list[Plot]:
     """For the models that score epochs, if there are any."""
     found = {m: curves.roc(p, labels, target, "epoch") for m, p in predictions.items() if p.epoch_rows is not None}
-    return [replace(_roc(pd.concat(found, names=["model"]).reset_index(0), "epoch"), name="epoch_roc")] if found else []
+    return (
+        [replace(_roc(pd.concat(found, names=["model"]).reset_index(0), target, "epoch"), name="epoch_roc")]
+        if found
+        else []
+    )
 
 
 def _calibration(points: pd.DataFrame, target: Target, noun: str) -> Plot:
     figure, [ax] = new_figure()
     ax.plot([0, 1], [0, 1], **CHANCE)
     for number, (model, bins) in enumerate(points.groupby("model", sort=False)):
-        areas = 150 * bins["count"] / points["count"].max()
-        ax.scatter(bins.predicted, bins.observed, areas, marker="os^"[number % 3], alpha=0.7, label=model)
-    of = target.classes[1] if target.is_binary else "the predicted class"
-    ax.set(xlabel=f"Predicted probability of {of}", ylabel="Observed share", title="Calibration")
-    ax.legend(frameon=False, fontsize="small")
-    caption = f"By tenth of probability, with the classes weighted equally as the models assume. Area counts {noun}s."
+        areas = 120 * bins["count"] / points["count"].max()
+        [line] = ax.plot(bins.predicted, bins.observed, _LINES[number % len(_LINES)], linewidth=1, label=model)
+        ax.scatter(bins.predicted, bins.observed, areas, color=line.get_color(), alpha=0.6, linewidths=0)
+    of = target.class_name(target.classes[1]) if target.is_binary else "the predicted class"
+    ax.set(xlabel=wrapped(f"Predicted probability of {of}", 44), ylabel="Observed share", title="Calibration")
+    # A marker inside the panel would pass for one more point.
+    figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize="small")
+    caption = (
+        "On the dotted line, probabilities come true as often as they say. By tenth of probability, with the classes "
+        f"weighted equally as the models assume. A point's area counts {noun}s."
+    )
     return Plot("calibration", caption, figure, points)
 
 
 def _confusion(counts: pd.DataFrame, target: Target) -> Plot:
     models, size = counts.groupby("model", sort=False), len(target.classes)
+    names = [wrapped(name, 13, lines=3) for name in target.classes]
     figure, axes = new_figure(models.ngroups, columns=4 if size < 4 else 3, size=(1.9 + 0.45 * size, 1.7 + 0.4 * size))
     for ax, (model, rows) in zip(axes, models, strict=True):
         ax.imshow(rows.share.to_numpy().reshape(size, size), cmap="Blues", vmin=0, vmax=1)
         for cell, (count, share) in enumerate(zip(rows["count"], rows.share, strict=True)):
             ax.text(cell % size, cell // size, count, ha="center", va="center", color="w" if share > 0.55 else "k")
-        ax.set_xticks(range(size), target.classes, rotation=0 if size < 3 else 45)
-        ax.set_yticks(range(size), target.classes)
-        ax.set(xlabel="Predicted", ylabel="True", title=model)
+        ax.set_xticks(range(size), names, rotation=0 if size < 3 else 45)
+        ax.set_yticks(range(size), names)
+        ax.set(xlabel="Predicted class", ylabel="True class", title=model)
     return Plot("confusion", "Predictions by true and predicted class, shaded by share of the row.", figure, counts)
 
 
@@ -120,7 +135,7 @@ def _scatter(predictions: Mapping[str, Predictions], labels: pd.Series, target: 
         tables.append(table.sort_values("predicted"))  # In no order that leads back to subjects.
         ax.scatter("label", "predicted", data=tables[-1], s=12, alpha=0.7)
         ax.axline((labels.mean(), labels.mean()), slope=1, **CHANCE)
-        ax.set(xlabel=f"True {target.name}", ylabel=f"Predicted {target.name}", title=model)
+        ax.set(xlabel=f"True {target.spoken}", ylabel=f"Predicted {target.spoken}", title=model)
     return Plot("predicted", "Predicted against true values. On the dotted line they agree.", figure, pd.concat(tables))
 
 
@@ -137,4 +152,4 @@ def _learning(history: pd.DataFrame) -> Plot:
         ax.set(xlabel="Training epoch", ylabel="Loss", title=model)
         ax.locator_params(axis="x", integer=True)
         ax.legend(frameon=False, fontsize="small")
-    return Plot("learning_curves", "Learning curves, one for each fold.", figure, history)
+    return Plot("learning_curves", "The loss during training, with a line for each fold.", figure, history)

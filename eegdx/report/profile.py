@@ -9,9 +9,8 @@ from eegdx.core.findings import Block, Plot, Section, Table, Text
 from eegdx.data.dataset import Dataset
 from eegdx.data.variables import role_of, variable_title
 from eegdx.evaluation.appearance import Views, decibels, frequencies
+from eegdx.report.description import FEWEST
 
-_FEWEST = 5
-"""No figure is given for fewer subjects."""
 _SET_UP = (
     *("sfreq", "n_channels", "duration", "file_format", "recorded_reference", "overall_amplitude", "mains_power"),
     *("rolloff_in_band", "rolloff_above_band", "rejected_share", "interpolated_channels"),
@@ -29,7 +28,7 @@ class CohortProfile:
 
     def titled(self) -> dict[str, str]:
         """The details under the names that readers see. Those of the set-up are stored as the audit names them."""
-        titles = {name: variable_title(name) for name in _SET_UP} | {"duration": "Duration (s)"}
+        titles = {name: variable_title(name, measured=True) for name in _SET_UP}
         return {titles.get(name, name): value for name, value in self.details.items()}
 
 
@@ -50,7 +49,7 @@ def profile_of(data: Dataset, views: Views) -> CohortProfile:
     details |= {name: _summary(covariates[name]) for name in _SET_UP if name in data.signs}
     spectra = {}
     for name, own in pd.DataFrame(decibels(views, data.signal), data.labels.index).groupby(groups):
-        if len(rows := own.groupby(people).mean()) >= _FEWEST:
+        if len(rows := own.groupby(people).mean()) >= FEWEST:
             # In half decibels: an exact mean, less that of a fold which lacks one subject, would give that subject.
             mean, spread = (tuple(((2 * each).round() / 2).tolist()) for each in (rows.mean(), rows.std()))
             spectra[str(name)] = (mean, spread)
@@ -60,7 +59,7 @@ def profile_of(data: Dataset, views: Views) -> CohortProfile:
 def differences_section(study: CohortProfile | None, external: CohortProfile, notes: list[Block]) -> Section:
     profiles = {"External cohort": external} if study is None else {"Study": study, "External cohort": external}
     table = pd.DataFrame({name: profile.titled() for name, profile in profiles.items()}).fillna("not known")
-    caption = f"Subjects and set-up: the mean and standard deviation, or the values that {_FEWEST} or more share."
+    caption = f"Subjects and set-up: the mean and standard deviation, or the values that {FEWEST} or more share."
     blocks = [*notes, Table("cohorts", caption, table.rename_axis("Detail").reset_index(), rows=80)]
     if study is None:
         blocks.append(Text("The study holds no summary of its cohort to compare with. Its `fit` command adds one."))
@@ -70,13 +69,13 @@ def differences_section(study: CohortProfile | None, external: CohortProfile, no
 
 
 def _summary(column: pd.Series) -> str:
-    if len(known := column.dropna()) < _FEWEST:
-        return f"known for fewer than {_FEWEST}" if len(known) else "not known"
+    if len(known := column.dropna()) < FEWEST:
+        return f"known for fewer than {FEWEST}" if len(known) else "not known"
     if pd.api.types.is_numeric_dtype(known):
         return f"{known.iloc[0]:g}" if known.nunique() == 1 else f"{_rounded(known.mean())} ± {_rounded(known.std())}"
     counts = known.value_counts()
-    shared = [f"{value} ({count})" for value, count in counts[counts >= _FEWEST].items()]
-    rare = counts[counts < _FEWEST].sum()
+    shared = [f"{value} ({count})" for value, count in counts[counts >= FEWEST].items()]
+    rare = counts[counts < FEWEST].sum()
     return ", ".join([*shared, f"others ({rare})"] if rare else shared)
 
 

@@ -2,10 +2,12 @@
 
 import io
 import re
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from eegdx.core import ledger
 from eegdx.core.csv import write_csv
 from eegdx.core.files import read_json, write_json, write_text
 from eegdx.core.findings import Block, Plot, Section, Table
@@ -45,6 +47,16 @@ def save_section(section: Section, folder: Path, simulated: bool) -> None:
     )
 
 
+def save_sections(sections: Mapping[str, Section], folder: Path, simulated: bool) -> list[StoredSection]:
+    """Each in a folder of its name, without the tables and figures that only an earlier report had."""
+    stored = []
+    for name, section in sections.items():
+        save_section(section, folder / name, simulated)
+        stored.append(load_section(folder / name))
+        ledger.remove(set(ledger.our_files(folder / name)) - {folder / name / SECTION, *stored[-1].files})
+    return stored
+
+
 def load_section(folder: Path) -> StoredSection:
     return StoredSection(folder, **read_json(folder / SECTION))
 
@@ -75,7 +87,8 @@ def _save_block(block: Block, folder: Path, simulated: bool, taken: set[str]) ->
     stored = {"kind": kind, "name": name, "caption": block.caption}
     if isinstance(block, Table):
         text = [str(column) for column in block.data.select_dtypes(exclude=["number", "bool"])]
-        return stored | {"rows": block.rows, "columns": block.columns and list(block.columns), "text": text}
+        columns = block.columns and list(block.columns)
+        return stored | {"rows": block.rows, "columns": columns, "text": text, "folded": block.folded}
     write_text(folder / f"{name}.svg", _svg(finished(block.figure, simulated)))
     return stored | {"inches": float(block.figure.get_figwidth())}
 

@@ -6,14 +6,17 @@ from pathlib import Path
 
 from eegdx.core import ledger
 from eegdx.core.errors import UserError
+from eegdx.report.recordings import MARK
 from eegdx.report.storage import load_section
 from eegdx.study.folder import (
     CHANCE,
     CLINICAL,
+    DESCRIPTION,
     FINISHED,
     GROUP_SCORES,
     LOGGED,
     MANIFEST,
+    PRIVATE,
     RESULTS,
     SCORES,
     SIMULATED,
@@ -58,7 +61,8 @@ def _recognised(folder: StudyFolder) -> Iterator[Path]:
     yield from (root / "report" / "pseudonyms.csv", *root.glob(".steps/*"))
     if _starts(root / "feature_index.csv", "name,family,granularity,"):
         yield from (root / "features.csv", root / "feature_index.csv")
-    yield from (*root.glob("reference/[0-9]*.npz"), root / "reference/cohort.json")
+    yield from (*root.glob("reference/[0-9]*.npz"), root / "reference/cohort.json", root / DESCRIPTION)
+    yield from (path for path in root.glob(f"{PRIVATE}/recordings*.html") if _starts(path, MARK))
     yield from root.glob("external/elsewhere-*/evaluation.json")
     for model in manifest.models:
         yield from (path for fold in folder.model(model).glob("*/") for path in _in_fold(fold))

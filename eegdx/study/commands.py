@@ -18,10 +18,11 @@ from eegdx.report.storage import SECTION, load_section, save_section
 from eegdx.study.checks import check_redo
 from eegdx.study.clinical import collect_clinical
 from eegdx.study.config import Config, naming_changes
+from eegdx.study.describing import store_description, write_recording_pages
 from eegdx.study.executors import Executor, run_limited
 from eegdx.study.folder import FEATURES, GATHERED, LOGGED, StudyFolder
 from eegdx.study.opening import open_on_files
-from eegdx.study.references import store_references
+from eegdx.study.references import measure_recordings, store_references
 from eegdx.study.reporting import starting_line, track_summary, write_report
 from eegdx.study.results import collect_analyses, collect_chance, collect_scores, results_key
 from eegdx.study.trained import Trained
@@ -38,8 +39,11 @@ def fit(config: Config) -> StudyFolder:
 
 def audit(config: Config) -> StudyFolder:
     with Executor(config.workers, config.threads, config.cluster) as executor:
-        open_on_files(config, executor, check_models=False)
+        opened = open_on_files(config, executor, check_models=False)
+        measure_recordings(opened.ingested.data, executor)
     folder = StudyFolder(config.out_path)
+    store_description(folder, opened.config, opened.ingested)
+    write_recording_pages(folder, opened.config, opened.ingested)
     write_report(folder, config.report.show_ids)
     return folder
 
@@ -84,6 +88,7 @@ def _fit(config: Config, executor: Executor) -> StudyFolder:
     with locked(folder.path):
         collect_analyses(folder, finished)
         collect_chance(folder, study.manifest, study.folds, finished)
+    store_description(folder, study.config, study.opened.ingested)
     write_report(folder, config.report.show_ids)
     if study.tracker:
         logged = {k: v for name in finished for k, v in read_json(folder.analysis(name) / LOGGED).items()}

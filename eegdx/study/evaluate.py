@@ -30,6 +30,7 @@ from eegdx.data.variables import audited_columns
 from eegdx.evaluation.appearance import appearance
 from eegdx.evaluation.splits import row_names
 from eegdx.report.cohort import Audited
+from eegdx.report.description import description_of
 from eegdx.report.evaluation import Evaluated, write_evaluation_report
 from eegdx.report.profile import profile_of
 from eegdx.study.adoption import start_ledger
@@ -181,6 +182,7 @@ def _evaluated(predictor: Predictor, external: ExternalCohort) -> Evaluated:
         maybe_known=external.maybe_known,
         notes=external.notes,
         profiles=profiles,
+        description=description_of(data, confounds, {m: predictor.config.learners()[m] for m in facts.models}),
         statuses=pd.DataFrame(predictor.statuses(views), columns=["status", "reason"]),
         predictions=scores.predictions,
         metrics=metrics.assign(note=metrics.model.map(lambda model: "; ".join(remarks[model]))),

@@ -53,6 +53,9 @@ RESULTS = (
 )
 """What `fit` writes at the top of the folder, beside the manifest."""
 FEATURES = ("features.csv", "feature_index.csv")
+DESCRIPTION = "reference/description.json"
+PRIVATE = "private"
+"""The folder of the pages that are for the researcher alone."""
 SIMULATED_FILE = "SIMULATED.txt"
 SIMULATED = "Every recording behind this study is simulated. Its results say nothing about real people.\n"
 

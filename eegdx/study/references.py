@@ -12,7 +12,7 @@ from eegdx.core.settings import describe, parse
 from eegdx.core.tasks import Runner
 from eegdx.data.dataset import Dataset
 from eegdx.data.grouping import Grouping
-from eegdx.evaluation.appearance import VERSION, Views, appearance, measured
+from eegdx.evaluation.appearance import VERSION, Views, appearance, is_measured, measured
 from eegdx.evaluation.familiarity import FEWEST_SUBJECTS, Familiarity
 from eegdx.evaluation.splits import Fold
 from eegdx.report.profile import CohortProfile, profile_of
@@ -34,7 +34,7 @@ def store_references(
     files = [profile_path(folder.path), *(reference_path(folder.path, index) for index in large)]
     if folder.is_current("reference", inputs, files):
         return
-    run([partial(measured, each, data.signal) for own in data.recordings.values() for each in own], "Spectra")
+    measure_recordings(data, run)
     with locked(folder.path / _FOLDER):  # The jobs of an array all come here, and the first does the work.
         if folder.is_current("reference", inputs, files):
             return
@@ -48,6 +48,12 @@ def store_references(
         )
         save_profile(folder.path, profile_of(data, views))
         folder.mark_current("reference", inputs)
+
+
+def measure_recordings(data: Dataset, run: Runner) -> None:
+    """In parallel. If the cache has them all, no worker is started."""
+    pending = [each for own in data.recordings.values() for each in own if not is_measured(each)]
+    run([partial(measured, each, data.signal) for each in pending], "Spectra")
 
 
 def _store(

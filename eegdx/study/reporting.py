@@ -12,22 +12,24 @@ from eegdx.core.durable import file_digest
 from eegdx.core.files import digest, locked, write_text
 from eegdx.core.findings import Plot, Section, Table, Verdict
 from eegdx.core.settings import describe
-from eegdx.core.words import listed
+from eegdx.core.words import capitalised, listed
 from eegdx.data.variables import variable_name
 from eegdx.evaluation.predictions import Predictions
-from eegdx.report.cohort import Audited, audit_verdicts, cohort_section, cohort_sentence, quality_section
+from eegdx.report.cohort import Audited, audit_verdicts, cohort_sections, cohort_sentence, exclusion_lines
 from eegdx.report.conclusion import StudyEvidence
 from eegdx.report.external import score_records, side_by_side
 from eegdx.report.facts import ModelFacts
 from eegdx.report.groups import group_blocks
-from eegdx.report.headline import Headline, headline_rows, headline_text
-from eegdx.report.page import Page, render, write_pseudonyms
+from eegdx.report.headline import Headline, aim, headline_rows, headline_text, legend
+from eegdx.report.methods import methods_section
+from eegdx.report.page import Page, in_order, render, write_pseudonyms
 from eegdx.report.performance import performance_section
-from eegdx.report.storage import SECTION, StoredSection, finished, load_section, save_section
+from eegdx.report.storage import SECTION, StoredSection, finished, load_section, save_sections
 from eegdx.study.adoption import start_ledger
 from eegdx.study.clinical_results import clinical_sections, reference_headline
+from eegdx.study.describing import load_description
 from eegdx.study.external_results import external_results
-from eegdx.study.folder import CHANCE, CLINICAL, GROUP_SCORES, MANIFEST, StudyFolder
+from eegdx.study.folder import CHANCE, CLINICAL, DESCRIPTION, GROUP_SCORES, MANIFEST, StudyFolder
 from eegdx.study.tracking import Tracker
 
 _OWN_VERDICT = "The study's own verdict: "
@@ -41,38 +43,35 @@ def write_report(folder: StudyFolder, show_ids: bool = False, force: bool = Fals
         sources = [folder.path / name for name in (MANIFEST, "recordings.csv", "audit.csv", "metrics.csv")]
         sources += [folder.path / CHANCE, folder.path / "confounds.csv", *(folder.path / name for name in CLINICAL)]
         sources += [section.folder / SECTION for section in analyses]
+        sources.append(folder.path / DESCRIPTION)
         external = external_results(folder)
         inputs = digest([show_ids, [file_digest(path) for path in sources if path.exists()], describe(external)])
         if not force and folder.is_current("report", inputs, ["report.html", "report/pseudonyms.csv"]):
             return
         recordings, metrics, evidence = folder.table("recordings"), _metrics(folder), _evidence(folder)
-        own = {
-            "cohort": cohort_section(recordings, _audited(folder), manifest.labels),
-            "quality": quality_section(recordings, manifest.target),
-        } | (
-            {}
-            if metrics is None
-            else {"performance": _performance(folder, metrics, show_ids)} | clinical_sections(folder)
-        )
-        for name, section in own.items():
-            save_section(section, folder.path / "report" / name, manifest.simulated)
+        description = load_description(folder)
+        own = cohort_sections(recordings, _audited(folder), manifest.labels, manifest.signal, description, show_ids)
+        if metrics is not None:
+            own |= {"performance": _performance(folder, metrics, show_ids)} | clinical_sections(folder)
+        sections = in_order([*save_sections(own, folder.path / "report", manifest.simulated), *analyses])
+        provenance = {"Seed": str(manifest.cohort["seed"]), "Data fingerprint": manifest.data_fingerprint}
+        methods = methods_section(manifest.methods, sections, description, provenance, manifest.versions)
         subjects = [*recordings.subject.dropna(), *manifest.subjects]
         pseudonyms = write_pseudonyms(subjects, manifest.id, folder.path / "report")
         internal = score_records(metrics)
         page = Page(
+            title=capitalised(aim(manifest.target)),
             name=manifest.name,
             simulated=manifest.simulated,
             summary=cohort_sentence(manifest.labels, manifest.target, manifest.grouping),
-            external=[result.verdict(internal) for result in external],
+            external=[result.verdict(internal, brief=True) for result in external],
             side_by_side=side_by_side(internal, external, manifest.target) if external else None,
             caveats=manifest.shown_models,
             headline=[] if metrics is None else _headline(folder, metrics),
-            sections=[*(load_section(folder.path / "report" / name) for name in own), *analyses],
+            legend=legend(manifest.target),
+            sections=[*sections, *save_sections({"methods": methods}, folder.path / "report", manifest.simulated)],
             conclusion=_as_internal(_conclusion(folder, evidence), bool(external)),
             untested=evidence.untested(),
-            methods=manifest.methods,
-            provenance={"Seed": str(manifest.cohort["seed"]), "Data fingerprint": manifest.data_fingerprint},
-            versions=manifest.versions,
             pseudonyms=None if show_ids else pseudonyms,
         )
         write_text(folder.path / "report.html", render(page))
@@ -92,8 +91,7 @@ def audit_lines(folder: StudyFolder) -> list[str]:
     manifest, recordings = folder.manifest(), folder.table("recordings")
     lines = ["SIMULATED DATA: these results say nothing about real people."] if manifest.simulated else []
     lines.append(cohort_sentence(manifest.labels, manifest.target, manifest.grouping))
-    if excluded := int((recordings.status == "excluded").sum()):
-        lines.append(f"{excluded} of {len(recordings)} recordings are excluded; recordings.csv says why.")
+    lines += exclusion_lines(recordings)
     return lines + [verdict.text for verdict in audit_verdicts(recordings, _audited(folder), manifest.labels)]
 
 

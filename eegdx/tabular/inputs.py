@@ -11,6 +11,7 @@ import pandas as pd
 from eegdx.core.errors import UserError
 from eegdx.core.files import read_json, replacing, write_json
 from eegdx.data.dataset import Dataset
+from eegdx.data.store import SignalInfo
 from eegdx.evaluation.weighted import Floats
 from eegdx.features import FeatureSet, FittedFeatures
 from eegdx.tabular.residuals import Residualisation, Residuals
@@ -180,6 +181,17 @@ def features_in_words(features: FeatureSet, residualise: Residualisation | None)
         return words
     how = f"{'quantile-normalised and ' * residualise.normalise}{'quadratically ' * (residualise.degree == 2)}"
     return f"{words}, {how}residualised for {' and '.join(residualise.confounds)}"
+
+
+def features_by_kind(features: FeatureSet, signal: SignalInfo) -> dict[str, list[str]]:
+    """The labels of the features that can be measured on this signal."""
+    index = features.index(signal)
+    index = index[~index.name.isin(features.absences(signal).name)]
+    names = {"ratio": "power ratios", "hjorth": "Hjorth parameters", "aperiodic": "the 1/f line", "dfa": "DFA"}
+    names |= {"log_spectrum": "the log spectrum", "tangent": "covariance in tangent space"}
+    places = index.granularity.map({"channel": " by channel", "region": " by region", "global": ""})
+    kinds = "features of " + index.family.map(lambda family: names.get(family, family.replace("_", " "))) + places
+    return {str(kind): list(labels) for kind, labels in index.label.groupby(kinds, sort=False)}
 
 
 def _eeg(features: FittedFeatures | None, data: Dataset) -> pd.DataFrame:

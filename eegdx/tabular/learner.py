@@ -43,7 +43,7 @@ from eegdx.tabular.estimators import (
     numbered_labels,
 )
 from eegdx.tabular.inner_folds import calibration_folds, check_splits_by_group, fit_step, grouped_cv, unless_too_few
-from eegdx.tabular.inputs import Inputs, covariate, features_in_words
+from eegdx.tabular.inputs import Inputs, covariate, features_by_kind, features_in_words
 from eegdx.tabular.model import TabularModel, after_steps, corrected
 from eegdx.tabular.native import native_fit
 from eegdx.tabular.priors import INNER_FOLDS, are_unequal, odds_factors
@@ -171,6 +171,10 @@ class TabularLearner(Learner):
             f"{listed(['median imputation', 'standardisation', *map(in_words, self.steps)])}, "
             "with any classes weighted equally"
         )
+
+    def predictors(self, signal: SignalInfo) -> Mapping[str, Sequence[str]]:
+        found = features_by_kind(self.feature_set, signal) if self.feature_set else {}
+        return found | ({"of the table's columns": list(self.with_covariates)} if self.with_covariates else {})
 
     def caveats(self) -> Sequence[str]:
         if not self.with_covariates:

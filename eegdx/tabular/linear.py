@@ -23,7 +23,7 @@ from eegdx.learning.importance import PATTERNS, Importance
 from eegdx.learning.learner import Ability, Model, Selection
 from eegdx.tabular.cost import ridge_seconds
 from eegdx.tabular.estimators import numbered_labels
-from eegdx.tabular.inputs import Inputs, covariate, features_in_words
+from eegdx.tabular.inputs import Inputs, covariate, features_by_kind, features_in_words
 from eegdx.tabular.residuals import Residualisation
 from eegdx.tabular.ridge import Ridge, RidgeFits
 from eegdx.tabular.sharing import check_inputs
@@ -130,6 +130,9 @@ class LinearLearner(Learner):
             f"{' and standardisation' * self.standardise}, with any classes weighted equally, and with its penalty "
             "and calibration taken from leave-one-out predictions within the training subjects"
         )
+
+    def predictors(self, signal: SignalInfo) -> Mapping[str, Sequence[str]]:
+        return features_by_kind(self.feature_set, signal)
 
     def _scales(self, inputs: Inputs) -> Floats:
         """`Inputs` always standardises, so these factors undo that."""

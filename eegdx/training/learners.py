@@ -112,6 +112,9 @@ class NeuralLearner(Learner):
         monitor: Any = "loss" if self.monitor == "loss" else "mae"
         return None if self.adversary else replace(self, monitor=monitor, focal_gamma=0.0)
 
+    def predictors(self, signal: SignalInfo) -> Mapping[str, Sequence[str]]:
+        return {f"channels of clean EEG, with {signal.n_times} samples in an epoch": signal.ch_names}
+
     def in_words(self, trainer: Mapping[str, Any]) -> str:
         arguments = self.trainers(trainer)[0]
         details = [
@@ -284,6 +287,10 @@ class FusionLearner(Learner):
     def head_digest(self, folder: Path) -> str:
         """Tells the model that is stored there from any that was trained before or after it."""
         return file_digest(folder / WEIGHTS)
+
+    def predictors(self, signal: SignalInfo) -> Mapping[str, Sequence[str]]:
+        biomarkers = {"candidate biomarkers": list(self.candidates.epoch_index(signal).label)} if self.k else {}
+        return {"channels of clean EEG, which the encoder embeds": signal.ch_names} | biomarkers
 
     def in_words(self, trainer: Mapping[str, Any]) -> str:
         biomarkers = f"the {self.k} biomarkers that ranked best in the training subjects" if self.k else "no biomarker"

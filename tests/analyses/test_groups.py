@@ -37,7 +37,9 @@ def test_residualising_a_site_that_was_left_out_is_said_to_correct_nothing():
     learner = TabularLearner(features=Given(), estimator=Component("sklearn.linear_model.LogisticRegression"))
     section = ConfoundControls(match=False).run(MemoryStudy(data, {"m": learner}, ("site",), BY_SITE), Path("controls"))
     assert any(
-        b.text.startswith("36 test subject(s) have a value of site") for b in section.blocks if isinstance(b, Text)
+        b.text.startswith("For 36 test subjects, the training set lacks their value of site")
+        for b in section.blocks
+        if isinstance(b, Text)
     )
     assert len(table_of(section, "leak_check")) == 1
 

@@ -6,6 +6,7 @@ import pytest
 from eegdx.analyses.significance import chance_table
 from eegdx.data.target import Target
 from eegdx.report.conclusion import StudyEvidence
+from eegdx.report.external import ExternalResult
 
 MDD = Target("diagnosis", "classification", ("H", "MDD"))
 NO = "These scores are no evidence that EEG detects MDD: "
@@ -81,6 +82,17 @@ CASES = [
 def test_the_weakest_result_decides(found, tone, words):
     verdict = found.conclusion()
     assert (verdict.tone, words in verdict.text, verdict.text.count(". ")) == (tone, True, 0), verdict.text
+
+
+def test_above_the_table_an_external_result_gives_the_range_of_its_models():
+    def scores(*values):
+        common = {"metric": "auc", "low": 0.1, "high": 1.0, "chance": 0.5}
+        return tuple({"model": model, "value": value} | common for model, value in zip("abc", values, strict=False))
+
+    counts = {"subjects": 9, "people": 9, "left_out": 0, "maybe_known": 0, "simulated": False, "unfamiliar": None}
+    result = ExternalResult(**counts, scores=scores(0.7, 0.4), shown=("auc",), conclusion="", tone="neutral")
+    text = result.verdict(scores(0.9, 0.8, 0.2), brief=True).text
+    assert text.endswith("9 subjects, the 2 models have AUC 0.40 to 0.70 (0.80 to 0.90 inside the study).")
 
 
 def test_a_confound_is_untested_for_the_models_that_its_test_left_out():

@@ -39,6 +39,7 @@ def logged(run):
 
 def test_runs_survive_a_resume_and_hold_nothing_private(network, cohort, tmp_path):
     options = [*network, "--wandb.project", "trial", "--out", tmp_path]
+    succeed("audit", *options)
     succeed("fit", *options, "--fold", 1)
     (tmp_path / "folds/eegnet/1/predictions.npz").unlink()
     succeed("fit", *options)
@@ -52,6 +53,7 @@ def test_runs_survive_a_resume_and_hold_nothing_private(network, cohort, tmp_pat
     sent = "".join(str(record) for _, content in found for record in content)
     for private in (str(tmp_path.parent), "p01", "p17", sys.prefix, "pytest", f'"{socket.gethostname()}"', "output"):
         assert private not in sent
+    assert (tmp_path / "private/recordings.html").exists() and "recordings.html" not in sent
     assert {path.suffix for path in tmp_path.glob("wandb/offline-run-*/files/**/*.*")} == {".png"}
 
 

@@ -77,7 +77,9 @@ class Attribution(Analysis):
         sizes: set[int] = set()
         for model in (name for name in features if self.screening and able(study.learners[name], "trees")):
             if screened := screen(study, model, sorted(set(self.screening))):
-                found += blocks.screening_blocks(study, model, *screened)
+                scores, chosen = screened
+                labelled = chosen.merge(features[model][["feature", "label"]], how="left")
+                found += blocks.screening_blocks(study, model, scores, labelled)
                 sizes |= set(screened[0].k)
             else:
                 least = min(self.screening)

@@ -10,8 +10,9 @@ from eegdx.analyses.attribution.importances import mean_importance, method_of, s
 from eegdx.analyses.models import subject_scores
 from eegdx.core.figures import CHANCE, COLOURS, Figure, draw_bars, draw_scalp, new_figure
 from eegdx.core.findings import Block, Plot, Table, Text
-from eegdx.core.words import metric_title
+from eegdx.core.words import listed, metric_title
 from eegdx.data.store import SignalInfo
+from eegdx.data.variables import variable_name
 from eegdx.evaluation.metrics import headline_name
 from eegdx.learning.importance import INTEGRATED_GRADIENTS, ChannelRecord, channel_agreement
 
@@ -21,7 +22,8 @@ Records = Mapping[str, Sequence[ChannelRecord | None]]
 def caution(study: TrainedStudy, models: Sequence[str]) -> Text:
     text = "Attributions show what a model used. They do not show a cause"
     if study.confounds:
-        text += f", and a model may use the signs of {', '.join(study.confounds)} as readily as those of the target"
+        confounds = listed(map(variable_name, study.confounds))
+        text += f", and a model may use the signs of {confounds} as readily as those of the target"
     scores = subject_scores(study).xs(headline_name(study.data.target), level="metric").reset_index()
     if weak := [row.model for row in scores.itertuples() if row.model in models and not row.low > row.chance]:
         text += f". The 95% interval of {', '.join(weak)} reaches down to chance, so its attributions may be noise"
@@ -41,11 +43,12 @@ def feature_blocks(model: str, features: pd.DataFrame) -> list[Block]:
             features,
             rows=10,
             columns=shown,
+            folded=True,
         ),
-        Table(f"shap_views_{model}", f"{method} of {model}, summed by view.", views),
+        Table(f"shap_views_{model}", f"{method} of {model}, summed by view.", views, folded=True),
     ]
     if len(bands):
-        blocks.append(Table(f"shap_bands_{model}", f"{method} of {model}, summed by band.", bands, rows=6))
+        blocks.append(Table(f"shap_bands_{model}", f"{method} of {model}, summed by band.", bands, rows=6, folded=True))
     return blocks
 
 
@@ -57,7 +60,9 @@ def screening_blocks(study: TrainedStudy, model: str, scores: pd.DataFrame, chos
     )
     return [
         Plot(f"screening_{model}", caption, screening_figure(scores, whole), scores),
-        Table(f"screening_features_{model}", "The share of folds that chose each feature.", chosen, rows=10),
+        Table(
+            f"screening_features_{model}", "The share of folds that chose each feature.", chosen, rows=10, folded=True
+        ),
     ]
 
 
@@ -125,9 +130,8 @@ MIN_CHANNELS = 4
 def features_figure(features: pd.DataFrame, views: pd.DataFrame) -> Figure:
     figure, (left, right) = new_figure(2, size=(5.5, 4.4))
     colours = {view: COLOURS[number % len(COLOURS)] for number, view in enumerate(sorted(views["view"]))}
-    draw_bars(
-        left, features.set_index("feature").importance, "Mean |SHAP|", color=features["view"].map(colours).tolist()
-    )
+    named = features.importance.set_axis(features.label.where(features.label != "", features.feature))
+    draw_bars(left, named, "Mean absolute SHAP value", color=features["view"].map(colours).tolist())
     names = [f"{view.replace('_', ' ')} ({n})" for view, n in zip(views["view"], views.features, strict=True)]
     label = "Share of importance, by view (features)"
     draw_bars(right, views.share.set_axis(names), label, color=views["view"].map(colours).tolist())

@@ -16,6 +16,7 @@ from eegdx.core.errors import UserError
 from eegdx.core.figures import CHANCE, new_figure
 from eegdx.core.files import digest
 from eegdx.core.findings import Block, Plot, Section, Table, Verdict
+from eegdx.core.numbers import benjamini_hochberg
 from eegdx.core.words import capitalised, counted, listed, metric_name, score_above_chance, with_p
 from eegdx.data.dataset import Dataset
 from eegdx.data.variables import is_constant, variable_name, why_no_proof
@@ -201,12 +202,11 @@ def _verdict(rows: pd.DataFrame, target: str, noun: str) -> Verdict:
     first, passed, failed = rows.iloc[0], rows[rows.p_value <= ALPHA], rows[rows.p_value > ALPHA]
     name, found = variable_name(first.confound), set(rows.verdict)
     if first.verdict == "constant":
-        return Verdict(f"{capitalised(name)} is the same for every subject, so it explains no score in this cohort.")
+        return Verdict(f"Every subject has the same {name}, so that explains no score in this cohort.")
     if first.lacking_confound == first.subjects:
         return Verdict(f"No tested subject has a value for {name}, so it cannot be ruled out.", "warning")
     alone = score_above_chance(first.metric, first.confound_only)
-    worth = f"gives {alone} for {target}" if alone else f"does no better than chance at predicting {target}"
-    parts = [f"{capitalised(name)} alone {worth}."]
+    parts = [f"Predicting {target} from {name} alone {f'gives {alone}' if alone else 'does no better than chance'}."]
     if not first.separable:
         count = f"Only {first.mixed_subjects}" if first.mixed_subjects else "None"
         start = f"For the class {first.weakest_class}, {count.lower()}" if pd.notna(first.weakest_class) else count
@@ -219,8 +219,11 @@ def _verdict(rows: pd.DataFrame, target: str, noun: str) -> Verdict:
             parts.append(f"{_with_p(failed)} {'is' if len(failed) == 1 else 'are'} not shown to predict beyond {name}.")
         if len(passed):
             claim = f"{_with_p(passed)} predict{'s' * (len(passed) == 1)} beyond {name}"
-            caution = f" as measured. {why_no_proof(first.confound)}" if "passed_as_measured" in found else "."
-            parts.append(claim + caution)
+            claim += " as measured" if "passed_as_measured" in found else ""
+            if benjamini_hochberg(rows.p_value).min() > ALPHA:
+                claim += f", though not after allowing for {len(rows)} models"
+            parts.append(f"{claim}.")
+            parts += [why_no_proof(first.confound)] if "passed_as_measured" in found else []
     if first.lacking_confound:
         parts.append(f"The test leaves out {counted(first.lacking_confound, noun)} with no value for {name}.")
     return Verdict(" ".join(parts), "good" if found == {"passed"} else "neutral" if found <= {*_PASSED} else "warning")

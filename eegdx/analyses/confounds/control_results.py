@@ -15,9 +15,9 @@ from eegdx.analyses.models import out_of_fold, subject_scores
 from eegdx.analyses.significance import PermutationTest
 from eegdx.core.figures import CHANCE, Axes, new_figure
 from eegdx.core.findings import Block, Plot, Table, Text, Verdict
-from eegdx.core.words import listed, metric_name, metric_title
+from eegdx.core.words import counted, listed, metric_name, metric_title
 from eegdx.data.dataset import Dataset
-from eegdx.data.variables import is_constant, why_no_proof
+from eegdx.data.variables import is_constant, variable_name, why_no_proof
 from eegdx.evaluation.matching import imbalance
 from eegdx.evaluation.permutation import Metric, Within
 from eegdx.evaluation.strata import overlap
@@ -155,19 +155,17 @@ class Remains:
         self.rows.append(dict(zip(_KEYS, keys, strict=True)) | {"chance": chance} | found)
 
     def _verdict(self, confound: str, rows: pd.DataFrame) -> Verdict:
-        parts, noun = [], self.study.data.grouping.noun
+        parts, noun, name = [], self.study.data.grouping.noun, variable_name(confound)
         if (left := self.too_few.get((confound, MATCHED))) is not None:
-            parts.append(
-                f"Matching on {confound} leaves {left} of {len(self.study.data)} {noun}s, too few to train on."
-            )
+            parts.append(f"Matching on {name} leaves {left} of {len(self.study.data)} {noun}s, too few to train on.")
         was_matched = (rows.control == MATCHED).any()
         kept = rows[rows.control == (MATCHED if was_matched else WITHIN)]
         if kept.empty:
-            return Verdict(" ".join([*parts, f"No subjects with different labels are alike in {confound}."]), "warning")
+            return Verdict(" ".join([*parts, f"No subjects with different labels are alike in {name}."]), "warning")
         uncontrolled = rows[rows.control == NONE]
         full, metric = uncontrolled.set_index("model").score, kept.metric.iloc[0]
         changes = listed(f"{full[m]:.2f} to {s:.2f} for {m}" for m, s in zip(kept.model, kept.score, strict=True))
-        start = f"Matched on {confound}" if was_matched else f"Within strata of {confound}"
+        start = f"Matched on {name}" if was_matched else f"Within strata of {name}"
         parts.append(f"{start} ({kept.subjects.iloc[0]} {noun}s), {metric_name(metric)} goes from {changes}.")
         if metric == "balanced_accuracy":
             before, after = uncontrolled.chance.iloc[0], kept.chance.iloc[0]
@@ -191,12 +189,14 @@ class Remains:
     def _notes(self, table: pd.DataFrame) -> list[str]:
         everyone = self.study.data
         notes = [
-            f"The control '{control}' for {confound} would leave {left} {everyone.grouping.noun}s, too few to train on."
+            f"The control '{control}' for {variable_name(confound)} would leave "
+            f"{counted(left, everyone.grouping.noun)}, too few to train on."
             for (confound, control), left in self.too_few.items()
             if control != MATCHED
         ]
         notes += [
-            f"{count} test {everyone.grouping.noun}(s) have a value of {confound} that their training set lacks. "
+            f"For {counted(count, f'test {everyone.grouping.noun}')}, the training set lacks their value of "
+            f"{variable_name(confound)}. "
             "Residualising corrects their features by the training average, so those scores are not free of it."
             for confound, count in self.unseen.items()
             if count
@@ -204,15 +204,16 @@ class Remains:
         for row in table.drop_duplicates(["confound", "control"]).to_dict("records"):
             if row["control"] == NONE and row["lacking_confound"]:
                 notes.append(
-                    f"{row['lacking_confound']} subject(s) lack {row['confound']}, and its controls omit them."
+                    f"The controls for {variable_name(row['confound'])} leave out "
+                    f"{counted(row['lacking_confound'], 'subject')} with no value for it."
                 )
             if row["classes"] < len(everyone.target.classes) and pd.isna(row["subsamples"]):
                 notes.append(
-                    f"The control '{row['control']}' for {row['confound']} keeps {row['classes']} of "
+                    f"The control '{row['control']}' for {variable_name(row['confound'])} keeps {row['classes']} of "
                     f"{len(everyone.target.classes)} classes, so its score is that of an easier or a harder task."
                 )
         notes += [
-            f"Trees recover {leak.confound} from {leak.model}'s {leak.control} "
+            f"Trees recover {variable_name(leak.confound)} from {leak.model}'s {leak.control} "
             f"({metric_name(leak.metric)} {leak.after:.2f}), so that score is not free of it."
             for leak in self.leaks
             if leak.leaks
@@ -225,7 +226,7 @@ class Remains:
         figure, axes = new_figure(2 * len(self.confounds), columns=2, size=(4.6, height))
         for left, right, confound in zip(axes[::2], axes[1::2], self.confounds, strict=True):
             self._draw_scores(left, right, table[table.confound == confound])
-            left.set(title=confound, xlabel=metric_title(table.metric.iloc[0]))
+            left.set(title=variable_name(confound), xlabel=metric_title(table.metric.iloc[0]))
         figure.legend(
             axes[0].lines[: len(self.models)], self.models, loc="outside lower center", ncols=4, frameon=False
         )
@@ -278,8 +279,9 @@ def _against_chance(table: pd.DataFrame) -> list[str]:
                 for row in rows.itertuples()
             )
             sentences.append(
-                f"Under the control '{control}' for {confound}, where chance is {rows.chance.iloc[0]:.2f}, "
-                f"{metric_name(rows.metric.iloc[0])} is {scores}. The classes can still differ inside a range."
+                f"Under the control '{control}' for {variable_name(confound)}, where chance is "
+                f"{rows.chance.iloc[0]:.2f}, {metric_name(rows.metric.iloc[0])} is {scores}. "
+                "The classes can still differ inside a range."
             )
     return sentences
 
@@ -303,7 +305,7 @@ def _correlation_blocks(leaks: Sequence[Leak]) -> list[Block]:
     for ax, ((model, confound), rows) in zip(axes, panels, strict=True):
         for control, own in rows.groupby("control", sort=False):
             ax.hist(own.abs_r, bins=40, range=(0, 1), histtype="step", label=control)
-        ax.set(title=model, xlabel=f"Absolute correlation with {confound}", ylabel="Features")
+        ax.set(title=model, xlabel=f"Absolute correlation with {variable_name(confound)}", ylabel="Features")
         ax.legend(frameon=False, fontsize=8)
     caption = (
         "The features' absolute correlation with the confound in held-out subjects, before and after residualising. "

@@ -8,8 +8,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from eegdx.core.numbers import evenly_spaced
-
 SECONDS, RATE = 4, 128
 _MOST_CHANNELS = 8
 Traces = dict[str, NDArray[Any]]
@@ -42,7 +40,8 @@ class Excerpt:
         names = list(self.before)
         bad = [name for name in names if name in self.bad_channels][: _MOST_CHANNELS // 2]
         others = [name for name in names if name not in bad]
-        chosen = {*bad, *(others[place] for place in evenly_spaced(len(others), _MOST_CHANNELS - len(bad)))}
+        places = np.linspace(0, len(others) - 1, min(len(others), _MOST_CHANNELS - len(bad))).round().astype(int)
+        chosen = {*bad, *(others[place] for place in places)}
         names = [name for name in names if name in chosen]
         np.savez(
             path,

@@ -75,6 +75,16 @@ def test_date_batches_are_found_and_cannot_be_told_from_the_diagnosis(tmp_path):
     assert "cannot show whether a model reads diagnosis or day" in verdicts_of(section)[0].text
 
 
+def test_a_confound_below_chance_is_not_said_to_predict(tmp_path):
+    data = confounded(effect=3)
+    rank = (
+        data.labels.groupby(data.labels).cumcount() // 2
+    )  # Each value is held by as many of one class as of the other.
+    section = FIXED.run(MemoryStudy(with_columns(data, bed_no=rank.astype(float)), confounds=("bed_no",)), tmp_path)
+    assert table_of(section, "confounds").confound_only[0] < 0.5
+    assert verdicts_of(section)[0].text.startswith("Predicting diagnosis from bed no alone does no better than chance.")
+
+
 def test_subjects_who_lack_the_confound_are_counted_and_give_no_evidence(tmp_path):
     data = confounded(n=200, age=2)
     data = with_columns(data, age=data.covariates.age.where(np.arange(200) < 60), nothing=np.nan)

@@ -107,7 +107,7 @@ def test_ranges_keep_their_subjects_and_show_that_they_are_not_balanced():
     inside = data.covariates.age.between(25, 65) & (data.labels < 2)
     assert study.children["controls-age-range-middle"].data.labels.equals(data.labels[inside])
     assert table_of(section, "balance").after[0] > 0.8
-    assert "7 subject(s) lack age" in notes(section)
+    assert "for age leave out 7 subjects" in notes(section)
     assert "'range old' for age would leave" in notes(section)
 
 

@@ -1,0 +1,158 @@
+"""The cohort's variables by class: the table of demographics, and a picture of those that the audit flagged."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from eegdx.core.figures import COLOURS, Axes, new_figure, wrapped
+from eegdx.core.findings import Block, Plot, Table
+from eegdx.core.words import capitalised
+from eegdx.data.target import Target
+from eegdx.data.variables import role_of, variable_name, variable_title
+from eegdx.report.description import FEWEST, Description, holds_answers
+from eegdx.report.terms import VARIABLES
+
+_DATE = "recording_date"
+_READABLE = ("file_format", "recorded_reference")
+_MOST_CATEGORIES, _MOST_BINS, _MOST_PANELS = 10, 16, 15
+_OTHERS, _MISSING = "others", "missing"
+
+
+@dataclass(frozen=True)
+class Characteristics:
+    description: Description
+    target: Target
+    show_ids: bool
+
+    def tables(self) -> list[Block]:
+        """Age, sex, site and the confounds come first, and the table's other columns fold away."""
+        found = self.description
+        own = [str(name) for name in found.variables if name not in found.signs]
+        main = [name for name in own if role_of(name) or name in found.confounds]
+        dated = [_DATE] if _DATE in found.signs and found.variables[_DATE].notna().any() else []
+        columns = [found.variables[name] for name in (*main, *dated)]
+        if self.target.is_regression:
+            columns.insert(0, found.members.label.rename(self.target.name))
+        caption = "Who the subjects are: the mean (standard deviation), or the number (percent) of those with a value."
+        if not any(role_of(name) in ("age", "sex") for name in (*own, self.target.name)):
+            caption += " The cohort's table gives neither age nor sex."
+        table = self._table(columns)
+        blocks: list[Block] = [Table("demographics", caption, table, rows=120, folded=len(table) > 24)]
+        if others := [found.variables[name] for name in own if name not in main]:
+            caption = "The other columns of the cohort's table."
+            blocks.append(Table("other_columns", caption, self._table(others), rows=200, folded=True))
+        return blocks
+
+    def flagged(self, names: Sequence[str], noun: str) -> list[Block]:
+        found = self.description
+        if not (names := [name for name in names if name in found.variables][:_MOST_PANELS]):
+            return []
+        figure, axes = new_figure(len(names), columns=2 if len(names) == 4 else 3, size=(3.7, 2.4))
+        counts = {name: self._draw(ax, found.variables[name], noun) for ax, name in zip(axes, names, strict=True)}
+        labels = [wrapped(name, 30) for name in found.groups]
+        style = {"loc": "outside upper left", "ncols": 2 * min(len(names), 2), "frameon": False}
+        figure.legend(axes[0].containers[: len(labels)], labels, **style)
+        meanings = [
+            f"{capitalised(variable_name(n))}: {VARIABLES[n]}" for n in names if n in VARIABLES and n in found.signs
+        ]
+        caption = " ".join(
+            ["Each flagged variable. The less the colours mix, the harder it is to rule out.", *meanings]
+        )
+        table = pd.concat(counts, names=["variable", "value"]).stack().rename("count").reset_index()
+        return [Plot("flagged", caption, figure, table)]
+
+    def _table(self, columns: Sequence[pd.Series]) -> pd.DataFrame:
+        """A person counts once in a column, with the values of their first session there."""
+        members, groups = self.description.members, self.description.groups
+        parts = [members.index[members.group == number] for number in range(len(groups))] + [members.index]
+        parts = [rows[~members.person[rows].duplicated()] for rows in parts]
+        rows = [["Subjects", *(str(len(part)) for part in parts)]]
+        for column in columns:
+            title = variable_title(str(column.name), measured=False)
+            if self._is_categorical(column):
+                values = self._categories(column)
+                for value in values.cat.categories:
+                    rows.append([f"{title}: {value}", *(_share(values[part], value) for part in parts)])
+            else:
+                summary = _months if column.name == _DATE else _mean
+                known = [column[part].dropna() for part in parts]
+                rows.append([title, *(summary(each) if len(each) >= FEWEST else _too_few(each) for each in known)])
+            if column.isna().any():
+                rows.append([f"{title}: {_MISSING}", *(str(column[part].isna().sum()) for part in parts)])
+        headings = ["Variable", *groups, "All"]
+        # A class may be called All, as a leukaemia is.
+        return pd.DataFrame(rows, columns=[name + " " * headings[:n].count(name) for n, name in enumerate(headings)])
+
+    def _is_categorical(self, column: pd.Series) -> bool:
+        name = str(column.name)
+        if not pd.api.types.is_numeric_dtype(column) or role_of(name) in ("sex", "site"):
+            return True
+        return column.nunique() <= 2 and name not in (_DATE, self.target.name) and role_of(name) != "age"
+
+    def _categories(self, column: pd.Series) -> pd.Series:
+        """Rare values are pooled. Text that could name a family or a clinician is numbered, unless ids are shown."""
+        is_numeric, name = pd.api.types.is_numeric_dtype(column), str(column.name)
+        values = column.map("{:g}".format if is_numeric else str, na_action="ignore").astype(object)
+        people = self.description.members.person.groupby(values).nunique().sort_values(ascending=False, kind="stable")
+        common = list(people.index[people >= FEWEST][:_MOST_CATEGORIES])
+        is_plain = is_numeric or role_of(name) or name in _READABLE or holds_answers(column)
+        if is_plain or (self.show_ids and name not in self.description.signs):
+            names = {value: value for value in sorted(common)}
+        else:
+            names = {value: f"kind {number}" for number, value in enumerate(common, 1)}
+        names |= {value: _OTHERS for value in people.index if value not in common}
+        return values.map(names).astype(pd.CategoricalDtype(list(dict.fromkeys(names.values()))))
+
+    def _draw(self, ax: Axes, column: pd.Series, noun: str) -> pd.DataFrame:
+        """Bars with the groups stacked. Returns their counts."""
+        name = str(column.name)
+        title = variable_title(name, measured=name in self.description.signs)
+        if self._is_categorical(column) or column.nunique() < 2:
+            known = self._categories(column) if name != _DATE else column.map(lambda _: "known", na_action="ignore")
+            codes, labels = pd.factorize(known, sort=True)
+            ticks, places, width = [*map(str, labels)], np.arange(len(labels), dtype=float), 1.0
+            ax.set_xticks(places, [wrapped(tick, 14) for tick in ticks], rotation=0 if len(ticks) < 4 else 45)
+        else:
+            if name == _DATE:  # A person's exact date could identify them.
+                column, title = column - column.min(), "Recording date (days after the first)"
+            edges = np.histogram_bin_edges(column.dropna(), _MOST_BINS)
+            codes = np.where(column.isna(), -1, np.digitize(column, edges[1:-1]))
+            places, width = (edges[:-1] + edges[1:]) / 2, edges[1] - edges[0]
+            ticks = [f"{place - width / 2:.4g} to {place + width / 2:.4g}" for place in places]
+            ax.locator_params(axis="x", nbins=5)
+        groups = self.description.groups
+        counts = np.zeros((len(places) + 1, len(groups)), int)
+        np.add.at(counts, (codes, self.description.members.group.to_numpy()), 1)
+        if counts[-1].any():
+            places = np.append(places, places[-1] + 2 * width)
+            ax.annotate(_MISSING, (places[-1], counts[-1].sum()), ha="center", va="bottom", size=8)
+        counts = counts[: len(places)]
+        for number, (heights, tops) in enumerate(zip(counts.T, counts.cumsum(axis=1).T, strict=True)):
+            shown = (heights > 0) | (np.arange(len(places)) == 0)  # The legend needs a bar of every group.
+            colour = COLOURS[number % len(COLOURS)]
+            ax.bar(places[shown], heights[shown], 0.9 * width, (tops - heights)[shown], color=colour)
+        ax.set(xlabel=wrapped(title, 40), ylabel=f"{noun.capitalize()}s", ylim=(0, 1.12 * counts.sum(axis=1).max()))
+        ax.locator_params(axis="y", integer=True, nbins=4)
+        return pd.DataFrame(counts, [*ticks, _MISSING][: len(places)], pd.Index(groups, name="group"))
+
+
+def _share(values: pd.Series, value: str) -> str:
+    count = (values == value).sum()
+    return f"{count} ({count / values.count():.0%})" if values.count() else "–"
+
+
+def _mean(values: pd.Series) -> str:
+    size = max(abs(values.mean()), values.std(), 1e-6)
+    digits = max(0, 2 - int(np.floor(np.log10(size)))) if np.isfinite(size) else 0
+    return f"{values.mean():.{digits}f} ({values.std():.{digits}f})"
+
+
+def _months(days: pd.Series) -> str:
+    months = np.floor([days.min(), days.max()]).astype("int64").astype("datetime64[D]").astype("datetime64[M]")
+    return " to ".join(dict.fromkeys(map(str, months)))
+
+
+def _too_few(values: pd.Series) -> str:
+    return f"under {FEWEST} values" if len(values) else "–"

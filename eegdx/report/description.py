@@ -1,0 +1,110 @@
+"""What the report needs of a cohort's table and signals. A study stores it, so that its folder alone gives the page."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from eegdx.data.dataset import Dataset
+from eegdx.data.target import ANSWERS
+from eegdx.data.variables import role_of
+from eegdx.evaluation import appearance
+from eegdx.learning import Learner
+
+FEWEST = 5
+"""Nothing is shown that describes fewer people."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    """It holds no id. A group is a class, or in regression one side of the median."""
+
+    groups: list[str]
+    confounds: list[str]
+    signs: list[str]
+    """The variables that were measured in the files."""
+    members: pd.DataFrame
+    """For each label: a number for its `person`, its `group` as a place in `groups`, and the `label` itself."""
+    variables: pd.DataFrame
+    """With the same rows."""
+    spectra: pd.DataFrame
+    band_power: pd.DataFrame
+    predictors: pd.DataFrame
+
+    def as_json(self) -> dict[str, Any]:
+        return {name: part if isinstance(part, list) else part.to_dict("list") for name, part in vars(self).items()}
+
+    @classmethod
+    def from_json(cls, content: Mapping[str, Any]) -> Self:
+        parts: dict[str, Any] = {
+            k: part if isinstance(part, list) else pd.DataFrame(part) for k, part in content.items()
+        }
+        return cls(**parts)
+
+
+def description_of(data: Dataset, confounds: Collection[str], learners: Mapping[str, Learner]) -> Description:
+    groups, places = _groups(data)
+    people = pd.factorize(data.grouping.people(data.subjects))[0]
+    members = pd.DataFrame({"person": people, "group": places, "label": data.labels.to_numpy()})
+    kept = [name for name, column in data.covariates.items() if name in confounds or _is_describable(column)]
+    spectra, band_power = _mean_powers(data, members, groups)
+    predictors = [
+        (model, len(names), kind, "; ".join(dict.fromkeys([names[0], names[-1]])))
+        for model, learner in learners.items()
+        if not learner.needs()  # An ensemble's are its members'.
+        for kind, names in learner.predictors(data.signal).items()
+        if names
+    ]
+    return Description(
+        groups=groups,
+        confounds=list(confounds),
+        signs=list(data.signs),
+        members=members,
+        variables=data.covariates[kept].drop(columns=data.target.name, errors="ignore").reset_index(drop=True),
+        spectra=spectra,
+        band_power=band_power,
+        predictors=pd.DataFrame(predictors, columns=["model", "number", "predictors", "for_example"]),
+    )
+
+
+def holds_answers(column: pd.Series) -> bool:
+    return bool(column.dropna().astype(str).str.casefold().isin(ANSWERS).all())
+
+
+def _is_describable(column: pd.Series) -> bool:
+    """Other text can be anything, such as names or notes."""
+    return pd.api.types.is_numeric_dtype(column) or bool(role_of(str(column.name))) or holds_answers(column)
+
+
+def _groups(data: Dataset) -> tuple[list[str], np.ndarray]:
+    target, labels = data.target, data.labels.to_numpy()
+    if not target.is_regression:
+        return [*map(target.class_name, target.classes)], labels.astype(int)
+    if not len(lower := labels[labels < labels.max()]):
+        return [f"{target.spoken} of {labels[0]:.4g}"], np.zeros(len(labels), int)
+    cut = min(np.median(labels), lower.max())
+    return [f"{target.spoken} {side} {cut:.4g}" for side in "≤>"], (labels > cut).astype(int)
+
+
+def _mean_powers(data: Dataset, members: pd.DataFrame, groups: list[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """By condition and group, in decibels. A person counts once in a group, however many recordings they have."""
+    signal, values = data.signal, appearance.by_condition(data)
+    bands = [f"{name} ({low:g}–{high:g} Hz)" for name, (low, high) in appearance.bands(signal).items()]
+    spectra, maps = [], []
+    for place, condition in enumerate(signal.conditions):
+        by_person = pd.DataFrame(values[:, place]).groupby([members.group, members.person]).mean()
+        for number, group in enumerate(groups):
+            rows = by_person[by_person.index.get_level_values("group") == number].to_numpy()
+            if len(rows) < FEWEST:
+                continue
+            spectrum, power = appearance.powers(rows, signal)
+            keys = {"condition": condition, "group": group, "subjects": len(rows)}
+            curve = {"mean": spectrum.mean(axis=0), "sd": spectrum.std(axis=0, ddof=1)}
+            spectra.append(pd.DataFrame(keys | {"frequency": appearance.frequencies(signal)} | curve))
+            maps += [
+                pd.DataFrame(keys | {"band": band, "channel": signal.ch_names, "mean": means})
+                for band, means in zip(bands, power.mean(axis=0).T, strict=True)
+            ]
+    return pd.concat(spectra or [pd.DataFrame()]).round(2), pd.concat(maps or [pd.DataFrame()]).round(2)

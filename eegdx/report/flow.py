@@ -1,0 +1,107 @@
+"""From the files that were found to the subjects who were used, by class and reason."""
+
+import re
+import textwrap
+from collections.abc import Sequence
+
+import pandas as pd
+
+from eegdx.core.figures import Axes, Figure, blank_figure
+from eegdx.core.findings import Block, Plot, Table
+from eegdx.core.words import counted
+from eegdx.data.target import Target
+
+_MOST_REASONS = 6
+_OTHERS = "Other reasons, which the table of exclusions gives."
+_PARTICULARS = re.compile(r"\([^)]*\)|\d+(\.\d+)?")
+_FOLLOWS = "has no usable recording of the condition"
+_WIDTH, _INDENT, _LINE, _GAP, _LETTER = 4.8, 0.7, 0.17, 0.16, 0.074
+"""In inches."""
+
+
+def classes_of(recordings: pd.DataFrame, target: Target) -> pd.Series:
+    """What each row of `recordings.csv` counts under. A label that is no class could be any text of the table."""
+    if target.is_regression or "label" not in recordings:
+        return pd.Series("all", recordings.index)
+    names = recordings.label.map({name: target.class_name(name) for name in target.classes}).astype(object)
+    return names.fillna(recordings.label.isna().map({True: "no label", False: "other classes"}))
+
+
+def flow_blocks(recordings: pd.DataFrame, target: Target) -> list[Block]:
+    """A lost subject counts under one reason, so that the subjects add up as the recordings do."""
+    rows = recordings.assign(group=classes_of(recordings, target), is_file=recordings.path.notna())
+    used, excluded = rows[rows.status == "used"], rows[rows.status == "excluded"]
+    excluded = excluded.assign(kind=_kinds(excluded.reason.astype(str)))
+    lost = excluded[excluded.subject.notna() & ~excluded.subject.isin(used.subject)]
+    lost = lost.sort_values("kind", key=lambda kinds: kinds.str.contains(_FOLLOWS), kind="stable")
+    lost = lost.drop_duplicates("subject")
+    everyone = pd.concat([used, lost])
+    steps = [("Found", "", rows, everyone)]
+    steps += [
+        ("Excluded", kind, excluded[excluded.kind == kind], lost[lost.kind == kind]) for kind in _ranked(excluded)
+    ]
+    steps.append(("Used", "", used, used))
+    known = [*map(target.class_name, target.classes), "other classes", "no label"]
+    groups = [name for name in known if name in set(everyone.group)]
+    table = pd.DataFrame(
+        [
+            [step, reason, files.is_file.sum(), people.subject.nunique()]
+            + [people.subject[people.group == name].nunique() for name in groups]
+            for step, reason, files, people in steps
+        ],
+        columns=["step", "reason", "recordings", "subjects", *(f"subjects: {name}" for name in groups)],
+    )
+    caption = "From recordings found to subjects used. A subject is lost only when none of their recordings is used."
+    blocks: list[Block] = [Plot("flow", caption, _diagram(table, groups), table)]
+    if len(excluded):
+        reasons = excluded.groupby(["reason", "group"]).subject.agg(Rows="size", Subjects="nunique").reset_index()
+        reasons = reasons.sort_values("Rows", ascending=False, kind="stable")
+        reasons = reasons.rename(columns={"reason": "Reason", "group": "Class", "Rows": "Recordings"})
+        blocks.append(Table("exclusions", "Every reason for exclusion, by class.", reasons, rows=60, folded=True))
+    return blocks
+
+
+def _kinds(reasons: pd.Series) -> pd.Series:
+    """Reasons that differ only in their numbers and lists are one kind, which the commonest of them stands for."""
+    first = reasons.map(lambda reason: re.split(r"(?<=\.) (?=[A-Z])", reason)[0].replace(" eyes_", " eyes "))
+    keys = first.map(lambda sentence: _PARTICULARS.sub("", sentence))
+    names = {key: "For example: " * (own.nunique() > 1) + own.mode().iloc[0] for key, own in first.groupby(keys)}
+    kinds = keys.map(names).astype(str)
+    common = kinds.value_counts().index
+    return kinds if len(common) <= _MOST_REASONS else kinds.where(kinds.isin(common[: _MOST_REASONS - 1]), _OTHERS)
+
+
+def _ranked(excluded: pd.DataFrame) -> list[str]:
+    return sorted(excluded.kind.value_counts().index, key=_OTHERS.__eq__)
+
+
+def _diagram(table: pd.DataFrame, groups: Sequence[str]) -> Figure:
+    boxes = []
+    for step, reason, recordings, subjects, *counts in table.itertuples(index=False, name=None):
+        left, people = _INDENT * (step == "Excluded"), counted(subjects, "subject")
+        head = f"{step}: {counted(recordings, 'recording')}, {people}{' lost' * (step == 'Excluded')}"
+        by_class = ", ".join(
+            f"{name} (n = {n})".replace(" ", "\xa0") for name, n in zip(groups, counts, strict=True) if n
+        )
+        letters = int((_WIDTH - left - 0.2) / _LETTER)
+        boxes.append((left, head, [*textwrap.wrap(by_class, letters), *textwrap.wrap(reason, letters)]))
+    heights = [(len(lines) + 1) * _LINE + _GAP for _, _, lines in boxes]
+    gap = _GAP if len(boxes) > 2 else 2 * _GAP
+    figure, ax = blank_figure(_WIDTH, sum(heights) + gap * (len(boxes) - 1))
+    top = 0.0
+    for (left, head, lines), height in zip(boxes, heights, strict=True):
+        colours = {"facecolor": "white" if left else "#eaf4fa", "edgecolor": "0.55", "linewidth": 0.8}
+        ax.fill([left, _WIDTH, _WIDTH, left], [top, top, top + height, top + height], clip_on=False, **colours)
+        for number, line in enumerate([head, *lines]):
+            middle = top + _GAP / 2 + (number + 0.5) * _LINE
+            ax.text(left + 0.1, middle, line, va="center", size=9, weight="normal" if number else "bold")
+        if left:
+            _arrow(ax, (_INDENT / 2, top + height / 2), (left, top + height / 2))
+        top += height + gap
+    _arrow(ax, (_INDENT / 2, heights[0]), (_INDENT / 2, top - gap - heights[-1]))
+    return figure
+
+
+def _arrow(ax: Axes, start: tuple[float, float], end: tuple[float, float]) -> None:
+    style = {"width": 0.008, "head_width": 0.07, "head_length": 0.08, "linewidth": 0, "color": "0.3"}
+    ax.arrow(*start, end[0] - start[0], end[1] - start[1], length_includes_head=True, **style)

@@ -1,0 +1,41 @@
+import pytest
+
+from eegdx.features import FeatureSet
+from eegdx.learning import Ensemble
+from eegdx.report.description import description_of
+from eegdx.report.methods import methods_section, tripod_table
+from eegdx.tabular import LinearLearner, TabularLearner
+from eegdx.training import NeuralLearner
+from tests.datasets import make_dataset
+
+LETTERS = {3: "abc", 5: "ab", 6: "abc", 8: "abc", 9: "abc", 12: "abcdefg", 18: "abcdef", 20: "abc", 23: "ab", 27: "abc"}
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return make_dataset(tmp_path_factory.mktemp("cache"), 6, n_epochs=4)
+
+
+@pytest.mark.parametrize("preset", ["general", "spectrum", "tangent"])
+def test_the_predictors_are_as_many_as_a_model_is_given(data, preset):
+    features = FeatureSet(preset=preset)
+    listed = LinearLearner(features=features).predictors(data.signal)
+    assert sum(map(len, listed.values())) == features.fit(data, 0).table(data).notna().any().sum()
+
+
+def test_the_methods_list_each_models_predictors(data):
+    trees = TabularLearner(features=FeatureSet(preset="band_power"), with_covariates=("age",))
+    learners = {"trees": trees, "net": NeuralLearner(), "mean": Ensemble(members=("trees",), learners={"trees": trees})}
+    text, table, *_ = methods_section("", [], description_of(data, (), learners), {}, {}).blocks
+    assert "“trees” had 40 features of power by channel and 1 of the table's columns; “net” had 8 channels" in text.text
+    assert table.data.for_example.tolist() == ["log delta power at Fp1; log gamma power at O2", "age", "Fp1; O2"]
+
+
+def test_the_checklist_has_every_item_and_points_only_at_sections_that_exist():
+    items = [f"{number}{letter}" for number in range(1, 28) for letter in LETTERS.get(number, [""])]
+    own = tripod_table(["The people", "Methods"], external=False).set_index("Item")["Answered in"]
+    assert list(own.index) == items and len(items) == 52
+    assert own[["20a", "11"]].tolist() == ["1. The people", "1. The people; 2. Methods"]
+    assert set(own[["17", "10", "23a"]]) == {"Only the authors can answer"} and "external" in own["16"]
+    other = tripod_table(["How the cohorts differ"], external=True).set_index("Item")["Answered in"]
+    assert other[["16", "12a"]].tolist() == ["1. How the cohorts differ", "The study's own report"]

@@ -1,0 +1,94 @@
+"""The pages that show the researcher every recording."""
+
+import re
+import shutil
+
+import mne
+import numpy as np
+import pandas as pd
+import pytest
+
+import eegdx
+from eegdx.core.ledger import LEDGER
+from eegdx.data.cleaning.excerpt import RATE, SECONDS, Excerpt
+from eegdx.data.simulation.folder import write_edf
+from eegdx.evaluation.appearance import measured
+from eegdx.report.recordings import PER_PAGE, Inspection
+from eegdx.report.unusual import unusualness
+from tests.datasets import EIGHT, make_dataset
+from tests.layouts import write_table
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_each_planted_fault_ranks_above_all_sound_recordings_and_is_named(seed):
+    rng = np.random.default_rng(seed)
+    level = rng.normal(0, 2, (60, 1))
+    spectra, power = level + rng.normal(0, 1.5, (60, 44)), level[..., None] + rng.normal(0, 1.5, (60, 8, 5))
+    rejected, interpolated = rng.uniform(0, 0.1, 60), rng.integers(0, 2, 60)
+    spectra[0], power[0] = spectra[0] - 20, power[0] - 20
+    spectra[1, 30:] += 12
+    power[2, 3] += 10
+    rejected[3], interpolated[4] = 0.7, 7
+    found = unusualness(spectra, power, EIGHT, rejected, interpolated)
+    assert found.z[:5].min() > found.z[5:].max()
+    assert [measure.split()[-1] for measure in found.measure[:5]] == [
+        "amplitude",
+        "spectrum",
+        "F8",
+        "rejected",
+        "channels",
+    ]
+
+
+def heights(path):
+    start, steps = re.fullmatch(r"M0 (-?\d+)l(.*)", path).groups()
+    return int(start) + np.cumsum([0, *map(int, re.findall(r"-?\d+", steps)[1::2])])
+
+
+def test_audit_draws_the_files_own_signal_with_the_excluded_and_the_unusual_first(tmp_path):
+    cohort = write_table(tmp_path / "cohort", subjects=8, blinks=0, channels=EIGHT, conditions=("eyes_closed",))
+    signals = {}
+    for subject, factors in {"p03": 0.2, "p06": np.c_[[1, 1, 1, 0, 0, 0, 0, 0]]}.items():
+        raw = mne.io.read_raw_edf(path := cohort.parent / f"{subject}_eyes_closed.edf", verbose="error")
+        signals[subject] = raw.get_data(units="uV") * factors
+        write_edf(path, signals[subject], EIGHT, 128, raw.info["meas_date"])
+    options = {"data.path": str(cohort), "out": str(tmp_path / "study"), "cache": str(tmp_path / "cache"), "workers": 1}
+    page = eegdx.audit(options).path / "private/recordings.html"
+    cards = (html := page.read_text()).split("<article")[1:]
+    assert len(cards) == 8 and "1. p06" in cards[0] and "2. p03" in cards[1]
+    assert "Before cleaning" in cards[0] and "After cleaning" not in cards[0] and 'class="bad"' in cards[0]
+    assert "unusual in its overall amplitude" in cards[1] and cards[1].count("<polyline") == 3
+    before, after = map(heights, re.findall(r'>O1</text><path d="(.*?)"', cards[1]))
+    middle = signals["p03"][:, 8 * 128 : 12 * 128]
+    scale = float(re.search(r"Before cleaning, ([\d.]+) µV", cards[1])[1])
+    assert (before.mean() - before) * scale / 60 == pytest.approx(middle[6] - middle[6].mean(), abs=scale / 60)
+    assert np.corrcoef(-after, middle[6] - middle.mean(axis=0))[0, 1] > 0.8
+
+    # A copy without hidden files, and a cache that has lost its excerpts, give the same page.
+    shutil.rmtree(tmp_path / "study" / LEDGER)
+    for path in (tmp_path / "cache").rglob("epochs.npy"):
+        path.with_name("excerpt.npz").unlink()
+    eegdx.audit(options)
+    assert page.read_text() == html
+
+    pd.read_csv(cohort).head(7).to_csv(cohort, index=False)
+    eegdx.fit("starter/trees", options, {"features.preset": "band_power", "split.folds": 2, "analyses.confounds": None})
+    assert not page.exists()
+
+
+@pytest.mark.parametrize("count", [PER_PAGE + 10, pytest.param(2000, marks=pytest.mark.slow)])
+def test_many_recordings_give_small_pages_and_one_list_that_leads_to_each(count, tmp_path):
+    data, rng = make_dataset(tmp_path, 4, n_epochs=2), np.random.default_rng(0)
+    measures = [measured(own, data.signal) for [own] in data.recordings.values()]
+    traces = dict(zip(EIGHT, rng.normal(0, 10, (8, RATE * SECONDS)), strict=True))
+    table = pd.DataFrame({"subject": [f"s{n}" for n in range(count + 1)], "status": "used", "condition": ""})
+    table = table.assign(n_epochs=8, epochs_rejected=rng.integers(0, 8, count + 1), channels_interpolated=0)
+    table[["label", "session", "path", "reason", "duplicate_of", "interpolated", "components"]] = ""
+    table.loc[[count - 1, count], "status"] = "excluded"
+    known = {row: measures[row % 4] for row in range(count)}
+    shown = {"name": "many", "simulated": True, "signal": data.signal, "recordings": table, "measures": known}
+    pages = dict(Inspection(**shown, opened=count, excerpt=lambda _: Excerpt(before=traces, after=traces)).pages())
+    assert max(map(len, pages.values())) < 3_000_000
+    cards = {(name, number) for name, html in pages.items() for number in re.findall(r'<article id="(r\d+)', html)}
+    assert len(cards) == count and cards == set(re.findall(r'href="([^"]+)#(r\d+)', pages["recordings.html"]))
+    assert f"<h3>1. s{count - 1}</h3>" in pages["recordings.html"] and f"<td>s{count}</td>" in pages["recordings.html"]
