@@ -4,7 +4,7 @@ import torch
 from timm.models.vision_transformer import Block
 from torch import Tensor, nn
 
-from eegdx.models.cpu_layers import Dropout, elu, use_fast_dropout
+from eegdx.models.cpu_layers import Dropout, use_fast_dropout
 from eegdx.models.front_end import FrontEnd
 
 
@@ -41,6 +41,6 @@ class CompactConformer(FrontEnd):
         self.final_layer = nn.Linear(width, n_outputs)
 
     def forward(self, x: Tensor) -> Tensor:
-        patches = self.pool(elu(self.activation, self.norm(self.filtered(x))))
+        patches = self.first_block(x, self.norm, self.activation, self.pool)
         tokens = self.dropout(patches.squeeze(2).transpose(1, 2)) + self.positions
         return self.final_layer(self.transformer(tokens).mean(1))

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -15,20 +16,15 @@ def elu(layer: nn.Module, x: Tensor) -> Tensor:
 
 
 class Dropout(nn.Dropout):
-    """Takes four decisions from each random number, where torch takes one. `p` counts in steps of 1 / 65,536."""
-
-    def __init__(self, p: float, channels_last: bool = False) -> None:
-        super().__init__(p)
-        self.channels_last = channels_last
+    """Draws its mask from NumPy's faster generator, seeded by torch's. `p` is rounded to a multiple of 1 / 65,536."""
 
     def forward(self, x: Tensor) -> Tensor:
         dropped = round(self.p * 2**16)
         if not (self.training and x.is_cpu and 0 < dropped < 2**16) or torch.compiler.is_compiling():
             return super().forward(x)
-        numbers = torch.empty(-(-x.numel() // 4), dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
-        kept = (numbers[: x.numel()] >= dropped - 2**15).view(torch.uint8)
-        mask = kept.to(x.dtype).mul_(2**16 / (2**16 - dropped))
-        return x * (mask.view(x.movedim(1, -1).shape).movedim(-1, 1) if self.channels_last else mask.view(x.shape))
+        numbers = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(-(-x.numel() // 4)).view(np.uint16)
+        mask = np.multiply(numbers[: x.numel()] >= dropped, np.float32(2**16 / (2**16 - dropped)))
+        return x * torch.from_numpy(mask).view(x.shape).to(x.dtype)
 
 
 def use_fast_dropout(network: nn.Module) -> None:

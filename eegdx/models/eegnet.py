@@ -4,9 +4,11 @@ from collections import OrderedDict
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from eegdx.models.cpu_layers import Dropout, elu
-from eegdx.models.front_end import FrontEnd
+from eegdx.models import cpu_kernels
+from eegdx.models.cpu_layers import Dropout
+from eegdx.models.front_end import FrontEnd, pool_length
 
 
 class EEGNet(FrontEnd):
@@ -43,7 +45,7 @@ class EEGNet(FrontEnd):
         self.bnorm_1 = nn.BatchNorm2d(width, momentum=batch_norm_momentum, eps=batch_norm_eps)
         self.elu_1 = nn.ELU()
         self.pool_1 = nn.AvgPool2d((1, pool1_kernel_size))
-        self.drop_1 = Dropout(drop_prob, channels_last=True)
+        self.drop_1 = Dropout(drop_prob)
         self.conv_separable_depth = nn.Conv2d(
             width,
             width,
@@ -56,14 +58,29 @@ class EEGNet(FrontEnd):
         self.bnorm_2 = nn.BatchNorm2d(F2, momentum=batch_norm_momentum, eps=batch_norm_eps)
         self.elu_2 = nn.ELU()
         self.pool_2 = nn.AvgPool2d((1, pool2_kernel_size))
-        self.drop_2 = Dropout(drop_prob, channels_last=True)
-        classifier = nn.Conv2d(F2, n_outputs, (1, n_pooled))
+        self.drop_2 = Dropout(drop_prob)
+        classifier = _Classifier(F2, n_outputs, (1, n_pooled))
         nn.init.zeros_(classifier.get_parameter("bias"))
         self.final_layer = nn.Sequential(OrderedDict(conv_classifier=classifier, flatten=nn.Flatten()))
 
     def forward(self, x: Tensor) -> Tensor:
         # On a CPU, oneDNN's bf16 convolution with channels last can loop for ever.
         with torch.autocast("cpu", enabled=False):
-            x = self.drop_1(self.pool_1(elu(self.elu_1, self.bnorm_1(self.filtered(x)))))
-            x = self.conv_separable_point(self.conv_separable_depth(x))
-            return self.final_layer(self.drop_2(self.pool_2(elu(self.elu_2, self.bnorm_2(x)))))
+            x = self.drop_1(self.first_block(x, self.bnorm_1, self.elu_1, self.pool_1))
+            return self.final_layer(self.drop_2(self._second_block(x)))
+
+    def _second_block(self, x: Tensor) -> Tensor:
+        depth, point = self.conv_separable_depth, self.conv_separable_point
+        if not cpu_kernels.apply_to(self.bnorm_2, x):
+            return self.pool_2(self.elu_2(self.bnorm_2(point(depth(x)))))
+        x = cpu_kernels.mix(point.weight.flatten(1), cpu_kernels.Depthwise.apply(x.squeeze(2), depth.weight.flatten(1)))
+        return cpu_kernels.norm_elu_pool(x, self.bnorm_2, pool_length(self.pool_2)).unsqueeze(2)
+
+
+class _Classifier(nn.Conv2d):
+    """A convolution as large as its input is a linear layer, whose gradients take a fraction of the time."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (
+            functional.linear(x.flatten(1), self.weight.flatten(1), self.bias) if self.training else super().forward(x)
+        )

@@ -1,10 +1,15 @@
 """EEGNet's first block, computed in a cheaper order."""
 
 from operator import attrgetter
+from typing import cast
 
 import torch
 from scipy.fft import next_fast_len
 from torch import Tensor, nn
+from torch.nn import functional
+
+from eegdx.models import cpu_kernels
+from eegdx.models.cpu_kernels import mix
 
 
 class FrontEnd(nn.Module):
@@ -19,36 +24,48 @@ class FrontEnd(nn.Module):
         self, n_chans: int, F1: int, D: int, kernel_length: int, max_norm: float, momentum: float, eps: float
     ) -> None:
         super().__init__()
-        self.D, self.max_norm, self.momentum = D, max_norm, momentum
+        self.D, self.max_norm = D, max_norm
         self.conv_temporal = nn.Conv2d(1, F1, (1, kernel_length), bias=False)
         self.bnorm_temporal = nn.BatchNorm2d(F1, momentum=momentum, eps=eps)
         # The key of a torch parametrization, without one: a parametrized module cannot be pickled.
         weight = nn.ParameterDict({"original": nn.init.xavier_uniform_(torch.empty(F1 * D, 1, n_chans, 1))})
         self.conv_spatial = nn.ModuleDict({"parametrizations": nn.ModuleDict({"weight": weight})})
 
-    def filtered(self, x: Tensor) -> Tensor:
-        """(batch, F1 × D, 1, time). As with Braindecode's padding, a kernel of even length adds one sample."""
+    def first_block(self, x: Tensor, norm: nn.BatchNorm2d, activation: nn.ELU, pool: nn.AvgPool2d) -> Tensor:
+        """The filters, and then the three given layers. The result has the shape (batch, F1 × D, 1, pooled time)."""
         # Half precision has no FFT for most lengths, and too few digits for a variance.
         with torch.autocast(x.device.type, enabled=False):
-            temporal, spatial, norm = self.conv_temporal.weight.flatten(1), self._spatial(), self.bnorm_temporal
-            x = x.to(temporal.dtype)
-            full = x.shape[-1] + temporal.shape[1] - 1
-            cropped = (temporal.shape[1] - 1) // 2
-            n_fft = _fft_length(full)
-            response = torch.fft.rfft(temporal.flip(1), n_fft)
-            if norm.training:
-                spectrum = torch.view_as_real(torch.fft.rfft(x, n_fft)).flatten(2)
-                mean, variance = self._batch_statistics(x, spectrum, temporal, response)
-                mixed = torch.view_as_complex(_mix(spatial, spectrum).unflatten(2, (-1, 2)))
-            else:
-                mean, variance = norm.get_buffer("running_mean"), norm.get_buffer("running_var")
-                mixed = torch.fft.rfft(_mix(spatial, x), n_fft)
-            gain = norm.weight * torch.rsqrt(variance + norm.eps)
-            offset = (norm.bias - gain * mean).repeat_interleave(self.D) * spatial.sum(1)
-            signals = torch.fft.irfft(mixed * (response * gain[:, None]).repeat_interleave(self.D, 0), n_fft)
+            signals, margin, offset = self._filtered(x.to(self.conv_temporal.weight.dtype))
+            if cpu_kernels.apply_to(norm, x):
+                return cpu_kernels.norm_elu_pool(signals, norm, pool_length(pool), margin, offset).unsqueeze(2)
             # With channels last in memory, batch norm, pooling and depthwise convolution are several times faster.
-            signals = signals[..., cropped : full - cropped].transpose(1, 2).contiguous() + offset
-            return signals.unsqueeze(1).permute(0, 3, 1, 2)
+            signals = signals[..., margin[0] : signals.shape[2] - margin[1]].transpose(1, 2).contiguous() + offset
+        return pool(activation(norm(signals.unsqueeze(1).permute(0, 3, 1, 2))))
+
+    def _filtered(self, x: Tensor) -> tuple[Tensor, tuple[int, int], Tensor]:
+        """The filtered signals, how many samples to drop at either end, and the constant to add to each.
+
+        As with Braindecode's padding, a kernel of even length leaves one sample more than the input has.
+        """
+        temporal, spatial, norm = self.conv_temporal.weight.flatten(1), self._spatial(), self.bnorm_temporal
+        full, cropped = x.shape[-1] + temporal.shape[1] - 1, (temporal.shape[1] - 1) // 2
+        n_fft = _fft_length(full)
+        response = torch.fft.rfft(temporal.flip(1), n_fft)
+        if norm.training:
+            spectra = torch.view_as_real(_spectra(x, n_fft)).flatten(2)
+            mean, variance = self._batch_statistics(x, spectra, temporal, response)
+        else:
+            mean, variance = norm.get_buffer("running_mean"), norm.get_buffer("running_var")
+        gain = norm.weight * torch.rsqrt(variance + norm.eps)
+        offset = (norm.bias - gain * mean).repeat_interleave(self.D) * spatial.sum(1)
+        response = (response * gain[:, None]).repeat_interleave(self.D, 0)
+        if cpu_kernels.apply_to(norm, x):
+            signals = cpu_kernels.MixAndFilter.apply(spatial, spectra, response)
+        elif norm.training:
+            signals = torch.fft.irfft(torch.view_as_complex(mix(spatial, spectra).unflatten(2, (-1, 2))) * response)
+        else:
+            signals = torch.fft.irfft(_spectra(mix(spatial, x), n_fft) * response)
+        return signals, (cropped, n_fft - full + cropped), offset
 
     def _spatial(self) -> Tensor:
         weight = attrgetter("parametrizations.weight.original")(self.conv_spatial).flatten(1)
@@ -56,38 +73,39 @@ class FrontEnd(nn.Module):
         return torch.where(length > self.max_norm, weight * self.max_norm / (length + 1e-7), weight)
 
     def _batch_statistics(
-        self, x: Tensor, spectrum: Tensor, temporal: Tensor, response: Tensor
+        self, x: Tensor, spectra: Tensor, temporal: Tensor, response: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Mean and variance of each temporal filter's output: those of the full convolution, less its cropped edges."""
-        n_times, length = x.shape[-1], temporal.shape[1]
-        cropped = (length - 1) // 2
-        signals = x.flatten(0, 1)
-        power = spectrum.flatten(0, 1).square().sum(0).unflatten(0, (-1, 2)).sum(1)
-        power = power * torch.view_as_real(response).square().sum(-1)
-        total = spectrum[..., 0].sum() * temporal.sum(1)
-        energy = (2 * power.sum(1) - power[:, 0] - power[:, -1]) / (2 * (power.shape[1] - 1))
+        norm, n_times, length = self.bnorm_temporal, x.shape[-1], temporal.shape[1]
+        signals, spectra, cropped = x.flatten(0, 1), spectra.flatten(0, 1), (length - 1) // 2
+        power = cpu_kernels.SumOfSquares.apply(spectra) if cpu_kernels.apply_to(norm, x) else spectra.square().sum(0)
+        power = power[::2] + power[1::2]
+        # By Parseval's theorem, where each frequency stands for its negative too, except the first and the last.
+        power = torch.cat([power[:1] / 2, power[1:-1], power[-1:] / 2]) / (len(power) - 1)
+        energy = torch.view_as_real(response).square().flatten(1) @ power.repeat_interleave(2)
+        total = spectra[:, 0].sum() * temporal.sum(1)
         if cropped:
-            edges = (signals[:, :cropped], temporal.flip(1)), (signals[:, -cropped:].flip(1), temporal)
-            for samples, taps in edges:
-                # Output j of an edge is the sum over i ≤ j of samples[i] * taps[j - i].
-                steps = torch.arange(cropped, device=x.device)
-                lags = steps[:, None] - steps[: samples.shape[1]]
-                filters = taps[:, lags.clamp(min=0)] * (lags >= 0)
-                total = total - filters.sum(1) @ samples.sum(0)
-                energy = energy - (filters @ (samples.T @ samples) * filters).sum((1, 2))
+            # Output j of either edge is the sum over i ≤ j of samples[i] * taps[j - i].
+            samples = torch.stack([signals[:, :cropped], signals[:, -cropped:].flip(1)])
+            taps = functional.pad(torch.stack([temporal.flip(1), temporal])[..., :cropped], (cropped - 1, 0))
+            filters = taps.unfold(2, cropped, 1).flip(3)[..., : samples.shape[2]]
+            total = total - (filters.sum(2) * samples.sum(1, keepdim=True)).sum((0, 2))
+            products = (filters.flatten(1, 2) @ (samples.mT @ samples)).view_as(filters)
+            energy = energy - (products * filters).sum((0, 2, 3))
         count = len(signals) * (n_times + length - 1 - 2 * cropped)
         mean = total / count
         variance = (energy / count - mean.square()).clamp(min=0)
-        with torch.no_grad():
-            for name, value in (("running_mean", mean), ("running_var", variance * count / (count - 1))):
-                self.bnorm_temporal.get_buffer(name).mul_(1 - self.momentum).add_(self.momentum * value)
-            self.bnorm_temporal.get_buffer("num_batches_tracked").add_(1)
+        cpu_kernels.track(norm, mean, variance, count)
         return mean, variance
 
 
-def _mix(spatial: Tensor, signals: Tensor) -> Tensor:
-    # `spatial @ signals` would copy the signals into transposed order.
-    return torch.bmm(spatial.expand(len(signals), -1, -1), signals)
+def pool_length(pool: nn.AvgPool2d) -> int:
+    return cast(tuple[int, int], pool.kernel_size)[1]
+
+
+def _spectra(signals: Tensor, n_fft: int) -> Tensor:
+    # The FFT's own padding would first fill the whole array with zeros.
+    return torch.fft.rfft(torch.cat([signals, signals.new_zeros(*signals.shape[:2], n_fft - signals.shape[2])], 2))
 
 
 @torch.compiler.assume_constant_result

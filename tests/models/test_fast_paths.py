@@ -86,11 +86,10 @@ def test_trained_weights_move_to_braindecode(ours):
     assert_close(theirs.eval()(x), trained.eval()(x), rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("channels_last", [False, True])
 @pytest.mark.parametrize("share", [0.1, 0.25, 0.9])
-def test_dropout_drops_its_share_independently_and_keeps_the_mean(share, channels_last):
+def test_dropout_drops_its_share_independently_and_keeps_the_mean(share):
     torch.manual_seed(0)
-    layer, x = Dropout(share, channels_last), torch.ones(101, 7, 1, 301)
+    layer, x = Dropout(share), torch.ones(101, 7, 1, 301)
     kept = layer(x)
     assert kept.mean() == pytest.approx(1, abs=0.03)
     assert kept.eq(0).float().mean((0, 2, 3)).tolist() == pytest.approx([share] * 7, abs=0.01)

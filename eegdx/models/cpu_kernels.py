@@ -1,0 +1,271 @@
+"""Layers for training on a CPU, with their gradients written out as Numba loops.
+
+Torch's own layers spend most of a step copying signals through memory, once for each operation. These compute the same
+values in a few passes. Signals have the shape (batch, channels, time).
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numba import njit
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.autograd.function import Function, once_differentiable
+
+Array = NDArray[Any]
+# Not full fastmath: a NaN must reach the loss, which is how divergence is found.
+_kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+
+
+def apply_to(norm: nn.BatchNorm2d, x: Tensor) -> bool:
+    """Whether these layers can be used. In eval mode the network's own modules run, as Captum's hooks need."""
+    precise = norm.weight.dtype in (torch.float32, torch.float64)
+    return norm.training and x.is_cpu and precise and not torch.compiler.is_compiling()
+
+
+def mix(weights: Tensor, signals: Tensor) -> Tensor:
+    """`weights @ signals`, which torch would compute on a transposed copy of the signals."""
+    return torch.bmm(weights.expand(len(signals), -1, -1), signals)
+
+
+@torch.no_grad()
+def track(norm: nn.BatchNorm2d, mean: Tensor, variance: Tensor, count: int) -> None:
+    """Update the running statistics of `norm` with those of a batch of `count` values per channel."""
+    assert norm.running_mean is not None and norm.running_var is not None and norm.momentum is not None
+    norm.running_mean.lerp_(mean, norm.momentum)
+    norm.running_var.lerp_(variance * (count / (count - 1)), norm.momentum)
+    norm.get_buffer("num_batches_tracked").add_(1)
+
+
+def norm_elu_pool(
+    signals: Tensor, norm: nn.BatchNorm2d, pool: int, margin: tuple[int, int] = (0, 0), offset: Tensor | None = None
+) -> Tensor:
+    """Batch norm, ELU and average pooling, of `signals` without the `margin` at either end and with `offset` added."""
+    start, length = margin[0], signals.shape[2] - sum(margin)
+    pooled, mean, variance = _NormEluPool.apply(signals, norm.weight, norm.bias, offset, norm.eps, pool, start, length)
+    track(norm, mean if offset is None else mean + offset, variance, len(signals) * length)
+    return pooled
+
+
+class _NormEluPool(Function):
+    """The batch norm removes `offset` again, so its gradient is zero."""
+
+    @staticmethod
+    def forward(ctx: Any, *arguments: Any) -> tuple[Tensor, Tensor, Tensor]:
+        signals, weight, bias, _, eps, pool, start, length = arguments
+        size, width = signals.shape[:2]
+        mean, variance = signals.new_empty(width), signals.new_empty(width)
+        pooled, slopes = signals.new_empty(size, width, length // pool), signals.new_empty(size, width, length)
+        _normalise(*_arrays(signals, weight, bias, mean, variance, slopes, pooled), eps, pool, start)
+        _add_negative_part(*_arrays(slopes.exp_(), pooled), pool)
+        ctx.save_for_backward(signals, weight, mean, torch.rsqrt(variance + eps), slopes)
+        ctx.mark_non_differentiable(mean, variance)
+        ctx.pool, ctx.start = pool, start
+        return pooled, mean, variance
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        signals, weight, *_ = saved = ctx.saved_tensors
+        results = signals.new_empty(signals.shape), torch.empty_like(weight), torch.empty_like(weight)
+        _norm_elu_pool_gradients(*_arrays(gradients[0], *saved, *results), ctx.pool, ctx.start)
+        return *results, torch.zeros_like(weight) if ctx.needs_input_grad[3] else None, None, None, None, None
+
+
+@_kernel
+def _normalise(
+    x: Array, weight: Array, bias: Array, mean: Array, variance: Array, negative: Array, pooled: Array,
+    eps: float, pool: int, start: int,
+) -> None:  # fmt: skip
+    """Writes the negative part of the normalised signals, and the sums of their positive part over each pool."""
+    size, width, length = negative.shape
+    number, positive = x.dtype.type, np.empty(length, x.dtype)
+    for channel in range(width):
+        total = squares = 0.0
+        for epoch in range(size):
+            row, part = x[epoch, channel, start:], number(0)
+            for t in range(length):
+                part += row[t]
+            total += part
+        centre = mean[channel] = number(total / (size * length))
+        for epoch in range(size):
+            row, part = x[epoch, channel, start:], number(0)
+            for t in range(length):
+                part += (row[t] - centre) * (row[t] - centre)
+            squares += part
+        variance[channel] = squares / (size * length)
+        gain, shift = number(weight[channel] / np.sqrt(variance[channel] + eps)), bias[channel]
+        for epoch in range(size):
+            row, below, sums = x[epoch, channel, start:], negative[epoch, channel], pooled[epoch, channel]
+            for t in range(length):
+                value = (row[t] - centre) * gain + shift
+                below[t] = value if value < 0 else number(0)
+                positive[t] = value - below[t]
+            sums[:] = 0
+            _add_pools(positive, sums, pool)
+
+
+@_kernel
+def _add_negative_part(exponentials: Array, pooled: Array, pool: int) -> None:
+    """ELU(z) is max(z, 0) + exp(min(z, 0)) - 1, and its slope is that exponential."""
+    share = pooled.dtype.type(1 / pool)
+    for epoch in range(len(pooled)):
+        for channel in range(pooled.shape[1]):
+            sums = pooled[epoch, channel]
+            _add_pools(exponentials[epoch, channel], sums, pool)
+            for t in range(len(sums)):
+                sums[t] = sums[t] * share - pooled.dtype.type(1)
+
+
+@_kernel
+def _add_pools(row: Array, sums: Array, pool: int) -> None:
+    # Unsigned indices spare Numba its check for negative ones.
+    for k in range(pool):
+        for t in range(len(sums)):
+            sums[t] += row[np.uint64(t * pool + k)]
+
+
+@_kernel
+def _norm_elu_pool_gradients(
+    pooled: Array, x: Array, weight: Array, mean: Array, scale: Array, slopes: Array,
+    of_x: Array, of_weight: Array, of_bias: Array, pool: int, start: int,
+) -> None:  # fmt: skip
+    size, width, length = slopes.shape
+    number, spread = x.dtype.type, np.zeros(length, x.dtype)
+    for channel in range(width):
+        centre, total, product = mean[channel], 0.0, 0.0
+        for epoch in range(size):
+            given, slope = pooled[epoch, channel], slopes[epoch, channel]
+            row, result = x[epoch, channel, start:], of_x[epoch, channel, start:]
+            for k in range(pool):
+                for t in range(len(given)):
+                    spread[np.uint64(t * pool + k)] = given[t]
+            part = weighted = number(0)
+            for t in range(length):
+                result[t] = value = spread[t] * slope[t]
+                part += value
+                weighted += value * (row[t] - centre)
+            total += part
+            product += weighted
+        of_bias[channel], of_weight[channel] = total / pool, product * scale[channel] / pool
+        gain = number(weight[channel] * scale[channel] / pool)
+        level, trend = number(total / (size * length)), number(product * scale[channel] ** 2 / (size * length))
+        for epoch in range(size):
+            row, result = x[epoch, channel, start:], of_x[epoch, channel, start:]
+            for t in range(length):
+                result[t] = gain * (result[t] - level - trend * (row[t] - centre))
+            of_x[epoch, channel, :start] = 0
+            result[length:] = 0
+
+
+class MixAndFilter(Function):
+    """From spectra to signals: `weights` mix the channels, and each mixture is filtered by its row of `response`.
+
+    `spectra` are the real FFTs of signals of even length, with real and imaginary parts alternating on the last axis.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, weights: Tensor, spectra: Tensor, response: Tensor) -> Tensor:
+        mixed = torch.view_as_complex(mix(weights, spectra).unflatten(2, (-1, 2)))
+        ctx.save_for_backward(weights, spectra, response, mixed)
+        return torch.fft.irfft(mixed * response)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, Tensor]:
+        weights, spectra, response, mixed = ctx.saved_tensors
+        # Each frequency stands for its negative too, except the first and the last.
+        shares = weights.new_full(response.shape[1:], 2 / gradient.shape[2])
+        shares[[0, -1]] /= 2
+        of_mixed, of_response = torch.fft.rfft(gradient).contiguous(), response.new_zeros(response.shape)
+        _filter_gradients(*_arrays(of_mixed, mixed, (response * shares).conj_physical(), of_response))
+        of_mixed = torch.view_as_real(of_mixed).flatten(2)
+        of_spectra = mix(weights.T, of_mixed) if ctx.needs_input_grad[1] else None
+        return torch.bmm(spectra, of_mixed.mT).sum(0).T, of_spectra, of_response * shares
+
+
+@_kernel
+def _filter_gradients(gradient: Array, mixed: Array, conjugate: Array, of_response: Array) -> None:
+    for epoch in range(len(gradient)):
+        for channel in range(gradient.shape[1]):
+            row, own, sums = gradient[epoch, channel], mixed[epoch, channel], of_response[channel]
+            for f in range(len(row)):
+                sums[f] += row[f] * own[f].conjugate()
+                row[f] *= conjugate[channel, f]
+
+
+class SumOfSquares(Function):
+    """Of each column."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor) -> Tensor:
+        ctx.save_for_backward(rows)
+        _add_squares(*_arrays(rows, sums := rows.new_zeros(rows.shape[1])))
+        return sums
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        return 2 * gradient * ctx.saved_tensors[0]
+
+
+@_kernel
+def _add_squares(rows: Array, sums: Array) -> None:
+    for number in range(len(rows)):
+        for column in range(len(sums)):
+            sums[column] += rows[number, column] * rows[number, column]
+
+
+class Depthwise(Function):
+    """`conv1d` with a row of `taps` for each channel, and padding by half their length."""
+
+    @staticmethod
+    def forward(ctx: Any, signals: Tensor, taps: Tensor) -> Tensor:
+        ctx.save_for_backward(signals, taps)
+        return _correlated(signals, taps, taps.shape[1] // 2)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        signals, taps = ctx.saved_tensors
+        _add_lagged_products(*_arrays(signals, gradient, of_taps := taps.new_zeros(taps.shape)))
+        return _correlated(gradient, taps.flip(1), (taps.shape[1] - 1) // 2), of_taps
+
+
+def _correlated(signals: Tensor, taps: Tensor, padding: int) -> Tensor:
+    result = signals.new_zeros(*signals.shape[:2], signals.shape[2] + 2 * padding - taps.shape[1] + 1)
+    _add_correlation(*_arrays(signals, taps, result), padding)
+    return result
+
+
+@_kernel
+def _add_correlation(x: Array, taps: Array, result: Array, padding: int) -> None:
+    padded = np.zeros(x.shape[2] + 2 * padding, x.dtype)
+    for epoch in range(len(x)):
+        for channel in range(x.shape[1]):
+            for t in range(x.shape[2]):
+                padded[np.uint64(padding + t)] = x[epoch, channel, t]
+            for k in range(taps.shape[1]):
+                tap = taps[channel, k]
+                for t in range(result.shape[2]):
+                    result[epoch, channel, t] += tap * padded[np.uint64(t + k)]
+
+
+@_kernel
+def _add_lagged_products(x: Array, gradient: Array, of_taps: Array) -> None:
+    padding = of_taps.shape[1] // 2
+    padded = np.zeros(x.shape[2] + 2 * padding, x.dtype)
+    for epoch in range(len(x)):
+        for channel in range(x.shape[1]):
+            for t in range(x.shape[2]):
+                padded[np.uint64(padding + t)] = x[epoch, channel, t]
+            for k in range(of_taps.shape[1]):
+                total = x.dtype.type(0)
+                for t in range(gradient.shape[2]):
+                    total += gradient[epoch, channel, t] * padded[np.uint64(t + k)]
+                of_taps[channel, k] += total
+
+
+def _arrays(*tensors: Tensor) -> list[Array]:
+    """They share the memory of contiguous tensors, so a kernel can write its results into those."""
+    return [tensor.detach().contiguous().numpy() for tensor in tensors]
