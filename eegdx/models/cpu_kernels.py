@@ -15,10 +15,10 @@ from torch.autograd.function import Function, once_differentiable
 
 Array = NDArray[Any]
 # Not full fastmath: a NaN must reach the loss, which is how divergence is found.
-_kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
 
 
-def apply_to(norm: nn.BatchNorm2d, x: Tensor) -> bool:
+def can_run(norm: nn.BatchNorm2d, x: Tensor) -> bool:
     """Whether these layers can be used. In eval mode the network's own modules run, as Captum's hooks need."""
     precise = norm.weight.dtype in (torch.float32, torch.float64)
     return norm.training and x.is_cpu and precise and not torch.compiler.is_compiling()
@@ -57,8 +57,8 @@ class _NormEluPool(Function):
         size, width = signals.shape[:2]
         mean, variance = signals.new_empty(width), signals.new_empty(width)
         pooled, slopes = signals.new_empty(size, width, length // pool), signals.new_empty(size, width, length)
-        _normalise(*_arrays(signals, weight, bias, mean, variance, slopes, pooled), eps, pool, start)
-        _add_negative_part(*_arrays(slopes.exp_(), pooled), pool)
+        _normalise(*arrays(signals, weight, bias, mean, variance, slopes, pooled), eps, pool, start)
+        _add_negative_part(*arrays(slopes.exp_(), pooled), pool)
         ctx.save_for_backward(signals, weight, mean, torch.rsqrt(variance + eps), slopes)
         ctx.mark_non_differentiable(mean, variance)
         ctx.pool, ctx.start = pool, start
@@ -69,11 +69,11 @@ class _NormEluPool(Function):
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         signals, weight, *_ = saved = ctx.saved_tensors
         results = signals.new_empty(signals.shape), torch.empty_like(weight), torch.empty_like(weight)
-        _norm_elu_pool_gradients(*_arrays(gradients[0], *saved, *results), ctx.pool, ctx.start)
+        _norm_elu_pool_gradients(*arrays(gradients[0], *saved, *results), ctx.pool, ctx.start)
         return *results, torch.zeros_like(weight) if ctx.needs_input_grad[3] else None, None, None, None, None
 
 
-@_kernel
+@kernel
 def _normalise(
     x: Array, weight: Array, bias: Array, mean: Array, variance: Array, negative: Array, pooled: Array,
     eps: float, pool: int, start: int,
@@ -106,7 +106,7 @@ def _normalise(
             _add_pools(positive, sums, pool)
 
 
-@_kernel
+@kernel
 def _add_negative_part(exponentials: Array, pooled: Array, pool: int) -> None:
     """ELU(z) is max(z, 0) + exp(min(z, 0)) - 1, and its slope is that exponential."""
     share = pooled.dtype.type(1 / pool)
@@ -118,7 +118,7 @@ def _add_negative_part(exponentials: Array, pooled: Array, pool: int) -> None:
                 sums[t] = sums[t] * share - pooled.dtype.type(1)
 
 
-@_kernel
+@kernel
 def _add_pools(row: Array, sums: Array, pool: int) -> None:
     # Unsigned indices spare Numba its check for negative ones.
     for k in range(pool):
@@ -126,7 +126,7 @@ def _add_pools(row: Array, sums: Array, pool: int) -> None:
             sums[t] += row[np.uint64(t * pool + k)]
 
 
-@_kernel
+@kernel
 def _norm_elu_pool_gradients(
     pooled: Array, x: Array, weight: Array, mean: Array, scale: Array, slopes: Array,
     of_x: Array, of_weight: Array, of_bias: Array, pool: int, start: int,
@@ -179,13 +179,13 @@ class MixAndFilter(Function):
         shares = weights.new_full(response.shape[1:], 2 / gradient.shape[2])
         shares[[0, -1]] /= 2
         of_mixed, of_response = torch.fft.rfft(gradient).contiguous(), response.new_zeros(response.shape)
-        _filter_gradients(*_arrays(of_mixed, mixed, (response * shares).conj_physical(), of_response))
+        _filter_gradients(*arrays(of_mixed, mixed, (response * shares).conj_physical(), of_response))
         of_mixed = torch.view_as_real(of_mixed).flatten(2)
         of_spectra = mix(weights.T, of_mixed) if ctx.needs_input_grad[1] else None
         return torch.bmm(spectra, of_mixed.mT).sum(0).T, of_spectra, of_response * shares
 
 
-@_kernel
+@kernel
 def _filter_gradients(gradient: Array, mixed: Array, conjugate: Array, of_response: Array) -> None:
     for epoch in range(len(gradient)):
         for channel in range(gradient.shape[1]):
@@ -201,7 +201,7 @@ class SumOfSquares(Function):
     @staticmethod
     def forward(ctx: Any, rows: Tensor) -> Tensor:
         ctx.save_for_backward(rows)
-        _add_squares(*_arrays(rows, sums := rows.new_zeros(rows.shape[1])))
+        _add_squares(*arrays(rows, sums := rows.new_zeros(rows.shape[1])))
         return sums
 
     @staticmethod
@@ -209,7 +209,7 @@ class SumOfSquares(Function):
         return 2 * gradient * ctx.saved_tensors[0]
 
 
-@_kernel
+@kernel
 def _add_squares(rows: Array, sums: Array) -> None:
     for number in range(len(rows)):
         for column in range(len(sums)):
@@ -228,17 +228,17 @@ class Depthwise(Function):
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
         signals, taps = ctx.saved_tensors
-        _add_lagged_products(*_arrays(signals, gradient, of_taps := taps.new_zeros(taps.shape)))
+        _add_lagged_products(*arrays(signals, gradient, of_taps := taps.new_zeros(taps.shape)))
         return _correlated(gradient, taps.flip(1), (taps.shape[1] - 1) // 2), of_taps
 
 
 def _correlated(signals: Tensor, taps: Tensor, padding: int) -> Tensor:
     result = signals.new_zeros(*signals.shape[:2], signals.shape[2] + 2 * padding - taps.shape[1] + 1)
-    _add_correlation(*_arrays(signals, taps, result), padding)
+    _add_correlation(*arrays(signals, taps, result), padding)
     return result
 
 
-@_kernel
+@kernel
 def _add_correlation(x: Array, taps: Array, result: Array, padding: int) -> None:
     padded = np.zeros(x.shape[2] + 2 * padding, x.dtype)
     for epoch in range(len(x)):
@@ -251,7 +251,7 @@ def _add_correlation(x: Array, taps: Array, result: Array, padding: int) -> None
                     result[epoch, channel, t] += tap * padded[np.uint64(t + k)]
 
 
-@_kernel
+@kernel
 def _add_lagged_products(x: Array, gradient: Array, of_taps: Array) -> None:
     padding = of_taps.shape[1] // 2
     padded = np.zeros(x.shape[2] + 2 * padding, x.dtype)
@@ -266,6 +266,6 @@ def _add_lagged_products(x: Array, gradient: Array, of_taps: Array) -> None:
                 of_taps[channel, k] += total
 
 
-def _arrays(*tensors: Tensor) -> list[Array]:
+def arrays(*tensors: Tensor) -> list[Array]:
     """They share the memory of contiguous tensors, so a kernel can write its results into those."""
     return [tensor.detach().contiguous().numpy() for tensor in tensors]

@@ -36,7 +36,7 @@ class FrontEnd(nn.Module):
         # Half precision has no FFT for most lengths, and too few digits for a variance.
         with torch.autocast(x.device.type, enabled=False):
             signals, margin, offset = self._filtered(x.to(self.conv_temporal.weight.dtype))
-            if cpu_kernels.apply_to(norm, x):
+            if cpu_kernels.can_run(norm, x):
                 return cpu_kernels.norm_elu_pool(signals, norm, pool_length(pool), margin, offset).unsqueeze(2)
             # With channels last in memory, batch norm, pooling and depthwise convolution are several times faster.
             signals = signals[..., margin[0] : signals.shape[2] - margin[1]].transpose(1, 2).contiguous() + offset
@@ -59,7 +59,7 @@ class FrontEnd(nn.Module):
         gain = norm.weight * torch.rsqrt(variance + norm.eps)
         offset = (norm.bias - gain * mean).repeat_interleave(self.D) * spatial.sum(1)
         response = (response * gain[:, None]).repeat_interleave(self.D, 0)
-        if cpu_kernels.apply_to(norm, x):
+        if cpu_kernels.can_run(norm, x):
             signals = cpu_kernels.MixAndFilter.apply(spatial, spectra, response)
         elif norm.training:
             signals = torch.fft.irfft(torch.view_as_complex(mix(spatial, spectra).unflatten(2, (-1, 2))) * response)
@@ -78,7 +78,7 @@ class FrontEnd(nn.Module):
         """Mean and variance of each temporal filter's output: those of the full convolution, less its cropped edges."""
         norm, n_times, length = self.bnorm_temporal, x.shape[-1], temporal.shape[1]
         signals, spectra, cropped = x.flatten(0, 1), spectra.flatten(0, 1), (length - 1) // 2
-        power = cpu_kernels.SumOfSquares.apply(spectra) if cpu_kernels.apply_to(norm, x) else spectra.square().sum(0)
+        power = cpu_kernels.SumOfSquares.apply(spectra) if cpu_kernels.can_run(norm, x) else spectra.square().sum(0)
         power = power[::2] + power[1::2]
         # By Parseval's theorem, where each frequency stands for its negative too, except the first and the last.
         power = torch.cat([power[:1] / 2, power[1:-1], power[-1:] / 2]) / (len(power) - 1)

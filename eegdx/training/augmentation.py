@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from eegdx.data.store import SignalInfo
+from eegdx.models.cpu_kernels import Array, arrays, kernel
 from eegdx.training.settings import Augmentation
 
 NOISE_WINDOWS = 2**20
@@ -38,6 +39,13 @@ class Augmenter:
         )
 
     def apply(self, signals: Tensor, changes: Changes) -> Tensor:
+        if not signals.is_cpu or signals.dtype != torch.float32 or signals.requires_grad:
+            return self.apply_in_torch(signals, changes)
+        _augment(*arrays(signals, *changes, self._noise.to(signals), changed := signals.new_empty(signals.shape)))
+        return changed
+
+    def apply_in_torch(self, signals: Tensor, changes: Changes) -> Tensor:
+        """The same on any device, in several passes over the batch."""
         gains, shifts, noise_starts = (part.to(signals.device) for part in changes)
         size, n_chans, n_times = signals.shape
         if margin := self._max_shift:
@@ -48,6 +56,24 @@ class Augmenter:
             return signals * gains
         self._noise = self._noise.to(signals)
         return _windows(self._noise, noise_starts, n_chans * n_times).view_as(signals).addcmul_(signals, gains)
+
+
+@kernel
+def _augment(signals: Array, gains: Array, shifts: Array, noise_starts: Array, noise: Array, changed: Array) -> None:
+    size, n_chans, n_times = signals.shape
+    for epoch in range(size):
+        shift = shifts[epoch] % n_times
+        for channel in range(n_chans):
+            row, result, gain = signals[epoch, channel], changed[epoch, channel], gains[epoch, channel, 0]
+            wrapped, later = row[n_times - shift :], result[shift:]
+            for t in range(shift):
+                result[t] = gain * wrapped[t]
+            for t in range(n_times - shift):
+                later[t] = gain * row[t]
+            if len(noise):
+                window = noise[noise_starts[epoch] + channel * n_times :]
+                for t in range(n_times):
+                    result[t] += window[t]
 
 
 def _windows(values: Tensor, starts: Tensor, length: int) -> Tensor:

@@ -22,6 +22,8 @@ from eegdx.training.epochs import EpochReader, Numbers, Vectors
 from eegdx.training.settings import Augmentation
 
 _TEST_BATCH = 64
+_HELD_BYTES = 2**28
+"""A fold up to this size is held in memory during a fit, which saves opening a file for every epoch of every pass."""
 
 
 class Batch(NamedTuple):
@@ -118,6 +120,8 @@ class EpochDataModule(LightningDataModule):
         size, seed, (rank, ranks) = self.hparams["batch_size"], self.hparams["seed"], self._ranks()
         if self.hparams["data_on_device"] and self.trainer:
             self.reader.hold_on(self.trainer.strategy.root_device)
+        elif self.reader.n_bytes() <= _HELD_BYTES:
+            self.reader.hold_on(torch.device("cpu"))
         everyone, counts = self.reader.numbers(self.train), np.array([*map(len, self._spread(self.train))])
         rows, length = np.repeat(np.arange(len(counts)), counts), -(-int(counts.sum()) // size)
         labels, weights = self._labels_and_weights(self.train)

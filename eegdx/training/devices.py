@@ -110,6 +110,14 @@ def contained() -> Iterator[None]:
         yield
 
 
+def keep_freed_memory() -> None:
+    """Keep glibc from handing a step's tensors back to the system, only to fetch them again for the next step.
+
+    It keeps up to twice the largest block that was ever freed, if that is under 32 MB. This block is never written to.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8)
+
+
 def autocast(device: torch.device, precision: str) -> torch.autocast:
     return torch.autocast(device.type, _MIXED.get(precision), enabled=precision in _MIXED)
 

@@ -1,5 +1,6 @@
 """Random access to the cached epochs of many recordings, in constant memory."""
 
+import math
 from collections.abc import Callable, Iterable
 from io import FileIO
 from typing import cast
@@ -39,9 +40,16 @@ class EpochReader:
         """The numbers of each subject's epochs."""
         return [np.concatenate([self._numbers[r] for r in data.recordings[subject]]) for subject in data.subjects]
 
+    def n_bytes(self) -> int:
+        """The memory that all epochs, or all vectors, take."""
+        return 4 * int(self._starts[-1]) * math.prod(self._shape) if self._held is None else self._held.nbytes
+
     def hold_on(self, device: torch.device) -> None:
         """From now on, gather batches from a copy of all epochs on the device."""
-        held = torch.empty(int(self._starts[-1]), *self.read(np.arange(1)).shape[1:], device=device)
+        if self._held is not None:
+            self._held = self._held.to(device)
+            return
+        held = torch.empty(int(self._starts[-1]), *self._shape, dtype=torch.float32, device=device)
         for start, stop in zip(self._starts, self._starts[1:], strict=False):
             held[start:stop] = self.read(np.arange(start, stop))
         self._held = held

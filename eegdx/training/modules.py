@@ -20,6 +20,7 @@ from eegdx.data.target import Target
 from eegdx.models.network import Network
 from eegdx.training.adversary import AdversarialHead
 from eegdx.training.datamodules import Batch, EpochDataModule
+from eegdx.training.devices import keep_freed_memory
 from eegdx.training.encoders import PretrainedEncoder
 from eegdx.training.epochs import read_evenly
 from eegdx.training.scoring import SubjectScores, weighted_loss
@@ -83,6 +84,7 @@ class SubjectModule(LightningModule):
         self._check(self._data)
         self.trained_on |= _recordings(self._data.train) | _recordings(self._data.validation)
         self._loss, self._losses = None, []
+        keep_freed_memory()
         # A fit that goes on beyond its first `max_epochs` would start at the rate that it ended with: 0.
         if isinstance(schedule := self.lr_schedulers(), torch.optim.lr_scheduler.LambdaLR):
             for group, share in zip(schedule.optimizer.param_groups, schedule.lr_lambdas, strict=True):

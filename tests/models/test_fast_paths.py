@@ -7,7 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from eegdx.models import EEGConformer, EEGNet
+from eegdx.models import CompactConformer, EEGConformer, EEGNet, cpu_kernels
 from eegdx.models.cpu_layers import Dropout
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -58,6 +58,22 @@ def test_eegnet_has_braindecodes_outputs_gradients_and_running_statistics(
     arguments |= {"kernel_length": kernel_length, "depthwise_kernel_length": depthwise, "batch_norm_momentum": 0.3}
     x = torch.randn(4, n_chans, n_times, dtype=torch.float64).cumsum(-1) / 5 + 0.7
     assert_same(*twins(EEGNet(**arguments), braindecode.models.EEGNet(**arguments)), x)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: EEGNet(3, 2, 101, kernel_length=13, depthwise_kernel_length=5, pool1_kernel_size=3),
+        lambda: CompactConformer(3, 2, 101, F1=4, num_layers=1),
+    ],
+)
+def test_the_cpus_loops_equal_the_torch_layers_that_other_devices_use(build, monkeypatch):
+    torch.manual_seed(0)
+    with_loops, with_layers = twins(build(), build())
+    real = cpu_kernels.can_run
+    own = set(with_loops.modules())
+    monkeypatch.setattr(cpu_kernels, "can_run", lambda norm, x: norm in own and real(norm, x))
+    assert_same(with_loops, with_layers, torch.randn(4, 3, 101, dtype=torch.float64) + 0.7)
 
 
 def test_eegnet_agrees_in_float32():

@@ -1,6 +1,8 @@
 import resource
 from dataclasses import replace
+from io import FileIO
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -64,6 +66,18 @@ def test_more_recordings_than_open_files(tmp_path):
         assert len(EpochReader([data]).read(np.arange(300)).unique(dim=0)) == 300
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+def test_a_fold_is_held_in_memory_only_if_it_is_small_and_gives_the_same_batches(data, monkeypatch):
+    size = sum(epochs_of(data, subject).nbytes for subject in data.subjects)
+    passes = []
+    for limit, opens_files in ((size, False), (size - 1, True)):
+        monkeypatch.setattr("eegdx.training.datamodules._HELD_BYTES", limit)
+        loader = module_of(data).train_dataloader()
+        with patch("eegdx.training.epochs.FileIO", wraps=FileIO) as opened:
+            passes.append(torch.cat([batch.signals for batch in loader]))
+        assert opened.called == opens_files
+    assert torch.equal(*passes)
 
 
 def test_scaling_comes_from_training_subjects_who_count_the_same(data):
@@ -135,6 +149,14 @@ def augmented(**settings):
     x = torch.randn(200, 8, 200, generator=torch.Generator().manual_seed(1))
     augmenter = Augmenter(Augmentation(**OFF | settings), make_signal())
     return x, augmenter.apply(x.clone(), augmenter.draw(200, np.random.default_rng(0)))
+
+
+@pytest.mark.parametrize("settings", [{}, OFF, {"noise": 0.0}, {"time_shift": 0.0}, {"time_shift": 9.0}])
+def test_the_cpus_loop_augments_as_torch_does_on_other_devices(settings):
+    x = torch.randn(20, 8, 200, generator=torch.Generator().manual_seed(1))
+    augmenter = Augmenter(Augmentation(**settings), make_signal())
+    changes = augmenter.draw(20, np.random.default_rng(0))
+    assert_close(augmenter.apply(x, changes), augmenter.apply_in_torch(x, changes))
 
 
 def test_no_augmentation_changes_nothing():
