@@ -9,7 +9,7 @@ from eegdx.core.components import Component
 from eegdx.core.numbers import holm
 from eegdx.core.words import listed
 from eegdx.data.dataset import Dataset
-from eegdx.data.variables import columns_with_role
+from eegdx.data.variables import age_and_sex
 from eegdx.evaluation.comparison import Difference, compare_models
 from eegdx.evaluation.metrics import headline_name, intervals
 from eegdx.evaluation.predictions import Predictions
@@ -41,7 +41,7 @@ def added_value_table(
     The models' rows also have `gain, gain_low, gain_high, p_value, p_holm`. The gain is over the reference or a guess,
     whichever is better: in a matched cohort the reference scores well below chance, and any model would beat it.
     """
-    found = {role: own[0] for role in ("age", "sex") if (own := columns_with_role(data.covariates, data.target, role))}
+    found = age_and_sex(data.covariates, data.target)
     labels, target, metric = data.labels, data.target, headline_name(data.target)
     learner = reference_learner(list(found.values()), target.is_regression)
     reference = cross_validate(learner, data, folds, FitContext(seed=seed))

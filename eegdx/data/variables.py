@@ -127,6 +127,12 @@ def columns_with_role(covariates: pd.DataFrame, target: Target, role: str) -> li
     return sorted((name for name in own if covariates[name].nunique() > 1), key=role.__ne__)
 
 
+def age_and_sex(covariates: pd.DataFrame, target: Target) -> dict[str, str]:
+    """By role: the column, if most subjects have a value. A mostly empty one would make age or sex look useless."""
+    known = covariates.loc[:, covariates.notna().mean() > 0.5]
+    return {role: own[0] for role in ("age", "sex") if (own := columns_with_role(known, target, role))}
+
+
 def why_no_proof(sign: str) -> str:
     """A sentence on why passing a test against one of `MEASURED` does not rule out a confound."""
     kind = "can be physiology, or only" if sign in ALSO_PHYSIOLOGY else "is only"

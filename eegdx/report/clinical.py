@@ -80,7 +80,7 @@ class ClinicalUse:
             "positive results that are right, and the negative predictive value (NPV) that of negative results. Both "
             f"depend on how common that class is. It is {self.labels.mean():.0%} of this cohort, and the precision in "
             "the table of scores holds only for that share. Here the prevalence is assumed to be "
-            f"{_percent(self._prevalence)}. Set your own with --clinical.prevalence."
+            f"{_percent(self._prevalence)}. The setting clinical.prevalence changes that."
         )
         caption = (
             f"What each threshold gave on test subjects, with 95% intervals. PPV and NPV are for a prevalence of "
@@ -133,7 +133,8 @@ class ClinicalUse:
             example = float(at_prevalence(0.8, self._prevalence))
             text = (
                 "The models are trained as if both classes were equally common, so their probabilities are not a "
-                f"person's risk. At the assumed prevalence, a probability of 0.80 is a risk of {example:.2g}."
+                "person's risk. At the assumed prevalence, a well calibrated probability of 0.80 is a risk of "
+                f"{example:.2g}."
             )
             caption = (
                 "Calibration, with the classes weighted equally, and 95% intervals. The slope should be 1: below that "

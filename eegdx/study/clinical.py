@@ -11,7 +11,7 @@ from eegdx.core.errors import UserError
 from eegdx.core.files import digest, locked
 from eegdx.core.progress import log
 from eegdx.core.settings import describe
-from eegdx.data.variables import columns_with_role
+from eegdx.data.variables import age_and_sex
 from eegdx.evaluation.clinical import clinical_table, cutoffs, of_models
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.subgroups import subgroup_table, subgroups
@@ -25,7 +25,7 @@ _STEP = "clinical"
 
 def collect_clinical(study: Trained) -> None:
     folder, manifest, data = study.folder, study.manifest, study.data
-    has_reference = any(columns_with_role(data.covariates, data.target, role) for role in ("age", "sex"))
+    has_reference = bool(age_and_sex(data.covariates, data.target))
     applies = (data.target.is_binary, data.target.is_binary, has_reference)
     wanted = [name for name, needed in zip(CLINICAL, applies, strict=True) if needed]
     inputs = digest([results_key(folder, manifest), manifest.columns, describe(study.config.clinical), wanted])

@@ -79,6 +79,8 @@ class Evaluation:
             ("model", "path", "reason", "variable", "confound", "study_subject", "subgroup"),
         )
         has_classes = "auc" in set(read_csv(self.path / "metrics.csv").metric)
+        if name in _CLINICAL and not path.exists():
+            raise UserError(f"This evaluation has no table {name!r}, which is written only for two classes.")
         return read_csv(path, text=(*text, *(("label", "predicted") if has_classes else ())))
 
 

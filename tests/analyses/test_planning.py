@@ -65,6 +65,13 @@ def test_the_reference_finds_an_age_effect_that_is_curved(target):
     assert table.model[0] == "age alone (no EEG)" and table.value[0] > 0.8 and table.gain_high.iloc[-1] < 0
 
 
+def test_a_mostly_empty_column_is_left_out_of_the_reference_and_a_few_gaps_are_filled():
+    data = planted(60)
+    people = data.covariates.assign(age=(data.covariates.age + 60 * data.labels)[5:], sex=["f", "m", *[None] * 58])
+    _, table = added(replace(data, covariates=people))
+    assert table.model[0] == "age alone (no EEG)" and table.value[0] > 0.9
+
+
 def test_a_reference_below_chance_in_a_matched_cohort_is_no_gain():
     data = planted(60)
     _, table = added(
