@@ -45,7 +45,7 @@ def _posterior(odds: float, right: Bounded, wrong: Bounded) -> Bounded:
 
 def _least_ratio(top: Bounded, bottom: Bounded) -> float:
     """Donner and Zou's MOVER bound for a ratio, from the intervals of its two independent parts."""
-    if not top[0]:
+    if not top[1]:
         return 0.0
     product, upper, lower = top[0] * bottom[0], top[1] * (2 * top[0] - top[1]), bottom[2] * (2 * bottom[0] - bottom[2])
     return float(upper / (product + np.sqrt(max(product**2 - upper * lower, 0))))

@@ -123,6 +123,7 @@ def test_no_false_alarm_is_no_proof_of_a_perfect_ppv():
     value, low, high = predictive_values((0.8, 0.6, 0.9), (1, 0.85, 1), 0.1)["ppv"]
     assert (value, high) == (1, 1) and low == pytest.approx(0.08 / (0.08 + 0.9 * 0.15), abs=0.01)
     assert np.isnan(predictive_values((0, 0, 0.2), (1, 0.85, 1), 0.1)["ppv"]).all()
+    assert predictive_values((0.9, 0.6, 1), (0, 0, 0.2), 0.1)["npv"] == (0, 0, 1)
 
 
 def test_net_benefit_is_vickers_formula_on_risks_at_the_prevalence():
