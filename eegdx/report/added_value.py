@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from eegdx.core.findings import Section, Table, Text
+from eegdx.core.findings import Block, Section, Table, Text
 from eegdx.core.words import listed, metric_name, metric_title
 from eegdx.data.target import Target
 from eegdx.evaluation.permutation import ALPHA
@@ -36,7 +36,7 @@ def added_value_section(added: pd.DataFrame, target: Target) -> Section:
     )
     if _is_useless(added):
         caption += " Cross-validation often puts a useless predictor below chance, above all in a matched cohort."
-    blocks = [
+    blocks: list[Block] = [
         Text(
             f"Anyone can ask for a person's {inputs}, so an EEG is worth recording only if it tells more. "
             + " ".join(f"{claim}: {listed(own.model)}." for claim, own in claims.items() if len(own))

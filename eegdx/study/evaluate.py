@@ -98,8 +98,8 @@ def evaluate(
     """Test the models at `source` on a labelled cohort. `overrides` may set the keys in `_SETTABLE`."""
     layers = merged(overrides)
     split, clinical = (dict(layers.get(key) or {}) for key in ("split", "clinical"))
-    group, keys = split.get("group"), [*layers, *map("split.{}".format, split), *map("clinical.{}".format, clinical)]
-    if unknown := [key for key in keys if key not in ("split", "clinical", *_SETTABLE)]:
+    group, given = split.get("group"), [*layers, *map("split.{}".format, split), *map("clinical.{}".format, clinical)]
+    if unknown := [key for key in given if key not in ("split", "clinical", *_SETTABLE)]:
         raise UserError(f"{unknown[0]} cannot be set here, since the study has fixed it. Set only {listed(_SETTABLE)}.")
     execution = {"models": layers.get("models", {}), "clinical": clinical, "workers": workers}
     predictor = open_predictor(source, None, models, allow, [execution])
