@@ -17,6 +17,7 @@ from eegdx.analyses.models import chosen_models, subject_scores
 from eegdx.core.errors import UserError, require
 from eegdx.core.files import digest
 from eegdx.core.findings import Section
+from eegdx.core.settings import ADDED_LATER
 from eegdx.core.words import listed
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.matching import equal_size_sample, groups_of
@@ -49,7 +50,7 @@ class ConfoundControls(Analysis):
     min_per_class: int = 10
     subsamples: int = 20
     network_subsamples: int = 1
-    metric: Literal["auc", "balanced_accuracy"] | None = None
+    metric: Literal["auc", "balanced_accuracy"] | None = field(default=None, metadata=ADDED_LATER)
     """The score in the figure and the verdict. By default AUC, or r in regression. The table always has both."""
 
     def __post_init__(self) -> None:
