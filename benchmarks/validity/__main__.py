@@ -12,7 +12,7 @@ from functools import partial
 import loky
 import pandas as pd
 
-from benchmarks.validity import audits, clinical, coverage, groups, rate
+from benchmarks.validity import agreement, audits, clinical, coverage, groups, rate
 from benchmarks.validity import verdicts as v
 from eegdx.core.progress import silence_libraries
 from tests.tables import SCORE
@@ -169,6 +169,8 @@ CASES = [
     ),
     *with_power("P", "Chance, a score", partial(v.against_chance, target=SCORE), 1000, 1.5),
     *with_power("P", "Chance, any of five models", partial(v.against_chance, models=5), 1000, 1.5),
+    *with_power("T", "Trees and a network", agreement.trees_and_network, 200, 1.5),
+    ("T", "Effects at unrelated places", partial(agreement.trees_and_network, effect=1.5, apart=True), 50, NO_TARGET),
 ]
 
 
@@ -205,7 +207,9 @@ def measure_verdicts(pool, cases, share):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="ABCDEFGHIJKLMNPU", help="letters of the cases; P is the test against chance")
+    parser.add_argument(
+        "--only", default="ABCDEFGHIJKLMNPTU", help="letters of the cases; P is the test against chance"
+    )
     parser.add_argument("--share", type=float, default=1.0, help="of the usual number of cohorts")
     parser.add_argument("--named", default="", help="only the cases with this in their title, such as refitted")
     arguments = parser.parse_args()

@@ -11,6 +11,7 @@ import pandas as pd
 
 from eegdx.analyses.analysis import Analysis, TrainedStudy
 from eegdx.analyses.attribution.importances import channel_records, explained, mean_importance
+from eegdx.analyses.attribution.trees_and_networks import ChannelMap, ChannelMaps, trees_and_networks_blocks
 from eegdx.analyses.brain_age import k_folds, with_age_as_target
 from eegdx.analyses.models import able, chosen_models, feature_index
 from eegdx.core.errors import UserError, require
@@ -19,8 +20,15 @@ from eegdx.core.findings import Block, Plot, Section, Table, Text
 from eegdx.core.progress import log
 from eegdx.core.words import p_text
 from eegdx.data.dataset import Dataset
-from eegdx.evaluation.concordance import CORRELATIONS, composites, rank_correlation, shuffled_top_k, stability, top_k
-from eegdx.evaluation.permutation import p_value
+from eegdx.evaluation.concordance import (
+    CORRELATIONS,
+    against_null,
+    composites,
+    rank_correlation,
+    shuffled_top_k,
+    stability,
+    top_k,
+)
 from eegdx.evaluation.splits import Fold, split_dataset
 from eegdx.evaluation.weighted import Floats
 from eegdx.features import FeatureSet
@@ -32,12 +40,12 @@ from eegdx.tabular import TabularLearner
 KEYS = ["measure", "variant"]
 WTS_TARGET, WTS_AGE, CTC, CMA, OVERLAP, UNION = "WTS target", "WTS age", "CTC", "CMA", "top-k overlap", "top-k union"
 NULLS = ("target", "age", "both")
-"""Which task is noise."""
+"""The three null distributions, named for the task whose link to the EEG is shuffled away."""
 
 
 @dataclass(frozen=True, eq=False)
 class Importances:
-    """One task's, with a row per fold and a column per feature."""
+    """The feature importances of one task, with a row per fold and a column per feature."""
 
     by_fold: Floats
 
@@ -53,7 +61,7 @@ class Importances:
 def measures(
     target: Importances, age: Importances, cma: Mapping[str, float], sizes: Sequence[int]
 ) -> dict[tuple[str, str], float]:
-    """By measure and variant, which is a kind of correlation or a value of k."""
+    """Every value of the analysis, by its measure and its variant, which is a kind of correlation or a value of k."""
     found: dict[tuple[str, str], float] = {}
     for method in CORRELATIONS:
         parts = {WTS_TARGET: target.stability[method], WTS_AGE: age.stability[method]}
@@ -80,7 +88,7 @@ def null_measures(
 
 
 def tested(observed: Mapping[tuple[str, str], float], nulls: Floats, cma_null: Sequence[Mapping]) -> pd.DataFrame:
-    """`nulls` is (permutations, NULLS, measures), and may hold no permutation.
+    """Each observed value beside its null. `nulls` has the shape (permutations, NULLS, measures), and may be empty.
 
     A measure of both tasks gets the largest of the three p-values. Age always leaves a trace in the EEG, and that
     alone must not make a meaningless target look concordant.
@@ -91,17 +99,8 @@ def tested(observed: Mapping[tuple[str, str], float], nulls: Floats, cma_null: S
         draws = [nulls[:, null, column] for null in own] if len(nulls) else []
         if measure == CMA:
             draws = [np.array([draw[variant] for draw in cma_null])] if cma_null else []
-        rows.append({"measure": measure, "variant": variant, "value": value} | _summary(value, draws))
+        rows.append({"measure": measure, "variant": variant, "value": value} | against_null(value, draws))
     return pd.DataFrame(rows, columns=[*KEYS, "value", "null_mean", "null_low", "null_high", "p_value"])
-
-
-def _summary(value: float, nulls: Sequence[Floats]) -> dict[str, float]:
-    if not nulls or np.isnan(value):
-        return {}
-    nulls = [np.nan_to_num(draws) for draws in nulls]  # A geometric mean falls to 0 before it has no value.
-    low, high = np.quantile(nulls[0], [0.025, 0.975], method="weibull")  # Holds a further draw at that rate.
-    p = max(p_value(value, draws) for draws in nulls)
-    return {"null_mean": nulls[0].mean(), "null_low": low, "null_high": high, "p_value": p}
 
 
 @dataclass(frozen=True)
@@ -113,15 +112,17 @@ class Task:
 
 @dataclass(frozen=True)
 class TreeRefits:
-    """`target` holds every subject, and `age` those who have one."""
+    """Fits and explains the trees of both tasks. `target` holds every subject, and `age` those who have an age."""
 
     target: Task
     age: Task
     features: Sequence[str]
+    channels: Sequence[str]
+    """The channel of each feature, as in the feature index."""
     context: FitContext
 
     def importances(self, permutation: int | None = None) -> tuple[Importances, Importances]:
-        recordings = _dealt(self.target.data, self.context.seed, permutation).recordings
+        recordings = _shuffled(self.target.data, self.context.seed, permutation).recordings
         return self._explained(self.target, recordings), self._explained(self.age, recordings)
 
     def observed(self) -> list[np.ndarray]:
@@ -132,6 +133,16 @@ class TreeRefits:
     ) -> list[list[list[float]]]:
         return [null_measures(observed, self.importances(number), cma, sizes) for number in block]
 
+    def channel_map(self, permutation: int | None = None) -> ChannelMap:
+        """Refits the trees of the target alone."""
+        recordings = _shuffled(self.target.data, self.context.seed, permutation).recordings
+        return self.by_channel(self._explained(self.target, recordings))
+
+    def by_channel(self, importances: Importances) -> ChannelMap:
+        """Sums the features of each channel. A feature of a region or of a pair of channels counts for none."""
+        owners = np.array(self.channels)
+        return {name: float(importances.mean[owners == name].sum()) for name in self.target.data.signal.ch_names}
+
     def _explained(self, task: Task, recordings: Mapping) -> Importances:
         data, rows = replace(task.data, recordings=recordings), []
         for fitted in fit_folds([task.learner], data, task.folds, self.context):
@@ -140,19 +151,25 @@ class TreeRefits:
         return Importances(np.array(rows))
 
 
-def permuted_agreement(
-    tasks: Sequence[Task], context: FitContext, settings: Gradients, permutation: int
-) -> dict[str, float]:
-    """CMA of two networks that were both trained on the same noise."""
-    means = []
-    for task in tasks:
-        fits = fit_folds([task.learner], _dealt(task.data, context.seed, permutation), task.folds, context)
-        means.append(mean_importance([explained(fitted.model, fitted.test, settings) for fitted in fits]))
-    return channel_agreement(*means) if all(means) else channel_agreement({}, {})
+def refitted_maps(
+    trees: TreeRefits, networks: Mapping[str, Task], settings: Gradients, permutation: int | None
+) -> ChannelMaps:
+    """Trains the trees and every network under the same permutation, and gives their importances by channel."""
+    maps: dict[str, ChannelMap] = {}
+    for name, task in networks.items():
+        data = _shuffled(task.data, trees.context.seed, permutation)
+        fits = fit_folds([task.learner], data, task.folds, trees.context)
+        maps[name] = mean_importance([explained(fitted.model, fitted.test, settings) for fitted in fits])
+    return ChannelMaps(trees=trees.channel_map(permutation), networks=maps)
 
 
-def _dealt(data: Dataset, seed: int, permutation: int | None) -> Dataset:
-    """Dealing the recordings anew permutes both targets at once, and keeps their links to each other and the folds."""
+def _cma(maps: Mapping[str, ChannelMap]) -> dict[str, float]:
+    """Empty unless there are two networks."""
+    return channel_agreement(*maps.values()) if len(maps) == 2 else {}
+
+
+def _shuffled(data: Dataset, seed: int, permutation: int | None) -> Dataset:
+    """Shuffles the recordings among the subjects. Target, age and folds keep their links, and lose that to the EEG."""
     if permutation is None:
         return data
     subjects = sorted(data.subjects)
@@ -166,7 +183,7 @@ _BLOCK = 5
 
 @dataclass(frozen=True, kw_only=True)
 class Concordance(Analysis):
-    """Compares TreeSHAP rankings across folds and between the target and age, and two networks' channel rankings."""
+    """Compares TreeSHAP rankings across folds and between the target and age, and channel rankings between models."""
 
     independent_tests = "The permutations of CTEC"
 
@@ -174,7 +191,7 @@ class Concordance(Analysis):
     trees: str | None = None
     """By default the first tree model that sees only EEG features. If there is none, XGBoost on `features`."""
     networks: tuple[str, ...] = ()
-    """The two for CMA. By default the study's first two."""
+    """The two networks to compare with each other and with the trees. By default the study's first two."""
     features: FeatureSet | None = None
     gradients: Gradients = Gradients()
     top: tuple[int, ...] = (10, 20, 50, 100, 200)
@@ -182,9 +199,9 @@ class Concordance(Analysis):
     refit: Literal["auto", "always", "never"] = "auto"
     """`auto` runs as many of the permutations as fit the budget."""
     budget: float = 5.0
-    """Minutes of one core."""
+    """The time that `auto` may spend on refitting the trees, in minutes of one core."""
     network_permutations: int = 0
-    """For CMA's own null. Each trains both networks on every fold, whatever the budget."""
+    """Permutations that test agreement over channels. Each trains the networks on every fold, whatever the budget."""
 
     def __post_init__(self) -> None:
         least, for_networks = LEAST_PERMUTATIONS, self.network_permutations
@@ -214,13 +231,17 @@ class Concordance(Analysis):
         sizes = [k for k in sorted(set(self.top)) if k < len(refits.features)]
         [arrays] = study.compute({"importances": refits.observed}, "TreeSHAP of both tasks", models).values()
         target, age = (Importances(np.array(by_fold)) for by_fold in arrays)
-        networks, cma = self._agreement(study)
+        maps = self._network_maps(study)
+        cma = _cma(maps)
+        networks = list(maps) if cma else []
         count = self._affordable(refits, study.workers)
         task = partial(refits.nulls, (target, age), cma, sizes)
         blocks = [range(start, min(start + _BLOCK, count)) for start in range(0, count, _BLOCK)]
         nulls = study.compute({f"null {b}": partial(task, b) for b in blocks}, "Permuting CTEC", [*models, *networks])
         draws = np.array([draw for block in nulls.values() for draw in block], dtype=float)
-        results = tested(measures(target, age, cma, sizes), draws, self._network_null(study, networks))
+        permuted = self._permuted_maps(study, refits, models, list(maps))
+        cma_null = [_cma(draw["networks"]) for draw in permuted if all(draw["networks"].values())] if cma else []
+        results = tested(measures(target, age, cma, sizes), draws, cma_null)
         study.log({f"ctec/{r.measure}/{r.variant}": r.value for r in results.dropna(subset="value").itertuples()})
         features = pd.DataFrame({"feature": refits.features, "target": target.mean, "age": age.mean})
         features = features.join(features[["target", "age"]].rank(ascending=False).add_suffix("_rank"))
@@ -229,6 +250,9 @@ class Concordance(Analysis):
             Text(_in_words(results, name or "XGBoost", networks, refits)),
             Text(self._nulls_in_words(count, networks)),
             *result_blocks(results, features.sort_values("target_rank"), shuffled, study.data.target.name),
+            *trees_and_networks_blocks(
+                name or "XGBoost", ChannelMaps(trees=refits.by_channel(target), networks=maps), permuted
+            ),
         ]
         methods = (
             f"Cross-task explanation concordance (CTEC) compared held-out TreeSHAP rankings across "
@@ -247,17 +271,18 @@ class Concordance(Analysis):
             Task(own, data, split_dataset(data, replace(k_folds(study.split, data), repeats=1), study.context.seed))
             for own, data in ((learner, study.data), (on_age, with_age_as_target(study.data, self.age)))
         )
-        return TreeRefits(target, age, list(feature_index([on_age], study.data.signal).index), study.context)
+        index = feature_index([on_age], study.data.signal)
+        return TreeRefits(target, age, list(index.index), list(index["channel"]), study.context)
 
-    def _agreement(self, study: TrainedStudy) -> tuple[list[str], dict[str, float]]:
-        """The two networks and their CMA, or nothing."""
-        means: dict[str, dict[str, float]] = {}
+    def _network_maps(self, study: TrainedStudy) -> dict[str, ChannelMap]:
+        """The channel importances of up to two networks."""
+        means: dict[str, ChannelMap] = {}
         for name in self.networks or [
             name for name, learner in study.learners.items() if able(learner, "channel_importance")
         ]:
             if len(means) < 2 and (mean := mean_importance(channel_records(study, name, self.gradients))):
                 means[name] = mean
-        return (list(means), channel_agreement(*means.values())) if len(means) == 2 else ([], {})
+        return means
 
     def _affordable(self, refits: TreeRefits, workers: int) -> int:
         seconds = sum(
@@ -271,17 +296,19 @@ class Concordance(Analysis):
             log.info("Refitting CTEC's trees %d times: about %.0f s", count, max(1, count * seconds / workers))
         return count
 
-    def _network_null(self, study: TrainedStudy, networks: Sequence[str]) -> list[dict[str, float]]:
-        both = [Task(study.learners[name], study.data, study.folds) for name in networks]
-        task = partial(permuted_agreement, both, study.context, self.gradients)
-        tasks = {f"cma {number}": partial(task, number) for number in range(self.network_permutations if both else 0)}
-        return list(study.compute(tasks, "Permuting CMA", networks).values())
+    def _permuted_maps(
+        self, study: TrainedStudy, refits: TreeRefits, trees: Sequence[str], networks: Sequence[str]
+    ) -> list[ChannelMaps]:
+        fits = {name: Task(study.learners[name], study.data, study.folds) for name in networks}
+        task = partial(refitted_maps, refits, fits, self.gradients)
+        tasks = {f"maps {number}": partial(task, number) for number in range(self.network_permutations if fits else 0)}
+        return list(study.compute(tasks, "Permuting the networks", [*trees, *networks]).values())
 
     def _nulls_in_words(self, count: int, networks: Sequence[str]) -> str:
-        text = "Correlated features make rankings agree even for targets that are noise, so 0 is not the chance level. "
+        text = "Correlated features make rankings agree even when the target is noise, so 0 is not the chance level. "
         if not count:
             why = "refit is set to never" if self.refit == "never" else "refitting is over the budget"
-            text += f"The trees' measures have no p-value, because {why} and no sound test does without it."
+            text += f"The trees' measures have no p-value, because {why}, and a valid test needs refits."
         else:
             limited = f" (the budget allows no more of the {self.permutations})" if count < self.permutations else ""
             text += f"The trees were refitted under {count} permutations{limited}."
@@ -289,11 +316,11 @@ class Concordance(Analysis):
             text += f" For CMA, both networks were retrained under {self.network_permutations} permutations."
         elif networks:
             text += " The networks were not retrained, so CMA has no p-value."
-        return text + (" The composites' nulls hold CMA at its observed value." if networks and count else "")
+        return text + (" In the null of CTEC, CMA stays at its observed value." if networks and count else "")
 
 
 def _ranks_features(learner: Learner) -> bool:
-    """Every fold must give trees on the features themselves."""
+    """Whether every fold gives trees that read the EEG features themselves, with no covariate or selector."""
     trees = able(learner, "trees")
     return trees == learner.leaves(False) and not any(inner.covariates() or inner.steps for inner in trees)
 

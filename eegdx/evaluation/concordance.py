@@ -7,6 +7,7 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
+from eegdx.evaluation.permutation import p_value
 from eegdx.evaluation.weighted import Floats
 
 Correlation = Literal["spearman", "kendall"]
@@ -14,7 +15,7 @@ CORRELATIONS: tuple[Correlation, ...] = get_args(Correlation)
 
 
 def rank_correlation(first: ArrayLike, second: ArrayLike, method: Correlation = "spearman") -> float:
-    """Ties share their mean rank, and Kendall's is tau-b. A ranking that is one tie agrees with nothing, and gets 0."""
+    """Ties share their mean rank, and Kendall's is tau-b. If either side is constant, the result is 0."""
     from scipy import stats
 
     if not (np.size(first) and np.ptp(first) and np.ptp(second)):
@@ -41,6 +42,16 @@ def composites(wts_target: float, wts_age: float, ctc: float, cma: float | None)
         "reliability": float(np.average(parts, weights=[max(wts_target, 0), max(wts_age, 0), 1, 1])),
         "geometric": float(parts.prod() ** 0.25) if parts.min() >= 0 else np.nan,
     }
+
+
+def against_null(value: float, nulls: Sequence[Floats]) -> dict[str, float]:
+    """The mean and the 95% range of the first null, and the largest p-value of all. Empty without a null or a value."""
+    if not nulls or np.isnan(value):
+        return {}
+    nulls = [np.nan_to_num(draws) for draws in nulls]  # A geometric mean falls to 0 before it has no value.
+    low, high = np.quantile(nulls[0], [0.025, 0.975], method="weibull")  # Holds a further draw at that rate.
+    p = max(p_value(value, draws) for draws in nulls)
+    return {"null_mean": nulls[0].mean(), "null_low": low, "null_high": high, "p_value": p}
 
 
 def top_k(first: Floats, second: Floats, k: int) -> dict[str, float]:

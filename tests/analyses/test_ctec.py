@@ -6,10 +6,13 @@ import pytest
 from scipy import stats
 
 import eegdx
+from benchmarks.validity import rate
+from benchmarks.validity.agreement import trees_and_network
 from eegdx.analyses import concordance
 from eegdx.analyses.attribution import Attribution
+from eegdx.analyses.attribution.trees_and_networks import agreement_with_trees, trees_and_networks_blocks
 from eegdx.analyses.brain_age import with_age_as_target
-from eegdx.analyses.concordance import Concordance, Task, TreeRefits
+from eegdx.analyses.concordance import Concordance, Importances, Task, TreeRefits
 from eegdx.core.errors import UserError
 from eegdx.evaluation.splits import SplitSettings, make_folds
 from eegdx.features import FeatureSet
@@ -27,7 +30,8 @@ def results(data, seed):
         Task(TREES, own, make_folds(own.labels, own.target, SplitSettings(folds=3), seed))
         for own in (data, with_age_as_target(data, "age"))
     )
-    fits = TreeRefits(target, age, list(TREES.features.index(data.signal).name), FitContext(seed=seed))
+    index = TREES.features.index(data.signal)
+    fits = TreeRefits(target, age, list(index.name), list(index.channel), FitContext(seed=seed))
     observed = fits.importances()
     nulls = np.array(fits.nulls(observed, {}, [5], range(19)))
     return concordance.tested(concordance.measures(*observed, {}, [5]), nulls, []).set_index(["measure", "variant"])
@@ -56,6 +60,39 @@ def test_a_measure_of_both_tasks_must_beat_every_null():
     nulls[:9, 1] = 0.6
     assert concordance.tested(observed, nulls, []).p_value.tolist() == [0.05, 0.5, 0.5]
     assert concordance.tested(observed, np.array([]), []).p_value.isna().all()
+
+
+def maps(trees, network):
+    return {
+        "trees": dict(zip("abcd", trees, strict=True)),
+        "networks": {"net": dict(zip("abcd", network, strict=False))},
+    }
+
+
+def test_trees_and_networks_are_compared_within_each_permutation_and_a_failed_network_is_no_draw():
+    observed = maps([1, 2, 3, 4], [1, 2, 4, 3])
+    # The first pair agrees fully, although neither map is like the observed ones.
+    permuted = [maps([4, 3, 2, 1], [8, 6, 4, 2]), maps([1, 2, 3, 4], [4, 3, 2, 1]), maps([1, 2, 3, 4], [])]
+    row = agreement_with_trees(observed, permuted).set_index("correlation").loc["spearman"]
+    assert row[["value", "null_mean", "p_value", "permutations"]].tolist() == pytest.approx([0.8, 0, 2 / 3, 2])
+    text, table, _ = trees_and_networks_blocks("xgboost", observed, [])
+    assert table.data.p_value.isna().all() and "0.80 with that of net. Models agree even" in text.text
+    [text] = trees_and_networks_blocks("xgboost", maps([0, 0, 0, 0], [1, 2, 3, 4]), [])
+    assert "xgboost uses no feature of a single channel" in text.text
+
+
+def test_a_channel_gets_the_sum_of_its_own_features_and_none_of_a_pair_or_a_region(tmp_path):
+    task = Task(TREES, make_dataset(tmp_path, n_subjects=2, n_epochs=1), [])
+    refits = TreeRefits(task, task, list("vwxyz"), ["O1", "O1", "F8-F7", "", "F7"], FitContext(seed=0))
+    found = refits.by_channel(Importances(np.array([[1.0, 2, 4, 8, 16], [3, 2, 4, 8, 16]])))
+    assert found == dict.fromkeys(EIGHT, 0) | {"O1": 4, "F7": 16}
+
+
+@pytest.mark.slow
+def test_trees_and_a_network_agree_on_noise_and_only_an_effect_makes_that_significant():
+    noise, effect = rate(trees_and_network, 12), rate(trees_and_network, 6, effect=1.5)
+    assert noise["correlation"] > 0.15 and noise["passes"] <= 2 / 12
+    assert effect["correlation"] > noise["correlation"] and effect["passes"] > noise["passes"]
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +133,6 @@ def test_tasks_that_share_their_features_are_concordant_and_a_stopped_null_resum
     assert calls == [None, *range(12), *range(10, 19)]
 
     table, features = ctec(study), study.table("analyses/ctec/features").set_index("feature")
-    print(table)
     stored = study.table("analyses/attribution/shap_features_xgboost").set_index("feature").importance
     np.testing.assert_allclose(features.target, stored[features.index], atol=1e-9)
     assert table.value["CTC", "spearman"] == pytest.approx(stats.spearmanr(features.target, features.age).statistic)
@@ -117,7 +153,12 @@ def test_two_networks_add_cma_with_a_null_of_its_own(options, tmp_path):
     networks = {"first": NeuralLearner(), "second": NeuralLearner(learning_rate=0.02)}
     analysis = Concordance(refit="never", network_permutations=2, top=())
     layer = {"models": networks, "trainer.max_epochs": 1, "split.folds": 2, "analyses.ctec": analysis}
-    table = ctec(eegdx.fit(options, layer, {"out": str(tmp_path)})).xs("spearman", level=1)
+    study = eegdx.fit(options, layer, {"out": str(tmp_path)})
+    drawn = study.table("analyses/ctec/trees_and_networks_ranks").pivot(index="channel", columns="model").importance
+    with_trees = study.table("analyses/ctec/trees_and_networks").query("correlation == 'spearman'")
+    assert with_trees.value.tolist() == pytest.approx(drawn.corr("spearman").xgboost[["first", "second"]].tolist())
+    assert with_trees.permutations.tolist() == [2, 2]
+    table = ctec(study).xs("spearman", level=1)
     assert table.value["CTEC, equal"] == pytest.approx(table.value[["WTS target", "WTS age", "CTC", "CMA"]].mean())
     assert table.p_value.dropna().index.tolist() == ["CMA"]
     # With one seed, the two start from the same weights, which is agreement that says nothing about the target.
