@@ -27,7 +27,7 @@ MIN_SUBJECTS = 10
 
 
 def with_age_as_target(data: Dataset, column: str) -> Dataset:
-    """The subjects who have an age."""
+    """The subjects who have an age, with that age as their label."""
     if column == data.target.name:
         raise UserError(f"The study's target is {column} already. Remove this analysis, or set another data.target.")
     if column not in data.covariates:
@@ -47,7 +47,7 @@ def with_age_as_target(data: Dataset, column: str) -> Dataset:
 
 
 def k_folds(split: SplitSettings, data: Dataset) -> SplitSettings:
-    """A locked test would leave most subjects untested, and leave-one-out models barely differ from each other."""
+    """The split as k folds. A locked test leaves most subjects untested, and leave-one-out models barely differ."""
     return split if split.is_k_fold else split.as_k_fold(data)
 
 
@@ -140,9 +140,10 @@ def _tests(by_model: Mapping[str, pd.DataFrame], target: Target) -> list[Block]:
         rows.append((model, *rank_test(own.corrected_gap, design, own.age), rank_test(own.gap, design)[1]))
     tests = pd.DataFrame(rows, columns=["model", "statistic", "p_value", "uncorrected_p"])
     caption = (
-        f"Does the corrected gap go with {target.name}? "
+        f"Is the corrected gap related to {target.name}? "
         f"{'Rank correlation test' if target.is_regression else 'Kruskal-Wallis test'}, with age as a covariate. The "
-        f"uncorrected p tests the raw gap, as many publications do. It is small whenever {target.name} goes with age."
+        f"uncorrected p tests the raw gap, as many publications do. It tends to be small whenever {target.name} is "
+        "related to age."
     )
     blocks: list[Block] = [Table("tests", caption, tests)]
     if target.is_regression:
@@ -175,8 +176,8 @@ _MAX_DEGREE = 3
 def gaps(predictions: pd.DataFrame) -> pd.DataFrame:
     """From out-of-fold rows (`repeat, fold, subject, age, predicted_age`) to a row per subject with both gaps.
 
-    Every model draws its predictions towards the mean, so the young seem old and the old young. The corrected gap is
-    measured from what the other folds' subjects of that age were given.
+    Predictions shrink towards the mean age, so young people seem older and old people younger. The corrected gap is a
+    subject's predicted age minus the age that is predicted for the other folds' subjects of the same true age.
     """
     expected = pd.Series(np.nan, predictions.index)
     for (repeat, fold), own in predictions.groupby(["repeat", "fold"]):
@@ -190,10 +191,11 @@ def gaps(predictions: pd.DataFrame) -> pd.DataFrame:
 
 
 def rank_test(values: ArrayLike, design: ArrayLike, ages: ArrayLike | None = None) -> tuple[float, float]:
-    """H and p for the ranks of `values` against the columns of `design`. With groups and no ages, it is Kruskal-Wallis.
+    """The statistic H and the p-value of a regression of the ranks of `values` on the columns of `design`.
 
-    With ages, it tests only the part of the design that age does not foretell. The plain test on corrected gaps would
-    be far too cautious, because the correction has also taken out some of the groups' chance differences.
+    For groups, and without `ages`, this is the Kruskal-Wallis test. With `ages`, age is a covariate. The plain test
+    on corrected gaps would be far too conservative, because the correction also removes some of the groups' chance
+    differences.
     """
     from scipy import stats
 
@@ -219,14 +221,14 @@ def pairwise_tests(subjects: pd.DataFrame) -> pd.DataFrame:
 
 
 def _age_terms(ages: Floats, known: Floats) -> Floats:
-    """A polynomial, since the EEG changes fastest in childhood. Beyond the `known` ages it stays level."""
+    """Polynomial terms of age, since the EEG changes fastest in childhood. They are flat beyond the `known` ages."""
     low, high = known.min(), known.max()
     scaled = 2 * (np.clip(ages, low, high) - low) / ((high - low) or 1) - 1
     return np.polynomial.legendre.legvander(scaled, np.clip(len(known) // _SUBJECTS_PER_TERM, 1, _MAX_DEGREE))
 
 
 def _residual(values: Floats, design: Floats) -> tuple[float, int]:
-    """The sum of squares that the design leaves, and its rank."""
+    """The residual sum of squares, and the rank of the design."""
     weights, _, rank, _ = np.linalg.lstsq(design, values)
     return float(np.square(values - design @ weights).sum()), int(rank)
 

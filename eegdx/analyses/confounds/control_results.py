@@ -93,7 +93,7 @@ class Remains:
             self._add(confound, random_like(control), model, metric, like, found)
 
     def add_balance(self, confound: str, control: str, subset: Dataset) -> None:
-        """Of every confound, since controlling one can leave another as it was, or make it worse."""
+        """Records the balance of every confound, since controlling one can leave another as it was, or worsen it."""
         for name in self.confounds if len(subset) else ():
             before, after = (imbalance(d.covariates[name], d.labels, d.target) for d in (self.study.data, subset))
             row = {"confound": confound, "control": control, "subjects": len(subset), "variable": name}
@@ -107,7 +107,7 @@ class Remains:
         keys = ["confound", "model", "metric"]
         full = table[keys].merge(table[table.control == NONE], how="left", on=keys)
         controlled = table.control != NONE
-        # A share of a margin that may be no margin at all would be noise.
+        # The share is meaningless unless the full score is clearly above chance.
         retained = ((table.score - table.chance) / (full.score - full.chance)).where(full.low > full.chance)
         return table.assign(
             delta_conf=(full.score - table.score).where(controlled), retained=retained.where(controlled)
@@ -128,7 +128,7 @@ class Remains:
         blocks += [Text(text) for text in _against_chance(judged)]
         caption = (
             "Each model's score under each control, with its 95% interval and its own chance level. Delta conf is the "
-            "full score less this one, and retained is the share of the margin above chance that is left. For random "
+            "full score minus this one, and retained is the share of the margin above chance that is left. For random "
             "subsamples, which keep the confound, the score and its bounds are means over the draws."
         )
         shown = pd.concat([first, second])
@@ -137,7 +137,7 @@ class Remains:
         if self.not_run:
             blocks += _not_run_blocks(pd.DataFrame(self.not_run))
         if self.balance:
-            caption = "The largest standardised difference between classes. Up to 0.1 is balanced; a range rarely is."
+            caption = "The largest standardised difference between classes. Up to 0.1 counts as balanced."
             blocks.append(Table("balance", caption, pd.DataFrame(self.balance), rows=60))
         if self.leaks:
             caption = "How well trees recover the confound from the features, before and after residualising them."

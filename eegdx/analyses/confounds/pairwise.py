@@ -1,4 +1,4 @@
-"""Every two classes as a problem of their own. Are those that differ most in a confound the easiest to tell apart?"""
+"""Classify each pair of classes, and ask whether the pairs that differ most in a confound are the easiest."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -18,6 +18,7 @@ from eegdx.core.figures import CHANCE, new_figure
 from eegdx.core.findings import Block, Plot, Section, Table, Text, Verdict
 from eegdx.core.words import listed, metric_name, metric_title, p_text
 from eegdx.data.dataset import Dataset
+from eegdx.data.variables import variable_name
 from eegdx.evaluation.permutation import ALPHA
 from eegdx.learning import Learner
 
@@ -101,7 +102,7 @@ class PairwiseProblems(Analysis):
     def _verdicts(self, tests: pd.DataFrame) -> list[Verdict]:
         return [
             Verdict(
-                f"Classes that differ more in {name} are easier to tell apart for "
+                f"Classes that differ more in {variable_name(str(name))} are easier to tell apart for "
                 + listed(
                     f"{r['model']} (r = {r['pearson']:.2f}, {p_text(r['p_pearson'])})" for r in rows.to_dict("records")
                 )
@@ -120,15 +121,14 @@ class PairwiseProblems(Analysis):
         problems = table.iloc[:: len(models)]
         ticks, thickness = np.arange(len(problems)), 0.8 / len(models)
         figure, [ax] = new_figure(size=(7, 1.2 + len(problems) * (0.15 + 0.1 * len(models))))
-        bars = []
-        for number, (_, own) in enumerate(table.groupby("model", sort=False)):
+        for number, (model, own) in enumerate(table.groupby("model", sort=False)):
             places = ticks + thickness * (number + 0.5) - 0.4
-            bars.append(ax.barh(places, own.value, thickness))
+            ax.barh(places, own.value, thickness, label=model)
             ax.hlines(places, own.low, own.high, color="black", linewidth=0.8)
-        ax.vlines(problems.chance, ticks - 0.5, ticks + 0.5, **CHANCE | {"color": "black"})
+        ax.vlines(problems.chance, ticks - 0.5, ticks + 0.5, color="black", linestyle=":", linewidth=1)
         ax.set_yticks(ticks, problems.problem)
         ax.set(xlabel=metric_title(self.metric), xlim=(0, 1), ylim=(len(ticks) - 0.5, -0.5))
-        figure.legend(bars, models, loc="outside lower center", ncols=3, frameon=False)
+        figure.legend(loc="outside lower center", ncols=3, frameon=False)
         caption = "Each pair of classes, and all classes at once, with 95% intervals and chance (dotted)."
         return Plot("pair_scores", caption, figure, table)
 
@@ -139,13 +139,13 @@ class PairwiseProblems(Analysis):
                 ax.plot(own[f"gap_{name}"], own[self.metric], "o")[0] for _, own in table.groupby("model", sort=False)
             ]
             ax.axhline(0.5, **CHANCE)
-            ax.set(xlabel=f"Gap in {name}", ylabel=metric_name(self.metric))
+            ax.set(xlabel=f"Gap in {variable_name(name)}", ylabel=metric_title(self.metric))
         figure.legend(dots, list(table.model.unique()), loc="outside lower center", ncols=3, frameon=False)
         return Plot("gaps", "A point for each pair of classes and model.", figure, table)
 
 
 def gap(confound: pd.Series, labels: pd.Series) -> float:
-    """Between the classes 0 and 1: the distance of their means, or the total variation between their categories."""
+    """How far classes 0 and 1 differ: in their means, or for categories by the total variation distance."""
     first, second = (confound[labels == number].dropna() for number in (0, 1))
     if first.empty or second.empty:
         return np.nan

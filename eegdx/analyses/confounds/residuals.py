@@ -27,10 +27,10 @@ _SPLIT = SplitSettings()
 
 @dataclass(frozen=True)
 class Leak:
-    """What one model's features hold of a confound, `before` and `after` the residualisation that `control` names.
+    """How much of a confound one model's features hold, before and after the residualisation that `control` names.
 
-    Those two are the scores of trees that predict the confound. `correlations` has the same two columns, with each
-    feature's absolute correlation with the confound.
+    `before` and `after` are the scores of trees that predict the confound. `correlations` has columns of those names,
+    with each feature's absolute correlation with the confound.
     """
 
     model: str

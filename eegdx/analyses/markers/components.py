@@ -19,8 +19,10 @@ _SHOWN = 10
 
 @dataclass(frozen=True, kw_only=True)
 class MarkerComponents(Analysis):
+    """Reports which features a model's selector chose, and how far the folds agree on them."""
+
     models: tuple[str, ...] = ()
-    """By default, all that have steps."""
+    """By default, all that have a selector among their `steps`."""
 
     def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
         selecting_models(self.models, learners)
@@ -37,8 +39,8 @@ class MarkerComponents(Analysis):
         blocks: list[Block] = [
             Text(
                 "Each fold chose its own marker, from its training subjects alone. Folds share most of their "
-                "subjects, above all when only one is left out, so they can agree on a feature that is noise. "
-                "The out-of-fold score says whether the marker is real."
+                "subjects, especially under leave-one-out, so they can agree on a feature that is only noise. "
+                "Judge the marker by its out-of-fold score, and not by this agreement."
             ),
             Table(
                 "marker_stability",

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,9 @@ from eegdx.analyses.analysis import Analysis, TrainedStudy
 from eegdx.core.errors import UserError
 from eegdx.core.figures import CHANCE, COLOURS, Axes, new_figure
 from eegdx.core.findings import Block, Plot, Section, Table
+from eegdx.core.words import capitalised
 from eegdx.data.dataset import Dataset
+from eegdx.data.variables import variable_name
 from eegdx.learning import Learner
 from eegdx.tabular.inputs import covariate
 
@@ -161,7 +164,7 @@ def _draw_levels(ax: Axes, name: str, groups: Sequence[pd.Series]) -> pd.DataFra
     shares = pd.DataFrame(counts.to_numpy() / np.maximum(counts.sum().to_numpy(), 1), map(_level_name, counts.index))
     bars = [ax.bar(shares.columns, row, bottom=shares.cumsum().loc[level] - row) for level, row in shares.iterrows()]
     ax.legend(bars, shares.index, frameon=False, fontsize=8, ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1))
-    ax.set_ylabel(f"Share, by {name}")
+    ax.set_ylabel(f"Share, by {variable_name(name)}")
     return shares.rename(lambda level: f"share of {level}")
 
 
@@ -169,9 +172,9 @@ def _draw_violins(ax: Axes, name: str, groups: Sequence[pd.Series]) -> pd.DataFr
     """Draws each group's distribution, and returns its mean and standard deviation."""
     for place, values in enumerate(groups):
         if values.nunique() > 1:
-            [body] = ax.violinplot(values, [place], widths=0.8, showextrema=False)["bodies"]  # type: ignore[misc]
-            body.set(facecolor=COLOURS[0], alpha=0.6)
+            parts: dict[str, Any] = ax.violinplot(values, [place], widths=0.8, showextrema=False)
+            parts["bodies"][0].set(facecolor=COLOURS[0], alpha=0.6)
     summary = pd.DataFrame([(values.mean(), values.std()) for values in groups], columns=["mean", "sd"]).T
     ax.plot(summary.columns, summary.loc["mean"], "*", color="white", markeredgecolor="black", markersize=10)
-    ax.set_ylabel(name)
+    ax.set_ylabel(capitalised(variable_name(name)))
     return summary

@@ -21,7 +21,10 @@ _STATISTICS = ["auc", "hedges_g", "stability", "p_value", "q_value"]
 
 @dataclass(frozen=True, kw_only=True)
 class Exploration(Analysis):
-    """Compares two classes in every feature. A feature is a candidate if it meets the last four settings."""
+    """Compares two classes in every feature.
+
+    A feature counts as a candidate if it meets all of `max_p`, `min_effect`, `min_auc` and `min_stability`.
+    """
 
     independent_tests = "The tests of single features"
 
@@ -92,7 +95,7 @@ class Exploration(Analysis):
 
 
 def _summary(table: pd.DataFrame, channels: Sequence[str]) -> pd.DataFrame:
-    """A feature of a pair of channels counts for both."""
+    """The best figures of each family, channel, region and band. A feature of two channels counts for both."""
     owners = [[name] if name in channels else name.split("-") for name in table["channel"]]
     table = table.assign(size=table["hedges_g"].abs())
     by_channel = table.assign(channel=owners).explode("channel")
@@ -122,7 +125,7 @@ def _summary_plot(summary: pd.DataFrame) -> Plot:
         ax.bar_label(bars, rows["candidates"].tolist(), padding=2, fontsize=8)
         ax.set(title=f"By {by}", xlim=(0.5, 1.05))
     return Plot(
-        "exploration_summary", "The best single feature of each group. Numbers count candidates.", figure, shown
+        "exploration_summary", "The best AUC in each group of features, and its number of candidates.", figure, shown
     )
 
 

@@ -25,10 +25,12 @@ _SHOWN, _PLOTTED = 10, 6
 
 @dataclass(frozen=True, kw_only=True)
 class KernelShap(Analysis):
+    """Explains each test subject's score by SHAP values, for any tabular model on a few features."""
+
     models: tuple[str, ...] = ()
-    """Tabular models, tuned or not. By default, all such."""
+    """By default, every tabular model, tuned or not."""
     background: int = 100
-    """The most training subjects that stand for an unknown value."""
+    """The largest number of training subjects in the background, whose values replace a feature that is left out."""
 
     def __post_init__(self) -> None:
         if self.background < 1:
@@ -64,7 +66,7 @@ class KernelShap(Analysis):
         tabular = [name for name in chosen if able(learners[name], "table") == learners[name].leaves(False)]
         if not tabular or (self.models and tabular != chosen):
             other = next(name for name in chosen if name not in tabular)
-            raise UserError(f"KernelShap explains tabular models, tuned or not, and {other} is none. Name another.")
+            raise UserError(f"KernelShap explains tabular models, and {other} is not one. Name another model.")
         return tabular
 
 

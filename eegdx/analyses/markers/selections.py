@@ -16,7 +16,11 @@ from eegdx.learning import Learner
 
 @dataclass(frozen=True)
 class Selections:
-    """By fold. `widths` counts the estimator's inputs, which after a PCA are no features; `members` an ensemble's."""
+    """What each fold selected.
+
+    `widths` counts the estimator's inputs, which may be principal components and not features. `members` names the
+    models that an ensemble kept.
+    """
 
     selected: Sequence[set[str]]
     widths: Sequence[int]
@@ -24,7 +28,7 @@ class Selections:
     n_candidates: int
 
     def shares(self) -> pd.Series:
-        """The share of folds that chose each feature, for those ever chosen, from the highest."""
+        """The share of folds that chose each feature, highest first. Features that none chose are left out."""
         chosen = pd.Series(sorted(name for names in self.selected for name in names), dtype=object)
         return (chosen.value_counts(sort=False) / len(self.selected)).sort_values(ascending=False, kind="stable")
 
@@ -45,7 +49,7 @@ def selections(study: TrainedStudy, model: str) -> Selections:
 
 
 def selecting_models(names: Sequence[str], learners: Mapping[str, Learner]) -> list[str]:
-    """Those named, which must all have steps, or else all that have."""
+    """The named models, each of which must select features. Without names, every model that does."""
     chosen = chosen_models(names, learners)
     selecting = [name for name in chosen if any(inner.steps for inner in tabular_learners(learners[name]))]
     if not selecting or (names and selecting != chosen):
