@@ -14,7 +14,6 @@ from eegdx.core.errors import UserError, require
 from eegdx.core.numbers import evenly_spaced
 from eegdx.core.settings import describe, parse
 from eegdx.data.dataset import Dataset
-from eegdx.data.store import CleanRecording
 from eegdx.evaluation.predictions import Kind, Predictions
 from eegdx.models.network import Standardiser
 from eegdx.training.augmentation import Augmenter, Changes
@@ -90,12 +89,14 @@ class EpochDataModule(LightningDataModule):
         self._vectors: Vectors | None = None
 
     def read_with(self, vectors: Vectors | None) -> None:
-        """A fusion module has its vectors streamed, without augmentation, in place of the epochs."""
+        """Serve a fusion module's vectors, without augmentation, in place of the epochs. None serves epochs again."""
+        if vectors is not self._vectors:
+            vars(self).pop("reader", None)
         self._vectors = vectors
-        vars(self).pop("reader", None)
 
     def teardown(self, stage: str) -> None:
-        self.read_with(None)
+        self._vectors = None
+        vars(self).pop("reader", None)
 
     @cached_property
     def reader(self) -> EpochReader:
@@ -159,18 +160,21 @@ class EpochDataModule(LightningDataModule):
 
     def test_dataloader(self) -> Batches:
         """Every epoch, on every rank. No batch mixes subjects, so not even rounding depends on who else is scored."""
-        read, truth = self._vectors or CleanRecording.epochs, self._labels_and_weights(self.test)
+        truth = self._labels_and_weights(self.test)
         recordings = [(row, s, each) for row, s in enumerate(self.test.subjects) for each in self.test.recordings[s]]
+        vectors = {each: self._vectors(each) for *_, each in recordings} if self._vectors else {}
+        sizes = [len(vectors[each]) if vectors else each.n_epochs for *_, each in recordings]
 
         def start() -> Iterator[Batch]:
             count = 0
             for row, subject, recording in recordings:
-                for part in np.split(epochs := read(recording), range(_TEST_BATCH, len(epochs), _TEST_BATCH)):
+                epochs = vectors[recording] if vectors else recording.epochs()
+                for part in np.split(epochs, range(_TEST_BATCH, len(epochs), _TEST_BATCH)):
                     signals, places = torch.from_numpy(np.array(part, order="C")), count + torch.arange(len(part))
                     count += len(part)
                     yield _batch(signals, np.full(len(part), row), *truth, places=places, subject=subject)
 
-        return Batches(sum(-(-len(read(recording)) // _TEST_BATCH) for *_, recording in recordings), start, self)
+        return Batches(sum(-(-size // _TEST_BATCH) for size in sizes), start, self)
 
     def predict_dataloader(self) -> Batches:
         return self.test_dataloader()

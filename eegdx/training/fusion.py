@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -85,6 +86,7 @@ class FusionModule(SubjectModule):
         self.hparams.update(describe(dict(self.hparams)))
         self.features = parse(FeatureSet, features, "features")
         self.fusion: Fusion | None = None
+        self._columns: Numbers | None = None
         self.embedding_device = CPU
         self.embeddings: dict[tuple[CleanRecording, str], Rows] = {}
 
@@ -120,6 +122,8 @@ class FusionModule(SubjectModule):
     def build_head(self, fusion: Fusion, target: Target) -> None:
         head = Component("eegdx.models.FusionHead", {name: self.hparams[name] for name in ("widths", "drop_prob")})
         self.fusion, self.target, self.network = fusion, target, Network(head, len(fusion.mean), target)
+        # A data module computes the vectors again only when it is given a new function.
+        self._vectors, self._columns = partial(self._inputs), None
 
     def learn(self, data: EpochDataModule, precision: str) -> None:
         """Choose and scale the inputs of the head. Validation subjects take part at most in ranking the biomarkers."""
@@ -136,6 +140,7 @@ class FusionModule(SubjectModule):
             medians = table[rank_biomarkers(table, ranked.labels, train.target).index[: self.hparams["k"]]].median()
         names = np.array(medians.index, str)
         self.fusion = Fusion(names, medians.to_numpy(), np.zeros(0), np.ones(0), np.array(precision))
+        self._columns = None
         for subject in train.subjects:
             scaler.partial_fit(self.fusion.joined(*self.measured(train.recordings[subject])).astype(np.float64))
         self.fusion = self.fusion._replace(mean=scaler.mean_, scale=scaler.scale_)
@@ -212,7 +217,7 @@ class FusionModule(SubjectModule):
         if self.pretrained:
             checkpoint["state_dict"] |= self.encoder.state_dict(prefix="encoder.")
 
-    def _vectors(self, recording: CleanRecording) -> Rows:
+    def _inputs(self, recording: CleanRecording) -> Rows:
         return self.learned.inputs(*self.measured([recording]))
 
     def _embedded(self, recording: CleanRecording) -> Rows:
@@ -231,7 +236,9 @@ class FusionModule(SubjectModule):
     def _biomarkers(self, recordings: Sequence[CleanRecording]) -> Rows:
         if not len(self.learned.names):
             return np.empty((sum(len(self.chosen(recording)) for recording in recordings), 0), np.float32)
-        return self._candidates(recordings)[:, self.index().column]
+        if self._columns is None:
+            self._columns = self.index().column.to_numpy()
+        return self._candidates(recordings)[:, self._columns]
 
 
 def rank_biomarkers(table: pd.DataFrame, labels: pd.Series, target: Target) -> pd.Series:

@@ -16,7 +16,7 @@ from eegdx.data.target import Target
 from eegdx.evaluation.metrics import headline
 from eegdx.learning import FitContext, Learner
 from eegdx.training import PretrainedEEGPT, RandomEEGPT
-from eegdx.training.fusion import rank_biomarkers
+from eegdx.training.fusion import FusionModule, rank_biomarkers
 from tests.datasets import BINARY, make_dataset, make_signal
 from tests.fusion import small_fusion
 
@@ -81,6 +81,14 @@ def test_biomarkers_can_be_ranked_on_the_whole_development_set(data):
     assert names != list(rank_biomarkers(table, train.labels, data.target).index[:40])
     assert describe(learner, results_only=True)["init_args"]["rank_with_validation"]
     assert "rank_with_validation" not in describe(small_fusion(), results_only=True)["init_args"]
+
+
+def test_a_recordings_vectors_are_computed_once_for_a_fit_and_once_for_a_prediction(data, monkeypatch):
+    computed, inputs = [], FusionModule._inputs
+    monkeypatch.setattr(FusionModule, "_inputs", lambda module, own: computed.append(own) or inputs(module, own))
+    train, validation, test = (role.select(role.subjects[:2]) for role in roles(data))
+    small_fusion().fit(train, validation, FitContext(seed=0, trainer={"max_epochs": 1})).predict(test)
+    assert len(computed) == len(set(computed)) == 6
 
 
 class Killed(Exception):
