@@ -131,6 +131,7 @@ def _norm_elu_pool_gradients(
     pooled: Array, x: Array, weight: Array, mean: Array, scale: Array, slopes: Array,
     of_x: Array, of_weight: Array, of_bias: Array, pool: int, start: int,
 ) -> None:  # fmt: skip
+    """From the gradient of the pooled signals to those of the batch norm's input, weight and bias."""
     size, width, length = slopes.shape
     number, spread = x.dtype.type, np.zeros(length, x.dtype)
     for channel in range(width):
@@ -196,7 +197,7 @@ def _filter_gradients(gradient: Array, mixed: Array, conjugate: Array, of_respon
 
 
 class SumOfSquares(Function):
-    """Of each column."""
+    """The sum of squares of each column."""
 
     @staticmethod
     def forward(ctx: Any, rows: Tensor) -> Tensor:
@@ -267,5 +268,5 @@ def _add_lagged_products(x: Array, gradient: Array, of_taps: Array) -> None:
 
 
 def arrays(*tensors: Tensor) -> list[Array]:
-    """They share the memory of contiguous tensors, so a kernel can write its results into those."""
+    """NumPy views for a kernel. What it writes reaches only a tensor that is contiguous, since others are copied."""
     return [tensor.detach().contiguous().numpy() for tensor in tensors]

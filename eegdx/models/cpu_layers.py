@@ -1,4 +1,4 @@
-"""Stand-ins for the torch kernels that take most of a training step on a CPU. Elsewhere they defer to torch."""
+"""Faster ELU and dropout for training on a CPU. In eval mode and on other devices, torch's own are used."""
 
 import math
 

@@ -15,9 +15,9 @@ from eegdx.models.cpu_kernels import mix
 class FrontEnd(nn.Module):
     """Base of the networks that open with temporal filters, a batch norm, and `D` spatial filters per temporal one.
 
-    All three are linear, so the channels are mixed first and the long filters run, by FFT, on F1 × D signals in place
-    of F1 × n_chans. The signals that the batch norm would see never exist: their mean and variance follow exactly from
-    the input's sums and power spectrum. Weights are named as in Braindecode's EEGNet.
+    All three are linear, so their order can be changed. The channels are mixed first, and the long temporal filters
+    then run, by FFT, on F1 × D signals in place of F1 × n_chans. The batch norm's input is never computed: its mean
+    and variance follow exactly from the epochs' sums and power spectrum. Weights are named as in Braindecode's EEGNet.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""Any architecture, made to take microvolts and to answer in the target's own units."""
+"""Wraps any architecture, so that it takes microvolts and predicts in the target's own units."""
 
 import copy
 import inspect
@@ -16,7 +16,7 @@ from eegdx.data.target import Target
 
 
 class Standardiser(nn.Module):
-    """Means and standard deviations from the training subjects. A classification's target keeps 0 and 1."""
+    """Means and standard deviations from the training subjects. In classification the target is not scaled."""
 
     channel_mean: Tensor
     channel_std: Tensor
@@ -44,8 +44,8 @@ class Standardiser(nn.Module):
 class Network(nn.Module):
     """From epochs in microvolts to logits, or to values of shape (batch, 1).
 
-    `body` takes standardised epochs, or the embeddings of a pretrained `encoder`. Those, and vectors of a given width
-    in place of a `signal`, have the shape (batch, width, 1).
+    `body` takes standardised epochs. With a pretrained `encoder`, it takes that encoder's embeddings. If `signal` is a
+    number, it takes vectors of that width. Embeddings and vectors have the shape (batch, width, 1).
     """
 
     def __init__(
@@ -82,7 +82,10 @@ class Network(nn.Module):
         return copy.deepcopy(self).eval().outputs_and_embedding(torch.zeros(self._batch_shape))[1].shape[1]
 
     def outputs_and_embedding(self, standardised: Tensor) -> tuple[Tensor, Tensor]:
-        """The last layer is `final_layer`, as Braindecode names it, or else the last one to run that has weights."""
+        """The outputs, and the input of the last layer.
+
+        That layer is `final_layer`, as Braindecode names it, or else the last one to run that has weights.
+        """
         inputs: list[Tensor] = []
         final = getattr(self.body, "final_layer", None)
         weighted = [layer for layer in self.body.modules() if list(layer.parameters(recurse=False))]
@@ -95,7 +98,7 @@ class Network(nn.Module):
                 hook.remove()
 
     def _try_out(self, name: str, shape: tuple[int, ...], target: Target) -> None:
-        """Fail before any training. This also gives lazy layers their shapes."""
+        """Run a trial batch, so that a wrong network fails before training. It also gives lazy layers a shape."""
         modes = {layer: layer.training for layer in self.body.modules()}
         try:
             with torch.no_grad():
@@ -127,7 +130,7 @@ class Embedding(nn.Module):
 
 
 def _shape_arguments(architecture: Component, signal: SignalInfo | int, target: Target) -> dict[str, Any]:
-    """Those of Braindecode's names for the input and output that the constructor takes."""
+    """The arguments that describe the input and output, by Braindecode's names, if the constructor takes them."""
     known: dict[str, Any] = {"n_chans": signal, "n_outputs": target.n_outputs, "n_times": 1}
     if isinstance(signal, SignalInfo):
         places = zip(signal.ch_names, signal.positions, strict=True)

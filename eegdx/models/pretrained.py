@@ -20,7 +20,7 @@ HUB_FILE = "model.safetensors"
 
 
 class ScaledEncoder(nn.Module):
-    """From microvolts of shape (batch, n_chans, n_times), fed as in pretraining, to embeddings (batch, width)."""
+    """Scales microvolts (batch, n_chans, n_times) as in pretraining, and returns embeddings (batch, width)."""
 
     def __init__(
         self, network: nn.Module, features: Callable[..., Tensor], names: Sequence[str], unit: float, rereference: bool
@@ -80,7 +80,7 @@ def load_strictly(network: nn.Module, state: Mapping[str, Tensor], name: str) ->
 
 
 def weights_digest(tensors: Mapping[str, Tensor]) -> str:
-    """Of the values, so that it is the same in either file format."""
+    """A digest of the tensors' values, so that it is the same for either file format."""
     content = hashlib.sha256()
     for name in sorted(tensors):
         content.update(name.encode())

@@ -12,11 +12,13 @@ from eegdx.training.settings import Adversary
 
 
 class AdversarialHead(nn.Module):
-    """Learns to read the confounds from the embedding. The network pays for the squared correlation that it reaches.
+    """Learns to predict the confounds from the network's embedding, and penalises the network when it succeeds.
 
-    The head is asked only for the part of a confound that the label does not explain: where patients are older, a
-    network that had to hide age altogether would have to hide the diagnosis too. A correlation is bounded and has its
-    minimum at "no information", whereas a reversed loss rewards the network for misleading the head without limit.
+    The head predicts only the part of a confound that the label does not explain. If patients are older, a network
+    that had to hide age altogether would have to hide the diagnosis too.
+
+    The penalty is the squared correlation between the head's prediction and the confound, which is smallest when the
+    embedding holds no information. A reversed loss would instead reward misleading the head, without any limit.
     """
 
     confounds: Tensor
@@ -51,7 +53,7 @@ def _centred(values: Tensor, known: Tensor) -> Tensor:
 
 
 def _unexplained(train: Dataset, name: str) -> np.ndarray:
-    """A confound as standardised columns, less what the label predicts of them. Subjects who lack it get NaN."""
+    """The standardised residuals of a confound after regression on the label. A missing value stays NaN."""
     values = train.covariates[name]
     known = values.notna().to_numpy()
     numeric = pd.api.types.is_numeric_dtype(values)

@@ -18,7 +18,7 @@ _DOUBLINGS = 4
 _BATCH = 64
 _NO_GRADIENT = re.compile("requires? grad|grad_fn|used in the graph|derivative for|inplace operation")
 _ROUNDING = 1e-3
-"""A change in output, in the target's standard deviations, that is too small to measure an error against."""
+"""Errors are relative to the change in output, but at least to this many standard deviations of the target."""
 
 
 def channel_importance(module: SubjectModule, data: Dataset, settings: Gradients) -> Importance:
@@ -49,7 +49,7 @@ def channel_importance(module: SubjectModule, data: Dataset, settings: Gradients
 
 
 def _scores(module: SubjectModule, *inputs: Tensor) -> Tensor:
-    """The value, the log-odds, or each logit less their mean: what all logits share changes no prediction."""
+    """The outputs to explain: a value, the log-odds, or centred logits, since a shift of all logits changes nothing."""
     outputs: Tensor = module(*inputs)
     if outputs.shape[1] == 2:
         return outputs[:, 1:] - outputs[:, :1]
@@ -59,7 +59,7 @@ def _scores(module: SubjectModule, *inputs: Tensor) -> Tensor:
 def _converged(
     module: SubjectModule, inputs: Sequence[Tensor], baselines: Sequence[Tensor], settings: Gradients
 ) -> tuple[list[float], float]:
-    """One subject's importances and completeness error."""
+    """One subject's importances and completeness error. The steps are doubled until the error is small enough."""
     batches = list(zip(*(part.split(_BATCH) for part in inputs), strict=True))
     with torch.no_grad():
         changes = torch.cat([_scores(module, *batch) for batch in batches]) - _scores(module, *baselines)

@@ -1,4 +1,4 @@
-"""Augmentation of whole batches. The random choices are drawn apart from their use, which may be on a GPU."""
+"""Augmentation of whole batches. The random choices are drawn on the CPU, and can be applied on any device."""
 
 from typing import NamedTuple
 

@@ -22,7 +22,7 @@ _SIGNS = {"loss": 1, "mae": 1, "auc": -1, "balanced_accuracy": -1}
 
 @dataclass
 class Course:
-    """Plain data and tensors, so that it goes into a checkpoint as it is."""
+    """The progress of a fit. It holds only plain data and tensors, so that a checkpoint can store it."""
 
     rows: list[dict[str, float]] = field(default_factory=list)
     weights: dict[str, Tensor] = field(default_factory=dict)
@@ -41,7 +41,7 @@ class _OurCallback(Callback):
 class History(_OurCallback):
     """Writes the learning curve to `path`, stops early, and ends the fit with the weights of its best pass.
 
-    `monitor` and `patience` are `NeuralLearner`'s. `publish` gets the scores of each pass.
+    `monitor` and `patience` mean what they do in `NeuralLearner`. `publish` is called with the scores of each pass.
     """
 
     def __init__(
@@ -60,7 +60,7 @@ class History(_OurCallback):
             write_csv(Path(self.path), pd.DataFrame(self.course.rows))
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
-        if not trainer.current_epoch and not trainer.ckpt_path:  # It may have served another fit.
+        if not trainer.current_epoch and not trainer.ckpt_path:  # The callback may have been used before.
             self.course = Course()
 
     def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
@@ -74,7 +74,7 @@ class History(_OurCallback):
             )
         course.rows.append(row)
         if self.patience and "validation_loss" in row and number + 1 >= (trainer.min_epochs or 0):
-            # On a few subjects AUC and accuracy often tie, and without every class they do not exist.
+            # The loss breaks ties: on a few subjects AUC and accuracy often tie, or are undefined.
             scores = (_SIGNS[self.monitor] * row.get(f"validation_{self.monitor}", 0), row["validation_loss"])
             if course.best_pass is None or scores < course.best_scores:
                 course.best_pass, course.best_scores = number, scores
@@ -114,7 +114,7 @@ class IntegratedGradientsCallback(_OurCallback):
         self.record, data = None, trainer.datamodule.test  # type: ignore[attr-defined]
         try:
             record = channel_record(channel_importance(cast(SubjectModule, module), data, self.gradients), len(data))
-        except Exception as error:  # It must not cost the fold its predictions.
+        except Exception as error:  # A failed attribution must not lose the fold's predictions.
             log.warning("Attribution failed with %s, and nothing is saved: %s", type(error).__name__, error)
             return
         self.record = record
@@ -130,7 +130,8 @@ class IntegratedGradientsCallback(_OurCallback):
 class AgreementCallback(IntegratedGradientsCallback):
     """Also logs cross-model agreement, as `cma/<name>`, with `partners`: the folders of other models' attributions.
 
-    Each model saves its attributions before it looks for the others', so of two that end together one finds both.
+    Each model saves its attributions before it looks for the others'. So even if two models finish at the same time,
+    at least one of them finds the other's.
     """
 
     def __init__(self, partners: Mapping[str, str | Path], folder: str | Path | None = None, **gradients: Any) -> None:

@@ -1,4 +1,4 @@
-"""Checkpoints that are whole or absent, hold no code, and resume only the fit that wrote them."""
+"""Checkpoints. They are written atomically, hold no code, and can resume only the fit that wrote them."""
 
 import io
 import pickle
@@ -62,18 +62,18 @@ def identify(settings: Mapping[str, Any], fold: EpochDataModule, arguments: Mapp
 
 
 def own_checkpoint(path: Path, identity: Mapping[str, str]) -> dict[str, Any] | None:
-    """What this very fit left in its folder. Without it the fit starts again, and ends the same."""
+    """The checkpoint at `path`, if this same fit wrote it. Without one the fit starts again, with the same result."""
     try:
         checkpoint: dict[str, Any] = load_tensors(path)
     except UserError:
         return None
-    # Format 1 named the recordings as its own cache did. The study's manifest has vouched for them since.
+    # Format 1 had other names for the recordings in the cache. The study's manifest has already checked the subjects.
     vouched = {} if "hyper_parameters" in checkpoint else {"subjects": identity["subjects"]}
     return checkpoint if checkpoint.get("identity", {}) | vouched == identity else None
 
 
 def given_checkpoint(path: Path, identity: Mapping[str, str]) -> dict[str, Any]:
-    """The user's checkpoint. One from another fold has trained on this fold's test subjects."""
+    """The checkpoint that the user named. One from another fold is refused: it has seen this fold's test subjects."""
     checkpoint = load_tensors(path)
     if not isinstance(checkpoint, dict) or not {"identity", "optimizer_states"} <= set(checkpoint):
         raise UserError(f"ckpt_path {path} is not a checkpoint of an eegdx fit. Give a fold's {LAST}.")

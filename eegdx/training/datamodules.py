@@ -26,18 +26,18 @@ _HELD_BYTES = 2**28
 
 
 class Batch(NamedTuple):
-    """Epochs in microvolts, each with its subject's label, weight and row among the subjects of that role."""
+    """Epochs in microvolts, each with its subject's label and weight. `rows` is the subject's position in its set."""
 
     signals: Tensor
     labels: Tensor | None
     weights: Tensor
     rows: Tensor
     places: Tensor | None = None
-    """Outside training, a number for each epoch, which shows the repeats of DDP."""
+    """Outside training, a number for each epoch, so that one which DDP repeats can be counted once."""
     subject: str | None = None
-    """In testing and prediction, where no batch mixes subjects."""
+    """Set in testing and prediction, where each batch belongs to one subject."""
     augment: Callable[[Tensor], Tensor] | None = None
-    """In training, this batch's random changes, for its standardised epochs."""
+    """Set in training. It applies this batch's augmentation to the epochs, once they are standardised."""
 
 
 @dataclass(frozen=True)
@@ -54,10 +54,10 @@ class Batches:
 
 
 class EpochDataModule(LightningDataModule):
-    """Streams epochs from the cache. Its arguments mean what they do in `NeuralLearner`.
+    """Serves a fold's epochs from the cache. Its arguments mean what they do in `NeuralLearner`.
 
-    A pass depends on the seed and its own number alone, which is what makes resuming exact. Under DDP the ranks share
-    each batch, so a fit takes the same steps on any number of devices.
+    The batches of a pass depend only on the seed and on the pass's number, so a resumed fit continues exactly. Under
+    DDP each batch is divided among the devices, so a fit takes the same steps on any number of them.
     """
 
     def __init__(
@@ -103,7 +103,7 @@ class EpochDataModule(LightningDataModule):
         return EpochReader([self.train, self.validation], self._vectors)
 
     def scaling(self) -> Standardiser:
-        """Of the training subjects, who all count the same."""
+        """The means and standard deviations of the training subjects, with equal weight for each subject."""
         moments = torch.stack([_moments(self.reader.read(numbers)) for numbers in self._spread(self.train)])
         means, variances = moments.cpu().double().unbind(1)
         std = (variances.mean(0) + means.var(0, correction=0)).sqrt()
@@ -117,7 +117,7 @@ class EpochDataModule(LightningDataModule):
         return scaling
 
     def train_dataloader(self) -> Batches:
-        """The last batch is filled up from the first, so that all have one shape."""
+        """The last batch is filled up with epochs from the first, so that all batches have the same shape."""
         size, seed, (rank, ranks) = self.hparams["batch_size"], self.hparams["seed"], self._ranks()
         if self.hparams["data_on_device"] and self.trainer:
             self.reader.hold_on(self.trainer.strategy.root_device)
@@ -143,7 +143,7 @@ class EpochDataModule(LightningDataModule):
         return Batches(length, start)
 
     def val_dataloader(self) -> Batches:
-        """Ranks must take the same number of steps, so some epochs may come twice."""
+        """Under DDP every device must take the same number of steps, so some epochs may be served twice."""
         size, (rank, ranks) = self.hparams["batch_size"], self._ranks()
         # The subjects take turns, so that `limit_val_batches` leaves none of them out.
         spread = self._spread(self.validation)
@@ -159,7 +159,7 @@ class EpochDataModule(LightningDataModule):
         return Batches(-(-len(mine) // size), start)
 
     def test_dataloader(self) -> Batches:
-        """Every epoch, on every rank. No batch mixes subjects, so not even rounding depends on who else is scored."""
+        """Every epoch, on every device. No batch mixes subjects, so not even rounding depends on who else is scored."""
         truth = self._labels_and_weights(self.test)
         recordings = [(row, s, each) for row, s in enumerate(self.test.subjects) for each in self.test.recordings[s]]
         vectors = {each: self._vectors(each) for *_, each in recordings} if self._vectors else {}
@@ -193,7 +193,7 @@ class EpochDataModule(LightningDataModule):
         return [own[evenly_spaced(len(own), self.hparams["epochs_per_subject"])] for own in self.reader.numbers(data)]
 
     def _labels_and_weights(self, data: Dataset) -> tuple[Tensor | None, Tensor]:
-        """Of each subject. The weights have mean 1. Blinded subjects have no labels."""
+        """A label and a weight for each subject. The weights have mean 1. The labels are None for blinded subjects."""
         if data.labels.isna().all():
             return None, torch.ones(len(data))
         labels = torch.tensor(data.labels.tolist(), dtype=torch.float32 if data.target.is_regression else torch.int64)

@@ -27,7 +27,7 @@ class Placement(NamedTuple):
 
 
 def placement(arguments: Mapping[str, Any]) -> Placement:
-    """What a `trainer` section asks for. Apple's GPUs are used only by name."""
+    """What a `trainer` section asks for. Apple's GPUs are used only if `accelerator` names them."""
     name, wanted = arguments.get("accelerator", "auto"), arguments.get("devices", 1)
     if name == "auto":
         name = "cuda" if _cuda_by_default() else "cpu"
@@ -69,7 +69,7 @@ def device_name(device: torch.device) -> str:
 
 
 def most_workers(arguments: Mapping[str, Any]) -> int | None:
-    """How many processes the GPUs have memory for, if they take them in turn. None on a CPU."""
+    """How many worker processes fit into the GPUs' memory when they are spread evenly. None on a CPU."""
     if inference_device(arguments).type != "cuda":
         return None
     sizes = [torch.cuda.get_device_properties(index).total_memory for index in range(torch.cuda.device_count())]
@@ -78,7 +78,7 @@ def most_workers(arguments: Mapping[str, Any]) -> int | None:
 
 @cache
 def fault_of(device: torch.device) -> str:
-    """Only running a kernel shows whether this build of torch has any for the GPU."""
+    """Why torch cannot compute on the device, or "". Only a trial shows whether this build supports a GPU."""
     try:
         torch.ones(1, device=device).add(1).cpu()
     except (RuntimeError, AssertionError) as error:
@@ -124,7 +124,7 @@ def autocast(device: torch.device, precision: str) -> torch.autocast:
 
 @contextmanager
 def full_float32(cudnn: bool = True) -> Iterator[None]:
-    """By default cuDNN shortens float32 to TF32."""
+    """Keep cuDNN from rounding float32 to the less precise TF32, as it does by default."""
     backend: Any = torch.backends.cudnn
     before = backend.enabled, backend.conv.fp32_precision, backend.rnn.fp32_precision
     backend.enabled, backend.conv.fp32_precision, backend.rnn.fp32_precision = cudnn and before[0], "ieee", "ieee"
@@ -136,7 +136,7 @@ def full_float32(cudnn: bool = True) -> Iterator[None]:
 
 @contextmanager
 def visiting(network: nn.Module, device: torch.device) -> Iterator[None]:
-    """Run on `device`, in full float32. It also works inside Lightning's inference mode."""
+    """Move the network to `device` for the block, in full float32. This also works in Lightning's inference mode."""
     home = next(network.parameters()).device
     with torch.inference_mode(False), torch.no_grad(), full_float32():
         try:

@@ -1,4 +1,4 @@
-"""Pretrained encoders, each a small specification. They import without torch."""
+"""What each pretrained encoder needs: its weights, sampling rate, unit and channels. No torch is imported here."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -64,17 +64,17 @@ class PretrainedEncoder(Encoder):
     """A subclass sets the class variables and builds its `network`. It gets microvolts, and never our z-scores."""
 
     default_trainer = {"precision": "32-true"}  # noqa: RUF012
-    """Its embeddings can differ between epochs by little more than the rounding of bf16."""
+    """Mixed precision is off, since embeddings can differ between epochs by little more than bf16's rounding error."""
     name: ClassVar[str]
     sfreq: ClassVar[float]
     microvolts_per_unit: ClassVar[float]
     repository: ClassVar[str | None] = None
-    """On the Hugging Face hub, with a model.safetensors."""
+    """The repository on the Hugging Face hub that holds its model.safetensors."""
     patch: ClassVar[int] = 1
     """The length of an epoch must be a multiple of this many samples."""
     average_reference: ClassVar[bool] = False
     part: ClassVar[str] = ""
-    """The submodule of the network that the weights are for, in the file too. By default, all of it."""
+    """The name of the submodule that is pretrained, in the network and in the file. By default, the whole network."""
 
     weights: Path | None = field(default=None, metadata=EXECUTION)
     """A .safetensors file or a torch checkpoint. By default the repository's is downloaded."""
@@ -86,7 +86,7 @@ class PretrainedEncoder(Encoder):
         """The network without a head. Every one of its tensors must be in the file."""
 
     def features(self, network: Any, epochs: "torch.Tensor", ch_names: Sequence[str]) -> "torch.Tensor":
-        """Of shape (batch, ..., width). The mean over the axes between is the embedding."""
+        """The output, of shape (batch, ..., width). Its mean over any middle axes is the embedding."""
         return network(epochs)
 
     def channel_names(self, ch_names: Sequence[str]) -> Sequence[str]:
@@ -104,7 +104,7 @@ class PretrainedEncoder(Encoder):
         return _digest(path, self.name, self.part, (status.st_ino, status.st_size, status.st_ctime_ns))
 
     def build(self, signal: SignalInfo) -> "torch.nn.Module":
-        """From microvolts to embeddings, as yet without the pretrained weights."""
+        """The module that turns microvolts into embeddings. `load_into` gives it the pretrained weights."""
         from eegdx.models.pretrained import ScaledEncoder
 
         if signal.sfreq != self.sfreq:
@@ -128,7 +128,7 @@ class PretrainedEncoder(Encoder):
         load_strictly(part, self.tensors(part.state_dict()), self.name)
 
     def frozen(self, signal: SignalInfo) -> "torch.nn.Module":
-        """A process builds it once."""
+        """The encoder with its pretrained weights, in eval mode. Each process builds it only once."""
         return _frozen(self, self.identity(), signal)
 
     def embeddings(

@@ -1,4 +1,4 @@
-"""Random access to the cached epochs of many recordings, in constant memory."""
+"""Random access to the cached epochs of many recordings."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -21,7 +21,7 @@ _EMBEDDED_AT_ONCE = 8
 
 
 class EpochReader:
-    """Numbers the epochs of some datasets and reads any of them, or holds their `vectors`.
+    """Numbers the epochs of some datasets, and reads them by number. With `vectors`, it serves those in their place.
 
     A memory map holds a file descriptor, and a large cohort has more recordings than a process may keep open. So
     each epoch is read straight from its place in its file.

@@ -40,7 +40,7 @@ class Fusion(NamedTuple):
     mean: NDArray[np.float64]
     scale: NDArray[np.float64]
     precision: NDArray[np.str_] = np.array(FULL)
-    """Of the embeddings. The head always gets them as it did in training."""
+    """The precision of the embeddings in training. They are computed at the same one for every prediction."""
 
     def joined(self, latent: Rows, biomarkers: Rows) -> Rows:
         return np.hstack([latent, np.where(np.isnan(biomarkers), self.medians, biomarkers)], dtype=np.float32)
@@ -186,7 +186,7 @@ class FusionModule(SubjectModule):
         return [(epochs, centre.expand(1, *epochs.shape[1:])), (torch.from_numpy(biomarkers), usual)]
 
     def by_channel(self, sizes: list[Tensor]) -> Tensor:
-        """A biomarker counts as one more sample of its channel, if it has a single one."""
+        """A biomarker that belongs to a single channel adds to that channel's attribution, like one more sample."""
         assert self.signal
         samples, biomarkers = sizes
         own = self.index().channel.to_numpy(dtype=str)[:, None] == np.array(self.signal.ch_names)
@@ -208,7 +208,7 @@ class FusionModule(SubjectModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
-        if self.pretrained:  # Its digest stands for its weights, which are large.
+        if self.pretrained:  # Its weights are large, so only their digest is stored.
             state = checkpoint["state_dict"]
             checkpoint["state_dict"] = {name: state[name] for name in state if not name.startswith("encoder.")}
 
@@ -257,7 +257,7 @@ def rank_biomarkers(table: pd.DataFrame, labels: pd.Series, target: Target) -> p
 
 
 def median(values: NDArray[np.floating]) -> NDArray[np.float64]:
-    """Of each column, over what is not missing."""
+    """The median of each column, ignoring missing values."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "All-NaN slice")
         medians: NDArray[np.float64] = np.nanmedian(values.astype(np.float64), axis=0)

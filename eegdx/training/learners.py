@@ -43,9 +43,9 @@ class NeuralLearner(Learner):
     focal_gamma: float = 0.0
     """0 gives cross-entropy; focal loss usually takes 2."""
     epochs_per_subject: int | None = 100
-    """The most that a subject gives to a pass, and to validation. Testing uses every epoch."""
+    """The largest number of a subject's epochs that is used in a pass, and in validation. Testing uses every epoch."""
     redraw_epochs: bool = True
-    """Whether each pass draws them anew."""
+    """Whether each pass draws a new sample from a subject who has more epochs than that."""
     augmentation: Augmentation = Augmentation()
     monitor: Literal["loss", "auc", "balanced_accuracy", "mae"] = "loss"
     """The score of the validation subjects that picks the best pass."""
@@ -194,7 +194,10 @@ class TrainedEncoder(NeuralLearner, Encoder):
 
 @dataclass(frozen=True, kw_only=True)
 class FusionLearner(Learner):
-    """`batch_size` and the settings after it are the head's, and mean what they do in `NeuralLearner`."""
+    """Trains a small classifier, the head, on a frozen encoder's embedding of each epoch joined to its biomarkers.
+
+    `batch_size` and the settings after it apply to the head, and mean what they do in `NeuralLearner`.
+    """
 
     trains_network: ClassVar[bool] = True
 
@@ -202,11 +205,11 @@ class FusionLearner(Learner):
     features: FeatureSet | None = field(default_factory=lambda: FeatureSet(preset="emdd"))
     """The candidate biomarkers. Null takes the study's features."""
     k: int = 20
-    """How many of them join the embedding. 0 is the ablation without biomarkers."""
+    """How many of the candidates are joined to the embedding. With 0 the head sees the embedding alone."""
     rank_with_validation: bool = field(default=False, metadata=ADDED_LATER)
     """Whether the subjects held out for early stopping also help to rank the biomarkers, as in E-MDD."""
     epochs_per_recording: int | None = None
-    """The most that are embedded, evenly spaced in time, for training and for testing."""
+    """The largest number of a recording's epochs that is used, evenly spaced in time, in training and in testing."""
     widths: tuple[int, int] = (256, 64)
     drop_prob: float = 0.3
     batch_size: int = 64
@@ -285,7 +288,7 @@ class FusionLearner(Learner):
         return self.encoder.columns()
 
     def head_digest(self, folder: Path) -> str:
-        """Tells the model that is stored there from any that was trained before or after it."""
+        """A digest of the head that is stored in `folder`. It changes when the model is trained again."""
         return file_digest(folder / WEIGHTS)
 
     def predictors(self, signal: SignalInfo) -> Mapping[str, Sequence[str]]:

@@ -29,7 +29,7 @@ from eegdx.training.settings import Adversary, Speed
 LEARNED = "_extra_state"
 """Torch's key, in a `state_dict`, for what `get_extra_state` gives."""
 _TRAINED_ON: WeakKeyDictionary[nn.Module, set[str]] = WeakKeyDictionary()
-"""By the user's own network, whose weights outlast a module that is built around it."""
+"""The recordings that each user's own network was trained on, since it may be wrapped in a new module later."""
 
 
 class SubjectModule(LightningModule):
@@ -71,7 +71,7 @@ class SubjectModule(LightningModule):
         raise NotImplementedError
 
     def by_channel(self, sizes: list[Tensor]) -> Tensor:
-        """From the sizes of the attributions of those arguments to one per epoch and channel."""
+        """Reduce the absolute attributions of those arguments to one value for each epoch and channel."""
         return sizes[0].mean(2)
 
     def setup(self, stage: str) -> None:
@@ -147,7 +147,7 @@ class SubjectModule(LightningModule):
         return loss + penalty
 
     def on_train_batch_end(self, outputs: Any, batch: Batch, batch_idx: int) -> None:
-        """A subclass's own step has only the loss that it returned."""
+        """Record the loss without the adversary's penalty, or else the loss that a subclass's own step returned."""
         self._losses.append(outputs["loss"] if self._loss is None else self._loss)
         self._loss = None
 
@@ -175,7 +175,7 @@ class SubjectModule(LightningModule):
         self.end_pass()
 
     def end_pass(self) -> dict[str, float]:
-        """The scores of the pass, for the first caller. Lightning ends a pass again on resuming under `max_steps`."""
+        """Log and return the pass's scores. A second call, as on resuming under `max_steps`, returns {}."""
         if not self._losses:
             return {}
         loss = float(self.trainer.strategy.reduce(torch.stack(self._losses).mean()))
@@ -202,9 +202,9 @@ class SubjectModule(LightningModule):
         checkpoint["whole_pass"] = not self._losses and self._loss is None
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        # Those of format 1 lack it, and only resume their own fit.
+        # Checkpoints of format 1 lack the extra state. They are only used to resume the fit that wrote them.
         self.set_extra_state(checkpoint["state_dict"].setdefault(LEARNED, self.get_extra_state()))
-        if self.adversary is None:  # It serves training alone.
+        if self.adversary is None:  # An adversary is needed only in training.
             state = checkpoint["state_dict"]
             checkpoint["state_dict"] = {name: state[name] for name in state if not name.startswith("adversary.")}
 

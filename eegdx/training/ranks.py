@@ -76,7 +76,7 @@ def _converse(process: subprocess.Popen[bytes], order: bytes, messages: queue.Si
 
 
 def serve() -> None:
-    """The whole life of a rank."""
+    """The main function of a rank's process: read the work from standard input, run it, and send back the result."""
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
 

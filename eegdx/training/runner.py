@@ -1,4 +1,4 @@
-"""A study's fits and tests, in a Trainer that keeps to its folder, says nothing, and takes no orders from Slurm."""
+"""Runs a study's fits and tests in a Trainer that is silent, writes only to the fold's folder, and ignores Slurm."""
 
 import signal
 import tempfile
@@ -33,7 +33,7 @@ _TEST_ARGUMENTS = ("accelerator", "devices", "callbacks", "deterministic", "benc
 
 @dataclass(frozen=True)
 class Fit:
-    """One fit, from its start or its checkpoint. `settings` are all else that decides its course, as plain data."""
+    """One fit, new or resumed. `arguments` are the Trainer's, and `settings` are the learner's, as plain data."""
 
     new_module: Callable[[], SubjectModule]
     data: EpochDataModule
@@ -43,7 +43,7 @@ class Fit:
     patience: int | None
 
     def weights(self, context: FitContext, one_device: bool = False) -> dict[str, torch.Tensor]:
-        """Of the network after its best pass."""
+        """Train or resume as needed, and return the network's weights after its best pass."""
         identity, path, checkpoint = identify(self.settings, self.data, self.arguments), context.ckpt_path, None
         if path:
             checkpoint = given_checkpoint(path, identity)
@@ -63,7 +63,7 @@ class Fit:
     def _train(
         self, identity: Mapping[str, str], folder: Path | None, start: Path | None, log: Any, strategy: Any = None
     ) -> dict[str, torch.Tensor]:
-        """In this process, which is the only one, or with a `strategy` one of several ranks."""
+        """Train in this process. With a `strategy`, it is one of several DDP ranks."""
         arguments = {**self.arguments} | ({} if len(self.data.validation) else {"limit_val_batches": 0})
         history = self._history(folder, log)
         passes = _Passes(identity, folder if arguments.get("enable_checkpointing", True) else None)
@@ -84,7 +84,7 @@ def check(arguments: Mapping[str, Any], batch_size: int) -> None:
 
 def test(module: SubjectModule, data: EpochDataModule, arguments: Mapping[str, Any], context: FitContext) -> list[Any]:
     """The outputs of Lightning's test loop, on one device and in full precision. What callbacks log is tracked."""
-    # The callbacks may count on a logger, and a real one would start a second run.
+    # The callbacks may expect a logger, but a real one would start a second tracked run.
     fixed = {"precision": FULL, "logger": arguments.get("logger") and "lightning.pytorch.loggers.logger.DummyLogger"}
     arguments = {key: arguments[key] for key in _TEST_ARGUMENTS if key in arguments} | fixed
     callbacks = [outputs := _Outputs(), *(component.build() for component in context.callbacks)]

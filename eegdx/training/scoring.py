@@ -36,7 +36,7 @@ class SubjectScores(Metric):
             getattr(self, name).append(values)
 
     def compute(self) -> dict[str, Tensor]:
-        """AUC and balanced accuracy need subjects of every class. In regression the loss is in the target's units."""
+        """AUC and balanced accuracy are left out if a class is missing. A regression's loss is not standardised."""
         outputs, labels, weights, rows, places = (dim_zero_cat(getattr(self, name)).cpu() for name in _STATES)
         _, epochs, repeats = places.unique(return_inverse=True, return_counts=True)
         subjects, owners = rows.unique(return_inverse=True)

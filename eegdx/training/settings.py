@@ -14,7 +14,7 @@ WEIGHTS = "network.pt"
 
 @dataclass(frozen=True, kw_only=True)
 class Augmentation:
-    """Random changes to standardised training epochs. Zero switches one off."""
+    """Random changes to the standardised training epochs. A value of 0 switches that change off."""
 
     noise: float = 0.1
     """Standard deviation of added Gaussian noise, as a share of the channel's own."""
@@ -35,12 +35,12 @@ class Augmentation:
 
 @dataclass(frozen=True, kw_only=True)
 class Adversary:
-    """A second head that reads confounds from the embedding, while the network learns to leave it nothing to read."""
+    """A second output that tries to predict confounds from the embedding. The network learns to make it fail."""
 
     confounds: tuple[str, ...]
     """Columns of the cohort, numeric or categorical."""
     strength: float = 0.5
-    """Weight of the head's success in the network's loss. Much more keeps the network from learning at all."""
+    """The weight of the penalty in the network's loss. A much larger one keeps the network from learning at all."""
     width: int = 32
 
     def __post_init__(self) -> None:
@@ -51,12 +51,12 @@ class Adversary:
 
 @dataclass(frozen=True, kw_only=True)
 class Speed:
-    """Ways to fill a GPU. They train the same model, up to rounding and the random numbers of compiled dropout."""
+    """Options for faster training on a GPU. Only rounding changes, and with `compile` the dropout masks."""
 
     data_on_device: bool = False
-    """Hold all epochs in the device's memory, in place of streaming them from the cache."""
+    """Hold all of a fold's epochs in the device's memory, however many they are."""
     fused_optimizer: bool | None = None
-    """By default, on the CPU only."""
+    """Whether AdamW updates all weights in one operation. By default it does so only on a CPU."""
     compile: dict[str, Any] | None = None
     """Arguments of `torch.compile`. `{mode: reduce-overhead}` captures CUDA graphs."""
 
@@ -104,7 +104,10 @@ CHANGE_EXECUTION: dict[str, Rule] = {
     "accelerator": _one_of("auto", "cpu", "gpu", "cuda", "mps"),
     "devices": (_is_devices, "a number of devices, a list of their indices, or auto"),
     "strategy": _one_of("auto", "ddp", "ddp_spawn"),
-    "num_nodes": (lambda value: value == 1, "1, and spread the folds over the machines"),
+    "num_nodes": (
+        lambda value: value == 1,
+        "1. To use several machines, set `cluster`, which spreads the folds over them",
+    ),
     "callbacks": _ANY,
     "logger": _ANY,
     "profiler": _ANY,
@@ -152,7 +155,7 @@ def result_settings(trainer: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    """The defaults under the given `trainer` sections. Later ones win, and null leaves a key as it was."""
+    """The defaults, overridden by each `trainer` section in turn. A null leaves the earlier value in place."""
     arguments = {key: value for layer in (DEFAULTS, *layers) for key, value in layer.items() if value is not None}
     check_trainer(arguments)
     # A few validation subjects favour a barely trained network by chance, so the first passes are never chosen.

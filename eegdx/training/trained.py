@@ -1,4 +1,4 @@
-"""Trained modules, as models of subjects."""
+"""Trained networks as `Model`s, which predict for subjects and can be saved and loaded."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
@@ -32,7 +32,7 @@ _FUSION = "fusion.npz"
 
 @dataclass(frozen=True, eq=False)
 class NeuralModel(Model):
-    """`module` is in eval mode, and rests on the CPU. `trainer` says where it runs, always in full precision."""
+    """`module` is kept on the CPU in eval mode. To predict, it moves to `trainer`'s device, in full precision."""
 
     module: SubjectModule
     trainer: Mapping[str, Any]
@@ -100,7 +100,7 @@ class FusionModel(NeuralModel):
 
     @classmethod
     def load_head(cls, module: FusionModule, folder: Path, **rest: Any) -> Self:
-        """The encoder is built once the model meets a signal, since format 1 stored none for it."""
+        """The encoder is built only when the model first gets data, since format 1 did not store the signal's shape."""
         stored = load_tensors(folder / WEIGHTS)
         with np.load(folder / _FUSION) as arrays:
             return cls.with_head(module, Fusion(**arrays), Target(**stored["target"]), stored["weights"], **rest)
