@@ -17,6 +17,7 @@ else:  # Matplotlib is slow to import, and a finished study does without it.
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
 """Okabe and Ito's palette, which colour-blind readers can tell apart."""
+LINES = ("-", "--", "-.")
 SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"
 CHANCE: dict[str, Any] = {"color": "0.45", "linestyle": ":", "linewidth": 1}
 
@@ -53,6 +54,14 @@ def draw_scalp(ax: Axes, values: ArrayLike, positions: ArrayLike, label: str) ->
     ax.set_axis_off()
     image = ScalpMap(positions).draw(ax, shown, (0, 0), 1, cmap=SEQUENTIAL, **limits)
     ax.figure.colorbar(image, ax=ax, shrink=0.7, label=label)
+
+
+def draw_spectrum(ax: Axes, rows: pd.DataFrame, number: int, label: str) -> None:
+    """The `mean` by `frequency` with a band of one `sd`, in the colour and line of this `number`."""
+    colour = COLOURS[number % len(COLOURS)]
+    ax.plot(rows.frequency, rows["mean"], LINES[number % len(LINES)], color=colour, label=label)
+    ax.fill_between(rows.frequency, rows["mean"] - rows.sd, rows["mean"] + rows.sd, color=colour, alpha=0.15, lw=0)
+    ax.set(xlabel="Frequency (Hz)", ylabel="Power (dB of 1 µV²/Hz)")
 
 
 def draw_bars(ax: Axes, values: pd.Series, label: str, **style: Any) -> Any:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 _CENTRE = (0, 0.015, 0.04)
 """Of the skull, in metres of MNE's head frame."""
 _PIXELS = 64
-_REACH = 0.45
+_REACH = 0.55
 """In radii of the head. Further from every electrode, a colour would be invented."""
 
 

@@ -52,4 +52,4 @@ def with_p(models: Iterable[str], p_values: Iterable[float], remarks: Iterable[s
 
 
 def p_text(p_value: float) -> str:
-    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.{3 if p_value < 0.1 else 2}f}"
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.{3 if round(p_value, 3) < 0.1 else 2}f}"

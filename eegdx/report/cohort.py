@@ -98,7 +98,10 @@ def cohort_sections(
     if len(copies := _copies(recordings)):
         table = copies[["subject", "duplicate_of", "reason"]]
         people.append(Table("duplicates", "The same signal under two subjects.", table, folded=True))
-    caption = "How well each variable predicts the target alone. Flags are corrected for the number of tests."
+    caption = (
+        "How well each variable predicts the target alone. A useless one often scores below chance under "
+        "cross-validation. Flags are corrected for the number of tests."
+    )
     audited.append(Table("audit", caption, audit.table[audit.table.variable.isin(audit.tested)], rows=60, folded=True))
     lists = {
         "The same for every subject": [*map(variable_name, audit.scope.constant)],

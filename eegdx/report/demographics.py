@@ -49,11 +49,15 @@ class Characteristics:
         found = self.description
         if not (names := [name for name in names if name in found.variables][:_MOST_PANELS]):
             return []
-        figure, axes = new_figure(len(names), columns=2 if len(names) == 4 else 3, size=(3.7, 2.4))
+        figure, axes = new_figure(len(names), columns=2 if len(names) == 4 else 3, size=(3.6, 2.2))
+        # Fixed margins, since laying out this many panels automatically takes a second.
+        figure.set_layout_engine(None)
+        width, height = figure.get_size_inches()
+        figure.subplots_adjust(0.6 / width, 0.6 / height, 1, 1, wspace=0.25, hspace=0.55)
         counts = {name: self._draw(ax, found.variables[name], noun) for ax, name in zip(axes, names, strict=True)}
         labels = [wrapped(name, 30) for name in found.groups]
-        style = {"loc": "outside upper left", "ncols": 2 * min(len(names), 2), "frameon": False}
-        figure.legend(axes[0].containers[: len(labels)], labels, **style)
+        style = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 2 * min(len(names), 2), "frameon": False}
+        figure.legend(axes[0].collections, labels, **style)
         meanings = [
             f"{capitalised(variable_name(n))}: {VARIABLES[n]}" for n in names if n in VARIABLES and n in found.signs
         ]
@@ -107,13 +111,15 @@ class Characteristics:
 
     def _draw(self, ax: Axes, column: pd.Series, noun: str) -> pd.DataFrame:
         """Bars with the groups stacked. Returns their counts."""
+        from matplotlib.collections import PolyCollection
+
         name = str(column.name)
         title = variable_title(name, measured=name in self.description.signs)
         if self._is_categorical(column) or column.nunique() < 2:
             known = self._categories(column) if name != _DATE else column.map(lambda _: "known", na_action="ignore")
             codes, labels = pd.factorize(known, sort=True)
             ticks, places, width = [*map(str, labels)], np.arange(len(labels), dtype=float), 1.0
-            ax.set_xticks(places, [wrapped(tick, 14) for tick in ticks], rotation=0 if len(ticks) < 4 else 45)
+            ax.set_xticks(places, [wrapped(tick, max(4, 44 // (len(ticks) + 1)), lines=2) for tick in ticks], size=8)
         else:
             if name == _DATE:  # A person's exact date could identify them.
                 column, title = column - column.min(), "Recording date (days after the first)"
@@ -130,11 +136,13 @@ class Characteristics:
             ax.annotate(_MISSING, (places[-1], counts[-1].sum()), ha="center", va="bottom", size=8)
         counts = counts[: len(places)]
         for number, (heights, tops) in enumerate(zip(counts.T, counts.cumsum(axis=1).T, strict=True)):
-            shown = (heights > 0) | (np.arange(len(places)) == 0)  # The legend needs a bar of every group.
-            colour = COLOURS[number % len(COLOURS)]
-            ax.bar(places[shown], heights[shown], 0.9 * width, (tops - heights)[shown], color=colour)
-        ax.set(xlabel=wrapped(title, 40), ylabel=f"{noun.capitalize()}s", ylim=(0, 1.12 * counts.sum(axis=1).max()))
-        ax.locator_params(axis="y", integer=True, nbins=4)
+            xs = places[:, None] + 0.45 * width * np.array([-1, 1, 1, -1])
+            ys = tops[:, None] - heights[:, None] * np.array([1, 1, 0, 0])
+            bars = PolyCollection(list(np.dstack([xs, ys])), facecolors=COLOURS[number % len(COLOURS)], linewidths=0)
+            ax.add_collection(bars)
+        highest = counts.sum(axis=1).max()
+        ax.set(xlabel=wrapped(title, 40, lines=1), ylabel=f"{noun.capitalize()}s", yticks=[0, highest])
+        ax.set(xlim=(places[0] - 0.7 * width, places[-1] + 0.7 * width), ylim=(0, 1.12 * highest))
         return pd.DataFrame(counts, [*ticks, _MISSING][: len(places)], pd.Index(groups, name="group"))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from eegdx.core.figures import COLOURS, DIVERGING, SEQUENTIAL, Axes, blank_figure, new_figure, wrapped
+from eegdx.core.figures import DIVERGING, SEQUENTIAL, Axes, blank_figure, draw_spectrum, new_figure, wrapped
 from eegdx.core.findings import Block, Plot, Section, Table, Text
 from eegdx.core.scalp_map import ScalpMap
 from eegdx.core.words import capitalised, listed
@@ -21,7 +21,7 @@ _QUALITY = {
     "components_removed": "Components removed",
     "alpha_peak": "Alpha peak (Hz)",
 }
-_CELL, _RADIUS, _MARGIN, _HEADING, _SCALE = 1.08, 0.44, 0.95, 0.42, 0.36
+_CELL, _RADIUS, _MARGIN, _HEADING, _SCALE = 1.06, 0.44, 1.1, 0.42, 0.36
 """Inches: a map's share of the grid, its head, the rows' names, the bands' names, and a colour scale."""
 
 
@@ -52,11 +52,8 @@ def _spectra(spectra: pd.DataFrame, groups: Sequence[str]) -> Plot:
     figure, axes = new_figure(conditions.ngroups, size=(4.4, 3.7))
     for ax, (condition, rows) in zip(axes, conditions, strict=True):
         for group, own in rows.groupby("group", sort=False):
-            number = groups.index(str(group))
-            colour, label = COLOURS[number % len(COLOURS)], f"{wrapped(group, 30)} (n = {own.subjects.iloc[0]})"
-            ax.plot(own.frequency, own["mean"], ("-", "--", "-.")[number % 3], color=colour, label=label)
-            ax.fill_between(own.frequency, own["mean"] - own.sd, own["mean"] + own.sd, color=colour, alpha=0.15, lw=0)
-        ax.set(xlabel="Frequency (Hz)", ylabel="Power (dB of 1 µV²/Hz)", title=_spoken(str(condition)))
+            draw_spectrum(ax, own, groups.index(str(group)), f"{wrapped(group, 30)} (n = {own.subjects.iloc[0]})")
+        ax.set_title(_spoken(str(condition)))
         ax.set_ylim((spectra["mean"] - spectra.sd).min() - 1, (spectra["mean"] + spectra.sd).max() + 1)
     axes[0].legend(frameon=False, fontsize="small")
     caption = (
@@ -72,7 +69,7 @@ def _maps(power: pd.DataFrame, condition: str, scalp: ScalpMap) -> Plot:
     values = power["mean"].to_numpy().reshape(len(groups), len(bands), -1)
     parts = [(groups, values, SEQUENTIAL)]
     if len(groups) == 2:
-        parts.append(([f"{groups[1]} minus {groups[0]}"], values[1:] - values[:1], DIVERGING))
+        parts.append((["Second row minus first"], values[1:] - values[:1], DIVERGING))
     height = _HEADING + sum(len(names) * _CELL + _SCALE for names, _, _ in parts)
     figure, ax = blank_figure(_MARGIN + len(bands) * _CELL, height)
     middles, top = _MARGIN + _CELL * (np.arange(len(bands)) + 0.5), _HEADING
@@ -82,7 +79,7 @@ def _maps(power: pd.DataFrame, condition: str, scalp: ScalpMap) -> Plot:
         centres = top + _CELL * (np.arange(len(names)) + 0.5)
         top += len(names) * _CELL + _SCALE
         for name, centre in zip(names, centres, strict=True):
-            ax.text(_MARGIN - 0.05, centre, wrapped(name, 11, lines=6), ha="right", va="center", size=9)
+            ax.text(_MARGIN - 0.05, centre, wrapped(name, 14, lines=5), ha="right", va="center", size=9)
         for middle, own in zip(middles, rows.swapaxes(0, 1), strict=True):
             most = np.abs(rows).max()
             low, high = (-most, most) if colours == DIVERGING else (own.min(), own.max())
@@ -91,7 +88,7 @@ def _maps(power: pd.DataFrame, condition: str, scalp: ScalpMap) -> Plot:
             if colours == SEQUENTIAL or middle == middles[len(bands) // 2]:
                 _scale(ax, middle, top - _SCALE, colours, low, high)
     caption = (
-        f"Mean band power over the scalp{f', {_spoken(condition).lower()}' if condition else ''}, in dB of 1 µV². "
+        f"Mean band power over the scalp{f' ({_spoken(condition).lower()})' if condition else ''}, in dB of 1 µV². "
         "The nose points up, and dots are channels. Each band has its own scale"
         f"{', and the differences share one' * (len(parts) > 1)}."
     )
@@ -129,7 +126,10 @@ def _quality_blocks(recordings: pd.DataFrame, target: Target) -> list[Block]:
                 spread = np.random.default_rng(0).uniform(-0.2, 0.2, len(values))
                 ax.scatter(place + spread, values.sort_values(), s=10, alpha=0.7)
             ax.set_xticks(
-                range(used.ngroups), [wrapped(name, 12) for name in used.groups], rotation=0 if used.ngroups < 3 else 45
+                range(used.ngroups),
+                [wrapped(name, 14, lines=3) for name in used.groups],
+                size=9,
+                rotation=0 if used.ngroups < 3 else 45,
             )
             ax.set(ylabel=title, xlim=(-0.6, used.ngroups - 0.4))
         points = recordings.loc[is_used, list(varying)].assign(group=groups).sort_values(["group", *varying])

@@ -192,11 +192,11 @@ def write_evaluation_report(found: Evaluated, folder: Path, secret: str, show_id
     paragraph = (
         f"The models of the study “{facts.name}” scored this cohort as the mean of "
         f"{counted(len(facts.folds), 'fold')}, after the study's own cleaning. Nothing was fitted on it. Labels were "
-        f"permuted against the fixed scores, which is exact for such a cohort. The study itself: {facts.methods}"
+        f"permuted against the fixed scores, which is exact for such a cohort.\nThe study itself: {facts.methods}"
     )
     methods = methods_section(paragraph, sections, found.description, found.provenance, found.versions, external=True)
     page = Page(
-        title=f"External validation of {aim(facts.target)}",
+        title=f"External validation: {aim(facts.target)}",
         name=facts.name,
         simulated=simulated,
         summary=cohort_sentence(found.labels, facts.target, found.audited.grouping),

@@ -14,6 +14,7 @@ from eegdx.report.headline import estimate
 NOT_VALIDATED = (
     "These models have never been evaluated on another cohort, so nothing is known of how they do elsewhere."
 )
+INSIDE = "inside the study"
 Records = tuple[dict[str, Any], ...]
 """Subject-level rows of `metrics.csv`."""
 
@@ -68,8 +69,8 @@ class ExternalResult:
             sentences.append(f"The study has the id or the group of {known}, who may not be new to it.")
         if self.unfamiliar is not None:
             sentences.append(
-                f"{self.unfamiliar} of the {self.subjects} ({self.unfamiliar / self.subjects:.0%}) are unfamiliar: "
-                "they count here, though predicting would withhold them."
+                f"{self.unfamiliar} of the {self.subjects} ({self.unfamiliar / self.subjects:.0%}) are unfamiliar, "
+                "or unlike the training recordings: they count here, though predicting would withhold them."
                 if self.unfamiliar
                 else "None of them is unfamiliar."
             )
@@ -107,7 +108,7 @@ def side_by_side(internal: Records, results: Sequence[ExternalResult], target: T
     metrics = ("auc", "balanced_accuracy", *(("sensitivity", "specificity") if target.is_binary else ()))
     metrics = ("r2", "mae", "r") if target.is_regression else metrics
     cohorts = [(f"external, {each.size}", _by_key(each.scores)) for each in results]
-    cohorts.append(("inside the study", _by_key(internal)))
+    cohorts.append((INSIDE, _by_key(internal)))
     models = dict.fromkeys(model for _, scores in reversed(cohorts) for model, _ in scores)
     rows = [
         [model, cohort, *(str(estimate(scores[model, metric])) for metric in metrics)]

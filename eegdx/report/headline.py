@@ -47,7 +47,7 @@ def headline_rows(metrics: pd.DataFrame, target: Target, caveats: Mapping[str, S
 def aim(target: Target) -> str:
     """What is predicted, for the page's title."""
     if target.is_binary:
-        return f"predicting {target.spoken} from EEG: “{target.classes[1]}” against “{target.classes[0]}”"
+        return f"predicting {target.spoken} from EEG (“{target.classes[1]}” against “{target.classes[0]}”)"
     return f"predicting {target.spoken} from EEG" + f", in {len(target.classes)} classes" * bool(target.classes)
 
 

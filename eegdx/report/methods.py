@@ -19,20 +19,20 @@ _TRIPOD = (
 
 
 def methods_section(
-    paragraph: str,
+    paragraphs: str,
     sections: Sequence[StoredSection],
     description: Description | None,
     provenance: Mapping[str, str],
     versions: Mapping[str, str],
     external: bool = False,
 ) -> Section:
-    """`sections` are the page's others, in its order. `external` is for the report of an evaluation."""
-    blocks: list[Block] = [Text(paragraph)]
+    """`paragraphs` has one to a line. `sections` are the page's others, in order. An evaluation is `external`."""
+    blocks: list[Block] = [*map(Text, paragraphs.splitlines())]
     if description is not None and len(table := description.predictors):
         counts = "; ".join(f"“{model}” had {_number(own)}" for model, own in table.groupby("model", sort=False))
-        blocks = [Text(f"{paragraph} As candidate predictors, {counts}.")]
-        caption = "The predictors of each model, before any selection inside the folds."
-        blocks.append(Table("predictors", caption, table, rows=200))
+        blocks.append(Text(f"Before any selection, {counts}."))
+        caption = "The predictors of each model, by kind."
+        blocks.append(Table("predictors", caption, table, rows=200, folded=True))
     blocks += map(Text, dict.fromkeys(section.methods for section in sections if section.methods))
     software = ", ".join(f"{name} {version}" for name, version in versions.items())
     blocks.append(Text(" ".join(f"{name}: {value}." for name, value in {**provenance, "Software": software}.items())))
@@ -42,7 +42,7 @@ def methods_section(
 
 def _number(kinds: pd.DataFrame) -> str:
     if len(kinds) > 2:
-        return f"{kinds.number.sum():,} in all"
+        return f"{kinds.number.sum():,} predictors of {len(kinds)} kinds"
     return listed(f"{number:,} {kind}" for number, kind in zip(kinds.number, kinds.predictors, strict=True))
 
 

@@ -5,14 +5,13 @@ from dataclasses import replace
 
 import pandas as pd
 
-from eegdx.core.figures import CHANCE, COLOURS, new_figure, wrapped
+from eegdx.core.figures import CHANCE, COLOURS, LINES, new_figure, wrapped
 from eegdx.core.findings import Block, Plot, Section, Table, Text
 from eegdx.data.target import Target
 from eegdx.evaluation import curves
 from eegdx.evaluation.predictions import Predictions
 from eegdx.report.headline import estimate
 
-_LINES = ("-", "--", "-.")
 _OUT_OF_FOLD = (
     "Every prediction is for a subject whom the model saw neither in training nor in early stopping. The intervals are "
     "for these models on new subjects who were recruited and recorded in the same way. They say nothing about another "
@@ -72,7 +71,7 @@ def _roc(points: pd.DataFrame, target: Target, noun: str) -> Plot:
     for ax, (name, rows) in zip(axes, classes, strict=False):
         ax.plot([0, 1], [0, 1], **CHANCE)
         for number, (model, curve) in enumerate(rows.groupby("model", sort=False)):
-            ax.plot(curve.fpr, curve.tpr, _LINES[number % len(_LINES)], label=model)
+            ax.plot(curve.fpr, curve.tpr, LINES[number % len(LINES)], label=model)
         rest = target.class_name(target.classes[0]) if target.is_binary else "the rest"
         ax.set(xlabel="1 − specificity", ylabel="Sensitivity")
         ax.set_title(wrapped(f"{target.class_name(str(name))} against {rest}", 40))
@@ -100,15 +99,15 @@ def _calibration(points: pd.DataFrame, target: Target, noun: str) -> Plot:
     ax.plot([0, 1], [0, 1], **CHANCE)
     for number, (model, bins) in enumerate(points.groupby("model", sort=False)):
         areas = 120 * bins["count"] / points["count"].max()
-        [line] = ax.plot(bins.predicted, bins.observed, _LINES[number % len(_LINES)], linewidth=1, label=model)
-        ax.scatter(bins.predicted, bins.observed, areas, color=line.get_color(), alpha=0.6, linewidths=0)
+        colour = COLOURS[number % len(COLOURS)]
+        ax.scatter(bins.predicted, bins.observed, 8 + areas, color=colour, alpha=0.7, linewidths=0)
+        ax.fill([], [], color=colour, label=model)  # A marker in the legend would pass for one more point.
     of = target.class_name(target.classes[1]) if target.is_binary else "the predicted class"
     ax.set(xlabel=wrapped(f"Predicted probability of {of}", 44), ylabel="Observed share", title="Calibration")
-    # A marker inside the panel would pass for one more point.
-    figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize="small")
+    figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize="small", handlelength=1)
     caption = (
         "On the dotted line, probabilities come true as often as they say. By tenth of probability, with the classes "
-        f"weighted equally as the models assume. A point's area counts {noun}s."
+        f"weighted equally as the models assume. Larger points hold more {noun}s."
     )
     return Plot("calibration", caption, figure, points)
 
@@ -121,20 +120,20 @@ def _confusion(counts: pd.DataFrame, target: Target) -> Plot:
         ax.imshow(rows.share.to_numpy().reshape(size, size), cmap="Blues", vmin=0, vmax=1)
         for cell, (count, share) in enumerate(zip(rows["count"], rows.share, strict=True)):
             ax.text(cell % size, cell // size, count, ha="center", va="center", color="w" if share > 0.55 else "k")
-        ax.set_xticks(range(size), names, rotation=0 if size < 3 else 45)
+        ax.set_xticks(range(size), names, rotation=0 if size < 3 and max(map(len, names)) < 9 else 30)
         ax.set_yticks(range(size), names)
         ax.set(xlabel="Predicted class", ylabel="True class", title=model)
     return Plot("confusion", "Predictions by true and predicted class, shaded by share of the row.", figure, counts)
 
 
 def _scatter(predictions: Mapping[str, Predictions], labels: pd.Series, target: Target) -> Plot:
-    figure, axes = new_figure(len(predictions))
+    figure, axes = new_figure(len(predictions), columns=4, size=(2.8, 2.9) if len(predictions) > 2 else (3.6, 3.4))
     tables = []
     for ax, (model, part) in zip(axes, predictions.items(), strict=True):
         table = pd.DataFrame({"model": model, "label": labels.loc[list(part.subjects)].array, "predicted": part.score})
         tables.append(table.sort_values("predicted"))  # In no order that leads back to subjects.
         ax.scatter("label", "predicted", data=tables[-1], s=12, alpha=0.7)
-        ax.axline((labels.mean(), labels.mean()), slope=1, **CHANCE)
+        ax.plot(*[[labels.min(), labels.max()]] * 2, **CHANCE)
         ax.set(xlabel=f"True {target.spoken}", ylabel=f"Predicted {target.spoken}", title=model)
     return Plot("predicted", "Predicted against true values. On the dotted line they agree.", figure, pd.concat(tables))
 
@@ -143,7 +142,7 @@ def _learning(history: pd.DataFrame) -> Plot:
     models = history.groupby("model", sort=False)
     figure, axes = new_figure(models.ngroups)
     for ax, (model, rows) in zip(axes, models, strict=True):
-        for role, colour, line in zip(("train", "validation"), COLOURS, _LINES, strict=False):
+        for role, colour, line in zip(("train", "validation"), COLOURS, LINES, strict=False):
             if f"{role}_loss" in rows:
                 for number, (_, fold) in enumerate(rows.groupby("fold")):
                     ax.plot(

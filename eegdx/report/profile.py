@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from eegdx.core.figures import COLOURS, new_figure
+from eegdx.core.figures import draw_spectrum, new_figure
 from eegdx.core.findings import Block, Plot, Section, Table, Text
 from eegdx.data.dataset import Dataset
 from eegdx.data.variables import role_of, variable_title
@@ -60,7 +60,7 @@ def differences_section(study: CohortProfile | None, external: CohortProfile, no
     profiles = {"External cohort": external} if study is None else {"Study": study, "External cohort": external}
     table = pd.DataFrame({name: profile.titled() for name, profile in profiles.items()}).fillna("not known")
     caption = f"Subjects and set-up: the mean and standard deviation, or the values that {FEWEST} or more share."
-    blocks = [*notes, Table("cohorts", caption, table.rename_axis("Detail").reset_index(), rows=80)]
+    blocks = [*notes, Table("cohorts", caption, table.rename_axis("Detail").reset_index(), rows=80, folded=False)]
     if study is None:
         blocks.append(Text("The study holds no summary of its cohort to compare with. Its `fit` command adds one."))
     if any(profile.spectra for profile in profiles.values()):
@@ -93,10 +93,8 @@ def _spectra(profiles: dict[str, CohortProfile]) -> Plot:
     figure, axes = new_figure(groups.ngroups)
     for ax, (group, rows) in zip(axes, groups, strict=True):
         for number, cohort in enumerate(profiles):
-            own, colour = rows[rows.cohort == cohort], COLOURS[number]
-            ax.plot(own.frequency, own["mean"], "-" * (number + 1), color=colour, label=cohort)
-            ax.fill_between(own.frequency, own["mean"] - own.sd, own["mean"] + own.sd, color=colour, alpha=0.15, lw=0)
-        ax.set(xlabel="Frequency (Hz)", ylabel="Power (dB of 1 µV²/Hz)", title=group)
+            draw_spectrum(ax, rows[rows.cohort == cohort], number, cohort)
+        ax.set_title(str(group))
         ax.set_ylim((points["mean"] - points.sd).min() - 1, (points["mean"] + points.sd).max() + 1)
     axes[0].legend(frameon=False, fontsize="small")
     caption = "The spectrum of the clean epochs over all channels: the subjects' mean and one standard deviation."

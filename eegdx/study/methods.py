@@ -14,13 +14,17 @@ from eegdx.study.config import Config
 
 def methods_paragraph(config: Config, data: Dataset, simulated: bool, folds: Sequence[Fold] = ()) -> str:
     target, signal = data.target, data.signal
-    outcome = f"the value of {target.name}" if target.is_regression else f"{target.name} ({', '.join(target.classes)})"
+    outcome = (
+        f"the value of {target.spoken}" if target.is_regression else f"{target.spoken} ({', '.join(target.classes)})"
+    )
     conditions = " and ".join(name.replace("_", " ") for name in signal.conditions if name)
-    sentences = [
+    recordings = [
         f"We predicted {outcome} from {signal.n_chans}-channel EEG{f' ({conditions})' if conditions else ''} "
         f"of {data.grouping.people(data.subjects).nunique()} {'simulated ' if simulated else ''}subjects.",
         *_cleaning(config.cleaning, signal),
         "Recordings with the same signal under two subjects were counted once, or excluded if their labels differed.",
+    ]
+    models = [
         f"Models were evaluated by {config.split.in_words(data.grouping)}.",
         *_grouping(config, data, folds),
         *(
@@ -30,7 +34,7 @@ def methods_paragraph(config: Config, data: Dataset, simulated: bool, folds: Seq
         "Everything learned from data was fitted without the test subjects.",
         _scores(config.split, data, folds),
     ]
-    return " ".join(sentences)
+    return "\n".join(map(" ".join, (recordings, models)))
 
 
 def software_versions() -> dict[str, str]:

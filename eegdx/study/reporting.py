@@ -1,6 +1,6 @@
 """A study folder as a report, as lines for the terminal, and as a tracked summary. It loads no model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +17,7 @@ from eegdx.data.variables import variable_name
 from eegdx.evaluation.predictions import Predictions
 from eegdx.report.cohort import Audited, audit_verdicts, cohort_sections, cohort_sentence, exclusion_lines
 from eegdx.report.conclusion import StudyEvidence
-from eegdx.report.external import score_records, side_by_side
+from eegdx.report.external import INSIDE, ExternalResult, Records, score_records, side_by_side
 from eegdx.report.facts import ModelFacts
 from eegdx.report.groups import group_blocks
 from eegdx.report.headline import Headline, aim, headline_rows, headline_text, legend
@@ -65,8 +65,8 @@ def write_report(folder: StudyFolder, show_ids: bool = False, force: bool = Fals
             simulated=manifest.simulated,
             summary=cohort_sentence(manifest.labels, manifest.target, manifest.grouping),
             external=[result.verdict(internal, brief=True) for result in external],
-            side_by_side=side_by_side(internal, external, manifest.target) if external else None,
-            caveats=manifest.shown_models,
+            side_by_side=_side_by_side(folder, internal, external) if external else None,
+            caveats=manifest.shown_models | {row.model: tuple(row.caveats) for row in reference_headline(folder)},
             headline=[] if metrics is None else _headline(folder, metrics),
             legend=legend(manifest.target),
             sections=[*sections, *save_sections({"methods": methods}, folder.path / "report", manifest.simulated)],
@@ -156,6 +156,15 @@ def _metrics(folder: StudyFolder) -> pd.DataFrame | None:
 def _headline(folder: StudyFolder, metrics: pd.DataFrame) -> list[Headline]:
     manifest = folder.manifest()
     return [*headline_rows(metrics, manifest.target, manifest.shown_models), *reference_headline(folder)]
+
+
+def _side_by_side(folder: StudyFolder, internal: Records, external: Sequence[ExternalResult]) -> pd.DataFrame:
+    references = [
+        {"Model": row.model, "Cohort": INSIDE} | {each.metric: str(each) for each in row.estimates}
+        for row in reference_headline(folder)
+    ]
+    table = side_by_side(internal, external, folder.manifest().target)
+    return pd.DataFrame([*table.to_dict("records"), *references]).fillna("–")
 
 
 def _performance(folder: StudyFolder, metrics: pd.DataFrame, show_ids: bool = False) -> Section:

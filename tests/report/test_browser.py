@@ -91,7 +91,7 @@ def test_it_loads_nothing_logs_nothing_and_shows_names_as_text(study, shared, pa
 def test_it_fits_the_screen(study, shared, page, width, height):
     page.set_viewport_size({"width": width, "height": height})
     page.goto(shared.as_uri())
-    assert page.inner_text("h1") == f"Predicting diagnosis from EEG: “{CLASS}” against “control”"
+    assert page.inner_text("h1") == f"Predicting diagnosis from EEG (“{CLASS}” against “control”)"
     sizes = "[...document.querySelectorAll('p, td, dd, figcaption')].map(e => parseFloat(getComputedStyle(e).fontSize))"
     assert min(page.evaluate(sizes)) >= 13
     for part, screens in (("#conclusion", 1), (".headline", 1), ("#answers", 1.5 if width > height else 3)):

@@ -3,6 +3,7 @@
 import io
 import json
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -108,7 +109,15 @@ def test_the_picture_of_a_flagged_variable_counts_everyone_and_shows_the_gap(dat
     counts = plot.data.pivot(index=["variable", "value"], columns="group", values="count")
     assert not counts.loc["recording_date"].all(axis=1).any()
     assert counts.loc["bdi", "missing"].tolist() == [12, 0] and counts.loc["Gender", "m"].tolist() == [8, 8]
-    assert sum(bar.get_height() for bar in plot.figure.axes[0].patches) == 24
+    bars = [path.vertices for own in plot.figure.axes[0].collections for path in own.get_paths()]
+    assert sum(np.ptp(bar[:, 1]) for bar in bars) == 24
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_panels_of_flagged_variables_do_not_cover_each_other(data):
+    [plot] = shown(data).flagged(["recording_date", "bdi", "Gender", "site", "family", "age"], "subject")
+    boxes = [each.get_tightbbox() for each in (*plot.figure.axes, *plot.figure.legends)]
+    assert not any(first.overlaps(second) for first, second in combinations(boxes, 2))
 
 
 def test_a_person_counts_once_and_a_score_is_split_at_its_median(data):
