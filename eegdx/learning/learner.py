@@ -223,3 +223,8 @@ class Learner(Pluggable, ABC):
     def caveats(self) -> Sequence[str]:
         """What must be said wherever its scores are shown, such as 'random-weight control'."""
         return [caveat for learner in self.wrapped() for caveat in learner.caveats()]
+
+
+def clean_channels(signal: SignalInfo) -> Mapping[str, Sequence[str]]:
+    """The `predictors` of a learner that reads the epochs themselves."""
+    return {f"channels of clean EEG, with {signal.n_times} samples in an epoch": signal.ch_names}

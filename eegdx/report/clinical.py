@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eegdx.core.figures import CHANCE, COLOURS, Axes, new_figure
+from eegdx.core.figures import CHANCE, COLOURS, LINES, Axes, new_figure
 from eegdx.core.findings import Block, Plot, Section, Table, Text
 from eegdx.core.words import listed
 from eegdx.data.target import Target
@@ -35,7 +35,6 @@ _CHOSEN_ON = {
     STUDY: "the thresholds are the study's own, and nothing was chosen on this cohort",
 }
 _PREVALENCES = (0.005, *(np.arange(1, 100) / 100))
-_LINES = ("-", "--", "-.")
 
 
 @dataclass(frozen=True)
@@ -237,7 +236,7 @@ def _wide(rows: pd.DataFrame, keys: list[str], metrics: Iterable[str]) -> pd.Dat
 
 def _draw_lines(ax: Axes, lines: Iterable[tuple[Any, Any, Any]]) -> None:
     for number, (name, x, y) in enumerate(lines):
-        ax.plot(x, y, _LINES[number % len(_LINES)], color=COLOURS[number % len(COLOURS)], label=name)
+        ax.plot(x, y, LINES[number % len(LINES)], color=COLOURS[number % len(COLOURS)], label=name)
 
 
 def _percent(share: float) -> str:

@@ -17,11 +17,12 @@ from eegdx.core.numbers import evenly_spaced
 from eegdx.core.words import listed
 from eegdx.data.dataset import Dataset
 from eegdx.data.grouping import Grouping
+from eegdx.data.store import SignalInfo
 from eegdx.evaluation.predictions import Kind, Predictions
 from eegdx.evaluation.weighted import Floats
 from eegdx.features.covariance import principal_axes, shrunk, usable_rank
 from eegdx.learning import FitContext, Learner
-from eegdx.learning.learner import Ability, Model
+from eegdx.learning.learner import Ability, Model, clean_channels
 from eegdx.tabular.estimators import (
     build,
     check_component,
@@ -141,6 +142,9 @@ class PipelineLearner(Learner):
 
     def gives_probabilities(self) -> bool:
         return classifier_kind(self.estimator.build()) == "probability"
+
+    def predictors(self, signal: SignalInfo) -> Mapping[str, Sequence[str]]:
+        return clean_channels(signal)
 
     def in_words(self, trainer: Mapping[str, Any]) -> str:
         before = [

@@ -16,7 +16,7 @@ from eegdx.core.settings import ADDED_LATER, EXECUTION, describe
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.features import FeatureSet
-from eegdx.learning.learner import Ability, FitContext, Learner
+from eegdx.learning.learner import Ability, FitContext, Learner, clean_channels
 from eegdx.training.encoders import Encoder, Frozen, PretrainedEEGPT, PretrainedEncoder
 from eegdx.training.settings import WEIGHTS, Adversary, Augmentation, Speed, check_trainer, merged
 
@@ -113,7 +113,7 @@ class NeuralLearner(Learner):
         return None if self.adversary else replace(self, monitor=monitor, focal_gamma=0.0)
 
     def predictors(self, signal: SignalInfo) -> Mapping[str, Sequence[str]]:
-        return {f"channels of clean EEG, with {signal.n_times} samples in an epoch": signal.ch_names}
+        return clean_channels(signal)
 
     def in_words(self, trainer: Mapping[str, Any]) -> str:
         arguments = self.trainers(trainer)[0]
