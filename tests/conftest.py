@@ -31,6 +31,13 @@ def pytest_runtest_protocol(item):
         return (yield)
 
 
+@pytest.fixture
+def no_report(monkeypatch):
+    """For tests that run many studies and never open their reports. `Study.report` still writes one."""
+    for module in ("commands", "evaluate"):
+        monkeypatch.setattr(f"eegdx.study.{module}.write_report", lambda *_: None)
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder that holds mumtaz/, formats/, hbn/ and pearl/."""

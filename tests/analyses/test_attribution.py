@@ -138,6 +138,7 @@ def test_linear_models_show_patterns_at_the_planted_band_and_channels(options, t
     assert "activation patterns (Haufe" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.usefixtures("no_report")
 def test_a_model_at_chance_is_said_to_be_so(options, tmp_path):
     layer = {"data.target": "sex", "data.positive": "F", "models.xgboost": TREES, "out": str(tmp_path)}
     study = eegdx.fit(options, layer, {"analyses.attribution": Attribution(screening=(40,))})
@@ -153,6 +154,7 @@ def test_naming_a_model_that_cannot_be_explained_is_refused_before_training(opti
     assert not (tmp_path / "folds").exists()
 
 
+@pytest.mark.usefixtures("no_report")
 def test_an_analysis_added_later_gives_the_callbacks_values_and_new_settings_give_new_ones(options, tmp_path):
     tuned = Tuned(learner=EEGNET, grid={"weight_decay": [0.0]}, inner="split")
     models = {"eegnet": EEGNET, "wrapped": Balanced(learner=tuned, confounds=("sex",))}

@@ -116,6 +116,7 @@ def ctec(study):
     return study.table("analyses/ctec/ctec").set_index(["measure", "correlation"])
 
 
+@pytest.mark.usefixtures("no_report")
 def test_tasks_that_share_their_features_are_concordant_and_a_stopped_null_resumes(options, tmp_path, monkeypatch):
     analyses = {"attribution": Attribution(screening=()), "ctec": Concordance(permutations=19, top=(5, 10, 50))}
     importances, calls = TreeRefits.importances, []

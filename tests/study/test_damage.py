@@ -59,10 +59,9 @@ def kinds(root, rng):
     return [paths[rng.integers(len(paths))] for paths in groups.values()]
 
 
-@pytest.mark.parametrize(
-    ("kind", "step"), [("trees", 6), *(pytest.param(kind, 1, marks=pytest.mark.slow) for kind in STUDIES)]
-)
-def test_every_command_gives_the_undamaged_result_or_names_the_file(kind, step, tmp_path):
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", STUDIES)
+def test_every_command_gives_the_undamaged_result_or_names_the_file(kind, tmp_path):
     work, kept, rng = tmp_path / "work", tmp_path / "kept", np.random.default_rng(0)
     study, config = work / "study", tmp_path / "config.yaml"
     cohort = {"data.simulate": {"subjects": 12, "sfreq": 128, **SIGNALS}, "features.preset": "band_power"}
@@ -92,7 +91,7 @@ def test_every_command_gives_the_undamaged_result_or_names_the_file(kind, step, 
     shutil.copytree(work, kept)
     chosen = kinds(work, rng)
     assert len(chosen) > 40
-    for path in chosen[::step]:
+    for path in chosen:
         path.write_bytes(damaged(path.read_bytes(), rng))
         for command, (right, files) in zip(commands, expected, strict=True):
             outcome, found = results(command)

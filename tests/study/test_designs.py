@@ -163,6 +163,7 @@ def aucs_by_split(trees, cohort, folder, *splits):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("no_report")
 def test_sites_with_no_effect_look_good_in_k_fold_and_are_at_chance_when_left_out(trees, tmp_path):
     simulation = {"subjects": 120, "effect": 0, "site_confound": 0.7, "conditions": ("eyes_closed",)}
     cohort = write_table(tmp_path, seconds=12, channels=EIGHT, **simulation)
@@ -171,6 +172,7 @@ def test_sites_with_no_effect_look_good_in_k_fold_and_are_at_chance_when_left_ou
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("no_report")
 def test_twins_with_no_effect_are_at_chance_when_kept_together(trees, tmp_path):
     simulation, rows = small_simulation(subjects=50, seconds=90, effect=0, channels=EIGHT), []
     for person, twin in itertools.product(draw_people(simulation), (0, 1)):

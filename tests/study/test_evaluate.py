@@ -119,6 +119,7 @@ def test_the_studys_own_signals_are_left_out_and_listed(study, cohort, edited, q
     assert "All 18 subjects have signals that are in the study" in refusal("evaluate", study, cohort, "--workers", 1)
 
 
+@pytest.mark.usefixtures("no_report")
 def test_a_lacking_channel_is_interpolated_and_many_are_refused(study, elsewhere, quick, tmp_path):
     few = {"data.select.subject": ["Qponm p01", "Qponm p02", "Qponm p03"]}
     evaluation = eegdx.load(study).evaluate(elsewhere, few, {"data.channel_map.O2": "ignore"}, **quick)
@@ -129,6 +130,7 @@ def test_a_lacking_channel_is_interpolated_and_many_are_refused(study, elsewhere
         )
 
 
+@pytest.mark.usefixtures("no_report")
 def test_unfamiliar_recordings_are_scored_and_counted(study, elsewhere, quick):
     swapped = {"data.channel_map": {"Fp1": "O2", "O2": "Fp1", "F8": "P3", "P3": "F8"}}
     evaluation = eegdx.load(study).evaluate(elsewhere, swapped, **quick)
@@ -136,6 +138,7 @@ def test_unfamiliar_recordings_are_scored_and_counted(study, elsewhere, quick):
     assert "20 of the 20 (100%) are unfamiliar" in evaluation.summary
 
 
+@pytest.mark.usefixtures("no_report")
 def test_another_condition_is_scored_only_on_request(study, edited, quick):
     opened = edited(lambda table: table.assign(condition="eyes_open"))
     assert "eyes_closed" in refusal("evaluate", study, opened)
@@ -143,6 +146,7 @@ def test_another_condition_is_scored_only_on_request(study, edited, quick):
     assert "eyes_open were scored as the study's eyes_closed" in evaluation.summary
 
 
+@pytest.mark.usefixtures("no_report")
 def test_events_that_mark_only_the_other_eye_state_overrule_an_unstated_condition(study, edited, quick, tmp_path):
     def with_marks(table):
         table = table.head(4).drop(columns="condition")
@@ -181,6 +185,7 @@ def test_a_cohort_that_lacks_one_of_three_classes(trees, own_cohort, elsewhere, 
     assert np.isnan(found["recall_other"])
 
 
+@pytest.mark.usefixtures("no_report")
 def test_it_overwrites_nothing_but_its_own_run(study, elsewhere, edited, quick, tmp_path):
     (mine := tmp_path / "mine").mkdir()
     (mine / "metrics.csv").write_text("mine")
@@ -195,6 +200,7 @@ def test_it_overwrites_nothing_but_its_own_run(study, elsewhere, edited, quick, 
     assert "external cohort of 10" in page and "external cohort of 20" not in page
 
 
+@pytest.mark.usefixtures("no_report")
 def test_two_tables_of_one_folder_are_two_evaluations(study, elsewhere, edited, quick):
     tables = [edited(lambda table, n=n: table.head(n), f"{n}.csv") for n in (3, 4)]
     runs = [eegdx.load(study).evaluate(elsewhere.parent, {"data.table": str(each)}, **quick) for each in tables]
@@ -208,6 +214,7 @@ def test_sessions_are_not_counted_as_people(study, edited, quick):
         assert "cohort of 6 sessions of 3 subjects" in text and "external, 6 sessions of 3 subjects" in text
 
 
+@pytest.mark.usefixtures("no_report")
 def test_large_groups_count_once_or_are_tested_whatever_their_column_is_called(study, edited, quick):
     grouped = edited(
         lambda table: table.assign(
@@ -222,6 +229,7 @@ def test_large_groups_count_once_or_are_tested_whatever_their_column_is_called(s
     assert "Lovelace" not in (batches.path / "report.html").read_text()
 
 
+@pytest.mark.usefixtures("no_report")
 def test_relatives_of_the_studys_subjects_are_counted_wherever_the_result_is_shown(
     trees, own_cohort, edited, quick, tmp_path
 ):

@@ -14,6 +14,8 @@ from tests.networks import callback, notes
 from tests.running import ROOT, start, succeed, wait_for
 from tests.study.plugins import fill_a_gpu
 
+pytestmark = pytest.mark.usefixtures("no_report")
+
 
 def predictions(folder):
     return (folder / "predictions.csv").read_text()

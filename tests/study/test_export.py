@@ -37,6 +37,7 @@ def contents(folder):
                 yield from map(archive.read, archive.namelist())
 
 
+@pytest.mark.usefixtures("no_report")
 def test_an_export_predicts_the_same_without_its_study_and_names_nobody(trees, own_cohort, strangers, tmp_path):
     table = pd.read_csv(own_cohort).replace({"diagnosis": {"patient": MARKUP}})
     table.assign(subject="Qponm" + table.subject).to_csv(own_cohort, index=False)
@@ -83,6 +84,7 @@ def test_an_export_predicts_the_same_without_its_study_and_names_nobody(trees, o
         ({"estimator": "tests.study.plugins.OwnEstimator"}, "OwnEstimator may store"),
     ],
 )
+@pytest.mark.usefixtures("no_report")
 def test_models_that_store_their_rows_are_refused(settings, reason, study, trees, tmp_path):
     model = json.dumps({"class_path": "eegdx.tabular.TabularLearner"} | settings)
     succeed("fit", *trees, "--out", study, "--models.kept", model)
@@ -90,6 +92,7 @@ def test_models_that_store_their_rows_are_refused(settings, reason, study, trees
     assert reason in message and "--model: xgboost" in message and not (tmp_path / "model").exists()
 
 
+@pytest.mark.usefixtures("no_report")
 def test_a_networks_folders_stay_behind(network, strangers, tmp_path):
     logger = {"class_path": "lightning.pytorch.loggers.CSVLogger", "init_args": {"save_dir": str(tmp_path / "Zyxwv")}}
     options = [
@@ -149,6 +152,7 @@ def test_a_study_of_the_first_release_is_evaluated_exported_and_given_a_referenc
     assert "external cohort of 8" in (study.path / "report.html").read_text()
 
 
+@pytest.mark.usefixtures("no_report")
 def test_another_studys_export_and_a_killed_evaluation_are_not_written_over(finished, trees, strangers, tmp_path):
     succeed("fit", *trees, "--models.xgboost.boosting.n_estimators", 3, "--out", other := tmp_path / "other")
     succeed("export", finished, first := tmp_path / "first")
@@ -172,6 +176,7 @@ def test_another_studys_export_and_a_killed_evaluation_are_not_written_over(fini
         (["--models.xgboost.residualise", "{confounds: [hand], normalise: false}"], None),
     ],
 )
+@pytest.mark.usefixtures("no_report")
 def test_what_would_single_people_out_is_refused(options, reason, trees, own_cohort, tmp_path):
     columns = {"ward": ["own", *["shared"] * 17], "family": list("abcdef") * 3, "hand": ["left", "right"] * 9}
     pd.read_csv(own_cohort).assign(**columns).to_csv(own_cohort, index=False)

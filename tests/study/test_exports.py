@@ -5,6 +5,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import eegdx
 from eegdx.core.files import digest
@@ -38,6 +39,7 @@ def test_the_audit_reports_mixed_references(tmp_path):
     assert "In 8 of 8 recordings, the channels have different references" in " ".join(printed.split())
 
 
+@pytest.mark.usefixtures("no_report")
 def test_a_rerun_is_refused_only_where_the_files_read_differently(tmp_path, monkeypatch):
     """The study is stored with the marks and the default reference of a release that made no corrections."""
     labels = [*(f"{name}-A{1 + place % 2}" for place, name in enumerate(EIGHT)), "A2-A1"]

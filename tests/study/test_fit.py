@@ -111,6 +111,7 @@ def test_moved_study_resumes_from_its_own_config_without_heavy_imports(study):
     assert [path.name for path in study.parent.iterdir()] == ["study"]
 
 
+@pytest.mark.usefixtures("no_report")
 def test_added_model_and_analysis_compute_only_what_is_new(trees, small, study, tmp_path):
     before = stamps(study)
     assert "Counted." in succeed("fit", *trees, *counting(tmp_path), "--out", study).out
@@ -122,6 +123,7 @@ def test_added_model_and_analysis_compute_only_what_is_new(trees, small, study, 
     assert opened.children["first"].predictions.subject.nunique() == 12
 
 
+@pytest.mark.usefixtures("no_report")
 def test_changed_model_is_refused_until_it_is_redone(trees, study):
     before, other = stamps(study), [*trees, "--features.preset", "general", "--out", study]
     message = refusal("fit", *other)
@@ -135,6 +137,7 @@ def test_changed_model_is_refused_until_it_is_redone(trees, study):
     assert stamps(study) == redone
 
 
+@pytest.mark.usefixtures("no_report")
 def test_changed_analysis_is_refused_until_it_is_redone(trees, study, tmp_path):
     options = [*trees, *counting(tmp_path), "--out", study]
     succeed("fit", *options)
@@ -158,11 +161,13 @@ def test_any_failure_of_an_analysis_leaves_the_report_of_the_rest(fault, trees, 
     assert "Counted." in (study / "report.html").read_text() and "Counted." in eegdx.load(study).report().read_text()
 
 
+@pytest.mark.usefixtures("no_report")
 def test_a_provisional_analysis_runs_again(trees, study):
     options = [*trees, "--analyses.faulty", "tests.study.plugins.Faulty", "--analyses.faulty.fault", "provisional"]
     assert all("Analysis faulty" in succeed("fit", *options, "--out", study).err for _ in range(2))
 
 
+@pytest.mark.usefixtures("no_report")
 def test_changed_cohort_is_refused_with_the_difference(trees, study, own_cohort):
     options = [*trees, "--data.path", own_cohort, "--out", study]
     files = {path: path.read_bytes() for path in study.glob("*.csv")}
@@ -179,6 +184,7 @@ def test_changed_cohort_is_refused_with_the_difference(trees, study, own_cohort)
     succeed("fit", *options)
 
 
+@pytest.mark.usefixtures("no_report")
 def test_settings_may_change_after_an_audit(trees, finished, tmp_path):
     assert "recording_date" in succeed("audit", *trees, "--seed", 5, "--out", tmp_path).out
     assert not (tmp_path / "folds").exists()
@@ -186,6 +192,7 @@ def test_settings_may_change_after_an_audit(trees, finished, tmp_path):
     assert (tmp_path / "predictions.csv").read_text() == (finished / "predictions.csv").read_text()
 
 
+@pytest.mark.usefixtures("no_report")
 def test_child_study_from_the_config(trees, study):
     assert "Child study scores" in succeed("fit", *trees, "--studies.scores.data.target", "score", "--out", study).out
     assert "r2" in set(eegdx.load(study).children["scores"].metrics.metric)

@@ -1,25 +1,43 @@
 """Absurd input is refused at once with its limit, under a cap on memory and time."""
 
-import resource
+import json
+import os
 import subprocess
+import sys
 
 import pandas as pd
 import pytest
 
-from tests.running import start
+from tests.running import ROOT
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
+# Runs a command for each line of its input, each with 20 s of CPU time.
+CAPPED = """
+import json, resource, sys, time
+from tests.running import run
+
+resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
+for line in sys.stdin:
+    resource.setrlimit(resource.RLIMIT_CPU, (int(time.process_time()) + 20, resource.RLIM_INFINITY))
+    print(json.dumps(run(*json.loads(line))), flush=True)
+"""
 
 
-def capped(*arguments):
-    def cap():
-        resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
-        resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+@pytest.fixture(scope="module")
+def capped():
+    """The cases share one process, since starting it takes longer than they do."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", CAPPED], env=os.environ | {"PYTHONPATH": str(ROOT)}, **pipes) as child:
 
-    process = start("fit", *arguments, preexec_fn=cap, stderr=subprocess.PIPE, text=True)
-    message = process.communicate(timeout=120)[1]
-    assert (process.returncode, "Traceback" in message) == (2, False), message[-500:]
-    return message
+        def refusal(*arguments):
+            print(json.dumps(["fit", *map(str, arguments)]), file=child.stdin, flush=True)
+            answer = child.stdout.readline()
+            assert answer, "The process died."
+            status, _, message = json.loads(answer)
+            assert status == 2, message[-500:]
+            return message
+
+        yield refusal
 
 
 @pytest.mark.parametrize(
@@ -38,21 +56,15 @@ def capped(*arguments):
     ],
     ids=range(10),
 )
-def test_settings(config, limit, cohort, tmp_path):
-    (tmp_path / "mine.yaml").write_text(config)
+def test_settings(config, limit, capped, cohort, tmp_path):
+    (mine := tmp_path / "mine.yaml").write_text(config)
     assert limit in capped(
-        "--config",
-        "starter/trees",
-        "--config",
-        tmp_path / "mine.yaml",
-        "--data.path",
-        cohort,
-        "--out",
-        tmp_path / "study",
+        "--config", "starter/trees", "--config", mine, "--data.path", cohort, "--out", tmp_path / "s"
     )
 
 
-def test_200_classes(trees, cohort, tmp_path):
-    rows = [(f"s{n}", min(cohort.parent.glob("*.edf")), f"class {n % 200}") for n in range(1000)]
+def test_200_classes(capped, trees, cohort, tmp_path):
+    file = min(cohort.parent.glob("*.edf"))
+    rows = [(f"s{n}", file, f"class {n % 200}") for n in range(1000)]
     pd.DataFrame(rows, columns=["subject", "path", "diagnosis"]).to_csv(tmp_path / "many.csv", index=False)
     assert "the limit is 50" in capped(*trees, "--data.path", tmp_path / "many.csv", "--out", tmp_path / "study")

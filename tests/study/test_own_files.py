@@ -40,6 +40,7 @@ def test_they_survive_another_seed_and_redoing(has_ledger, trees, tmp_path):
     assert still_there(tmp_path, MINE) and not list(tmp_path.rglob("*.changed-*"))
 
 
+@pytest.mark.usefixtures("no_report")
 def test_a_note_called_simulated_survives_a_real_cohort(trees, own_cohort, tmp_path):
     for path in own_cohort.parent.glob("*.edf"):
         path.write_bytes(path.read_bytes().replace(b"eegdx-simulated", b"an-amplifier-no"))
@@ -53,6 +54,7 @@ def test_a_note_called_simulated_survives_a_real_cohort(trees, own_cohort, tmp_p
 @pytest.mark.parametrize(
     "name", ["metrics.csv", "confounds.csv", "analyses/chance/permutation_test.csv", "folds/xgboost/1/inputs.json"]
 )
+@pytest.mark.usefixtures("no_report")
 def test_one_in_the_place_of_a_result_is_refused(name, trees, tmp_path):
     succeed("audit", *trees, "--out", tmp_path)
     put(tmp_path, [name])

@@ -9,6 +9,8 @@ import eegdx
 from tests.layouts import write_table
 from tests.running import refusal, run, succeed
 
+pytestmark = pytest.mark.usefixtures("no_report")
+
 
 def predict(*arguments):
     return pd.read_csv(io.StringIO(succeed("predict", *arguments).out))

@@ -11,6 +11,8 @@ import pytest
 import eegdx
 from tests.running import ROOT, refusal, succeed
 
+pytestmark = pytest.mark.usefixtures("no_report")
+
 ESTIMATOR = """
 from sklearn.linear_model import LogisticRegression
 from helper import SIGN
@@ -63,8 +65,8 @@ def test_a_mended_estimator_is_noticed_and_redone(program, trees, tmp_path):
     def auc():
         return eegdx.load(tmp_path / "study").metrics.set_index("metric").value["auc"]
 
-    options = ["fit", *trees, "--models.xgboost.estimator", "mine.Own", "--workers", 2]
-    assert (done := program(*options)).returncode == 0, done.stderr
+    options = ["fit", *trees, "--models.xgboost.estimator", "mine.Own"]
+    assert (done := program(*options, "--workers", 2)).returncode == 0, done.stderr
     wrong = auc()
     (tmp_path / "helper.py").write_text("SIGN = +1\n")
     refused = program(*options)

@@ -6,6 +6,8 @@ import pytest
 
 from tests.running import refusal, start, succeed, wait_for
 
+pytestmark = pytest.mark.usefixtures("no_report")
+
 
 @pytest.fixture(scope="module")
 def uninterrupted(network, tmp_path_factory):
@@ -23,26 +25,36 @@ def kill_when(pattern, folder, *arguments):
         process.wait()
 
 
-@pytest.mark.parametrize(
-    ("reached", "not_reached"),
-    [
-        ("cache/recordings/*/recording.json", "study/study.json"),
-        ("study/folds/eegnet/1/last.ckpt", "study/folds/eegnet/1/predictions.npz"),
-        ("study/folds/eegnet/0/predictions.npz", "study/folds/eegnet/1/last.ckpt"),
-    ],
-    ids=["while it caches", "while it trains", "between folds"],
-)
-def test_killed_study_ends_like_an_uninterrupted_one(reached, not_reached, network, uninterrupted, tmp_path):
-    options = [*network, "--cache", tmp_path / "cache", "--out", tmp_path / "study"]
-    kill_when(reached, tmp_path, *options)
-    assert not (tmp_path / not_reached).exists()
-    kept = {
-        path: path.stat().st_mtime_ns for name in ("predictions.npz", "recording.json") for path in tmp_path.rglob(name)
-    }
+def stamps(folder):
+    names = ("predictions.npz", "recording.json")
+    return {path: path.stat().st_mtime_ns for name in names for path in folder.rglob(name)}
+
+
+def test_a_study_killed_while_it_caches_ends_like_an_uninterrupted_one(trees, finished, tmp_path):
+    options = [*trees, "--cache", tmp_path / "cache", "--out", tmp_path / "study"]
+    kill_when("cache/recordings/*/recording.json", tmp_path, *options)
+    assert not (tmp_path / "study/study.json").exists()
+    kept = stamps(tmp_path)
+
+    succeed("fit", *options)
+    for name in ("predictions.csv", "metrics.csv"):
+        assert (tmp_path / "study" / name).read_text() == (finished / name).read_text()
+    assert kept.items() <= stamps(tmp_path).items()
+
+
+def test_a_study_killed_between_folds_and_again_in_training_ends_like_an_uninterrupted_one(
+    network, uninterrupted, tmp_path
+):
+    options, folds, kept = [*network, "--out", tmp_path], tmp_path / "folds/eegnet", {}
+    for reached, not_reached in (("0/predictions.npz", "1/last.ckpt"), ("1/last.ckpt", "1/predictions.npz")):
+        kill_when(reached, folds, *options)
+        assert not (folds / not_reached).exists()
+        kept = stamps(tmp_path) | kept
+
     succeed("fit", *options)
     for name in ("predictions.csv", "metrics.csv", "folds/eegnet/1/history.csv"):
-        assert (tmp_path / "study" / name).read_text() == (uninterrupted / name).read_text()
-    assert kept == {path: path.stat().st_mtime_ns for path in kept}
+        assert (tmp_path / name).read_text() == (uninterrupted / name).read_text()
+    assert kept and kept.items() <= stamps(tmp_path).items()
 
 
 def test_ckpt_path_resumes_one_fold_elsewhere(network, uninterrupted, tmp_path):

@@ -9,6 +9,8 @@ from tests.datasets import EIGHT
 from tests.layouts import write_bids
 from tests.running import refusal, succeed
 
+pytestmark = pytest.mark.usefixtures("no_report")
+
 ON_AGE = ["--models.xgboost.with_covariates", "age", "--models.xgboost.estimator", "sklearn.naive_bayes.GaussianNB"]
 CHANCE = ["--analyses.chance", "eegdx.analyses.significance.PermutationTest", "--analyses.chance.permutations", 19]
 CONFOUNDS = ["--analyses.confounds", "eegdx.analyses.confounds.ConfoundTest", "--analyses.confounds.refit", "never"]

@@ -55,6 +55,7 @@ def test_fit_brings_its_results_up_to_date_and_trains_nothing(stored):
     assert "evidence" in printed.splitlines()[0] and "Do not rely" not in (study.path / "report.html").read_text()
 
 
+@pytest.mark.usefixtures("no_report")
 def test_unfinished_folds_resume_from_their_checkpoints(stored):
     study, cohort = eegdx.load(stored / "study"), write_table(stored / "cohort", subjects=12, **SIGNALS)
     before, folds = study.predictions, study.path / "folds"
@@ -90,6 +91,7 @@ def test_redoing_removes_all_of_its_own_files_and_none_of_the_users(stored):
     assert [path.read_text() for path in mine] == ["mine"] * 3 and not list(study.rglob("*.changed-*"))
 
 
+@pytest.mark.usefixtures("no_report")
 def test_trees_of_format_1_say_that_they_lean_until_they_are_redone(trees, tmp_path):
     options = [
         *trees,

@@ -10,6 +10,8 @@ import pytest
 from eegdx.study.tracking import shareable
 from tests.running import refusal, succeed
 
+pytestmark = pytest.mark.usefixtures("no_report")
+
 
 def records(path):
     """A run file is a LevelDB log of protocol buffers."""
