@@ -40,7 +40,8 @@ def csv_cell(text: str) -> str:
 def read_csv(path: Path, text: Collection[str] = ()) -> pd.DataFrame:
     """Undo `write_csv`. The `subject` column, and those named in `text`, stay text even if they look like numbers."""
     with reading(path):
-        return _unguarded(_parsed(path, text))
+        table = _parsed(path, text)
+        return _unguarded(table) if b"'" in path.read_bytes() else table
 
 
 def read_csv_in_parts(path: Path, rows: int) -> Iterator[pd.DataFrame]:
