@@ -68,7 +68,7 @@ class Faulty(Analysis):
     def run(self, study, folder):
         if error := {"bug": KeyError, "memory": MemoryError}.get(self.fault):
             raise error("planted")
-        table = Table("table", "", pd.DataFrame({"a": [1]}), columns=["absent"] if self.fault == "table" else None)
+        table = Table("table", "", pd.DataFrame({"a": [1]}), rows="all" if self.fault == "table" else 1)
         return None if self.fault == "nothing" else Section("Faulty", "markers", [table], provisional=True)
 
 

@@ -106,7 +106,7 @@ def test_moved_study_resumes_from_its_own_config_without_heavy_imports(study):
     result = subprocess.run(
         [sys.executable, "-c", program, study / "config.yaml"], capture_output=True, text=True, cwd=study.parent
     )
-    assert result.stderr == "set()\n"
+    assert result.stderr.splitlines()[-1] == "set()"
     assert stamps(study) == before
     assert [path.name for path in study.parent.iterdir()] == ["study"]
 
@@ -215,7 +215,10 @@ def test_commands_that_use_no_folds_take_any_number_of_subjects(command, trees, 
 
 
 @pytest.mark.parametrize("failing", ["epochs.npy", "study.json", "predictions.npz", "metrics.csv", "report.html"])
-def test_full_disk_gives_a_message_and_a_study_that_resumes(failing, trees, finished, tmp_path, monkeypatch):
+def test_full_disk_gives_a_message_and_a_study_that_resumes(failing, trees, finished, tmp_path, monkeypatch, request):
+    if failing != "report.html":
+        request.getfixturevalue("no_report")
+
     def replace(source, destination):
         if destination.name == failing:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

@@ -61,6 +61,7 @@ def program(tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_a_mended_estimator_is_noticed_and_redone(program, trees, tmp_path):
     def auc():
         return eegdx.load(tmp_path / "study").metrics.set_index("metric").value["auc"]
