@@ -3,6 +3,7 @@
 import pytest
 
 import eegdx
+from tests.configs import paper_outputs
 from tests.layouts import TDBRAIN_CLASSES, write_tdbrain
 from tests.running import ROOT, succeed
 
@@ -13,7 +14,7 @@ SMALLER = {
     "pairs": {"pairs.models": "[xgboost, eegnet]"},
     "controls": {"controls.subsamples": 2, "controls.min_per_class": 2},
     "brain_age": {},
-    "ctec": {"ctec.permutations": 19, "ctec.gradients.epochs_per_subject": 1},
+    "ctec": {"ctec.permutations": 19, "ctec.network_permutations": 2, "ctec.gradients.epochs_per_subject": 1},
     "significance": {"chance_refitted.permutations": 19},
 }
 SMALLER["all"] = {key: value for settings in SMALLER.values() for key, value in settings.items()}
@@ -29,6 +30,7 @@ def fit(tmp_path_factory):
         layers = ["--config", f"confound/{config}", "--config", ROOT / "tests/configs/overlays/confound.yaml"]
         smaller = [f"--analyses.{key}={value}" for key, value in SMALLER[config].items()]
         succeed("fit", *layers, *smaller, "--data.path", cohort, "--cache", root / "cache", "--out", root / "study")
+        assert paper_outputs.missing("confound", f"confound/{config}", root / "study") == []
         return eegdx.load(root / "study")
 
     return fit
@@ -36,6 +38,7 @@ def fit(tmp_path_factory):
 
 def test_every_config_is_run_here():
     assert {path.stem for path in (ROOT / "configs/confound").iterdir()} == set(SMALLER)
+    assert paper_outputs.configs("confound") == {f"confound/{name}" for name in SMALLER if name != "all"}
 
 
 def test_table_1(fit):
@@ -60,9 +63,13 @@ def test_table_2(fit):
 
 
 def test_table_3(fit):
-    controls = set(fit("controls").table("analyses/controls/controls").control)
+    study = fit("controls")
+    controls = set(study.table("analyses/controls/controls").control)
     assert controls >= {"none", "linear residuals", "raw quadratic residuals", "range adults", "matched"}
     assert "random, size of matched" in controls
+    drawn = study.table("analyses/controls/controlled_scores")
+    assert set(drawn.metric) == {"balanced_accuracy"}
+    assert drawn.chance.tolist() == pytest.approx((1 / drawn.classes).tolist())
 
 
 def test_brain_age(fit):
@@ -72,7 +79,10 @@ def test_brain_age(fit):
 
 
 def test_ctec(fit):
-    table = fit("ctec").table("analyses/ctec/ctec").query("correlation == 'spearman'").set_index("measure")
+    study = fit("ctec")
+    with_trees = study.table("analyses/ctec/trees_and_networks")
+    assert set(with_trees.network) == {"eegnet", "conformer"} and with_trees.p_value.notna().all()
+    table = study.table("analyses/ctec/ctec").query("correlation == 'spearman'").set_index("measure")
     assert table.value["CTEC, equal"] == pytest.approx(table.value[["WTS target", "WTS age", "CTC", "CMA"]].mean())
 
 

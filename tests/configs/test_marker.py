@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from eegdx.study.config import load_config
+from tests.configs import paper_outputs
 from tests.layouts import write_headset, write_mumtaz
 from tests.running import ROOT, succeed
 
@@ -25,11 +26,13 @@ def fit(config, root, out, *options, path=None):
     layers = ["--config", f"marker/{config}", "--config", ROOT / "tests/configs/overlays/marker.yaml"]
     places = ["--data.path", path or root / "headset/cohort.csv", "--cache", root / "cache", "--out", out]
     succeed("fit", *layers, *places, *options)
+    assert paper_outputs.missing("marker", f"marker/{config}", out) == []
     return pd.read_csv(out / "predictions.csv")
 
 
 def test_every_config_is_run_here():
     assert {path.stem for path in (ROOT / "configs/marker").iterdir()} == {"base", "main", "discovery", "networks"}
+    assert paper_outputs.configs("marker") == {"marker/main", "marker/discovery", "marker/networks"}
 
 
 def test_the_published_marker_on_the_headset(root, tmp_path):
@@ -64,15 +67,23 @@ def test_discovery_finds_the_planted_channel(root, tmp_path):
 def test_the_networks_choose_among_three_configurations_and_predict_from_the_folder(root, tmp_path):
     options = ["--split.scheme", "locked", "--trainer.max_epochs", 1, "--models.eegnet.threshold", "true"]
     predictions = fit("networks", root, tmp_path, *options)
+    counts = pd.read_csv(tmp_path / "analyses/tuning/configurations.csv").query("folds == 1").set_index("model")
     for model in ("eegnet", "cnn1d"):
         tuned = json.loads((tmp_path / f"folds/{model}/0/tuned.json").read_text())
         assert list(tuned["scores"]) == ["baseline", "regularised", "larger"]
+        assert counts.configuration[model] == tuned["chosen"]
         assert (tmp_path / f"folds/{model}/0/history.csv").exists()
     first = predictions.iloc[0]
     printed = succeed("predict", tmp_path, root / f"headset/{first.subject:03}.bdf", "--force").out.splitlines()
     row = dict(zip(printed[0].split(","), printed[1].split(","), strict=True))
     assert (row["model"], row["predicted"]) == (first.model, first.predicted)
     assert float(row["score"]) == pytest.approx(first.score, abs=1e-5)
+
+
+def test_early_stopping_may_keep_any_pass_as_in_the_paper():
+    config = load_config(["marker/networks"])
+    trainers = [each for learner in config.learners().values() for each in learner.trainers(config.trainer)]
+    assert [(each["min_epochs"], each["max_epochs"]) for each in trainers] == [(0, 80)] * 6
 
 
 def test_the_networks_have_the_papers_sizes():
