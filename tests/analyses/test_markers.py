@@ -68,6 +68,12 @@ def test_the_figure_holds_each_class_size_mean_age_and_share_of_each_sex():
     assert (len(effects), effects["b", "c"]) == (3, minimum_detectable_effect(2, 2))
 
 
+def test_only_a_class_of_five_or_more_gets_a_violin():
+    data = table_dataset(np.empty((9, 0)), np.repeat([0, 1], [5, 4]), age=[20, 21, 22, 23, 24, 60, 61, 62, 63])
+    [violin] = Demographics().run(SimpleNamespace(data=data), None).blocks[1].figure.axes[1].collections
+    assert violin.get_paths()[0].vertices[:, 1].max() == 24
+
+
 def test_a_column_that_could_name_people_is_refused():
     data = table_dataset(np.empty((20, 0)), np.arange(20) % 2, name=[f"person {n}" for n in range(20)])
     with pytest.raises(UserError, match="single people out"):

@@ -20,6 +20,8 @@ from eegdx.learning import Learner
 from eegdx.tabular.inputs import covariate
 
 _MAX_LEVELS = 12
+_FEWEST_FOR_VIOLIN = 5
+"""The outline of fewer values would show single people's."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -171,7 +173,7 @@ def _draw_levels(ax: Axes, name: str, groups: Sequence[pd.Series]) -> pd.DataFra
 def _draw_violins(ax: Axes, name: str, groups: Sequence[pd.Series]) -> pd.DataFrame:
     """Draws each group's distribution, and returns its mean and standard deviation."""
     for place, values in enumerate(groups):
-        if values.nunique() > 1:
+        if len(values) >= _FEWEST_FOR_VIOLIN and values.nunique() > 1:
             parts: dict[str, Any] = ax.violinplot(values, [place], widths=0.8, showextrema=False)
             parts["bodies"][0].set(facecolor=COLOURS[0], alpha=0.6)
     summary = pd.DataFrame([(values.mean(), values.std()) for values in groups], columns=["mean", "sd"]).T
