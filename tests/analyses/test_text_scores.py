@@ -114,6 +114,11 @@ def test_a_true_paraphrase_gets_full_marks_and_a_falsified_copy_loses_where_it_i
         ("At 12 µV², frontal theta stands out.", "At 21 µV², frontal theta stands out."),
         ("Dimension 73 adds 0.4 to the log-odds.", "Dimension 73 subtracts 0.3 from the log-odds."),
         ("Dimension 9 tracks the theta/beta ratio.", "Dimension 9 is not related to the theta/beta ratio."),
+        ("Dimensions 73 and 9 are linked to frontal theta.", "Dimensions 73 and 8 are linked to frontal theta."),
+        ("Frontal theta (4-8 Hz) is 12.3.", "Frontal theta (4-8 Hz) is 8."),
+        ("Frontal theta has a low attribution of 0.4.", "Frontal theta has a high attribution of 4."),
+        ("Reduced theta/beta supports the prediction.", "Increased theta/beta supports the prediction."),
+        ("Risk is high (p = 0.912).", "Risk is high (p = 0.712)."),
         ("There is moderate evidence.", "There is strong evidence."),
     ],
 )

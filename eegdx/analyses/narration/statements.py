@@ -87,7 +87,7 @@ def _choice(meanings: dict[str, str]) -> str:
 
 _NUMBER = r"(?<![\w.])(?P<number>-?(?:\d{1,20}(?:\.\d{1,20})?|\.\d{1,20})(?:e[+-]?\d{1,2})?)(?P<percent> ?%| percent)?"
 _CLAUSE = r"[^,;\d]*?"
-_OUTPUT = r"(?: \S+){0,3}? (?:log[- ]odds|logit|score|risk|probability|output|prediction)"
+_OUTPUT = r"(?: [a-z'-]+){0,3}? (?:log[- ]odds|logit|score|risk|probability|output|prediction)"
 _BANDS = _choice({"low": "low", "intermediate": "intermediate|moderate|medium|middle", "high": "high"})
 _STRENGTHS = _choice({word: word for word in ("insufficient", "weak", "moderate", "strong")})
 _EFFECTS = {
@@ -108,7 +108,7 @@ _BOUNDARY = _pattern(r";|,(?! (?:which|that|linked|associated|tied)\b)|\b(?:and|
 _NO_FACT = _pattern(  # Thresholds and ranges hold numbers and words of direction, but say nothing of this subject.
     r"(?:\b(?:above|below|over|under|exceed\w*) (?:the )?)?"
     r"(?:[\d.]{1,20}%? (?:\S+ )?(?:threshold|cut-?off)|(?:threshold|cut-?off) of [\d.]+%?)"
-    r"|-?\d[\d.]{0,20} (?:to|\N{EN DASH}) -?\d[\d.]*|\bIQR\b"
+    r"|\d[\d.\N{EN DASH}-]{0,20}(?: to [\d.]+)? ?Hz|-?\d[\d.]{0,20} (?:to|\N{EN DASH}) -?\d[\d.]*"
 )
 _ABOUT_PREDICTION = [
     ("band", _pattern(rf"{_BANDS}[- ]risk")),
@@ -127,10 +127,13 @@ _EPOCHS = [
     _pattern(r"to the (?P<epochs>\d+) (?:epochs|segments)"),
 ]
 _PROBABILITY = [
-    _pattern(rf"{_NUMBER} (?:probability|chance|likelihood)"),
+    _pattern(rf"{_NUMBER} (?:probability|chance|likelihood|confiden)"),
+    _pattern(rf"\b(?:p ?= ?|score (?:of|is) ){_NUMBER}"),
     _pattern(rf"\b(?:probability|chance|likelihood)\b(?:(?!\bby\b)[^,;\d])*?{_NUMBER}"),
 ]
 _DIMENSION = _pattern(r"\b(?:dimension|dim|latent(?: feature| unit)?)[ #_-]{1,2}(?P<number>\d+)")
+_DIMENSIONS = _pattern(r"\bdimensions \d+(?:,? (?:and )?\d+)+")
+_ATTRIBUTION = _pattern(rf"\b(?:high |low )?(?:attribution|shap value|contribution)(?: of| is|:)? \+?{_NUMBER}")
 _EFFECT = _pattern(rf"{_choice(_EFFECTS)}(?:(?: {_NUMBER})?{_OUTPUT})")
 _AMOUNT = _pattern(rf"\bby (?:about |roughly )?{_NUMBER}")
 _DIRECTION, _VALUE = _pattern(_choice(_DIRECTIONS)), _pattern(_NUMBER)
@@ -161,6 +164,8 @@ def _about_prediction(words: _Words) -> Iterator[Statement]:
     for pattern in _EPOCHS:
         for match in words.take(pattern):
             yield from (Statement(kind, "", count) for kind, count in match.groupdict().items())
+    for match in words.take(_DIMENSIONS):
+        yield from (Statement("dimension", "", number) for number in re.findall(r"\d+", match[0]))
     for kind, pattern in [*(("probability", each) for each in _PROBABILITY), *_ABOUT_PREDICTION]:
         yield from (words.statement(kind, "", match) for match in words.take(pattern))
 
@@ -176,6 +181,8 @@ def _about_biomarker(words: _Words, name: str, start: int, end: int | None) -> I
         about = name or match["number"]
     if not about:
         return
+    for match in words.take(_ATTRIBUTION, start, end):
+        yield replace(words.statement("amount", about, match), value=_number(match).lstrip("-"))
     for match in words.take(_EFFECT, start, end):
         yield (effect := words.statement("effect", about, match))
         for amount in [match] if match["number"] else words.take(_AMOUNT, match.end(), end)[:1]:
