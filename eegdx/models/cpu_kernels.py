@@ -4,6 +4,8 @@ Torch's own layers spend most of a step copying signals through memory, once for
 values in a few passes. Signals have the shape (batch, channels, time).
 """
 
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,8 +16,15 @@ from torch import Tensor, nn
 from torch.autograd.function import Function, once_differentiable
 
 Array = NDArray[Any]
-# Not full fastmath: a NaN must reach the loss, which is how divergence is found.
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+
+
+def kernel(function: Callable[..., None]) -> Any:
+    """Compile on first use, and cache the result if there is a folder that Numba may write to."""
+    # Not full fastmath: a NaN must reach the loss, which is how divergence is found.
+    compiled = njit(function, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return compiled
 
 
 def can_run(norm: nn.BatchNorm2d, x: Tensor) -> bool:

@@ -76,6 +76,12 @@ def test_the_cpus_loops_equal_the_torch_layers_that_other_devices_use(build, mon
     assert_same(with_loops, with_layers, torch.randn(4, 3, 101, dtype=torch.float64) + 0.7)
 
 
+def test_a_kernel_runs_where_nothing_can_be_cached():
+    exec("def double(x): x *= 2", defined := {})  # Like a read-only installation, it gives Numba no folder.
+    cpu_kernels.kernel(defined["double"])(*cpu_kernels.arrays(x := torch.ones(1)))
+    assert x.item() == 2
+
+
 def test_eegnet_agrees_in_float32():
     torch.manual_seed(0)
     arguments = {"n_chans": 19, "n_outputs": 2, "n_times": 256, "batch_norm_momentum": 0.1}
