@@ -1,7 +1,7 @@
-"""Settles what only a GPU can: whether it gives the CPU's results, and how much faster eegdx is than a plain loop.
+"""Checks that a GPU gives the CPU's results, and times eegdx against a plain loop on it.
 
-Run as `python -m benchmarks.gpu`. It exits with status 1 if a check fails. With `cpu` as its argument, it tries itself
-out on a smaller cohort without a GPU. All signals are simulated.
+Run as `python -m benchmarks.gpu`. It exits with status 1 if a check fails. With `cpu` as its argument, it runs the
+same checks without a GPU, on a smaller cohort. All signals are simulated.
 """
 
 import sys

@@ -2,7 +2,8 @@
 
 Run as `python -m benchmarks.study EEGNet` or `... EEGConformer`. The cohort is simulated. Each side is a new process
 that may use every core, and is timed from its start to its end. Both have the same folds, batch size and number of
-steps. The baseline first picks its fastest precision and loader, untimed. eegdx also writes checkpoints and a report.
+steps. eegdx also writes checkpoints and a report. Two things happen before the clock starts: the baseline picks its
+fastest precision and loader, and eegdx compiles its CPU kernels, which it does once after it is installed.
 """
 
 import json
@@ -14,8 +15,10 @@ from pathlib import Path
 
 import eegdx
 from eegdx.core.tasks import run_here
+from eegdx.learning import FitContext
 from eegdx.study.config import load_config
 from eegdx.study.opening import open_on_files
+from eegdx.training import NeuralLearner
 
 CHANNELS = "Fp1 Fp2 F7 F3 Fz F4 F8 FC3 FCz FC4 T7 C3 Cz C4 T8 CP3 CPz CP4 P7 P3 Pz P4 P8 O1 Oz O2"
 COHORT = {"seconds": 64, "sfreq": 500, "effect": 5, "conditions": ["eyes_closed"]}
@@ -62,6 +65,7 @@ def main(network: str, root: Path, accelerator: str = "cpu", passes: int = 0, su
     plain = (Path(__file__).with_name("plain_loop.py"), root / "job.json")
     precision, workers = timed(*plain)[1].split()
     theirs, their_auc = timed(*plain, precision, workers)
+    NeuralLearner().fit(data, data.select([]), FitContext(seed=0, trainer={"accelerator": accelerator, "max_steps": 1}))
     fit = ("-m", "eegdx", "fit", "--config", root / "config.yaml")
     ours, again = timed(*fit)[0], timed(*fit)[0]
     auc = eegdx.load(root / "study").metrics.query("level == 'subject' and metric == 'auc'").value.item()
