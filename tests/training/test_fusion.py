@@ -1,6 +1,4 @@
 import shutil
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -177,8 +175,3 @@ def test_settings_round_trip_and_name_the_control():
     assert list(control.caveats()) == ["random-weight control"]
     assert "random-weight control" in control.in_words({})
     assert not small_fusion(encoder=PretrainedEEGPT()).caveats()
-
-
-def test_the_settings_import_without_torch():
-    code = "import sys, eegdx.analyses.evidence; assert not {'torch', 'transformers'} & set(sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)

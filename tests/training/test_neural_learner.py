@@ -208,10 +208,11 @@ def test_settings_round_trip_and_speed_is_no_result():
 
 def test_settings_need_no_torch():
     code = (
-        "import sys, eegdx.models, eegdx.training as t; t.NeuralLearner(trainer={'max_epochs': 1}); print(*sys.modules)"
+        "import sys, eegdx.analyses.evidence, eegdx.models, eegdx.training as t;"
+        "t.NeuralLearner(trainer={'max_epochs': 1}); print(*sys.modules)"
     )
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert "torch" not in modules
+    assert not {"torch", "transformers"} & set(modules)
 
 
 def test_every_argument_of_the_trainer_is_classified():
