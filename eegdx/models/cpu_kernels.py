@@ -5,7 +5,6 @@ values in a few passes. Signals have the shape (batch, channels, time).
 """
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -21,16 +20,18 @@ Array = NDArray[Any]
 def kernel(function: Callable[..., None]) -> Any:
     """Compile on first use, and cache the result if there is a folder that Numba may write to."""
     # Not full fastmath: a NaN must reach the loss, which is how divergence is found.
-    compiled = njit(function, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
-    with suppress(RuntimeError):
-        compiled.enable_caching()
-    return compiled
+    options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+    try:
+        return njit(function, cache=True, **options)
+    except RuntimeError:
+        return njit(function, **options)
 
 
 def can_run(norm: nn.BatchNorm2d, x: Tensor) -> bool:
     """Whether these layers can be used. In eval mode the network's own modules run, as Captum's hooks need."""
-    precise = norm.weight.dtype in (torch.float32, torch.float64)
-    return norm.training and x.is_cpu and precise and not torch.compiler.is_compiling()
+    if not (norm.training and x.is_cpu) or torch.compiler.is_compiling():
+        return False
+    return type(norm) is nn.BatchNorm2d and norm.weight.dtype in (torch.float32, torch.float64)
 
 
 def mix(weights: Tensor, signals: Tensor) -> Tensor:

@@ -81,6 +81,6 @@ class _Classifier(nn.Conv2d):
     """A convolution as large as its input is a linear layer, whose gradients take a fraction of the time."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return (
-            functional.linear(x.flatten(1), self.weight.flatten(1), self.bias) if self.training else super().forward(x)
-        )
+        if self.training:
+            return functional.linear(x.flatten(1), self.weight.flatten(1), self.bias)
+        return super().forward(x)

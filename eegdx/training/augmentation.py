@@ -23,7 +23,7 @@ class Changes(NamedTuple):
 
 class Augmenter:
     def __init__(self, settings: Augmentation, signal: SignalInfo) -> None:
-        self._settings, self._n_chans = settings, signal.n_chans
+        self._settings, self._n_chans, self._n_times = settings, signal.n_chans, signal.n_times
         self._max_shift = min(round(settings.time_shift * signal.sfreq), signal.n_times - 1)
         # Drawing fresh noise costs half as much as a training step of EEGNet. Windows into one long draw cost a copy.
         length = NOISE_WINDOWS + signal.n_chans * signal.n_times if settings.noise else 0
@@ -39,7 +39,9 @@ class Augmenter:
         )
 
     def apply(self, signals: Tensor, changes: Changes) -> Tensor:
-        if not signals.is_cpu or signals.dtype != torch.float32 or signals.requires_grad:
+        # The kernel checks no index, so it gets only a batch of the shape that the changes were drawn for.
+        as_drawn = signals.shape == (len(changes.shifts), self._n_chans, self._n_times)
+        if not (as_drawn and signals.is_cpu and signals.dtype == torch.float32) or signals.requires_grad:
             return self.apply_in_torch(signals, changes)
         _augment(*arrays(signals, *changes, self._noise.to(signals), changed := signals.new_empty(signals.shape)))
         return changed

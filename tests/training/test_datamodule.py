@@ -157,6 +157,8 @@ def test_the_cpus_loop_augments_as_torch_does_on_other_devices(settings):
     augmenter = Augmenter(Augmentation(**settings), make_signal())
     changes = augmenter.draw(20, np.random.default_rng(0))
     assert_close(augmenter.apply(x, changes), augmenter.apply_in_torch(x, changes))
+    with pytest.raises(RuntimeError):
+        augmenter.apply(torch.cat([x, x]), changes)
 
 
 def test_no_augmentation_changes_nothing():
