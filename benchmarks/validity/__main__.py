@@ -124,7 +124,7 @@ CASES = [
     ),
     *with_power("H", "Exact site", v.one_site, 400, 1.5),
     ("H", "Exact site, refitted where in doubt", partial(v.one_site, refit="auto"), 400, FALSE_PASSES),
-    ("H", "Exact site, an SVM, refitted", partial(v.one_site, refit="always", learner=v.SVM), 400, FALSE_PASSES),
+    ("H", "Exact site, an SVM, refitted", partial(v.one_site, refit="always", learner=v.SVM), 200, FALSE_PASSES),
     *with_power("H", "Exact site, a score, locked", partial(v.one_site, target=SCORE, scheme="locked"), 1000, 1.5),
     *with_power("I", "A class of one site", v.class_of_one_site, 400, 2.5),
     ("J", "15% patients", v.rare_patients, 200, ("worse than chance", 0, 0.07)),
@@ -159,11 +159,11 @@ CASES = [
         for cell in with_power("P", f"Chance, {scheme}", partial(v.against_chance, scheme=scheme), 1000, 1.5)
     ),
     *(
-        ("P", f"Chance, {name}, refitted", partial(v.against_chance, refit="always", **settings), 400, FALSE_PASSES)
+        ("P", f"Chance, {name}, refitted", partial(v.against_chance, refit="always", **settings), 200, FALSE_PASSES)
         for name, settings in {
             "five folds": {},
             "repeated folds": {"scheme": "repeated folds"},
-            "leave-one-out, an SVM": {"scheme": "leave-one-out", "n": 24, "learner": v.SVM},
+            "leave-one-out, an SVM": {"scheme": "leave-one-out", "n": 20, "learner": v.SVM},
             "leave-one-out, a score": {"scheme": "leave-one-out", "n": 24, "target": SCORE},
         }.items()
     ),

@@ -106,7 +106,7 @@ class TabularLearner(Learner):
         if not self._needs_correction(train):
             return found
         with unless_too_few():
-            inside = [relabel_fold(train, f, labellings, seed) for f in calibration_folds(train, INNER_FOLDS, seed)]
+            inside = self._relabelled_inside(train, label_matrix(labellings, train.subjects), seed)
             held_out = map(Predictions.pooled, zip(*(self._refitted(part, seed) for part in inside), strict=True))
             for row, held in enumerate(held_out):
                 outputs = corrected(found[row].outputs, **_correction(held, train.relabelled(labellings[row])))
@@ -255,6 +255,11 @@ class TabularLearner(Learner):
         ]
 
     @cached(LRUCache(1), key=_preparation_key, lock=Lock())
+    def _relabelled_inside(self, train: Dataset, labels: np.ndarray, seed: int) -> list[RelabelledFold]:
+        labellings = [pd.Series(row, train.labels.index) for row in labels]
+        return [relabel_fold(train, fold, labellings, seed) for fold in calibration_folds(train, INNER_FOLDS, seed)]
+
+    @cached(LRUCache(1 + INNER_FOLDS), key=_preparation_key, lock=Lock())
     def _prepared_for_each(
         self, train: Dataset, test: Dataset, labels: np.ndarray, seed: int
     ) -> list[tuple["_Prepared", Floats]]:
