@@ -42,7 +42,8 @@ class ScalpMap:
         x, y = centre
         extent = (x - radius, x + radius, y + radius, y - radius)
         image = ax.imshow(self.image(values), extent=extent, interpolation="nearest", **colours)
-        image.set_clip_path(ax.add_artist(Circle(centre, radius, fill=False, linewidth=0.8)))
+        ax.add_artist(head := Circle(centre, radius, fill=False, linewidth=0.8))
+        image.set_clip_path(head)
         ax.plot(x + radius * np.array([-0.16, 0, 0.16]), y - radius * np.array([0.99, 1.14, 0.99]), "k", lw=0.8)
         size = 1.6 if len(self.points) <= 64 else 0.6
         ax.plot(x + radius * self.points[:, 0], y - radius * self.points[:, 1], "ko", markersize=size, mew=0)

@@ -11,7 +11,7 @@ from eegdx.core.findings import Block, Plot, Table
 from eegdx.core.words import capitalised
 from eegdx.data.target import Target
 from eegdx.data.variables import role_of, variable_name, variable_title
-from eegdx.report.description import FEWEST, Description, holds_answers
+from eegdx.report.description import FEWEST, MOST_OTHER_COLUMNS, Description, holds_answers
 from eegdx.report.terms import VARIABLES
 
 _DATE = "recording_date"
@@ -31,7 +31,7 @@ class Characteristics:
         found = self.description
         own = [str(name) for name in found.variables if name not in found.signs]
         main = [name for name in own if role_of(name) or name in found.confounds]
-        dated = [_DATE] if _DATE in found.signs and found.variables[_DATE].notna().any() else []
+        dated = list(found.variables.filter([_DATE]).select_dtypes("number").dropna(axis=1, how="all"))
         columns = [found.variables[name] for name in (*main, *dated)]
         if self.target.is_regression:
             columns.insert(0, found.members.label.rename(self.target.name))
@@ -41,7 +41,9 @@ class Characteristics:
         table = self._table(columns)
         blocks: list[Block] = [Table("demographics", caption, table, rows=120, folded=len(table) > 24)]
         if others := [found.variables[name] for name in own if name not in main]:
-            caption = "The other columns of the cohort's table."
+            caption = (
+                f"The numbers and yes-or-no answers in the table's other columns, up to {MOST_OTHER_COLUMNS} of them."
+            )
             blocks.append(Table("other_columns", caption, self._table(others), rows=200, folded=True))
         return blocks
 
@@ -56,8 +58,10 @@ class Characteristics:
         figure.subplots_adjust(0.6 / width, 0.6 / height, 1, 1, wspace=0.25, hspace=0.55)
         counts = {name: self._draw(ax, found.variables[name], noun) for ax, name in zip(axes, names, strict=True)}
         labels = [wrapped(name, 30) for name in found.groups]
-        style = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 2 * min(len(names), 2), "frameon": False}
-        figure.legend(axes[0].collections, labels, **style)
+        columns = 2 * min(len(names), 2)
+        figure.legend(
+            axes[0].collections, labels, loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, frameon=False
+        )
         meanings = [
             f"{capitalised(variable_name(n))}: {VARIABLES[n]}" for n in names if n in VARIABLES and n in found.signs
         ]
@@ -82,7 +86,10 @@ class Characteristics:
             else:
                 summary = _months if column.name == _DATE else _mean
                 known = [column[part].dropna() for part in parts]
-                rows.append([title, *(summary(each) if len(each) >= FEWEST else _too_few(each) for each in known)])
+                cells = [summary(each) if len(each) >= FEWEST else _too_few(each) for each in known]
+                if 0 < sum(len(each) for each in known[:-1] if len(each) < FEWEST) < FEWEST <= len(known[-1]):
+                    cells[-1] = "withheld"  # Less the other groups' means, it would give that of the few.
+                rows.append([title, *cells])
             if column.isna().any():
                 rows.append([f"{title}: {_MISSING}", *(str(column[part].isna().sum()) for part in parts)])
         headings = ["Variable", *groups, "All"]
@@ -123,16 +130,16 @@ class Characteristics:
         else:
             if name == _DATE:  # A person's exact date could identify them.
                 column, title = column - column.min(), "Recording date (days after the first)"
-            edges = np.histogram_bin_edges(column.dropna(), _MOST_BINS)
+            edges = np.linspace(column.min(), column.max(), _MOST_BINS + 1)
             codes = np.where(column.isna(), -1, np.digitize(column, edges[1:-1]))
-            places, width = (edges[:-1] + edges[1:]) / 2, edges[1] - edges[0]
+            places, width = (edges[:-1] + edges[1:]) / 2, np.ptp(edges) / _MOST_BINS
             ticks = [f"{place - width / 2:.4g} to {place + width / 2:.4g}" for place in places]
             ax.locator_params(axis="x", nbins=5)
         groups = self.description.groups
         counts = np.zeros((len(places) + 1, len(groups)), int)
         np.add.at(counts, (codes, self.description.members.group.to_numpy()), 1)
         if counts[-1].any():
-            places = np.append(places, places[-1] + 2 * width)
+            places = np.append(places, places[-1] + 2 * width if len(places) else 0)
             ax.annotate(_MISSING, (places[-1], counts[-1].sum()), ha="center", va="bottom", size=8)
         counts = counts[: len(places)]
         for number, (heights, tops) in enumerate(zip(counts.T, counts.cumsum(axis=1).T, strict=True)):

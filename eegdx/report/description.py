@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
 from eegdx.data.dataset import Dataset
 from eegdx.data.target import ANSWERS
@@ -15,6 +16,7 @@ from eegdx.learning import Learner
 
 FEWEST = 5
 """Nothing is shown that describes fewer people."""
+MOST_OTHER_COLUMNS = 60
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +50,6 @@ def description_of(data: Dataset, confounds: Collection[str], learners: Mapping[
     groups, places = _groups(data)
     people = pd.factorize(data.grouping.people(data.subjects))[0]
     members = pd.DataFrame({"person": people, "group": places, "label": data.labels.to_numpy()})
-    kept = [name for name, column in data.covariates.items() if name in confounds or _is_describable(column)]
     spectra, band_power = _mean_powers(data, members, groups)
     predictors = [
         (model, len(names), kind, "; ".join(dict.fromkeys([names[0], names[-1]])))
@@ -62,7 +63,7 @@ def description_of(data: Dataset, confounds: Collection[str], learners: Mapping[
         confounds=list(confounds),
         signs=list(data.signs),
         members=members,
-        variables=data.covariates[kept].drop(columns=data.target.name, errors="ignore").reset_index(drop=True),
+        variables=_variables(data, confounds),
         spectra=spectra,
         band_power=band_power,
         predictors=pd.DataFrame(predictors, columns=["model", "number", "predictors", "for_example"]),
@@ -73,9 +74,15 @@ def holds_answers(column: pd.Series) -> bool:
     return bool(column.dropna().astype(str).str.casefold().isin(ANSWERS).all())
 
 
-def _is_describable(column: pd.Series) -> bool:
-    """Other text can be anything, such as names or notes."""
-    return pd.api.types.is_numeric_dtype(column) or bool(role_of(str(column.name))) or holds_answers(column)
+def _variables(data: Dataset, confounds: Collection[str]) -> pd.DataFrame:
+    """Of the table's other columns only numbers and answers, since other text can be names or notes."""
+    table = data.covariates.drop(columns=data.target.name, errors="ignore").reset_index(drop=True)
+    main = [name for name in table if name in confounds or name in data.signs or role_of(str(name))]
+    others = [
+        name for name in table if name not in main and (is_numeric_dtype(table[name]) or holds_answers(table[name]))
+    ]
+    kept = table[[*main, *others[:MOST_OTHER_COLUMNS]]]
+    return kept.mask(kept.isin([np.inf, -np.inf]))
 
 
 def _groups(data: Dataset) -> tuple[list[str], np.ndarray]:

@@ -3,6 +3,7 @@
 import re
 import textwrap
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -29,7 +30,7 @@ def classes_of(recordings: pd.DataFrame, target: Target) -> pd.Series:
 
 def flow_blocks(recordings: pd.DataFrame, target: Target) -> list[Block]:
     """A lost subject counts under one reason, so that the subjects add up as the recordings do."""
-    rows = recordings.assign(group=classes_of(recordings, target), is_file=recordings.path.notna())
+    rows = recordings.assign(group=classes_of(recordings, target), is_file=recordings.path.fillna("") != "")
     used, excluded = rows[rows.status == "used"], rows[rows.status == "excluded"]
     excluded = excluded.assign(kind=_kinds(excluded.reason.astype(str)))
     lost = excluded[excluded.subject.notna() & ~excluded.subject.isin(used.subject)]
@@ -54,10 +55,10 @@ def flow_blocks(recordings: pd.DataFrame, target: Target) -> list[Block]:
     caption = "From recordings found to subjects used. A subject is lost only when none of their recordings is used."
     blocks: list[Block] = [Plot("flow", caption, _diagram(table, groups), table)]
     if len(excluded):
-        reasons = excluded.groupby(["reason", "group"]).subject.agg(Rows="size", Subjects="nunique").reset_index()
-        reasons = reasons.sort_values("Rows", ascending=False, kind="stable")
-        reasons = reasons.rename(columns={"reason": "Reason", "group": "Class", "Rows": "Recordings"})
-        blocks.append(Table("exclusions", "Every reason for exclusion, by class.", reasons, rows=60, folded=True))
+        reasons = excluded.rename(columns={"reason": "Reason", "group": "Class"}).groupby(["Reason", "Class"])
+        counts = reasons.agg(Recordings=("is_file", "sum"), Subjects=("subject", "nunique")).reset_index()
+        counts = counts.sort_values("Recordings", ascending=False, kind="stable")
+        blocks.append(Table("exclusions", "Every reason for exclusion, by class.", counts, rows=60, folded=True))
     return blocks
 
 
@@ -90,7 +91,7 @@ def _diagram(table: pd.DataFrame, groups: Sequence[str]) -> Figure:
     figure, ax = blank_figure(_WIDTH, sum(heights) + gap * (len(boxes) - 1))
     top = 0.0
     for (left, head, lines), height in zip(boxes, heights, strict=True):
-        colours = {"facecolor": "white" if left else "#eaf4fa", "edgecolor": "0.55", "linewidth": 0.8}
+        colours: dict[str, Any] = {"facecolor": "white" if left else "#eaf4fa", "edgecolor": "0.55", "linewidth": 0.8}
         ax.fill([left, _WIDTH, _WIDTH, left], [top, top, top + height, top + height], clip_on=False, **colours)
         for number, line in enumerate([head, *lines]):
             middle = top + _GAP / 2 + (number + 0.5) * _LINE
@@ -103,5 +104,5 @@ def _diagram(table: pd.DataFrame, groups: Sequence[str]) -> Figure:
 
 
 def _arrow(ax: Axes, start: tuple[float, float], end: tuple[float, float]) -> None:
-    style = {"width": 0.008, "head_width": 0.07, "head_length": 0.08, "linewidth": 0, "color": "0.3"}
+    style: dict[str, Any] = {"width": 0.008, "head_width": 0.07, "head_length": 0.08, "linewidth": 0, "color": "0.3"}
     ax.arrow(*start, end[0] - start[0], end[1] - start[1], length_includes_head=True, **style)

@@ -120,6 +120,22 @@ def test_the_panels_of_flagged_variables_do_not_cover_each_other(data):
     assert not any(first.overlaps(second) for first, second in combinations(boxes, 2))
 
 
+def test_the_mean_of_a_few_cannot_be_worked_out_from_that_of_all(data):
+    dose = data.covariates.bdi.mask(np.arange(24) == 0, 500.0)
+    table = shown(replace(data, covariates=data.covariates.assign(bdi=dose))).tables()[1].data.set_index("Variable")
+    assert table.loc["Bdi"].tolist() == ["under 5 values", "42.0 (7.2)", "withheld"]
+
+
+@pytest.mark.parametrize("name", ["age", "group", "recording_date"])
+def test_awkward_columns_are_tabulated_and_drawn(data, name):
+    columns = [np.nan, "a", [np.nan, 3.0] * 12, [np.inf, 1, 2, 3] * 6, 0.3 + np.spacing(0.3) * (np.arange(24) % 3)]
+    for column in columns:
+        found = description_of(replace(data, covariates=data.covariates.assign(**{name: column})), [name], {})
+        own = Characteristics(found, BINARY, show_ids=False)
+        assert own.tables()[0].data.notna().all(axis=None)
+        assert own.flagged([name], "subject")[0].data["count"].sum() == 24
+
+
 def test_a_person_counts_once_and_a_score_is_split_at_its_median(data):
     sessions = pd.DataFrame({"subject": [f"p{n // 2}" for n in range(24)], "session": ["1", "2"] * 12}, data.subjects)
     scores = pd.Series(np.arange(24.0) // 2, data.labels.index)
