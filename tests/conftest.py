@@ -1,4 +1,5 @@
 import atexit
+import gc
 import os
 import shutil
 import tempfile
@@ -16,8 +17,17 @@ atexit.register(shutil.rmtree, os.environ["HOME"], ignore_errors=True)
 for name in ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"):
     os.environ.pop(name, None)
 
+# A study flushes hundreds of files. No test cuts the power, and the one that checks the flushes sees the calls.
+os.fsync = lambda descriptor: None
+# The libraries hold millions of objects, and searching them for garbage took a tenth of the time.
+gc.set_threshold(20_000)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)
