@@ -37,7 +37,7 @@ def new_figure(panels: int = 1, columns: int = 3, size: tuple[float, float] = (4
 
 
 def blank_figure(width: float, height: float) -> tuple[Figure, Axes]:
-    """For a drawing that is laid out by hand, in inches from the top left."""
+    """A blank canvas for a diagram, with coordinates in inches from the top left."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(width, height))
@@ -57,7 +57,7 @@ def draw_scalp(ax: Axes, values: ArrayLike, positions: ArrayLike, label: str) ->
 
 
 def draw_spectrum(ax: Axes, rows: pd.DataFrame, number: int, label: str) -> None:
-    """The `mean` by `frequency` with a band of one `sd`, in the colour and line of this `number`."""
+    """Draw the `mean` by `frequency` with a band of one `sd`. `number` picks the colour and line style."""
     colour = COLOURS[number % len(COLOURS)]
     ax.plot(rows.frequency, rows["mean"], LINES[number % len(LINES)], color=colour, label=label)
     ax.fill_between(rows.frequency, rows["mean"] - rows.sd, rows["mean"] + rows.sd, color=colour, alpha=0.15, lw=0)

@@ -32,6 +32,6 @@ class Target:
         return self.name.replace("_", " ")
 
     def class_name(self, name: str) -> str:
-        """For a figure or a sentence, where a class such as 1 or yes would say nothing by itself."""
+        """A class's name for a figure or a sentence, where a bare name such as 1 or yes would say nothing."""
         is_bare = name.casefold() in ANSWERS or not any(map(str.isalpha, name))
         return f"{self.spoken} “{name}”" if is_bare else name

@@ -128,7 +128,10 @@ def columns_with_role(covariates: pd.DataFrame, target: Target, role: str) -> li
 
 
 def age_and_sex(covariates: pd.DataFrame, target: Target) -> dict[str, str]:
-    """By role: the column, if most subjects have a value. A mostly empty one would make age or sex look useless."""
+    """For each role, its column, if most subjects have a value.
+
+    A mostly empty one would make age or sex look useless.
+    """
     known = covariates.loc[:, covariates.notna().mean() > 0.5]
     return {role: own[0] for role in ("age", "sex") if (own := columns_with_role(known, target, role))}
 

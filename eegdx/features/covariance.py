@@ -40,7 +40,7 @@ def band_covariances(recording: CleanRecording, layout: Layout) -> Array:
 
 
 def usable_rank(signal: SignalInfo, components: int | None) -> int:
-    """The average reference takes away one dimension."""
+    """How many components can be used. The average reference lowers the rank of the signal by one."""
     return max(1, min(components or signal.n_chans, signal.n_chans - (signal.reference == "average")))
 
 
@@ -51,7 +51,7 @@ def principal_axes(covariances: Iterable[Array], rank: int) -> Array:
 
 
 def shrunk(covariances: Array, shrinkage: float) -> Array:
-    """Positive definite, even where interpolation or ICA has lowered a recording's rank."""
+    """Shrink covariances so that they are positive definite, even if interpolation or ICA has lowered their rank."""
     size = covariances.shape[-1]
     mean_power = np.maximum(_trace(covariances) / size, _LEAST_POWER)
     return (1 - shrinkage) * covariances + shrinkage * mean_power * np.eye(size)

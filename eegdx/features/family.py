@@ -83,15 +83,18 @@ class LearnedFamily(Family):
 
 @dataclass(frozen=True, kw_only=True)
 class MixingFamily(LearnedFamily):
-    """Its features mix the channels, differently in each fold, so a pattern over them must be taken back to places."""
+    """A family whose features mix the channels, differently in each fold.
+
+    To interpret a pattern over its features, that pattern must be mapped back to channels.
+    """
 
     @abstractmethod
     def located(self, layout: Layout) -> list[Feature]:
-        """What patterns are shown for, in place of `features`."""
+        """The channel features for which patterns are reported, in place of `features`."""
 
     @abstractmethod
     def locate(self, learned: Array, pattern: Array, layout: Layout) -> tuple[Array, Array]:
-        """From a pattern over `features` to its size at each of `located`, and the part of that size with a sign."""
+        """Map a pattern over `features` to its size at each of `located`, and to the signed part of that size."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -66,7 +66,7 @@ class ExternalResult:
             )
         if self.maybe_known:
             known = counted(self.maybe_known, "subject")
-            sentences.append(f"The study has the id or the group of {known}, who may not be new to it.")
+            sentences.append(f"Overlap with the study is possible for {known}, whose id or group also occurs in it.")
         if self.unfamiliar is not None:
             sentences.append(
                 f"{self.unfamiliar} of the {self.subjects} ({self.unfamiliar / self.subjects:.0%}) are unfamiliar, "

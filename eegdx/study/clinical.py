@@ -42,7 +42,7 @@ def collect_clinical(study: Trained) -> None:
 
 
 def _tables(study: Trained, has_reference: bool) -> tuple[list[pd.DataFrame], bool]:
-    """Those of `CLINICAL` that apply, and whether no failure has shaped them."""
+    """The tables of `CLINICAL` that apply, and whether they were all computed without a failure."""
     manifest, simulated = study.manifest, ["simulated"] * study.manifest.simulated
     per_fold = {model: study.folder.predictions(model, study.folds) for model in manifest.shown_models}
     notes = {model: [*simulated, *caveats] for model, caveats in manifest.shown_models.items()}

@@ -40,7 +40,7 @@ def stored_thresholds(folder: StudyFolder, models: Collection[str]) -> tuple[Stu
 
 
 def _stored(folder: StudyFolder, name: str) -> pd.DataFrame | None:
-    """None unless it covers the models that the study shows, as it does once `fit` has finished."""
+    """The stored table, or None unless it covers all of the study's models, as it does once `fit` has finished."""
     if not (folder.path / f"{name}.csv").exists():
         return None
     table, models = folder.table(name), folder.finished_models()

@@ -18,7 +18,7 @@ _PAGES = "recordings-pages"
 
 
 def store_description(folder: StudyFolder, config: Config, ingested: Ingested) -> None:
-    """Pages from an earlier `audit` go, if they no longer show these recordings."""
+    """Store the description, and remove an earlier `audit`'s pages if they no longer show these recordings."""
     with locked(folder.path):
         if not folder.is_current(_PAGES, _recordings_key(folder, config, ingested), []):
             ledger.discard(folder.path / PRIVATE)
@@ -32,7 +32,10 @@ def store_description(folder: StudyFolder, config: Config, ingested: Ingested) -
 
 
 def load_description(folder: StudyFolder) -> Description | None:
-    """None for a study of an earlier version, and for one that has changed since its last `fit` or `audit` ended."""
+    """The stored description.
+
+    A study has none if an earlier version stored it, or if it has changed since its last `fit` or `audit` ended.
+    """
     stored = read_json(path) if (path := folder.path / DESCRIPTION).exists() else {}
     return Description.from_json(stored["parts"]) if stored.get("key") == _key(folder) else None
 

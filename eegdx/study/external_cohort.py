@@ -238,13 +238,13 @@ def _without(everyone: Ingested, known: Mapping[str, str]) -> Ingested:
 def _overlap(predictor: Predictor, left_out: int, same_ids: int, related: int) -> list[Verdict]:
     if predictor.signatures is None:
         return [Verdict("An export cannot recognise its training recordings, so any in this cohort are not left out.")]
-    text = f"The study has the signals of {counted(left_out, 'subject')}, whom these scores leave out."
+    text = f"These scores leave out {counted(left_out, 'subject')} whose recordings are also in the study."
     notes = [Verdict(text, "warning")] if left_out else []
     if same_ids:
-        text = f"The study has other signals under the id of {counted(same_ids, 'subject')}."
+        text = f"For {counted(same_ids, 'subject')}, the id also occurs in the study, with other recordings."
         notes.append(Verdict(f"{text} If they are the same people, the scores are optimistic.", "warning"))
     if related:
-        text = f"The study has the family or site of {counted(related, 'subject')}, by its name or a member's signal."
+        text = f"For {counted(related, 'subject')}, the family or site, or a member's recording, is also in the study."
         notes.append(Verdict(f"{text} If it is the same one, the scores are optimistic for a new one.", "warning"))
     return notes
 

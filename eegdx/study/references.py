@@ -51,7 +51,7 @@ def store_references(
 
 
 def measure_recordings(data: Dataset, run: Runner) -> None:
-    """In parallel. If the cache has them all, no worker is started."""
+    """Measure the recordings' spectra in parallel. If the cache has them all, no worker is started."""
     pending = [each for own in data.recordings.values() for each in own if not is_measured(each)]
     run([partial(measured, each, data.signal) for each in pending], "Spectra")
 

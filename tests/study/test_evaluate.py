@@ -114,7 +114,7 @@ def test_the_studys_own_signals_are_left_out_and_listed(study, cohort, edited, q
     evaluation = eegdx.load(study).evaluate(mixed, **quick)
     left = evaluation.table("recordings").query("status == 'excluded'")
     assert left[["subject", "study_subject"]].to_numpy().tolist() == [["Qponm p01", "p02"]]
-    assert len(evaluation.predictions) == 19 and "the signals of 1 subject, whom" in evaluation.summary
+    assert len(evaluation.predictions) == 19 and "leave out 1 subject whose" in evaluation.summary
     assert "may come from the study" in (study / "report.html").read_text()
     assert "All 18 subjects have signals that are in the study" in refusal("evaluate", study, cohort, "--workers", 1)
 
@@ -237,8 +237,8 @@ def test_relatives_of_the_studys_subjects_are_counted_wherever_the_result_is_sho
     succeed("fit", *trees, "--data.path", own_cohort, "--split.group", "family", "--out", study := tmp_path / "study")
     known = own_cohort.with_name("p02_eyes_closed.edf")
     kin = edited(lambda table: table.head(6).assign(family=[20, 20, 3, 21, 22, 23], path=[known, *table.path[1:6]]))
-    assert "the family or site of 2 subjects" in eegdx.load(study).evaluate(kin, **quick).summary
-    assert "the id or the group of 2 subjects" in succeed("predict", study, known).err
+    assert "For 2 subjects, the family or site" in eegdx.load(study).evaluate(kin, **quick).summary
+    assert "2 subjects, whose id or group" in succeed("predict", study, known).err
 
 
 @pytest.mark.parametrize(

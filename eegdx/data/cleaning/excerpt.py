@@ -15,7 +15,10 @@ Traces = dict[str, NDArray[Any]]
 
 @dataclass
 class Excerpt:
-    """Cleaning fills it in step by step, so a recording that is refused half-way still has the earlier parts."""
+    """A recording's excerpt.
+
+    Cleaning fills it in step by step, so a recording that is refused half-way still has the earlier parts.
+    """
 
     start: float = 0.0
     """Seconds into the unbroken stretch of signal that it is cut from."""

@@ -79,7 +79,7 @@ def cached_recording(
 def cached_excerpt(
     recording: Recording, reading: Reading, cleaning: Cleaning, signal: SignalInfo, cache: Path
 ) -> Excerpt | None:
-    """None if the recording was refused before its signal was read."""
+    """The cached excerpt, or None if the recording was refused before its signal was read."""
     with suppress(RecordingError):
         if content := FileMemo(recording.path, reading, cache).known_content:
             path = _folder(content, recording, reading, cleaning, signal, cache) / _EXCERPT
