@@ -1,5 +1,6 @@
 """The manual's examples work. `sh` and `python` blocks run; `yaml` blocks and commands in `text` blocks are parsed."""
 
+import io
 import math
 import re
 import shlex
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import types
 
+import pandas as pd
 import pytest
 
 from eegdx.study.config import load_config
@@ -38,13 +40,15 @@ def cohort(tmp_path_factory):
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "(?:sh|python)")], ids=lambda page: page.stem)
 def test_commands_and_code_run(page, cohort, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(TabularLearner, "fit_seconds", lambda *_: math.inf)
+    if page.stem != "tutorial":  # Its verdicts are checked, so it runs the tests that users get.
+        monkeypatch.setattr(TabularLearner, "fit_seconds", lambda *_: math.inf)
     (tmp_path / "cohort").symlink_to(cohort)
     shutil.copy(min(cohort.rglob("*Closed_eeg.edf")), "new.edf")
+    printed = []
     for program, *arguments in commands(page, "sh"):
         if program == "eegdx":
             trains = arguments[0] in ("fit", "audit", "features")
-            succeed(*arguments, *(["--workers", 1, "--trainer.max_epochs", 1] if trains else []))
+            printed.append(succeed(*arguments, *(["--workers", 1, "--trainer.max_epochs", 1] if trains else [])).out)
         else:
             assert program == "make"
             subprocess.run(["make", "--dry-run", *arguments], cwd=ROOT, check=True, capture_output=True)
@@ -52,10 +56,27 @@ def test_commands_and_code_run(page, cohort, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "script", script := types.ModuleType("script"))
     monkeypatch.setattr("loky.cpu_count", lambda: 1)
     exec("\n".join(blocks(page, "python")), vars(script))
+    if page.stem == "tutorial":
+        check_the_tutorials_story(printed)
     if page.stem == "lightning":
         assert script.gradients.record["importance"] and "cma/mine" in script.trainer.callback_metrics
         assert script.study.table("chance").test.tolist() == ["refitted"]
         assert set(script.study.table("analyses/attribution/channels").method) == {"the spread of the class means"}
+
+
+def check_the_tutorials_story(printed):
+    _, _, true, _, false, _, _, _, scored = printed
+    assert list(pd.read_csv("study/audit.csv").query("flagged").variable) == ["age"]
+    assert "better than chance and beyond age" in true and "no evidence" in false
+    inside, only_age, outside = (
+        pd.read_csv(f"{folder}/metrics.csv").query("model == 'ensemble'").set_index("metric")
+        for folder in ("study", "false-study", "study/external/other-lab")
+    )
+    assert only_age.low["auc"] > 0.5
+    quoted = [*inside.loc["auc", ["value", "low", "high"]], inside.value["sensitivity"]]
+    assert quoted == pytest.approx([0.92, 0.76, 0.97, 0.85], abs=0.03)
+    assert list(outside.value[["auc", "sensitivity"]]) == pytest.approx([0.80, 0.52], abs=0.05)
+    assert pd.read_csv(io.StringIO(scored))[["predicted", "status"]].to_numpy().tolist() == [["control", "ok"]]
 
 
 @every_page
