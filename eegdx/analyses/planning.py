@@ -15,7 +15,7 @@ from eegdx.core.errors import UserError, require
 from eegdx.core.figures import CHANCE, new_figure
 from eegdx.core.findings import Block, Plot, Section, Table, Text
 from eegdx.core.progress import log
-from eegdx.core.words import listed, metric_name, metric_title
+from eegdx.core.words import counted, listed, metric_name, metric_title
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.metrics import headline_name, intervals
 from eegdx.evaluation.predictions import Predictions
@@ -72,7 +72,8 @@ class LearningCurve(Analysis):
             blocks.append(Text(f"These could not be fitted, as happens with too few subjects: {listed(failed)}."))
         methods = (
             f"For the learning curve, models were fitted again on {listed(f'{each:.0%}' for each in parts)} of each "
-            f"fold's training subjects, in {self.draws} stratified draw(s), and scored on the same test subjects."
+            f"fold's training subjects, in {counted(self.draws, 'stratified draw')}, and scored on the same "
+            "test subjects."
         )
         return Section("Would more subjects help?", "clinical", blocks, methods, provisional=bool(failed))
 

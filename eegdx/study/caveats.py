@@ -5,6 +5,7 @@ Such a category counts as a missing value, so residualising corrects its feature
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from eegdx.core.words import counted
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.splits import Fold, unseen_categories
 from eegdx.learning import Learner
@@ -33,4 +34,4 @@ def unseen_in_new_data(fitted: Iterable[Categories], data: Dataset, noun: str) -
 
 
 def _caveats(counts: Mapping[str, int], noun: str) -> list[str]:
-    return [f"not adjusted for the {name} of {n} {noun}(s), which it never saw" for name, n in counts.items() if n]
+    return [f"not adjusted for the {name} of {counted(n, noun)}, which it never saw" for name, n in counts.items() if n]

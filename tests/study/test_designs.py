@@ -57,14 +57,14 @@ def test_cohorts_of_two_layouts_are_left_out_in_turn(trees, cohort, tmp_path):
     assert study.metrics.set_index("metric").value["auc"] == pytest.approx(sum(aucs.values()) / 2)
     assert (study.table("recordings").channels_interpolated == 0).all()
     for text in (printed, study.report().read_text()):
-        assert "well has no subject of the class patient" in text and "the dataset of 50 test subject(s)" in text
+        assert "well has no subject of the class patient" in text and "the dataset of 50 test subjects" in text
 
     (lab := tmp_path / "lab").mkdir()
     new = write_table(lab, subjects=8, seconds=12, seed=3, channels=EIGHT, conditions=("eyes_closed",))
     with_columns(new, dataset="lab", pair=[number // 2 for number in range(8)])
     printed = succeed("evaluate", study.path, new, "--workers", 1, "--split.group", "pair").out
-    assert "the dataset of 8 new subject(s)" in printed and "A pair of this cohort counts once" in printed
-    assert "the dataset of 8 new subject(s)" in succeed("predict", study.path, new, "--force").err
+    assert "the dataset of 8 new subjects" in printed and "A pair of this cohort counts once" in printed
+    assert "the dataset of 8 new subjects" in succeed("predict", study.path, new, "--force").err
 
 
 def test_a_given_split_is_kept_and_a_change_of_it_is_noticed(trees, own_cohort, tmp_path):

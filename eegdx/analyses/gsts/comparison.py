@@ -14,7 +14,7 @@ from eegdx.analyses.models import chosen_models
 from eegdx.core.errors import UserError
 from eegdx.core.figures import CHANCE, new_figure
 from eegdx.core.findings import Block, Plot, Section, Table, Text
-from eegdx.core.words import listed, metric_name
+from eegdx.core.words import counted, listed, metric_name
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.metrics import headline_name
 from eegdx.evaluation.ranking import kept_by_rule, ranking
@@ -56,7 +56,9 @@ class Comparison(Analysis):
             Table("cells", f"Out-of-fold scores in each cell. `value` is the {name}, with its 95% interval.", shown),
             *_screening_over_grid(cells[0].screening),
         ]
-        methods = f"{listed(models)} were ranked by {name} in {len(cells)} combination(s) of paradigm and target."
+        methods = (
+            f"{listed(models)} were ranked by {name} in {counted(len(cells), 'combination')} of paradigm and target."
+        )
         if self.reference is not None:
             blocks.append(_differences(cells, models, self.reference, metric))
             methods += (
@@ -69,7 +71,7 @@ class Comparison(Analysis):
         return chosen_models(self.models, learners)
 
     def _summary(self, summary: pd.DataFrame, cells: Sequence[Cell], name: str) -> list[Block]:
-        caption = f"{name} over {len(cells)} cell(s) of paradigm and target. Rank 1 is the best."
+        caption = f"{name} over {counted(len(cells), 'cell')} of paradigm and target. Rank 1 is the best."
         if "stability" in summary:
             caption += " Stability is the Jaccard overlap of the folds' selections, adjusted for chance."
         return [Table("ranking", caption, summary.rename_axis("model").reset_index())]
