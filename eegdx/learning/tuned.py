@@ -162,7 +162,7 @@ class Tuned(Learner):
         winners = np.nan_to_num(known_mean(np.transpose(scores)).round(12), nan=-np.inf).argmax(axis=1)
         found, as_decision = {}, not self.gives_probabilities()
         for chosen in np.unique(winners):
-            rows = np.flatnonzero(winners == chosen)
+            rows = np.flatnonzero(winners == chosen).tolist()
             refitted = choices[chosen].refit(train, test, [labellings[row] for row in rows], context)
             for row, predictions in zip(rows, refitted, strict=True):
                 inner = [trial[chosen][row] for trial in trials]
