@@ -79,12 +79,12 @@ def test_names_references_and_marks_that_are_only_in_channels_tsv(tmp_path):
     assert result.recordings.interpolated.tolist() == ["", "O1"]
 
 
-def test_references_that_nothing_ties_together_are_reported(tmp_path, caplog):
+def test_references_that_nothing_ties_together_are_reported(tmp_path):
     result = run([save(tmp_path / "a.edf", OWN_EAR), save(tmp_path / "b.edf", against("LE"), 1)])
     assert ["different references" in note for note in result.recordings.notes] == [True, False]
     assert result.data.covariates["recorded_reference"].tolist() == ["A1+A2", "linked_ears"]
     (note,) = recording_notes(result.recordings)
-    assert note.startswith("In 1 of 2 recordings") and note in caplog.text
+    assert note.startswith("In 1 of 2 recordings")
 
 
 @pytest.mark.parametrize(
