@@ -33,12 +33,14 @@ def test_fold_by_fold_equals_one_run(trees, finished, tmp_path):
     assert predictions(tmp_path) == predictions(finished)
 
 
+@pytest.mark.slow
 def test_killed_local_worker_loses_nothing(trees, finished, tmp_path):
     outcome = succeed("fit", *trees, *dying(tmp_path), "--workers", 2, "--out", tmp_path / "study")
     assert "worker was killed" in outcome.err
     assert predictions(tmp_path / "study") == predictions(finished)
 
 
+@pytest.mark.slow
 def test_two_processes_share_a_study_and_a_cache(trees, finished, tmp_path):
     processes = [start("fit", *trees, "--cache", tmp_path / "cache", "--out", tmp_path / "study") for _ in range(2)]
     assert [process.wait(300) for process in processes] == [0, 0]

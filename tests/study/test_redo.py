@@ -76,6 +76,7 @@ def test_a_mended_estimator_is_noticed_and_redone(program, trees, tmp_path):
     assert auc() == pytest.approx(1 - wrong) and auc() > 0.7
 
 
+@pytest.mark.slow
 def test_cached_features_follow_the_modules_that_a_family_imports(program, trees, tmp_path):
     def values():
         assert (done := program("features", *trees, "--features.families", "mine.Level")).returncode == 0, done.stderr

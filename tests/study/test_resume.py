@@ -42,6 +42,7 @@ def test_a_study_killed_while_it_caches_ends_like_an_uninterrupted_one(trees, fi
     assert kept.items() <= stamps(tmp_path).items()
 
 
+@pytest.mark.slow
 def test_a_study_killed_between_folds_and_again_in_training_ends_like_an_uninterrupted_one(
     network, uninterrupted, tmp_path
 ):

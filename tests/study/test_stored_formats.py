@@ -14,6 +14,11 @@ from tests.fixtures.make import SIGNALS
 from tests.layouts import write_table
 from tests.running import ROOT, succeed
 
+# For the present format, these repeat what other tests check on new studies.
+present_format_is_slow = pytest.mark.parametrize(
+    "stored", [*range(1, FORMAT), pytest.param(FORMAT, marks=pytest.mark.slow)], indirect=True
+)
+
 
 @pytest.fixture(params=range(1, FORMAT + 1))
 def stored(request, tmp_path):
@@ -38,6 +43,7 @@ def test_it_predicts_and_explains_as_it_did(stored):
     pd.testing.assert_frame_equal(found[columns], expected[columns], atol=1e-4)
 
 
+@present_format_is_slow
 def test_fit_brings_its_results_up_to_date_and_trains_nothing(stored):
     study, cohort = eegdx.load(stored / "study"), write_table(stored / "cohort", subjects=12, **SIGNALS)
     outdated = not (study.path / "chance.csv").exists()
@@ -56,6 +62,7 @@ def test_fit_brings_its_results_up_to_date_and_trains_nothing(stored):
 
 
 @pytest.mark.usefixtures("no_report")
+@present_format_is_slow
 def test_unfinished_folds_resume_from_their_checkpoints(stored):
     study, cohort = eegdx.load(stored / "study"), write_table(stored / "cohort", subjects=12, **SIGNALS)
     before, folds = study.predictions, study.path / "folds"
@@ -70,6 +77,7 @@ def test_unfinished_folds_resume_from_their_checkpoints(stored):
     assert "folds_at_once" not in (study.path / "config.yaml").read_text()
 
 
+@present_format_is_slow
 def test_redoing_removes_all_of_its_own_files_and_none_of_the_users(stored):
     study, cohort = stored / "study", write_table(stored / "cohort", subjects=12, **SIGNALS)
     mine = [study / name for name in ("features.csv", "report/cohort/notes.csv", "folds/xgboost/0/mine.json")]
