@@ -1,8 +1,11 @@
 """Lawhern et al., "EEGNet: a compact convolutional neural network for EEG-based brain-computer interfaces"."""
 
 from collections import OrderedDict
+from itertools import pairwise
 
+import numpy as np
 import torch
+from scipy.signal import firwin
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -14,7 +17,9 @@ from eegdx.models.front_end import FrontEnd, pool_length
 class EEGNet(FrontEnd):
     """Braindecode's EEGNet on a fast path. Each loads the other's `state_dict`, and the arguments have the same names.
 
-    The batch norms' momentum is torch's 0.1: with Braindecode's 0.01 the running statistics lag in short runs.
+    Two defaults differ, because a small cohort gives only a few hundred training steps. The batch norms' momentum is
+    0.1, since with 0.01 the running statistics lag. And temporal filters of half a second or more start as band-pass
+    filters: random ones may all converge on the strongest rhythm, and never find an effect in a weaker band.
     """
 
     def __init__(
@@ -23,6 +28,8 @@ class EEGNet(FrontEnd):
         n_outputs: int,
         n_times: int,
         *,
+        sfreq: float = 128.0,
+        band_pass_start: bool = True,
         F1: int = 8,
         D: int = 2,
         F2: int | None = None,
@@ -42,6 +49,9 @@ class EEGNet(FrontEnd):
         n_pooled = (n_pooled + 1 - depthwise_kernel_length % 2) // pool2_kernel_size
         if n_pooled < 1:
             raise ValueError(f"epochs of {n_times} samples are too short. Use longer epochs or smaller pools")
+        # Shorter filters cannot separate the slow bands, and would start as near copies of each other.
+        if band_pass_start and kernel_length / sfreq >= 0.5:
+            self.conv_temporal.weight.detach().copy_(_band_passes(F1, kernel_length, sfreq)[:, None, None])
         self.bnorm_1 = nn.BatchNorm2d(width, momentum=batch_norm_momentum, eps=batch_norm_eps)
         self.elu_1 = nn.ELU()
         self.pool_1 = nn.AvgPool2d((1, pool1_kernel_size))
@@ -75,6 +85,14 @@ class EEGNet(FrontEnd):
             return self.pool_2(self.elu_2(self.bnorm_2(point(depth(x)))))
         x = cpu_kernels.mix(point.weight.flatten(1), cpu_kernels.Depthwise.apply(x.squeeze(2), depth.weight.flatten(1)))
         return cpu_kernels.norm_elu_pool(x, self.bnorm_2, pool_length(self.pool_2)).unsqueeze(2)
+
+
+def _band_passes(count: int, length: int, sfreq: float) -> Tensor:
+    """FIR filters whose bands divide 2 to 45 Hz evenly on a log scale, as large as torch's random ones would be."""
+    top = min(45.0, 0.45 * sfreq)
+    bands = pairwise(np.geomspace(min(2.0, top / 2), top, count + 1))
+    filters = torch.tensor(np.array([firwin(length, band, pass_zero=False, scale=False, fs=sfreq) for band in bands]))
+    return functional.normalize(filters) / 3**0.5
 
 
 class _Classifier(nn.Conv2d):

@@ -1,8 +1,10 @@
 """What every network must do, whoever wrote it."""
 
+import numpy as np
 import pytest
 import torch
 from captum.attr import IntegratedGradients
+from scipy.signal import freqz
 from torch.testing import assert_close
 
 from eegdx.core.components import Component
@@ -67,6 +69,27 @@ def test_integrated_gradients_are_complete(name):
 )
 def test_published_numbers_of_parameters(network, count):
     assert sum(weight.numel() for weight in network().parameters()) == count
+
+
+@pytest.mark.parametrize("sfreq", [64.0, 128.0, 256.0])
+def test_eegnets_first_filters_cover_the_eeg_bands_at_the_signals_rate(sfreq):
+    network = build("eegdx.models.EEGNet", signal=make_signal(sfreq=sfreq), kernel_length=int(sfreq / 2))
+    hertz = np.arange(2, min(45, 0.45 * sfreq))
+    filters = network.body.conv_temporal.weight.detach().flatten(1).numpy()
+    gains = np.abs([freqz(taps, worN=[*hertz, 0.49 * sfreq], fs=sfreq)[1] for taps in filters])
+    gains /= gains.max(axis=1, keepdims=True)
+    assert gains[:, :-1].max(axis=0).min() > 0.5
+    assert gains[:, -1].max() < 0.1
+    assert gains[:4, :-1][:, hertz > 18].max() < 0.1, "Half of the filters are for the slow rhythms."
+
+
+@pytest.mark.parametrize(("kernel_length", "is_random"), [(49, True), (50, False)])
+def test_filters_under_half_a_second_start_at_random(kernel_length, is_random):
+    default, random = (
+        build("eegdx.models.EEGNet", kernel_length=kernel_length, **arguments).body.conv_temporal.weight
+        for arguments in ({}, {"band_pass_start": False})
+    )
+    assert torch.equal(default, random) == is_random
 
 
 @pytest.mark.parametrize("name", [*NETWORKS[:4], "braindecode.models.ShallowFBCSPNet"])

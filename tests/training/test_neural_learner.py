@@ -47,6 +47,26 @@ def test_finds_a_planted_effect(model, unseen):
     assert_close(predictions.outputs[3], predictions.epoch_outputs[predictions.epoch_rows == 3].mean(0))
 
 
+def test_eegnet_finds_weak_theta_beside_strong_alpha(tmp_path):
+    """With `band_pass_start` off, two of these three fits miss the effect."""
+    signal, rng = make_signal(sfreq=128.0, n_times=128), np.random.default_rng(0)
+    data = make_dataset(tmp_path, 48, n_epochs=1, signal=signal)
+
+    def rhythm(hertz):
+        return np.sin(2 * np.pi * hertz * np.arange(128) / 128 + rng.uniform(0, 2 * np.pi, (8, 1, 1)))
+
+    def record(label):
+        epochs = rng.normal(0, 5, (8, 8, 128)) + (30 + 5 * label + rng.normal(0, 5)) * rhythm(10)
+        epochs[:, :2] += 6 * label * rhythm(5)
+        return (store(tmp_path, epochs),)
+
+    data = replace(data, recordings={subject: record(label) for subject, label in data.labels.items()})
+    unseen = data.select(data.subjects[24:])
+    for seed in range(3):
+        model = fit(NeuralLearner(batch_size=32), data, 24, 0, seed=seed, trainer={"max_epochs": 10})
+        assert roc_auc_score(unseen.labels, model.predict(unseen).score) > 0.9
+
+
 @pytest.mark.parametrize(
     "network",
     [
