@@ -6,7 +6,7 @@ import functools
 import importlib
 import inspect
 import types
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -24,6 +24,7 @@ EXECUTION = {"execution": True}
 ADDED_LATER = {"added_later": True}
 """Field metadata for a setting that stored studies may lack. It enters a fingerprint unless it is at its default."""
 
+_hints: Callable[[Any], dict[str, Any]] = functools.cache(get_type_hints)
 _WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", types.NoneType: "null"}
 
 
@@ -203,11 +204,6 @@ def _dataclass(cls: type[Any], value: Any, key: str) -> Any:
     hints = _hints(cls)
     given = {name: _over_default(fields[name], item) for name, item in value.items()}
     return cls(**{name: _parse(hints[name], item, _join(key, name)) for name, item in given.items()})
-
-
-@functools.cache
-def _hints(cls: type) -> dict[str, Any]:
-    return get_type_hints(cls)
 
 
 def _default(field: dataclasses.Field[Any]) -> Any:
