@@ -19,7 +19,7 @@ from eegdx.learning import FitContext, Tuned
 from eegdx.tabular import TabularLearner
 from tests.confounded import Linear, LinearModel, MemoryStudy, confounded, table_of
 from tests.datasets import make_dataset
-from tests.tables import BINARY, SCORE, THREE, Given, fit, planted, table_dataset
+from tests.tables import BINARY, SCORE, THREE, Given, fit, grouped, planted, table_dataset
 
 
 @pytest.mark.parametrize(("n1", "n2"), [(23, 25), (4, 9), (300, 2000)])
@@ -54,24 +54,42 @@ def test_demographics_of_three_classes_with_gaps_and_coded_sex():
 
 
 def test_the_figure_holds_each_class_size_mean_age_and_share_of_each_sex():
-    labels, sex = np.repeat([0, 1, 2], [4, 2, 2]), ["F", "M", "M", "M", "F", "F", None, None]
-    age = [20, 30, 40, np.nan, 65, 65, np.nan, np.nan]
+    labels, sex = np.repeat([0, 1, 2], [8, 5, 2]), [*"FFMMMMMM", *"FFFFF", None, None]
+    age = [20, 25, 30, 35, 40, *[np.nan] * 3, *[65] * 5, np.nan, np.nan]
     section = Demographics().run(
-        SimpleNamespace(data=table_dataset(np.empty((8, 0)), labels, THREE, age=age, sex=sex)), None
+        SimpleNamespace(data=table_dataset(np.empty((15, 0)), labels, THREE, age=age, sex=sex)), None
     )
     drawn = section.blocks[1].data.pivot(index=["characteristic", "statistic"], columns="class", values="value")
-    assert drawn.loc["Subjects", "count"].tolist() == [4, 2, 2]
+    assert drawn.loc["Subjects", "count"].tolist() == [8, 5, 2]
     np.testing.assert_array_equal(drawn.loc["age", "mean"], [30, 65, np.nan])
     assert drawn.loc["sex", "share of F"].tolist() == [0.25, 1, 0]
     assert [len(ax.patches) for ax in section.blocks[1].figure.axes] == [3, 0, 6]
     effects = table_of(section, "detectable_effects").set_index(["first", "second"]).cohens_d
-    assert (len(effects), effects["b", "c"]) == (3, minimum_detectable_effect(2, 2))
+    assert (len(effects), effects["b", "c"]) == (3, minimum_detectable_effect(5, 2))
 
 
 def test_only_a_class_of_five_or_more_gets_a_violin():
     data = table_dataset(np.empty((9, 0)), np.repeat([0, 1], [5, 4]), age=[20, 21, 22, 23, 24, 60, 61, 62, 63])
     [violin] = Demographics().run(SimpleNamespace(data=data), None).blocks[1].figure.axes[1].collections
     assert violin.get_paths()[0].vertices[:, 1].max() == 24
+
+
+@pytest.mark.parametrize("sessions", [1, 3])
+def test_no_mean_or_category_describes_fewer_than_five_people(sessions):
+    person = np.repeat(np.arange(9), sessions)
+    age, sex = np.array([20, 21, 22, 23, 24, 60, 61, 62, 63.0]), np.array([*"FFFFFFF", "M", "diverse"])
+    data = table_dataset(np.empty((len(person), 0)), (person >= 5).astype(int), age=age[person], sex=sex[person])
+    table, plot, _ = Demographics().run(SimpleNamespace(data=grouped(data, subject=person)), None).blocks
+    young, old = table.data.set_index("characteristic")[list(BINARY.classes)].T.to_dict("records")
+    assert young["age"].startswith("22.00 ±") and old["age"] == "under 5 people"
+    assert old["sex (F / others)"] == f"{2 * sessions} / {2 * sessions}"
+    np.testing.assert_array_equal(plot.data.query("statistic == 'mean'").value, [22, np.nan])
+    assert "diverse" not in plot.data.to_csv()
+
+
+def test_a_class_may_be_called_test():
+    table = demographics(np.arange(12) % 2, replace(BINARY, classes=("control", "test")), age=np.arange(12.0))
+    assert table.loc["age", ["test ", "test"]].tolist() == ["6.00 ± 3.74", "Welch"]
 
 
 def test_a_column_that_could_name_people_is_refused():

@@ -20,8 +20,8 @@ from eegdx.learning import Learner
 from eegdx.tabular.inputs import covariate
 
 _MAX_LEVELS = 12
-_FEWEST_FOR_VIOLIN = 5
-"""The outline of fewer values would show single people's."""
+_FEWEST = 5
+"""The report may be shared, and the mean, outline or category of fewer people would give their values away."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,8 +49,10 @@ class Demographics(Analysis):
 
     def run(self, study: TrainedStudy, folder: Path) -> Section:
         data = study.data
-        groups = {name: data.covariates[data.labels == number] for number, name in enumerate(data.target.classes)}
         columns, title = self._columns(data), f"{data.grouping.noun}s".capitalize()
+        by_person = data.covariates.set_axis(data.grouping.people(data.subjects))
+        by_person = by_person.assign(**{name: _without_rare_levels(by_person[name]) for name in columns})
+        groups = {name: by_person[data.labels.to_numpy() == number] for number, name in enumerate(data.target.classes)}
         table = demographics_table(groups, columns, title)
         blocks: list[Block] = [
             Table("demographics", "Mean ± standard deviation, or counts.", table, rows=60),
@@ -92,11 +94,13 @@ def minimum_detectable_effect(n1: int, n2: int, power: float = 0.8, alpha: float
 def demographics_table(
     groups: Mapping[str, pd.DataFrame], columns: Sequence[str], title: str = "Subjects"
 ) -> pd.DataFrame:
-    """A column for each class in `groups`, which holds its covariates. The first row, `title`, gives the sizes."""
+    """A column for each class in `groups`, which holds its covariates by person. The row `title` gives the sizes."""
     rows: list[tuple[object, ...]] = [(title, *(str(len(group)) for group in groups.values()), "", np.nan)]
     for name in columns:
         rows += describe_column(name, [group[name] for group in groups.values()])
-    return pd.DataFrame(rows, columns=["characteristic", *groups, "test", "p_value"])
+    first, *last = own = ["characteristic", "test", "p_value"]
+    # A class may be called test, beside one called control.
+    return pd.DataFrame(rows, columns=[first, *(name + " " * (name in own) for name in groups), *last])
 
 
 def describe_column(name: str, groups: Sequence[pd.Series]) -> Iterator[tuple[object, ...]]:
@@ -111,16 +115,33 @@ def describe_column(name: str, groups: Sequence[pd.Series]) -> Iterator[tuple[ob
             exact = counts.shape == (2, 2)
             test = "Fisher" if exact else "chi-squared"
             p_value = (stats.fisher_exact if exact else stats.chi2_contingency)(counts.to_numpy()).pvalue
-        levels = " / ".join(map(_level_name, counts.index))
+        levels = " / ".join(counts.index)
         yield f"{name} ({levels})", *(" / ".join(map(str, cells)) for cells in counts.to_numpy().T), test, p_value
     else:
         test, p_value = "", np.nan
         if all(group.nunique() > 1 for group in known):
             test = "Welch" if two else "Alexander-Govern"
             p_value = (stats.ttest_ind(*known, equal_var=False) if two else stats.alexandergovern(*known)).pvalue
-        yield name, *(f"{g.mean():.2f} ± {g.std():.2f}" if len(g) > 1 else "" for g in known), test, p_value
+        yield name, *map(_mean_and_sd, known), test, p_value
     if any(group.hasnans for group in groups):
         yield f"{name} missing", *(str(group.isna().sum()) for group in groups), "", np.nan
+
+
+def _mean_and_sd(values: pd.Series) -> str:
+    if _are_enough(values):
+        return f"{values.mean():.2f} ± {values.std():.2f}"
+    return f"under {_FEWEST} people" if len(values) else ""
+
+
+def _are_enough(values: pd.Series) -> bool:
+    return values.index.nunique() >= _FEWEST
+
+
+def _without_rare_levels(column: pd.Series) -> pd.Series:
+    if not _is_categorical(column):
+        return column
+    levels = column.dropna().unique()
+    return column.map({x: _level_name(x) if _are_enough(column[column == x]) else "others" for x in levels})
 
 
 def _is_categorical(column: pd.Series) -> bool:
@@ -163,7 +184,7 @@ def _plot(groups: Mapping[str, pd.DataFrame], columns: Sequence[str], title: str
 def _draw_levels(ax: Axes, name: str, groups: Sequence[pd.Series]) -> pd.DataFrame:
     """Stacks each level's share of every group, and returns those shares."""
     counts = _level_counts(groups)
-    shares = pd.DataFrame(counts.to_numpy() / np.maximum(counts.sum().to_numpy(), 1), map(_level_name, counts.index))
+    shares = pd.DataFrame(counts.to_numpy() / np.maximum(counts.sum().to_numpy(), 1), counts.index)
     bars = [ax.bar(shares.columns, row, bottom=shares.cumsum().loc[level] - row) for level, row in shares.iterrows()]
     ax.legend(bars, shares.index, frameon=False, fontsize=8, ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1))
     ax.set_ylabel(f"Share, by {variable_name(name)}")
@@ -173,10 +194,11 @@ def _draw_levels(ax: Axes, name: str, groups: Sequence[pd.Series]) -> pd.DataFra
 def _draw_violins(ax: Axes, name: str, groups: Sequence[pd.Series]) -> pd.DataFrame:
     """Draws each group's distribution, and returns its mean and standard deviation."""
     for place, values in enumerate(groups):
-        if len(values) >= _FEWEST_FOR_VIOLIN and values.nunique() > 1:
+        if _are_enough(values) and values.nunique() > 1:
             parts: dict[str, Any] = ax.violinplot(values, [place], widths=0.8, showextrema=False)
             parts["bodies"][0].set(facecolor=COLOURS[0], alpha=0.6)
-    summary = pd.DataFrame([(values.mean(), values.std()) for values in groups], columns=["mean", "sd"]).T
+    rows = [(values.mean(), values.std()) if _are_enough(values) else (np.nan, np.nan) for values in groups]
+    summary = pd.DataFrame(rows, columns=["mean", "sd"]).T
     ax.plot(summary.columns, summary.loc["mean"], "*", color="white", markeredgecolor="black", markersize=10)
     ax.set_ylabel(capitalised(variable_name(name)))
     return summary
