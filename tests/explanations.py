@@ -17,6 +17,7 @@ BIOMARKERS = {
     "(delta + theta)/(alpha + beta) power ratio over the whole scalp": "",
     "Hjorth mobility over the whole scalp": "1/s",
     "alpha asymmetry between the hemispheres": "ln ratio",
+    "mean alpha frequency over the occipital region": "Hz",
 }
 
 

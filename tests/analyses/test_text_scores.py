@@ -116,6 +116,10 @@ def test_a_true_paraphrase_gets_full_marks_and_a_falsified_copy_loses_where_it_i
         ("Dimension 9 tracks the theta/beta ratio.", "Dimension 9 is not related to the theta/beta ratio."),
         ("Dimensions 73 and 9 are linked to frontal theta.", "Dimensions 73 and 8 are linked to frontal theta."),
         ("Frontal theta (4-8 Hz) is 12.3.", "Frontal theta (4-8 Hz) is 8."),
+        ("Frontal theta at 6 Hz is 12.3.", "Frontal theta at 6 Hz is 6."),
+        ("Frontal theta is above the usual 4-8, at 12.3.", "Frontal theta is above the usual 4-8, at 4."),
+        ("Frontal theta is higher than in typical controls.", "Frontal theta is typical of the controls."),
+        ("This is no diagnosis and the risk is high.", "This is no diagnosis and the risk is low."),
         ("Frontal theta has a low attribution of 0.4.", "Frontal theta has a high attribution of 4."),
         ("Reduced theta/beta supports the prediction.", "Increased theta/beta supports the prediction."),
         ("Risk is high (p = 0.912).", "Risk is high (p = 0.712)."),
@@ -124,6 +128,12 @@ def test_a_true_paraphrase_gets_full_marks_and_a_falsified_copy_loses_where_it_i
 )
 def test_a_true_sentence_beats_its_false_twin(true, false):
     assert scores(true, RECORD, RECORD)["consistency"] == 100 > scores(false, RECORD, RECORD)["consistency"]
+
+
+def test_a_frequency_is_the_value_of_a_biomarker_in_hertz():
+    record = with_first(RECORD, biomarker="mean alpha frequency over the occipital region", value=9.5, unit="Hz")
+    texts = [template(record), "Occipital alpha is high. It is 9.5 Hz.", "Occipital alpha (8-13 Hz) is 11 Hz."]
+    assert [scores(text, record, record)["biomarker"] for text in texts] == [100, 50, 0]
 
 
 def test_a_false_statement_costs_more_than_silence_and_guessing_does_not_pay():

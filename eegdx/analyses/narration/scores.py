@@ -40,7 +40,8 @@ def scores(text: str, evidence: Evidence, reference: Evidence) -> dict[str, floa
     text = text[:_MAX_SCORED]
     own, complete = facts_of(claims(evidence)), facts_of(claims(reference))
     names, cited = ({fact.value for fact in facts if fact.kind == "biomarker"} for facts in (own, complete))
-    said = _with_linked_names(read(text, names | cited), own)
+    in_hertz = {item.biomarker for item in (*evidence.items, *reference.items) if item.unit == "Hz"}
+    said = _with_linked_names(read(text, names | cited, in_hertz), own)
     true, false = _judged(said, complete)
     true_to_own, false_to_own = _judged(said, own)
     sentences = sentences_of(text)

@@ -59,8 +59,11 @@ def sentences_of(text: str) -> list[str]:
     return [sentence for line in lines for sentence in re.split(r"(?<=[.!?]) ", " ".join(line.split())) if sentence]
 
 
-def read(text: str, names: Collection[str]) -> set[Statement]:
-    """What the text states. `names` are the biomarkers of the record, which the text may shorten or reorder."""
+def read(text: str, names: Collection[str], in_hertz: Collection[str] = ()) -> set[Statement]:
+    """What the text states. `names` are the biomarkers of the record, which the text may shorten or reorder.
+
+    A frequency is a value only for the biomarkers `in_hertz`. Beside any other, it says which band is meant.
+    """
     found, previous = set(), ""
     for sentence in sentences_of(text):
         sentence = sentence.replace("\N{MINUS SIGN}", "-").replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
@@ -68,7 +71,8 @@ def read(text: str, names: Collection[str]) -> set[Statement]:
         found |= {Statement("biomarker", "", each.name) for each in mentions if each.name}
         for mention in mentions:
             sentence = _blanked(sentence, mention.start, mention.end)
-        rest = _Words(sentence)
+        meant = [previous] if not mentions and _IT.match(sentence) else [each.name for each in mentions]
+        rest = _Words(sentence, reads_hertz=any(name in in_hertz for name in meant))
         found |= set(_about_prediction(rest))
         for name, start, end in _stretches(sentence, mentions) or [(previous if _IT.match(sentence) else "", 0, None)]:
             found |= set(_about_biomarker(rest, name, start, end))
@@ -97,19 +101,22 @@ _EFFECTS = {
 _DIRECTIONS = {
     "above": "above|higher|elevated|increased|raised|exceed(?:s|ed|ing)?|greater|high",
     "below": "below|lower|reduced|decreased|diminished|beneath|low",
-    "within": "within|inside|(?<!the )(?<!than )(?<!above )(?<!below )(?:normal|typical)",
+    "within": "within|inside|(?<!the )(?<!than )(?<!above )(?<!below )(?:normal|typical)(?! control)",
 }
 _SIDES = {"towards": "towards?", "against": "against|away from"}
 
 _HEADING = _pattern(rf"(?m)^[ \t]*(?:\d\. )?(?:{'|'.join(PARTS)})[ \t]*(?::|$)")
 _IT = _pattern(r"(?:its?|(?:this|that|the) (?:value|biomarker|measure|feature|dimension))\b")
-_DENIAL = _pattern(r"(?:\b(?:not(?! only)|no|never|neither|nor|cannot|false|untrue)|n't)\b(?:(?!\bbut\b)[^,;:])*$")
+_DENIAL = _pattern(
+    r"(?:\b(?:not(?! only)|no|never|neither|nor|cannot|false|untrue)|n't)\b(?:(?!\b(?:but|and)\b)[^,;:])*$"
+)
 _BOUNDARY = _pattern(r";|,(?! (?:which|that|linked|associated|tied)\b)|\b(?:and|but|while|whereas)\b")
 _NO_FACT = _pattern(  # Thresholds and ranges hold numbers and words of direction, but say nothing of this subject.
     r"(?:\b(?:above|below|over|under|exceed\w*) (?:the )?)?"
     r"(?:[\d.]{1,20}%? (?:\S+ )?(?:threshold|cut-?off)|(?:threshold|cut-?off) of [\d.]+%?)"
-    r"|\d[\d.\N{EN DASH}-]{0,20}(?: to [\d.]+)? ?Hz|-?\d[\d.]{0,20} (?:to|\N{EN DASH}) -?\d[\d.]*"
+    r"|-?\d[\d.]{0,20}(?: to | ?\N{EN DASH} ?|-)-?\d[\d.]*"
 )
+_FREQUENCY = _pattern(r"\d[\d.]{0,20} ?Hz")
 _ABOUT_PREDICTION = [
     ("band", _pattern(rf"{_BANDS}[- ]risk")),
     ("band", _pattern(rf"\brisk(?: band| level| category| group)?(?: \w+){{0,3}}?(?::| is| as)(?: not)? {_BANDS}")),
@@ -142,9 +149,11 @@ _DIRECTION, _VALUE = _pattern(_choice(_DIRECTIONS)), _pattern(_NUMBER)
 class _Words:
     """A sentence from which each phrase is removed once it has been read, so that no word or number counts twice."""
 
-    def __init__(self, sentence: str) -> None:
-        self.sentence = sentence
-        self.unread = _NO_FACT.sub(lambda match: "_" * len(match[0]), sentence)
+    def __init__(self, sentence: str, reads_hertz: bool) -> None:
+        self.sentence = self.unread = sentence
+        self.take(_NO_FACT)
+        if not reads_hertz:
+            self.take(_FREQUENCY)
 
     def take(self, pattern: re.Pattern[str], start: int = 0, end: int | None = None) -> list[re.Match[str]]:
         matches = list(pattern.finditer(self.unread, start, len(self.unread) if end is None else end))
