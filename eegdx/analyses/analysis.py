@@ -102,7 +102,7 @@ class Analysis(Pluggable, ABC):
 
     @abstractmethod
     def run(self, study: TrainedStudy, folder: Path) -> Section:
-        """Called again whenever the study gains a model, so dear work goes through `study.compute` or a child study.
+        """Called again whenever the study gains a model, so slow work goes through `study.compute` or a child study.
 
         `folder` is the analysis's own. Its `confounds.csv` and `explanations.jsonl`, if any, are gathered into the
         study's files of those names.

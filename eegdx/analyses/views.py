@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from eegdx.analyses.analysis import Analysis, TrainedStudy
-from eegdx.core.figures import draw_bars, new_figure
+from eegdx.core.figures import DIVERGING, draw_bars, new_figure
 from eegdx.core.findings import Plot, Section, Text
 from eegdx.data.dataset import Dataset
 from eegdx.features import FeatureSet
@@ -52,7 +52,7 @@ def _plot(table: pd.DataFrame) -> Plot:
     figure, (left, right) = new_figure(2, size=(4.6, 3.6))
     names, correlations = [spoken(view) for view in table.index], table[table.index].to_numpy()
     left.bar_label(draw_bars(left, table["features"].set_axis(names), "Features"), padding=2, fontsize=8)
-    right.imshow(correlations, cmap="RdBu_r", vmin=-1, vmax=1)
+    right.imshow(correlations, cmap=DIVERGING, vmin=-1, vmax=1)
     for (row, column), r in np.ndenumerate(correlations):
         right.text(column, row, f"{r:.2f}", ha="center", va="center", size=8, color="w" if abs(r) > 0.6 else "k")
     right.set_xticks(range(len(names)), names, rotation=45, ha="right", fontsize=8)

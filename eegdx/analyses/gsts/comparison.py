@@ -8,19 +8,18 @@ from pathlib import Path
 import pandas as pd
 
 from eegdx.analyses.analysis import Analysis, TrainedStudy
-from eegdx.analyses.gsts.grid import Cell, Grid
+from eegdx.analyses.gsts.grid import CELL, Cell, Grid
 from eegdx.analyses.markers.selections import selections
 from eegdx.analyses.models import chosen_models
 from eegdx.core.errors import UserError
 from eegdx.core.figures import CHANCE, new_figure
 from eegdx.core.findings import Block, Plot, Section, Table, Text
+from eegdx.core.numbers import benjamini_hochberg
 from eegdx.core.words import counted, listed, metric_name
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.metrics import headline_name
 from eegdx.evaluation.ranking import kept_by_rule, ranking
 from eegdx.learning import Learner
-
-_CELL = ["paradigm", "target"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +46,7 @@ class Comparison(Analysis):
             raise UserError(f"The grid's target {other[0]} is another kind of task than the study's. Set data.task.")
         name = metric_name(metric)
         scores = pd.DataFrame([_row(cell, model, metric) for cell in cells for model in models])
-        summary = ranking(scores.pivot(index=_CELL, columns="model", values="value")[models])
+        summary = ranking(scores.pivot(index=CELL, columns="model", values="value")[models])
         summary = summary.join(scores.groupby("model")[["features", "stability"]].mean().dropna(axis=1, how="all"))
         shown = scores.dropna(axis=1, how="all")
         blocks = [
@@ -125,8 +124,6 @@ def _screening_over_grid(ranks: pd.DataFrame | None) -> list[Table]:
 
 
 def _differences(cells: Sequence[Cell], models: Sequence[str], reference: str, metric: str) -> Table:
-    from scipy.stats import false_discovery_control
-
     from eegdx.evaluation.comparison import compare_models
 
     rows = []
@@ -140,7 +137,7 @@ def _differences(cells: Sequence[Cell], models: Sequence[str], reference: str, m
             if model != reference
         ]
     table = pd.DataFrame(rows).drop(columns=["first", "second"])
-    table.insert(len(table.columns) - 1, "q_value", false_discovery_control(table["p_value"].fillna(1)))
+    table.insert(len(table.columns) - 1, "q_value", benjamini_hochberg(table["p_value"].fillna(1)))
     caption = f"Each model's {metric_name(metric)} minus that of {reference}. q controls the false discovery rate."
     return Table("differences", caption, table)
 

@@ -18,6 +18,8 @@ from eegdx.data.dataset import Dataset
 from eegdx.evaluation.ranking import kept_by_rule, ranking
 from eegdx.learning import Learner, Screened
 
+CELL = ["paradigm", "target"]
+"""The columns that name a cell in a table."""
 _SCREENING = "screening"
 
 
@@ -31,7 +33,7 @@ class Cell:
 
     @property
     def keys(self) -> dict[str, str]:
-        return {"paradigm": self.paradigm, "target": self.target}
+        return dict(zip(CELL, (self.paradigm, self.target), strict=True))
 
     def estimate(self, model: str, metric: str) -> pd.Series:
         """`value, low, high` at subject level."""

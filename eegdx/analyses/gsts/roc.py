@@ -7,18 +7,17 @@ from pathlib import Path
 import pandas as pd
 
 from eegdx.analyses.analysis import TrainedStudy
-from eegdx.analyses.gsts.grid import Grid
+from eegdx.analyses.gsts.grid import CELL, Grid
 from eegdx.analyses.models import chosen_models, out_of_fold
 from eegdx.analyses.significance import PermutationTest, describe_tests
 from eegdx.core.errors import UserError
 from eegdx.core.figures import CHANCE, new_figure
 from eegdx.core.findings import Plot, Section, Table, Verdict
+from eegdx.core.numbers import benjamini_hochberg
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.curves import roc
 from eegdx.evaluation.permutation import ALPHA
 from eegdx.learning import Learner
-
-_CELL = ["paradigm", "target"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,8 +39,6 @@ class RocPanels(PermutationTest):
             )
 
     def run(self, study: TrainedStudy, folder: Path) -> Section:
-        from scipy.stats import false_discovery_control
-
         rows, curves = [], []
         for cell in self.grid.cells(study):
             data = cell.study.data
@@ -53,7 +50,7 @@ class RocPanels(PermutationTest):
                 rows.append(keys | {"subjects": len(data), **estimate} | tested)
                 curves.append(roc(out_of_fold(cell.study, model), data.labels, data.target).assign(**keys))
         table = pd.DataFrame(rows)
-        table.insert(len(table.columns) - 2, "q_value", false_discovery_control(table["p_value"]))
+        table.insert(len(table.columns) - 2, "q_value", benjamini_hochberg(table["p_value"]))
         passed = table.assign(passed=table["q_value"] <= ALPHA).groupby("model", sort=False)["passed"]
         counts = "; ".join(f"{model} in {cells.sum()} of {len(cells)}" for model, cells in passed)
         blocks = (
@@ -77,7 +74,7 @@ def _check_binary(data: Dataset) -> None:
 
 
 def _plot(table: pd.DataFrame, curves: pd.DataFrame) -> Plot:
-    panels, points = table.groupby(_CELL, sort=False), curves.groupby([*_CELL, "model"])
+    panels, points = table.groupby(CELL, sort=False), curves.groupby([*CELL, "model"])
     figure, axes = new_figure(len(panels), columns=max(table["target"].nunique(), 2), size=(3.2, 3.2))
     for ax, (_, rows) in zip(axes, panels, strict=True):
         for row in rows.itertuples():

@@ -11,6 +11,7 @@ from eegdx.analyses.analysis import Analysis, TrainedStudy
 from eegdx.core.errors import UserError
 from eegdx.core.figures import COLOURS, draw_bars, new_figure
 from eegdx.core.findings import Plot, Section, Table, Text
+from eegdx.core.numbers import benjamini_hochberg
 from eegdx.data.dataset import Dataset
 from eegdx.features import FeatureSet
 from eegdx.learning import Learner
@@ -49,15 +50,13 @@ class Exploration(Analysis):
 
     def explore(self, data: Dataset, seed: int) -> pd.DataFrame:
         """The feature index with each feature's statistics, by falling AUC. Absent features are left out."""
-        from scipy.stats import false_discovery_control
-
         from eegdx.tabular.scores import group_differences
 
         features = self.features or FeatureSet()
         values = features.fit(data, seed).table(data).to_numpy(dtype=float)
         measured, rng = np.isfinite(values).any(axis=0), np.random.default_rng(seed)
         found = group_differences(values[:, measured], data.labels.to_numpy() == 1, self.n_bootstraps, rng)
-        found["q_value"] = false_discovery_control(found["p_value"])
+        found["q_value"] = benjamini_hochberg(found["p_value"])
         found["higher_in"] = found.pop("direction").map(dict(zip((-1, 1), data.target.classes, strict=True)))
         found["candidate"] = (
             (found["p_value"] < self.max_p)

@@ -18,7 +18,7 @@ from eegdx.data.reading.source import Samples
 from eegdx.data.reading.stretches import live_parts, sample_ranges, unseen_joins
 from eegdx.data.store import SignalInfo
 
-Block = tuple[int, int]
+SampleRange = tuple[int, int]
 
 BLOCK_VALUES = 2**25
 _SHORTEST_BLOCK_SECONDS = 120
@@ -69,7 +69,7 @@ class Scalp:
         }
         self.corrections = [*self._source.corrections, *(name for name, is_found in found.items() if is_found)]
 
-    def read(self, block: Block) -> list[Samples]:
+    def read(self, block: SampleRange) -> list[Samples]:
         """The unbroken parts of a block, in the file's units."""
         leads = self._wiring.leads
         with blaming_the_file():
@@ -80,7 +80,7 @@ class Scalp:
                         raise RecordingError(self._twins(first, twin))
         return live_parts(samples, self.sfreq)
 
-    def spread(self, blocks: list[Block]) -> list[Block]:
+    def spread(self, blocks: list[SampleRange]) -> list[SampleRange]:
         """All the blocks or, in a long recording, an evenly spaced selection that fits in memory."""
         stride = math.ceil(sum(stop - start for start, stop in blocks) / (2 * self._block_length))
         return blocks[stride // 2 :: stride]
@@ -129,7 +129,7 @@ class Scalp:
             f"To keep the first, put `{key}: ignore` in data.channel_map."
         )
 
-    def _divided(self, start: int, stop: int) -> list[Block]:
+    def _divided(self, start: int, stop: int) -> list[SampleRange]:
         edges = np.linspace(start, stop, math.ceil((stop - start) / self._block_length) + 1)
         return list(pairwise(edges.round().astype(int).tolist()))
 
