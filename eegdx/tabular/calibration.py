@@ -1,11 +1,12 @@
 """How far to trust a model's scores, judged by those of training subjects who were held out from its fit.
 
-Each function works on many labellings at once, along the first axis.
+Slopes and shares are found for many labellings at once, along the first axis.
 """
 
 import numpy as np
 from scipy.special import softmax
 
+from eegdx.data.dataset import Dataset
 from eegdx.evaluation.weighted import Floats, ratio
 
 LEAST_SLOPE = 0.05
@@ -38,3 +39,9 @@ def trusted_shares(predicted: Floats, values: Floats, weights: Floats, independe
     explained = ratio(shared**2, spread * (np.square(values) @ weights))
     luck = ratio(1 - explained, explained * max(independent - 2, 1))
     return np.clip(np.nan_to_num(ratio(shared, spread) * np.maximum(1 - luck, 0)), LEAST_SLOPE, 1)
+
+
+def count_independent(data: Dataset) -> int:
+    """A person or a family is one observation. A site is held out whole, but each of its people counts."""
+    units = data.grouping.units(data.subjects)
+    return len(data) if units is None else len(np.unique(units[:, 0]))

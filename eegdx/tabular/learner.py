@@ -26,7 +26,7 @@ from eegdx.features import FeatureSet
 from eegdx.learning import FitContext, Learner
 from eegdx.learning.folds import RelabelledFold, label_matrix, relabel_fold
 from eegdx.learning.learner import Ability
-from eegdx.tabular.calibration import trusted_shares
+from eegdx.tabular.calibration import count_independent, trusted_shares
 from eegdx.tabular.cost import pipeline_seconds
 from eegdx.tabular.estimators import (
     Boosting,
@@ -324,8 +324,7 @@ def _correction(held_out: Predictions, data: Dataset) -> dict[str, Any]:
     values, folds = data.labels[subjects].to_numpy(dtype=float), held_out.fold_numbers
     # Each inner model's own mean leans away from the subjects that it lacked, so it is taken out.
     means = np.array([np.average(values[folds != f], weights=weights[folds != f]) for f in range(folds.max() + 1)])
-    independent = held_out.grouped(data.grouping).owners.max() + 1
-    [share] = trusted_shares((held_out.score - means[folds])[None], values[None], weights, independent)
+    [share] = trusted_shares((held_out.score - means[folds])[None], values[None], weights, count_independent(data))
     return {"shrinkage": [float(share), float(np.average(values, weights=weights))]}
 
 

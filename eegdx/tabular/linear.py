@@ -21,6 +21,7 @@ from eegdx.learning import FitContext, Learner
 from eegdx.learning.folds import label_matrix
 from eegdx.learning.importance import PATTERNS, Importance
 from eegdx.learning.learner import Ability, Model, Selection
+from eegdx.tabular.calibration import count_independent
 from eegdx.tabular.cost import ridge_seconds
 from eegdx.tabular.estimators import numbered_labels
 from eegdx.tabular.inputs import Inputs, covariate, features_by_kind, features_in_words
@@ -160,7 +161,7 @@ def _left_out_together(data: Dataset) -> Codes:
 def _solved(ridge: Ridge, data: Dataset, labels: np.ndarray) -> RidgeFits:
     """With a column for every class of the target, also for one that these subjects lack."""
     if data.target.is_regression:
-        return ridge.regress(labels.astype(float))
+        return ridge.regress(labels.astype(float), count_independent(data))
     present, _ = numbered_labels(data)
     fits = ridge.classify(np.searchsorted(present, labels), len(present))
     intercepts = np.full((len(labels), data.target.n_outputs), -np.inf)

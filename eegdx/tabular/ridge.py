@@ -29,7 +29,7 @@ class Ridge:
     """The training matrix, decomposed. Rows with the same number in `groups` are left out together."""
 
     def __init__(self, values: Floats, weights: Floats, groups: Codes) -> None:
-        self.weights, self.groups = weights / weights.mean(), groups
+        self.weights = weights / weights.mean()
         self.centre = np.average(values, axis=0, weights=weights)
         self._roots = np.sqrt(self.weights)[:, None]
         scaled = (values - self.centre) * self._roots
@@ -40,10 +40,10 @@ class Ridge:
         members = np.split(order, np.cumsum(np.bincount(groups))[:-1])
         self._blocks = [np.array([rows for rows in members if len(rows) == n]) for n in set(map(len, members)) - {0}]
 
-    def regress(self, values: Floats) -> RidgeFits:
+    def regress(self, values: Floats, independent: int) -> RidgeFits:
         """`values` has a row for each labelling. Predictions are drawn to the mean as far as the evidence is weak."""
         coefficients, held_out, penalties = self._solved(values[..., None])
-        shares = trusted_shares(held_out[..., 0], values, self.weights, len(np.unique(self.groups)))
+        shares = trusted_shares(held_out[..., 0], values, self.weights, independent)
         means = np.average(values, axis=1, weights=self.weights)[:, None]
         return self._fits(coefficients * shares[:, None, None], means, penalties)
 

@@ -12,7 +12,7 @@ from eegdx.core.errors import UserError
 from eegdx.evaluation.metrics import headline
 from eegdx.learning import FitContext
 from eegdx.tabular import LinearLearner, Residualisation
-from eegdx.tabular.calibration import LEAST_SLOPE, class_slopes, trusted_shares
+from eegdx.tabular.calibration import LEAST_SLOPE, class_slopes, count_independent, trusted_shares
 from eegdx.tabular.ridge import PENALTIES, Ridge
 from tests.tables import BINARY, SCORE, THREE, Given, fit, grouped, out_of_fold, planted, table_dataset
 
@@ -35,7 +35,7 @@ def test_the_penalty_and_the_weights_are_those_of_scikit_learn(n_features):
     values, target, weights = problem(n_features)
     weights /= weights.mean()
     ridge = Ridge(values, weights, np.arange(30))
-    fits = ridge.regress(target[None])
+    fits = ridge.regress(target[None], 30)
     expected = RidgeCV(PENALTIES * unit(values, weights)).fit(values, target, weights)
     assert fits.penalties[0] * unit(values, weights) == pytest.approx(expected.alpha_)
     found = (ridge.axes @ fits.coefficients)[0, :, 0]
@@ -81,6 +81,15 @@ def test_a_planted_effect_is_found_and_none_gives_chance(target):
     assert out_of_fold(LINEAR, planted(effect=2, target=target)) > 0.8
     none = [out_of_fold(LINEAR, planted(30, 300, seed=seed, target=target), seed) for seed in range(12)]
     assert np.mean(none) == pytest.approx(-0.04 if target.is_regression else 0.5, abs=0.08)
+
+
+@pytest.mark.parametrize("n_sites", [2, 4])
+def test_a_score_is_predicted_as_well_from_a_few_sites_as_from_unrelated_people(n_sites):
+    data, new = planted(160, effect=0.5, target=SCORE), planted(1000, effect=0.5, target=SCORE, seed=99)
+    sites = grouped(data, group=np.arange(160) % n_sites)
+    plain, by_site = (headline(fit(LINEAR, each).predict(new), new.labels, SCORE) for each in (data, sites))
+    assert by_site == pytest.approx(plain, abs=0.05) and plain > 0.3
+    assert (count_independent(sites), count_independent(grouped(data, group=np.arange(160) // 2))) == (160, 80)
 
 
 def test_probabilities_are_calibrated_for_equally_common_classes():
