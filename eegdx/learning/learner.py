@@ -212,6 +212,10 @@ class Learner(Pluggable, ABC):
         inside = " and ".join(learner.in_words(trainer) for learner in self.wrapped())
         return f"{type(self).__name__}{f' around {inside}' if inside else ''}"
 
+    def corrections(self, data: Dataset) -> Sequence[str]:
+        """Sentences that follow `in_words`, on how its outputs are adjusted for a cohort like this one."""
+        return list(dict.fromkeys(sentence for learner in self.wrapped() for sentence in learner.corrections(data)))
+
     def predictors(self, signal: SignalInfo) -> Mapping[str, Sequence[str]]:
         """For the report's methods: what it may predict from, in words. Each key completes "19 ..." and lists them."""
         found: dict[str, list[str]] = {}

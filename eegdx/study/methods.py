@@ -27,10 +27,7 @@ def methods_paragraph(config: Config, data: Dataset, simulated: bool, folds: Seq
     models = [
         f"Models were evaluated by {config.split.in_words(data.grouping)}.",
         *_grouping(config, data, folds),
-        *(
-            f"The model “{name}” was {learner.in_words(config.trainer_arguments)}."
-            for name, learner in config.learners().items()
-        ),
+        *_models(config, data),
         "Everything learned from data was fitted without the test subjects.",
         _scores(config.split, data, folds),
     ]
@@ -72,6 +69,15 @@ def _cleaning(cleaning: Cleaning, signal: SignalInfo) -> list[str]:
         f"Epochs of {cleaning.epoch_seconds:g} s{step} were rejected for {' or '.join([*tests, 'a flat channel'])} "
         f"or clipping, and recordings with fewer than {cleaning.min_epochs} clean epochs were excluded.",
     ]
+
+
+def _models(config: Config, data: Dataset) -> list[str]:
+    sentences = []
+    for name, learner in config.learners().items():
+        sentences.append(f"The model “{name}” was {learner.in_words(config.trainer_arguments)}.")
+        if not learner.averaged_models():  # An ensemble's members are described under their own names.
+            sentences += learner.corrections(data)
+    return sentences
 
 
 def _scores(split: SplitSettings, data: Dataset, folds: Sequence[Fold]) -> str:

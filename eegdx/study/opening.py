@@ -26,9 +26,9 @@ from eegdx.study.config import Config
 from eegdx.study.folder import RESULTS, SIMULATED, SIMULATED_FILE, Manifest, StudyFolder
 from eegdx.study.methods import methods_paragraph, software_versions
 from eegdx.study.stored import with_default_analyses, with_stored_work
-from eegdx.tabular.priors import are_unequal
 
 _LEANING = "probabilities lean to the commonest class until it is redone"
+_UNSHRUNK = "predictions are not shrunk towards the mean until it is redone"
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ def _record(
         if confounds and not derived:
             config = with_default_analyses(config)
         new = replace(_manifest(config, ingested, simulated, confounds, scope, folds), redone=dict(inherited or {}))
-        manifest = _with_old_caveats(changes.reconcile(folder, new, config, overwrite=derived), folder, config)
+        manifest = _with_old_caveats(changes.reconcile(folder, new, config, overwrite=derived), folder, config, data)
         folder.write_manifest(manifest)
         write_text(folder.path / "config.yaml", f"# {SIMULATED}" * simulated + config.for_storing().as_yaml())
         write_csv(folder.path / "recordings.csv", ingested.recordings)
@@ -129,16 +129,17 @@ def _take_over(folder: StudyFolder, simulated: bool) -> None:
         ledger.refuse_foreign(folder.path / name)
 
 
-def _with_old_caveats(manifest: Manifest, folder: StudyFolder, config: Config) -> Manifest:
-    """Add a caveat to tabular models of format 1, which lack the correction for unequal classes until redone."""
-    if manifest.versions["eegdx"] != "0.1.0" or manifest.target.is_regression or not are_unequal(manifest.labels):
+def _with_old_caveats(manifest: Manifest, folder: StudyFolder, config: Config, data: Dataset) -> Manifest:
+    """Add a caveat to tabular models of format 1, which lack the corrections that the methods name until redone."""
+    if manifest.versions["eegdx"] != "0.1.0":
         return manifest
     shown = dict(manifest.shown_models)
+    key, caveat = (b'"shrinkage"', _UNSHRUNK) if data.target.is_regression else (b'"odds"', _LEANING)
     for name, learner in config.learners().items():
-        if learner.gives_probabilities() and any(
-            b'"odds"' not in p.read_bytes() for p in folder.model(name).rglob("tabular.json")
+        if learner.corrections(data) and any(
+            key not in p.read_bytes() for p in folder.model(name).rglob("tabular.json")
         ):
-            shown[name] += (_LEANING,)
+            shown[name] += (caveat,)
     return replace(manifest, shown_models=shown)
 
 

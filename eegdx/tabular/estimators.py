@@ -12,6 +12,7 @@ from eegdx.core.errors import UserError
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.predictions import Kind
 from eegdx.evaluation.weighted import Floats
+from eegdx.tabular.priors import are_unequal
 
 MAX_MEAN_REPEATS = 10
 _SKLEARN_TREES = ("BaseDecisionTree", "BaseForest", "BaseGradientBoosting", "BaseHistGradientBoosting")
@@ -127,10 +128,15 @@ def fit_weighted(
             estimator.fit(values[rows], labels[rows])
 
 
-def has_own_prior(estimator: Any) -> bool:
-    """Whether its settings weigh the classes otherwise than equally."""
+def needs_odds(component: Component | None, data: Dataset) -> bool:
+    """Whether probabilities are corrected for unequal classes: not if the estimator's settings weigh them unequally."""
+    if data.target.is_regression or not are_unequal(data.labels):
+        return False
+    if component is None:
+        return True
+    estimator = component.build()
     stated = [estimator.get_params(deep=False).get(name) for name in _PRIORS]
-    return any(each is not None and not isinstance(each, str) for each in stated)
+    return classifier_kind(estimator) == "probability" and all(each is None or isinstance(each, str) for each in stated)
 
 
 def _repeated(weights: Floats) -> np.ndarray:

@@ -36,19 +36,24 @@ from eegdx.tabular.estimators import (
     check_takes_table,
     classifier_kind,
     fit_weighted,
-    has_own_prior,
     in_words,
     is_trees,
     is_xgboost,
+    needs_odds,
     numbered_labels,
 )
 from eegdx.tabular.inner_folds import calibration_folds, check_splits_by_group, fit_step, grouped_cv, unless_too_few
 from eegdx.tabular.inputs import Inputs, covariate, features_by_kind, features_in_words
 from eegdx.tabular.model import TabularModel, after_steps, corrected
 from eegdx.tabular.native import native_fit
-from eegdx.tabular.priors import INNER_FOLDS, are_unequal, odds_factors
+from eegdx.tabular.priors import INNER_FOLDS, ODDS_IN_WORDS, odds_factors
 from eegdx.tabular.residuals import Residualisation
 from eegdx.tabular.storage import load_estimators, packages_of
+
+_SHRINKING_IN_WORDS = (
+    "The trees' predictions were shrunk towards the training mean, by the slope of the true values on the predictions "
+    f"in {INNER_FOLDS} inner folds of the training subjects, times a James-Stein factor."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -172,6 +177,9 @@ class TabularLearner(Learner):
             "with any classes weighted equally"
         )
 
+    def corrections(self, data: Dataset) -> Sequence[str]:
+        return [_SHRINKING_IN_WORDS if data.target.is_regression else ODDS_IN_WORDS] * self._needs_correction(data)
+
     def predictors(self, signal: SignalInfo) -> Mapping[str, Sequence[str]]:
         found = features_by_kind(self.feature_set, signal) if self.feature_set else {}
         return found | ({"of the table's columns": list(self.with_covariates)} if self.with_covariates else {})
@@ -192,8 +200,7 @@ class TabularLearner(Learner):
         """Whether it is also fitted in inner folds, to shrink predicted scores or to allow for unequal classes."""
         if data.target.is_regression:
             return self.shrink and self.estimator is None
-        has_prior = self.estimator is not None and has_own_prior(self.estimator.build())
-        return are_unequal(data.labels) and self.gives_probabilities() and not has_prior
+        return needs_odds(self.estimator, data)
 
     @contextmanager
     def _explaining_failure(self, subjects: int, target: Target) -> Iterator[None]:

@@ -30,13 +30,13 @@ from eegdx.tabular.estimators import (
     classifier_kind,
     estimator_outputs,
     fit_weighted,
-    has_own_prior,
     in_words,
+    needs_odds,
     numbered_labels,
 )
 from eegdx.tabular.inner_folds import calibration_folds, check_splits_by_group, grouped_cv, unless_too_few
 from eegdx.tabular.model import corrected
-from eegdx.tabular.priors import INNER_FOLDS, are_unequal, odds_factors
+from eegdx.tabular.priors import INNER_FOLDS, ODDS_IN_WORDS, odds_factors
 from eegdx.tabular.sharing import without_subjects
 from eegdx.tabular.storage import load_estimators, packages_of, save_estimators
 
@@ -116,7 +116,7 @@ class PipelineLearner(Learner):
     def fit(self, train: Dataset, validation: Dataset, context: FitContext) -> PipelineModel:
         data = _by_person(train.joined(validation))
         model = self._fitted(data, context.seed)
-        if model.kind == "probability" and are_unequal(data.labels) and not has_own_prior(model.estimator):
+        if needs_odds(self.estimator, data):
             with unless_too_few():
                 model = replace(model, odds=self._odds(data, context.seed))
         return model
@@ -157,6 +157,9 @@ class PipelineLearner(Learner):
             f"{in_words(self.estimator)} on up to {self.epochs_per_subject} epochs of each subject"
             f"{f', after {listed(before)}' if before else ''}, with outputs averaged over a subject's epochs"
         )
+
+    def corrections(self, data: Dataset) -> Sequence[str]:
+        return [ODDS_IN_WORDS] * needs_odds(self.estimator, data)
 
     def filtered(self, epochs: np.ndarray, sfreq: float) -> Floats:
         """The cosine transform mirrors an epoch's ends, so this filter adds no step at them."""

@@ -13,6 +13,10 @@ INNER_FOLDS = 3
 _NEARLY_EQUAL = 1.2
 """Up to this ratio of class sizes the mean probability leans by about 0.05 at most, which is not worth more fits."""
 _LEAST_PROBABILITY = 1e-4
+ODDS_IN_WORDS = (
+    f"Where one class was over {_NEARLY_EQUAL:g} times as large as another in training, the odds were rescaled to give "
+    f"every class the same mean probability in {INNER_FOLDS} inner folds of the training subjects."
+)
 
 
 def are_unequal(labels: pd.Series) -> bool:

@@ -1,12 +1,17 @@
+from dataclasses import replace
+
 import pytest
 
 from eegdx.features import FeatureSet
 from eegdx.learning import Ensemble
 from eegdx.report.description import description_of
 from eegdx.report.methods import methods_section, tripod_table
+from eegdx.study.config import Config
+from eegdx.study.methods import methods_paragraph
 from eegdx.tabular import LinearLearner, TabularLearner
 from eegdx.training import NeuralLearner
 from tests.datasets import make_dataset
+from tests.tables import SCORE
 
 LETTERS = {3: "abc", 5: "ab", 6: "abc", 8: "abc", 9: "abc", 12: "abcdefg", 18: "abcdef", 20: "abc", 23: "ab", 27: "abc"}
 
@@ -29,6 +34,22 @@ def test_the_methods_list_each_models_predictors(data):
     text, table, *_ = methods_section("", [], description_of(data, (), learners), {}, {}).blocks
     assert "“trees” had 40 features of power by channel and 1 of the table's columns; “net” had 8 channels" in text.text
     assert table.data.for_example.tolist() == ["log delta power at Fp1; log gamma power at O2", "age", "Fp1; O2"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "trees", "shrunk", "rescaled"),
+    [
+        ("score", TabularLearner(), 1, 0),
+        ("score", TabularLearner(shrink=False), 0, 0),
+        ("equal", TabularLearner(), 0, 0),
+        ("unequal", TabularLearner(), 0, 1),
+    ],
+)
+def test_the_methods_name_a_correction_once_where_it_is_made(data, kind, trees, shrunk, rescaled):
+    cohort = {"score": replace(data, target=SCORE), "equal": data, "unequal": data.select(data.subjects[1:])}[kind]
+    config = Config(models={"trees": trees, "mean": Ensemble(members=("trees",))})
+    text = methods_paragraph(config, cohort, simulated=True)
+    assert (text.count("shrunk towards the training mean"), text.count("odds were rescaled")) == (shrunk, rescaled)
 
 
 def test_the_checklist_has_every_item_and_points_only_at_sections_that_exist():

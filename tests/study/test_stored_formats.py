@@ -100,25 +100,22 @@ def test_redoing_removes_all_of_its_own_files_and_none_of_the_users(stored):
 
 
 @pytest.mark.usefixtures("no_report")
-def test_trees_of_format_1_say_that_they_lean_until_they_are_redone(trees, tmp_path):
-    options = [
-        *trees,
-        "--data.select.subject",
-        "[!=p01, !=p02, !=p03]",
-        "--data.target",
-        "sex",
-        "--data.positive",
-        "M",
-        "--out",
-        tmp_path,
-    ]
+@pytest.mark.parametrize(
+    ("target", "key", "caveat"),
+    [
+        (["sex", "--data.positive", "M"], "odds", "lean to the commonest class"),
+        (["age"], "shrinkage", "are not shrunk"),
+    ],
+)
+def test_trees_of_format_1_say_what_they_lack_until_they_are_redone(trees, tmp_path, target, key, caveat):
+    options = [*trees, "--data.select.subject", "[!=p01, !=p02, !=p03]", "--data.target", *target, "--out", tmp_path]
     succeed("fit", *options)
     shutil.rmtree(tmp_path / LEDGER)
     (tmp_path / "chance.csv").unlink()
     stored = json.loads((tmp_path / "study.json").read_text())
     (tmp_path / "study.json").write_text(json.dumps(stored | {"format": 1, "versions": {"eegdx": "0.1.0"}}))
     model = json.loads((path := tmp_path / "folds/xgboost/1/tabular.json").read_text())
-    assert model.pop("odds")
+    assert model.pop(key)
     path.write_text(json.dumps(model))
-    assert "lean to the commonest class" in succeed("fit", *options).out
-    assert "lean to" not in succeed("fit", *options, "--redo", "xgboost").out
+    assert caveat in succeed("fit", *options).out
+    assert caveat not in succeed("fit", *options, "--redo", "xgboost").out
