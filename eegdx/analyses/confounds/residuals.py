@@ -69,7 +69,10 @@ def residualised(learner: Learner, how: Residualisation) -> Any:
 def leak_check(
     study: TrainedStudy, model: str, data: Dataset, confound: str, variants: Mapping[str, Residualisation]
 ) -> list[Leak]:
-    """How well trees recover the confound from the model's features, before and after each residualisation."""
+    """How well trees recover the confound from the model's features, before and after each residualisation.
+
+    Where a model has several feature sets, as an ensemble may, the one that leaks most stands for it.
+    """
     recovering = _with_confound_as_target(data, confound)
     if recovering is None:
         return []
@@ -78,10 +81,12 @@ def leak_check(
     if not (possible := [each for each in choices if can_split(each, _SPLIT, study.context.seed)]):
         return []
     recovering = possible[0]
-    leaf = cast(TabularLearner, study.learners[model].leaves()[0])
+    leaves = cast(list[TabularLearner], study.learners[model].leaves())
+    sets = {repr(leaf.features): leaf.features for leaf in leaves}
     trees = {
-        name: TabularLearner(features=leaf.features, residualise=how, shrink=False)
-        for name, how in {"": None, **variants}.items()
+        (own, control): TabularLearner(features=features, residualise=how, shrink=False)
+        for own, features in sets.items()
+        for control, how in {"": None, **variants}.items()
     }
     values = data.covariates[confound].tolist()
     keys = {name: f"leak/{confound}/{digest([describe(learner), values])}" for name, learner in trees.items()}
@@ -89,7 +94,8 @@ def leak_check(
     found, metric = study.compute(tasks, f"Recovering {confound}"), headline_name(recovering.target)
 
     def leak(control: str) -> Leak:
-        before, after = found[keys[""]], found[keys[control]]
+        worst = max(sets, key=lambda own: found[keys[own, control]]["score"])
+        before, after = found[keys[worst, ""]], found[keys[worst, control]]
         correlations = pd.DataFrame({"before": before["correlations"], "after": after["correlations"]})
         return Leak(model, confound, control, metric, before["score"], after["score"], correlations.dropna())
 

@@ -9,7 +9,7 @@ from eegdx.analyses.analysis import Analysis
 from eegdx.analyses.confounds import ConfoundControls, PairwiseProblems, Range
 from eegdx.analyses.confounds.names import child_name
 from eegdx.analyses.confounds.pairwise import gap
-from eegdx.analyses.confounds.residuals import has_only_features, residualised
+from eegdx.analyses.confounds.residuals import has_only_features, leak_check, residualised
 from eegdx.core.errors import UserError
 from eegdx.core.findings import Plot, Text
 from eegdx.core.settings import describe, parse
@@ -17,7 +17,7 @@ from eegdx.data.target import Target
 from eegdx.features import FeatureSet, FittedFeatures
 from eegdx.learning import Balanced, Ensemble, Tuned
 from eegdx.study.folder import check_names
-from eegdx.tabular import Boosting, Residualisation, TabularLearner
+from eegdx.tabular import Boosting, LinearLearner, Residualisation, TabularLearner
 from tests.confounded import FEATURES, SCORE, THREE, Linear, MemoryStudy, Network, confounded, table_of, verdicts_of
 
 FOLDER = Path("controls")
@@ -161,6 +161,20 @@ def test_raw_residuals_of_discrete_features_leak_and_the_default_does_not(monkey
     assert scores["linear residuals"] < 0.62 < 0.7 < scores["raw linear residuals"]
     assert "Trees recover age from trees's raw linear residuals" in notes(section)
     assert set(leaks.model) == {"trees"}
+
+
+def test_an_ensemble_leaks_if_the_features_of_any_member_do(monkeypatch):
+    columns = {"general": ["x3", "x4"], "spectrum": ["x5"]}
+    monkeypatch.setattr(FeatureSet, "fit", lambda self, data, seed: FittedFeatures(self, None, ""))
+    monkeypatch.setattr(FittedFeatures, "table", lambda self, data: data.covariates[columns[self.features.preset]])
+    data = confounded(n=100)
+    data.covariates["x5"] = 1.0 * (data.covariates.age > data.covariates.age.quantile(0.9))
+    members = {name: LinearLearner(features=FeatureSet(preset=name)) for name in columns}
+    study = MemoryStudy(data, members | {"mean": Ensemble(members=tuple(members), learners=members)})
+    raw = {"raw": Residualisation(confounds=("age",), normalise=False)}
+    [first], [second], [both] = (leak_check(study, model, data, "age", raw) for model in study.learners)
+    assert second.leaks and not first.leaks
+    assert both.after == second.after
 
 
 @pytest.mark.parametrize(("confound", "carrier"), [("age", "x0"), ("site", "x1")])
