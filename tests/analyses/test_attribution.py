@@ -20,7 +20,7 @@ from eegdx.features import FeatureSet
 from eegdx.learning import Balanced, Ensemble, FitContext, Tuned
 from eegdx.learning.folds import fit_fold
 from eegdx.learning.importance import Gradients
-from eegdx.tabular import Boosting, TabularLearner
+from eegdx.tabular import Boosting, LinearLearner, TabularLearner
 from eegdx.training import NeuralLearner
 from tests.datasets import BINARY, EIGHT, NINETEEN, make_dataset
 from tests.layouts import write_bids
@@ -136,6 +136,17 @@ def test_linear_models_show_patterns_at_the_planted_band_and_channels(options, t
         assert table(study, f"pattern_features_{model}").high_values_suggest[0] == "patient"
         assert set(table(study, "channels").query("model == @model").channel[:2]) == PLANTED
     assert "activation patterns (Haufe" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.usefixtures("no_report")
+def test_patterns_and_shap_values_of_different_folds_are_never_averaged(options, tmp_path, monkeypatch):
+    winners = iter(["trees", "linear", "linear"])
+    monkeypatch.setattr("eegdx.learning.tuned.best_of", lambda scores: next(winners))
+    tuned = Tuned(candidates={"trees": TREES, "linear": LinearLearner(features=FeatureSet(preset="spectrum"))}, folds=2)
+    study = eegdx.fit(options, {"out": str(tmp_path), "models.tuned": tuned, "analyses.attribution": Attribution()})
+    features = table(study, "pattern_features_tuned")
+    assert set(features.family[features.importance > 0]) == {"log_spectrum"}
+    assert "tuned is skipped in 1 of 3 folds, because tuning chose another kind" in said(study)
 
 
 @pytest.mark.usefixtures("no_report")

@@ -15,6 +15,7 @@ from eegdx.analyses.attribution.importances import (
     importance_index,
     mean_importance,
     method_of,
+    of_commonest_method,
 )
 from eegdx.analyses.attribution.patterns import pattern_blocks
 from eegdx.analyses.attribution.screening import screen
@@ -27,6 +28,7 @@ from eegdx.learning import Learner
 from eegdx.learning.importance import INTEGRATED_GRADIENTS, PATTERNS, TREE_SHAP, ChannelRecord, Gradients
 
 _TITLE = "What the models used"
+_OTHER_KIND = "tuning chose another kind of model there, whose importances are on another scale"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,14 +99,16 @@ class Attribution(Analysis):
         """The tables by feature and the records by channel of each model, and a note on what is left out."""
         features, channels, notes, data = {}, {}, [], study.data
         for name, learner in self._chosen(study.learners).items():
-            trees = feature_records(study, name) if able(learner, "feature_importance") else []
+            every = feature_records(study, name) if able(learner, "feature_importance") else []
+            by_feature = of_commonest_method(every)
             records = channel_records(study, name, self.gradients) if able(learner, "channel_importance") else []
-            if trees:
-                features[name] = features_table(trees, importance_index(learner, data.signal), data.target)
+            if by_feature:
+                features[name] = features_table(by_feature, importance_index(learner, data.signal), data.target)
             if mean_importance(records):
                 channels[name] = records
             failures = [record["failure"] for record in records if record and record["failure"]]
-            left = len(study.folds) - len(trees) - sum(bool(record and record["importance"]) for record in records)
+            failures += [_OTHER_KIND] * (len(by_feature) < len(every))
+            left = len(study.folds) - len(by_feature) - sum(bool(record and record["importance"]) for record in records)
             if left > 0:
                 where = f" in {left} of {len(study.folds)} folds" if left < len(study.folds) else ""
                 reason = failures[0] if failures else _why_unexplained(learner)

@@ -35,6 +35,13 @@ def feature_records(study: TrainedStudy, model: str) -> list[FeatureRecord]:
     return [record for record in study.compute(tasks, f"Feature importances of {model}", [model]).values() if record]
 
 
+def of_commonest_method(records: Sequence[FeatureRecord]) -> list[FeatureRecord]:
+    """Tuning may choose trees in one fold and a linear model in another, and their importances cannot be averaged."""
+    methods = [record.get("method", TREE_SHAP) for record in records]
+    commonest = max(methods, key=methods.count, default=None)
+    return [record for record, method in zip(records, methods, strict=True) if method == commonest]
+
+
 def importance_index(learner: Learner, signal: SignalInfo) -> pd.DataFrame:
     """By name, all that its models may give an importance for."""
     located = [leaf.feature_set.located_index(signal).set_index("name") for leaf in able(learner, "linear")]
