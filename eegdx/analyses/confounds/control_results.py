@@ -260,7 +260,7 @@ def random_like(control: str) -> str:
 
 def _not_run_blocks(table: pd.DataFrame) -> list[Block]:
     sentences = [
-        f"The control '{control}' for {listed(rows.confound.unique())} was not run for "
+        f"The control '{control}' for {listed(map(variable_name, rows.confound.unique()))} was not run for "
         f"{listed(rows.model.unique())}, since networks are slow to train. {reason}"
         for (control, reason), rows in table.groupby(["control", "reason"], sort=False)
     ]

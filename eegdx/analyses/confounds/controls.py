@@ -20,6 +20,7 @@ from eegdx.core.findings import Section
 from eegdx.core.settings import ADDED_LATER
 from eegdx.core.words import listed
 from eegdx.data.dataset import Dataset
+from eegdx.data.variables import variable_name
 from eegdx.evaluation.matching import equal_size_sample, groups_of
 from eegdx.evaluation.metrics import intervals
 from eegdx.evaluation.predictions import Predictions
@@ -128,10 +129,8 @@ class ConfoundControls(Analysis):
         # What the user has asked for by name, a model or a range, is always trained.
         optional = [m for m, own in learners.items() if own.uses_trainer() and control == MATCHED and not self.models]
         if optional and (inseparable := remains.inseparable):
-            why = (
-                f"This cohort cannot separate {listed(inseparable, 'or')} from {study.data.target.name}, "
-                "so no result could change the study's conclusion."
-            )
+            names, target = listed(map(variable_name, inseparable), "or"), study.data.target.spoken
+            why = f"This cohort cannot separate {names} from {target}, so no result could change the conclusion."
             remains.add_not_run(confound, control, optional, why)
             learners, optional = {model: own for model, own in learners.items() if model not in optional}, []
         if not learners:
@@ -198,7 +197,8 @@ class ConfoundControls(Analysis):
             "size": "retraining on random subsamples of the same size",
         }
         done = [text for word, text in steps.items() if word in controls]
-        return f"The analysis controlled for {listed(remains.confounds)} by {listed(done)}." if done else ""
+        confounds = listed(map(variable_name, remains.confounds))
+        return f"The analysis controlled for {confounds} by {listed(done)}." if done else ""
 
 
 def _splittable(study: TrainedStudy) -> int:
