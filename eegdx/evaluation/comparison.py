@@ -62,7 +62,9 @@ def compare_models(
     error = math.sqrt(factor * pd.Series(draws[0] - draws[1])[1:].var() + step**2)
     student = stats.t(units - 1, scale=error)
     margin = float(student.ppf(0.975))
-    return Difference(a, b, a - b, a - b - margin, a - b + margin, float(2 * student.sf(abs(a - b))), test)
+    reach = math.inf if target.is_regression or metric == "brier" else 1  # Two shares differ by at most 1.
+    low, high = np.clip([a - b - margin, a - b + margin], -reach, reach).tolist()
+    return Difference(a, b, a - b, low, high, float(2 * student.sf(abs(a - b))), test)
 
 
 def mantel(

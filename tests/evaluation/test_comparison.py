@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from scipy.spatial.distance import pdist, squareform
@@ -92,3 +93,13 @@ def test_folds_that_all_agree_give_no_false_certainty():
 
 def test_a_model_that_is_better_by_a_fifth_is_found_in_half_of_large_cohorts():
     assert validity.rate(two_models, 60, n=120)["differ"] > 0.45
+
+
+def test_the_interval_of_a_difference_in_auc_stays_within_what_is_possible():
+    labels = pd.Series([0, 0, 1], ["a", "b", "c"])
+    right, guess = (
+        [Predictions.from_outputs(("a", "b", "c"), "probability", np.column_stack([1 - scores, scores]))]
+        for scores in (np.array([0.1, 0.2, 0.9]), np.full(3, 0.5))
+    )
+    found = compare_models(right, guess, labels, BINARY, "auc", 0)
+    assert (found.difference, found.high) == (0.5, 1) and -1 <= found.low < 0
