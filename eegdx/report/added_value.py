@@ -6,8 +6,8 @@ from eegdx.core.findings import Block, Section, Table, Text
 from eegdx.core.words import listed, metric_name, metric_title
 from eegdx.data.target import Target
 from eegdx.evaluation.permutation import ALPHA
-from eegdx.report.clinical import caveat_blocks, with_interval
-from eegdx.report.headline import Headline, headline_rows
+from eegdx.report.clinical import caveat_blocks
+from eegdx.report.headline import Headline, headline_rows, with_interval
 
 
 def reference_rows(added: pd.DataFrame, target: Target) -> list[Headline]:

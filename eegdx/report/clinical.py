@@ -17,7 +17,7 @@ from eegdx.evaluation.intervals import Bounded
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.prevalence import at_prevalence, net_benefit, predictive_values
 from eegdx.evaluation.subgroups import FEWEST_PEOPLE
-from eegdx.report.headline import Estimate
+from eegdx.report.headline import with_interval
 
 _TITLES = {
     "auc": "AUC",
@@ -210,10 +210,6 @@ class ClinicalUse:
             "intervals, and net benefit from probabilities moved to that prevalence." * bool(self._with_probabilities),
         ]
         return " ".join(filter(None, sentences[: None if self.labels.nunique() > 1 else 1]))
-
-
-def with_interval(value: float, low: float, high: float) -> str:
-    return str(Estimate("", value, low, high, np.nan)).replace("inf", "∞").replace("-0.00", "0.00")
 
 
 def caveat_blocks(table: pd.DataFrame) -> list[Block]:

@@ -1,5 +1,6 @@
 """The few figures that stand first, in the terminal and in the report."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -19,9 +20,9 @@ class Estimate:
 
     def __str__(self) -> str:
         if pd.isna(self.value) or pd.isna(self.low):
-            return "–" if pd.isna(self.value) else f"{self.value:.2f}"
+            return "–" if pd.isna(self.value) else f"{self.value:z.2f}"
         digits = next((n for n in range(2, 9) if round(self.low, n) != round(self.high, n)), 2)
-        return f"{self.value:.{digits}f} [{self.low:.{digits}f}, {self.high:.{digits}f}]"
+        return f"{self.value:z.{digits}f} [{self.low:z.{digits}f}, {self.high:z.{digits}f}]".replace("inf", "∞")
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,10 @@ class Headline:
 
 def estimate(row: pd.Series) -> Estimate:
     return Estimate(metric_title(row["metric"]), row["value"], row["low"], row["high"], row["chance"])
+
+
+def with_interval(value: float, low: float, high: float) -> str:
+    return str(Estimate("", value, low, high, math.nan))
 
 
 def headline_rows(metrics: pd.DataFrame, target: Target, caveats: Mapping[str, Sequence[str]]) -> list[Headline]:

@@ -7,6 +7,7 @@ from eegdx.analyses.significance import chance_table
 from eegdx.data.target import Target
 from eegdx.report.conclusion import StudyEvidence
 from eegdx.report.external import ExternalResult
+from eegdx.report.headline import with_interval
 
 MDD = Target("diagnosis", "classification", ("H", "MDD"))
 NO = "These scores are no evidence that EEG detects MDD: "
@@ -101,3 +102,9 @@ def test_a_confound_is_untested_for_the_models_that_its_test_left_out():
         "Untested: age was flagged by the audit, and b has not been tested against it.",
         "Untested: site was flagged by the audit, and no model has been tested against it.",
     ]
+
+
+def test_a_narrow_interval_keeps_its_signs_and_zero_has_none():
+    assert with_interval(-0.001, -0.004, 0.002) == "-0.001 [-0.004, 0.002]"
+    assert with_interval(-0.001, -0.41, 0.29) == "0.00 [-0.41, 0.29]"
+    assert with_interval(float("inf"), 1.5, float("inf")) == "∞ [1.50, ∞]"
