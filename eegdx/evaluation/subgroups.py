@@ -11,6 +11,7 @@ from eegdx.evaluation.metrics import two_class_scores
 from eegdx.evaluation.predictions import Predictions
 
 FEWEST_PEOPLE = 5
+"""What is shared gives no mean or subgroup score of fewer people, and names no category that fewer have."""
 SUBGROUP_COLUMNS = ["variable", "subgroup", "positives", "negatives", "metric", "value", "low", "high"]
 _NEEDS = {"auc": ["positives", "negatives"], "sensitivity": ["positives"], "specificity": ["negatives"]}
 _OTHERS = "all others"

@@ -11,7 +11,8 @@ from eegdx.core.findings import Block, Plot, Table
 from eegdx.core.words import capitalised
 from eegdx.data.target import Target
 from eegdx.data.variables import role_of, variable_name, variable_title
-from eegdx.report.description import FEWEST, MOST_OTHER_COLUMNS, Description, holds_answers
+from eegdx.evaluation.subgroups import FEWEST_PEOPLE
+from eegdx.report.description import MOST_OTHER_COLUMNS, Description, holds_answers
 from eegdx.report.terms import VARIABLES
 
 _DATE = "recording_date"
@@ -86,8 +87,13 @@ class Characteristics:
             else:
                 summary = _months if column.name == _DATE else _mean
                 known = [column[part].dropna() for part in parts]
-                cells = [summary(each) if len(each) >= FEWEST else _too_few(each) for each in known]
-                if 0 < sum(len(each) for each in known[:-1] if len(each) < FEWEST) < FEWEST <= len(known[-1]):
+                cells = [summary(each) if len(each) >= FEWEST_PEOPLE else _too_few(each) for each in known]
+                if (
+                    0
+                    < sum(len(each) for each in known[:-1] if len(each) < FEWEST_PEOPLE)
+                    < FEWEST_PEOPLE
+                    <= len(known[-1])
+                ):
                     cells[-1] = "withheld"  # Less the other groups' means, it would give that of the few.
                 rows.append([title, *cells])
             if column.isna().any():
@@ -107,7 +113,7 @@ class Characteristics:
         is_numeric, name = pd.api.types.is_numeric_dtype(column), str(column.name)
         values = column.map("{:g}".format if is_numeric else str, na_action="ignore").astype(object)
         people = self.description.members.person.groupby(values).nunique().sort_values(ascending=False, kind="stable")
-        common = list(people.index[people >= FEWEST][:_MOST_CATEGORIES])
+        common = list(people.index[people >= FEWEST_PEOPLE][:_MOST_CATEGORIES])
         is_plain = is_numeric or role_of(name) or name in _READABLE or holds_answers(column)
         if is_plain or (self.show_ids and name not in self.description.signs):
             names = {value: value for value in sorted(common)}
@@ -170,4 +176,4 @@ def _months(days: pd.Series) -> str:
 
 
 def _too_few(values: pd.Series) -> str:
-    return f"under {FEWEST} values" if len(values) else "–"
+    return f"under {FEWEST_PEOPLE} values" if len(values) else "–"

@@ -12,10 +12,9 @@ from eegdx.data.dataset import Dataset
 from eegdx.data.target import ANSWERS
 from eegdx.data.variables import role_of
 from eegdx.evaluation import appearance
+from eegdx.evaluation.subgroups import FEWEST_PEOPLE
 from eegdx.learning import Learner
 
-FEWEST = 5
-"""Nothing is shown that describes fewer people."""
 MOST_OTHER_COLUMNS = 60
 
 
@@ -104,7 +103,7 @@ def _mean_powers(data: Dataset, members: pd.DataFrame, groups: list[str]) -> tup
         by_person = pd.DataFrame(values[:, place]).groupby([members.group, members.person]).mean()
         for number, group in enumerate(groups):
             rows = by_person[by_person.index.get_level_values("group") == number].to_numpy()
-            if len(rows) < FEWEST:
+            if len(rows) < FEWEST_PEOPLE:
                 continue
             spectrum, power = appearance.powers(rows, signal)
             keys = {"condition": condition, "group": group, "subjects": len(rows)}

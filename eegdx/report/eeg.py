@@ -11,7 +11,8 @@ from eegdx.core.scalp_map import ScalpMap
 from eegdx.core.words import capitalised, listed
 from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target
-from eegdx.report.description import FEWEST, Description
+from eegdx.evaluation.subgroups import FEWEST_PEOPLE
+from eegdx.report.description import Description
 from eegdx.report.flow import classes_of
 
 _QUALITY = {
@@ -37,9 +38,9 @@ def _signal_blocks(description: Description, signal: SignalInfo) -> list[Block]:
     present = [description.groups[number] for number in sorted(set(description.members.group))]
     text = "The clean signals. These pictures test nothing, and a difference may be a confound's."
     if small := [name for name in present if name not in set(spectra.get("group", ()))]:
-        text += f" They leave out {listed(small)}, with fewer than {FEWEST} subjects."
+        text += f" They leave out {listed(small)}, with fewer than {FEWEST_PEOPLE} subjects."
     if spectra.empty:
-        return [Text(f"No spectrum is shown, since no class has {FEWEST} subjects.")]
+        return [Text(f"No spectrum is shown, since no class has {FEWEST_PEOPLE} subjects.")]
     blocks: list[Block] = [Text(text), _spectra(spectra, description.groups)]
     if len(power):
         scalp = ScalpMap(signal.positions)

@@ -18,10 +18,10 @@ from eegdx.report.conclusion import StudyEvidence
 from eegdx.report.description import Description
 from eegdx.report.external import ExternalResult, score_records, side_by_side
 from eegdx.report.facts import ModelFacts
-from eegdx.report.headline import aim, aligned, legend
+from eegdx.report.headline import OWN_VERDICT, SIMULATED_LINE, aim, aligned, legend
 from eegdx.report.methods import methods_section
 from eegdx.report.page import Page, in_order, render, write_pseudonyms
-from eegdx.report.performance import performance_section
+from eegdx.report.performance import chance_block, performance_section
 from eegdx.report.profile import CohortProfile, differences_section
 from eegdx.report.storage import save_sections
 
@@ -105,8 +105,7 @@ class Evaluated:
             ),
         }
         if not self.chance.empty:
-            caption = "Each model against shuffled labels. q controls the false discovery rate over the models."
-            blocks = [*sections["performance"].blocks, Table("chance", caption, self.chance, rows=40)]
+            blocks = [*sections["performance"].blocks, chance_block(self.chance)]
             sections["performance"] = replace(sections["performance"], blocks=blocks)
         sections |= {"clinical": self.clinical.section()} if self.clinical else {}
         return sections | ({"confounds": self.confound_section} if self.confound_section else {})
@@ -114,12 +113,10 @@ class Evaluated:
     def lines(self) -> list[str]:
         """For the terminal."""
         scores, labels = self.scores(), self.labels
-        lines = ["SIMULATED DATA: these results say nothing about real people."] * (
-            self.facts.simulated or self.simulated
-        )
+        lines = [SIMULATED_LINE] * (self.facts.simulated or self.simulated)
         lines += [self.result().verdict(self.facts.scores, brief=True).text, ""]
         lines += [aligned([list(scores.columns), *scores.to_numpy().tolist()]), ""]
-        lines.append(f"The study's own verdict: {self.facts.verdict}")
+        lines.append(OWN_VERDICT + self.facts.verdict)
         lines += [f"{model}: {caveat}" for model, caveats in self.facts.models.items() for caveat in caveats]
         lines.append(cohort_sentence(labels, self.facts.target, self.audited.grouping))
         lines += exclusion_lines(self.recordings)
@@ -206,7 +203,7 @@ def write_evaluation_report(found: Evaluated, folder: Path, secret: str, show_id
         headline=[],
         legend=legend(facts.target),
         sections=[*sections, *save_sections({"methods": methods}, folder / "report", simulated)],
-        conclusion=Verdict(f"The study's own verdict: {facts.verdict}"),
+        conclusion=Verdict(OWN_VERDICT + facts.verdict),
         untested=found.untested(),
         pseudonyms=None if show_ids else pseudonyms,
     )

@@ -9,6 +9,9 @@ import pandas as pd
 from eegdx.core.words import metric_title
 from eegdx.data.target import Target
 
+SIMULATED_LINE = "SIMULATED DATA: these results say nothing about real people."
+OWN_VERDICT = "The study's own verdict: "
+
 
 @dataclass(frozen=True)
 class Estimate:

@@ -51,6 +51,12 @@ def performance_section(
     return Section("Performance", "performance", blocks)
 
 
+def chance_block(chance: pd.DataFrame) -> Table:
+    """`chance` is `chance.csv`."""
+    caption = "Each model against shuffled labels. q is the p-value after correcting for the number of models."
+    return Table("chance", caption, chance, rows=40)
+
+
 def _scores(level: str, noun: str, metrics: pd.DataFrame) -> Table:
     table: dict[str, dict[str, str]] = {}
     for _, row in metrics.iterrows():

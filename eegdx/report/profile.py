@@ -9,7 +9,7 @@ from eegdx.core.findings import Block, Plot, Section, Table, Text
 from eegdx.data.dataset import Dataset
 from eegdx.data.variables import role_of, variable_title
 from eegdx.evaluation.appearance import Views, decibels, frequencies
-from eegdx.report.description import FEWEST
+from eegdx.evaluation.subgroups import FEWEST_PEOPLE
 
 _SET_UP = (
     *("sfreq", "n_channels", "duration", "file_format", "recorded_reference", "overall_amplitude", "mains_power"),
@@ -49,7 +49,7 @@ def profile_of(data: Dataset, views: Views) -> CohortProfile:
     details |= {name: _summary(covariates[name]) for name in _SET_UP if name in data.signs}
     spectra = {}
     for name, own in pd.DataFrame(decibels(views, data.signal), data.labels.index).groupby(groups):
-        if len(rows := own.groupby(people).mean()) >= FEWEST:
+        if len(rows := own.groupby(people).mean()) >= FEWEST_PEOPLE:
             # In half decibels: an exact mean, less that of a fold which lacks one subject, would give that subject.
             mean, spread = (tuple(((2 * each).round() / 2).tolist()) for each in (rows.mean(), rows.std()))
             spectra[str(name)] = (mean, spread)
@@ -59,7 +59,7 @@ def profile_of(data: Dataset, views: Views) -> CohortProfile:
 def differences_section(study: CohortProfile | None, external: CohortProfile, notes: list[Block]) -> Section:
     profiles = {"External cohort": external} if study is None else {"Study": study, "External cohort": external}
     table = pd.DataFrame({name: profile.titled() for name, profile in profiles.items()}).fillna("not known")
-    caption = f"Subjects and set-up: the mean and standard deviation, or the values that {FEWEST} or more share."
+    caption = f"Subjects and set-up: the mean and standard deviation, or the values that {FEWEST_PEOPLE} or more share."
     blocks = [*notes, Table("cohorts", caption, table.rename_axis("Detail").reset_index(), rows=80, folded=False)]
     if study is None:
         blocks.append(Text("The study holds no summary of its cohort to compare with. Its `fit` command adds one."))
@@ -69,13 +69,13 @@ def differences_section(study: CohortProfile | None, external: CohortProfile, no
 
 
 def _summary(column: pd.Series) -> str:
-    if len(known := column.dropna()) < FEWEST:
-        return f"known for fewer than {FEWEST}" if len(known) else "not known"
+    if len(known := column.dropna()) < FEWEST_PEOPLE:
+        return f"known for fewer than {FEWEST_PEOPLE}" if len(known) else "not known"
     if pd.api.types.is_numeric_dtype(known):
         return f"{known.iloc[0]:g}" if known.nunique() == 1 else f"{_rounded(known.mean())} ± {_rounded(known.std())}"
     counts = known.value_counts()
-    shared = [f"{value} ({count})" for value, count in counts[counts >= FEWEST].items()]
-    rare = counts[counts < FEWEST].sum()
+    shared = [f"{value} ({count})" for value, count in counts[counts >= FEWEST_PEOPLE].items()]
+    rare = counts[counts < FEWEST_PEOPLE].sum()
     return ", ".join([*shared, f"others ({rare})"] if rare else shared)
 
 

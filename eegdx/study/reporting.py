@@ -20,10 +20,10 @@ from eegdx.report.conclusion import StudyEvidence
 from eegdx.report.external import INSIDE, ExternalResult, Records, score_records, side_by_side
 from eegdx.report.facts import ModelFacts
 from eegdx.report.groups import group_blocks
-from eegdx.report.headline import Headline, aim, headline_rows, headline_text, legend
+from eegdx.report.headline import OWN_VERDICT, SIMULATED_LINE, Headline, aim, headline_rows, headline_text, legend
 from eegdx.report.methods import methods_section
 from eegdx.report.page import Page, in_order, render, write_pseudonyms
-from eegdx.report.performance import performance_section
+from eegdx.report.performance import chance_block, performance_section
 from eegdx.report.storage import SECTION, StoredSection, finished, load_section, save_sections
 from eegdx.study.adoption import start_ledger
 from eegdx.study.clinical_results import clinical_sections, reference_headline
@@ -31,8 +31,6 @@ from eegdx.study.describing import load_description
 from eegdx.study.external_results import external_results
 from eegdx.study.folder import CHANCE, CLINICAL, DESCRIPTION, GROUP_SCORES, MANIFEST, StudyFolder
 from eegdx.study.tracking import Tracker
-
-_OWN_VERDICT = "The study's own verdict: "
 
 
 def write_report(folder: StudyFolder, show_ids: bool = False, force: bool = False) -> None:
@@ -89,7 +87,7 @@ def starting_line(folder: StudyFolder) -> str:
 
 def audit_lines(folder: StudyFolder) -> list[str]:
     manifest, recordings = folder.manifest(), folder.table("recordings")
-    lines = ["SIMULATED DATA: these results say nothing about real people."] if manifest.simulated else []
+    lines = [SIMULATED_LINE] * manifest.simulated
     lines.append(cohort_sentence(manifest.labels, manifest.target, manifest.grouping))
     lines += exclusion_lines(recordings)
     return lines + [verdict.text for verdict in audit_verdicts(recordings, _audited(folder), manifest.labels)]
@@ -100,7 +98,7 @@ def result_lines(folder: StudyFolder) -> list[str]:
     lines, verdicts = [], [verdict.text for verdict in evidence.untested()]
     if metrics is not None and (conclusion := _conclusion(folder, evidence)):
         lines = [result.verdict(score_records(metrics)).text for result in external_results(folder)]
-        lines.append(f"{_OWN_VERDICT * bool(lines)}{conclusion.text}")
+        lines.append(f"{OWN_VERDICT * bool(lines)}{conclusion.text}")
         lines += ["", headline_text(_headline(folder, metrics)), ""]
     if len(evidence.chance):
         verdicts.insert(0, chance_verdict(evidence.chance).text)
@@ -182,12 +180,11 @@ def _performance(folder: StudyFolder, metrics: pd.DataFrame, show_ids: bool = Fa
     section = replace(section, blocks=[*section.blocks, *_by_group(folder, show_ids)])
     if (chance := _evidence(folder).chance).empty:
         return section
-    caption = "Each model against shuffled labels. q controls the false discovery rate over the models."
     methods = (  # Only an analysis refits, and its own methods say what it planned.
         "Every model was tested against chance by one-sided permutation of the subjects' labels, with Benjamini and "
         f"Hochberg's correction over models. {describe_tests(chance)}"
     )
-    blocks = [chance_verdict(chance), *section.blocks, Table("chance", caption, chance, rows=40)]
+    blocks = [chance_verdict(chance), *section.blocks, chance_block(chance)]
     return replace(section, blocks=blocks, methods=methods)
 
 
@@ -233,7 +230,7 @@ def _conclusion(folder: StudyFolder, evidence: StudyEvidence) -> Verdict | None:
 
 
 def _as_internal(conclusion: Verdict | None, follows_external: bool) -> Verdict | None:
-    return replace(conclusion, text=_OWN_VERDICT + conclusion.text) if conclusion and follows_external else conclusion
+    return replace(conclusion, text=OWN_VERDICT + conclusion.text) if conclusion and follows_external else conclusion
 
 
 def _analysis_sections(folder: StudyFolder) -> list[StoredSection]:
