@@ -1,6 +1,6 @@
 """The cohort's variables by class: the table of demographics, and a picture of those that the audit flagged."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,13 +12,13 @@ from eegdx.core.words import capitalised
 from eegdx.data.target import Target
 from eegdx.data.variables import role_of, variable_name, variable_title
 from eegdx.evaluation.subgroups import FEWEST_PEOPLE
-from eegdx.report.description import MOST_OTHER_COLUMNS, Description, holds_answers
+from eegdx.report.description import MOST_OTHER_COLUMNS, Description, holds_answers, names_a_date
 from eegdx.report.terms import VARIABLES
 
 _DATE = "recording_date"
 _READABLE = ("file_format", "recorded_reference")
 _MOST_CATEGORIES, _MOST_BINS, _MOST_PANELS = 10, 16, 15
-_OTHERS, _MISSING = "others", "missing"
+_OTHERS, _MISSING, _KIND = "rare values", "missing", "kind"
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,14 @@ class Characteristics:
         if not any(role_of(name) in ("age", "sex") for name in (*own, self.target.name)):
             caption += " The cohort's table gives neither age nor sex."
         table = self._table(columns)
+        caption += _explained(table.Variable)
         blocks: list[Block] = [Table("demographics", caption, table, rows=120, folded=len(table) > 24)]
         if others := [found.variables[name] for name in own if name not in main]:
+            table = self._table(others)
             caption = (
                 f"The numbers and yes-or-no answers in the table's other columns, up to {MOST_OTHER_COLUMNS} of them."
             )
-            blocks.append(Table("other_columns", caption, self._table(others), rows=200, folded=True))
+            blocks.append(Table("other_columns", caption + _explained(table.Variable), table, rows=200, folded=True))
         return blocks
 
     def flagged(self, names: Sequence[str], noun: str) -> list[Block]:
@@ -66,10 +68,9 @@ class Characteristics:
         meanings = [
             f"{capitalised(variable_name(n))}: {VARIABLES[n]}" for n in names if n in VARIABLES and n in found.signs
         ]
-        caption = " ".join(
-            ["Each flagged variable. The less the colours mix, the harder it is to rule out.", *meanings]
-        )
         table = pd.concat(counts, names=["variable", "value"]).stack().rename("count").reset_index()
+        caption = "How each flagged variable is distributed. The less the colours mix, the harder it is to rule out."
+        caption = " ".join([caption + _explained(table.value), *meanings])
         return [Plot("flagged", caption, figure, table)]
 
     def _table(self, columns: Sequence[pd.Series]) -> pd.DataFrame:
@@ -80,6 +81,8 @@ class Characteristics:
         rows = [["Subjects", *(str(len(part)) for part in parts)]]
         for column in columns:
             title = variable_title(str(column.name), measured=False)
+            if column.name != _DATE:
+                column, title = _without_dates(column, title)
             if self._is_categorical(column):
                 values = self._categories(column)
                 for value in values.cat.categories:
@@ -118,7 +121,7 @@ class Characteristics:
         if is_plain or (self.show_ids and name not in self.description.signs):
             names = {value: value for value in sorted(common)}
         else:
-            names = {value: f"kind {number}" for number, value in enumerate(common, 1)}
+            names = {value: f"{_KIND} {number}" for number, value in enumerate(common, 1)}
         names |= {value: _OTHERS for value in people.index if value not in common}
         return values.map(names).astype(pd.CategoricalDtype(list(dict.fromkeys(names.values()))))
 
@@ -127,15 +130,13 @@ class Characteristics:
         from matplotlib.collections import PolyCollection
 
         name = str(column.name)
-        title = variable_title(name, measured=name in self.description.signs)
+        column, title = _without_dates(column, variable_title(name, measured=name in self.description.signs))
         if self._is_categorical(column) or column.nunique() < 2:
             known = self._categories(column) if name != _DATE else column.map(lambda _: "known", na_action="ignore")
             codes, labels = pd.factorize(known, sort=True)
             ticks, places, width = [*map(str, labels)], np.arange(len(labels), dtype=float), 1.0
             ax.set_xticks(places, [wrapped(tick, max(4, 44 // (len(ticks) + 1)), lines=2) for tick in ticks], size=8)
         else:
-            if name == _DATE:  # A person's exact date could identify them.
-                column, title = column - column.min(), "Recording date (days after the first)"
             edges = np.linspace(column.min(), column.max(), _MOST_BINS + 1)
             codes = np.where(column.isna(), -1, np.digitize(column, edges[1:-1]))
             places, width = (edges[:-1] + edges[1:]) / 2, np.ptp(edges) / _MOST_BINS
@@ -157,6 +158,25 @@ class Characteristics:
         ax.set(xlabel=wrapped(title, 40, lines=1), ylabel=f"{noun.capitalize()}s", yticks=[0, highest])
         ax.set(xlim=(places[0] - 0.7 * width, places[-1] + 0.7 * width), ylim=(0, 1.12 * highest))
         return pd.DataFrame(counts, [*ticks, _MISSING][: len(places)], pd.Index(groups, name="group"))
+
+
+def _without_dates(column: pd.Series, title: str) -> tuple[pd.Series, str]:
+    """A column of dates counts from its earliest, since a person's exact date could identify them."""
+    if not (names_a_date(str(column.name)) and pd.api.types.is_numeric_dtype(column)):
+        return column, title
+    unit = "days" if column.max() < 10**6 else "counted"  # A date such as 20200131 can have been read as a number.
+    return column - column.min(), f"{title} ({unit} after the first)"
+
+
+def _explained(labels: Iterable[str]) -> str:
+    """Sentences for a caption, on the stand-ins for categories that these rows or bars show."""
+    values = {label.rpartition(": ")[2] for label in labels}
+    rare = (
+        f" “{capitalised(_OTHERS)}” are those that fewer than {FEWEST_PEOPLE} people share, or that are not among the "
+        f"{_MOST_CATEGORIES} commonest."
+    )
+    numbered = f" Text that could be a person's name is numbered from the commonest value, as “{_KIND} 1”."
+    return rare * (_OTHERS in values) + numbered * (f"{_KIND} 1" in values)
 
 
 def _share(values: pd.Series, value: str) -> str:

@@ -1,5 +1,6 @@
 """What the report needs of a cohort's table and signals. A study stores it, so that its folder alone gives the page."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -16,6 +17,9 @@ from eegdx.evaluation.subgroups import FEWEST_PEOPLE
 from eegdx.learning import Learner
 
 MOST_OTHER_COLUMNS = 60
+_DATES = {"date", "dob", "birthday", "birthdate", "datum", "geburtsdatum", "fecha"}
+_SPANS = {"age", "days", "weeks", "months", "years", "since", "to"}
+_IDENTIFIERS = {"id", "mrn", "ssn", "nhs", "phone", "telephone", "postcode", "postal", "zip", "zipcode"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,13 +77,29 @@ def holds_answers(column: pd.Series) -> bool:
     return bool(column.dropna().astype(str).str.casefold().isin(ANSWERS).all())
 
 
+def names_a_date(name: str) -> bool:
+    """Dates reach the report as numbers, so only the name tells. `Age at scan date` names none."""
+    words = set(_words(name))
+    return bool(words & _DATES) and not words & _SPANS
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name).casefold())
+
+
+def _is_summarised(column: pd.Series) -> bool:
+    """Text can hold names or notes. Dates and numbers such as a postcode identify, and their mean says nothing."""
+    name = str(column.name)
+    if not is_numeric_dtype(column):
+        return holds_answers(column)
+    words = _words(name)
+    return not (names_a_date(name) or _IDENTIFIERS & set(words) or words[-1:] in (["no"], ["nr"], ["number"]))
+
+
 def _variables(data: Dataset, confounds: Collection[str]) -> pd.DataFrame:
-    """Of the table's other columns only numbers and answers, since other text can be names or notes."""
     table = data.covariates.drop(columns=data.target.name, errors="ignore").reset_index(drop=True)
     main = [name for name in table if name in confounds or name in data.signs or role_of(str(name))]
-    others = [
-        name for name in table if name not in main and (is_numeric_dtype(table[name]) or holds_answers(table[name]))
-    ]
+    others = [name for name in table if name not in main and _is_summarised(table[name])]
     kept = table[[*main, *others[:MOST_OTHER_COLUMNS]]]
     return kept.mask(kept.isin([np.inf, -np.inf]))
 

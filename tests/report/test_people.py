@@ -98,9 +98,28 @@ def test_names_rare_values_and_dates_stay_out_unless_ids_are_shown(data):
         return text.getvalue() + "".join(block.data.to_csv() for block in (plot, *demographics.tables()))
 
     text = everything(shown(data))
-    assert "Family: kind 1" in text and "Site: North" in text and "Site: others" in text
+    assert "Family: kind 1" in text and "Site: North" in text and "Site: rare values" in text
     assert not any(name in text for name in ("Lovelace", "Babbage", "Zyxwv", "1.5e+04", "15000"))
     assert "Family: Lovelace" in shown(data, show_ids=True).tables()[0].data.to_csv()
+
+
+def test_the_captions_explain_pooled_and_numbered_values(data):
+    main, others = shown(data).tables()
+    assert "fewer than 5 people share" in main.caption and "“kind 1”" in main.caption and "kind" not in others.caption
+    assert "“kind 1”" in shown(data).flagged(["family"], "subject")[0].caption
+
+
+def test_the_tables_own_dates_and_identifiers_stay_out(data):
+    days = 18000.0 + np.arange(24)
+    private = {"DOB": days, "Date of birth": days, "PatientID": days, "Case no.": days, "postcode": [10115.0] * 24}
+    kept = {"Age at scan date": days, "Number of episodes": days, "birth weight": days, "ID": ["yes", "no"] * 12}
+    data = replace(data, covariates=data.covariates.assign(**private, **kept, scanDate=days))
+    found = description_of(data, ["scanDate"], {})
+    assert set(kept) <= set(found.variables) and not set(private) & set(found.variables)
+    own = Characteristics(found, BINARY, show_ids=False)
+    assert own.tables()[0].data.set_index("Variable").All["scanDate (days after the first)"] == "11.5 (7.1)"
+    [plot] = own.flagged(["scanDate"], "subject")
+    assert plot.data.value.iloc[0].startswith("0 to") and plot.figure.axes[0].get_xlim()[1] < 25
 
 
 def test_the_picture_of_a_flagged_variable_counts_everyone_and_shows_the_gap(data):
