@@ -32,7 +32,7 @@ _CHOSEN_ON = {
     OTHER_FOLDS: "each fold's threshold was set on the out-of-fold scores of the other folds' subjects",
     INNER_FOLDS: "each threshold was set by cross-validation inside the training subjects",
     VALIDATION: "the threshold was set on the validation subjects, who also served early stopping",
-    STUDY: "the thresholds are the study's own, and nothing was chosen on this cohort",
+    STUDY: "the study's own thresholds were used, and nothing was chosen on this cohort",
 }
 _PREVALENCES = (0.005, *(np.arange(1, 100) / 100))
 
@@ -101,7 +101,7 @@ class ClinicalUse:
     def _chosen_on(self) -> str:
         by = self.figures.dropna(subset="chosen_on").groupby("chosen_on", sort=False).model.unique()
         if len(by) == 1:
-            return f"Where a threshold has an aim, {_CHOSEN_ON[by.index[0]]}."
+            return f"To aim at a stated sensitivity or specificity, {_CHOSEN_ON[by.index[0]]}."
         return " ".join(f"For {listed(models)}, {_CHOSEN_ON[str(how)]}." for how, models in by.items())
 
     def _predictive_values(self) -> list[Block]:
@@ -196,8 +196,8 @@ class ClinicalUse:
         table = _wide(rows, list(keys), ("auc", "sensitivity", "specificity"))
         caption = (
             "Scores by subgroup at each model's own threshold, with 95% intervals. Small subgroups differ widely by "
-            f"chance. Figures that would tell of fewer than {FEWEST_PEOPLE} people are withheld, and anyone who lacks "
-            "a value is left out."
+            f"chance. Figures that rest on fewer than {FEWEST_PEOPLE} people, or would reveal such figures by "
+            "subtraction, are withheld, and anyone who lacks a value is left out."
         )
         return [Table("subgroups", caption, table, rows=len(table))]
 
@@ -207,7 +207,8 @@ class ClinicalUse:
             f"Predictive values were computed for an assumed prevalence of {_percent(self._prevalence)}, with MOVER "
             "intervals for the likelihood ratios.",
             "Calibration slope and intercept came from class-weighted logistic regression, with profile-likelihood "
-            "intervals, and net benefit from probabilities moved to that prevalence." * bool(self._with_probabilities),
+            "intervals, and net benefit from probabilities rescaled to that prevalence."
+            * bool(self._with_probabilities),
         ]
         return " ".join(filter(None, sentences[: None if self.labels.nunique() > 1 else 1]))
 

@@ -52,7 +52,10 @@ def flow_blocks(recordings: pd.DataFrame, target: Target) -> list[Block]:
         ],
         columns=["step", "reason", "recordings", "subjects", *(f"subjects: {name}" for name in groups)],
     )
-    caption = "From recordings found to subjects used. A subject is lost only when none of their recordings is used."
+    caption = (
+        "From recordings found to subjects used. A subject is lost only when none of their recordings is used. "
+        "Recordings of other conditions than the study's count only for subjects who have no others."
+    )
     blocks: list[Block] = [Plot("flow", caption, _diagram(table, groups), table)]
     if len(excluded):
         reasons = excluded.rename(columns={"reason": "Reason", "group": "Class"}).groupby(["Reason", "Class"])

@@ -82,12 +82,11 @@ def _roc(points: pd.DataFrame, target: Target, noun: str) -> Plot:
         ax.set(xlabel="1 − specificity", ylabel="Sensitivity")
         ax.set_title(wrapped(f"{target.class_name(str(name))} against {rest}", 40))
     axes[0].legend(frameon=False, loc="lower right", fontsize="small")
-    return Plot(
-        "roc",
-        f"ROC curves over {noun}s, averaged over folds where the AUC is. The dotted line is chance.",
-        figure,
-        points,
+    caption = (
+        f"ROC curves over {noun}s. If the AUC is a mean over folds, the curve is the mean of the folds' curves. "
+        "The dotted line is chance."
     )
+    return Plot("roc", caption, figure, points)
 
 
 def _epoch_roc(predictions: Mapping[str, Predictions], labels: pd.Series, target: Target) -> list[Plot]:
@@ -112,8 +111,8 @@ def _calibration(points: pd.DataFrame, target: Target, noun: str) -> Plot:
     ax.set(xlabel=wrapped(f"Predicted probability of {of}", 44), ylabel="Observed share", title="Calibration")
     figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize="small", handlelength=1)
     caption = (
-        "On the dotted line, probabilities come true as often as they say. By tenth of probability, with the classes "
-        f"weighted equally as the models assume. Larger points hold more {noun}s."
+        "On the dotted line, probabilities come true as often as they say. The predictions are grouped into ten bins, "
+        f"with the classes weighted equally as the models assume. Larger points hold more {noun}s."
     )
     return Plot("calibration", caption, figure, points)
 

@@ -63,7 +63,7 @@ def test_another_cohort_gets_the_studys_thresholds_also_from_an_export(study, st
         expected = recall_score(rows.label == "patient", rows.score > threshold, average=None)
         assert found[["specificity", "sensitivity", "threshold"]].tolist() == pytest.approx([*expected, threshold])
     assert len(thresholds) == 2 and set(figures.prevalence) == {0.3}
-    assert "the thresholds are the study&#39;s own" in (evaluation.path / "report.html").read_text()
+    assert "the study&#39;s own thresholds were used" in (evaluation.path / "report.html").read_text()
     exported = own.export(tmp_path / "model")
     succeed(
         "evaluate", exported.path, strangers, "--clinical.prevalence", 0.3, "--out", tmp_path / "out", "--workers", 1
