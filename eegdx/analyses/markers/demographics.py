@@ -16,12 +16,11 @@ from eegdx.core.findings import Block, Plot, Section, Table
 from eegdx.core.words import capitalised
 from eegdx.data.dataset import Dataset
 from eegdx.data.variables import variable_name
+from eegdx.evaluation.subgroups import FEWEST_PEOPLE
 from eegdx.learning import Learner
 from eegdx.tabular.inputs import covariate
 
 _MAX_LEVELS = 12
-_FEWEST = 5
-"""The report may be shared, and the mean, outline or category of fewer people would give their values away."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,11 +129,11 @@ def describe_column(name: str, groups: Sequence[pd.Series]) -> Iterator[tuple[ob
 def _mean_and_sd(values: pd.Series) -> str:
     if _are_enough(values):
         return f"{values.mean():.2f} ± {values.std():.2f}"
-    return f"under {_FEWEST} people" if len(values) else ""
+    return f"under {FEWEST_PEOPLE} people" if len(values) else ""
 
 
 def _are_enough(values: pd.Series) -> bool:
-    return values.index.nunique() >= _FEWEST
+    return values.index.nunique() >= FEWEST_PEOPLE
 
 
 def _without_rare_levels(column: pd.Series) -> pd.Series:
