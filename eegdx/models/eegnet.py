@@ -18,8 +18,9 @@ class EEGNet(FrontEnd):
     """Braindecode's EEGNet on a fast path. Each loads the other's `state_dict`, and the arguments have the same names.
 
     Two defaults differ, because a small cohort gives only a few hundred training steps. The batch norms' momentum is
-    0.1, since with 0.01 the running statistics lag. And temporal filters of half a second or more start as band-pass
-    filters: random ones may all converge on the strongest rhythm, and never find an effect in a weaker band.
+    0.1, since with 0.01 the running statistics lag. And if `sfreq` shows the temporal filters to last half a second,
+    they start as band-pass filters: random ones may all converge on the strongest rhythm, and never find an effect in a
+    weaker band. `band_pass_start` decides this whatever their length.
     """
 
     def __init__(
@@ -28,8 +29,8 @@ class EEGNet(FrontEnd):
         n_outputs: int,
         n_times: int,
         *,
-        sfreq: float = 128.0,
-        band_pass_start: bool = True,
+        sfreq: float | None = None,
+        band_pass_start: bool | None = None,
         F1: int = 8,
         D: int = 2,
         F2: int | None = None,
@@ -49,8 +50,12 @@ class EEGNet(FrontEnd):
         n_pooled = (n_pooled + 1 - depthwise_kernel_length % 2) // pool2_kernel_size
         if n_pooled < 1:
             raise ValueError(f"epochs of {n_times} samples are too short. Use longer epochs or smaller pools")
-        # Shorter filters cannot separate the slow bands, and would start as near copies of each other.
-        if band_pass_start and kernel_length / sfreq >= 0.5:
+        if band_pass_start is None:
+            # Shorter filters cannot separate the slow bands, and would start as near copies of each other.
+            band_pass_start = sfreq is not None and kernel_length / sfreq >= 0.5
+        if band_pass_start:
+            if sfreq is None:
+                raise ValueError("band_pass_start needs sfreq, the sampling rate in Hz")
             self.conv_temporal.weight.detach().copy_(_band_passes(F1, kernel_length, sfreq)[:, None, None])
         self.bnorm_1 = nn.BatchNorm2d(width, momentum=batch_norm_momentum, eps=batch_norm_eps)
         self.elu_1 = nn.ELU()

@@ -92,6 +92,15 @@ def test_filters_under_half_a_second_start_at_random(kernel_length, is_random):
     assert torch.equal(default, random) == is_random
 
 
+def test_a_stored_config_of_eegnet_starts_at_the_signals_own_rate():
+    stored, signal = Component("eegdx.models.EEGNet", {"kernel_length": 128}).describe(), make_signal(sfreq=256.0)
+    first, again = (
+        build("eegdx.models.EEGNet", signal=signal, **arguments).body.conv_temporal.weight
+        for arguments in ({"kernel_length": 128}, stored["init_args"])
+    )
+    assert torch.equal(first, again)
+
+
 @pytest.mark.parametrize("name", [*NETWORKS[:4], "braindecode.models.ShallowFBCSPNet"])
 def test_epochs_that_are_too_short_are_refused(name):
     with pytest.raises(UserError, match=name):
