@@ -18,6 +18,8 @@ from tests.running import ROOT, succeed
 present_format_is_slow = pytest.mark.parametrize(
     "stored", [*range(1, FORMAT), pytest.param(FORMAT, marks=pytest.mark.slow)], indirect=True
 )
+FIRST_MODELS = {"xgboost", "logistic", "eegnet", "fusion", "ensemble"}
+MODELS = {1: FIRST_MODELS, 2: FIRST_MODELS | {"tangent"}}
 
 
 @pytest.fixture(params=range(1, FORMAT + 1))
@@ -26,12 +28,15 @@ def stored(request, tmp_path):
     return tmp_path
 
 
+def stored_models(stored):
+    return MODELS[json.loads((stored / "study/study.json").read_text())["format"]]
+
+
 def test_its_tables_and_report_open(stored):
-    study = eegdx.load(stored / "study")
-    models = {"xgboost", "logistic", "eegnet", "fusion", "ensemble"}
+    study, models = eegdx.load(stored / "study"), stored_models(stored)
     assert set(study.metrics.model) == set(study.table("confounds").model) == models
-    assert (len(study.predictions), len(study.explanations)) == (60, 12)
-    assert len(eegdx.compare(study)) == 20
+    assert (len(study.predictions), len(study.explanations)) == (12 * len(models), 12)
+    assert len(eegdx.compare(study)) == len(models) * (len(models) - 1)
     (study.path / "report.html").unlink()
     assert study.report().read_text().count("This is research output and no diagnosis.") == 12
 
@@ -46,7 +51,7 @@ def test_it_predicts_and_explains_as_it_did(stored):
 @present_format_is_slow
 def test_fit_brings_its_results_up_to_date_and_trains_nothing(stored):
     study, cohort = eegdx.load(stored / "study"), write_table(stored / "cohort", subjects=12, **SIGNALS)
-    outdated = not (study.path / "chance.csv").exists()
+    outdated, names = not (study.path / "chance.csv").exists(), stored_models(stored)
     assert ("Do not rely on these intervals" in study.report().read_text()) == outdated
     models = {path: path.stat().st_mtime_ns for path in (study.path / "folds").rglob("[!.]*.*")}
     predictions, texts = study.predictions, study.explanations.text
@@ -57,7 +62,7 @@ def test_fit_brings_its_results_up_to_date_and_trains_nothing(stored):
     aucs = study.metrics.query("metric == 'auc'")
     assert (aucs.high - aucs.low).min() > 0.3
     assert {"sex", "overall_amplitude"} <= set(study.table("audit").variable)
-    assert study.table("confounds").verdict.notna().all() and len(study.table("chance")) == 5
+    assert study.table("confounds").verdict.notna().all() and set(study.table("chance").model) == names
     assert "evidence" in printed.splitlines()[0] and "Do not rely" not in (study.path / "report.html").read_text()
 
 
