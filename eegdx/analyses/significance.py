@@ -95,8 +95,8 @@ class Permuting(Analysis):
                     "Refitting %s would overrun its budget of %g core-minutes. Using fixed scores.", model, self.budget
                 )
                 return fixed()
-        if np.isfinite(minutes):
-            log.info("Refitting %s %s: up to about %.0f s", model, what, max(1, 60 * minutes / study.workers))
+        if not refits.is_quick(model):
+            log.info("Refitting %s %s, on up to %d shuffles of the labels", model, what, self.permutations)
         nulls = np.empty((0, len(scores)))
         for numbers in refits.stages(model):
             labels = refits.labels(numbers)[strata.codes.index].to_numpy(dtype=float)
