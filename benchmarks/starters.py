@@ -1,6 +1,6 @@
 """The starter models on real cohorts: the mean score over seeds, and over shuffles of the labels.
 
-Run as `python -m benchmarks.starters CACHE COHORT [COHORT ...]`. A cohort is a path, or PATH:COLUMN for another target.
+Run as `python -m benchmarks.starters CACHE COHORT [COHORT ...]`. A cohort is a path, or PATH:COLUMN to predict a score.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 import eegdx
+from eegdx.study.folder import StudyFolder
 
 NO_ANALYSES = {f"analyses.{name}": None for name in ("confounds", "chance", "controls", "attribution")}
 
@@ -25,6 +26,8 @@ def headline_scores(config: str, options: dict) -> pd.Series:
 def shuffled_tables(options: dict, seeds: range, scratch: Path) -> list[dict]:
     study = eegdx.audit("starter/quick", options, {"out": str(scratch / "audit")})
     used = study.table("recordings").query("status == 'used'")[["subject", "path", "label"]]
+    if "data.target" in options:  # recordings.csv names classes, and gives no scores.
+        used["label"] = used.subject.map(StudyFolder(study.path).manifest().labels)
     for seed in seeds:
         labels = np.random.default_rng(seed).permutation(used.label)
         used.drop(columns="label").assign(shuffled=labels).to_csv(scratch / f"{seed}.csv", index=False)
@@ -42,7 +45,7 @@ def main() -> None:
     parser.add_argument("cohorts", nargs="+")
     parser.add_argument("--config", default="starter/quick")
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--shuffles", type=int, default=5)
+    parser.add_argument("--shuffles", type=int, default=20)
     given = parser.parse_args()
     logging.getLogger("eegdx").setLevel(logging.WARNING)
     for cohort in given.cohorts:
