@@ -1,5 +1,7 @@
 """Parse, dispatch, print. Nothing heavy is imported until a command runs, so that help is instant."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -36,6 +38,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("Stopped. The same command resumes.", file=sys.stderr)
         return 130
     return 0
+
+
+@atexit.register
+def _leave_quickly() -> None:
+    """Python would otherwise search all of torch's objects for cycles several times, which takes over a second."""
+    gc.collect()
+    gc.freeze()
 
 
 def _fail(message: str) -> int:

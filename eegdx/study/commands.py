@@ -17,6 +17,7 @@ from eegdx.report.page import check_renders
 from eegdx.report.storage import SECTION, load_section, save_section
 from eegdx.study.checks import check_redo
 from eegdx.study.clinical import collect_clinical
+from eegdx.study.cluster import visible_gpus
 from eegdx.study.config import Config, naming_changes
 from eegdx.study.describing import store_description, write_recording_pages
 from eegdx.study.executors import Executor, run_limited
@@ -34,6 +35,8 @@ def fit(config: Config) -> StudyFolder:
         Executor(config.workers, config.threads, config.cluster) as executor,
     ):
         check_redo(config)
+        if _workers_will_train_networks(config):
+            executor.preload("eegdx.training.modules")
         return _fit(config, executor)
 
 
@@ -63,6 +66,13 @@ def export_features(config: Config) -> StudyFolder:
     write_csv(folder.path / "features.csv", row_names(table.index, data.grouping).join(table.reset_index(drop=True)))
     write_csv(folder.path / "feature_index.csv", index)
     return folder
+
+
+def _workers_will_train_networks(config: Config) -> bool:
+    """A stored study may have none left, a single fold trains in this process, and a GPU has workers of its own."""
+    if StudyFolder(config.out_path).exists or config.fold is not None or config.split.scheme == "locked":
+        return False
+    return any(learner.uses_trainer() for learner in config.learners().values()) and not visible_gpus()
 
 
 def _fit(config: Config, executor: Executor) -> StudyFolder:

@@ -1,5 +1,6 @@
 """Where tasks run: in this process, in local workers, or on a Dask cluster."""
 
+import importlib
 import os
 import sys
 import threading
@@ -62,6 +63,13 @@ class Executor:
         if here or workers == 1 or not tasks or (len(tasks) == 1 and workers not in self._pools):
             return [task() for task in progress(limited, description, len(tasks))]
         return self._in_workers(limited, description, workers)
+
+    def preload(self, module: str) -> None:
+        """Have the local workers import a slow module, while this process goes on with its own work."""
+        if self.workers > 1 and not self._cluster.is_set and self.workers not in self._pools:
+            pool = self._pools[self.workers] = _start_pool(self.workers, self.threads)
+            for _ in range(self.workers):
+                pool.submit(_import, module)
 
     def _in_workers(self, tasks: Sequence[Callable[[], Result]], description: str, workers: int) -> list[Result]:
         results: dict[int, Result] = {}
@@ -129,6 +137,10 @@ def _start_pool(workers: int, threads: int) -> Any:
     # Loky would take the import of torch for a leak, and start the worker again.
     environment = dict.fromkeys(_THREAD_VARIABLES, str(threads)) | {"LOKY_MAX_MEMORY_LEAK_SIZE": str(2**32)}
     return loky.ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(os.getpid(), gpus), env=environment)
+
+
+def _import(module: str) -> None:
+    importlib.import_module(module)
 
 
 def _start_worker(parent: int, gpus: Any) -> None:

@@ -60,6 +60,15 @@ def test_workers_take_the_gpus_in_turn_and_one_thread_each(monkeypatch):
     assert seen == {"4", "7"}
 
 
+def test_workers_import_a_module_before_the_tasks_that_need_it():
+    is_loaded = partial(eval, "'wave' in __import__('sys').modules")
+    with Executor(2, None, ClusterSettings()) as run:
+        assert run([is_loaded] * 2, "") == [False, False]
+    with Executor(2, None, ClusterSettings()) as run:
+        run.preload("wave")
+        assert any(any(run([is_loaded] * 2, "")) for _ in range(2000))
+
+
 def test_tasks_that_run_a_gpu_out_of_memory_resume_in_fewer_workers(tmp_path, caplog):
     tasks = [partial(fill_a_gpu, tmp_path)] * 4
     with Executor(2, None, ClusterSettings()) as run:
