@@ -169,6 +169,19 @@ CASES = [
     ),
     *with_power("P", "Chance, a score", partial(v.against_chance, target=SCORE), 1000, 1.5),
     *with_power("P", "Chance, any of five models", partial(v.against_chance, models=5), 1000, 1.5),
+    *(
+        cell
+        for letter, name, case in (
+            ("H", "Pure age", v.pure_age),
+            ("H", "Pure age, a score", partial(v.pure_age, target=SCORE)),
+            ("H", "Exact site", v.one_site),
+            ("P", "Chance", v.against_chance),
+            ("P", "Chance, a score", partial(v.against_chance, target=SCORE)),
+        )
+        for cell in with_power(
+            letter, f"{name}, LinearLearner", partial(case, refit="auto", learner=v.LINEAR), 400, 1.5
+        )
+    ),
     *with_power("T", "Trees and a network", agreement.trees_and_network, 200, 1.5),
     ("T", "Effects at unrelated places", partial(agreement.trees_and_network, effect=1.5, apart=True), 50, NO_TARGET),
 ]

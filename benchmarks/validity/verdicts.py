@@ -15,10 +15,12 @@ from eegdx.evaluation.comparison import compare_models
 from eegdx.evaluation.metrics import headline, headline_name, intervals
 from eegdx.evaluation.permutation import ALPHA
 from eegdx.evaluation.predictions import Predictions
-from tests.tables import BINARY, THREE, table_dataset
+from eegdx.tabular import LinearLearner
+from tests.tables import BINARY, THREE, Given, table_dataset
 
 LOGISTIC = replace(XGBOOST, estimator=Component("sklearn.linear_model.LogisticRegression"))
 SVM = replace(XGBOOST, estimator=Component("sklearn.svm.SVC"))
+LINEAR = LinearLearner(features=Given())
 PERMUTATIONS = {"never": 19, "always": 19, "auto": 199}
 """19 are enough to measure a rate. `auto` takes the default number, since its early stops depend on it."""
 
