@@ -68,7 +68,7 @@ def test_it_scores_as_predict_does_and_the_study_leads_with_the_result(study, el
     lead = f"external cohort of 20 subjects, xgboost has AUC {table.value['auc']:.2f}"
     assert own.index(lead) < own.index('id="conclusion"') and lead in page
     assert all(
-        text in page for text in ("inside the study", "How the cohorts differ", "Sampling rate", "tenth of prob")
+        text in page for text in ("inside the study", "How the cohorts differ", "Sampling rate", "into ten bins")
     )
     assert not re.search("Qponm|Zyxwv", own + page)
     assert lead in succeed("predict", study, next(elsewhere.parent.glob("*.edf"))).err
