@@ -85,6 +85,11 @@ def clinical_cases():
             ("U", f"{each}: coverage", partial(clinical.covered, each), 200, EVERY_INTERVAL)
             for each in clinical.designs()
         ),
+        *(
+            ("U", f"{each}, inner folds: coverage", partial(clinical.covered, each, nested=True), 200, EVERY_INTERVAL)
+            for each in clinical.designs()
+            if each.scheme != "locked"
+        ),
         *(("U", f"Thresholds, d = {d}", partial(clinical.optimism, effect=d), 300, unbiased) for d in effects),
         *(("U", f"Gain, d = {d}: coverage", partial(clinical.gain, effect=d), 100, EVERY_INTERVAL) for d in effects),
         ("U", "Gain, only age: false passes", clinical.claimed_gain, 100, FALSE_PASSES),

@@ -60,11 +60,16 @@ class Clinic:
         return MemoryStudy(data, {"model": self.learner}, (), split, FitContext(seed=seed))
 
 
-def covered(design, seed):
+def _held_out(study, nested):
+    """Without them, the other folds set the thresholds, as they do for a slow model."""
+    return held_out_scores(study, "model", nested=True) if nested else ()
+
+
+def covered(design, seed, nested=False):
     """By figure: whether its interval holds the truth. Subgroups are those of women and of the younger half."""
     study = design.study(seed)
     data, (pooled, population) = study.data, _scored(design, study, design.learner)
-    held_out = held_out_scores(study, "model", nested=design.scheme == "locked")
+    held_out = _held_out(study, nested or design.scheme == "locked")
     chosen = [cutoffs(aim, pooled, data.labels, *held_out) for aim in SETTINGS.aims]
     table = clinical_table(pooled, data.labels, chosen, SETTINGS.prevalence).fillna({"fixed": "own"})
     truths = {"own": _rates(population, 0.5) | _line(population)}
@@ -88,7 +93,7 @@ def optimism(seed, effect):
     study = (design := Clinic(effect=effect)).study(seed)
     labels, (pooled, population), found = study.data.labels, _scored(design, study, design.learner), {}
     for name, nested in (("other folds", False), ("nested", True)):
-        chosen = cutoffs(SETTINGS.aims[0], pooled, labels, *held_out_scores(study, "model", nested))
+        chosen = cutoffs(SETTINGS.aims[0], pooled, labels, *_held_out(study, nested))
         rates = clinical_table(pooled, labels, [chosen], 0.1).dropna(subset="fixed").set_index("metric").value
         truth = _rates(population, chosen.by_fold[population.fold])
         found[f"{name}: optimism"] = sum(rates[metric] - truth[metric] for metric in ("sensitivity", "specificity"))

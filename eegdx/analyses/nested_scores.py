@@ -16,23 +16,24 @@ HeldOut = dict[str, list[float]]
 """`scores` and `labels`."""
 
 _FOLDS = 5
-_MOST_SECONDS = 5.0
-"""Of one core, for a model's inner folds that nobody asked for."""
+_MOST_SECONDS = 15.0
+"""Of one core, for all of a model's inner folds, unless `nested` asks for them at any cost."""
 
 
 def held_out_scores(study: TrainedStudy, model: str, nested: bool) -> tuple[list[HeldOut], str]:
-    """For each fold, and how they were got. Unless `nested`, only for a single test set, and only if that is cheap."""
+    """For each fold, and how they were got. None if that is too slow, unless a network has a single test set."""
     learner, first = study.learners[model], study.folds[0]
-    if not nested and len(study.folds) > 1:
-        return [], ""
-    if nested or _FOLDS * learner.fit_seconds(len(first.train + first.validation), study.data) <= _MOST_SECONDS:
+    fits = _FOLDS * len(study.folds)
+    if nested or fits * learner.fit_seconds(len(first.train + first.validation), study.data) <= _MOST_SECONDS:
         inner = partial(_inner_scores, study.learners, model, study.data, study.context)
         tasks, by = {f"inner/{fold.index}": partial(inner, fold) for fold in study.folds}, INNER_FOLDS
-    elif learner.trains_network and first.validation:
+    elif len(study.folds) == 1 and learner.trains_network and first.validation:
         tasks, by = {"validation": partial(_validation_scores, study.stored(model)[0], study.data)}, VALIDATION
     else:
         return [], ""
-    return list(study.compute(tasks, f"Thresholds of {model}", [model]).values()), by
+    found = list(study.compute(tasks, f"Thresholds of {model}", [model]).values())
+    # A fold that trains on one site has no inner folds.
+    return (found, by) if nested or all(own["scores"] for own in found) else ([], "")
 
 
 def _inner_scores(

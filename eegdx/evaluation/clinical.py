@@ -30,7 +30,7 @@ class ClinicalSettings:
     sensitivity: float = 0.9
     """One threshold aims at this sensitivity, and one at that specificity."""
     nested: bool = False
-    """Whether to set thresholds by an inner cross-validation, which fits every model five more times in each fold."""
+    """Whether slow models too get their thresholds from inner folds, which fits them five more times in each fold."""
 
     def __post_init__(self) -> None:
         for name in ("prevalence", "specificity", "sensitivity"):
@@ -94,7 +94,7 @@ def clinical_table(
     for each in chosen:
         if np.isfinite(each.by_fold).all():
             scores, fixed = two_class_scores(decided(pooled, each.by_fold), labels), each.aim.fixed
-            if each.chosen_on == OTHER_FOLDS:
+            if cross_validated:
                 scores[fixed] = _sparing_one(scores[fixed], pooled.owners[positive == (fixed == "sensitivity")])
             figures = at_threshold(scores)
             figures["threshold"] = (each.overall, np.nan, np.nan)

@@ -71,7 +71,7 @@ def _two_classes(
         except UserError as error:
             if settings.nested:
                 raise
-            log.warning("No threshold is set for %s, since its inner folds failed. %s", model, error)
+            log.warning("The inner folds of %s failed, so they set no threshold. %s", model, error)
             held_out, by, is_final = [], "", False
         pooled = Predictions.pooled(parts)
         chosen = [cutoffs(aim, pooled, data.labels, held_out, by) for aim in settings.aims]

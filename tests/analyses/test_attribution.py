@@ -140,8 +140,8 @@ def test_linear_models_show_patterns_at_the_planted_band_and_channels(options, t
 
 @pytest.mark.usefixtures("no_report")
 def test_patterns_and_shap_values_of_different_folds_are_never_averaged(options, tmp_path, monkeypatch):
-    winners = iter(["trees", "linear", "linear"])
-    monkeypatch.setattr("eegdx.learning.tuned.best_of", lambda scores: next(winners))
+    winners = iter(["trees"])
+    monkeypatch.setattr("eegdx.learning.tuned.best_of", lambda scores: next(winners, "linear"))
     tuned = Tuned(candidates={"trees": TREES, "linear": LinearLearner(features=FeatureSet(preset="spectrum"))}, folds=2)
     study = eegdx.fit(options, {"out": str(tmp_path), "models.tuned": tuned, "analyses.attribution": Attribution()})
     features = table(study, "pattern_features_tuned")

@@ -88,18 +88,23 @@ def test_features_that_carry_only_age_seldom_beat_it(matched):
     assert rate(clinical.claimed_gain, 60, matched=matched).passes <= 0.1
 
 
-def test_nested_thresholds_do_not_change_with_their_test_subjects():
+def test_by_default_a_quick_models_thresholds_do_not_change_with_their_test_subjects():
     own = study(planted(40, effect=1.0), 0)
     test = list(own.folds[0].test)
     labels, rows = own.data.labels.copy(), dict(own.data.recordings) | dict.fromkeys(test, np.ones(20))
     labels[test] = 1 - labels[test]
     changed = replace(own, data=replace(own.data, labels=labels, recordings=rows), kept={})
     vars(changed)["folds"] = own.folds
-    (before, by), (after, _) = (held_out_scores(each, "model", nested=True) for each in (own, changed))
+    (before, by), (after, _) = (held_out_scores(each, "model", nested=False) for each in (own, changed))
     assert by == "inner folds" and len(before[0]["scores"]) == 32 and before[0] == after[0] and before[1] != after[1]
 
 
-def test_unasked_no_model_is_refitted_in_cross_validation_or_at_an_unknown_cost():
+def test_the_other_folds_serve_where_a_fold_has_no_inner_ones():
+    own = study(planted(4), 0, "leave-one-out")
+    assert held_out_scores(own, "model", nested=False) == ([], "")
+
+
+def test_unasked_no_model_is_refitted_at_an_unknown_cost():
     for scheme in ("five folds", "locked"):
         learner = Watched()
         assert held_out_scores(study(planted(), 0, scheme, learner), "model", nested=False) == ([], "")

@@ -29,11 +29,19 @@ def test_the_figures_follow_from_the_predictions_and_stand_in_the_report(finishe
     rows, figures = study.predictions, study.table("clinical_metrics")
     ill, own = rows.label == "patient", figures[figures.fixed == "specificity"].set_index("metric").value
     assert own["threshold"] == pytest.approx(np.quantile(rows.score[~ill], 0.9, method="weibull"))
-    called = rows.score > [rows.score[~ill & (rows.fold != fold)].max() for fold in rows.fold]
-    assert [own["specificity"], own["sensitivity"]] == pytest.approx(recall_score(ill, called, average=None))
+    assert set(figures.chosen_on.dropna()) == {"inner folds"}
     assert set(study.table("subgroup_metrics").variable) >= {"age", "sex"}
     html = (finished / "report.html").read_text()
     assert all(words in html for words in ("Clinical use", "What EEG adds", "aimed at 90% specificity"))
+
+
+def test_a_network_takes_each_folds_threshold_from_the_other_folds(network, tmp_path):
+    succeed("fit", *network, "--trainer.max_epochs", 1, "--out", tmp_path)
+    rows, figures = eegdx.load(tmp_path).predictions, eegdx.load(tmp_path).table("clinical_metrics")
+    ill, own = rows.label == "patient", figures[figures.fixed == "specificity"].set_index("metric").value
+    called = rows.score > [rows.score[~ill & (rows.fold != fold)].max() for fold in rows.fold]
+    assert [own["specificity"], own["sensitivity"]] == pytest.approx(recall_score(ill, called, average=None))
+    assert set(figures.chosen_on.dropna()) == {"other folds"}
 
 
 def test_the_reference_stands_beside_the_models_and_is_none_of_them(study, trees):
