@@ -30,7 +30,7 @@ class DiesOnce(TabularLearner):
     note: str = field(default="", metadata=EXECUTION)
 
     def fit(self, train, validation, context):
-        if context.folder.name == "1" and not Path(self.note).exists():
+        if context.folder and context.folder.name == "1" and not Path(self.note).exists():
             Path(self.note).touch()
             os.kill(os.getpid(), signal.SIGKILL)
         return super().fit(train, validation, context)
