@@ -11,13 +11,13 @@ from benchmarks.validity import coverage, groups
 from benchmarks.validity.cohorts import SCHEMES, XGBOOST, Ridge, RidgeModel, classes, features
 from eegdx.analyses.added_value import added_value_table, reference_learner
 from eegdx.analyses.nested_scores import held_out_scores
-from eegdx.evaluation.calibration import LEAST_PROBABILITY
-from eegdx.evaluation.clinical import ClinicalSettings, clinical_table, cutoffs
+from eegdx.evaluation.clinical.calibration import LEAST_PROBABILITY
+from eegdx.evaluation.clinical.subgroups import subgroup_table, subgroups
+from eegdx.evaluation.clinical.table import ClinicalSettings, clinical_table, cutoffs
 from eegdx.evaluation.metrics import intervals
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.sample_size import subjects_needed
 from eegdx.evaluation.splits import SplitSettings, split_dataset
-from eegdx.evaluation.subgroups import subgroup_table, subgroups
 from eegdx.learning import FitContext
 from eegdx.learning.folds import fit_fold
 from tests.confounded import MemoryStudy

@@ -8,11 +8,11 @@ import pandas as pd
 from scipy.stats import rankdata
 
 from benchmarks.validity.cohorts import SCHEMES, XGBOOST, Ridge, classes, features
+from eegdx.evaluation.inference.permutation import Within
+from eegdx.evaluation.inference.strata import strata
 from eegdx.evaluation.metrics import intervals
-from eegdx.evaluation.permutation import Within
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import make_folds
-from eegdx.evaluation.strata import strata
 from eegdx.learning import FitContext
 from eegdx.learning.folds import fit_fold
 from tests.tables import BINARY, SCORE, THREE, table_dataset

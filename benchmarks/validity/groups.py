@@ -12,12 +12,12 @@ from eegdx.analyses.confounds import ConfoundTest
 from eegdx.analyses.significance import PermutationTest
 from eegdx.data.audit import audit
 from eegdx.data.grouping import UNGROUPED
-from eegdx.evaluation.comparison import compare_models
+from eegdx.evaluation.inference.comparison import compare_models
+from eegdx.evaluation.inference.permutation import ALPHA, REFITTED, Within
+from eegdx.evaluation.inference.strata import strata
 from eegdx.evaluation.metrics import headline_name, intervals
-from eegdx.evaluation.permutation import ALPHA, REFITTED, Within
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import SplitSettings, split_dataset
-from eegdx.evaluation.strata import strata
 from eegdx.learning import FitContext
 from eegdx.learning.folds import fit_fold
 from tests.confounded import MemoryStudy

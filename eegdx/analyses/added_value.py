@@ -10,7 +10,7 @@ from eegdx.core.numbers import holm
 from eegdx.core.words import listed
 from eegdx.data.dataset import Dataset
 from eegdx.data.variables import age_and_sex
-from eegdx.evaluation.comparison import Difference, compare_models
+from eegdx.evaluation.inference.comparison import Difference, compare_models
 from eegdx.evaluation.metrics import headline_name, intervals
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold

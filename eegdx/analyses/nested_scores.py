@@ -6,7 +6,7 @@ from functools import partial
 
 from eegdx.analyses.analysis import StoredFold, TrainedStudy
 from eegdx.data.dataset import Dataset
-from eegdx.evaluation.clinical import INNER_FOLDS, VALIDATION
+from eegdx.evaluation.clinical.table import INNER_FOLDS, VALIDATION
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold, scorable_folds
 from eegdx.learning import FitContext, Learner

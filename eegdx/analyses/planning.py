@@ -15,9 +15,9 @@ from eegdx.core.errors import UserError, require
 from eegdx.core.figures import CHANCE, new_figure
 from eegdx.core.findings import Block, Plot, Section, Table, Text
 from eegdx.core.progress import log
-from eegdx.core.words import counted, listed, metric_name, metric_title
+from eegdx.core.words import counted, listed
 from eegdx.data.dataset import Dataset
-from eegdx.evaluation.metrics import headline_name, intervals
+from eegdx.evaluation.metrics import headline_name, intervals, metric_name, metric_title
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.sample_size import check_width, subjects_needed
 from eegdx.evaluation.splits import Fold, inner_split

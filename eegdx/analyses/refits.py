@@ -12,7 +12,7 @@ import pandas as pd
 from eegdx.analyses.analysis import TrainedStudy
 from eegdx.core.files import digest
 from eegdx.data.dataset import Dataset
-from eegdx.evaluation.permutation import shuffled
+from eegdx.evaluation.inference.permutation import shuffled
 from eegdx.evaluation.predictions import Kind, decide
 from eegdx.evaluation.splits import Fold
 from eegdx.evaluation.weighted import Floats

@@ -17,9 +17,9 @@ from eegdx.core.figures import COLOURS, new_figure
 from eegdx.core.findings import Plot, Section, Table, Text, Verdict
 from eegdx.core.numbers import benjamini_hochberg
 from eegdx.core.progress import log
-from eegdx.core.words import listed, metric_name, with_p
+from eegdx.core.words import listed, with_p
 from eegdx.data.dataset import Dataset
-from eegdx.evaluation.permutation import (
+from eegdx.evaluation.inference.permutation import (
     ALPHA,
     FIXED,
     FLIPPED,
@@ -31,7 +31,8 @@ from eegdx.evaluation.permutation import (
     Within,
     cannot_pass,
 )
-from eegdx.evaluation.strata import Strata
+from eegdx.evaluation.inference.strata import Strata
+from eegdx.evaluation.metrics import metric_name
 from eegdx.learning import Learner
 
 MAX_PERMUTATIONS = 1_000_000

@@ -3,17 +3,6 @@
 from collections.abc import Iterable
 from itertools import repeat
 
-_METRICS = {"auc": "AUC", "r2": "R²", "mae": "MAE", "r": "r", "f1": "F1", "macro_f1": "macro-F1"}
-
-
-def metric_name(metric: str) -> str:
-    return _METRICS.get(metric, metric.replace("_", " ", 1))
-
-
-def metric_title(metric: str) -> str:
-    name = metric_name(metric)
-    return name if metric == "r" else name[0].upper() + name[1:]
-
 
 def listed(items: Iterable[str], conjunction: str = "and") -> str:
     *first, last = items
@@ -28,11 +17,6 @@ def capitalised(text: str) -> str:
     """For the start of a sentence. A first word with capitals of its own, such as pH, stays as it is."""
     first = text.partition(" ")[0]
     return text[0].upper() + text[1:] if first.islower() else text
-
-
-def score_above_chance(metric: str, value: float) -> str:
-    """Empty unless it reads as better than a guess. Cross-validation puts a useless predictor below chance."""
-    return f"{metric_name(metric)} {value:.2f}" if round(value, 2) > (0.5 if metric == "auc" else 0) else ""
 
 
 def first_few(items: Iterable[str], most: int, separator: str = ", ") -> str:

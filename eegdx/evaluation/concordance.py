@@ -7,7 +7,7 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from eegdx.evaluation.permutation import p_value
+from eegdx.evaluation.inference.permutation import p_value
 from eegdx.evaluation.weighted import Floats
 
 Correlation = Literal["spearman", "kendall"]

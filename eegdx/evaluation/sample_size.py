@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from eegdx.core.errors import require
-from eegdx.evaluation.intervals import auc_interval, correlation_interval, share_interval
+from eegdx.evaluation.inference.intervals import auc_interval, correlation_interval, share_interval
 from eegdx.evaluation.weighted import scored_classes
 
 PLANNED_METRICS = ("auc", "balanced_accuracy", "sensitivity", "specificity", "r")

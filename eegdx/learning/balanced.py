@@ -10,7 +10,7 @@ import pandas as pd
 
 from eegdx.core.errors import UserError
 from eegdx.data.dataset import Dataset
-from eegdx.evaluation.strata import batches
+from eegdx.evaluation.inference.strata import batches
 from eegdx.evaluation.weighted import Floats
 from eegdx.learning.learner import FitContext, Learner, Model
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from eegdx.data.dataset import Dataset, places
-from eegdx.evaluation.permutation import rebalanced
+from eegdx.evaluation.inference.permutation import rebalanced
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold
 from eegdx.learning.learner import FitContext, Learner, Model

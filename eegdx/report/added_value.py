@@ -3,9 +3,10 @@
 import pandas as pd
 
 from eegdx.core.findings import Block, Section, Table, Text
-from eegdx.core.words import listed, metric_name, metric_title
+from eegdx.core.words import listed
 from eegdx.data.target import Target
-from eegdx.evaluation.permutation import ALPHA
+from eegdx.evaluation.inference.permutation import ALPHA
+from eegdx.evaluation.metrics import metric_name, metric_title
 from eegdx.report.clinical import caveat_blocks
 from eegdx.report.headline import Headline, headline_rows, with_interval
 

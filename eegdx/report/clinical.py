@@ -12,11 +12,11 @@ from eegdx.core.findings import Block, Plot, Section, Table, Text
 from eegdx.core.words import listed
 from eegdx.data.target import Target
 from eegdx.data.variables import variable_name
-from eegdx.evaluation.clinical import INNER_FOLDS, OTHER_FOLDS, STUDY, VALIDATION
-from eegdx.evaluation.intervals import Bounded
+from eegdx.evaluation.clinical.prevalence import at_prevalence, net_benefit, predictive_values
+from eegdx.evaluation.clinical.subgroups import FEWEST_PEOPLE
+from eegdx.evaluation.clinical.table import INNER_FOLDS, OTHER_FOLDS, STUDY, VALIDATION
+from eegdx.evaluation.inference.intervals import Bounded
 from eegdx.evaluation.predictions import Predictions
-from eegdx.evaluation.prevalence import at_prevalence, net_benefit, predictive_values
-from eegdx.evaluation.subgroups import FEWEST_PEOPLE
 from eegdx.report.headline import with_interval
 
 _TITLES = {

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import pandas as pd
 
 from eegdx.core.findings import Block, Section, Table, Text, Verdict
-from eegdx.core.words import counted, listed, score_above_chance
+from eegdx.core.words import counted, listed
 from eegdx.data.grouping import UNGROUPED, Grouping
 from eegdx.data.ingest import recording_notes
 from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target
 from eegdx.data.variables import ALSO_PHYSIOLOGY, Scope, variable_name
+from eegdx.evaluation.metrics import score_above_chance
 from eegdx.report.demographics import Characteristics
 from eegdx.report.description import Description
 from eegdx.report.eeg import eeg_section

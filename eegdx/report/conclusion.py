@@ -11,7 +11,7 @@ from eegdx.core.words import listed
 from eegdx.data.layouts.labels import is_control
 from eegdx.data.target import Target
 from eegdx.data.variables import MEASURED, variable_name
-from eegdx.evaluation.permutation import ALPHA
+from eegdx.evaluation.inference.permutation import ALPHA
 
 _NO_CONDITION = ("positive", "patient", "patients", "case", "cases")
 _COLUMNS = ["model", "confound", "verdict", "p_value", "weakest_class", "together_verdict", "together_p_value"]

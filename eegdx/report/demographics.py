@@ -11,7 +11,7 @@ from eegdx.core.findings import Block, Plot, Table
 from eegdx.core.words import capitalised
 from eegdx.data.target import Target
 from eegdx.data.variables import role_of, variable_name, variable_title
-from eegdx.evaluation.subgroups import FEWEST_PEOPLE
+from eegdx.evaluation.clinical.subgroups import FEWEST_PEOPLE
 from eegdx.report.description import MOST_OTHER_COLUMNS, Description, holds_answers, names_a_date
 from eegdx.report.terms import VARIABLES
 

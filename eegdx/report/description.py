@@ -13,7 +13,7 @@ from eegdx.data.dataset import Dataset
 from eegdx.data.target import ANSWERS
 from eegdx.data.variables import role_of
 from eegdx.evaluation import appearance
-from eegdx.evaluation.subgroups import FEWEST_PEOPLE
+from eegdx.evaluation.clinical.subgroups import FEWEST_PEOPLE
 from eegdx.learning import Learner
 
 MOST_OTHER_COLUMNS = 60

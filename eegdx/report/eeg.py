@@ -11,7 +11,7 @@ from eegdx.core.scalp_map import ScalpMap
 from eegdx.core.words import capitalised, listed
 from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target
-from eegdx.evaluation.subgroups import FEWEST_PEOPLE
+from eegdx.evaluation.clinical.subgroups import FEWEST_PEOPLE
 from eegdx.report.description import Description
 from eegdx.report.flow import classes_of
 

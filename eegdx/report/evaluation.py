@@ -10,7 +10,7 @@ from eegdx.core.files import write_text
 from eegdx.core.findings import Block, Section, Table, Text, Verdict
 from eegdx.core.words import counted, listed
 from eegdx.data.variables import variable_name
-from eegdx.evaluation.permutation import ALPHA
+from eegdx.evaluation.inference.permutation import ALPHA
 from eegdx.evaluation.predictions import Predictions
 from eegdx.report.clinical import ClinicalUse
 from eegdx.report.cohort import Audited, audit_verdicts, cohort_sections, cohort_sentence, exclusion_lines

@@ -7,8 +7,9 @@ from typing import Any, Literal, Self
 import pandas as pd
 
 from eegdx.core.findings import Verdict
-from eegdx.core.words import counted, listed, metric_name, metric_title
+from eegdx.core.words import counted, listed
 from eegdx.data.target import Target
+from eegdx.evaluation.metrics import metric_name, metric_title
 from eegdx.report.headline import estimate
 
 NOT_VALIDATED = (

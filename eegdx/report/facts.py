@@ -6,7 +6,7 @@ from typing import Any
 
 from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target
-from eegdx.evaluation.thresholds import StudyThreshold
+from eegdx.evaluation.clinical.thresholds import StudyThreshold
 from eegdx.report.external import NOT_VALIDATED, ExternalResult, Records, side_by_side
 from eegdx.report.page import template
 from eegdx.report.profile import CohortProfile

@@ -3,11 +3,11 @@
 import pandas as pd
 
 from eegdx.core.findings import Table, Verdict
-from eegdx.core.words import listed, metric_name
+from eegdx.core.words import listed
 from eegdx.data.grouping import SMALLEST_SITE
 from eegdx.data.target import Target
 from eegdx.data.variables import role_of
-from eegdx.evaluation.metrics import headline_name
+from eegdx.evaluation.metrics import headline_name, metric_name
 
 _MOST_NAMED = 12
 

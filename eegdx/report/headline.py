@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from eegdx.core.words import metric_title
 from eegdx.data.target import Target
+from eegdx.evaluation.metrics import metric_title
 
 SIMULATED_LINE = "SIMULATED DATA: these results say nothing about real people."
 OWN_VERDICT = "The study's own verdict: "

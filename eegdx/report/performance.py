@@ -8,7 +8,7 @@ import pandas as pd
 from eegdx.core.figures import CHANCE, COLOURS, LINES, new_figure, wrapped
 from eegdx.core.findings import Block, Plot, Section, Table, Text
 from eegdx.data.target import Target
-from eegdx.evaluation import curves
+from eegdx.evaluation.metrics import curves
 from eegdx.evaluation.predictions import Predictions
 from eegdx.report.headline import estimate
 

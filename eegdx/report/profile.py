@@ -9,7 +9,7 @@ from eegdx.core.findings import Block, Plot, Section, Table, Text
 from eegdx.data.dataset import Dataset
 from eegdx.data.variables import role_of, variable_title
 from eegdx.evaluation.appearance import Views, decibels, frequencies
-from eegdx.evaluation.subgroups import FEWEST_PEOPLE
+from eegdx.evaluation.clinical.subgroups import FEWEST_PEOPLE
 
 _SET_UP = (
     *("sfreq", "n_channels", "duration", "file_format", "recorded_reference", "overall_amplitude", "mains_power"),

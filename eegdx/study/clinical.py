@@ -12,9 +12,9 @@ from eegdx.core.files import digest, locked
 from eegdx.core.progress import log
 from eegdx.core.settings import describe
 from eegdx.data.variables import age_and_sex
-from eegdx.evaluation.clinical import clinical_table, cutoffs, of_models
+from eegdx.evaluation.clinical.subgroups import subgroup_table, subgroups
+from eegdx.evaluation.clinical.table import clinical_table, cutoffs, of_models
 from eegdx.evaluation.predictions import Predictions
-from eegdx.evaluation.subgroups import subgroup_table, subgroups
 from eegdx.study.executors import run_limited
 from eegdx.study.folder import CLINICAL
 from eegdx.study.results import results_key

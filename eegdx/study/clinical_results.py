@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping
 import pandas as pd
 
 from eegdx.core.findings import Section
-from eegdx.evaluation.clinical import ClinicalSettings, clinical_table, cutoffs, of_models, study_thresholds
+from eegdx.evaluation.clinical.table import ClinicalSettings, clinical_table, cutoffs, of_models, study_thresholds
+from eegdx.evaluation.clinical.thresholds import StudyThreshold
 from eegdx.evaluation.predictions import Predictions
-from eegdx.evaluation.thresholds import StudyThreshold
 from eegdx.report.added_value import added_value_section, reference_rows
 from eegdx.report.clinical import ClinicalUse
 from eegdx.report.headline import Headline

@@ -11,7 +11,7 @@ import pandas as pd
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest
 from eegdx.core.numbers import holm
-from eegdx.evaluation.comparison import compare_models
+from eegdx.evaluation.inference.comparison import compare_models
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold
 from eegdx.study.folder import StudyFolder

@@ -15,7 +15,7 @@ from eegdx.core.settings import class_paths, describe, parse
 from eegdx.core.walk import rebuilt
 from eegdx.data.cleaning import Cleaning
 from eegdx.data.settings import DataSettings
-from eegdx.evaluation.clinical import ClinicalSettings
+from eegdx.evaluation.clinical.table import ClinicalSettings
 from eegdx.evaluation.splits import SplitSettings
 from eegdx.features import FeatureSet
 from eegdx.learning import Ensemble, Learner

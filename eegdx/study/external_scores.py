@@ -14,14 +14,14 @@ from eegdx.analyses.confounds import ConfoundTest
 from eegdx.analyses.significance import chance_row, chance_table
 from eegdx.core.findings import Section
 from eegdx.data.dataset import Dataset
-from eegdx.evaluation.clinical import clinical_table, given_cutoffs, of_models
+from eegdx.evaluation.clinical.subgroups import subgroup_table, subgroups
+from eegdx.evaluation.clinical.table import clinical_table, given_cutoffs, of_models
+from eegdx.evaluation.clinical.thresholds import StudyThreshold
+from eegdx.evaluation.inference.permutation import LEAST_FIXED, Within
+from eegdx.evaluation.inference.strata import Strata
 from eegdx.evaluation.metrics import headline_name, intervals
-from eegdx.evaluation.permutation import LEAST_FIXED, Within
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold, SplitSettings
-from eegdx.evaluation.strata import Strata
-from eegdx.evaluation.subgroups import subgroup_table, subgroups
-from eegdx.evaluation.thresholds import StudyThreshold
 from eegdx.learning import FitContext, Learner
 from eegdx.report.clinical import ClinicalUse
 from eegdx.study.folder import FINISHED

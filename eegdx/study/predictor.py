@@ -18,10 +18,10 @@ from eegdx.data.dataset import Dataset
 from eegdx.data.grouping import Grouping
 from eegdx.data.ingest import Signature, matching_subjects
 from eegdx.evaluation.appearance import Views
+from eegdx.evaluation.clinical.thresholds import StudyThreshold
 from eegdx.evaluation.familiarity import FEWEST_SUBJECTS, unfamiliarity
 from eegdx.evaluation.predictions import Predictions, decide
 from eegdx.evaluation.splits import Fold
-from eegdx.evaluation.thresholds import StudyThreshold
 from eegdx.learning import FitContext
 from eegdx.report.facts import ModelFacts
 from eegdx.study.caveats import unseen_in_new_data

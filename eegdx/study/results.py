@@ -13,11 +13,11 @@ from eegdx.core.durable import file_digest
 from eegdx.core.files import digest, locked, write_text
 from eegdx.core.ledger import is_intact
 from eegdx.data.target import Target
+from eegdx.evaluation.inference.permutation import LEAST_FIXED, REFITTED, Within
+from eegdx.evaluation.inference.strata import Strata
 from eegdx.evaluation.metrics import fold_metrics_table, group_metrics_table, headline_name, metrics_table
-from eegdx.evaluation.permutation import LEAST_FIXED, REFITTED, Within
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold, row_names
-from eegdx.evaluation.strata import Strata
 from eegdx.study.folder import CHANCE, FINISHED, GROUP_SCORES, SCORES, Manifest, StudyFolder
 
 

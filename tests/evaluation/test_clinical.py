@@ -15,14 +15,14 @@ from statsmodels.stats.proportion import proportion_confint
 
 from benchmarks.validity import clinical, rate
 from eegdx.core.errors import UserError
-from eegdx.evaluation.calibration import calibration_line
-from eegdx.evaluation.clinical import ClinicalSettings, clinical_table, cutoffs
+from eegdx.evaluation.clinical.calibration import calibration_line
+from eegdx.evaluation.clinical.prevalence import at_prevalence, net_benefit, predictive_values
+from eegdx.evaluation.clinical.subgroups import subgroup_table, subgroups
+from eegdx.evaluation.clinical.table import ClinicalSettings, clinical_table, cutoffs
+from eegdx.evaluation.clinical.thresholds import Aim
 from eegdx.evaluation.metrics import intervals, two_class_scores
 from eegdx.evaluation.predictions import Predictions
-from eegdx.evaluation.prevalence import at_prevalence, net_benefit, predictive_values
 from eegdx.evaluation.sample_size import subjects_needed
-from eegdx.evaluation.subgroups import subgroup_table, subgroups
-from eegdx.evaluation.thresholds import Aim
 from tests.tables import BINARY, grouped, table_dataset
 
 SPECIFIC, SENSITIVE = ClinicalSettings().aims

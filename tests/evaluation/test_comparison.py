@@ -8,7 +8,7 @@ from statsmodels.stats.multitest import multipletests
 from benchmarks import validity
 from benchmarks.validity.verdicts import two_models
 from eegdx.core.numbers import benjamini_hochberg, holm
-from eegdx.evaluation.comparison import compare_models, mantel
+from eegdx.evaluation.inference.comparison import compare_models, mantel
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import SplitSettings, make_folds
 from tests.confounded import BINARY, SCORE, confounded

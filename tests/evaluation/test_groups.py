@@ -16,10 +16,11 @@ from benchmarks.validity import groups as cases
 from benchmarks.validity import rate
 from eegdx.core.errors import UserError
 from eegdx.data.grouping import Grouping, shuffled_rows
-from eegdx.evaluation.curves import roc
 from eegdx.evaluation.familiarity import Familiarity
+from eegdx.evaluation.inference.permutation import FLIPPED, Within
+from eegdx.evaluation.inference.strata import Strata, strata
 from eegdx.evaluation.metrics import group_metrics_table, headline, intervals
-from eegdx.evaluation.permutation import FLIPPED, Within
+from eegdx.evaluation.metrics.curves import roc
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import (
     Folds,
@@ -31,7 +32,6 @@ from eegdx.evaluation.splits import (
     split_dataset,
     unseen_categories,
 )
-from eegdx.evaluation.strata import Strata, strata
 from tests.tables import BINARY, SCORE, THREE, grouped, table_dataset
 
 

@@ -27,7 +27,7 @@ def test_two_people_prove_nothing():
 
 
 def test_the_intervals_are_wilsons_and_newcombes(monkeypatch):
-    monkeypatch.setattr("eegdx.evaluation.intervals._SMALL_SAMPLES", 1)
+    monkeypatch.setattr("eegdx.evaluation.inference.intervals._SMALL_SAMPLES", 1)
     labels = pd.Series(np.repeat([0, 1], [30, 12])).rename(str)
     score = np.random.default_rng(0).normal(size=42) + labels.to_numpy()
     table = intervals(Predictions.from_outputs(labels.index, "decision", np.c_[-score, score]), labels, BINARY, 0)
@@ -84,5 +84,5 @@ def test_coverage_at_chance_needs_the_allowance_for_shared_training_sets(monkeyp
         return rate(partial(covered, Design(60, 0.0)), 150)[["auc", "balanced_accuracy", "brier"]].mean()
 
     assert coverage() >= 0.93
-    monkeypatch.setattr("eegdx.evaluation.intervals._SHARED_TRAINING", 0)
+    monkeypatch.setattr("eegdx.evaluation.inference.intervals._SHARED_TRAINING", 0)
     assert coverage() < 0.93

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eegdx.evaluation.matching import equal_size_sample, imbalance, match
+from eegdx.evaluation.inference.matching import equal_size_sample, imbalance, match
 from tests.confounded import BINARY, SCORE, THREE, confounded
 
 

@@ -6,10 +6,10 @@ import pytest
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
+from eegdx.evaluation.inference.permutation import Within, p_value, shuffled
+from eegdx.evaluation.inference.strata import Strata
 from eegdx.evaluation.metrics import scores
-from eegdx.evaluation.permutation import Within, p_value, shuffled
 from eegdx.evaluation.predictions import Predictions
-from eegdx.evaluation.strata import Strata
 from tests.confounded import BINARY, SCORE, THREE, confounded
 
 

@@ -3,7 +3,7 @@ import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eegdx.evaluation.strata import blocks, overlap, strata
+from eegdx.evaluation.inference.strata import blocks, overlap, strata
 from tests.confounded import BINARY, confounded
 
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from eegdx.core.components import Component
-from eegdx.evaluation.permutation import rebalanced
+from eegdx.evaluation.inference.permutation import rebalanced
 from eegdx.evaluation.splits import SplitSettings, split_dataset
 from eegdx.learning import FitContext, Learner, Tuned
 from eegdx.learning.folds import cross_validate, refit_fold

@@ -10,10 +10,10 @@ from eegdx.analyses.attribution.importances import mean_importance, method_of, s
 from eegdx.analyses.models import subject_scores
 from eegdx.core.figures import CHANCE, COLOURS, Figure, draw_bars, draw_scalp, new_figure
 from eegdx.core.findings import Block, Plot, Table, Text
-from eegdx.core.words import listed, metric_title
+from eegdx.core.words import listed
 from eegdx.data.store import SignalInfo
 from eegdx.data.variables import variable_name
-from eegdx.evaluation.metrics import headline_name
+from eegdx.evaluation.metrics import headline_name, metric_title
 from eegdx.learning.importance import INTEGRATED_GRADIENTS, ChannelRecord, channel_agreement
 
 Records = Mapping[str, Sequence[ChannelRecord | None]]

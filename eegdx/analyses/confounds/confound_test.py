@@ -17,12 +17,12 @@ from eegdx.core.figures import CHANCE, new_figure
 from eegdx.core.files import digest
 from eegdx.core.findings import Block, Plot, Section, Table, Verdict
 from eegdx.core.numbers import benjamini_hochberg
-from eegdx.core.words import capitalised, counted, listed, metric_name, score_above_chance, with_p
+from eegdx.core.words import capitalised, counted, listed, with_p
 from eegdx.data.dataset import Dataset
 from eegdx.data.variables import is_constant, variable_name, why_no_proof
-from eegdx.evaluation.metrics import headline, headline_name
-from eegdx.evaluation.permutation import ALPHA, Permuted, Within, cannot_pass
-from eegdx.evaluation.strata import NEIGHBOURS, Strata, class_overlaps, strata
+from eegdx.evaluation.inference.permutation import ALPHA, Permuted, Within, cannot_pass
+from eegdx.evaluation.inference.strata import NEIGHBOURS, Strata, class_overlaps, strata
+from eegdx.evaluation.metrics import headline, headline_name, metric_name, score_above_chance
 from eegdx.learning import Learner
 
 _TITLE = "Is it the target or a confound?"

@@ -15,12 +15,13 @@ from eegdx.analyses.models import out_of_fold, subject_scores
 from eegdx.analyses.significance import PermutationTest
 from eegdx.core.figures import CHANCE, Axes, new_figure
 from eegdx.core.findings import Block, Plot, Table, Text, Verdict
-from eegdx.core.words import counted, listed, metric_name, metric_title
+from eegdx.core.words import counted, listed
 from eegdx.data.dataset import Dataset
 from eegdx.data.variables import is_constant, variable_name, why_no_proof
-from eegdx.evaluation.matching import imbalance
-from eegdx.evaluation.permutation import Metric, Within
-from eegdx.evaluation.strata import overlap
+from eegdx.evaluation.inference.matching import imbalance
+from eegdx.evaluation.inference.permutation import Metric, Within
+from eegdx.evaluation.inference.strata import overlap
+from eegdx.evaluation.metrics import metric_name, metric_title
 
 TITLE = "What remains once a confound is controlled"
 NONE, WITHIN, MATCHED = "none", "within strata", "matched"

@@ -21,7 +21,7 @@ from eegdx.core.settings import ADDED_LATER
 from eegdx.core.words import listed
 from eegdx.data.dataset import Dataset
 from eegdx.data.variables import variable_name
-from eegdx.evaluation.matching import equal_size_sample, groups_of
+from eegdx.evaluation.inference.matching import equal_size_sample, groups_of
 from eegdx.evaluation.metrics import intervals
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import SplitSettings, can_split, split_dataset, unseen_categories

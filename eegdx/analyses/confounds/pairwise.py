@@ -16,10 +16,11 @@ from eegdx.analyses.models import chosen_models, subject_scores
 from eegdx.core.errors import UserError
 from eegdx.core.figures import CHANCE, new_figure
 from eegdx.core.findings import Block, Plot, Section, Table, Text, Verdict
-from eegdx.core.words import listed, metric_name, metric_title, p_text
+from eegdx.core.words import listed, p_text
 from eegdx.data.dataset import Dataset
 from eegdx.data.variables import variable_name
-from eegdx.evaluation.permutation import ALPHA
+from eegdx.evaluation.inference.permutation import ALPHA
+from eegdx.evaluation.metrics import metric_name, metric_title
 from eegdx.learning import Learner
 
 _REPORTED = ("balanced_accuracy", "auc", "f1")
@@ -87,7 +88,7 @@ class PairwiseProblems(Analysis):
     def _mantel(self, table: pd.DataFrame, confounds: Sequence[str], study: TrainedStudy) -> pd.DataFrame:
         from scipy.spatial.distance import squareform
 
-        from eegdx.evaluation.comparison import mantel
+        from eegdx.evaluation.inference.comparison import mantel
 
         rows = []
         for name in confounds:

@@ -9,7 +9,7 @@ import pandas as pd
 from eegdx.analyses.confounds.names import chosen_confounds
 from eegdx.core.errors import UserError
 from eegdx.data.dataset import Dataset
-from eegdx.evaluation.matching import groups_of, match
+from eegdx.evaluation.inference.matching import groups_of, match
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,9 +15,9 @@ from eegdx.core.errors import UserError
 from eegdx.core.figures import CHANCE, new_figure
 from eegdx.core.findings import Block, Plot, Section, Table, Text
 from eegdx.core.numbers import benjamini_hochberg
-from eegdx.core.words import counted, listed, metric_name
+from eegdx.core.words import counted, listed
 from eegdx.data.dataset import Dataset
-from eegdx.evaluation.metrics import headline_name
+from eegdx.evaluation.metrics import headline_name, metric_name
 from eegdx.evaluation.ranking import kept_by_rule, ranking
 from eegdx.learning import Learner
 
@@ -124,7 +124,7 @@ def _screening_over_grid(ranks: pd.DataFrame | None) -> list[Table]:
 
 
 def _differences(cells: Sequence[Cell], models: Sequence[str], reference: str, metric: str) -> Table:
-    from eegdx.evaluation.comparison import compare_models
+    from eegdx.evaluation.inference.comparison import compare_models
 
     rows = []
     for cell in cells:

@@ -15,8 +15,8 @@ from eegdx.core.figures import CHANCE, new_figure
 from eegdx.core.findings import Plot, Section, Table, Verdict
 from eegdx.core.numbers import benjamini_hochberg
 from eegdx.data.dataset import Dataset
-from eegdx.evaluation.curves import roc
-from eegdx.evaluation.permutation import ALPHA
+from eegdx.evaluation.inference.permutation import ALPHA
+from eegdx.evaluation.metrics.curves import roc
 from eegdx.learning import Learner
 
 

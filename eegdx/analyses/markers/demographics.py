@@ -16,7 +16,7 @@ from eegdx.core.findings import Block, Plot, Section, Table
 from eegdx.core.words import capitalised
 from eegdx.data.dataset import Dataset
 from eegdx.data.variables import variable_name
-from eegdx.evaluation.subgroups import FEWEST_PEOPLE
+from eegdx.evaluation.clinical.subgroups import FEWEST_PEOPLE
 from eegdx.learning import Learner
 from eegdx.tabular.inputs import covariate
 

@@ -10,8 +10,8 @@ from eegdx.analyses.confounds import ConfoundTest
 from eegdx.analyses.significance import PermutationTest
 from eegdx.core.components import Component
 from eegdx.core.errors import UserError
+from eegdx.evaluation.inference.strata import strata
 from eegdx.evaluation.splits import SplitSettings
-from eegdx.evaluation.strata import strata
 from eegdx.tabular import TabularLearner
 from tests.confounded import (
     BINARY,
@@ -147,7 +147,7 @@ def test_the_weakest_of_three_classes_decides(own_site, effect, verdict, words, 
 
 def test_days_of_one_class_pass_only_if_they_are_merged_into_blocks(monkeypatch):
     assert rate(recording_days, 60)["passes"] == 0
-    monkeypatch.setattr("eegdx.evaluation.strata._CLUSTERED_P", 0)
+    monkeypatch.setattr("eegdx.evaluation.inference.strata._CLUSTERED_P", 0)
     assert rate(recording_days, 60)["passes"] > 0.1
 
 
@@ -158,7 +158,7 @@ def test_a_true_effect_survives_two_numeric_confounds_together():
 
 def test_nearly_pure_age_passes_only_if_its_slope_within_strata_is_left_in(monkeypatch):
     assert rate(pure_age, 150, scheme="locked", target=SCORE)["passes"] < 0.1
-    monkeypatch.setattr("eegdx.evaluation.permutation._less_slopes", lambda outputs, *_: outputs)
+    monkeypatch.setattr("eegdx.evaluation.inference.permutation._less_slopes", lambda outputs, *_: outputs)
     assert rate(pure_age, 150, scheme="locked", target=SCORE)["passes"] > 0.1
 
 

@@ -9,7 +9,7 @@ from benchmarks.validity.verdicts import against_chance
 from eegdx.analyses.significance import PermutationTest, chance_row, chance_table, describe_tests
 from eegdx.core.components import Component
 from eegdx.core.errors import UserError
-from eegdx.evaluation.permutation import cannot_pass, p_value
+from eegdx.evaluation.inference.permutation import cannot_pass, p_value
 from eegdx.evaluation.splits import SplitSettings
 from eegdx.learning import Balanced, Ensemble, Tuned
 from eegdx.tabular import TabularLearner
@@ -39,7 +39,7 @@ def test_refitting_passes_one_noise_cohort_in_twenty():
 
 def test_fixed_scores_pass_one_noise_cohort_in_twenty_and_only_when_widened(monkeypatch):
     assert rate(against_chance, 400)["passes"] < 0.075
-    monkeypatch.setattr("eegdx.evaluation.permutation._WIDENING", 1)
+    monkeypatch.setattr("eegdx.evaluation.inference.permutation._WIDENING", 1)
     assert rate(against_chance, 400)["passes"] > 0.075
 
 

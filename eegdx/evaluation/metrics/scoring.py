@@ -10,7 +10,7 @@ import pandas as pd
 from eegdx.data.grouping import Grouping
 from eegdx.data.target import Target
 from eegdx.evaluation import weighted
-from eegdx.evaluation.intervals import NO_INTERVAL, Bounded, metric_intervals, two_class_intervals
+from eegdx.evaluation.inference.intervals import NO_INTERVAL, Bounded, metric_intervals, two_class_intervals
 from eegdx.evaluation.predictions import Predictions, decide
 from eegdx.evaluation.splits import Fold
 from eegdx.evaluation.weighted import Floats, Scored

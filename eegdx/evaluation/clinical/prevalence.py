@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from eegdx.evaluation.intervals import Bounded
+from eegdx.evaluation.inference.intervals import Bounded
 from eegdx.evaluation.weighted import Floats
 
 

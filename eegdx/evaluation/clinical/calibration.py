@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.optimize import brentq
 from scipy.special import expit, log_expit, logit
 
-from eegdx.evaluation.intervals import Bounded, effective_subjects, variance_factor
+from eegdx.evaluation.inference.intervals import Bounded, effective_subjects, variance_factor
 from eegdx.evaluation.weighted import Floats, equal_class_weights
 
 LEAST_PROBABILITY = 1e-4

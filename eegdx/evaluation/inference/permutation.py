@@ -15,9 +15,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from eegdx.data.grouping import UNGROUPED, Grouping, shuffled_rows
 from eegdx.data.target import Target
-from eegdx.evaluation.intervals import Interval, auc_interval, class_sizes, correlation_interval
+from eegdx.evaluation.inference.intervals import Interval, auc_interval, class_sizes, correlation_interval
+from eegdx.evaluation.inference.strata import Codes, Strata
 from eegdx.evaluation.predictions import Predictions
-from eegdx.evaluation.strata import Codes, Strata
 from eegdx.evaluation.weighted import Floats, compared_within, known_mean, ratio, scored_classes
 
 Metric = Literal["auc", "balanced_accuracy", "accuracy", "r2", "r"]

@@ -13,8 +13,8 @@ from scipy import stats
 
 from eegdx.data.target import Target
 from eegdx.evaluation import weighted
-from eegdx.evaluation.intervals import unexplained
-from eegdx.evaluation.metrics import bootstrap_counts, scored
+from eegdx.evaluation.inference.intervals import unexplained
+from eegdx.evaluation.metrics.scoring import bootstrap_counts, scored
 from eegdx.evaluation.predictions import Predictions
 
 _MOST_ORDERS = math.factorial(8)

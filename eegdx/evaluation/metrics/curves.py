@@ -5,7 +5,7 @@ import pandas as pd
 
 from eegdx.data.target import Target
 from eegdx.evaluation import weighted
-from eegdx.evaluation.metrics import Level, scored
+from eegdx.evaluation.metrics.scoring import Level, scored
 from eegdx.evaluation.predictions import Predictions
 
 _MAX_EPOCH_RATES = 1001

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from eegdx.data.target import Target
-from eegdx.evaluation.strata import Codes, batches
+from eegdx.evaluation.inference.strata import Codes, batches
 from eegdx.evaluation.weighted import Floats
 
 BALANCED = 0.1

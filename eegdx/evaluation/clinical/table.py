@@ -8,11 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from eegdx.core.errors import require
-from eegdx.evaluation.intervals import Bounded, effective_subjects, share_interval
+from eegdx.evaluation.clinical.prevalence import predictive_values
+from eegdx.evaluation.clinical.thresholds import Aim, StudyThreshold, decided
+from eegdx.evaluation.inference.intervals import Bounded, effective_subjects, share_interval
 from eegdx.evaluation.metrics import two_class_scores
 from eegdx.evaluation.predictions import Predictions
-from eegdx.evaluation.prevalence import predictive_values
-from eegdx.evaluation.thresholds import Aim, StudyThreshold, decided
 from eegdx.evaluation.weighted import Floats
 
 OTHER_FOLDS, INNER_FOLDS, VALIDATION, STUDY = "other folds", "inner folds", "validation subjects", "the study"
@@ -76,7 +76,7 @@ def clinical_table(
     pooled: Predictions, labels: pd.Series, chosen: Sequence[Cutoffs], prevalence: float
 ) -> pd.DataFrame:
     """`CLINICAL_COLUMNS`. `fixed` is blank for the model's own threshold. One that could not be set has no rows."""
-    from eegdx.evaluation.calibration import calibration_line  # SciPy's solvers are slow to import.
+    from eegdx.evaluation.clinical.calibration import calibration_line  # SciPy's solvers are slow to import.
 
     def at_threshold(scores: Mapping[str, Bounded]) -> dict[str, Bounded]:
         rates = {name: scores[name] for name in ("sensitivity", "specificity")}
