@@ -16,8 +16,9 @@ from eegdx.core.settings import ADDED_LATER
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.ranking import kept_by_rule, ranking
 from eegdx.learning.ensemble import Ensemble, EnsembleModel
+from eegdx.learning.inner_folds import check_groups_suffice, inner_folds
 from eegdx.learning.learner import FitContext, Learner
-from eegdx.learning.trials import best_of, check_groups_suffice, fold_scores, inner_folds, run_trials
+from eegdx.learning.trials import best_of, fold_scores, run_trials
 from eegdx.learning.tuned import Tuned
 
 _KEPT, _SCORES = "screened.json", "inner_scores.json"

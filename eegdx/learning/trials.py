@@ -5,23 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from eegdx.core.errors import UserError
 from eegdx.core.ledger import discard, is_changed
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.metrics import headline
 from eegdx.evaluation.predictions import Predictions
-from eegdx.evaluation.splits import Fold, scorable_folds
+from eegdx.evaluation.splits import Fold
 from eegdx.evaluation.weighted import Floats, known_mean, ratio, scored_classes
 from eegdx.learning.folds import fit_folds
 from eegdx.learning.learner import FitContext, Learner
 
 _PREDICTIONS = "inner.npz"
-
-
-def inner_folds(data: Dataset, folds: int, seed: int) -> Sequence[Fold]:
-    if not (found := scorable_folds(data, folds, seed)):
-        raise too_few(data)
-    return found
 
 
 def run_trials(
@@ -77,24 +70,3 @@ def refit_scores(refitted: Sequence[Predictions], labels: np.ndarray) -> Floats:
 def best_of(scores: Mapping[str, float]) -> str:
     """Where scores are tied, the first. A choice whose training diverged has no score, and loses."""
     return max(scores, key=lambda name: np.nan_to_num(scores[name], nan=-np.inf))
-
-
-def check_groups_suffice(data: Dataset) -> None:
-    if "group" in data.grouping and (count := len(data.grouping.group_sizes)) < 3:
-        raise UserError(
-            f"split.group has {count} groups, so a fold trains on one, and tuning or screening would have to divide "
-            "it. Add groups, or use a model with fixed settings."
-        )
-
-
-def too_few(data: Dataset) -> UserError:
-    if "group" in data.grouping:
-        return UserError(
-            f"A fold's training subjects are of {data.grouping.table.group[data.subjects].nunique()} group(s), too few "
-            "to hold out some of every kind for tuning while split.group keeps them whole. Add groups, or use a model "
-            "with fixed settings."
-        )
-    return UserError(
-        f"A fold's {len(data)} training subjects are too few to hold out some of every kind for tuning. "
-        "Add subjects or folds, or use a model with fixed settings."
-    )

@@ -19,17 +19,9 @@ from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold, SplitSettings, inner_split
 from eegdx.evaluation.weighted import known_mean
 from eegdx.learning.folds import label_matrix, relabel_fold
+from eegdx.learning.inner_folds import check_groups_suffice, inner_folds, too_few
 from eegdx.learning.learner import FitContext, Learner, Model, Selection, Tuning
-from eegdx.learning.trials import (
-    best_of,
-    check_groups_suffice,
-    fold_scores,
-    inner_folds,
-    refit_scores,
-    run_trials,
-    too_few,
-    trial_folder,
-)
+from eegdx.learning.trials import best_of, fold_scores, refit_scores, run_trials, trial_folder
 
 _FILE = "tuned.json"
 _HELD_OUT = SplitSettings().validation_fraction

@@ -2,43 +2,59 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from eegdx.core.components import Component
 from eegdx.core.errors import UserError
 from eegdx.core.progress import log
 from eegdx.data.dataset import Dataset
-from eegdx.evaluation.splits import Fold, scorable_folds
+from eegdx.data.target import Target
+from eegdx.evaluation.splits import Fold
 from eegdx.evaluation.weighted import Floats
-from eegdx.learning.trials import too_few
+from eegdx.learning.inner_folds import TooFewSubjectsError, inner_folds
+from eegdx.tabular.priors import INNER_FOLDS
 
 _SKLEARN_FOLDS = 5
 _warn_once = cache(log.warning)
 
 
 @contextmanager
-def unless_too_few() -> Iterator[None]:
-    """Skips a correction that needs held-out subjects, if there are too few of them to fit without."""
+def unless_too_few(data: Dataset, parts: Sequence[Component], seed: int) -> Iterator[None]:
+    """Skips a correction from inner folds if a count shows them to be too small for `parts`. Other errors pass."""
     try:
         yield
     except (ValueError, UserError) as error:
-        if type(error).__module__.startswith("xgboost"):  # Such as too little memory. It needs no more subjects.
-            raise
+        if not isinstance(error, TooFewSubjectsError):
+            training_labels = [data.labels.drop(list(fold.test)) for fold in calibration_folds(data, INNER_FOLDS, seed)]
+            if all(_suffice(labels, data.target, parts) for labels in training_labels):
+                raise
         _warn_once("Too few subjects can be held out to calibrate some predictions.")
 
 
+def _suffice(labels: pd.Series, target: Target, parts: Sequence[Component]) -> bool:
+    """Whether there are as many subjects as the parts' settings ask for, and two of each class."""
+    needed, needed_per_class = 2, 2
+    for part in parts:
+        for name, value in part.build().get_params().items():
+            setting = name.rpartition("__")[2]
+            if setting == "cv":
+                needed_per_class = max(needed_per_class, _fold_count(value))
+            elif setting in ("n_neighbors", "n_components") and isinstance(value, int):
+                needed = max(needed, value)
+    smallest_class = len(labels) if target.is_regression else labels.value_counts().min()
+    return bool(len(labels) >= needed and smallest_class >= needed_per_class)
+
+
+def _fold_count(cv: Any) -> int:
+    return cv if isinstance(cv, int) else getattr(cv, "n_splits", _SKLEARN_FOLDS)
+
+
 def calibration_folds(data: Dataset, folds: int, seed: int) -> Sequence[Fold]:
-    """Folds that keep sites whole, or only each person whole if that is impossible, as with a single training site."""
-    found = scorable_folds(data, folds, seed)
-    if not found and data.grouping.has_large_groups:
-        found = scorable_folds(replace(data, grouping=data.grouping.without_groups()), folds, seed)
-    if not found:
-        raise too_few(data)
-    return found
+    return inner_folds(data, folds, seed, may_divide_sites=True)
 
 
 @contextmanager
@@ -48,7 +64,7 @@ def grouped_cv(estimator: Any, data: Dataset, seed: int, rows: np.ndarray | None
         yield
         return
     usual = settings["cv"]
-    count = usual if isinstance(usual, int) else getattr(usual, "n_splits", _SKLEARN_FOLDS)
+    count = _fold_count(usual)
     subjects = data.labels.index if rows is None else data.labels.index[rows]
     tests = [subjects.isin(fold.test) for fold in calibration_folds(data, count, seed)]
     estimator.set_params(cv=[(np.flatnonzero(~test), np.flatnonzero(test)) for test in tests])

@@ -95,7 +95,10 @@ class TabularLearner(Learner):
         with self._explaining_failure(len(train) + len(validation), train.target):
             model = self._fitted(self._prepared(train, validation, context.seed), train.target, context.seed)
         if self._needs_correction(data := train.joined(validation)):
-            with unless_too_few():
+            with (
+                unless_too_few(data, self._parts(data.target), context.seed),
+                self._explaining_failure(len(data), data.target),
+            ):
                 parts = self._prepared_inside(train, validation, context.seed)
                 held_out = [self._fitted(ready, data.target, context.seed).predict(test) for ready, test in parts]
                 model = replace(model, **_correction(Predictions.pooled(held_out), data))
@@ -110,7 +113,7 @@ class TabularLearner(Learner):
             found = self._refitted(fold, seed)
         if not self._needs_correction(train):
             return found
-        with unless_too_few():
+        with unless_too_few(train, self._parts(train.target), seed), self._explaining_failure(len(train), train.target):
             inside = self._relabelled_inside(train, label_matrix(labellings, train.subjects), seed)
             held_out = map(Predictions.pooled, zip(*(self._refitted(part, seed) for part in inside), strict=True))
             for row, held in enumerate(held_out):
@@ -192,6 +195,9 @@ class TabularLearner(Learner):
     def _component(self, regression: bool) -> Component:
         return self.estimator or self.boosting.component(regression)
 
+    def _parts(self, target: Target) -> list[Component]:
+        return [*self.steps, self._component(target.is_regression)]
+
     @cached_property
     def _packages(self) -> list[str]:
         return packages_of([self.estimator, *self.steps])
@@ -207,10 +213,10 @@ class TabularLearner(Learner):
         try:
             yield
         except ValueError as error:
-            parts = (*self.steps, self._component(target.is_regression))
+            parts = self._parts(target)
+            reason = str(error).partition("\n")[0]
             raise UserError(
-                f"{' then '.join(part.class_path for part in parts)} cannot be fitted on "
-                f"{subjects} subjects: {str(error).splitlines()[0]}"
+                f"{' then '.join(part.class_path for part in parts)} cannot be fitted on {subjects} subjects: {reason}"
             ) from error
 
     def _refitted(self, fold: RelabelledFold, seed: int) -> list[Predictions]:

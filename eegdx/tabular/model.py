@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eegdx.core.files import replacing, write_json
+from eegdx.core.files import write_json
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.predictions import Kind, Predictions
 from eegdx.evaluation.weighted import Floats
@@ -18,7 +18,7 @@ from eegdx.tabular.estimators import classifier_kind, estimator_outputs, is_tree
 from eegdx.tabular.inputs import Inputs
 from eegdx.tabular.priors import with_odds
 from eegdx.tabular.sharing import check_inputs, without_subjects
-from eegdx.tabular.storage import save_estimators
+from eegdx.tabular.storage import save_estimators, save_xgboost
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,8 +100,7 @@ class TabularModel(Model):
         if self.steps:
             save_estimators(folder / "steps.skops", list(self.steps), self.packages)
         if is_xgboost(type(self.estimator)):
-            with replacing(folder / "estimator.ubj") as partial:
-                self.estimator.save_model(partial)
+            save_xgboost(folder / "estimator.ubj", self.estimator)
         else:
             save_estimators(folder / "estimator.skops", [self.estimator], self.packages)
         write_json(

@@ -117,7 +117,7 @@ class PipelineLearner(Learner):
         data = _by_person(train.joined(validation))
         model = self._fitted(data, context.seed)
         if needs_odds(self.estimator, data):
-            with unless_too_few():
+            with unless_too_few(data, self.parts, context.seed):
                 model = replace(model, odds=self._odds(data, context.seed))
         return model
 
@@ -181,11 +181,20 @@ class PipelineLearner(Learner):
             with mne.use_log_level("error"):
                 yield
         except ValueError as error:
-            raise UserError(
-                f"{' then '.join(part.class_path for part in self.parts)} cannot {action} with signals: "
-                f"{self.signals}: {str(error).splitlines()[0].rstrip('.')}. pyRiemann's classifiers take signals: "
-                "covariances with a shrinkage above 0, and most others need a step before them that gives vectors."
-            ) from error
+            names = " then ".join(part.class_path for part in self.parts)
+            reason = str(error).partition("\n")[0].rstrip(".")
+            raise UserError(f"{names} cannot {action} with signals: {self.signals}: {reason}.{self._hint()}") from error
+
+    def _hint(self) -> str:
+        """Empty unless the settings show that the estimator gets the wrong kind of input."""
+        takes_matrices = self.estimator.cls.__module__.startswith("pyriemann.")
+        if takes_matrices and self.signals == "covariances" and not self.shrinkage:
+            return " pyRiemann needs covariances with a shrinkage above 0."
+        if self.steps:
+            return ""
+        if not takes_matrices:
+            return " Most estimators need a step before them that gives vectors."
+        return " pyRiemann's classifiers take signals: covariances." if self.signals == "epochs" else ""
 
     def _fitted(self, data: Dataset, seed: int) -> PipelineModel:
         data = data.select(sorted(data.subjects))

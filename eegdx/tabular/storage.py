@@ -1,6 +1,7 @@
 """Estimators on disk, in forms that run no code when they are loaded."""
 
 import importlib
+import json
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,18 @@ def save_estimators(path: Path, estimators: list[Any], packages: Collection[str]
     with replacing(path) as partial:
         skops.io.dump(estimators, partial)
         _trusted(partial, packages)  # Better to stop at the first fold than to finish a study that cannot be opened.
+
+
+def save_xgboost(path: Path, estimator: Any) -> None:
+    """The file of `save_model`, but written by Python, since XGBoost's own writing hides a full disk."""
+    from sklearn.utils import get_tags
+
+    booster = estimator.get_booster()
+    booster.set_attr(scikit_learn=json.dumps({"_estimator_type": get_tags(estimator).estimator_type}))
+    content = booster.save_raw("ubj")
+    booster.set_attr(scikit_learn=None)
+    with replacing(path) as partial:
+        partial.write_bytes(content)
 
 
 def load_estimators(path: Path, packages: Collection[str]) -> list[Any]:

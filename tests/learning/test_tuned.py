@@ -12,7 +12,7 @@ from eegdx.core.components import Component
 from eegdx.core.errors import UserError
 from eegdx.evaluation.predictions import Predictions
 from eegdx.learning import FitContext, Learner, Model, Tuned
-from eegdx.learning.trials import inner_folds
+from eegdx.learning.inner_folds import inner_folds
 from eegdx.tabular import TabularLearner
 from tests.tables import SCORE, THREE, Given, fit, out_of_fold, planted, table_dataset
 
