@@ -14,6 +14,7 @@ from jsonargparse import ArgumentError, ArgumentParser
 
 from eegdx.core.components import Component
 from eegdx.core.errors import UserError
+from eegdx.core.stored_names import STORED_NAMES
 from eegdx.core.typed import Typed, plain
 from eegdx.core.walk import parts
 
@@ -84,10 +85,12 @@ def parse(kind: type[Settings], description: Any, key: str = "") -> Settings:
 
 
 def public_path(cls: type[Any]) -> str:
-    """The shortest import path of a class. Stored studies hold it, so classes can move inside their package."""
-    parts = cls.__module__.split(".")
-    for length in range(1, len(parts)):
-        package = ".".join(parts[:length])
+    """The name that studies store: the declared one of eegdx's own class, and the shortest import path of a user's."""
+    packages = cls.__module__.split(".")
+    if packages[0] == "eegdx" and cls.__name__ in STORED_NAMES:
+        return STORED_NAMES[cls.__name__]
+    for length in range(1, len(packages)):
+        package = ".".join(packages[:length])
         if getattr(importlib.import_module(package), cls.__name__, None) is cls:
             return f"{package}.{cls.__name__}"
     return f"{cls.__module__}.{cls.__name__}"
