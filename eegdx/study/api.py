@@ -18,7 +18,7 @@ from eegdx.study.config import load_config
 from eegdx.study.evaluate import Evaluation, evaluate
 from eegdx.study.export import export
 from eegdx.study.folder import StudyFolder
-from eegdx.study.predict import predict
+from eegdx.study.predict import ScoringError, predict
 from eegdx.study.predictor import read_export
 from eegdx.study.reporting import audit_lines, write_report
 
@@ -73,11 +73,16 @@ class Study:
         allow: str | Iterable[str] = (),
         force: bool = False,
     ) -> pd.DataFrame:
-        """Score new recordings, as `eegdx predict` does. A file or model that cannot be scored raises `UserError`."""
+        """Score new recordings, as `eegdx predict` does.
+
+        A file or model that cannot be scored raises `UserError`, whose `table` has all the rows.
+        """
         paths = [Path(file) for given in files for file in _as_list(given)]
         scored = predict(self.path, paths, fold, _as_list(models), _as_list(allow), force=force)
         if scored.failures:
-            raise UserError(" ".join(scored.failures))
+            error = ScoringError(" ".join(scored.failures))
+            error.table = scored.table
+            raise error
         return scored.table
 
     @console()

@@ -14,9 +14,11 @@ import pandas as pd
 from eegdx.core.components import only_from
 from eegdx.core.errors import RecordingError, UserError
 from eegdx.core.progress import log, progress
+from eegdx.data.cohort import Exclusion, Recording
 from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import Cleaned, clean_recording, subject_variables
 from eegdx.data.layouts import read_unlabelled
+from eegdx.data.layouts.listing import excluded
 from eegdx.data.layouts.observations import recorded_conditions
 from eegdx.evaluation.appearance import appearance
 from eegdx.evaluation.familiarity import OWN_SHARE, are_many
@@ -26,24 +28,36 @@ from eegdx.study.predictor import Overrides, Predictor, open_predictor
 from eegdx.study.results import output_columns
 
 _WITHHELD = ("unfamiliar", "other_condition")
+_FAILED = "failed"
+_COUNTS = ["n_epochs", "channels_interpolated"]
+_CHECKS = ["status", "reason", *_COUNTS]
+_MOST_NAMED = 10
 
 
 @dataclass(frozen=True)
 class ScoredFiles:
     table: pd.DataFrame
     failures: list[str]
-    """A message for each file and model that is missing from the table."""
+    """Messages for the rows that have failed, and for a request that could not be met."""
+
+
+class ScoringError(UserError):
+    """Some input could not be scored. `table` has every row, with the scores of the rest."""
+
+    table: pd.DataFrame
 
 
 @dataclass(frozen=True)
 class _Newcomers:
-    """Both tables have a row for each subject of `data`."""
-
     data: Dataset
-    names: pd.DataFrame
-    """`path`, after `subject` if a table or folder named the subjects."""
+    """The subjects whose recordings could be cleaned."""
     checks: pd.DataFrame
-    """The columns that follow the scores."""
+    """The columns that follow the scores, for each subject of `data`."""
+    inputs: pd.DataFrame
+    """A row for each of those subjects, under their id, and one for each failure, under an empty id.
+
+    It has `path`, after `subject` if a table or folder named the subjects, and `failure`, which gives the reason.
+    """
 
 
 def predict(
@@ -71,31 +85,54 @@ def predict(
 
 
 def _score(predictor: Predictor, paths: Sequence[Path], explain: bool, force: bool, cache: Path) -> ScoredFiles:
-    failures: list[str] = []
-    new, target, tables = _read(predictor, paths, cache, failures), predictor.facts.target, []
-    checks = _with_doubts(new.checks, force)
-    data = new.data.select(checks.index[force | ~checks.status.isin(_WITHHELD)])
-    noun = predictor.config.data.label_per
-    for name, caveats in predictor.facts.models.items():
-        if lacking := predictor.lacking(name, data):
-            failures.append(f"The model {name} needs {lacking}. Give a table with subject, path and {lacking}.")
-            continue
-        outputs = pd.DataFrame(columns=["predicted", "score", *(f"p_{each}" for each in target.classes)], dtype=float)
-        if len(data):
-            predictions, caveats = predictor.predict(name, data, noun)
-            outputs = output_columns(predictions, target).set_axis(data.labels.index)
-        for caveat in caveats:
-            log.warning("%s: %s", name, caveat)
-        table = new.names.join(outputs).join(checks.seen_in_training)
-        table.insert(0, "model", name)
-        tables.append(table.join(_explanations(predictor, name, data)) if explain and len(data) else table)
-    if explain and len(data) and tables and not any("text" in table for table in tables):
+    new = _read(predictor, paths, cache)
+    checks, failures, tables = _with_doubts(new.checks, force), _failure_messages(new.inputs), []
+    for model in predictor.facts.models:
+        model_checks = checks
+        if len(new.data) and (lacking := predictor.lacking(model, new.data)):
+            failures.append(f"The model {model} needs {lacking}. Give a table with subject, path and {lacking}.")
+            model_checks = checks.assign(status=_FAILED, reason=failures[-1])
+        tables.append(_model_rows(predictor, model, new, model_checks, explain, force))
+    table = pd.concat(tables, ignore_index=True)
+    if explain and table.score.notna().any() and "text" not in table:
         failures.append("No analysis of this study explains these models. Fit one that does, as emdd/eegnet has.")
-    if not tables:
-        return ScoredFiles(pd.DataFrame(), failures)
-    table = pd.concat(tables)
-    last = checks.drop(columns="seen_in_training").loc[table.index]
-    return ScoredFiles(pd.concat([part.reset_index(drop=True) for part in (table, last)], axis=1), failures)
+    table = table[[*table.columns.drop(_CHECKS), *_CHECKS]]
+    return ScoredFiles(table.astype(dict.fromkeys(_COUNTS, "Int64")), failures)
+
+
+def _model_rows(
+    predictor: Predictor, model: str, new: _Newcomers, checks: pd.DataFrame, explain: bool, force: bool
+) -> pd.DataFrame:
+    """A row for every input, scored or not."""
+    unscored = [_FAILED] if force else [_FAILED, *_WITHHELD]
+    data, target = new.data.select(checks.index[~checks.status.isin(unscored)]), predictor.facts.target
+    outputs = pd.DataFrame(columns=["predicted", "score", *(f"p_{name}" for name in target.classes)], dtype=float)
+    caveats = predictor.facts.models[model]
+    if len(data):
+        predictions, caveats = predictor.predict(model, data, predictor.config.data.label_per)
+        outputs = output_columns(predictions, target).set_axis(data.labels.index)
+    for caveat in caveats:
+        log.warning("%s: %s", model, caveat)
+    parts = [outputs, checks]
+    if explain and len(data):
+        parts.append(_explanations(predictor, model, data))
+    by_input = [part.reindex(new.inputs.index).reset_index(drop=True) for part in parts]
+    table = pd.concat([new.inputs.reset_index(drop=True), *by_input], axis=1)
+    table.insert(0, "model", model)
+    failure = table.pop("failure")
+    was_read = failure == ""
+    return table.assign(status=table.status.where(was_read, _FAILED), reason=table.reason.where(was_read, failure))
+
+
+def _failure_messages(inputs: pd.DataFrame) -> list[str]:
+    messages = []
+    for reason, rows in inputs[inputs.failure != ""].groupby("failure", sort=False):
+        names = [row.path or row.subject for row in rows.itertuples()]
+        named = ", ".join(map(str, names[:_MOST_NAMED]))
+        if len(names) > _MOST_NAMED:
+            named += f" and {len(names) - _MOST_NAMED} more"
+        messages.append(f"{named} cannot be scored: {reason}")
+    return messages
 
 
 def _with_doubts(checks: pd.DataFrame, force: bool) -> pd.DataFrame:
@@ -117,36 +154,22 @@ def _with_doubts(checks: pd.DataFrame, force: bool) -> pd.DataFrame:
     return checks.assign(reason=checks.reason.mask(passed, doubt))
 
 
-def _read(predictor: Predictor, paths: Sequence[Path], cache: Path, failures: list[str]) -> _Newcomers:
-    config, signal = predictor.config, predictor.facts.signal
-    recordings, covariates = read_unlabelled(paths, config.data, signal.conditions, failures)
-    cleaned: dict[str, list[Cleaned]] = defaultdict(list)
-    files = defaultdict(list)
-    for recording in progress(recordings, "Cleaning recordings", len(recordings)):
-        try:
-            cleaned[recording.owner] += [clean_recording(recording, config.data, config.cleaning, signal, cache)]
-            files[recording.owner].append(str(recording.path))
-        except RecordingError as error:
-            failures.append(f"{recording.path} cannot be scored: {error}")
-    whole = {
-        subject: sorted(own, key=lambda each: signal.conditions.index(each.recording.condition))
-        for subject, own in cleaned.items()
-        if {each.recording.condition for each in own} == set(signal.conditions)
-    }
-    if not whole:
-        raise UserError(" ".join(failures))
-    given = list(map(str, paths))
-    subjects = pd.Index([s for s in dict.fromkeys([*given, *whole]) if s in whole], name="subject")
+def _read(predictor: Predictor, paths: Sequence[Path], cache: Path) -> _Newcomers:
+    signal, target = predictor.facts.signal, predictor.facts.target
+    failed: list[Exclusion] = []
+    recordings, covariates = read_unlabelled(paths, predictor.config.data, signal.conditions, failed)
+    whole = _clean(predictor, recordings, cache, failed)
+    inputs = _inputs(paths, recordings, failed)
+    if inputs.empty:
+        raise UserError("There is no recording to score. Give signal files, a table or a cohort's folder.")
+    subjects = pd.Index(inputs.index[inputs.failure == ""], name="subject")
     covariates = covariates.reindex(subjects)
-    covariates = covariates.join(subject_variables(whole).drop(columns=covariates.columns, errors="ignore"))
+    if whole:
+        covariates = covariates.join(subject_variables(whole).drop(columns=covariates.columns, errors="ignore"))
     epochs = {subject: tuple(each.recording for each in whole[subject]) for subject in subjects}
-    data = Dataset(pd.Series(np.nan, subjects), covariates, epochs, predictor.facts.target, signal)
-    names = pd.DataFrame({"path": [s if s in given else "; ".join(dict.fromkeys(files[s])) for s in subjects]})
-    if not set(subjects) <= set(given):
-        people = {each.owner: each.subject for each in recordings}
-        names.insert(0, "subject", [people[owner] for owner in subjects])
-        if any(each.observation for each in recordings):
-            names.insert(1, "observation", subjects)
+    data = Dataset(pd.Series(np.nan, subjects), covariates, epochs, target, signal)
+    if not whole:
+        return _Newcomers(data, pd.DataFrame(index=subjects, columns=[*_CHECKS, "seen_in_training"]), inputs)
     checks = _checks(predictor, data, [whole[subject] for subject in subjects])
     for each in recordings:
         stated = each.stated_condition
@@ -154,7 +177,59 @@ def _read(predictor: Predictor, paths: Sequence[Path], cache: Path, failures: li
         if stated and each.owner in whole and not any(could_be_same_condition(stated, name) for name in known):
             reason = f"The file is of the condition {stated}, and the study knows only {each.condition}."
             checks.loc[each.owner, ["status", "reason"]] = ["other_condition", reason]
-    return _Newcomers(data, names.set_axis(subjects).rename_axis(None), checks)
+    return _Newcomers(data, checks, inputs)
+
+
+def _clean(
+    predictor: Predictor, recordings: Sequence[Recording], cache: Path, failed: list[Exclusion]
+) -> dict[str, list[Cleaned]]:
+    """The clean recordings of those who have every condition, in the study's order. `failed` gains all the others."""
+    config, signal = predictor.config, predictor.facts.signal
+    usable: dict[str, list[tuple[Recording, Cleaned]]] = defaultdict(list)
+    for recording in progress(recordings, "Cleaning recordings", len(recordings)):
+        try:
+            cleaned = clean_recording(recording, config.data, config.cleaning, signal, cache)
+        except RecordingError as error:
+            failed.append(excluded(recording, str(error)))
+        else:
+            usable[recording.owner].append((recording, cleaned))
+    whole = {}
+    for owner, pairs in usable.items():
+        conditions = {recording.condition for recording, _ in pairs}
+        if lacking := [name for name in signal.conditions if name not in conditions]:
+            reason = f"The {config.data.label_per} has no usable {lacking[0]} recording."
+            failed += [excluded(recording, reason) for recording, _ in pairs]
+        else:
+            pairs.sort(key=lambda pair: signal.conditions.index(pair[0].condition))
+            whole[owner] = [cleaned for _, cleaned in pairs]
+    return whole
+
+
+def _inputs(paths: Sequence[Path], recordings: Sequence[Recording], failed: Sequence[Exclusion]) -> pd.DataFrame:
+    """See `_Newcomers.inputs`. Files keep the order in which they were given, and a cohort is in order of subject."""
+    broken = {(failure.subject, failure.path, failure.condition) for failure in failed}
+    by_owner = defaultdict(list)
+    for recording in recordings:
+        if (recording.subject, recording.path, recording.condition) not in broken:
+            by_owner[recording.owner].append(recording)
+    rows = []
+    for owner, used in by_owner.items():
+        files = "; ".join(dict.fromkeys(str(recording.path) for recording in used))
+        rows.append((owner, used[0].subject, used[0].observation, files, ""))
+    reasons: dict[tuple[str, str], str] = {}
+    for failure in failed:  # A file that holds two conditions fails once.
+        reasons.setdefault((failure.subject, str(failure.path or "")), failure.reason)
+    rows += [("", subject, "", path, reason) for (subject, path), reason in reasons.items()]
+    places = {str(path): place for place, path in enumerate(dict.fromkeys(paths))}
+    rows.sort(key=lambda row: (places.get(row[1], len(places)), row[1]))
+    table = pd.DataFrame(rows, columns=["id", "subject", "observation", "path", "failure"])
+    is_single_file = table.subject.isin(list(places))
+    table["path"] = table.path.mask(is_single_file, table.subject)
+    if not any(recording.observation for recording in recordings):
+        table = table.drop(columns="observation")
+    if is_single_file.all():
+        table = table.drop(columns="subject")
+    return table.set_index("id")
 
 
 def _checks(predictor: Predictor, data: Dataset, cleaned: Sequence[Sequence[Cleaned]]) -> pd.DataFrame:

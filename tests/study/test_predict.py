@@ -56,7 +56,46 @@ def test_file_without_the_channels_is_refused_and_the_others_are_scored(finished
     outcome = run("predict", finished, tmp_path / "few_raw.fif", good)
     assert outcome.status == 2
     assert "few_raw.fif cannot be scored" in outcome.err
-    assert list(pd.read_csv(io.StringIO(outcome.out)).path) == [str(good)]
+    table = pd.read_csv(io.StringIO(outcome.out))
+    assert list(table.path) == [str(tmp_path / "few_raw.fif"), str(good)]
+    assert list(table.status) == ["failed", "ok"] and list(table.score.notna()) == [False, True]
+
+
+def failing(*arguments):
+    outcome = run("predict", *arguments)
+    assert outcome.status == 2 and outcome.out, outcome.err
+    return pd.read_csv(io.StringIO(outcome.out))
+
+
+def test_every_file_gets_a_row_in_the_order_given(finished, cohort, tmp_path):
+    good = cohort.with_name("p01_eyes_closed.edf")
+    (tmp_path / "broken.edf").write_text("no signal")
+    mne.io.read_raw(good, verbose="error").crop(0, 1).save(tmp_path / "short_raw.fif", verbose="error")
+    files = [tmp_path / "missing.edf", good, tmp_path / "short_raw.fif", tmp_path / "broken.edf"]
+    table = failing(finished, *files, "--force")
+    assert list(table.path) == [str(file) for file in files]
+    assert list(table.status) == ["failed", "ok", "failed", "failed"] and "not exist" in table.reason[0]
+    assert table.score.dropna().tolist() == predict(finished, good).score.tolist()
+    for file in (files[0], files[3]):
+        alone = failing(finished, file)
+        assert list(alone) == list(table) and list(alone.status) == ["failed"]
+
+
+def test_every_row_of_a_table_gets_a_row(finished, cohort, tmp_path):
+    first, second = (
+        cohort.with_name("p01_eyes_closed.edf"),
+        shutil.copy(min(cohort.parent.glob("*.edf")), tmp_path / "c.edf"),
+    )
+    rows = f"a,gone.edf,EC\nb,{first},EC\nb,lost.edf,EC\nc,{second},EO\nd,,EC\n"
+    (tmp_path / "new.csv").write_text(f"subject,path,condition\n{rows}")
+    table = failing(finished, tmp_path / "new.csv")
+    assert list(table.subject) == ["a", "b", "b", "c", "d"]
+    assert list(table.score.notna()) == [False, True, False, False, False]
+    assert list(table.status[[0, 1, 2, 4]]) == ["failed", "ok", "failed", "failed"]
+    assert table.path[0] == str(tmp_path / "gone.edf") and "no file" in table.reason[0]
+    with pytest.raises(eegdx.UserError, match=r"gone\.edf") as raised:
+        eegdx.load(finished).predict(tmp_path / "new.csv")
+    assert list(raised.value.table.status) == list(table.status)
 
 
 @pytest.mark.parametrize(

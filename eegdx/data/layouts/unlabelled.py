@@ -8,14 +8,14 @@ import pandas as pd
 
 from eegdx.core.errors import UserError
 from eegdx.core.progress import log
-from eegdx.data.cohort import Recording
+from eegdx.data.cohort import Exclusion, Recording
 from eegdx.data.layouts.bids import bids_recording, root_of
 from eegdx.data.layouts.conditions import choose_conditions, eyes_in, in_conditions, relevant_exclusions, with_blocks
 from eegdx.data.layouts.covariates import covariates
 from eegdx.data.layouts.detect import full_path, has_layout, list_cohort
 from eegdx.data.layouts.folder import FileNames
-from eegdx.data.layouts.labelled import in_order, require_someone
-from eegdx.data.layouts.listing import NO_ROW, Listing, is_signal, signal_files
+from eegdx.data.layouts.labelled import in_order
+from eegdx.data.layouts.listing import Listing, excluded, is_signal, signal_files
 from eegdx.data.layouts.mumtaz import mumtaz_recording
 from eegdx.data.layouts.observations import model_conditions, observed, recorded_conditions
 from eegdx.data.layouts.published import BLOCKS, kind_of, tdbrain_recording
@@ -28,17 +28,17 @@ from eegdx.data.tables.sheet import TABLES
 
 
 def read_unlabelled(
-    paths: Sequence[str | Path], settings: DataSettings, conditions: Sequence[str], failures: list[str]
+    paths: Sequence[str | Path], settings: DataSettings, conditions: Sequence[str], failures: list[Exclusion]
 ) -> tuple[tuple[Recording, ...], pd.DataFrame]:
     """The recordings, and covariates by their `owner`. `paths` are signal files, or one cohort's table or folder.
 
     A signal file is a subject of its own, named by its path as given. For a study that needs several conditions, files
-    whose names tell the subject and the condition are put together. `failures` gains a message for each file that
-    is left out.
+    whose names tell the subject and the condition are put together. `failures` gains each file or row that is left
+    out, except those of other conditions whose subject is accounted for.
     """
-    for path in paths:
-        if not full_path(path).exists():
-            raise UserError(f"{path} does not exist. Check the path.")
+    missing = [path for path in dict.fromkeys(paths) if not full_path(path).exists()]
+    failures += [Exclusion(str(path), full_path(path), "It does not exist. Check the path.") for path in missing]
+    paths = [path for path in paths if path not in missing]
     cohorts = [
         path
         for path in map(full_path, paths)
@@ -59,21 +59,32 @@ def read_unlabelled(
     stated = sorted({each.condition for each in listing.recordings} - {""})
     if settings.label_per == "recording":  # Any one of the study's conditions will do.
         conditions = [name for name in known if name in stated] or known[:1]
-    if stated and (lacking := [name for name in conditions if name not in stated]):
-        raise UserError(
-            f"The study was trained on {lacking[0]}, and these recordings are of {', '.join(stated)}. "
-            f"Give a table whose column condition marks those to score as {lacking[0]}."
-        )
-    listing = require_someone(in_conditions(listing, choose_conditions(listing, conditions), settings))
-    for left in relevant_exclusions(listing, conditions):
-        if not cohorts:
-            failures.append(f"{left.path} cannot be scored: {left.reason}")
-        elif left.reason != NO_ROW:
-            log.warning("%s is not scored: %s", left.subject or left.path, left.reason)
+    listing = _usable(listing, conditions, stated, settings)
+    failures += relevant_exclusions(listing, conditions)
+    if not listing.recordings:
+        return (), pd.DataFrame()
     recordings = in_order(listing)
     if settings.label_per == "recording":
         recordings = tuple(replace(each, condition=model_conditions(known, settings)[0]) for each in recordings)
     return recordings, covariates(listing, settings)
+
+
+def _usable(listing: Listing, conditions: Sequence[str], stated: Sequence[str], settings: DataSettings) -> Listing:
+    """The recordings in these conditions. Every subject who is left without one has an exclusion."""
+    lacking = [name for name in conditions if name not in stated]
+    if stated and lacking:
+        reason = (
+            f"The study was trained on {lacking[0]}, and these recordings are of {', '.join(stated)}. "
+            f"Give a table whose column condition marks those to score as {lacking[0]}."
+        )
+        return listing.mapped(lambda recording: [excluded(recording, reason)])
+    if not listing.recordings:
+        return listing
+    usable = in_conditions(listing, choose_conditions(listing, conditions), settings)
+    mentioned = {*usable.subjects, *(exclusion.subject for exclusion in usable.exclusions)}
+    passed_over = [recording for recording in listing.recordings if recording.subject not in mentioned]
+    reason = f"The subject has no {' or '.join(conditions)} recording."
+    return usable.excluding(excluded(recording, reason) for recording in passed_over)
 
 
 def _cohort(path: Path, settings: DataSettings) -> Listing:
@@ -87,6 +98,7 @@ def _cohort(path: Path, settings: DataSettings) -> Listing:
 
 def _files(paths: Sequence[str | Path], settings: DataSettings, conditions: Sequence[str]) -> Listing:
     recordings: list[Recording] = []
+    exclusions: list[Exclusion] = []
     blocks: dict[str, Block] = {}
     alone = _scores_single_files(settings, conditions)
     for given in dict.fromkeys(paths):
@@ -100,8 +112,9 @@ def _files(paths: Sequence[str | Path], settings: DataSettings, conditions: Sequ
         recording = replace(recording, subject=subject)
         cut = _as_marked(recording, BLOCKS.get(kind, {}), settings, conditions)
         recordings += cut.recordings
+        exclusions += cut.exclusions
         blocks |= cut.blocks
-    return Listing(recordings, pd.DataFrame(index=[str(each.path) for each in recordings]), blocks=blocks)
+    return Listing(recordings, pd.DataFrame(index=[str(each.path) for each in recordings]), exclusions, blocks)
 
 
 def _as_marked(file: Recording, blocks: dict[str, Block], settings: DataSettings, conditions: Sequence[str]) -> Listing:
@@ -111,8 +124,13 @@ def _as_marked(file: Recording, blocks: dict[str, Block], settings: DataSettings
     cut = with_blocks(whole := Listing([file], pd.DataFrame(index=[0]), blocks=blocks), wanted)
     if any(each.condition in conditions for each in cut.recordings):
         return cut
-    alone = _scores_single_files(settings, conditions)
-    return replace(whole, recordings=[_assumed(file, others, conditions, alone)], blocks=cut.blocks)
+    if _scores_single_files(settings, conditions):
+        return replace(whole, recordings=[_assumed(file, others, conditions)], blocks=cut.blocks)
+    reason = (
+        f"The study needs {' and '.join(conditions)}, and its name states none of them. "
+        "Give a table with the columns subject, condition and path."
+    )
+    return Listing([], pd.DataFrame(), [Exclusion(file.subject, file.path, reason)])
 
 
 def _scores_single_files(settings: DataSettings, conditions: Sequence[str]) -> bool:
@@ -126,12 +144,7 @@ def _named(path: Path, settings: DataSettings, conditions: Sequence[str]) -> Rec
     return found if isinstance(found, Recording) and found.condition in (*EYES, *conditions) else mumtaz_recording(path)
 
 
-def _assumed(recording: Recording, marked: Sequence[str], conditions: Sequence[str], alone: bool) -> Recording:
-    if not alone:
-        raise UserError(
-            f"The study needs {' and '.join(conditions)}, and the name of {recording.path} states none of them. "
-            "Give a table with the columns subject, condition and path."
-        )
+def _assumed(recording: Recording, marked: Sequence[str], conditions: Sequence[str]) -> Recording:
     if recording.condition or marked:
         how = f"marked as {marked[0]}" if marked else f"named as {recording.condition}"
         log.warning("%s is %s, but the study knows only %s.", recording.path, how, " and ".join(conditions))

@@ -4,7 +4,6 @@ import mne
 import numpy as np
 import pytest
 
-from eegdx.core.errors import UserError
 from eegdx.data import layouts as reading
 from eegdx.data.settings import DataSettings
 from tests import layouts
@@ -28,8 +27,8 @@ def test_each_file_is_a_subject_named_as_it_was_given(touch, monkeypatch, caplog
     assert [(each.subject, each.condition) for each in recordings] == [("H S1 EO.edf", *CLOSED), ("a.edf", *CLOSED)]
     assert list(covariates.index) == ["H S1 EO.edf", "a.edf"]
     assert "named as eyes_open" in caplog.text
-    with pytest.raises(UserError, match=r"b\.edf does not exist"):
-        read_unlabelled(["b.edf"], DataSettings(), CLOSED)
+    assert read_unlabelled(["b.edf"], DataSettings(), CLOSED, failures := [])[0] == ()
+    assert [(each.subject, each.reason) for each in failures] == [("b.edf", "It does not exist. Check the path.")]
 
 
 @pytest.mark.parametrize(
@@ -52,22 +51,23 @@ def test_a_file_is_cut_and_described_as_it_was_in_training(write, settings, cond
 
 def test_two_conditions_need_names_or_a_table(touch):
     folder = touch("a.edf", "b.edf", "c.edf", "H S1 EC.edf", "H S2 EC.edf", "H S2 EO.edf")
-    with pytest.raises(UserError, match="Give a table"):
-        read_unlabelled([folder / "a.edf", folder / "b.edf"], DataSettings(), BOTH)
+    assert read_unlabelled([folder / "a.edf", folder / "b.edf"], DataSettings(), BOTH, unnamed := [])[0] == ()
+    assert ["Give a table" in each.reason for each in unnamed] == [True, True]
     failures = []
     assert len(read_unlabelled(list(folder.glob("H*")), DataSettings(), BOTH, failures)[0]) == 2
-    assert failures == [f"{folder / 'H S1 EC.edf'} cannot be scored: The subject has no eyes_open recording."]
+    [failure] = failures
+    assert (failure.path, failure.reason) == (folder / "H S1 EC.edf", "The subject has no eyes_open recording.")
 
 
-def test_a_table_needs_no_labels_and_gives_covariates(touch, caplog):
+def test_a_table_needs_no_labels_and_gives_covariates(touch):
     folder = touch("a.edf", "b.edf", "c.edf")
     (folder / "t.csv").write_text("subject;path;condition;Alter\n01;a.edf;EC;34,5\n01;b.edf;EO;34,5\n02;c.edf;EC;50\n")
     columns = {"subject": "Nr", "age": "Alter", "diagnosis": "Befund"}
     settings = DataSettings(columns=columns, select={"site": "a"}, confounds=("age",))
-    recordings, covariates = read_unlabelled([folder / "t.csv"], settings, BOTH)
+    recordings, covariates = read_unlabelled([folder / "t.csv"], settings, BOTH, failures := [])
     assert [(each.subject, each.condition) for each in recordings] == [("01", "eyes_closed"), ("01", "eyes_open")]
     assert covariates["age"].to_dict() == {"01": 34.5}
-    assert "02 is not scored" in caplog.text
+    assert [each.subject for each in failures] == ["02"]
 
 
 def test_a_bids_folder_needs_no_table_of_participants(touch):
