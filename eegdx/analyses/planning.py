@@ -17,7 +17,7 @@ from eegdx.core.findings import Block, Plot, Section, Table, Text
 from eegdx.core.progress import log
 from eegdx.core.words import counted, listed
 from eegdx.data.dataset import Dataset
-from eegdx.evaluation.metrics import headline_name, intervals, metric_name, metric_title
+from eegdx.evaluation.metrics import METRICS, headline_name, intervals, metric_name, metric_title, metrics_for
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.sample_size import check_width, subjects_needed
 from eegdx.evaluation.splits import Fold, inner_split
@@ -151,15 +151,17 @@ class SampleSize(Analysis):
 
     def run(self, study: TrainedStudy, folder: Path) -> Section:
         target, scores, rows = study.data.target, subject_scores(study), []
-        metrics = ("auc", "sensitivity", "specificity") if target.is_binary else ("auc", "balanced_accuracy")
+        # With two classes the rates of each say more than their mean, and with more they are means themselves.
+        needless = ("balanced_accuracy",) if target.is_binary else ("sensitivity", "specificity")
+        metrics = [name for name in metrics_for("planning", target) if name not in needless]
         shares = (0.5, 0.5) if target.is_regression else study.data.labels.value_counts(normalize=True).sort_index()
         for model in chosen_models(self.models, study.learners):
-            for metric in ("r",) if target.is_regression else metrics:
+            for metric in metrics:
                 value, low, high = scores.loc[(model, metric), ["value", "low", "high"]]
                 if np.isnan(value):
                     continue
                 # Intervals are widest in the middle of a metric's range.
-                hardest = float(np.clip(0 if metric == "r" else 0.5, low, high))
+                hardest = float(np.clip(np.mean(METRICS[metric].limits), low, high))
                 for assumed, expected in (("as found", value), ("cautious", hardest)):
                     needed = partial(subjects_needed, metric, expected, self.width, list(shares))
                     rows.append((model, metric_name(metric), assumed, round(expected, 3), needed(True), needed(False)))

@@ -26,13 +26,12 @@ from eegdx.evaluation.inference.permutation import (
     LEAST_FIXED,
     REFITTED,
     WIDENED,
-    Metric,
     Permuted,
     Within,
     cannot_pass,
 )
 from eegdx.evaluation.inference.strata import Strata
-from eegdx.evaluation.metrics import metric_name
+from eegdx.evaluation.metrics import METRICS, PermutedMetric, metric_name, metrics_for
 from eegdx.learning import Learner
 
 MAX_PERMUTATIONS = 1_000_000
@@ -69,7 +68,7 @@ class Permuting(Analysis):
         study: TrainedStudy,
         model: str,
         strata: Strata,
-        metric: Metric,
+        metric: str,
         what: str,
         spent: float = 0.0,
         suffices: Callable[[Permuted], bool] | None = None,
@@ -109,7 +108,8 @@ class Permuting(Analysis):
         return result
 
     def _has_failed(self, result: Permuted) -> bool:
-        return cannot_pass(result.score, result.null, self.permutations)
+        sign = METRICS[result.metric].sign
+        return cannot_pass(sign * result.score, sign * result.null, self.permutations)
 
 
 def describe_tests(table: pd.DataFrame, planned: int = 0) -> str:
@@ -141,7 +141,7 @@ TABLE = "permutation_test"
 class PermutationTest(Permuting):
     """Tests each model against chance, one-sided, and controls the false discovery rate over the models."""
 
-    metric: Metric | None = None
+    metric: PermutedMetric | None = None
     """By default AUC, or R² in regression."""
 
     def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
@@ -166,10 +166,8 @@ class PermutationTest(Permuting):
             f"Benjamini and Hochberg's correction over models. {describe_tests(table, self.permutations)}",
         )
 
-    def _metric(self, data: Dataset) -> Metric:
-        possible: Sequence[Metric] = (
-            ("r2", "r") if data.target.is_regression else ("auc", "balanced_accuracy", "accuracy")
-        )
+    def _metric(self, data: Dataset) -> str:
+        possible = metrics_for("permutation", data.target)
         if self.metric and self.metric not in possible:
             raise UserError(
                 f"metric is {self.metric}, but the task is {data.target.task}. Set {' or '.join(possible)}."

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from eegdx.core.errors import require
-from eegdx.evaluation.inference.intervals import auc_interval, correlation_interval, share_interval
-from eegdx.evaluation.weighted import scored_classes
+from eegdx.evaluation.inference import intervals
+from eegdx.evaluation.metrics import METRICS, metrics_for
+from eegdx.evaluation.weighted import Scored, scored_classes
 
-PLANNED_METRICS = ("auc", "balanced_accuracy", "sensitivity", "specificity", "r")
 _FEWEST, _MOST = 10, 10**9
 _FOLDS = 5
 
@@ -21,9 +21,10 @@ def subjects_needed(
 
     `shares` are those of the classes, with the positive one last. The study has five folds, or is one test set.
     """
-    require("metric", metric, metric in PLANNED_METRICS, f"one of {', '.join(PLANNED_METRICS)}")
-    least = -1 if metric == "r" else 0
-    require("expected", expected, least <= expected <= 1, f"a score from {least} to 1")
+    planned = metrics_for("planning")
+    require("metric", metric, metric in planned, f"one of {', '.join(planned)}")
+    least, most = METRICS[metric].limits
+    require("expected", expected, least <= expected <= most, f"a score from {least} to {most}")
     check_width(width)
     valid = len(shares) > 1 and min(shares) > 0 and bool(np.isclose(sum(shares), 1))
     require("shares", shares, valid, "a share above 0 for each class, adding up to 1")
@@ -40,13 +41,16 @@ def check_width(width: float) -> None:
 
 def planned_width(metric: str, expected: float, subjects: int, shares: Sequence[float], cross_validated: bool) -> float:
     sizes = subjects * np.asarray(shares, dtype=float)
-    judged = sizes[list(scored_classes(len(sizes)))]
-    if metric == "r":
-        low, high = correlation_interval(expected, subjects, cross_validated)
-    elif metric == "auc":
-        each = np.ones(_FOLDS) / _FOLDS if cross_validated else np.ones(1)
-        low, high = auc_interval(expected, [(each, each * m, each * (subjects - m)) for m in judged], cross_validated)
+    kind = METRICS[metric].interval
+    if isinstance(kind, intervals.Wilson):
+        counted = [sizes[classes].sum() for classes in kind.denominators(Scored.one_of_each(len(sizes)))]
+        low, high = intervals.share_interval(expected, counted, cross_validated)
+    elif kind is intervals.newcombe:
+        folds = np.ones(_FOLDS) / _FOLDS if cross_validated else np.ones(1)
+        cells = [(folds, folds * sizes[k], folds * (subjects - sizes[k])) for k in scored_classes(len(sizes))]
+        low, high = intervals.auc_interval(expected, cells, cross_validated)
+    elif kind is intervals.fisher:
+        low, high = intervals.correlation_interval(expected, subjects, cross_validated)
     else:
-        counted = {"balanced_accuracy": sizes, "sensitivity": judged, "specificity": subjects - judged}[metric]
-        low, high = share_interval(expected, counted, cross_validated)
+        raise ValueError(f"The width of the interval of {metric} does not follow from the number of subjects.")
     return high - low

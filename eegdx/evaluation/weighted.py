@@ -1,15 +1,16 @@
-"""Every metric as a function of how often each subject counts.
+"""The sums from which metrics are made, as functions of how often each subject counts.
 
 Rows are first summed per subject. All bootstrap draws are then a few matrix products, however many epochs there are.
 """
 
+from copy import copy
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from eegdx.data.target import Target
 from eegdx.evaluation.predictions import Kind
 
 CALIBRATION_BINS = 10
@@ -28,71 +29,95 @@ class Scored:
     folds: NDArray[np.intp]
     by_site: bool = False
 
+    @classmethod
+    def alone(cls, kind: Kind, truth: NDArray[Any], outputs: Floats, predicted: NDArray[Any]) -> Self:
+        """The rows of one test set, under a single owner."""
+        dtype = float if kind == "value" else int
+        zeros = np.zeros(len(truth), dtype=np.intp)
+        return cls(kind, truth.astype(dtype), outputs, predicted.astype(dtype), zeros, zeros)
+
+    @classmethod
+    def one_of_each(cls, n_classes: int) -> Self:
+        classes = np.arange(n_classes)
+        return cls.alone("probability", classes, np.eye(n_classes), classes)
+
     @property
     def cross_validated(self) -> bool:
         return bool(self.folds.any())
 
-    def totals(self, counts: Floats, values: Any, cells: Any = 0, n_cells: int = 1) -> Floats:
+    @property
+    def n_classes(self) -> int:
+        return int(self.outputs.shape[1])
+
+    @property
+    def errors(self) -> Floats:
+        return self.predicted - self.truth
+
+
+class Confusion:
+    """Matrices of shape (draws, true class, predicted class), and their sums for each draw and class."""
+
+    def __init__(self, matrices: Floats) -> None:
+        self.matrices = matrices
+        self.hits = np.diagonal(matrices, axis1=1, axis2=2)
+        self.present = matrices.sum(axis=2)
+        self.called = matrices.sum(axis=1)
+        self.total = self.present.sum(axis=1, keepdims=True)
+        self.recall = ratio(self.hits, self.present)
+        self.specificity = 1 - ratio(self.called - self.hits, self.total - self.present)
+        self.precision = ratio(self.hits, self.called)
+        self.f1 = ratio(2 * self.hits, self.present + self.called)
+
+
+class Sample:
+    """Rows under several draws. `counts` is (draws, subjects), and by default one draw that takes everyone once."""
+
+    def __init__(self, rows: Scored, counts: Floats | None = None) -> None:
+        self.rows = rows
+        self.counts = np.ones((1, rows.owners.max(initial=0) + 1)) if counts is None else counts
+
+    def totals(self, values: Any, cells: Any = 0, n_cells: int = 1) -> Floats:
         """The sum of `values` in each cell under each draw: (draws, n_cells)."""
-        weights = np.broadcast_to(values, self.owners.shape)
-        sums = np.bincount(self.owners * n_cells + cells, weights, counts.shape[1] * n_cells)
-        return counts @ sums.reshape(-1, n_cells)
+        weights = np.broadcast_to(values, self.rows.owners.shape)
+        sums = np.bincount(self.rows.owners * n_cells + cells, weights, self.counts.shape[1] * n_cells)
+        return self.counts @ sums.reshape(-1, n_cells)
 
-    def mean(self, counts: Floats, values: Floats) -> Floats:
-        return ratio(self.totals(counts, values), self.totals(counts, 1.0))[:, 0]
+    def mean(self, values: Floats, weights: Floats | float = 1.0) -> Floats:
+        return ratio(self.totals(weights * values), self.totals(weights))[:, 0]
 
+    def variance(self, values: Floats) -> Floats:
+        centred = values - values[0]
+        square = self.mean(centred**2)
+        variance = square - self.mean(centred) ** 2
+        return np.where(variance > 1e-12 * square, variance, 0.0)  # Rounding must not make a constant vary.
 
-def all_metrics(rows: Scored, target: Target, counts: Floats) -> dict[str, Floats]:
-    """`counts` is (draws, subjects). Each metric has a value per draw, NaN where it is undefined."""
-    if target.is_regression:
-        return regression_metrics(rows, counts)
-    decisions = confusion_metrics(confusion(rows, counts), target)
-    return {"auc": auc(rows, counts)} | decisions | _probability_metrics(rows, counts)
+    @cached_property
+    def confusion(self) -> Confusion:
+        n_classes = self.rows.n_classes
+        cells = self.rows.truth * n_classes + self.rows.predicted
+        return Confusion(self.totals(1.0, cells, n_classes**2).reshape(-1, n_classes, n_classes))
 
-
-def regression_metrics(rows: Scored, counts: Floats) -> dict[str, Floats]:
-    errors = rows.predicted - rows.truth
-    truth, predicted = rows.truth - rows.truth.mean(), rows.predicted - rows.predicted.mean()
-    covariance = rows.mean(counts, truth * predicted) - rows.mean(counts, truth) * rows.mean(counts, predicted)
-    spread = _variance(rows, counts, rows.truth)
-    return {
-        "r2": 1 - ratio(rows.mean(counts, errors**2), spread),
-        "mae": rows.mean(counts, np.abs(errors)),
-        "r": np.clip(ratio(covariance, np.sqrt(spread * _variance(rows, counts, rows.predicted))), -1, 1),
-    }
-
-
-def confusion(rows: Scored, counts: Floats) -> Floats:
-    """Counts of shape (draws, true class, predicted class)."""
-    n_classes = rows.outputs.shape[1]
-    cells = rows.truth * n_classes + rows.predicted
-    return rows.totals(counts, 1.0, cells, n_classes**2).reshape(-1, n_classes, n_classes)
+    def guessed(self) -> Self:
+        """With the confusion matrix of someone who names each class as often as the model does, but at random."""
+        shares = self.confusion.matrices[0] / len(self.rows.truth)
+        guess = copy(self)
+        guess.confusion = Confusion(np.outer(shares.sum(axis=1), shares.sum(axis=0))[None])
+        return guess
 
 
-def confusion_metrics(matrices: Floats, target: Target) -> dict[str, Floats]:
-    hits = np.diagonal(matrices, axis1=1, axis2=2)
-    present, called = matrices.sum(axis=2), matrices.sum(axis=1)
-    total = present.sum(axis=1, keepdims=True)
-    recall = ratio(hits, present)
-    one_against_rest = {
-        "sensitivity": recall,
-        "specificity": 1 - ratio(called - hits, total - present),
-        "precision": ratio(hits, called),
-        "f1": ratio(2 * hits, present + called),
-    }
-    return {
-        "balanced_accuracy": recall.mean(axis=1),
-        "accuracy": ratio(hits.sum(axis=1), total[:, 0]),
-        **{name: value[:, 1] if target.is_binary else value.mean(axis=1) for name, value in one_against_rest.items()},
-        "macro_f1": one_against_rest["f1"].mean(axis=1),
-        **{f"recall_{name}": recall[:, number] for number, name in enumerate(target.classes)},
-    }
-
-
-def auc(rows: Scored, counts: Floats) -> Floats:
+def auc(sample: Sample) -> Floats:
     """Of the positive class, or the mean of each class against the rest."""
-    areas = [_class_auc(rows, counts, number) for number in scored_classes(rows.outputs.shape[1])]
+    areas = [_class_auc(sample.rows, sample.counts, number) for number in scored_classes(sample.rows.n_classes)]
     return np.mean(areas, axis=0)
+
+
+def correlation(sample: Sample) -> Floats:
+    rows = sample.rows
+    truth = rows.truth - rows.truth.mean()
+    predicted = rows.predicted - rows.predicted.mean()
+    covariance = sample.mean(truth * predicted) - sample.mean(truth) * sample.mean(predicted)
+    spread = np.sqrt(sample.variance(rows.truth) * sample.variance(rows.predicted))
+    return np.clip(ratio(covariance, spread), -1, 1)
 
 
 def compared_within(folds: NDArray[np.intp], positive: NDArray[np.bool_], by_site: bool = False) -> NDArray[np.intp]:
@@ -109,7 +134,8 @@ def compared_within(folds: NDArray[np.intp], positive: NDArray[np.bool_], by_sit
 def comparisons(rows: Scored, positive: NDArray[np.bool_]) -> list[NDArray[np.bool_]]:
     """The rows of each group of `compared_within` that holds both sides."""
     folds = compared_within(rows.folds, positive, rows.by_site)
-    return [inside for fold in np.unique(folds) if 0 < positive[inside := folds == fold].mean() < 1]
+    groups = [folds == fold for fold in np.unique(folds)]
+    return [inside for inside in groups if 0 < positive[inside].mean() < 1]
 
 
 def equal_class_weights(truth: NDArray[Any]) -> Floats:
@@ -119,8 +145,8 @@ def equal_class_weights(truth: NDArray[Any]) -> Floats:
 
 
 def squared_errors(rows: Scored) -> Floats:
-    n_classes = rows.outputs.shape[1]
-    return np.asarray(((rows.outputs - np.eye(n_classes)[rows.truth])[:, scored_classes(n_classes)] ** 2).sum(axis=1))
+    misses = rows.outputs - np.eye(rows.n_classes)[rows.truth]
+    return np.asarray((misses[:, scored_classes(rows.n_classes)] ** 2).sum(axis=1))
 
 
 def scored_classes(n_classes: int) -> range:
@@ -129,7 +155,7 @@ def scored_classes(n_classes: int) -> range:
 
 def confidence(rows: Scored) -> tuple[Floats, NDArray[np.bool_], NDArray[np.intp]]:
     """The probability that calibration judges (the positive class's, else the highest), its outcome and its bin."""
-    judged = np.ones_like(rows.truth) if rows.outputs.shape[1] == 2 else rows.outputs.argmax(axis=1)
+    judged = np.ones_like(rows.truth) if rows.n_classes == 2 else rows.outputs.argmax(axis=1)
     probability = rows.outputs[np.arange(len(judged)), judged]
     bins = np.searchsorted(np.linspace(0, 1, CALIBRATION_BINS + 1)[1:-1], probability)
     return probability, rows.truth == judged, bins
@@ -144,19 +170,13 @@ def known_mean(scores: Floats) -> Floats:
     return ratio(np.nansum(scores, axis=-1), np.isfinite(scores).sum(axis=-1).astype(float))
 
 
-def _variance(rows: Scored, counts: Floats, values: Floats) -> Floats:
-    centred = values - values[0]
-    square = rows.mean(counts, centred**2)
-    variance = square - rows.mean(counts, centred) ** 2
-    return np.where(variance > 1e-12 * square, variance, 0.0)  # Rounding must not make a constant vary.
-
-
 def _class_auc(rows: Scored, counts: Floats, number: int) -> Floats:
     score, positive = rows.outputs[:, number], rows.truth == number
     if positive.all() or not positive.any() or np.isnan(score).any():
         return np.full(len(counts), np.nan)
-    inside = comparisons(rows, positive)
-    won, pairs = np.sum([_pairs(score[f], positive[f], rows.owners[f], counts) for f in inside], axis=0)
+    groups = comparisons(rows, positive)
+    by_group = [_pairs(score[inside], positive[inside], rows.owners[inside], counts) for inside in groups]
+    won, pairs = np.sum(by_group, axis=0)
     return ratio(won, pairs)
 
 
@@ -168,24 +188,11 @@ def _pairs(score: Floats, positive: NDArray[np.bool_], owners: NDArray[np.intp],
     leaders, sizes = np.unique(owners[positive], return_counts=True)
     by_owner = score[positive][np.argsort(owners[positive])]
     wins = np.empty((len(leaders), len(rivals)))
-    for row, own in enumerate(np.split(by_owner, sizes.cumsum()[:-1])):
+    for row, scores in enumerate(np.split(by_owner, sizes.cumsum()[:-1])):
         # Along the sorted negatives, the number of this subject's rows above them falls in steps. A tie is half a step.
-        steps = np.sort(np.r_[0, negatives.searchsorted(own), negatives.searchsorted(own, "right"), len(negatives)])
-        above = np.repeat(np.arange(2 * len(own), -1, -1) / 2, np.diff(steps))
+        steps = np.r_[0, negatives.searchsorted(scores), negatives.searchsorted(scores, "right"), len(negatives)]
+        above = np.repeat(np.arange(2 * len(scores), -1, -1) / 2, np.diff(np.sort(steps)))
         wins[row] = np.bincount(rival_of_row, above, len(rivals))
     won = (counts[:, leaders] @ wins * counts[:, rivals]).sum(axis=1)
     pairs = (counts[:, leaders] @ sizes) * (counts[:, rivals] @ np.bincount(rival_of_row))
     return np.array([won, pairs]) / (len(by_owner) * len(negatives))
-
-
-def _probability_metrics(rows: Scored, counts: Floats) -> dict[str, Floats]:
-    if rows.kind != "probability":
-        return dict.fromkeys(("brier", "calibration_error"), np.full(len(counts), np.nan))
-    weights = equal_class_weights(rows.truth)
-    probability, outcome, bins = confidence(rows)
-    gaps = rows.totals(counts, weights * (probability - outcome), bins, CALIBRATION_BINS)
-    total = rows.totals(counts, weights)[:, 0]
-    return {
-        "brier": ratio(rows.totals(counts, weights * squared_errors(rows))[:, 0], total),
-        "calibration_error": ratio(np.abs(gaps).sum(axis=1), total),
-    }

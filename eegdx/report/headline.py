@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from eegdx.data.target import Target
-from eegdx.evaluation.metrics import metric_title
+from eegdx.evaluation.metrics import metric_title, metrics_for
 
 SIMULATED_LINE = "SIMULATED DATA: these results say nothing about real people."
 OWN_VERDICT = "The study's own verdict: "
@@ -44,7 +44,7 @@ def with_interval(value: float, low: float, high: float) -> str:
 
 
 def headline_rows(metrics: pd.DataFrame, target: Target, caveats: Mapping[str, Sequence[str]]) -> list[Headline]:
-    shown = ("r2", "mae", "r") if target.is_regression else ("auc", "balanced_accuracy")
+    shown = metrics_for("summary", target)
     rows = metrics[metrics.level == "subject"].set_index(["model", "metric"], drop=False)
     return [
         Headline(model, caveats[model], [estimate(rows.loc[model, metric]) for metric in shown])

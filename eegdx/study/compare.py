@@ -12,6 +12,7 @@ from eegdx.core.errors import UserError
 from eegdx.core.files import digest
 from eegdx.core.numbers import holm
 from eegdx.evaluation.inference.comparison import compare_models
+from eegdx.evaluation.metrics import metrics_for
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold
 from eegdx.study.folder import StudyFolder
@@ -34,7 +35,7 @@ def compare(folders: Sequence[Path]) -> pd.DataFrame:
             "with the same subjects, seed and split."
         )
     rows, labels, target = [], manifest.labels, manifest.target
-    for metric in ("r2", "mae") if target.is_regression else ("auc", "balanced_accuracy"):
+    for metric in metrics_for("compare", target):
         for a, b in combinations(models, 2):
             d = compare_models(models[a], models[b], labels, target, metric, manifest.cohort["seed"])
             rows.append((metric, a, b, d.first, d.second, d.difference, d.low, d.high, d.p_value, d.test))

@@ -7,6 +7,10 @@ from torchmetrics.functional.classification import multiclass_accuracy, multicla
 from torchmetrics.functional.regression import mean_absolute_error
 from torchmetrics.utilities import dim_zero_cat
 
+from eegdx.evaluation.metrics import METRICS, metrics_for
+from eegdx.evaluation.predictions import Kind, decide
+from eegdx.evaluation.weighted import Sample, Scored
+
 _STATES = ("outputs", "labels", "weights", "rows", "places")
 
 
@@ -36,7 +40,7 @@ class SubjectScores(Metric):
             getattr(self, name).append(values)
 
     def compute(self) -> dict[str, Tensor]:
-        """AUC and balanced accuracy are left out if a class is missing. A regression's loss is not standardised."""
+        """Only the loss is given if a class is missing. A regression's loss is not standardised."""
         outputs, labels, weights, rows, places = (dim_zero_cat(getattr(self, name)).cpu() for name in _STATES)
         _, epochs, repeats = places.unique(return_inverse=True, return_counts=True)
         subjects, owners = rows.unique(return_inverse=True)
@@ -45,9 +49,22 @@ class SubjectScores(Metric):
         means = sums[:, :-1] / sums[:, -1:]
         labels, weights = (each.new_empty(len(subjects)).scatter_(0, owners, each) for each in (labels, weights))
         if labels.is_floating_point():
-            return {"loss": weighted_loss(means, labels, weights), "mae": mean_absolute_error(means[:, 0], labels)}
+            scores = {"loss": weighted_loss(means, labels, weights), "mae": mean_absolute_error(means[:, 0], labels)}
+            return _with_other_monitors(scores, "value", means, labels)
         scores = {"loss": weighted_loss(means.clamp(min=1e-12).log(), labels, weights)}
         if len(labels.unique()) == (n_classes := means.shape[1]):
             scores["auc"] = multiclass_auroc(means, labels, n_classes, average="macro")
             scores["balanced_accuracy"] = multiclass_accuracy(means, labels, n_classes, average="macro")
+            return _with_other_monitors(scores, "probability", means, labels)
         return scores
+
+
+def _with_other_monitors(scores: dict[str, Tensor], kind: Kind, outputs: Tensor, labels: Tensor) -> dict[str, Tensor]:
+    """Adds the task's other metrics that `monitor` can name, by their formulas in the table."""
+    values = outputs.detach().numpy()
+    sample = Sample(Scored.alone(kind, labels.numpy(), values, decide(kind, values)))
+    for name in metrics_for("monitor"):
+        suits_task = (METRICS[name].judges == "values") == (kind == "value")
+        if suits_task and name not in scores:
+            scores[name] = torch.tensor(METRICS[name].score(sample))
+    return scores

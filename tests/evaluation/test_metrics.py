@@ -9,7 +9,8 @@ from sklearn import metrics as reference
 from sklearn.calibration import calibration_curve
 from sklearn.utils.class_weight import compute_sample_weight
 
-from eegdx.evaluation.metrics import bootstrap_counts, curves, fold_metrics_table, intervals, metrics_table, scores
+from eegdx.evaluation.metrics import curves, fold_metrics_table, intervals, metrics_table, scores
+from eegdx.evaluation.metrics.scoring import bootstrap_counts
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold
 from tests.tables import BINARY, SCORE, THREE

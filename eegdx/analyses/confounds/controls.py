@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 
@@ -22,7 +22,7 @@ from eegdx.core.words import listed
 from eegdx.data.dataset import Dataset
 from eegdx.data.variables import variable_name
 from eegdx.evaluation.inference.matching import equal_size_sample, groups_of
-from eegdx.evaluation.metrics import intervals
+from eegdx.evaluation.metrics import ControlledMetric, intervals
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import SplitSettings, can_split, split_dataset, unseen_categories
 from eegdx.learning import FitContext, Learner
@@ -51,7 +51,7 @@ class ConfoundControls(Analysis):
     min_per_class: int = 10
     subsamples: int = 20
     network_subsamples: int = 1
-    metric: Literal["auc", "balanced_accuracy"] | None = field(default=None, metadata=ADDED_LATER)
+    metric: ControlledMetric | None = field(default=None, metadata=ADDED_LATER)
     """The score in the figure and the verdict. By default AUC, or r in regression. The table always has both."""
 
     def __post_init__(self) -> None:

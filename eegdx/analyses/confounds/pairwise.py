@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ from eegdx.core.words import listed, p_text
 from eegdx.data.dataset import Dataset
 from eegdx.data.variables import variable_name
 from eegdx.evaluation.inference.permutation import ALPHA
-from eegdx.evaluation.metrics import metric_name, metric_title
+from eegdx.evaluation.metrics import METRICS, PairwiseMetric, metric_name, metric_title
 from eegdx.learning import Learner
 
 _REPORTED = ("balanced_accuracy", "auc", "f1")
@@ -34,7 +34,7 @@ class PairwiseProblems(Analysis):
     """By default, all."""
     confounds: tuple[str, ...] = ()
     """By default `data.confounds` and the variables that the audit flagged."""
-    metric: Literal["balanced_accuracy", "auc"] = "balanced_accuracy"
+    metric: PairwiseMetric = "balanced_accuracy"
     """The score that is drawn, and that is set against the gaps."""
 
     def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
@@ -79,7 +79,7 @@ class PairwiseProblems(Analysis):
         scores = subject_scores(child)
         return [
             {"positive": pair[1], "negative": pair[0], "subjects": len(data), "model": model}
-            | {metric: scores.value[model, metric] for metric in _REPORTED}
+            | {metric: scores.value[model, metric] for metric in (*_REPORTED, self.metric)}
             | {bound: scores[bound][model, self.metric] for bound in ("low", "high")}
             | {f"gap_{name}": gap(data.covariates[name], data.labels) for name in confounds}
             for model in learners
@@ -116,7 +116,8 @@ class PairwiseProblems(Analysis):
     def _bars(self, pairs: pd.DataFrame, study: TrainedStudy) -> Plot:
         """Each pair's scores, followed by the study's own on all classes at once."""
         models, scores = list(pairs.model.unique()), subject_scores(study).xs(self.metric, level="metric")
-        binary = pairs.assign(problem=pairs.positive + " vs " + pairs.negative, value=pairs[self.metric], chance=0.5)
+        names, chance = pairs.positive + " vs " + pairs.negative, METRICS[self.metric].chance_among(2)
+        binary = pairs.assign(problem=names, value=pairs[self.metric], chance=chance)
         whole = scores.loc[models].reset_index().assign(problem=f"all {len(study.data.target.classes)} classes")
         table = pd.concat([binary, whole], ignore_index=True)[["problem", "model", "value", "low", "high", "chance"]]
         problems = table.iloc[:: len(models)]
@@ -139,7 +140,7 @@ class PairwiseProblems(Analysis):
             dots = [
                 ax.plot(own[f"gap_{name}"], own[self.metric], "o")[0] for _, own in table.groupby("model", sort=False)
             ]
-            ax.axhline(0.5, **CHANCE)
+            ax.axhline(METRICS[self.metric].chance_among(2), **CHANCE)
             ax.set(xlabel=f"Gap in {variable_name(name)}", ylabel=metric_title(self.metric))
         figure.legend(dots, list(table.model.unique()), loc="outside lower center", ncols=3, frameon=False)
         return Plot("gaps", "A point for each pair of classes and model.", figure, table)

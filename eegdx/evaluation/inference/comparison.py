@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -14,7 +14,8 @@ from scipy import stats
 from eegdx.data.target import Target
 from eegdx.evaluation import weighted
 from eegdx.evaluation.inference.intervals import unexplained
-from eegdx.evaluation.metrics.scoring import bootstrap_counts, scored
+from eegdx.evaluation.metrics.scoring import resampled
+from eegdx.evaluation.metrics.table import metrics_of
 from eegdx.evaluation.predictions import Predictions
 
 _MOST_ORDERS = math.factorial(8)
@@ -42,29 +43,32 @@ def compare_models(
     seed: int,
 ) -> Difference:
     """By resampling the subjects, or their groups where those are the units. Both models have the same folds."""
-    units = int(Predictions.pooled(first).owners.max()) + 1
-    counts = np.vstack([np.ones(units), bootstrap_counts(units, seed)])
-    draws, signals = [], []
-    for pooled in map(Predictions.pooled, (first, second)):
-        rows = replace(scored(pooled, labels), owners=pooled.owners)
-        found = weighted.all_metrics(rows, target, counts)
-        draws.append(found[metric])
-        signals.append(found["r"][0] if target.is_regression else 2 * found["auc"][0] - 1)
+    entry = metrics_of(target)[metric]
+    samples = [resampled(Predictions.pooled(per_fold), labels, seed) for per_fold in (first, second)]
+    units = samples[0].counts.shape[1]
+    draws = [entry.values(sample) for sample in samples]
     a, b = float(draws[0][0]), float(draws[1][0])
     # Models that agree on every subject may yet differ on the next, which would move a score by about this much.
-    step = (max(a, b) if metric == "mae" else 1) / units
+    scale = max(a, b) if math.isinf(entry.limits[1]) else 1
+    step = scale / units
     # Overlapping training sets double the variance at chance, as in Nadeau and Bengio's 1/n + 1/(n - 1). A locked test
     # has no overlap to correct, and compares the two fitted models.
-    overlap = float(np.mean([unexplained(signal) for signal in signals]))
+    overlap = float(np.mean([unexplained(_signal(sample)) for sample in samples]))
     if not first[0].owners.any():
         overlap *= 1.5  # Under leave-one-out every subject trains every other's model.
     factor, test = (1 + overlap, "corrected bootstrap") if len(first) > 1 else (1, "paired bootstrap")
     error = math.sqrt(factor * pd.Series(draws[0] - draws[1])[1:].var() + step**2)
     student = stats.t(units - 1, scale=error)
     margin = float(student.ppf(0.975))
-    reach = math.inf if target.is_regression or metric == "brier" else 1  # Two shares differ by at most 1.
+    reach = 1 if entry.limits == (0, 1) else math.inf  # Two shares differ by at most 1.
     low, high = np.clip([a - b - margin, a - b + margin], -reach, reach).tolist()
     return Difference(a, b, a - b, low, high, float(2 * student.sf(abs(a - b))), test)
+
+
+def _signal(sample: weighted.Sample) -> float:
+    if sample.rows.kind == "value":
+        return float(weighted.correlation(sample)[0])
+    return float(2 * weighted.auc(sample)[0] - 1)
 
 
 def mantel(

@@ -5,15 +5,14 @@ would have at each candidate value, from the number of subjects. `python -m benc
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from eegdx.data.target import Target
 from eegdx.evaluation import weighted
-from eegdx.evaluation.weighted import Floats, Scored
+from eegdx.evaluation.weighted import Floats, Sample, Scored
 
 Interval = tuple[float, float]
 Bounded = tuple[float, float, float]
@@ -29,26 +28,85 @@ _SHARED_TRAINING = 1.1
 """Added to that in cross-validation, where subjects train each other's models. It fades as the signal grows."""
 
 
-def metric_intervals(rows: Scored, target: Target, draws: Floats) -> dict[str, Interval]:
-    """`draws` holds the bootstrap's counts, after a first row of ones."""
-    if target.is_regression:
-        return _regression(rows, draws)
-    values = {name: float(value[0]) for name, value in weighted.all_metrics(rows, target, draws[:1]).items()}
-    cells = [_fold_cells(rows, number) for number in weighted.scored_classes(len(target.classes))]
-    found = {"auc": auc_interval(values["auc"], cells, rows.cross_validated)} | _decisions(rows, target, values)
-    return found | (_probabilities(rows, values) if rows.kind == "probability" else {})
+# The kinds of interval that the table of metrics names. Each takes a sample whose first draw counts everyone once, and
+# the metric's value under each draw. Only a regression has further draws.
 
 
-def two_class_intervals(rows: Scored) -> dict[str, Bounded]:
-    """Only AUC, sensitivity and specificity, for callers that need them for many thresholds or subgroups."""
-    auc = float(weighted.auc(replace(rows, owners=np.zeros_like(rows.owners)), np.ones((1, 1)))[0])
-    bounds = NO_INTERVAL if np.isnan(auc) else auc_interval(auc, [_fold_cells(rows, 1)], rows.cross_validated)
-    found = {"auc": (auc, *bounds)}
-    for name, number in (("sensitivity", 1), ("specificity", 0)):
-        own = rows.truth == number
-        value = float(np.mean(rows.predicted[own] == number)) if own.any() else np.nan
-        found[name] = (value, *share_interval(value, effective_subjects(rows.owners[own]), rows.cross_validated))
-    return found
+def newcombe(sample: Sample, values: Floats) -> Interval:
+    rows = sample.rows
+    cells = [_fold_cells(rows, number) for number in weighted.scored_classes(rows.n_classes)]
+    return auc_interval(float(values[0]), cells, rows.cross_validated)
+
+
+@dataclass(frozen=True)
+class Wilson:
+    """For a share, or the mean of several. `denominators` gives the rows that each is a share of."""
+
+    denominators: Callable[[Scored], Sequence[NDArray[np.bool_]]]
+
+    def __call__(self, sample: Sample, values: Floats) -> Interval:
+        rows = sample.rows
+        subjects = [effective_subjects(rows.owners[inside]) for inside in self.denominators(rows)]
+        return share_interval(float(values[0]), subjects, rows.cross_validated)
+
+
+wilson_by_class = Wilson(lambda rows: [rows.truth == number for number in range(rows.n_classes)])
+
+
+def wilson_for_f1(sample: Sample, values: Floats) -> Interval:
+    """With two classes F1 rises with a plain share: the hits among those who are positive or were called so."""
+    if sample.rows.n_classes > 2:
+        return wilson_by_class(sample, values)
+    of_hits = Wilson(lambda rows: [(rows.truth == 1) | (rows.predicted == 1)])
+    low, high = of_hits(sample, values / (2 - values))
+    return 2 * low / (1 + low), 2 * high / (1 + high)
+
+
+def wilson_for_brier(sample: Sample, values: Floats) -> Interval:
+    rows = sample.rows
+    weights = weighted.equal_class_weights(rows.truth)
+    subjects = effective_subjects(rows.owners, weights)
+    worst = 1 if rows.n_classes == 2 else 2
+    brier = values[0] / worst
+    losses = weighted.squared_errors(rows) / worst
+    # The share of a coin's variance that these losses have. Two imagined coins stand for mistakes that were not met.
+    spread = weights @ (losses - brier) ** 2 / max(brier * (1 - brier), 1e-12)
+    low, high = share_interval(brier, subjects * (subjects + 2) / (subjects * spread + 2), rows.cross_validated)
+    return worst * low, worst * high
+
+
+def wilson_for_calibration(sample: Sample, values: Floats) -> Interval:
+    rows = sample.rows
+    weights = weighted.equal_class_weights(rows.truth)
+    subjects = effective_subjects(rows.owners, weights)
+    probability, outcome, bins = weighted.confidence(rows)
+    variances = np.bincount(bins, (weights * (probability - outcome)) ** 2) / (weights**2).sum() / subjects
+    # Noise widens the gap in every bin. Perfect probabilities would show a sum of half-normal gaps, of up to this size.
+    noise = np.sqrt(2 / np.pi * variances).sum() + _Z * np.sqrt((1 - 2 / np.pi) * variances.sum())
+    low, high = share_interval(values[0], subjects, rows.cross_validated)
+    return max(min(low, values[0] - noise), 0), high
+
+
+def log_unexplained(sample: Sample, values: Floats) -> Interval:
+    """For R², on the scale of log(1 - R²)."""
+    subjects = effective_subjects(sample.rows.owners)
+    # Its variance under normal errors. A model also misses the mean by about 1/n.
+    floor = 4 * max(values[0], 0) / subjects + (2 / subjects) ** 2
+    factor = variance_factor(True, weighted.correlation(sample)[0]) if sample.rows.cross_validated else 1
+    low, high = _log_interval(1 - values, subjects, floor, factor)
+    return 1 - high, 1 - low
+
+
+def log_error(sample: Sample, values: Floats) -> Interval:
+    """For a mean error, on the scale of its logarithm."""
+    subjects = effective_subjects(sample.rows.owners)
+    floor = (np.pi / 2 - 1) / subjects  # The variance of log MAE under normal errors.
+    return _log_interval(values, subjects, floor, 1.7 if sample.rows.cross_validated else 1)
+
+
+def fisher(sample: Sample, values: Floats) -> Interval:
+    subjects = effective_subjects(sample.rows.owners)
+    return correlation_interval(values[0], subjects, sample.rows.cross_validated, _variance(_fisher(values)))
 
 
 def auc_interval(value: float, classes: Sequence[Cells], cross_validated: bool) -> Interval:
@@ -56,9 +114,9 @@ def auc_interval(value: float, classes: Sequence[Cells], cross_validated: bool) 
 
     def variance(auc: float) -> float:
         shape = (1 - auc) / (2 - auc) + auc / (1 + auc)
-        each = [np.sum(weights**2 * (1 + ((m + k) / 2 - 1) * shape) / (m * k)) for weights, m, k in classes]
+        by_class = [np.sum(weights**2 * (1 + ((m + k) / 2 - 1) * shape) / (m * k)) for weights, m, k in classes]
         # A pair of subjects in the wrong order lowers the AUC of two classes.
-        return auc * (1 - auc) * float(np.mean(each)) * min(1, 2 / len(classes))
+        return auc * (1 - auc) * float(np.mean(by_class)) * min(1, 2 / len(classes))
 
     return _score_interval(value, variance, cross_validated)
 
@@ -87,14 +145,18 @@ def effective_subjects(owners: NDArray[np.intp], weights: Floats | None = None) 
 
 def class_sizes(owners: NDArray[np.intp], positive: NDArray[np.bool_], cells: NDArray[Any]) -> tuple[Floats, Floats]:
     """The subjects of each class, in each of the cells that hold both."""
-    sides = (positive, ~positive)
-    sizes = np.array([[effective_subjects(owners[side & (cells == c)]) for side in sides] for c in np.unique(cells)])
-    m, k = sizes[sizes.all(axis=1)].T
-    return m, k
+    sizes = np.empty((0, 2))
+    for cell in np.unique(cells):
+        pair = [effective_subjects(owners[side & (cells == cell)]) for side in (positive, ~positive)]
+        if all(pair):
+            sizes = np.vstack([sizes, pair])
+    return sizes[:, 0], sizes[:, 1]
 
 
 def variance_factor(cross_validated: bool, signal: float) -> float:
-    return _SMALL_SAMPLES + cross_validated * _SHARED_TRAINING * unexplained(signal)
+    if not cross_validated:
+        return _SMALL_SAMPLES
+    return _SMALL_SAMPLES + _SHARED_TRAINING * unexplained(signal)
 
 
 def _score_interval(value: float, variance: Callable[[float], float], cross_validated: bool) -> Interval:
@@ -117,7 +179,8 @@ def _score_interval(value: float, variance: Callable[[float], float], cross_vali
 
 def share_interval(value: float, subjects: ArrayLike, cross_validated: bool) -> Interval:
     """Wilson's interval for a share of `subjects`, or for the mean of several shares."""
-    if not (sizes := np.atleast_1d(subjects)).all():
+    sizes = np.atleast_1d(subjects)
+    if not sizes.all():
         return NO_INTERVAL
     scale = float(np.sum(1 / sizes)) / len(sizes) ** 2
     return _score_interval(value, lambda share: share * (1 - share) * scale, cross_validated)
@@ -130,63 +193,15 @@ def _fold_cells(rows: Scored, number: int) -> Cells:
     return np.full(len(m), np.sqrt(repeats) / max(len(m), 1)), m, k
 
 
-def _decisions(rows: Scored, target: Target, values: dict[str, float]) -> dict[str, Interval]:
-    def interval(value: float, groups: Sequence[NDArray[np.bool_]]) -> Interval:
-        return share_interval(value, [effective_subjects(rows.owners[group]) for group in groups], rows.cross_validated)
-
-    numbers, judged = range(len(target.classes)), weighted.scored_classes(len(target.classes))
-    denominators = {
-        "balanced_accuracy": [rows.truth == number for number in numbers],
-        "accuracy": [np.ones(len(rows.truth), bool)],
-        "sensitivity": [rows.truth == number for number in judged],
-        "specificity": [rows.truth != number for number in judged],
-        "precision": [rows.predicted == number for number in judged],
-        "macro_f1": [rows.truth == number for number in numbers],
-    } | {f"recall_{name}": [rows.truth == number] for number, name in enumerate(target.classes)}
-    found = {name: interval(values[name], groups) for name, groups in denominators.items()}
-    if not target.is_binary:
-        return found | {"f1": found["macro_f1"]}
-    # F1 rises with a plain share: the hits among those who are positive or were called so.
-    low, high = interval(values["f1"] / (2 - values["f1"]), [(rows.truth == 1) | (rows.predicted == 1)])
-    return found | {"f1": (2 * low / (1 + low), 2 * high / (1 + high))}
-
-
-def _probabilities(rows: Scored, values: dict[str, float]) -> dict[str, Interval]:
-    weights = weighted.equal_class_weights(rows.truth)
-    subjects, worst = effective_subjects(rows.owners, weights), 1 if rows.outputs.shape[1] == 2 else 2
-    brier, losses = values["brier"] / worst, weighted.squared_errors(rows) / worst
-    # The share of a coin's variance that these losses have. Two imagined coins stand for mistakes that were not met.
-    spread = weights @ (losses - brier) ** 2 / max(brier * (1 - brier), 1e-12)
-    low, high = share_interval(brier, subjects * (subjects + 2) / (subjects * spread + 2), rows.cross_validated)
-
-    probability, outcome, bins = weighted.confidence(rows)
-    variances = np.bincount(bins, (weights * (probability - outcome)) ** 2) / (weights**2).sum() / subjects
-    # Noise widens the gap in every bin. Perfect probabilities would show a sum of half-normal gaps, of up to this size.
-    noise = np.sqrt(2 / np.pi * variances).sum() + _Z * np.sqrt((1 - 2 / np.pi) * variances.sum())
-    error = values["calibration_error"]
-    lower, upper = share_interval(error, subjects, rows.cross_validated)
-    return {"brier": (worst * low, worst * high), "calibration_error": (max(min(lower, error - noise), 0), upper)}
-
-
-def _regression(rows: Scored, draws: Floats) -> dict[str, Interval]:
-    """Each on a scale where it is near normal, with the larger of the bootstrap's variance and a theoretical floor."""
+def _log_interval(errors: Floats, subjects: float, floor: float, factor: float) -> Interval:
+    """Around the first of `errors`, with the larger of the bootstrap's variance and a theoretical `floor`."""
     from scipy.special import stdtrit  # Slow to import, and classes do without it.
 
-    values, subjects = weighted.regression_metrics(rows, draws), effective_subjects(rows.owners)
-    spread = stdtrit(max(subjects - 1, 1), 0.975)
-
-    def around(errors: Floats, floor: float, inflation: float) -> Interval:
-        if not errors[0] > 0:
-            return NO_INTERVAL
-        margin = spread * np.sqrt(inflation * max(_variance(np.log(errors[errors > 0])), floor))
-        return float(errors[0] * np.exp(-margin)), float(errors[0] * np.exp(margin))
-
-    # Under normal errors, the variances of log(1 - R²) and of log MAE. A model also misses the mean by about 1/n.
-    floor = 4 * max(values["r2"][0], 0) / subjects + (2 / subjects) ** 2
-    low, high = around(1 - values["r2"], floor, variance_factor(True, values["r"][0]) if rows.cross_validated else 1)
-    mae = around(values["mae"], (np.pi / 2 - 1) / subjects, 1 + 0.7 * rows.cross_validated)
-    r = correlation_interval(values["r"][0], subjects, rows.cross_validated, _variance(_fisher(values["r"])))
-    return {"r2": (1 - high, 1 - low), "mae": mae, "r": r}
+    if not errors[0] > 0:
+        return NO_INTERVAL
+    variance = max(_variance(np.log(errors[errors > 0])), floor)
+    margin = stdtrit(max(subjects - 1, 1), 0.975) * np.sqrt(factor * variance)
+    return float(errors[0] * np.exp(-margin)), float(errors[0] * np.exp(margin))
 
 
 def _fisher(r: Any) -> Any:

@@ -7,7 +7,7 @@ inside sites, and move related rows together.
 import zlib
 from copy import copy
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,10 +17,11 @@ from eegdx.data.grouping import UNGROUPED, Grouping, shuffled_rows
 from eegdx.data.target import Target
 from eegdx.evaluation.inference.intervals import Interval, auc_interval, class_sizes, correlation_interval
 from eegdx.evaluation.inference.strata import Codes, Strata
+from eegdx.evaluation.metrics import METRICS
 from eegdx.evaluation.predictions import Predictions
-from eegdx.evaluation.weighted import Floats, compared_within, known_mean, ratio, scored_classes
+from eegdx.evaluation.weighted import Floats, Sample, Scored, compared_within, known_mean, ratio, scored_classes
 
-Metric = Literal["auc", "balanced_accuracy", "accuracy", "r2", "r"]
+Metric = str
 REFITTED, FIXED, WIDENED = "refitted", "fixed scores", "fixed scores, widened"
 FLIPPED = "fixed scores, signs flipped by group"
 ALPHA = 0.05
@@ -37,7 +38,7 @@ class Permuted:
     `nulls` has a row of them for each shuffle. `refitting_minutes` is what the test took from the budget.
     """
 
-    metric: Metric
+    metric: str
     scores: Floats
     nulls: Floats
     test: str
@@ -53,11 +54,13 @@ class Permuted:
 
     @property
     def p_value(self) -> float:
-        return p_value(self.score, self.null)
+        sign = METRICS[self.metric].sign
+        return p_value(sign * self.score, sign * self.null)
 
     @property
     def p_values(self) -> list[float]:
-        return [p_value(score, null) for score, null in zip(self.scores, self.nulls.T, strict=True)]
+        sign = METRICS[self.metric].sign
+        return [p_value(sign * score, sign * null) for score, null in zip(self.scores, self.nulls.T, strict=True)]
 
     @property
     def permutations(self) -> int:
@@ -71,20 +74,23 @@ class Within:
         places = strata.codes.index.get_indexer(pd.Index(predictions.subjects))
         self._rows = rows = np.flatnonzero(places >= 0)
         self._owners = places[rows]
-        self._strata, self._codes = strata, strata.codes.to_numpy()[self._owners]
+        self._strata = strata
+        self._codes = strata.codes.to_numpy()[self._owners]
         self._truth = labels.loc[strata.codes.index].to_numpy(dtype=float)
-        self._folds, self._cross_validated = predictions.fold_numbers[rows], bool(predictions.fold_numbers.any())
+        self._folds = predictions.fold_numbers[rows]
+        self._cross_validated = bool(predictions.fold_numbers.any())
         self._first_rows = np.unique(self._owners, return_index=True)[1]
-        self._units, self._sites = (
-            None if each is None else each[rows][self._first_rows] for each in (predictions.units, predictions.sites)
-        )
+        self._units = None if predictions.units is None else predictions.units[rows][self._first_rows]
+        self._sites = None if predictions.sites is None else predictions.sites[rows][self._first_rows]
         self._independent = self._owners if self._units is None else predictions.owners[rows]
-        self._kind, self._graded = predictions.kind, np.empty((len(rows), 0))
+        self._kind = predictions.kind
+        self._graded = np.empty((len(rows), 0))
         if len(rows) and strata.graded.shape[1]:
             values = strata.graded.to_numpy(dtype=float)
             confounds = np.c_[_normal_scores(values), values] if self._kind == "value" else _normal_scores(values)
             self._graded = confounds[self._owners]
-        self._outputs, self._predicted = self._adjusted(predictions.outputs), predictions.predicted[rows]
+        self._outputs = self._adjusted(predictions.outputs)
+        self._predicted = predictions.predicted[rows]
 
     @property
     def divides_units(self) -> bool:
@@ -109,42 +115,49 @@ class Within:
         side = truth == 1 if self._n_outputs > 1 else truth > np.median(truth)
         return pd.Series(compared_within(self._folds, side, self._sites is not None)[self._first_rows], codes.index)
 
-    def scores(self, metric: Metric) -> Floats:
+    def scores(self, metric: str) -> Floats:
         """`auc` and `r` compare subjects of the same stratum only."""
         return np.asarray(self._scores(self._truth[None], metric)[0])
 
-    def score(self, metric: Metric) -> float:
+    def score(self, metric: str) -> float:
         return float(known_mean(self.scores(metric)))
 
-    def refitted_scores(self, metric: Metric, labels: Floats, outputs: Floats, predicted: NDArray[Any]) -> Floats:
+    def refitted_scores(self, metric: str, labels: Floats, outputs: Floats, predicted: NDArray[Any]) -> Floats:
         """`scores` for other predictions of the same rows, against other labels of the subjects in the strata."""
         refitted = copy(self)
-        refitted._truth, refitted._outputs, refitted._predicted = labels, self._adjusted(outputs), predicted[self._rows]
+        refitted._truth = labels
+        refitted._outputs = self._adjusted(outputs)
+        refitted._predicted = predicted[self._rows]
         return refitted.scores(metric)
 
-    def fixed_score_test(self, metric: Metric, permutations: int, seed: int) -> Permuted:
+    def fixed_score_test(self, metric: str, permutations: int, seed: int) -> Permuted:
         """Unchanged predictions against shuffled labels. A subject's repeats all get the same label."""
         rng = np.random.default_rng(seed)
-        nulls = (self._flipped if self.divides_units else self._shuffled)(metric, permutations, rng)
+        if self.divides_units:
+            test, nulls = FLIPPED, self._flipped(metric, permutations, rng)
+        else:
+            test = WIDENED if self._cross_validated else FIXED
+            nulls = self._shuffled(metric, permutations, rng)
         if self._cross_validated:
             centre = known_mean(nulls.T)
             nulls = centre + _WIDENING * (nulls - centre)
-        test = FLIPPED if self.divides_units else WIDENED if self._cross_validated else FIXED
         return Permuted(metric, self.scores(metric), nulls, test)
 
-    def interval(self, metric: Literal["auc", "r"], part: int | None = None) -> Interval:
-        """The 95% interval of `score`, or of one of `scores`."""
+    def interval(self, metric: str, part: int | None = None) -> Interval:
+        """The 95% interval of `score`, or of one of `scores`, for `auc` or `r`."""
         scores = self.scores(metric)
         if metric == "r":
             spent = self._strata.codes.nunique() - 1 + self._strata.graded.shape[1]
             free = (len(self._truth) - spent) * len(np.unique(self._independent)) / max(len(self._truth), 1)
             return correlation_interval(float(scores[0]), free, self._cross_validated)
-        parts, cells = np.flatnonzero(np.isfinite(scores)) if part is None else [part], []
-        for each in parts:
-            positive = self._truth[self._owners] == scored_classes(self._n_outputs)[each]
+        parts = np.flatnonzero(np.isfinite(scores)) if part is None else [part]
+        cells = []
+        for place in parts:
+            positive = self._truth[self._owners] == scored_classes(self._n_outputs)[place]
             m, k = class_sizes(self._independent, positive, self._codes)
+            weights = m * k / (m + k)
             # A unit that is counted in several strata still varies as one.
-            cells.append((m * k / (m + k) / np.sum(m * k / (m + k)) * np.sqrt(self._strata_per_unit), m, k))
+            cells.append((weights / np.sum(weights) * np.sqrt(self._strata_per_unit), m, k))
         return auc_interval(float(known_mean(scores[parts])), cells, self._cross_validated)
 
     def _adjusted(self, outputs: Floats) -> Floats:
@@ -155,61 +168,67 @@ class Within:
         # r is not a statistic of ranks, so predicted values keep their scale.
         return _less_slopes(outputs if self._kind == "value" else _normal_scores(outputs), self._graded, self._codes)
 
-    def _shuffled(self, metric: Metric, permutations: int, rng: np.random.Generator) -> Floats:
-        blocks = self.cells(by_fold=metric == "auc").to_numpy()
-        blocks, sizes = _crossed(blocks, self._sites), np.diff([*range(0, permutations, _AT_ONCE), permutations])
-        orders = (shuffled_rows(self._truth, blocks, self._units, size, rng) for size in sizes)
-        return np.concatenate([self._scores(self._truth[each], metric) for each in orders])
+    def _shuffled(self, metric: str, permutations: int, rng: np.random.Generator) -> Floats:
+        blocks = _crossed(self.cells(by_fold=metric == "auc").to_numpy(), self._sites)
+        nulls = []
+        for done in range(0, permutations, _AT_ONCE):
+            orders = shuffled_rows(self._truth, blocks, self._units, min(_AT_ONCE, permutations - done), rng)
+            nulls.append(self._scores(self._truth[orders], metric))
+        return np.concatenate(nulls)
 
-    def _flipped(self, metric: Metric, permutations: int, rng: np.random.Generator) -> Floats:
+    def _flipped(self, metric: str, permutations: int, rng: np.random.Generator) -> Floats:
         """A score within strata is chance plus a term for each row. Under the null, a unit's sum has either sign."""
         truth, codes = self._truth[self._owners], self._codes
         if metric == "r":
             sides = _centred(truth, codes), _centred(self._outputs[:, 0], codes)
             terms = [ratio(sides[0] * sides[1], np.linalg.norm(sides, axis=1).prod())]
         else:
-            labels = {number: _centred(1.0 * (truth == number), codes) for number in scored_classes(self._n_outputs)}
-            terms = [ratio(own * _rank_shares(self._outputs[:, n], codes), own @ own) for n, own in labels.items()]
+            terms = []
+            for number in scored_classes(self._n_outputs):
+                members = _centred((truth == number).astype(float), codes)
+                terms.append(ratio(members * _rank_shares(self._outputs[:, number], codes), members @ members))
         # Centring on k units leaves each of them (k - 1) / k of its variance.
         k = pd.Series(self._independent).groupby(codes).transform("nunique").to_numpy()
-        sums = np.column_stack([np.bincount(self._independent, t * np.sqrt(k / np.maximum(k - 1, 1))) for t in terms])
-        return np.asarray(0.5 * (metric == "auc") + rng.choice([-1.0, 1.0], (permutations, len(sums))) @ sums)
+        widening = np.sqrt(k / np.maximum(k - 1, 1))
+        sums = np.column_stack([np.bincount(self._independent, term * widening) for term in terms])
+        signs = rng.choice([-1.0, 1.0], (permutations, len(sums)))
+        return np.asarray(METRICS[metric].chance_among() + signs @ sums)
 
     @property
     def _n_outputs(self) -> int:
         return int(self._outputs.shape[1])
 
-    def _compared_within(self, number: int) -> Codes:
-        return compared_within(self._folds, self._truth[self._owners] == number, self._sites is not None)
-
-    def _scores(self, labels: Floats, metric: Metric) -> Floats:
+    def _scores(self, labels: Floats, metric: str) -> Floats:
         """A row of `scores` for each row of `labels`, which are shuffles of each other within strata."""
-        truths, codes, classes = labels[:, self._owners], self._codes, scored_classes(self._n_outputs)
-        if not len(codes):
+        truths, classes = labels[:, self._owners], scored_classes(self._n_outputs)
+        if not len(self._codes):
             return np.full((len(truths), len(classes) if metric == "auc" else 1), np.nan)
         if metric == "auc":
             return np.column_stack([self._auc(number, truths == number) for number in classes])
         if metric == "r":
-            # Units of unequal sizes change a stratum's mean when they swap.
-            means = [_stratum_means(each, codes) for each in (truths[:1] if self._units is None else truths)]
-            truths, centred = truths - np.array(means), _centred(self._outputs[:, 0], codes)
-            return ratio(truths @ centred, np.linalg.norm(truths, axis=1) * np.linalg.norm(centred))[:, None]
-        if metric == "r2":
-            return 1 - ratio(((truths - self._predicted) ** 2).mean(axis=1), truths.var(axis=1))[:, None]
-        hits = truths == self._predicted
-        if metric == "accuracy":
-            return np.asarray(hits.mean(axis=1, keepdims=True))
-        recalls = [(hits & (truths == k)).sum(axis=1) / (truths == k).sum(axis=1) for k in np.unique(truths[0])]
-        return np.asarray(np.mean(recalls, axis=0)[:, None])
+            return self._correlation(truths)[:, None]
+        entry = METRICS[metric]
+        if entry.against_shuffles:
+            return entry.against_shuffles(truths, self._predicted)[:, None]
+        shuffles = (Scored.alone(self._kind, truth, self._outputs, self._predicted) for truth in truths)
+        return np.array([entry.values(Sample(rows)) for rows in shuffles])
 
     def _auc(self, number: int, positive: NDArray[np.bool_]) -> Floats:
         """Without strata, the mean over folds as in the metrics. A stratum is too small to be divided by fold."""
         score = self._outputs[:, number]
         if self._codes.any():
             return _stratified_auc(score, positive, self._codes)
-        folds = self._compared_within(number)
-        inside = [folds == fold for fold in np.unique(folds)]
-        return known_mean(np.column_stack([_stratified_auc(score[f], positive[:, f], self._codes[f]) for f in inside]))
+        folds = compared_within(self._folds, self._truth[self._owners] == number, self._sites is not None)
+        groups = [folds == fold for fold in np.unique(folds)]
+        areas = [_stratified_auc(score[inside], positive[:, inside], self._codes[inside]) for inside in groups]
+        return known_mean(np.column_stack(areas))
+
+    def _correlation(self, truths: Floats) -> Floats:
+        # Units of unequal sizes change a stratum's mean when they swap.
+        distinct = truths[:1] if self._units is None else truths
+        truths = truths - np.array([_stratum_means(truth, self._codes) for truth in distinct])
+        outputs = _centred(self._outputs[:, 0], self._codes)
+        return ratio(truths @ outputs, np.linalg.norm(truths, axis=1) * np.linalg.norm(outputs))
 
 
 def shuffled(
@@ -217,8 +236,9 @@ def shuffled(
 ) -> pd.DataFrame:
     """A row for each of `numbers`, with the labels shuffled inside `cells`. Subjects in no cell keep theirs."""
     cells = cells.sort_index()
-    values, codes = labels.loc[cells.index].to_numpy(), pd.factorize(cells)[0]
-    codes, rng = _crossed(codes, grouping.sites(cells.index)), np.random.default_rng([seed, numbers.start])
+    values = labels.loc[cells.index].to_numpy()
+    codes = _crossed(pd.factorize(cells)[0], grouping.sites(cells.index))
+    rng = np.random.default_rng([seed, numbers.start])
     if "given" in grouping:  # The user's folds may be stratified in any way, so each keeps its labels.
         codes = _crossed(codes, grouping.codes("given", cells.index))
     result = np.tile(labels.to_numpy(), (len(numbers), 1))
@@ -292,7 +312,8 @@ def _midranks(values: NDArray[Any]) -> Floats:
 
 def _less_slopes(outputs: Floats, confounds: Floats, codes: Codes) -> Floats:
     """Neighbours still differ a little in a numeric confound, and a model that reads it well can tell them apart."""
-    outputs, confounds = (np.column_stack([_centred(c, codes) for c in each.T]) for each in (outputs, confounds))
+    outputs = np.column_stack([_centred(column, codes) for column in outputs.T])
+    confounds = np.column_stack([_centred(column, codes) for column in confounds.T])
     residuals = outputs - confounds @ np.linalg.lstsq(confounds, outputs)[0]
     return np.where(np.abs(residuals) > 1e-9 * np.abs(outputs).max(axis=0), residuals, 0.0)
 

@@ -7,6 +7,7 @@ from eegdx.data.target import Target
 from eegdx.evaluation import weighted
 from eegdx.evaluation.metrics.scoring import Level, scored
 from eegdx.evaluation.predictions import Predictions
+from eegdx.evaluation.weighted import Sample
 
 _MAX_EPOCH_RATES = 1001
 
@@ -19,23 +20,26 @@ def roc(predictions: Predictions, labels: pd.Series, target: Target, level: Leve
     """
     from sklearn.metrics import roc_curve  # Slow to import, and splits and metrics do without it.
 
-    rows, points = scored(predictions, labels, level), []
+    rows = scored(predictions, labels, level)
+    points: list[tuple[str, float, float]] = []
     for number in weighted.scored_classes(len(target.classes)):
-        if 0 < np.mean(positive := rows.truth == number) < 1:
-            each = [roc_curve(positive[f], rows.outputs[f, number])[:2] for f in weighted.comparisons(rows, positive)]
-            rates = np.unique(np.concatenate([fpr for fpr, _ in each]))
-            if level == "epoch" and len(rates) > _MAX_EPOCH_RATES:
-                rates = np.linspace(0, 1, _MAX_EPOCH_RATES)
-            rates = rates.repeat(2)
-            sides = rates + np.resize([-1e-12, 1e-12], len(rates))  # A curve can rise straight up at a rate.
-            heights = np.mean([np.interp(sides, fpr, tpr) for fpr, tpr in each], axis=0).round(9)
-            points += [(target.classes[number], *point) for point in zip(rates, heights, strict=True)]
+        positive, score = rows.truth == number, rows.outputs[:, number]
+        if positive.all() or not positive.any():
+            continue
+        curves = [roc_curve(positive[inside], score[inside])[:2] for inside in weighted.comparisons(rows, positive)]
+        rates = np.unique(np.concatenate([fpr for fpr, _ in curves]))
+        if level == "epoch" and len(rates) > _MAX_EPOCH_RATES:
+            rates = np.linspace(0, 1, _MAX_EPOCH_RATES)
+        rates = rates.repeat(2)
+        sides = rates + np.resize([-1e-12, 1e-12], len(rates))  # A curve can rise straight up at a rate.
+        heights = np.mean([np.interp(sides, fpr, tpr) for fpr, tpr in curves], axis=0).round(9)
+        points += [(target.classes[number], *point) for point in zip(rates, heights, strict=True)]
     return pd.DataFrame(points, columns=["class", "fpr", "tpr"])
 
 
 def confusion(predictions: Predictions, labels: pd.Series, target: Target) -> pd.DataFrame:
     """`label, predicted, count, share` for every pair of classes, by label. `share` is of the label's rows."""
-    counts = weighted.confusion(scored(predictions, labels), np.ones((1, 1)))[0]
+    counts = Sample(scored(predictions, labels)).confusion.matrices[0]
     shares = weighted.ratio(counts, counts.sum(axis=1, keepdims=True))
     pairs = pd.MultiIndex.from_product([target.classes, target.classes], names=["label", "predicted"])
     return pd.DataFrame({"count": counts.ravel().astype(int), "share": shares.ravel()}, pairs).reset_index()
@@ -46,7 +50,8 @@ def calibration(predictions: Predictions, labels: pd.Series, target: Target) -> 
     if target.is_regression or predictions.kind != "probability":
         return pd.DataFrame(columns=["predicted", "observed", "count"], dtype=float)
     rows = scored(predictions, labels)
-    (probability, outcome, bins), weights = weighted.confidence(rows), weighted.equal_class_weights(rows.truth)
+    probability, outcome, bins = weighted.confidence(rows)
+    weights = weighted.equal_class_weights(rows.truth)
     grouped = pd.DataFrame({"predicted": weights * probability, "observed": weights * outcome}).groupby(bins)
     means = grouped.sum().div(pd.Series(weights).groupby(bins).sum(), axis=0)
     return means.assign(count=grouped.size()).reset_index(drop=True)
