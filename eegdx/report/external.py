@@ -16,6 +16,8 @@ NOT_VALIDATED = (
     "These models have never been evaluated on another cohort, so nothing is known of how they do elsewhere."
 )
 INSIDE = "inside the study"
+_TOGETHER = "The verdict on all the models that were evaluated together: "
+_UNWORDED = "That evaluation ended in a warning, whose words this export lacks. Ask for a new export."
 Records = tuple[dict[str, Any], ...]
 """Subject-level rows of `metrics.csv`."""
 
@@ -49,17 +51,22 @@ class ExternalResult:
         return f"{self.subjects} {self.noun}s" + f" of {self.people} subjects" * (self.noun != "subject")
 
     def of_models(self, models: Collection[str]) -> Self:
-        """The conclusion was drawn over all models, and does not hold for fewer."""
+        """The conclusion stays, marked as that of all models. One drawn afresh over fewer would reward picking them."""
         if set(self.models) <= set(models):
             return self
         scores = tuple(row for row in self.scores if row["model"] in models)
-        return replace(self, scores=scores, conclusion="", tone="warning" if self.tone == "warning" else "neutral")
+        conclusion = self.conclusion and _TOGETHER + self.conclusion.removeprefix(_TOGETHER)
+        tone: Literal["warning", "neutral"] = "warning" if self.tone == "warning" else "neutral"
+        return replace(self, scores=scores, conclusion=conclusion, tone=tone)
 
     def verdict(self, internal: Records, brief: bool = False) -> Verdict:
         """`brief` is for a place where the table of scores follows."""
         kind = "a simulated external" if self.simulated else "an external"
         scores = self._range if brief and len(self.models) > 1 else self._each_model
-        sentences = [f"On {kind} cohort of {self.size}, {scores(_by_key(internal))}.", self.conclusion]
+        figures = scores(_by_key(internal)) or "only other models of the study were evaluated"
+        sentences = [f"On {kind} cohort of {self.size}, {figures}.", self.conclusion]
+        if self.tone == "warning" and not self.conclusion:
+            sentences.append(_UNWORDED)
         if self.left_out:
             sentences.append(
                 f"This leaves out {counted(self.left_out, 'subject')} who had the study's own signals, so this cohort "

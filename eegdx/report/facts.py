@@ -34,14 +34,19 @@ class ModelFacts:
     thresholds: tuple[StudyThreshold, ...] = ()
     """Only in an export. A study has them in `clinical_metrics.csv`."""
 
+    def evaluations(self) -> tuple[ExternalResult, ...]:
+        """Those of these models. One of the study's other models stays too if it ended in a warning."""
+        results = [result.of_models(self.models) for result in self.external]
+        return tuple(result for result in results if result.models or result.tone == "warning")
+
     def validation(self) -> list[str]:
         """Sentences on how the models have done on other cohorts, and on those that have met none."""
-        results = [each for result in self.external if (each := result.of_models(self.models)).models]
-        untested = [name for name in self.models if not any(name in each.models for each in results)]
+        results = self.evaluations()
         if not results:
             return [NOT_VALIDATED]
+        untested = [name for name in self.models if not any(name in result.models for result in results)]
         never = [f"{name} has never been evaluated on another cohort." for name in untested]
-        return [each.verdict(self.scores).text for each in results] + never
+        return [result.verdict(self.scores).text for result in results] + never
 
 
 def model_card(facts: ModelFacts, profile: CohortProfile | None, checked: bool) -> str:

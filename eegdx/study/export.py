@@ -120,8 +120,8 @@ def _check_categories(predictor: Predictor, models: Sequence[Model]) -> None:
 
 
 def _facts(facts: ModelFacts) -> ModelFacts:
-    external = tuple(each for result in facts.external if (each := result.of_models(facts.models)).models)
-    return replace(facts, external=external, scores=tuple(row for row in facts.scores if row["model"] in facts.models))
+    scores = tuple(row for row in facts.scores if row["model"] in facts.models)
+    return replace(facts, external=facts.evaluations(), scores=scores)
 
 
 def _config(predictor: Predictor) -> dict[str, Any]:

@@ -47,10 +47,16 @@ def external_results(folder: StudyFolder) -> list[ExternalResult]:
     """
     records = [record for path in sorted(folder.path.glob(f"{EXTERNAL}/*/")) if (record := read_record(path))]
     keys = model_keys(folder, folder.finished_models()) if records else {}
-    results, counted = [], set[tuple[str, str]]()
+    results, counted, warned = [], set[tuple[str, str]](), set[tuple[str, str]]()
     for record in sorted(records, key=lambda record: -len(record.models)):
-        models = [m for m, key in record.models.items() if keys.get(m) == key and (record.cohort, m) not in counted]
-        counted |= {(record.cohort, model) for model in models}
+        # A model counts once on a cohort, but a warning is never hidden behind a better result.
+        is_warning = record.result.tone == "warning"
+        shown = warned if is_warning else counted
+        models = [m for m, key in record.models.items() if keys.get(m) == key and (record.cohort, m) not in shown]
+        pairs = {(record.cohort, model) for model in models}
+        counted |= pairs
+        if is_warning:
+            warned |= pairs
         results += [record.result.of_models(models)] if models else []
     return results
 
