@@ -118,12 +118,16 @@ class Config:
         return dump_yaml({key: value for key, value in describe(self).items() if key not in _ONE_RUN})
 
     def for_storing(self) -> Self:
-        """A copy with absolute paths and no `out`, so that it works from any directory and the study can move."""
+        """A copy with absolute paths and no `out`, so that it works from any directory and the study can move.
+
+        Real ids are shown only by a command that asks for them, so that request is not stored.
+        """
         paths = {key: _absolute_text(getattr(self.data, key)) for key in ("path", "table")}
         paths["datasets"] = {
             n: own and replace(own, table=_absolute_text(own.table)) for n, own in self.data.datasets.items()
         }
-        return replace(self, out=None, cache=str(self.cache_path), data=replace(self.data, **paths))
+        data, report = replace(self.data, **paths), replace(self.report, show_ids=False)
+        return replace(self, out=None, cache=str(self.cache_path), data=data, report=report)
 
     def _learner(self, name: str, inside: tuple[str, ...] = ()) -> Learner:
         if name in inside:
@@ -171,6 +175,8 @@ def _load(sources: Sequence[str | Path | Mapping[str, Any]]) -> Config:
             layers.insert(0, {"name": re.sub(r"[^\w.-]+", "-", path.stem).strip("._-") or "study"})
         is_stored = path.name == "config.yaml" and (path.parent / MANIFEST).exists()
         layers += [*current_config(read_config(path)), {"out": str(path.parent)}] if is_stored else read_config(path)
+        if is_stored:  # Earlier releases stored the request for real ids, which `report` may since have removed.
+            layers.append({"report": {"show_ids": False}})
     return parse(Config, _merged(layers))
 
 
