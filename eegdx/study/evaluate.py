@@ -3,7 +3,6 @@
 import errno
 import itertools
 import re
-import tempfile
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -20,9 +19,10 @@ from eegdx.core.csv import read_csv, write_csv
 from eegdx.core.durable import file_digest
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest, locked
+from eegdx.core.findings import Verdict
 from eegdx.core.progress import log
 from eegdx.core.settings import describe
-from eegdx.core.words import listed
+from eegdx.core.words import counted, listed
 from eegdx.data.audit import audit
 from eegdx.data.layouts.detect import full_path
 from eegdx.data.settings import DataSettings
@@ -47,6 +47,7 @@ from eegdx.study.predictor import EXPORT, Overrides, Predictor, open_predictor
 from eegdx.study.references import load_profile
 from eegdx.study.reporting import write_report
 from eegdx.study.results import label_names, output_columns
+from eegdx.study.scratch import scratch_folder
 
 _TABLES = ("recordings", "audit", "predictions", "metrics", "chance", "confounds")
 _CLINICAL = ("clinical_metrics", "subgroup_metrics")
@@ -109,10 +110,11 @@ def evaluate(
     out = full_path(out) if out else _default_folder(predictor, paths[0], request)
     _check_free(out, request)
     with ExitStack() as stack:
-        cache = full_path(cache or stack.enter_context(tempfile.TemporaryDirectory(prefix="eegdx-")))
+        cache = full_path(cache or stack.enter_context(scratch_folder()))
         with Executor(config.workers, config.threads, ClusterSettings()) as executor:
             external = read_external(predictor, settings, cache, executor, group and str(group))
         with only_from(allow):
+            external = _with_usable_covariates(predictor, external)
             found = run_limited(partial(_evaluated, predictor, external), config.threads or 1)
     subjects = subject_records(external.ingested)
     keys = {} if predictor.is_export else model_keys(predictor.folder, predictor.facts.models)
@@ -148,14 +150,41 @@ def _request(predictor: Predictor, models: Sequence[str], settings: DataSettings
     return digest([study, sorted(models), settings.paths, tables, chosen])
 
 
-def _evaluated(predictor: Predictor, external: ExternalCohort) -> Evaluated:
-    facts, data, seed = predictor.facts, external.ingested.data, predictor.config.seed
-    for model in facts.models:
+def _with_usable_covariates(predictor: Predictor, external: ExternalCohort) -> ExternalCohort:
+    """Leave out those whose covariate is missing or far out. If they are mostly of one class, it would give them away.
+
+    They are left out for all models, which are compared on the same people. A new category stays, with its caveat:
+    every subject of another lab has a new site.
+    """
+    data, recordings = external.ingested.data, external.ingested.recordings.copy()
+    reasons: dict[str, str] = {}
+    for model in predictor.facts.models:
         if lacking := predictor.lacking(model, data):
             raise UserError(
                 f"The model {model} needs the column {lacking}, which the cohort lacks. Add it, map it with "
                 "data.columns, or choose other models with --model."
             )
+        for subject, fault in predictor.covariate_faults(model, data, allow_new=True).to_dict().items():
+            if fault:
+                reasons.setdefault(str(subject), f"{fault} The model {model} needs it.")
+    if not reasons:
+        return external
+    remedy = "Correct the table, or choose other models with --model."
+    if len(reasons) == len(data):
+        raise UserError(f"No {data.grouping.noun} can be scored. {' '.join(sorted(set(reasons.values())))} {remedy}")
+    owners = recordings.get("observation", recordings.subject)
+    rows = owners.isin(list(reasons)) & (recordings.status == "used")
+    recordings.loc[rows, "reason"] = owners[rows].map(reasons)
+    recordings.loc[rows, ["status", "n_epochs"]] = ["excluded", 0]
+    kept = [subject for subject in data.subjects if subject not in reasons]
+    signatures = {subject: external.ingested.signatures[subject] for subject in kept}
+    ingested = replace(external.ingested, data=data.select(kept), recordings=recordings, signatures=signatures)
+    text = f"These scores leave out {counted(len(reasons), data.grouping.noun)} whose covariates a model cannot use."
+    return replace(external, ingested=ingested, notes=[*external.notes, Verdict(f"{text} {remedy}", "warning")])
+
+
+def _evaluated(predictor: Predictor, external: ExternalCohort) -> Evaluated:
+    facts, data, seed = predictor.facts, external.ingested.data, predictor.config.seed
     views = appearance(data)
     profiles = load_profile(predictor.folder.path), profile_of(data, views)
     if profiles[0] and profiles[0].spectra and profiles[0] == profiles[1]:
@@ -243,7 +272,7 @@ def _tell_study(predictor: Predictor, record: EvaluationRecord, out: Path) -> No
             with locked(folder.path):
                 start_ledger(folder)
                 record.save(folder.path / EXTERNAL / f"elsewhere-{digest(str(out))[:8]}")
-        write_report(folder, predictor.config.report.show_ids)
+        write_report(folder)  # With pseudonyms: only a command that asks for a study's real ids shows them.
     except OSError as error:
         if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
             raise

@@ -1,6 +1,5 @@
 """Metrics and tests of fixed predictions on a cohort that no model has seen."""
 
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,6 +24,7 @@ from eegdx.evaluation.splits import Fold, SplitSettings
 from eegdx.learning import FitContext, Learner
 from eegdx.report.clinical import ClinicalUse
 from eegdx.study.folder import FINISHED
+from eegdx.study.scratch import scratch_folder
 
 _NUMBERS = ["value", "low", "high", "chance"]
 
@@ -64,12 +64,12 @@ class ExternalScores:
 
     def confound_section(self, confounds: Sequence[str], learners: Mapping[str, Learner]) -> Section:
         among = self.among_present()
-        with tempfile.TemporaryDirectory(prefix="eegdx-") as folder:
+        with scratch_folder() as folder:
             chosen = {name: learners[name] for name in self.predictions}
-            study = _AsLockedTest(among.data, chosen, confounds, FitContext(seed=self.seed), Path(folder))
+            study = _AsLockedTest(among.data, chosen, confounds, FitContext(seed=self.seed), folder)
             for model, predictions in among.predictions.items():
                 predictions.save(study.stored(model)[0].folder / FINISHED)
-            return ConfoundTest(refit="never").run(cast(TrainedStudy, study), Path(folder))
+            return ConfoundTest(refit="never").run(cast(TrainedStudy, study), folder)
 
     def clinical_use(
         self, thresholds: Sequence[StudyThreshold], prevalence: float, notes: Mapping[str, Sequence[str]]

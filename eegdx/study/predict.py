@@ -1,7 +1,6 @@
 """Score new recordings with a finished study or an export, and withhold those that it cannot judge."""
 
 import json
-import tempfile
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -26,8 +25,9 @@ from eegdx.study.executors import run_limited
 from eegdx.study.external_cohort import could_be_same_condition
 from eegdx.study.predictor import Overrides, Predictor, open_predictor
 from eegdx.study.results import output_columns
+from eegdx.study.scratch import scratch_folder
 
-_WITHHELD = ("unfamiliar", "other_condition")
+_WITHHELD = ("unfamiliar", "other_condition", "unchecked", "bad_covariate")
 _FAILED = "failed"
 _COUNTS = ["n_epochs", "channels_interpolated"]
 _CHECKS = ["status", "reason", *_COUNTS]
@@ -79,8 +79,8 @@ def predict(
         log.warning("This study was trained on simulated data. Its scores say nothing about real people.")
     for line in (f"The study's verdict: {facts.verdict}", *facts.validation()):
         log.warning("%s", line)
-    with only_from(allow), tempfile.TemporaryDirectory(prefix="eegdx-") as cache:
-        work = partial(_score, predictor, paths, explain, force, Path(cache))
+    with only_from(allow), scratch_folder() as cache:
+        work = partial(_score, predictor, paths, explain, force, cache)
         return run_limited(work, predictor.config.threads or 1)
 
 
@@ -88,10 +88,13 @@ def _score(predictor: Predictor, paths: Sequence[Path], explain: bool, force: bo
     new = _read(predictor, paths, cache)
     checks, failures, tables = _with_doubts(new.checks, force), _failure_messages(new.inputs), []
     for model in predictor.facts.models:
-        model_checks = checks
-        if len(new.data) and (lacking := predictor.lacking(model, new.data)):
+        if not len(new.data):
+            model_checks = checks
+        elif lacking := predictor.lacking(model, new.data):
             failures.append(f"The model {model} needs {lacking}. Give a table with subject, path and {lacking}.")
             model_checks = checks.assign(status=_FAILED, reason=failures[-1])
+        else:
+            model_checks = _with_faults(checks, predictor.covariate_faults(model, new.data), model, force)
         tables.append(_model_rows(predictor, model, new, model_checks, explain, force))
     table = pd.concat(tables, ignore_index=True)
     if explain and table.score.notna().any() and "text" not in table:
@@ -135,12 +138,26 @@ def _failure_messages(inputs: pd.DataFrame) -> list[str]:
     return messages
 
 
+def _outcome(force: bool) -> str:
+    return "Their scores are forced, and may mean nothing" if force else "They get no score without --force"
+
+
+def _with_faults(checks: pd.DataFrame, faults: pd.Series, model: str, force: bool) -> pd.DataFrame:
+    """Withhold those whose covariates this model cannot use. A recording that is withheld anyway keeps its status."""
+    has_fault = faults != ""
+    if not has_fault.any():
+        return checks
+    text = "%s: %d of %d have a covariate that it cannot use; `reason` says which. %s."
+    log.warning(text, model, has_fault.sum(), len(checks), _outcome(force))
+    status = checks.status.mask(has_fault & (checks.status == "ok"), "bad_covariate")
+    return checks.assign(status=status, reason=(faults + " " + checks.reason).str.strip())
+
+
 def _with_doubts(checks: pd.DataFrame, force: bool) -> pd.DataFrame:
     """Warn of the withheld recordings. If very many are unfamiliar, also mark those that passed as suspect."""
     counts, passed = checks.status.value_counts(), checks.status == "ok"
     if withheld := int(checks.status.isin(_WITHHELD).sum()):
-        outcome = "Their scores are forced, and may mean nothing" if force else "They get no score without --force"
-        log.warning("%d of %d cannot be judged; `reason` says why. %s.", withheld, len(checks), outcome)
+        log.warning("%d of %d cannot be judged; `reason` says why. %s.", withheld, len(checks), _outcome(force))
     if "unchecked" in counts:
         log.warning("%s", checks.reason[checks.status == "unchecked"].iloc[0])
     unfamiliar = int(counts.get("unfamiliar", 0))

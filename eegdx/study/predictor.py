@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from eegdx.analyses.analysis import StoredFold
 from eegdx.core.components import only_from
@@ -24,7 +25,7 @@ from eegdx.evaluation.predictions import Predictions, decide
 from eegdx.evaluation.splits import Fold
 from eegdx.learning import FitContext
 from eegdx.report.facts import ModelFacts
-from eegdx.study.caveats import unseen_in_new_data
+from eegdx.study.caveats import covariate_faults, unseen_in_new_data
 from eegdx.study.clinical_results import stored_thresholds
 from eegdx.study.config import Config
 from eegdx.study.folder import FORMAT, StudyFolder, check_names
@@ -61,6 +62,12 @@ class Predictor:
     def lacking(self, model: str, data: Dataset) -> str | None:
         """A column that the model needs and these subjects do not have."""
         return next((name for name in self.config.learners()[model].covariates() if name not in data.covariates), None)
+
+    def covariate_faults(self, model: str, data: Dataset, allow_new: bool = False) -> pd.Series:
+        """For each subject, why the model cannot use their covariates, or an empty text."""
+        columns = self.config.learners()[model].covariates()
+        fitted = [stored.model() for stored in self.stored(model)] if columns else []
+        return covariate_faults(columns, fitted, data, allow_new)
 
     def thresholds(self) -> tuple[StudyThreshold, ...]:
         return self.facts.thresholds if self.is_export else stored_thresholds(self.folder, self.facts.models)

@@ -75,6 +75,11 @@ class Coding:
     def numeric(self) -> list[bool]:
         return [levels is None for levels in self.levels.values() for _ in ([0] if levels is None else levels)]
 
+    def spreads(self, means: Floats, deviations: Floats) -> dict[str, tuple[float, float]]:
+        """The mean and standard deviation of each numeric covariate that varied, from those of all coded columns."""
+        columns = zip(self.names, self.numeric, means.tolist(), deviations.tolist(), strict=True)
+        return {name: (mean, sd) for name, is_numeric, mean, sd in columns if is_numeric and 0 < sd < np.inf}
+
     def transform(self, covariates: pd.DataFrame) -> Floats:
         """NaN for a missing value, and for a level that no training subject had."""
         blocks = [np.empty((len(covariates), 0))]
@@ -143,6 +148,14 @@ class Inputs:
     @property
     def names(self) -> list[str]:
         return [*self.columns, *self.covariates.names]
+
+    @property
+    def spreads(self) -> dict[str, tuple[float, float]]:
+        first = len(self.columns)
+        spreads = self.covariates.spreads(self.scaling.mean[first:], self.scaling.spread[first:])
+        if self.residuals:
+            spreads |= self.confounds.spreads(self.residuals.centre, self.residuals.spread)
+        return spreads
 
     def transform(self, data: Dataset) -> Floats:
         values = _eeg(self.features, data).to_numpy(dtype=float)

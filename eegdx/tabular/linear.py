@@ -63,6 +63,9 @@ class LinearModel(Model):
     def categories(self) -> Mapping[str, Sequence[str]]:
         return self.inputs.confounds.categories
 
+    def spreads(self) -> Mapping[str, tuple[float, float]]:
+        return self.inputs.spreads
+
     def save(self, folder: Path) -> None:
         self.inputs.save(folder)
         with replacing(folder / _FILE) as partial:

@@ -115,6 +115,9 @@ class TabularModel(Model):
     def categories(self) -> Mapping[str, Sequence[str]]:
         return {**self.inputs.covariates.categories, **self.inputs.confounds.categories}
 
+    def spreads(self) -> Mapping[str, tuple[float, float]]:
+        return self.inputs.spreads
+
     def _matrix(self, data: Dataset) -> Floats:
         return after_steps(self.inputs.transform(data), self.steps)
 

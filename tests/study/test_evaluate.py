@@ -246,3 +246,43 @@ def test_relatives_of_the_studys_subjects_are_counted_wherever_the_result_is_sho
 )
 def test_the_studys_own_class_names_are_never_swapped(options, finished, elsewhere):
     assert "as the study's other class" in refusal("evaluate", finished, elsewhere, *options)
+
+
+def test_no_later_command_brings_back_the_ids_that_report_removed(trees, own_cohort, elsewhere, quick, tmp_path):
+    table = pd.read_csv(own_cohort)
+    shutil.copy(own_cohort.with_name(table.path[0]), own_cohort.with_name(table.path[2]))  # The report names copies.
+    table.assign(subject="Lovelace" + table.subject).to_csv(own_cohort, index=False)
+    study = tmp_path / "study"
+    succeed("fit", *trees, "--data.path", own_cohort, "--report.show_ids", "true", "--out", study)
+    page, config = study / "report.html", study / "config.yaml"
+    assert "Lovelace" in page.read_text()
+    succeed("report", study)
+    config.write_text(config.read_text().replace("show_ids: false", "show_ids: true"))  # As 0.2.0.dev0 stored it.
+    eegdx.load(study).evaluate(elsewhere, **quick)
+    assert "external cohort" in page.read_text() and "Lovelace" not in page.read_text()
+    succeed("fit", "--config", config)
+    assert "Lovelace" not in page.read_text()
+    succeed("fit", "--config", config, "--report.show_ids", "true")
+    assert "Lovelace" in page.read_text() and "show_ids: true" not in config.read_text()
+
+
+@pytest.mark.usefixtures("no_report")
+def test_choosing_a_model_keeps_a_negative_verdict(study, trees, cohort, quick, tmp_path):
+    succeed("fit", *trees, "--out", study, "--models.second", "eegdx.tabular.TabularLearner")
+    null = write_table(tmp_path / "null", subjects=16, seed=4, **LIKE_THE_STUDY | {"effect": 0})
+    file, negative = cohort.with_name("p01_eyes_closed.edf"), "These scores are no evidence"
+    assert negative not in succeed("predict", study, file).err
+
+    assert negative in eegdx.load(study).evaluate(null, models="xgboost", **quick).summary
+    succeed("export", study, tmp_path / "untested", "--model", "second")
+    for source in (study, tmp_path / "untested"):
+        said = succeed("predict", source, file, "--model", "second").err
+        assert negative in said and "second has never been evaluated" in said
+
+    assert negative in eegdx.load(study).evaluate(null, **quick).summary
+    succeed("export", study, tmp_path / "all")
+    succeed("export", study, tmp_path / "one", "--model", "second")
+    assert (tmp_path / "one/MODEL_CARD.md").read_text().count(negative) == 1
+    for source in (study, tmp_path / "all", tmp_path / "one"):
+        said = succeed("predict", source, file, "--model", "second").err
+        assert said.count(negative) == 1 and "second has AUC" in said

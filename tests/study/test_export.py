@@ -142,7 +142,8 @@ def test_a_study_of_the_first_release_is_evaluated_exported_and_given_a_referenc
 
     assert "logistic cannot be exported" in refusal("export", study.path, tmp_path / "model")
     models = ["xgboost", "eegnet", "fusion", "ensemble"]
-    found, expected = study.export(tmp_path / "model", models=models).predict(new), study.predict(new, models=models)
+    found = study.export(tmp_path / "model", models=models).predict(new, force=True)
+    expected = study.predict(new, models=models, force=True)
     assert list(found.score) == list(expected.score) and set(found.status) == {"unchecked"}
 
     cohort = write_table(tmp_path / "cohort", subjects=12, **SIGNALS)

@@ -29,7 +29,7 @@ def test_a_study_on_bipolar_tables_predicts_a_file_with_one_reference(tmp_path):
     pairs = ["Fp1-F7", "F7-P3", "P3-O1", "Fp2-F8", "F8-P4", "P4-O2"]
     succeed("fit", *cohort_options(tmp_path, pairs, ".csv"), "--data.units", "uV")
     assert "kept as bipolar pairs" in (tmp_path / "study/report.html").read_text()
-    printed = succeed("predict", tmp_path / "study", write(tmp_path / "new.csv", brain(9, 12))).out
+    printed = succeed("predict", tmp_path / "study", write(tmp_path / "new.csv", brain(9, 12)), "--force").out
     assert pd.read_csv(io.StringIO(printed)).score.between(0, 1).tolist() == [True]
 
 

@@ -11,7 +11,7 @@ import pytest
 import eegdx
 from tests.datasets import EIGHT
 from tests.layouts import write_table
-from tests.running import refusal, succeed
+from tests.running import ROOT, refusal, succeed
 
 ANSWERS = ["predicted", "score", "p_control", "p_patient"]
 
@@ -104,3 +104,11 @@ def test_a_study_of_sites_that_each_hold_one_class_withholds_noise(trees, own_co
     split = ["--split.scheme", "by_group", "--split.group", "site"]
     succeed("fit", *trees, "--data.path", own_cohort, *split, "--out", tmp_path / "study")
     assert list(predict(tmp_path / "study", files["noise"])[0].status) == ["unfamiliar"]
+
+
+def test_what_cannot_be_checked_is_withheld_unless_forced(tmp_path):
+    shutil.unpack_archive(ROOT / "tests/fixtures/format-1.zip", tmp_path)
+    arguments = [tmp_path / "study", tmp_path / "new/cohort.csv", "--model", "xgboost"]
+    (table, said), (forced, _) = predict(*arguments), predict(*arguments, "--force")
+    assert set(table.status) == set(forced.status) == {"unchecked"} and "`fit` command again" in said
+    assert table[ANSWERS].isna().all(axis=None) and forced[ANSWERS].notna().all(axis=None)
