@@ -24,7 +24,8 @@ def dealt_groups(values: NDArray[Any], target: Target, groups: Codes, folds: int
     # scikit-learn warns of a kind with fewer rows than folds, so those are dealt with the commonest.
     counts = np.bincount(kinds)
     kinds = np.where(counts[kinds] < folds, counts.argmax(), kinds)
-    dealt, names = np.empty_like(groups), rng.permutation(groups.max() + 1)[groups]
+    names = rng.permutation(groups.max() + 1)[groups]
+    dealt = np.empty_like(groups)
     for fold, (_, test) in enumerate(StratifiedGroupKFold(folds).split(values, kinds, names)):
         dealt[test] = fold
     return dealt
@@ -56,9 +57,9 @@ def opposite_groups(values: NDArray[Any], groups: Codes, rng: np.random.Generato
     """For each group that is of one class: a random group of each other class, if that class can spare one."""
     classes = pd.Series(values).groupby(groups).agg(["min", "max"])
     pure = classes["min"].where(classes["min"] == classes["max"])
-    spare = {value: own.index.to_numpy() for value, own in pure.groupby(pure) if len(own) > 1}
+    spare = {value: members.index.to_numpy() for value, members in pure.groupby(pure) if len(members) > 1}
     for value in pure:
-        yield [rng.choice(own) for other, own in spare.items() if pd.notna(value) and other != value]
+        yield [rng.choice(members) for other, members in spare.items() if pd.notna(value) and other != value]
 
 
 def _kinds(values: NDArray[Any], target: Target, most_quantiles: int) -> Codes:
