@@ -9,7 +9,7 @@ import pandas as pd
 from eegdx.core.findings import Verdict
 from eegdx.core.words import counted, listed
 from eegdx.data.target import Target
-from eegdx.evaluation.metrics import metric_name, metric_title
+from eegdx.evaluation.metrics import metric_name, metric_title, metrics_for
 from eegdx.report.headline import estimate
 
 NOT_VALIDATED = (
@@ -113,8 +113,9 @@ def score_records(metrics: pd.DataFrame | None) -> Records:
 
 def side_by_side(internal: Records, results: Sequence[ExternalResult], target: Target) -> pd.DataFrame:
     """As text: for each model, a row for each external cohort and then one for the study."""
-    metrics = ("auc", "balanced_accuracy", *(("sensitivity", "specificity") if target.is_binary else ()))
-    metrics = ("r2", "mae", "r") if target.is_regression else metrics
+    metrics = metrics_for("summary", target)
+    if target.is_binary:
+        metrics += ("sensitivity", "specificity")
     cohorts = [(f"external, {each.size}", _by_key(each.scores)) for each in results]
     cohorts.append((INSIDE, _by_key(internal)))
     models = dict.fromkeys(model for _, scores in reversed(cohorts) for model, _ in scores)

@@ -18,7 +18,7 @@ from eegdx.evaluation.clinical.table import clinical_table, given_cutoffs, of_mo
 from eegdx.evaluation.clinical.thresholds import StudyThreshold
 from eegdx.evaluation.inference.permutation import LEAST_FIXED, Within
 from eegdx.evaluation.inference.strata import Strata
-from eegdx.evaluation.metrics import headline_name, intervals
+from eegdx.evaluation.metrics import headline_name, intervals, metrics_for
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold, SplitSettings
 from eegdx.learning import FitContext, Learner
@@ -119,7 +119,7 @@ class ExternalScores:
         table.loc[~table.index.isin(defined), _NUMBERS] = np.nan
         table["chance"] = np.nan
         if self.can_compare:
-            ranked = ["auc", "balanced_accuracy"]
+            ranked = list(metrics_for("summary", target))
             table.loc[ranked] = self.among_present()._intervals(model).loc[ranked]
         return table
 
