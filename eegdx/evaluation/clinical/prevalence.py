@@ -26,8 +26,9 @@ def at_prevalence(probability: ArrayLike, prevalence: float) -> Floats:
 def net_benefit(probability: Floats, positive: NDArray[np.bool_], prevalence: float, risks: Floats) -> pd.Series:
     """Vickers and Elkin's net benefit of acting on everyone whose risk at this prevalence reaches each of `risks`."""
     acted = at_prevalence(probability, prevalence)[:, None] >= risks
-    found, false_alarms = prevalence * acted[positive].mean(axis=0), (1 - prevalence) * acted[~positive].mean(axis=0)
-    return pd.Series(found - false_alarms * risks / (1 - risks), risks)
+    hits = prevalence * acted[positive].mean(axis=0)
+    false_alarms = (1 - prevalence) * acted[~positive].mean(axis=0)
+    return pd.Series(hits - false_alarms * risks / (1 - risks), risks)
 
 
 def _complement(share: Bounded) -> Bounded:
@@ -47,5 +48,7 @@ def _least_ratio(top: Bounded, bottom: Bounded) -> float:
     """Donner and Zou's MOVER bound for a ratio, from the intervals of its two independent parts."""
     if not top[1]:
         return 0.0
-    product, upper, lower = top[0] * bottom[0], top[1] * (2 * top[0] - top[1]), bottom[2] * (2 * bottom[0] - bottom[2])
+    product = top[0] * bottom[0]
+    upper = top[1] * (2 * top[0] - top[1])
+    lower = bottom[2] * (2 * bottom[0] - bottom[2])
     return float(upper / (product + np.sqrt(max(product**2 - upper * lower, 0))))

@@ -61,15 +61,17 @@ def cutoffs(
     """
     positive = labels.loc[list(pooled.subjects)].to_numpy() == 1
     if held_out:
-        by_fold = np.array([aim.threshold(np.array(own["scores"]), np.array(own["labels"]) == 1) for own in held_out])
+        thresholds = [aim.threshold(np.array(fold["scores"]), np.array(fold["labels"]) == 1) for fold in held_out]
+        by_fold, chosen_on = np.array(thresholds), by
     else:
-        by_fold = aim.from_other_folds(pooled, positive)
+        by_fold, chosen_on = aim.from_other_folds(pooled, positive), OTHER_FOLDS
     overall = aim.from_all_folds(pooled, positive) if len(by_fold) > 1 else float(by_fold[0])
-    return Cutoffs(aim, by if held_out else OTHER_FOLDS, by_fold, overall)
+    return Cutoffs(aim, chosen_on, by_fold, overall)
 
 
 def given_cutoffs(thresholds: Sequence[StudyThreshold], model: str) -> list[Cutoffs]:
-    return [Cutoffs(each.aim, STUDY, np.array([each.value]), each.value) for each in thresholds if each.model == model]
+    of_model = [threshold for threshold in thresholds if threshold.model == model]
+    return [Cutoffs(threshold.aim, STUDY, np.array([threshold.value]), threshold.value) for threshold in of_model]
 
 
 def clinical_table(
@@ -85,20 +87,23 @@ def clinical_table(
     def rows(fixed: str | None, aim: float, chosen_on: str | None, figures: Mapping[str, Bounded]) -> list[tuple]:
         return [(fixed, aim, chosen_on, prevalence, name, *values) for name, values in figures.items()]
 
-    own = two_class_scores(pooled, labels)
-    table = rows(None, np.nan, None, at_threshold(own))
-    positive, cross_validated = labels.loc[list(pooled.subjects)].to_numpy() == 1, bool(pooled.fold_numbers.any())
+    positive = labels.loc[list(pooled.subjects)].to_numpy() == 1
+    cross_validated = bool(pooled.fold_numbers.any())
+    as_trained = two_class_scores(pooled, labels)
+    table = rows(None, np.nan, None, at_threshold(as_trained))
     if pooled.kind == "probability":
-        line = calibration_line(pooled.score, positive, pooled.owners, cross_validated, own["auc"][0])
+        line = calibration_line(pooled.score, positive, pooled.owners, cross_validated, as_trained["auc"][0])
         table += rows(None, np.nan, None, line)
-    for each in chosen:
-        if np.isfinite(each.by_fold).all():
-            scores, fixed = two_class_scores(decided(pooled, each.by_fold), labels), each.aim.fixed
-            if cross_validated:
-                scores[fixed] = _sparing_one(scores[fixed], pooled.owners[positive == (fixed == "sensitivity")])
-            figures = at_threshold(scores)
-            figures["threshold"] = (each.overall, np.nan, np.nan)
-            table += rows(each.aim.fixed, each.aim.level, each.chosen_on, figures)
+    for cutoff in chosen:
+        if not np.isfinite(cutoff.by_fold).all():
+            continue
+        aim = cutoff.aim
+        scores = two_class_scores(decided(pooled, cutoff.by_fold), labels)
+        if cross_validated:
+            scores[aim.fixed] = _sparing_one(scores[aim.fixed], pooled.owners[aim.concerns(positive)])
+        figures = at_threshold(scores)
+        figures["threshold"] = (cutoff.overall, np.nan, np.nan)
+        table += rows(aim.fixed, aim.level, cutoff.chosen_on, figures)
     return pd.DataFrame(table, columns=CLINICAL_COLUMNS)
 
 
@@ -116,5 +121,6 @@ def study_thresholds(table: pd.DataFrame) -> tuple[StudyThreshold, ...]:
 
 def _sparing_one(share: Bounded, owners: NDArray[np.intp]) -> Bounded:
     """The most extreme subject lies beyond any threshold that the others set, so the upper end excuses one mistake."""
-    (value, low, _), subjects = share, effective_subjects(owners)
+    value, low, _ = share
+    subjects = effective_subjects(owners)
     return value, low, share_interval(min(value + 1 / subjects, 1), subjects, cross_validated=True)[1]

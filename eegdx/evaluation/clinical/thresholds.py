@@ -19,18 +19,23 @@ class Aim:
     fixed: Fixed
     level: float
 
+    def concerns(self, positive: Flags) -> Flags:
+        """The rows of the class that the aim is about."""
+        return positive if self.fixed == "sensitivity" else ~positive
+
     def threshold(self, scores: Floats, positive: Flags) -> float:
         """NaN if nobody is of the class that the aim is about.
 
         A new subject falls below the i-th of n scores with a chance of i / (n + 1). Weibull's quantile allows for that,
         while the usual one would miss the aim in every small sample.
         """
-        if not len(own := scores[positive == (self.fixed == "sensitivity")]):
+        concerned = scores[self.concerns(positive)]
+        if not len(concerned):
             return np.nan
         if self.fixed == "specificity":
-            return float(np.quantile(own, self.level, method="weibull"))
+            return float(np.quantile(concerned, self.level, method="weibull"))
         # Just below, so that subjects who tie with it count towards the aim.
-        return float(np.nextafter(np.quantile(own, 1 - self.level, method="weibull"), -np.inf))
+        return float(np.nextafter(np.quantile(concerned, 1 - self.level, method="weibull"), -np.inf))
 
     def from_other_folds(self, pooled: Predictions, positive: Flags) -> Floats:
         """For each fold, from the test subjects of the other folds of its repeat."""
@@ -40,8 +45,8 @@ class Aim:
 
     def from_all_folds(self, pooled: Predictions, positive: Flags) -> float:
         repeats = _repeats(pooled)
-        each = [self.threshold(pooled.score[repeats == n], positive[repeats == n]) for n in np.unique(repeats)]
-        return float(np.mean(each))
+        by_repeat = [self.threshold(pooled.score[repeats == n], positive[repeats == n]) for n in np.unique(repeats)]
+        return float(np.mean(by_repeat))
 
 
 @dataclass(frozen=True)

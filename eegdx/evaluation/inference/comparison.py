@@ -56,7 +56,10 @@ def compare_models(
     overlap = float(np.mean([unexplained(_signal(sample)) for sample in samples]))
     if not first[0].owners.any():
         overlap *= 1.5  # Under leave-one-out every subject trains every other's model.
-    factor, test = (1 + overlap, "corrected bootstrap") if len(first) > 1 else (1, "paired bootstrap")
+    if len(first) > 1:
+        factor, test = 1 + overlap, "corrected bootstrap"
+    else:
+        factor, test = 1.0, "paired bootstrap"
     error = math.sqrt(factor * pd.Series(draws[0] - draws[1])[1:].var() + step**2)
     student = stats.t(units - 1, scale=error)
     margin = float(student.ppf(0.975))

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from eegdx.data.grouping import Codes
 from eegdx.data.target import Target
-from eegdx.evaluation.inference.strata import Codes, batches
+from eegdx.evaluation.inference.strata import batches
 from eegdx.evaluation.weighted import Floats
 
 BALANCED = 0.1
@@ -61,14 +62,18 @@ def imbalance(confound: pd.Series, labels: pd.Series, target: Target) -> float:
 
 def equal_size_sample(groups: pd.Series, like: Sequence[str], seed: int, number: int) -> list[str]:
     """The `number`th random sample with as many subjects of each group as `like` has."""
-    groups, rng = groups.sort_index(), np.random.default_rng([seed, number])
-    counts = groups.loc[list(like)].value_counts().sort_index()
-    return sorted(s for group, n in counts.items() for s in rng.choice(groups.index[groups == group], n, replace=False))
+    groups = groups.sort_index()
+    rng = np.random.default_rng([seed, number])
+    sample: list[str] = []
+    for group, count in groups.loc[list(like)].value_counts().sort_index().items():
+        sample.extend(rng.choice(groups.index[groups == group], count, replace=False))
+    return sorted(sample)
 
 
 def _closest_sets(places: Floats, groups: Codes, width: float) -> Codes:
     order = np.argsort(places, kind="stable")
-    free, sets = [order[groups[order] == group] for group in np.unique(groups)], []
+    free = [order[groups[order] == group] for group in np.unique(groups)]
+    sets = []
     while all(map(len, free)):
         # Try each free subject as the lowest of a set, with the next free member of every group above it.
         starts = places[np.concatenate(free)]

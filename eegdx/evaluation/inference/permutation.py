@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from eegdx.data.grouping import UNGROUPED, Grouping, shuffled_rows
+from eegdx.data.grouping import UNGROUPED, Codes, Grouping, shuffled_rows
 from eegdx.data.target import Target
 from eegdx.evaluation.inference.intervals import Interval, auc_interval, class_sizes, correlation_interval
-from eegdx.evaluation.inference.strata import Codes, Strata
+from eegdx.evaluation.inference.strata import Strata
 from eegdx.evaluation.metrics import METRICS
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.weighted import Floats, Sample, Scored, compared_within, known_mean, ratio, scored_classes

@@ -1,18 +1,16 @@
 """Groups of subjects who are alike in a confound, and how much of the target still varies inside them."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from eegdx.data.grouping import UNGROUPED, Grouping
+from eegdx.data.grouping import UNGROUPED, Codes, Grouping
 from eegdx.data.target import Target
 from eegdx.evaluation.weighted import Floats
-
-Codes = NDArray[np.intp]
 
 NEIGHBOURS = 5
 _WIDE_GAP = 10
@@ -61,9 +59,10 @@ def strata(
     No stratum spans two sites. Related rows with the same values count as one neighbour.
     """
     known = confounds.dropna().sort_index()
-    if (sites := grouping.sites(known.index)) is not None:
+    sites, units = grouping.sites(known.index), grouping.units(known.index)
+    if sites is not None:
         known = known.assign(**{"\nsite": sites.astype(str)})
-    if (units := grouping.units(known.index)) is not None and len(known):
+    if units is not None and len(known):
         copies = _crossed(known.assign(**{"\nunit": units[:, 0]}))
         firsts = copies.drop_duplicates()
         distinct = strata(known.loc[firsts.index], labels, target, neighbours)
@@ -126,7 +125,7 @@ def class_overlaps(labels: pd.Series, target: Target, groups: pd.Series) -> list
 
 def _cut(values: pd.Series, neighbours: int, cuts_left: int) -> Codes:
     parts = max(1, round((len(values) / neighbours) ** (1 / cuts_left)))
-    return blocks(values.to_numpy(), neighbours if cuts_left == 1 else -(-len(values) // parts))
+    return blocks(values.to_numpy(), neighbours if cuts_left == 1 else math.ceil(len(values) / parts))
 
 
 def _clusters(outcomes: pd.DataFrame, values: pd.Series, neighbours: int) -> bool:
