@@ -293,7 +293,10 @@ def score_above_chance(metric: str, value: float) -> str:
 
 # The types of the settings that name a metric. A type checker cannot read choices that are computed.
 if TYPE_CHECKING:
-    PermutedMetric = ControlledMetric = PairwiseMetric = Monitor = str
+    PermutedMetric = str
+    ControlledMetric = str
+    PairwiseMetric = str
+    Monitor = str
 else:
     PermutedMetric = Literal[metrics_for("permutation")]
     ControlledMetric = Literal[metrics_for("confounds")]
