@@ -14,7 +14,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from eegdx.core.errors import UserError
+from eegdx.core.errors import UserError, is_disk_full
 
 HUB_FILE = "model.safetensors"
 
@@ -93,6 +93,8 @@ def _download(name: str, repository: str) -> Path:
     try:
         return Path(hf_hub_download(repository, HUB_FILE))
     except Exception as error:  # The hub's client raises its own errors and those of its HTTP library.
+        if is_disk_full(error):
+            raise
         raise UserError(
             f"{name}'s weights cannot be had from Hugging Face ({type(error).__name__}). {_how_to_get(repository)}"
         ) from error

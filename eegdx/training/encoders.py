@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -11,7 +11,7 @@ import numpy as np
 
 from eegdx.core.errors import UserError, require
 from eegdx.core.files import read_json, write_json
-from eegdx.core.settings import EXECUTION, Pluggable, public_path
+from eegdx.core.settings import ADDED_LATER, EXECUTION, Pluggable, public_path
 from eegdx.core.sources import is_plugged_in, source_digest
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
@@ -299,7 +299,34 @@ class PretrainedCBraMod(PretrainedEncoder):
     name, repository = "CBraMod", "braindecode/cbramod-pretrained"
     sfreq, patch, microvolts_per_unit = 200.0, 200, 100.0
 
+    proj_out: bool = field(default=False, metadata=ADDED_LATER)
+    """Whether to embed through the last layer, which reconstructs the signal in pretraining. Its authors drop it."""
+
     def network(self, ch_names: Sequence[str], n_times: int) -> "torch.nn.Module":
         from braindecode.models import CBraMod
+        from torch import nn
 
-        return CBraMod(n_chans=len(ch_names), n_times=n_times, return_encoder_output=True)
+        network = CBraMod(n_chans=len(ch_names), n_times=n_times, return_encoder_output=True)
+        if not self.proj_out:
+            network.proj_out = nn.Identity()
+        return network
+
+    def tensors(self, expected: Mapping[str, "torch.Tensor"]) -> dict[str, "torch.Tensor"]:
+        tensors = super().tensors(expected)
+        return {name: tensors[name] for name in tensors if self.proj_out or not name.startswith("proj_out.")}
+
+    def identity(self) -> str:
+        """It keys the cached embeddings, and ties a trained head to them, so it differs between the two kinds."""
+        return super().identity() if self.proj_out else f"{super().identity()} without proj_out"
+
+    def require_identity(self, trained: str) -> None:
+        other = replace(self, proj_out=not self.proj_out)
+        if trained == other.identity():
+            raise UserError(
+                f"This model was trained on CBraMod's embeddings {'with' if other.proj_out else 'without'} the layer "
+                f"proj_out. Set the encoder's `proj_out` to {str(other.proj_out).lower()}, or train it again."
+            )
+        super().require_identity(trained)
+
+    def in_words(self, trainer: Mapping[str, Any]) -> str:
+        return f"{super().in_words(trainer)}, {'with' if self.proj_out else 'without'} its output projection"

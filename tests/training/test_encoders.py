@@ -1,3 +1,4 @@
+import errno
 import os
 from dataclasses import dataclass, replace
 from functools import partial
@@ -126,12 +127,13 @@ def test_labram_and_cbramod_give_braindecodes_embeddings_of_hundreds_of_microvol
     whole, short = (Labram(n_outputs=3, n_chans=128, n_times=n).eval() for n in (3000, 400))
     short.load_state_dict(whole.state_dict() | {"temporal_embedding": whole.temporal_embedding[:, :3]})
     cbramod = CBraMod(n_outputs=3, n_chans=22, n_times=200).eval()
+    unprojected = cbramod.encoder(cbramod.patch_embedding(cbramod.rearrange(microvolts / 100), None))
     expected = {
         PretrainedLaBraM: (
             whole,
             short(microvolts / 100, ch_names=list(OLD), return_features=True)["features"].mean(1),
         ),
-        PretrainedCBraMod: (cbramod, cbramod(microvolts / 100, return_features=True)["features"].mean((1, 2))),
+        PretrainedCBraMod: (cbramod, unprojected.mean((1, 2))),
     }
     for kind, (stock, embeddings) in expected.items():
         save_file(state := stock.state_dict(), path := tmp_path / f"{kind.name}.safetensors")
@@ -141,6 +143,31 @@ def test_labram_and_cbramod_give_braindecodes_embeddings_of_hundreds_of_microvol
             kind(weights=path).frozen(signal)
     with pytest.raises(UserError, match="LaBraM knows no electrode E12"):
         PretrainedLaBraM().channel_names(["Cz", "E12"])
+
+
+def test_cbramod_with_and_without_its_projection_share_neither_embeddings_nor_heads(tmp_path):
+    torch.manual_seed(0)
+    stock, signal = CBraMod(n_outputs=3, n_chans=22, n_times=200).eval(), make_signal(sfreq=200.0, n_times=200)
+    save_file(stock.state_dict(), path := tmp_path / "cbramod.safetensors")
+    [[recording], *_] = make_dataset(tmp_path, n_subjects=2, signal=signal).recordings.values()
+    projected, plain = PretrainedCBraMod(weights=path, proj_out=True), PretrainedCBraMod(weights=path)
+    first, second = (e.embeddings(recording, signal, np.arange(2), "cpu", "32-true") for e in (projected, plain))
+    expected = stock(torch.tensor(recording.epochs()[:2]) / 100, return_features=True)["features"].mean((1, 2))
+    torch.testing.assert_close(torch.tensor(first), expected)
+    torch.testing.assert_close(stock.proj_out(torch.tensor(second)), expected)
+    released = weights_digest(pretrained.read_weights(path, "CBraMod"))
+    projected.require_identity(released)
+    with pytest.raises(UserError, match="`proj_out` to true"):
+        plain.require_identity(released)
+
+
+def test_a_full_disk_is_not_taken_for_an_unreachable_hub(monkeypatch):
+    def full(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(pretrained, "hf_hub_download", full)
+    with pytest.raises(OSError, match="No space"):
+        PretrainedEEGPT().identity()
 
 
 class Power(torch.nn.Conv1d):
