@@ -86,5 +86,10 @@ def callback(name, **arguments):
     return {"class_path": f"tests.networks.{name}", "init_args": arguments}
 
 
+def stock(name, **arguments):
+    """One of Lightning's callbacks, as a config names it."""
+    return {"class_path": f"lightning.pytorch.callbacks.{name}", "init_args": arguments}
+
+
 def notes(path):
     return [json.loads(line) for line in path.read_text().splitlines()]

@@ -42,10 +42,11 @@ def mix(weights: Tensor, signals: Tensor) -> Tensor:
 @torch.no_grad()
 def track(norm: nn.BatchNorm2d, mean: Tensor, variance: Tensor, count: int) -> None:
     """Update the running statistics of `norm` with those of a batch of `count` values per channel."""
-    assert norm.running_mean is not None and norm.running_var is not None and norm.momentum is not None
-    norm.running_mean.lerp_(mean, norm.momentum)
-    norm.running_var.lerp_(variance * (count / (count - 1)), norm.momentum)
-    norm.get_buffer("num_batches_tracked").add_(1)
+    assert norm.running_mean is not None and norm.running_var is not None
+    batches = norm.get_buffer("num_batches_tracked").add_(1)
+    share = 1 / int(batches) if norm.momentum is None else norm.momentum  # Without a momentum, the plain mean.
+    norm.running_mean.lerp_(mean, share)
+    norm.running_var.lerp_(variance * (count / (count - 1)), share)
 
 
 def norm_elu_pool(

@@ -8,6 +8,7 @@ from scipy.fft import next_fast_len
 from torch import Tensor, nn
 from torch.nn import functional
 
+from eegdx.core.errors import UserError
 from eegdx.models import cpu_kernels
 from eegdx.models.cpu_kernels import mix
 
@@ -77,6 +78,11 @@ class FrontEnd(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """Mean and variance of each temporal filter's output: those of the full convolution, less its cropped edges."""
         norm, n_times, length = self.bnorm_temporal, x.shape[-1], temporal.shape[1]
+        if isinstance(norm, nn.SyncBatchNorm):
+            raise UserError(
+                f"{type(self).__name__} cannot share its first batch norm's statistics between devices. "
+                "Take out sync_batchnorm, or use the network braindecode.models.EEGNet."
+            )
         signals, spectra, cropped = x.flatten(0, 1), spectra.flatten(0, 1), (length - 1) // 2
         power = cpu_kernels.SumOfSquares.apply(spectra) if cpu_kernels.can_run(norm, x) else spectra.square().sum(0)
         power = power[::2] + power[1::2]

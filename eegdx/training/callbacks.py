@@ -11,9 +11,10 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from torch import Tensor
 
 from eegdx.core.csv import write_csv
-from eegdx.core.errors import UserError, require
+from eegdx.core.errors import UserError, is_disk_full, require
 from eegdx.core.progress import log
 from eegdx.learning.importance import ChannelRecord, Gradients, channel_record
+from eegdx.training import averaging
 from eegdx.training.attribution import channel_importance
 from eegdx.training.modules import SubjectModule
 
@@ -26,7 +27,7 @@ class Course:
 
     rows: list[dict[str, float]] = field(default_factory=list)
     weights: dict[str, Tensor] = field(default_factory=dict)
-    """The network after its best pass, or after the latest while there is no best."""
+    """The network as it was validated in its best pass, or as the fit would leave it while there is no best."""
     best_pass: int | None = None
     best_scores: tuple[float, float] = (math.inf, math.inf)
     stopped: bool = False
@@ -54,6 +55,8 @@ class History(_OurCallback):
         require("monitor", monitor, monitor in _SIGNS, f"one of {', '.join(_SIGNS)}")
         self.path, self.monitor, self.patience, self.publish = path, monitor, patience, publish
         self.course = Course()
+        self._validated: dict[str, Tensor] = {}
+        self._has_trained = False
 
     def write(self) -> None:
         if self.path:
@@ -62,6 +65,14 @@ class History(_OurCallback):
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         if not trainer.current_epoch and not trainer.ckpt_path:  # The callback may have been used before.
             self.course = Course()
+        self._validated, self._has_trained = {}, True
+
+    def on_validation_batch_start(
+        self, trainer: Trainer, module: LightningModule, batch: Any, batch_idx: int, dataloader_idx: int = 0
+    ) -> None:
+        # A callback may swap other weights in for the validation alone.
+        if self.patience and not batch_idx and trainer.state.fn == "fit" and averaging.validates_what_is_kept(trainer):
+            self._validated = _copied(cast(SubjectModule, module).network.state_dict())
 
     def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         ours, course, number = cast(SubjectModule, module), self.course, trainer.current_epoch
@@ -73,23 +84,30 @@ class History(_OurCallback):
                 f"Lower learning_rate (now {ours.hparams['learning_rate']}), or set trainer.precision to 32-true."
             )
         course.rows.append(row)
-        if self.patience and "validation_loss" in row and number + 1 >= (trainer.min_epochs or 0):
+        validated, self._validated = self._validated, {}
+        if self.patience and validated and "validation_loss" in row and number + 1 >= (trainer.min_epochs or 0):
             # The loss breaks ties: on a few subjects AUC and accuracy often tie, or are undefined.
             scores = (_SIGNS[self.monitor] * row.get(f"validation_{self.monitor}", 0), row["validation_loss"])
             if course.best_pass is None or scores < course.best_scores:
-                course.best_pass, course.best_scores = number, scores
+                course.best_pass, course.best_scores, course.weights = number, scores, validated
             course.stopped = number - course.best_pass >= self.patience
             trainer.should_stop |= course.stopped
-        if course.best_pass in (None, number):
-            course.weights = {name: value.to("cpu", copy=True) for name, value in ours.network.state_dict().items()}
+        if course.best_pass is None:
+            course.weights = _copied(averaging.weights_at_end(trainer, ours.network))
         if trainer.is_global_zero:
             self.write()
             if self.publish:
                 self.publish(row)
 
     def on_fit_end(self, trainer: Trainer, module: LightningModule) -> None:
-        if self.course.weights:
-            cast(SubjectModule, module).network.load_state_dict(self.course.weights)
+        course, network = self.course, cast(SubjectModule, module).network
+        has_trained, self._has_trained = self._has_trained, False
+        if not course.weights:
+            return
+        if has_trained and course.best_pass is None:  # Callbacks may have changed the weights since the last pass.
+            course.weights = _copied(network.state_dict())
+        network.load_state_dict(course.weights)
+        averaging.replace_average(trainer, course.weights)
 
     def on_save_checkpoint(self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]) -> None:
         # Lightning forgets a request to stop, and would train one more pass on resuming.
@@ -98,6 +116,10 @@ class History(_OurCallback):
 
     def on_load_checkpoint(self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]) -> None:
         self.course = Course(**checkpoint.get("history", {}))
+
+
+def _copied(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {name: value.detach().to("cpu", copy=True) for name, value in weights.items()}
 
 
 class IntegratedGradientsCallback(_OurCallback):
@@ -115,6 +137,8 @@ class IntegratedGradientsCallback(_OurCallback):
         try:
             record = channel_record(channel_importance(cast(SubjectModule, module), data, self.gradients), len(data))
         except Exception as error:  # A failed attribution must not lose the fold's predictions.
+            if is_disk_full(error):
+                raise
             log.warning("Attribution failed with %s, and nothing is saved: %s", type(error).__name__, error)
             return
         self.record = record

@@ -94,6 +94,11 @@ class EpochDataModule(LightningDataModule):
             vars(self).pop("reader", None)
         self._vectors = vectors
 
+    def setup(self, stage: str) -> None:
+        """Lightning sets up callbacks before the module, and those that copy, freeze or prune it need its network."""
+        if self.trainer and (get_ready := getattr(self.trainer.lightning_module, "get_ready", None)):
+            get_ready(stage)
+
     def teardown(self, stage: str) -> None:
         self._vectors = None
         vars(self).pop("reader", None)

@@ -1,6 +1,7 @@
 """The one place that decides where, and at what precision, networks and language models run."""
 
 import logging
+import os
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -17,6 +18,7 @@ from eegdx.core.progress import log
 
 CPU, FULL = torch.device("cpu"), "32-true"
 GPU_BYTES_PER_WORKER = 10 * 2**30
+_CUBLAS_WORKSPACE = "CUBLAS_WORKSPACE_CONFIG"
 _MIXED = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 _SHORT = {16: "16-mixed", "bf16": "bf16-mixed", 32: FULL, 64: "64-true"}
 
@@ -49,6 +51,20 @@ def placement(arguments: Mapping[str, Any]) -> Placement:
         native = name == "cuda" and all(torch.cuda.get_device_capability(device)[0] >= 8 for device in devices)
         precision = "bf16-mixed" if native else FULL
     return Placement(devices, _SHORT.get(precision, precision))
+
+
+def check_placement(arguments: Mapping[str, Any]) -> None:
+    """Refuse what a fit on these devices would have to pass over."""
+    devices, precision = placement(arguments)
+    strategy, on_cpu = arguments.get("strategy"), devices[0].type == "cpu"
+    if strategy == "ddp_spawn":
+        raise UserError("trainer.strategy is ddp_spawn, but eegdx starts DDP's processes itself. Set it to ddp.")
+    if strategy == "ddp" and len(devices) == 1:
+        raise UserError("trainer.strategy is ddp, with one device. Set trainer.devices to 2 or more, or take it out.")
+    if on_cpu and precision == "16-mixed":
+        raise UserError("trainer.precision is 16-mixed, which Lightning does not run on a CPU. Set it to bf16-mixed.")
+    if on_cpu and len(devices) > 1 and arguments.get("sync_batchnorm"):
+        raise UserError("trainer.sync_batchnorm is true, which torch can do only on GPUs. Take it out.")
 
 
 def inference_device(arguments: Mapping[str, Any]) -> torch.device:
@@ -99,15 +115,36 @@ def require_device(key: str, name: str) -> None:
 
 @contextmanager
 def contained() -> Iterator[None]:
-    """Silence the libraries, and leave the caller's random numbers as they were."""
+    """Silence the libraries, and leave the caller's random numbers and torch's settings as they were."""
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", module=r"(lightning\w*|torch\w*|braindecode|timm|mne)(\.|$)")
         stack.enter_context(torch.random.fork_rng(devices=[]))
+        stack.enter_context(_keeping_torch_flags())
         for logger in map(logging.getLogger, ("lightning.pytorch", "lightning.fabric", "lightning_utilities")):
             stack.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.ERROR)
         yield
+
+
+@contextmanager
+def _keeping_torch_flags() -> Iterator[None]:
+    """A Trainer sets `deterministic` and `benchmark` for the whole process."""
+
+    def determinism() -> tuple[bool, bool]:
+        return torch.are_deterministic_algorithms_enabled(), torch.is_deterministic_algorithms_warn_only_enabled()
+
+    before, benchmark, workspace = determinism(), torch.backends.cudnn.benchmark, os.environ.get(_CUBLAS_WORKSPACE)
+    try:
+        yield
+    finally:
+        if determinism() != before:  # Setting it imports torch's compiler, which is slow.
+            torch.use_deterministic_algorithms(before[0], warn_only=before[1])
+        torch.backends.cudnn.benchmark = benchmark
+        if workspace is None:
+            os.environ.pop(_CUBLAS_WORKSPACE, None)
+        else:
+            os.environ[_CUBLAS_WORKSPACE] = workspace
 
 
 def keep_freed_memory() -> None:

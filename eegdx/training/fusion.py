@@ -27,7 +27,7 @@ from eegdx.training.datamodules import EpochDataModule
 from eegdx.training.devices import CPU, FULL
 from eegdx.training.encoders import PretrainedEEGPT, PretrainedEncoder
 from eegdx.training.epochs import Numbers, embed_epochs
-from eegdx.training.modules import EpochModule, SubjectModule
+from eegdx.training.modules import UNAVERAGED, EpochModule, SubjectModule
 
 Rows = NDArray[np.float32]
 
@@ -89,6 +89,7 @@ class FusionModule(SubjectModule):
         self._columns: Numbers | None = None
         self.embedding_device = CPU
         self.embeddings: dict[tuple[CleanRecording, str], Rows] = {}
+        self._encoder_buffers: dict[str, Tensor] = {}
 
     def forward(self, microvolts: Tensor, biomarkers: Tensor) -> Tensor:
         """The logits or values, from epochs and their biomarkers in the order of `fusion.names`, with gradients."""
@@ -145,13 +146,23 @@ class FusionModule(SubjectModule):
             scaler.partial_fit(self.fusion.joined(*self.measured(train.recordings[subject])).astype(np.float64))
         self.fusion = self.fusion._replace(mean=scaler.mean_, scale=scaler.scale_)
 
-    def setup(self, stage: str) -> None:
+    def get_ready(self, stage: str) -> None:
         self.embedding_device = self.trainer.strategy.root_device
         if not isinstance(self._data, EpochDataModule):
             raise UserError("FusionModule embeds the recordings of the data module. Pass that to the Trainer.")
         if self.fusion is None:
             self.learn(self._data, self.trainer.precision)
-        super().setup(stage)
+        super().get_ready(stage)
+
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        self._encoder_buffers = {name: buffer.clone() for name, buffer in self.encoder.named_buffers()}
+
+    def on_train_epoch_start(self) -> None:
+        super().on_train_epoch_start()
+        # StochasticWeightAveraging clears every batch norm's statistics, and a frozen one never measures them again.
+        for name, buffer in self._encoder_buffers.items():
+            self.encoder.get_buffer(name).copy_(buffer)
 
     def adapt(self, data: EpochDataModule) -> None:
         if not hasattr(self, "network"):
@@ -209,13 +220,14 @@ class FusionModule(SubjectModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
         if self.pretrained:  # Its weights are large, so only their digest is stored.
-            state = checkpoint["state_dict"]
-            checkpoint["state_dict"] = {name: state[name] for name in state if not name.startswith("encoder.")}
+            for key in checkpoint.keys() & {"state_dict", UNAVERAGED}:
+                checkpoint[key] = {n: value for n, value in checkpoint[key].items() if not n.startswith("encoder.")}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
         if self.pretrained:
-            checkpoint["state_dict"] |= self.encoder.state_dict(prefix="encoder.")
+            for key in checkpoint.keys() & {"state_dict", UNAVERAGED}:
+                checkpoint[key] |= self.encoder.state_dict(prefix="encoder.")
 
     def _inputs(self, recording: CleanRecording) -> Rows:
         return self.learned.inputs(*self.measured([recording]))

@@ -18,7 +18,7 @@ from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.features import FeatureSet
 from eegdx.learning.learner import Ability, FitContext, Learner, clean_channels
 from eegdx.training.encoders import Encoder, Frozen, PretrainedEEGPT, PretrainedEncoder
-from eegdx.training.settings import WEIGHTS, Adversary, Augmentation, Speed, check_trainer, merged
+from eegdx.training.settings import WEIGHTS, Adversary, Augmentation, Speed, callbacks_named, check_trainer, merged
 
 if TYPE_CHECKING:
     from eegdx.training.fusion import FusionModule
@@ -129,9 +129,11 @@ class NeuralLearner(Learner):
             details.append(f"focal loss with gamma {self.focal_gamma:g}")
         if changes := [name.replace("_", " ") for name, size in vars(self.augmentation).items() if size]:
             details.append(f"augmentation by {', '.join(changes)}")
+        for averager in callbacks_named(arguments, "WeightAveraging"):
+            details.append(f"weights averaged by {averager.class_path.rpartition('.')[2]}")
         if self.adversary:
             details.append(f"an adversarial head against {' and '.join(self.adversary.confounds)}")
-        elif self.patience:
+        elif self.patience and not callbacks_named(arguments, "StochasticWeightAveraging"):
             details.append(f"early stopping on the {self.monitor.replace('_', ' ')} of any inner validation subjects")
         name = self.network.class_path.rpartition(".")[2]
         return f"the network {name}, trained on epochs ({'; '.join(details)}), with its outputs averaged per subject"

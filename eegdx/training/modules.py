@@ -28,6 +28,8 @@ from eegdx.training.settings import Adversary, Speed
 
 LEARNED = "_extra_state"
 """Torch's key, in a `state_dict`, for what `get_extra_state` gives."""
+UNAVERAGED = "current_model_state"
+"""Where Lightning's weight averaging keeps the module's own state in a checkpoint. `state_dict` holds the average."""
 _TRAINED_ON: WeakKeyDictionary[nn.Module, set[str]] = WeakKeyDictionary()
 """The recordings that each user's own network was trained on, since it may be wrapped in a new module later."""
 
@@ -75,8 +77,13 @@ class SubjectModule(LightningModule):
         return sizes[0].mean(2)
 
     def setup(self, stage: str) -> None:
+        self.get_ready(stage)
+
+    def get_ready(self, stage: str) -> None:
+        """Build the network for the Trainer's data module, which calls this before any callback is set up."""
         if isinstance(data := self._data, EpochDataModule):
             self.adapt(data)
+            self.trainer.precision_plugin.convert_module(self)
         elif stage == "fit" or self.signal is None:
             raise UserError(f"{type(self).__name__} learns its scaling from the data module. Pass that to the Trainer.")
 
@@ -91,6 +98,10 @@ class SubjectModule(LightningModule):
                 group["lr"] = group["initial_lr"] * share(schedule.last_epoch)
         if self.speed.compile is not None:
             self._compiled = partial(torch.compile, dynamic=False)(self.network.body.__call__, **self.speed.compile)
+
+    def on_train_epoch_start(self) -> None:
+        # The pass that StochasticWeightAveraging adds computes no gradients, and would take a step with old ones.
+        self.zero_grad()
 
     def on_test_start(self) -> None:
         loader = self.trainer.predict_dataloaders if self.trainer.predicting else self.trainer.test_dataloaders
@@ -200,6 +211,8 @@ class SubjectModule(LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["whole_pass"] = not self._losses and self._loss is None
+        # An averaged copy of the module does not know of the recordings that it was trained on since.
+        checkpoint["state_dict"][LEARNED] = self.get_extra_state()
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         # Checkpoints of format 1 lack the extra state. They are only used to resume the fit that wrote them.
@@ -207,6 +220,9 @@ class SubjectModule(LightningModule):
         if self.adversary is None:  # An adversary is needed only in training.
             state = checkpoint["state_dict"]
             checkpoint["state_dict"] = {name: state[name] for name in state if not name.startswith("adversary.")}
+        if UNAVERAGED in checkpoint and self._trainer and self.trainer.state.fn != "fit":
+            # The callback of a Trainer that has fitted would load the unaveraged weights for testing.
+            checkpoint[UNAVERAGED] = checkpoint["state_dict"]
 
     @property
     def _data(self) -> Any:

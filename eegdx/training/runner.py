@@ -1,5 +1,6 @@
 """Runs a study's fits and tests in a Trainer that is silent, writes only to the fold's folder, and ignores Slurm."""
 
+import logging
 import signal
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,24 +12,36 @@ from typing import Any
 
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch import callbacks as stock
 from lightning.pytorch.callbacks import Checkpoint, ModelSummary, ProgressBar
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.profilers import Profiler
 from lightning.pytorch.utilities import rank_zero_only
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from eegdx.core.errors import UserError, require
 from eegdx.core.progress import bar
 from eegdx.learning.learner import FitContext
+from eegdx.training import averaging
 from eegdx.training.callbacks import Course, History
 from eegdx.training.checkpoints import LAST, AtomicCheckpointIO, given_checkpoint, identify, own_checkpoint
 from eegdx.training.datamodules import EpochDataModule
-from eegdx.training.devices import FULL, contained, full_float32, placement
+from eegdx.training.devices import FULL, check_placement, contained, full_float32, placement
 from eegdx.training.modules import SubjectModule
 from eegdx.training.ranks import run_in_ranks
 from eegdx.training.settings import components
 
 _TEST_ARGUMENTS = ("accelerator", "devices", "callbacks", "deterministic", "benchmark")
+_MONITORS = (stock.LearningRateMonitor, stock.DeviceStatsMonitor, stock.ThroughputMonitor)
+"""Lightning's callbacks that need a logger."""
+_UNUSABLE = {
+    stock.LearningRateFinder: "a study records learning_rate as it is set",
+    stock.BatchSizeFinder: "a study records batch_size as it is set",
+    stock.BasePredictionWriter: "a study never runs Lightning's prediction loop",
+    stock.ModelPruning: "the weights of a network that is being pruned do not fit it when they are loaded",
+    stock.BackboneFinetuning: "the modules have no backbone (see FineTuningLearner)",
+}
 
 
 @dataclass(frozen=True)
@@ -44,18 +57,27 @@ class Fit:
 
     def weights(self, context: FitContext, one_device: bool = False) -> dict[str, torch.Tensor]:
         """Train or resume as needed, and return the network's weights after its best pass."""
+        if not (weights := self._weights(context, one_device)):
+            raise UserError(averaging.NO_AVERAGE)
+        return weights
+
+    def _weights(self, context: FitContext, one_device: bool) -> dict[str, torch.Tensor]:
         identity, path, checkpoint = identify(self.settings, self.data, self.arguments), context.ckpt_path, None
         if path:
             checkpoint = given_checkpoint(path, identity)
         elif context.folder and (checkpoint := own_checkpoint(context.folder / LAST, identity)):
             path = context.folder / LAST
-        if checkpoint and (checkpoint["history"]["stopped"] or checkpoint["epoch"] + 1 >= self.arguments["max_epochs"]):
+        if checkpoint and self._is_finished(checkpoint):
             history = self._history(context.folder, None)
             history.course = Course(**checkpoint["history"])
             history.write()
             return history.course.weights
         train, devices = partial(self._train, identity, context.folder, path), placement(self.arguments).devices
         return train(context.log) if one_device or len(devices) == 1 else run_in_ranks(train, devices, context.log)
+
+    def _is_finished(self, checkpoint: Mapping[str, Any]) -> bool:
+        passes = self.arguments["max_epochs"] + checkpoint.get("added_passes", 0)
+        return bool(checkpoint["history"]["stopped"] or checkpoint["epoch"] + 1 >= passes)
 
     def _history(self, folder: Path | None, log: Any) -> History:
         return History(folder and folder / "history.csv", self.monitor, self.patience, log)
@@ -78,14 +100,31 @@ class Fit:
 def check(arguments: Mapping[str, Any], batch_size: int) -> None:
     least = 2 * len(placement(arguments).devices)
     require("batch_size", batch_size, batch_size >= least, f"{least} or more, as the devices share it")
-    with running_trainer({**arguments, "logger": None}, None):
-        pass
+    check_placement(arguments)
+    _check_callbacks(arguments)
+    for logger in components(arguments, "logger"):
+        logger.check(Logger)
+    # A real logger could start a tracked run.
+    with running_trainer({**arguments, "logger": None}, None) as trainer:
+        averaging.check_averaging(trainer)
+
+
+def _check_callbacks(arguments: Mapping[str, Any]) -> None:
+    for callback in components(arguments, "callbacks"):
+        has = f"trainer.callbacks has {callback.class_path}"
+        for kind, reason in _UNUSABLE.items():
+            if issubclass(callback.cls, kind):
+                raise UserError(f"{has}, which cannot work, because {reason}. Take it out.")
+        for kind, key in ((_MONITORS, "logger"), (Checkpoint, "enable_checkpointing")):
+            if issubclass(callback.cls, kind) and arguments.get(key) is False:
+                raise UserError(f"{has}, but trainer.{key} is false. Take out one of the two.")
 
 
 def test(module: SubjectModule, data: EpochDataModule, arguments: Mapping[str, Any], context: FitContext) -> list[Any]:
     """The outputs of Lightning's test loop, on one device and in full precision. What callbacks log is tracked."""
     # The callbacks may expect a logger, but a real one would start a second tracked run.
-    fixed = {"precision": FULL, "logger": arguments.get("logger") and "lightning.pytorch.loggers.logger.DummyLogger"}
+    may_log = arguments.get("logger") or arguments.get("callbacks")
+    fixed = {"precision": FULL, "logger": may_log and "lightning.pytorch.loggers.logger.DummyLogger"}
     arguments = {key: arguments[key] for key in _TEST_ARGUMENTS if key in arguments} | fixed
     callbacks = [outputs := _Outputs(), *(component.build() for component in context.callbacks)]
     with full_float32(), running_trainer(arguments, context.folder, callbacks) as trainer:
@@ -109,13 +148,25 @@ class _Passes(Checkpoint):
     def __init__(self, identity: Mapping[str, str], folder: Path | None) -> None:
         self._identity, self._folder = identity, folder
 
+    def setup(self, trainer: Trainer, module: LightningModule, stage: str) -> None:
+        self._planned, self._max_steps = trainer.max_epochs or 0, trainer.max_steps
+
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        trainer.fit_loop.epoch_loop.max_steps = self._max_steps
+        averaging.check_averaging_starts(trainer)
         # A lone fold can take an hour, during which the study's own bar stands still.
         self._bar = bar("Passes, at most", trainer.max_epochs, initial=trainer.current_epoch, leave=False)
 
     def on_train_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
         # Dropout's masks depend on the pass alone. The fit's seed decides which epochs they fall on.
         torch.manual_seed((trainer.global_rank << 20) + trainer.current_epoch)
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        # Lightning would train beyond `max_time` until `min_epochs`, which has a default here.
+        for timer in trainer.callbacks if trainer.should_stop else ():  # type: ignore[attr-defined]
+            left = timer.time_remaining() if isinstance(timer, stock.Timer) else None
+            if left is not None and trainer.strategy.broadcast(left <= 0):
+                trainer.fit_loop.min_epochs = 0
 
     def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         self._bar.update()
@@ -127,6 +178,12 @@ class _Passes(Checkpoint):
 
     def on_save_checkpoint(self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]) -> None:
         checkpoint["identity"] = dict(self._identity)
+        # StochasticWeightAveraging adds a pass, to measure the batch norms' statistics.
+        checkpoint["added_passes"] = (trainer.max_epochs or 0) - self._planned
+
+    def on_load_checkpoint(self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]) -> None:
+        # Under `max_steps` Lightning would end the stored pass again, and count it twice against `max_epochs`.
+        trainer.fit_loop.epoch_loop.max_steps = -1
 
 
 @contextmanager
@@ -136,9 +193,18 @@ def running_trainer(
     """A new Trainer, with new instances of the user's callbacks and loggers, on one device unless given a strategy."""
     with contained(), ExitStack() as stack:
         root = folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        trainer = _new_trainer(arguments, root, callbacks, strategy)
+        # A summary that was asked for must get through the silence.
+        summary = logging.getLogger(ModelSummary.__module__)
+        stack.callback(summary.setLevel, summary.level)
+        summary.setLevel(logging.INFO)
+        try:
+            trainer = _new_trainer(arguments, root, callbacks, strategy)
+        except (MisconfigurationException, ValueError, TypeError, RuntimeError, ModuleNotFoundError) as error:
+            raise UserError(f"The trainer section cannot work: {error}") from error
         try:
             yield trainer
+        except MisconfigurationException as error:
+            raise UserError(f"The trainer section cannot work: {error}") from error
         except SystemExit as error:
             # Lightning turns Ctrl-C into an exit.
             if isinstance(error.__context__, KeyboardInterrupt):
@@ -156,6 +222,9 @@ def _new_trainer(arguments: Mapping[str, Any], root: Path, own: Sequence[Callbac
         for component in components(arguments, key):
             component.check(base)
     callbacks = [*(component.build() for component in components(arguments, "callbacks")), *own]
+    is_monitored = any(isinstance(callback, _MONITORS) for callback in callbacks)
+    if is_monitored and not arguments.get("logger"):
+        arguments = {**arguments, "logger": True}
     loggers = [
         logger.build(**({"save_dir": str(root)} if logger.accepts("save_dir") else {}))
         for logger in components(arguments, "logger")
@@ -171,6 +240,7 @@ def _new_trainer(arguments: Mapping[str, Any], root: Path, own: Sequence[Callbac
         "enable_progress_bar": any(isinstance(callback, ProgressBar) for callback in callbacks),
         "enable_model_summary": any(isinstance(callback, ModelSummary) for callback in callbacks),
         "num_sanity_val_steps": 0,
+        "log_every_n_steps": 1 if is_monitored else None,  # A small cohort's fit may not reach Lightning's 50.
     }
     fixed = {
         "accelerator": devices[0].type,
@@ -180,12 +250,24 @@ def _new_trainer(arguments: Mapping[str, Any], root: Path, own: Sequence[Callbac
         "plugins": plugins,
         "callbacks": callbacks,
         "logger": loggers or False,
+        "profiler": _profiler(arguments),
         "enable_checkpointing": any(isinstance(callback, Checkpoint) for callback in callbacks),
         "default_root_dir": root,
         "use_distributed_sampler": False,
         "inference_mode": False,
     }
-    try:
-        return Trainer(**{**defaults, **arguments, **fixed})
-    except (MisconfigurationException, ValueError, TypeError, RuntimeError) as error:
-        raise UserError(f"The trainer section cannot work: {error}") from error
+    trainer: Any = Trainer(**{**defaults, **arguments, **fixed})
+    if arguments.get("profiler"):  # Its report would otherwise go to the silenced log.
+        trainer.profiler.dirpath = trainer.profiler.dirpath or root
+        trainer.profiler.filename = trainer.profiler.filename or "profile"
+    return trainer
+
+
+def _profiler(arguments: Mapping[str, Any]) -> Profiler | str | None:
+    """One of Lightning's short names, or a class."""
+    named = arguments.get("profiler") or None
+    if named is None or (isinstance(named, str) and "." not in named):
+        return named
+    [profiler] = components(arguments, "profiler")
+    profiler.check(Profiler)
+    return profiler.build()

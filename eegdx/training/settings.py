@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -89,7 +90,7 @@ CHANGE_RESULTS: dict[str, Rule] = {
     "max_epochs": _whole(1),
     "min_epochs": _whole(0),
     "max_steps": (lambda value: type(value) is int and (value == -1 or value >= 1), "a whole number, 1 or more"),
-    "max_time": _ANY,
+    "max_time": (lambda value: isinstance(value, str | Mapping), 'a time such as "00:01:30:00" or {minutes: 90}'),
     "precision": _one_of("32-true", "bf16-mixed", "16-mixed", "64-true", "auto", 32, "bf16", 16, 64),
     "gradient_clip_val": (lambda value: type(value) in (int, float) and value >= 0, "0 or more"),
     "gradient_clip_algorithm": _one_of("norm", "value"),
@@ -151,7 +152,22 @@ def check_trainer(trainer: Mapping[str, Any]) -> None:
 
 def result_settings(trainer: Mapping[str, Any]) -> dict[str, Any]:
     """The part of a `trainer` section that enters a model's fingerprint."""
-    return {key: value for key, value in trainer.items() if key in CHANGE_RESULTS and value is not None}
+    settings = {key: value for key, value in trainer.items() if key in CHANGE_RESULTS and value is not None}
+    if averagers := callbacks_named(trainer, "WeightAveraging"):
+        settings["callbacks"] = [callback.describe() for callback in averagers]
+    return settings
+
+
+def callbacks_named(trainer: Mapping[str, Any], ending: str) -> list[Component]:
+    """The callbacks whose class, or a base of it, has a name with this ending. Lightning's own are not imported."""
+
+    def names(callback: Component) -> list[str]:
+        if not callback.class_path.startswith("lightning."):
+            with suppress(UserError):  # A stored study is also read without its user's code.
+                return [base.__name__ for base in callback.cls.__mro__]
+        return [callback.class_path]
+
+    return [c for c in components(trainer, "callbacks") if any(name.endswith(ending) for name in names(c))]
 
 
 def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
@@ -164,7 +180,7 @@ def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def components(trainer: Mapping[str, Any], key: str) -> list[Component]:
-    """The callbacks or loggers of a `trainer` section, which may hold one or a list."""
+    """The callbacks, loggers or profiler of a `trainer` section, which may hold one or a list."""
     specs = trainer.get(key) or []
     if key == "logger" and specs is True:
         return [Component("lightning.pytorch.loggers.CSVLogger")]

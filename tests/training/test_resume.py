@@ -40,6 +40,7 @@ def killed_fit(learner, data, folder, number, trainer=TRAINER):
         ({"adversary": Adversary(confounds=("age", "site"))}, TRAINER),
         ({"patience": None}, {"max_epochs": 5, "check_val_every_n_epoch": 2, "accumulate_grad_batches": 3}),
         ({"patience": None}, {"max_steps": 18}),
+        ({"patience": None}, {"max_steps": 18, "max_epochs": 5}),
     ],
 )
 def test_a_fit_killed_again_and_again_ends_the_same(settings, trainer, data, tmp_path):
