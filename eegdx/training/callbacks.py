@@ -13,12 +13,15 @@ from torch import Tensor
 from eegdx.core.csv import write_csv
 from eegdx.core.errors import UserError, is_disk_full, require
 from eegdx.core.progress import log
+from eegdx.evaluation.metrics import METRICS, metrics_for
 from eegdx.learning.importance import ChannelRecord, Gradients, channel_record
 from eegdx.training import averaging
 from eegdx.training.attribution import channel_importance
 from eegdx.training.modules import SubjectModule
 
-_SIGNS = {"loss": 1, "mae": 1, "auc": -1, "balanced_accuracy": -1}
+_MONITORED = sorted(metrics_for("monitor"), key=lambda name: METRICS[name].higher_is_better)
+_SIGNS = {"loss": 1} | {name: -METRICS[name].sign for name in _MONITORED}
+"""Each turns a score into one that is lower for a better network."""
 
 
 @dataclass

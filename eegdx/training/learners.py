@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from cachetools import LRUCache, cached
 
@@ -15,6 +15,7 @@ from eegdx.core.numbers import evenly_spaced
 from eegdx.core.settings import ADDED_LATER, EXECUTION, describe
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
+from eegdx.evaluation.metrics import Monitor, metrics_for
 from eegdx.features import FeatureSet
 from eegdx.learning.learner import Ability, FitContext, Learner, clean_channels
 from eegdx.training.encoders import Encoder, Frozen, PretrainedEEGPT, PretrainedEncoder
@@ -47,7 +48,7 @@ class NeuralLearner(Learner):
     redraw_epochs: bool = True
     """Whether each pass draws a new sample from a subject who has more epochs than that."""
     augmentation: Augmentation = Augmentation()
-    monitor: Literal["loss", "auc", "balanced_accuracy", "mae"] = "loss"
+    monitor: Monitor = "loss"
     """The score of the validation subjects that picks the best pass."""
     patience: int | None = 10
     """Passes without a better score before training stops. Null trains to the end and keeps the last weights."""
@@ -139,7 +140,7 @@ class NeuralLearner(Learner):
         return f"the network {name}, trained on epochs ({'; '.join(details)}), with its outputs averaged per subject"
 
     def _check_target(self, data: Dataset) -> None:
-        scores = ("loss", "mae") if data.target.is_regression else ("loss", "auc", "balanced_accuracy")
+        scores = ("loss", *metrics_for("monitor", data.target))
         require("monitor", self.monitor, self.monitor in scores, f"one of {', '.join(scores)} for a {data.target.task}")
         for name in self.adversary.confounds if self.adversary else ():
             data.require_covariate(name, f"adversary.confounds names {name!r}")
