@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,10 @@ from numpy.typing import ArrayLike
 from eegdx.analyses.analysis import Analysis, TrainedStudy
 from eegdx.analyses.models import subject_scores
 from eegdx.core.errors import UserError
-from eegdx.core.figures import CHANCE, Figure, new_figure
+from eegdx.core.figures import CHANCE, NO_CLASS, Figure, class_colour, new_figure
 from eegdx.core.findings import Block, Plot, Section, Table, Text
 from eegdx.core.numbers import holm
+from eegdx.core.small_cells import WHY_WITHHELD, withheld_groups
 from eegdx.data.dataset import Dataset
 from eegdx.data.target import Target
 from eegdx.evaluation.splits import SplitSettings
@@ -85,11 +87,17 @@ class BrainAge(Analysis):
         scores = subject_scores(child).reset_index()
         study.log({f"brain_age/{row.model}/{row.metric}": row.value for row in scores.itertuples()})
         caption = "Out-of-fold predictions of age, and the gap from what is predicted for others of the same age."
+        withheld = []
+        if not target.is_regression:
+            caption += " A point does not show its class, since an age can single a person out. Stars are class means."
+            withheld = withheld_groups(data.grouping.people(aged.subjects), groups[aged.subjects])
+        if withheld:
+            caption += f" {WHY_WITHHELD}"
         blocks = [
             Text(self._coverage(groups, aged, [name for name in study.learners if name not in learners])),
             Table("scores", "How well each model predicts age, with 95% intervals.", scores),
-            Plot("subjects", caption, brain_age_figure(subjects, target), subjects),
-            *_tests(by_model, target),
+            Plot("subjects", caption, brain_age_figure(subjects, target, withheld), subjects),
+            *_tests(by_model, target, withheld),
         ]
         methods = (
             f"Age was predicted in {child.split.folds} age-stratified folds. The brain-age gap was corrected by a "
@@ -133,7 +141,7 @@ def _out_of_fold(child: TrainedStudy, model: str) -> pd.DataFrame:
     return pd.concat(parts, ignore_index=True).assign(age=lambda rows: rows.subject.map(child.data.labels))
 
 
-def _tests(by_model: Mapping[str, pd.DataFrame], target: Target) -> list[Block]:
+def _tests(by_model: Mapping[str, pd.DataFrame], target: Target, withheld: Sequence[str]) -> list[Block]:
     rows = []
     for model, own in by_model.items():
         design = own.group.rank() if target.is_regression else pd.get_dummies(own.group)
@@ -148,6 +156,7 @@ def _tests(by_model: Mapping[str, pd.DataFrame], target: Target) -> list[Block]:
     blocks: list[Block] = [Table("tests", caption, tests)]
     if target.is_regression:
         return blocks
+    by_model = {model: own[~own.group.isin(withheld)] for model, own in by_model.items()}
     summaries = {
         model: own.groupby("group").agg(
             subjects=("age", "size"),
@@ -158,7 +167,8 @@ def _tests(by_model: Mapping[str, pd.DataFrame], target: Target) -> list[Block]:
         )
         for model, own in by_model.items()
     }
-    blocks.append(Table("groups", "Mean age and gaps by group, with the corrected gap's SD.", _stacked(summaries)))
+    caption = "Mean age and gaps by group, with the corrected gap's SD."
+    blocks.append(Table("groups", f"{caption} {WHY_WITHHELD}" if withheld else caption, _stacked(summaries)))
     if any(len(summary) > 2 for summary in summaries.values()):
         pairs = _stacked({model: pairwise_tests(own).set_index("first") for model, own in by_model.items()})
         blocks.append(Table("pairs", "The same test for every two groups, with Holm's correction.", pairs, rows=30))
@@ -233,7 +243,7 @@ def _residual(values: Floats, design: Floats) -> tuple[float, int]:
     return float(np.square(values - design @ weights).sum()), int(rank)
 
 
-def brain_age_figure(subjects: pd.DataFrame, target: Target) -> Figure:
+def brain_age_figure(subjects: pd.DataFrame, target: Target, withheld: Sequence[str]) -> Figure:
     """For each model, predicted against true age, and the corrected gap by `group`, which holds the target."""
     figure, axes = new_figure(2 * subjects.model.nunique(), columns=2)
     for (model, rows), left, right in zip(subjects.groupby("model", sort=False), axes[::2], axes[1::2], strict=True):
@@ -241,16 +251,19 @@ def brain_age_figure(subjects: pd.DataFrame, target: Target) -> Figure:
         left.set(title=str(model), xlabel="Age", ylabel="Predicted age")
         right.axhline(0, **CHANCE)
         right.set(title=str(model), xlabel=target.name, ylabel="Corrected gap")
+        left.scatter(rows.age, rows.predicted_age, s=10, color=NO_CLASS, alpha=0.6)
         if target.is_regression:
-            left.scatter(rows.age, rows.predicted_age, s=10)
-            right.scatter(rows.group, rows.corrected_gap, s=10)
+            right.scatter(rows.group, rows.corrected_gap, s=10, color=NO_CLASS)
             continue
-        groups = dict(iter(rows.groupby("group")))
-        for place, (name, group) in enumerate(groups.items()):
-            left.scatter(group.age, group.predicted_age, s=10, label=name)
-            right.scatter(place + np.linspace(-0.15, 0.15, len(group)), group.corrected_gap, s=10, alpha=0.6)
-        boxes = [group.corrected_gap for group in groups.values()]
-        right.boxplot(boxes, positions=range(len(groups)), widths=0.5, showfliers=False, medianprops={"color": "black"})
-        right.set_xticks(range(len(groups)), list(groups))
-        left.legend(frameon=False, fontsize=8)
+        names = [name for name in target.classes if name in set(rows.group) and name not in withheld]
+        for place, name in enumerate(names):
+            group, colour = rows[rows.group == name], class_colour(name, target.classes)
+            left.scatter(group.age.mean(), group.predicted_age.mean(), s=160, marker="*", color=colour, label=name)
+            style: dict[str, Any] = {"boxprops": {"facecolor": colour}, "medianprops": {"color": "black"}}
+            right.boxplot(
+                group.corrected_gap, positions=[place], widths=0.5, showfliers=False, patch_artist=True, **style
+            )
+        right.set_xticks(range(len(names)), names)
+        if names:
+            left.legend(frameon=False, fontsize=8)
     return figure

@@ -1,6 +1,7 @@
 """The one figure style. Figures are built without pyplot, so nothing global changes and no window opens."""
 
 import textwrap
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,9 +18,15 @@ else:  # Matplotlib is slow to import, and a finished study does without it.
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
 """Okabe and Ito's palette, which colour-blind readers can tell apart."""
+NO_CLASS = "#808080"
 LINES = ("-", "--", "-.")
 SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"
 CHANCE: dict[str, Any] = {"color": "0.45", "linestyle": ":", "linewidth": 1}
+
+
+def class_colour(name: object, classes: Sequence[str]) -> str:
+    """A class's colour in every figure, whichever others are drawn. What is no class is grey."""
+    return COLOURS[classes.index(name) % len(COLOURS)] if name in classes else NO_CLASS
 
 
 def new_figure(panels: int = 1, columns: int = 3, size: tuple[float, float] = (4.4, 3.4)) -> tuple[Figure, list[Axes]]:
@@ -56,10 +63,9 @@ def draw_scalp(ax: Axes, values: ArrayLike, positions: ArrayLike, label: str) ->
     ax.figure.colorbar(image, ax=ax, shrink=0.7, label=label)
 
 
-def draw_spectrum(ax: Axes, rows: pd.DataFrame, number: int, label: str) -> None:
-    """Draw the `mean` by `frequency` with a band of one `sd`. `number` picks the colour and line style."""
-    colour = COLOURS[number % len(COLOURS)]
-    ax.plot(rows.frequency, rows["mean"], LINES[number % len(LINES)], color=colour, label=label)
+def draw_spectrum(ax: Axes, rows: pd.DataFrame, colour: str, line: int, label: str) -> None:
+    """Draw the `mean` by `frequency` with a band of one `sd`. `line` picks the line style."""
+    ax.plot(rows.frequency, rows["mean"], LINES[line % len(LINES)], color=colour, label=label)
     ax.fill_between(rows.frequency, rows["mean"] - rows.sd, rows["mean"] + rows.sd, color=colour, alpha=0.15, lw=0)
     ax.set(xlabel="Frequency (Hz)", ylabel="Power (dB of 1 µV²/Hz)")
 

@@ -9,15 +9,17 @@ import pandas as pd
 
 from eegdx.core.figures import CHANCE, COLOURS, LINES, Axes, new_figure
 from eegdx.core.findings import Block, Plot, Section, Table, Text
+from eegdx.core.small_cells import WHY_WITHHELD, WITHHELD
 from eegdx.core.words import listed
+from eegdx.data.grouping import UNGROUPED, Grouping
 from eegdx.data.target import Target
 from eegdx.data.variables import variable_name
 from eegdx.evaluation.clinical.prevalence import at_prevalence, net_benefit, predictive_values
-from eegdx.evaluation.clinical.subgroups import FEWEST_PEOPLE
 from eegdx.evaluation.clinical.table import INNER_FOLDS, OTHER_FOLDS, STUDY, VALIDATION
 from eegdx.evaluation.inference.intervals import Bounded
 from eegdx.evaluation.predictions import Predictions
 from eegdx.report.headline import with_interval
+from eegdx.report.small_classes import withheld_classes
 
 _TITLES = {
     "auc": "AUC",
@@ -48,7 +50,10 @@ class ClinicalUse:
     target: Target
     external: bool = False
 
-    def section(self) -> Section:
+    def section(self, grouping: Grouping = UNGROUPED) -> Section:
+        if withheld_classes(self.labels, self.target, grouping):
+            text = f"These figures are only in clinical_metrics.csv, since a class has too few people. {WHY_WITHHELD}"
+            return Section("Clinical use", "clinical", [Text(text)])
         opening = Text(
             "These figures ask what the models would do as a clinical test. They are worth no more than the verdict at "
             "the top of this page: if a model reads a confound, so do they."
@@ -181,7 +186,7 @@ class ClinicalUse:
         rows, (well, ill) = self.subgroups, map(self.target.class_name, self.target.classes)
 
         def people(count: float) -> str:
-            return "withheld" if np.isnan(count) else f"{count:.0f}"
+            return WITHHELD if np.isnan(count) else f"{count:.0f}"
 
         keys = {
             "Subgroup": [
@@ -196,8 +201,7 @@ class ClinicalUse:
         table = _wide(rows, list(keys), ("auc", "sensitivity", "specificity"))
         caption = (
             "Scores by subgroup at each model's own threshold, with 95% intervals. Small subgroups differ widely by "
-            f"chance. Figures that rest on fewer than {FEWEST_PEOPLE} people, or would reveal such figures by "
-            "subtraction, are withheld, and anyone who lacks a value is left out."
+            f"chance, and anyone who lacks a value is left out. {WHY_WITHHELD}"
         )
         return [Table("subgroups", caption, table, rows=len(table))]
 

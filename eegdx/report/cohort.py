@@ -95,7 +95,7 @@ def cohort_sections(
     else:
         demographics = Characteristics(description, audit.target, show_ids)
         people[2:2] = demographics.tables()
-        audited += demographics.flagged(list(audit.flagged.variable), audit.grouping.noun)
+        audited += demographics.flagged(list(audit.flagged.variable))
     if len(copies := _copies(recordings)):
         table = copies[["subject", "duplicate_of", "reason"]]
         people.append(Table("duplicates", "The same signal under two subjects.", table, folded=True))

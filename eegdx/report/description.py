@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
+from eegdx.core.small_cells import FEWEST_PEOPLE
 from eegdx.data.dataset import Dataset
-from eegdx.data.target import ANSWERS
+from eegdx.data.target import ANSWERS, Target
 from eegdx.data.variables import role_of
 from eegdx.evaluation import appearance
-from eegdx.evaluation.clinical.subgroups import FEWEST_PEOPLE
 from eegdx.learning import Learner
 
 MOST_OTHER_COLUMNS = 60
@@ -50,7 +50,7 @@ class Description:
 
 
 def description_of(data: Dataset, confounds: Collection[str], learners: Mapping[str, Learner]) -> Description:
-    groups, places = _groups(data)
+    groups, places = label_groups(data.labels, data.target)
     people = pd.factorize(data.grouping.people(data.subjects))[0]
     members = pd.DataFrame({"person": people, "group": places, "label": data.labels.to_numpy()})
     spectra, band_power = _mean_powers(data, members, groups)
@@ -104,8 +104,9 @@ def _variables(data: Dataset, confounds: Collection[str]) -> pd.DataFrame:
     return kept.mask(kept.isin([np.inf, -np.inf]))
 
 
-def _groups(data: Dataset) -> tuple[list[str], np.ndarray]:
-    target, labels = data.target, data.labels.to_numpy()
+def label_groups(values: pd.Series, target: Target) -> tuple[list[str], np.ndarray]:
+    """The names of the groups by which the report goes, and each label's place among them."""
+    labels = values.to_numpy()
     if not target.is_regression:
         return [*map(target.class_name, target.classes)], labels.astype(int)
     if not len(lower := labels[labels < labels.max()]):

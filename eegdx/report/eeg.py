@@ -5,15 +5,24 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from eegdx.core.figures import DIVERGING, SEQUENTIAL, Axes, blank_figure, draw_spectrum, new_figure, wrapped
+from eegdx.core.figures import (
+    DIVERGING,
+    SEQUENTIAL,
+    Axes,
+    blank_figure,
+    class_colour,
+    draw_spectrum,
+    new_figure,
+    wrapped,
+)
 from eegdx.core.findings import Block, Plot, Section, Table, Text
 from eegdx.core.scalp_map import ScalpMap
+from eegdx.core.small_cells import FEWEST_PEOPLE, WHY_WITHHELD, WITHHELD, are_few, small_groups
 from eegdx.core.words import capitalised, listed
 from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target
-from eegdx.evaluation.clinical.subgroups import FEWEST_PEOPLE
 from eegdx.report.description import Description
-from eegdx.report.flow import classes_of
+from eegdx.report.flow import classes_of, has_small_losses
 
 _QUALITY = {
     "n_epochs": "Epochs kept",
@@ -44,7 +53,8 @@ def _signal_blocks(description: Description, signal: SignalInfo) -> list[Block]:
     blocks: list[Block] = [Text(text), _spectra(spectra, description.groups)]
     if len(power):
         scalp = ScalpMap(signal.positions)
-        blocks += [_maps(rows, str(condition), scalp) for condition, rows in power.groupby("condition", sort=False)]
+        conditions = power.groupby("condition", sort=False)
+        blocks += [_maps(rows, str(condition), conditions.ngroups > 1, scalp) for condition, rows in conditions]
     return blocks
 
 
@@ -53,8 +63,10 @@ def _spectra(spectra: pd.DataFrame, groups: Sequence[str]) -> Plot:
     figure, axes = new_figure(conditions.ngroups, size=(4.4, 3.7))
     for ax, (condition, rows) in zip(axes, conditions, strict=True):
         for group, own in rows.groupby("group", sort=False):
-            draw_spectrum(ax, own, groups.index(str(group)), f"{wrapped(group, 30)} (n = {own.subjects.iloc[0]})")
-        ax.set_title(_spoken(str(condition)))
+            label = f"{wrapped(group, 30)} (n = {own.subjects.iloc[0]})"
+            draw_spectrum(ax, own, class_colour(group, groups), groups.index(str(group)), label)
+        if conditions.ngroups > 1:  # A study's only condition may be assumed, and the methods say whether it is.
+            ax.set_title(_spoken(str(condition)))
         ax.set_ylim((spectra["mean"] - spectra.sd).min() - 1, (spectra["mean"] + spectra.sd).max() + 1)
     axes[0].legend(frameon=False, fontsize="small")
     caption = (
@@ -64,7 +76,7 @@ def _spectra(spectra: pd.DataFrame, groups: Sequence[str]) -> Plot:
     return Plot("spectra", caption, figure, spectra)
 
 
-def _maps(power: pd.DataFrame, condition: str, scalp: ScalpMap) -> Plot:
+def _maps(power: pd.DataFrame, condition: str, names_condition: bool, scalp: ScalpMap) -> Plot:
     """All in one panel, since a panel for each map takes seconds to lay out."""
     groups, bands = list(power.group.unique()), list(power.band.unique())
     values = power["mean"].to_numpy().reshape(len(groups), len(bands), -1)
@@ -88,8 +100,9 @@ def _maps(power: pd.DataFrame, condition: str, scalp: ScalpMap) -> Plot:
                 scalp.draw(ax, each, (middle, centre), _RADIUS, cmap=colours, vmin=low, vmax=high)
             if colours == SEQUENTIAL or middle == middles[len(bands) // 2]:
                 _scale(ax, middle, top - _SCALE, colours, low, high)
+    state = f" ({_spoken(condition).lower()})" if names_condition else ""
     caption = (
-        f"Mean band power over the scalp{f' ({_spoken(condition).lower()})' if condition else ''}, in dB of 1 µV². "
+        f"Mean band power over the scalp{state}, in dB of 1 µV². "
         "The nose points up, and dots are channels. Each band has its own scale"
         f"{', and the differences share one' * (len(parts) > 1)}."
     )
@@ -107,32 +120,72 @@ def _spoken(condition: str) -> str:
 
 
 def _quality_blocks(recordings: pd.DataFrame, target: Target) -> list[Block]:
-    groups = classes_of(recordings, target)
-    is_used = recordings.status == "used"
-    figures = {name: title for name, title in _QUALITY.items() if name in recordings and recordings[name].notna().any()}
-    used = recordings.loc[is_used, list(figures)].astype(float).groupby(groups)
-    summary = is_used.groupby(groups).agg(Recordings="size", Excluded=lambda kept: int((~kept).sum()))
-    lost = recordings.subject.where(~recordings.subject.isin(recordings.subject[is_used]))
-    summary["Subjects lost"] = lost.groupby(groups).nunique()
-    table = summary.join(used.mean().round(1).rename(columns=figures)).rename_axis("Class").reset_index()
-    varying = {name: title for name, title in figures.items() if recordings.loc[is_used, name].nunique() > 1}
+    rows = recordings.assign(group=classes_of(recordings, target))
+    measures = [name for name in _QUALITY if name in rows and rows[name].notna().any()]
+    used = rows[rows.status == "used"].astype(dict.fromkeys(measures, float))
+    classes = [*map(target.class_name, target.classes)]
     caption = "What cleaning did: exclusions, and means over the recordings that were used."
+    if "alpha_peak" in measures:
+        caption += " The alpha peak is the mean of those that have one."
     if not target.is_regression:
         caption += " If one class loses more than another, cleaning can itself separate them."
+    table = _quality_table(rows, used, measures, classes)
+    if table.isin([WITHHELD]).any(axis=None):
+        caption += f" {WHY_WITHHELD} recordings.csv has every recording."
     blocks: list[Block] = [Table("quality", caption, table)]
-    if varying:
-        figure, axes = new_figure(len(varying), columns=4, size=(2.8, 2.3))
-        for ax, (name, title) in zip(axes, varying.items(), strict=True):
-            for place, (_, values) in enumerate(used[name]):
-                spread = np.random.default_rng(0).uniform(-0.2, 0.2, len(values))
-                ax.scatter(place + spread, values.sort_values(), s=10, alpha=0.7)
-            ax.set_xticks(
-                range(used.ngroups),
-                [wrapped(name, 14, lines=3) for name in used.groups],
-                size=9,
-                rotation=0 if used.ngroups < 3 else 45,
-            )
-            ax.set(ylabel=title, xlim=(-0.6, used.ngroups - 0.4))
-        points = recordings.loc[is_used, list(varying)].assign(group=groups).sort_values(["group", *varying])
-        blocks.append(Plot("quality_by_class", "A point for each recording that was used.", figure, points))
+    points = used[["group", *measures]].copy()
+    for name in measures:
+        small = small_groups(used.subject, used.group.where(used[name].notna()))
+        points[name] = points[name].mask(points.group.isin(small))
+    if varying := [name for name in measures if points[name].nunique() > 1]:
+        blocks.append(_quality_plot(points[[*varying, "group"]].dropna(subset=varying, how="all"), classes))
     return blocks
+
+
+def _quality_table(
+    rows: pd.DataFrame, used: pd.DataFrame, measures: Sequence[str], classes: Sequence[str]
+) -> pd.DataFrame:
+    excluded = rows[rows.status != "used"]
+    lost = excluded[~excluded.subject.isin(used.subject)]
+    # The used recordings of each class are known, so its other counts would all give a small loss away.
+    withholds_losses = has_small_losses(excluded) or has_small_losses(lost)
+    table = []
+    for group in _in_order(rows.group, classes):
+        counts = {
+            "Recordings": (rows.group == group).sum(),
+            "Excluded": (excluded.group == group).sum(),
+            "Subjects lost": lost.subject[lost.group == group].nunique(),
+        }
+        line: dict[str, object] = {"Class": group}
+        line |= dict.fromkeys(counts, WITHHELD) if withholds_losses else counts
+        for name in measures:
+            measured = used[(used.group == group) & used[name].notna()]
+            line[_QUALITY[name]] = WITHHELD if are_few(measured.subject) else round(measured[name].mean(), 1)
+            if name == "alpha_peak":
+                line["Subjects with an alpha peak"] = measured.subject.nunique()
+        table.append(line)
+    return pd.DataFrame(table)
+
+
+def _quality_plot(points: pd.DataFrame, classes: Sequence[str]) -> Plot:
+    measures, groups = list(points.columns.drop("group")), _in_order(points.group, classes)
+    figure, axes = new_figure(len(measures), columns=4, size=(2.8, 2.5))
+    for ax, name in zip(axes, measures, strict=True):
+        ticks = []
+        for place, group in enumerate(groups):
+            values = points[name][points.group == group].dropna().sort_values()
+            spread = np.random.default_rng(0).uniform(-0.2, 0.2, len(values))
+            ax.scatter(place + spread, values, s=10, alpha=0.7, color=class_colour(group, classes))
+            ticks.append(f"{wrapped(group, 14, lines=3)}\n(n = {len(values)})")
+        ax.set_xticks(range(len(groups)), ticks, size=9, rotation=0 if len(groups) < 3 else 45)
+        ax.set(ylabel=_QUALITY[name], xlim=(-0.6, len(groups) - 0.4))
+    caption = (
+        "A point for each used recording that has the value, and n counts the points. A class has none if fewer than "
+        f"{FEWEST_PEOPLE} of its people have the value."
+    )
+    return Plot("quality_by_class", caption, figure, points.sort_values(["group", *measures]))
+
+
+def _in_order(groups: pd.Series, classes: Sequence[str]) -> list[str]:
+    present = set(groups)
+    return [name for name in classes if name in present] + sorted(present - set(classes))

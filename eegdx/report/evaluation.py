@@ -23,6 +23,7 @@ from eegdx.report.methods import methods_section
 from eegdx.report.page import Page, in_order, render, write_pseudonyms
 from eegdx.report.performance import chance_block, performance_section
 from eegdx.report.profile import CohortProfile, differences_section
+from eegdx.report.small_classes import shared_scores
 from eegdx.report.storage import save_sections
 
 _SCOPE = (
@@ -77,7 +78,7 @@ class Evaluated:
             maybe_known=self.maybe_known,
             simulated=self.simulated,
             unfamiliar=None if (status == "unchecked").any() else int((status == "unfamiliar").sum()),
-            scores=score_records(self.metrics),
+            scores=score_records(self._shared_scores),
             shown=shown,
             conclusion=conclusion.text,
             tone=conclusion.tone,
@@ -98,16 +99,16 @@ class Evaluated:
             cohort = replace(cohort, blocks=[*cohort.blocks, Table("left_out", caption, left_out, rows=100)])
         sections = {
             "cohort": cohort,
-            "differences": differences_section(*self.profiles, [*self.notes, *self._familiarity()]),
+            "differences": differences_section(*self.profiles, [*self.notes, *self._familiarity()], target),
             **own,
             "performance": performance_section(
-                self.metrics, self.predictions, self.labels, target, [], self.audited.grouping.noun, _SCOPE
+                self._shared_scores, self.predictions, self.labels, target, [], self.audited.grouping.noun, _SCOPE
             ),
         }
         if not self.chance.empty:
             blocks = [*sections["performance"].blocks, chance_block(self.chance)]
             sections["performance"] = replace(sections["performance"], blocks=blocks)
-        sections |= {"clinical": self.clinical.section()} if self.clinical else {}
+        sections |= {"clinical": self.clinical.section(self.audited.grouping)} if self.clinical else {}
         return sections | ({"confounds": self.confound_section} if self.confound_section else {})
 
     def lines(self) -> list[str]:
@@ -130,6 +131,10 @@ class Evaluated:
         lacking = [variable_name(name) for name in self.facts.confounds if name not in self.confounds]
         text = "Not tested, since this cohort has no values for them: the study's confounds"
         return [Verdict(f"{text} {listed(lacking)}.")] if lacking else []
+
+    @property
+    def _shared_scores(self) -> pd.DataFrame:
+        return shared_scores(self.metrics, self.labels, self.facts.target, self.audited.grouping)
 
     @property
     def _recordings(self) -> pd.DataFrame:

@@ -9,9 +9,11 @@ import pandas as pd
 
 from eegdx.core.figures import Axes, Figure, blank_figure
 from eegdx.core.findings import Block, Plot, Table
+from eegdx.core.small_cells import WHY_WITHHELD, small_groups
 from eegdx.core.words import counted
 from eegdx.data.target import Target
 
+_EVERYONE = "all"
 _MOST_REASONS = 6
 _OTHERS = "Other reasons, which the table of exclusions gives."
 _PARTICULARS = re.compile(r"\([^)]*\)|\d+(\.\d+)?")
@@ -23,9 +25,15 @@ _WIDTH, _INDENT, _LINE, _GAP, _LETTER = 4.8, 0.7, 0.17, 0.16, 0.074
 def classes_of(recordings: pd.DataFrame, target: Target) -> pd.Series:
     """What each row of `recordings.csv` counts under. A label that is no class could be any text of the table."""
     if target.is_regression or "label" not in recordings:
-        return pd.Series("all", recordings.index)
+        return pd.Series(_EVERYONE, recordings.index)
     names = recordings.label.map({name: target.class_name(name) for name in target.classes}).astype(object)
     return names.fillna(recordings.label.isna().map({True: "no label", False: "other classes"}))
+
+
+def has_small_losses(excluded: pd.DataFrame) -> bool:
+    """Whether counting these rows by their `group` would give the class of a few people."""
+    known = excluded.dropna(subset="subject")
+    return bool(set(small_groups(known.subject, known.group)) - {_EVERYONE})
 
 
 def flow_blocks(recordings: pd.DataFrame, target: Target) -> list[Block]:
@@ -56,13 +64,27 @@ def flow_blocks(recordings: pd.DataFrame, target: Target) -> list[Block]:
         "From recordings found to subjects used. A subject is lost only when none of their recordings is used. "
         "Recordings of other conditions than the study's count only for subjects who have no others."
     )
+    # The classes of those found, less the classes of those used, give the classes of those lost.
+    withheld = ["Found"] if has_small_losses(lost) else []
+    if any(has_small_losses(people) for _, people in lost.groupby("kind")):
+        withheld.append("Excluded")
+        caption += f" Some counts are not given by class. {WHY_WITHHELD}"
+    for column in table.columns[4:]:
+        table[column] = table[column].astype("Int64").mask(table.step.isin(withheld))
     blocks: list[Block] = [Plot("flow", caption, _diagram(table, groups), table)]
     if len(excluded):
-        reasons = excluded.rename(columns={"reason": "Reason", "group": "Class"}).groupby(["Reason", "Class"])
-        counts = reasons.agg(Recordings=("is_file", "sum"), Subjects=("subject", "nunique")).reset_index()
-        counts = counts.sort_values("Recordings", ascending=False, kind="stable")
-        blocks.append(Table("exclusions", "Every reason for exclusion, by class.", counts, rows=60, folded=True))
+        by_class = not withheld and not any(has_small_losses(people) for _, people in excluded.groupby("reason"))
+        blocks.append(_exclusions(excluded, by_class))
     return blocks
+
+
+def _exclusions(excluded: pd.DataFrame, by_class: bool) -> Table:
+    keys = ["Reason", "Class"] if by_class else ["Reason"]
+    reasons = excluded.rename(columns={"reason": "Reason", "group": "Class"}).groupby(keys)
+    counts = reasons.agg(Recordings=("is_file", "sum"), Subjects=("subject", "nunique")).reset_index()
+    counts = counts.sort_values("Recordings", ascending=False, kind="stable")
+    caption = "Every reason for exclusion, by class." if by_class else "Every reason for exclusion."
+    return Table("exclusions", caption, counts, rows=60, folded=True)
 
 
 def _kinds(reasons: pd.Series) -> pd.Series:
@@ -85,7 +107,9 @@ def _diagram(table: pd.DataFrame, groups: Sequence[str]) -> Figure:
         left, people = _INDENT * (step == "Excluded"), counted(subjects, "subject")
         head = f"{step}: {counted(recordings, 'recording')}, {people}{' lost' * (step == 'Excluded')}"
         by_class = ", ".join(
-            f"{name} (n = {n})".replace(" ", "\xa0") for name, n in zip(groups, counts, strict=True) if n
+            f"{name} (n = {n})".replace(" ", "\xa0")
+            for name, n in zip(groups, counts, strict=True)
+            if pd.notna(n) and n
         )
         letters = int((_WIDTH - left - 0.2) / _LETTER)
         boxes.append((left, head, [*textwrap.wrap(by_class, letters), *textwrap.wrap(reason, letters)]))

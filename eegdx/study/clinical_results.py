@@ -21,7 +21,8 @@ def clinical_sections(folder: StudyFolder) -> dict[str, Section]:
     if manifest.target.is_binary and (predictions := _predictions(folder)):
         figures, subgroups = _stored(folder, "clinical_metrics"), _stored(folder, "subgroup_metrics")
         figures = _by_default(folder, predictions) if figures is None else figures
-        sections["clinical"] = ClinicalUse(figures, subgroups, predictions, manifest.labels, manifest.target).section()
+        use = ClinicalUse(figures, subgroups, predictions, manifest.labels, manifest.target)
+        sections["clinical"] = use.section(manifest.grouping)
     return sections
 
 

@@ -4,12 +4,14 @@ from dataclasses import replace
 
 import mne
 import numpy as np
+from mne.io.constants import FIFF
 
 from eegdx.core.errors import UserError
 from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import ingest
 from eegdx.data.layouts import read_cohort
 from eegdx.data.montages import mne_info
+from eegdx.data.store import SignalInfo
 from eegdx.study.changes import subject_records
 from eegdx.study.folder import StudyFolder
 from eegdx.study.stored import stored_config
@@ -40,6 +42,20 @@ def mne_epochs(data: Dataset, subject: str) -> mne.BaseEpochs:
     signal, recordings = data.signal, data.recordings[subject]
     codes = {name or "all": code for code, name in enumerate(signal.conditions, 1)}
     kinds = np.concatenate([np.full(each.n_epochs, codes[each.condition or "all"]) for each in recordings])
-    events = np.c_[np.arange(len(kinds)) * signal.n_times, np.zeros_like(kinds), kinds]
+    # The cache keeps no onsets. Numbering the epochs is what MNE does where their times are not known.
+    events = np.c_[np.arange(len(kinds)), np.zeros_like(kinds), kinds]
     volts = np.concatenate([each.epochs() for each in recordings], dtype=float) * 1e-6
-    return mne.EpochsArray(volts, mne_info(signal, signal.sfreq), events, event_id=codes, verbose="error")
+    return mne.EpochsArray(volts, _cleaned_info(signal), events, event_id=codes, verbose="error")
+
+
+def _cleaned_info(signal: SignalInfo) -> mne.Info:
+    info = mne_info(signal, signal.sfreq)
+    info["description"] = "Cleaned by eegdx. The events number the epochs in order, and are not times in the recording."
+    with info._unlock():  # MNE sets these only when it filters or references the signal itself.
+        info["highpass"], info["lowpass"] = signal.band
+        if signal.reference != "native":
+            info["custom_ref_applied"] = FIFF.FIFFV_MNE_CUSTOM_REF_ON
+    if signal.is_bipolar:
+        for channel in info["chs"]:
+            channel["coil_type"] = FIFF.FIFFV_COIL_EEG_BIPOLAR
+    return info

@@ -54,13 +54,13 @@ def test_demographics_of_three_classes_with_gaps_and_coded_sex():
 
 
 def test_the_figure_holds_each_class_size_mean_age_and_share_of_each_sex():
-    labels, sex = np.repeat([0, 1, 2], [8, 5, 2]), [*"FFMMMMMM", *"FFFFF", None, None]
-    age = [20, 25, 30, 35, 40, *[np.nan] * 3, *[65] * 5, np.nan, np.nan]
+    labels, sex = np.repeat([0, 1, 2], [20, 5, 2]), [*"F" * 5, *"M" * 15, *"FFFFF", None, None]
+    age = [20, 25, 30, 35, 40, *[np.nan] * 15, *[65] * 5, np.nan, np.nan]
     section = Demographics().run(
-        SimpleNamespace(data=table_dataset(np.empty((15, 0)), labels, THREE, age=age, sex=sex)), None
+        SimpleNamespace(data=table_dataset(np.empty((27, 0)), labels, THREE, age=age, sex=sex)), None
     )
     drawn = section.blocks[1].data.pivot(index=["characteristic", "statistic"], columns="class", values="value")
-    assert drawn.loc["Subjects", "count"].tolist() == [8, 5, 2]
+    assert drawn.loc["Subjects", "count"].tolist() == [20, 5, 2]
     np.testing.assert_array_equal(drawn.loc["age", "mean"], [30, 65, np.nan])
     assert drawn.loc["sex", "share of F"].tolist() == [0.25, 1, 0]
     assert [len(ax.patches) for ax in section.blocks[1].figure.axes] == [3, 0, 6]
@@ -82,7 +82,7 @@ def test_no_mean_or_category_describes_fewer_than_five_people(sessions):
     table, plot, _ = Demographics().run(SimpleNamespace(data=grouped(data, subject=person)), None).blocks
     young, old = table.data.set_index("characteristic")[list(BINARY.classes)].T.to_dict("records")
     assert young["age"].startswith("22.00 ±") and old["age"] == "under 5 people"
-    assert old["sex (F / others)"] == f"{2 * sessions} / {2 * sessions}"
+    assert old["sex (F / others)"] == young["sex (F / others)"] == "withheld / withheld"
     np.testing.assert_array_equal(plot.data.query("statistic == 'mean'").value, [22, np.nan])
     assert "diverse" not in plot.data.to_csv()
 

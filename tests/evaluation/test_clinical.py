@@ -205,7 +205,7 @@ def test_nothing_is_told_of_a_few_people_not_even_by_subtraction():
     table = by_subgroup(*cohort(site=patients + controls)).loc["site"]
     assert "Zyxwv" not in table.to_csv()
     assert table.positives.groupby("subgroup").max().dropna().to_dict() == {"A": 20, "C": 0}
-    shown = {("A", "auc"), ("A", "sensitivity"), *((site, "specificity") for site in "ABC")}
+    shown = {("A", "auc"), ("A", "sensitivity"), *((site, "specificity") for site in "AB")}
     assert set(table.dropna(subset=["value", "low", "high"], how="all").index) == shown
 
 

@@ -40,5 +40,5 @@ def test_it_shows_the_files_figures_as_text_and_nothing_of_a_few_people(tmp_path
         ppv = study.table("clinical_metrics").query("fixed == 'sensitivity' and metric == 'ppv'").iloc[0]
         assert f"{ppv.value:.2f} [{ppv.low:.2f}, {ppv.high:.2f}]" in cells("xgboost", "90% sensitivity")
         assert cells("site: South")[1:3] == ["6", "6"] and "–" not in cells("site: South")
-        assert cells(f"site: {MARKUP}")[1:6] == ["withheld", "6", "xgboost", "–", "–"]
-        assert cells("site: all others")[1:] == ["withheld", "0", "xgboost", "–", "–", "–"]
+        assert cells(f"site: {MARKUP}")[1:6] == ["withheld", "withheld", "xgboost", "–", "–"]
+        assert cells("site: all others")[1:] == ["withheld", "withheld", "xgboost", "–", "–", "–"]

@@ -30,21 +30,23 @@ def recordings(*rows):
 
 
 def test_a_lost_subject_counts_once_under_the_first_cause():
-    table = recordings(
+    rows = [
         ("a", "control", None),
         ("a", "control", FEW_EPOCHS.format(1)),
         ("b", "patient", INCOMPLETE),
         ("b", "patient", FEW_EPOCHS.format(2)),
         ("c", "patient", None),
         ("d", "Mrs Lovelace", FEW_EPOCHS.format(2)),
-        (None, None, "The file's name does not fit data.pattern."),
-    )
-    flow = flow_blocks(table, BINARY)[0].data
+    ]
+    fivefold = [(f"{subject}{n}", label, reason) for n in range(5) for subject, label, reason in rows]
+    flow = flow_blocks(recordings(*fivefold, (None, None, "The file's name does not fit data.pattern.")), BINARY)[
+        0
+    ].data
     assert list(flow)[4:] == ["subjects: control", "subjects: patient", "subjects: other classes"]
     assert flow.iloc[[0, 1, -1]].to_numpy().tolist() == [
-        ["Found", "", 7, 4, 1, 2, 1],
-        ["Excluded", f"For example: {FEW_EPOCHS.format(2)}", 3, 2, 0, 1, 1],
-        ["Used", "", 2, 2, 1, 1, 0],
+        ["Found", "", 31, 20, 5, 10, 5],
+        ["Excluded", f"For example: {FEW_EPOCHS.format(2)}", 15, 10, 0, 5, 5],
+        ["Used", "", 10, 10, 5, 5, 0],
     ]
 
 
@@ -52,8 +54,8 @@ def test_a_lost_subject_counts_once_under_the_first_cause():
 @given(st.lists(st.tuples(st.integers(0, 9), st.sampled_from([None, *"ABCDEFGHI"])), max_size=30))
 def test_the_flow_adds_up(rows):
     table = recordings(*((f"s{n}", BINARY.classes[n % 2], reason) for n, reason in [(0, None), *rows]))
-    flow = flow_blocks(table, BINARY)[0].data.drop(columns=["step", "reason"])
-    assert len(flow) <= 8 and flow.iloc[0].equals(flow.iloc[1:].sum())
+    flow = flow_blocks(table, BINARY)[0].data.drop(columns=["step", "reason"]).dropna(axis=1)
+    assert len(flow) <= 8 and flow.iloc[0].tolist() == flow.iloc[1:].sum().tolist()
     assert flow.iloc[0, :2].tolist() == [len(table), table.subject.nunique()]
 
 
@@ -62,7 +64,7 @@ def data(tmp_path_factory):
     data = make_dataset(tmp_path_factory.mktemp("cache"), n_epochs=2)
     columns = {
         "age": data.covariates.age.mask(np.arange(24) == 1),
-        "Gender": ["f"] * 8 + ["m"] * 16,
+        "Gender": ["f"] * 10 + ["m"] * 14,
         "site": ["North"] * 22 + ["Dr Zyxwv's practice"] * 2,
         "family": ["Lovelace"] * 14 + ["Babbage"] * 10,
         "notes": [f"Seen by Dr Qponm on day {n}" for n in range(24)],
@@ -86,14 +88,14 @@ def test_the_table_gives_each_class_its_means_counts_and_missing_values(data):
     ]
     assert main.loc["Age"].tolist() == [f"{own.mean():.1f} ({own.std(ddof=1):.1f})" for own in ages]
     assert main.loc["Age: missing"].tolist() == ["0", "1", "1"]
-    assert main.loc["Gender: f"].tolist() == ["4 (33%)", "4 (33%)", "8 (33%)"]
+    assert main.loc["Gender: f"].tolist() == ["5 (42%)", "5 (42%)", "10 (42%)"]
     assert main.loc["Recording date"].tolist() == ["2011-01 to 2011-02", "2011-05", "2011-01 to 2011-05"]
     assert others.control.tolist() == ["12", "–", "12"] and others.patient["Bdi"] == "42.0 (7.2)"
 
 
 def test_names_rare_values_and_dates_stay_out_unless_ids_are_shown(data):
     def everything(demographics):
-        [plot], text = demographics.flagged(["family", "site", "recording_date"], "subject"), io.StringIO()
+        [plot], text = demographics.flagged(["family", "site", "recording_date"]), io.StringIO()
         plot.figure.savefig(text, format="svg")
         return text.getvalue() + "".join(block.data.to_csv() for block in (plot, *demographics.tables()))
 
@@ -106,7 +108,7 @@ def test_names_rare_values_and_dates_stay_out_unless_ids_are_shown(data):
 def test_the_captions_explain_pooled_and_numbered_values(data):
     main, others = shown(data).tables()
     assert "fewer than 5 people share" in main.caption and "“kind 1”" in main.caption and "kind" not in others.caption
-    assert "“kind 1”" in shown(data).flagged(["family"], "subject")[0].caption
+    assert "“kind 1”" in shown(data).flagged(["family"])[0].caption
 
 
 def test_the_tables_own_dates_and_identifiers_stay_out(data):
@@ -118,23 +120,23 @@ def test_the_tables_own_dates_and_identifiers_stay_out(data):
     assert set(kept) <= set(found.variables) and not set(private) & set(found.variables)
     own = Characteristics(found, BINARY, show_ids=False)
     assert own.tables()[0].data.set_index("Variable").All["scanDate (days after the first)"] == "11.5 (7.1)"
-    [plot] = own.flagged(["scanDate"], "subject")
+    [plot] = own.flagged(["scanDate"])
     assert plot.data.value.iloc[0].startswith("0 to") and plot.figure.axes[0].get_xlim()[1] < 25
 
 
 def test_the_picture_of_a_flagged_variable_counts_everyone_and_shows_the_gap(data):
-    [plot] = shown(data).flagged(["recording_date", "bdi", "Gender"], "subject")
+    [plot] = shown(data).flagged(["recording_date", "bdi", "Gender"])
     assert set(plot.data.groupby(["variable", "group"])["count"].sum()) == {12}
     counts = plot.data.pivot(index=["variable", "value"], columns="group", values="count")
     assert not counts.loc["recording_date"].all(axis=1).any()
-    assert counts.loc["bdi", "missing"].tolist() == [12, 0] and counts.loc["Gender", "m"].tolist() == [8, 8]
+    assert counts.loc["bdi", "missing"].tolist() == [12, 0] and counts.loc["Gender", "m"].tolist() == [7, 7]
     bars = [path.vertices for own in plot.figure.axes[0].collections for path in own.get_paths()]
     assert sum(np.ptp(bar[:, 1]) for bar in bars) == 24
 
 
 @pytest.mark.filterwarnings("error")
 def test_the_panels_of_flagged_variables_do_not_cover_each_other(data):
-    [plot] = shown(data).flagged(["recording_date", "bdi", "Gender", "site", "family", "age"], "subject")
+    [plot] = shown(data).flagged(["recording_date", "bdi", "Gender", "site", "family", "age"])
     boxes = [each.get_tightbbox() for each in (*plot.figure.axes, *plot.figure.legends)]
     assert not any(first.overlaps(second) for first, second in combinations(boxes, 2))
 
@@ -152,7 +154,7 @@ def test_awkward_columns_are_tabulated_and_drawn(data, name):
         found = description_of(replace(data, covariates=data.covariates.assign(**{name: column})), [name], {})
         own = Characteristics(found, BINARY, show_ids=False)
         assert own.tables()[0].data.notna().all(axis=None)
-        assert own.flagged([name], "subject")[0].data["count"].sum() == 24
+        assert own.flagged([name])[0].data["count"].sum() == 24
 
 
 def test_a_person_counts_once_and_a_score_is_split_at_its_median(data):

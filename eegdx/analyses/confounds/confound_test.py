@@ -17,6 +17,7 @@ from eegdx.core.figures import CHANCE, new_figure
 from eegdx.core.files import digest
 from eegdx.core.findings import Block, Plot, Section, Table, Verdict
 from eegdx.core.numbers import benjamini_hochberg
+from eegdx.core.small_cells import are_few
 from eegdx.core.words import capitalised, counted, listed, with_p
 from eegdx.data.dataset import Dataset
 from eegdx.data.variables import is_constant, variable_name, why_no_proof
@@ -124,7 +125,8 @@ class ConfoundTest(Permuting):
             test = {"test": result.test, "permutations": result.permutations}
         weakest = max(range(len(overlaps)), key=lambda n: (overlaps[n].is_slight, p_values[n], -scores[n]))
         shared, low, high = overlaps[weakest], np.nan, np.nan
-        if np.isfinite(scores[weakest]):
+        within = np.nan if compares_few(data, alike, weakest) else scores[weakest]
+        if np.isfinite(within):
             low, high = Within(predictions, data.labels, alike).interval(metric, weakest)
         if constant:
             verdict = "constant"
@@ -142,7 +144,7 @@ class ConfoundTest(Permuting):
             "metric": headline_name(data.target),
             "score": headline(predictions, data.labels, data.target),
             "within_metric": metric,
-            "within_strata": scores[weakest],
+            "within_strata": within,
             "within_low": low,
             "within_high": high,
             **test,
@@ -183,6 +185,15 @@ def tested_strata(study: TrainedStudy, confounds: Sequence[str], neighbours: int
     data = study.data
     values = data.covariates.loc[tested_subjects(study), list(confounds)]
     return strata(values, data.labels, data.target, neighbours, data.grouping)
+
+
+def compares_few(data: Dataset, alike: Strata, number: int | None = None) -> bool:
+    """Whether a score within these strata rests on a few people. Of several classes, `number` picks one."""
+    labels = data.labels.loc[alike.codes.index]
+    if number is not None and len(data.target.classes) > 2:
+        labels = labels == number
+    is_mixed = labels.groupby(alike.codes).transform("nunique") > 1
+    return are_few(data.grouping.people(labels.index[is_mixed]))
 
 
 def is_inseparable(study: TrainedStudy, confound: str, neighbours: int = NEIGHBOURS) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from eegdx.analyses.analysis import TrainedStudy
-from eegdx.analyses.confounds.confound_test import is_inseparable, tested_strata, within_metric
+from eegdx.analyses.confounds.confound_test import compares_few, is_inseparable, tested_strata, within_metric
 from eegdx.analyses.confounds.residuals import Leak
 from eegdx.analyses.models import out_of_fold, subject_scores
 from eegdx.analyses.significance import PermutationTest
@@ -68,7 +68,7 @@ class Remains:
         self.add_child(confound, NONE, self.study)
         alike = tested_strata(self.study, [confound])
         mixed = overlap(data.labels, data.target, alike.codes).mixed
-        for model in self.models if mixed else ():
+        for model in self.models if mixed and not compares_few(data, alike) else ():
             within = Within(out_of_fold(self.study, model), data.labels, alike)
             low, high = within.interval(metric)
             found = {"score": within.score(metric), "low": low, "high": high, "subjects": mixed}
@@ -162,7 +162,9 @@ class Remains:
         was_matched = (rows.control == MATCHED).any()
         kept = rows[rows.control == (MATCHED if was_matched else WITHIN)]
         if kept.empty:
-            return Verdict(" ".join([*parts, f"No subjects with different labels are alike in {name}."]), "warning")
+            return Verdict(
+                " ".join([*parts, f"Too few subjects with different labels are alike in {name}."]), "warning"
+            )
         uncontrolled = rows[rows.control == NONE]
         full, metric = uncontrolled.set_index("model").score, kept.metric.iloc[0]
         changes = listed(f"{full[m]:.2f} to {s:.2f} for {m}" for m, s in zip(kept.model, kept.score, strict=True))

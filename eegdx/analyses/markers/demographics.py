@@ -11,12 +11,12 @@ import pandas as pd
 
 from eegdx.analyses.analysis import Analysis, TrainedStudy
 from eegdx.core.errors import UserError
-from eegdx.core.figures import CHANCE, COLOURS, Axes, new_figure
+from eegdx.core.figures import CHANCE, Axes, class_colour, new_figure
 from eegdx.core.findings import Block, Plot, Section, Table
+from eegdx.core.small_cells import FEWEST_PEOPLE, WHY_WITHHELD, WITHHELD, are_few, common_values, withheld_cells
 from eegdx.core.words import capitalised
 from eegdx.data.dataset import Dataset
 from eegdx.data.variables import variable_name
-from eegdx.evaluation.clinical.subgroups import FEWEST_PEOPLE
 from eegdx.learning import Learner
 from eegdx.tabular.inputs import covariate
 
@@ -54,7 +54,7 @@ class Demographics(Analysis):
         groups = {name: by_person[data.labels.to_numpy() == number] for number, name in enumerate(data.target.classes)}
         table = demographics_table(groups, columns, title)
         blocks: list[Block] = [
-            Table("demographics", "Mean ± standard deviation, or counts.", table, rows=60),
+            Table("demographics", f"Mean ± standard deviation, or counts. {WHY_WITHHELD}", table, rows=60),
             _plot(groups, columns, title),
             self._detectable_effects({name: len(group) for name, group in groups.items()}),
         ]
@@ -110,15 +110,15 @@ def describe_column(name: str, groups: Sequence[pd.Series]) -> Iterator[tuple[ob
     if _is_categorical(pd.concat(known)):
         counts = _level_counts(known)
         test, p_value = "", np.nan
-        if len(counts) > 1 and counts.sum().all():
+        if len(counts) > 1 and counts.sum().all() and counts.notna().all(axis=None):
             exact = counts.shape == (2, 2)
             test = "Fisher" if exact else "chi-squared"
-            p_value = (stats.fisher_exact if exact else stats.chi2_contingency)(counts.to_numpy()).pvalue
+            p_value = (stats.fisher_exact if exact else stats.chi2_contingency)(counts.to_numpy(int)).pvalue
         levels = " / ".join(counts.index)
-        yield f"{name} ({levels})", *(" / ".join(map(str, cells)) for cells in counts.to_numpy().T), test, p_value
+        yield f"{name} ({levels})", *map(_counts_text, counts.to_numpy().T), test, p_value
     else:
         test, p_value = "", np.nan
-        if all(group.nunique() > 1 for group in known):
+        if all(_are_enough(group) and group.nunique() > 1 for group in known):
             test = "Welch" if two else "Alexander-Govern"
             p_value = (stats.ttest_ind(*known, equal_var=False) if two else stats.alexandergovern(*known)).pvalue
         yield name, *map(_mean_and_sd, known), test, p_value
@@ -133,14 +133,14 @@ def _mean_and_sd(values: pd.Series) -> str:
 
 
 def _are_enough(values: pd.Series) -> bool:
-    return values.index.nunique() >= FEWEST_PEOPLE
+    return len(values) > 0 and not are_few(values.index)
 
 
 def _without_rare_levels(column: pd.Series) -> pd.Series:
     if not _is_categorical(column):
         return column
-    levels = column.dropna().unique()
-    return column.map({x: _level_name(x) if _are_enough(column[column == x]) else "others" for x in levels})
+    common = common_values(column.index, column)
+    return column.map({level: _level_name(level) if level in common else "others" for level in column.dropna()})
 
 
 def _is_categorical(column: pd.Series) -> bool:
@@ -148,8 +148,16 @@ def _is_categorical(column: pd.Series) -> bool:
 
 
 def _level_counts(groups: Sequence[pd.Series]) -> pd.DataFrame:
-    """A row for each level and a column for each group."""
-    return pd.concat([group.value_counts() for group in groups], axis=1).fillna(0).astype(int).sort_index()
+    """A row for each level and a column for each group, with NaN where the count is withheld."""
+    counts = pd.concat([group.value_counts() for group in groups], axis=1, ignore_index=True).fillna(0).astype(float)
+    values = pd.concat(dict(enumerate(groups)))
+    for level, number in withheld_cells(values.index.get_level_values(1), values, values.index.get_level_values(0)):
+        counts.loc[level, number] = np.nan
+    return counts.sort_index()
+
+
+def _counts_text(counts: np.ndarray) -> str:
+    return " / ".join(WITHHELD if np.isnan(count) else f"{count:.0f}" for count in counts)
 
 
 def _level_name(level: object) -> str:
@@ -159,14 +167,18 @@ def _level_name(level: object) -> str:
 def _plot(groups: Mapping[str, pd.DataFrame], columns: Sequence[str], title: str) -> Plot:
     known = [name for name in columns if any(group[name].notna().any() for group in groups.values())]
     figure, axes = new_figure(1 + len(known), size=(max(3.2, 0.7 * len(groups)), 3.0))
+    colours = [class_colour(name, list(groups)) for name in groups]
     sizes = pd.DataFrame([[len(group) for group in groups.values()]], ["count"])
-    axes[0].bar(range(len(groups)), sizes.iloc[0], color="0.7")
+    axes[0].bar(range(len(groups)), sizes.iloc[0], color=colours)
     axes[0].axhline(sizes.iloc[0].mean(), **CHANCE)
     axes[0].set_ylabel(title)
     drawn = {title: sizes}
     for ax, name in zip(axes[1:], known, strict=True):
         values = [group[name].dropna() for group in groups.values()]
-        drawn[name] = (_draw_levels if _is_categorical(pd.concat(values)) else _draw_violins)(ax, name, values)
+        if _is_categorical(pd.concat(values)):
+            drawn[name] = _draw_levels(ax, name, values)
+        else:
+            drawn[name] = _draw_violins(ax, name, values, colours)
     for ax in axes:
         ax.set_xticks(range(len(groups)), list(groups), rotation=0 if len(groups) < 4 else 45)
     rows = [
@@ -176,6 +188,7 @@ def _plot(groups: Mapping[str, pd.DataFrame], columns: Sequence[str], title: str
         for group, value in zip(groups, row, strict=True)
     ]
     caption = "The classes side by side. The dotted line is their size if all were equal, and a star is a class's mean."
+    caption += f" {WHY_WITHHELD}"
     table = pd.DataFrame(rows, columns=["characteristic", "statistic", "class", "value"])
     return Plot("demographics_by_class", caption, figure, table)
 
@@ -183,19 +196,24 @@ def _plot(groups: Mapping[str, pd.DataFrame], columns: Sequence[str], title: str
 def _draw_levels(ax: Axes, name: str, groups: Sequence[pd.Series]) -> pd.DataFrame:
     """Stacks each level's share of every group, and returns those shares."""
     counts = _level_counts(groups)
-    shares = pd.DataFrame(counts.to_numpy() / np.maximum(counts.sum().to_numpy(), 1), counts.index)
-    bars = [ax.bar(shares.columns, row, bottom=shares.cumsum().loc[level] - row) for level, row in shares.iterrows()]
+    shares = pd.DataFrame(counts.to_numpy() / [max(len(group), 1) for group in groups], counts.index)
+    heights = shares.fillna(0)
+    greys = np.linspace(0.25, 0.85, len(shares))  # The colours stand for the classes.
+    bars = [
+        ax.bar(heights.columns, row, bottom=heights.cumsum().loc[level] - row, color=str(grey))
+        for grey, (level, row) in zip(greys, heights.iterrows(), strict=True)
+    ]
     ax.legend(bars, shares.index, frameon=False, fontsize=8, ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1))
     ax.set_ylabel(f"Share, by {variable_name(name)}")
     return shares.rename(lambda level: f"share of {level}")
 
 
-def _draw_violins(ax: Axes, name: str, groups: Sequence[pd.Series]) -> pd.DataFrame:
+def _draw_violins(ax: Axes, name: str, groups: Sequence[pd.Series], colours: Sequence[str]) -> pd.DataFrame:
     """Draws each group's distribution, and returns its mean and standard deviation."""
     for place, values in enumerate(groups):
         if _are_enough(values) and values.nunique() > 1:
             parts: dict[str, Any] = ax.violinplot(values, [place], widths=0.8, showextrema=False)
-            parts["bodies"][0].set(facecolor=COLOURS[0], alpha=0.6)
+            parts["bodies"][0].set(facecolor=colours[place], alpha=0.6)
     rows = [(values.mean(), values.std()) if _are_enough(values) else (np.nan, np.nan) for values in groups]
     summary = pd.DataFrame(rows, columns=["mean", "sd"]).T
     ax.plot(summary.columns, summary.loc["mean"], "*", color="white", markeredgecolor="black", markersize=10)

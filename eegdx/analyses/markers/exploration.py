@@ -9,7 +9,7 @@ import pandas as pd
 
 from eegdx.analyses.analysis import Analysis, TrainedStudy
 from eegdx.core.errors import UserError
-from eegdx.core.figures import COLOURS, draw_bars, new_figure
+from eegdx.core.figures import class_colour, draw_bars, new_figure
 from eegdx.core.findings import Plot, Section, Table, Text
 from eegdx.core.numbers import benjamini_hochberg
 from eegdx.data.dataset import Dataset
@@ -132,10 +132,9 @@ def _top_plot(top: pd.DataFrame, classes: Sequence[str]) -> Plot:
     from matplotlib.patches import Patch
 
     figure, [ax] = new_figure(size=(8, 5.4))
-    colours = dict(zip(classes, COLOURS, strict=False))
-    shades = [colours.get(name, "0.6") for name in top["higher_in"]]
+    shades = [class_colour(name, classes) for name in top["higher_in"]]
     draw_bars(ax, top.set_index("label")["auc"], "Direction-adjusted AUC", color=shades)
     ax.set_xlim(0.5, 1)
-    handles = [Patch(color=colour, label=f"Higher in {name}") for name, colour in colours.items()]
+    handles = [Patch(color=class_colour(name, classes), label=f"Higher in {name}") for name in classes]
     figure.legend(handles=handles, loc="outside upper right", ncols=2, frameon=False)
     return Plot("exploration_top", "The features that best separate the groups in this cohort.", figure, top)

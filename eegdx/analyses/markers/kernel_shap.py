@@ -12,8 +12,9 @@ import pandas as pd
 from eegdx.analyses.analysis import Analysis, StoredFold, TrainedStudy
 from eegdx.analyses.models import able, chosen_models, feature_index, tabular_learners
 from eegdx.core.errors import UserError
-from eegdx.core.figures import CHANCE, draw_bars, new_figure, wrapped
+from eegdx.core.figures import CHANCE, class_colour, draw_bars, new_figure, wrapped
 from eegdx.core.findings import Block, Plot, Section, Text
+from eegdx.core.small_cells import small_groups
 from eegdx.data.dataset import Dataset
 from eegdx.learning import Learner
 from eegdx.tabular import TabularModel
@@ -121,12 +122,14 @@ def _blocks(model: str, values: pd.DataFrame, labels: pd.Series, data: Dataset) 
 
     names = dict(enumerate(data.target.classes))
     values = values.assign(group=values["subject"].map(data.labels).map(names) if names else "subjects")
+    small = small_groups(data.grouping.people(values["subject"]), values["group"])
+    drawn = [group for group in data.target.classes or ["subjects"] if group not in small]
     top = importance.head(_PLOTTED)
     dependence, axes = new_figure(len(top))
     for ax, name, label in zip(axes, top["name"], top["label"], strict=True):
-        for group in data.target.classes or ["subjects"]:
+        for group in drawn:
             rows = values[(values["name"] == name) & (values["group"] == group)]
-            ax.scatter(rows["value"], rows["shap"], s=14, label=group)
+            ax.scatter(rows["value"], rows["shap"], s=14, color=class_colour(group, data.target.classes), label=group)
         ax.axhline(0, **CHANCE)
         ax.set_title(wrapped(label), fontsize=9)
         ax.set(xlabel="Standardised value", ylabel="SHAP value")

@@ -5,13 +5,12 @@ from collections.abc import Collection, Mapping
 import numpy as np
 import pandas as pd
 
+from eegdx.core.small_cells import common_values, withheld_cells
 from eegdx.data.dataset import Dataset
 from eegdx.data.variables import columns_with_role
 from eegdx.evaluation.metrics import two_class_scores
 from eegdx.evaluation.predictions import Predictions
 
-FEWEST_PEOPLE = 5
-"""What is shared gives no mean or subgroup score of fewer people, and names no category that fewer have."""
 SUBGROUP_COLUMNS = ["variable", "subgroup", "positives", "negatives", "metric", "value", "low", "high"]
 _NEEDS = {"auc": ["positives", "negatives"], "sensitivity": ["positives"], "specificity": ["negatives"]}
 _OTHERS = "all others"
@@ -36,8 +35,7 @@ def subgroup_table(predictions: Predictions, data: Dataset, columns: Mapping[str
     people, positive = data.grouping.people(tested).to_numpy(), data.labels.loc[tested].to_numpy() == 1
     for name, everyone in columns.items():
         groups = pd.Categorical(everyone.loc[tested])
-        sides = {"positives": positive, "negatives": ~positive}
-        counts = pd.DataFrame({key: _shown_counts(people[side], groups[side]) for key, side in sides.items()})
+        counts = _shown_counts(people, groups, positive)
         for group in groups.remove_unused_categories().categories:
             own = counts.loc[group].to_dict()
             scores = two_class_scores(predictions.select(np.asarray(groups == group)), data.labels)
@@ -55,17 +53,18 @@ def _halves(ages: pd.Series, people: pd.Series) -> pd.Series:
 def _categories(column: pd.Series, people: pd.Series) -> pd.Series:
     """A value that few people have could name one of them."""
     names = column.map(lambda value: f"{value:g}" if isinstance(value, float) else str(value), na_action="ignore")
-    sizes = people.groupby(names).nunique()
-    common = [name for name in sizes.index[sizes >= FEWEST_PEOPLE] if name != _OTHERS]
+    common = sorted(set(common_values(people, names)) - {_OTHERS})
     joined = names.astype(object).where(names.isin(common) | names.isna(), _OTHERS)
     return joined.astype(pd.CategoricalDtype([*common, _OTHERS]))
 
 
-def _shown_counts(people: np.ndarray, groups: pd.Categorical) -> pd.Series:
-    """The people of one class in each subgroup. NaN where they are few, or would give a few away by subtraction."""
-    counts = pd.Series(people).groupby(groups, observed=False).nunique().astype(float)
-    shown = counts.mask(counts.between(1, FEWEST_PEOPLE - 1))
-    hidden = len(set(people[np.asarray(groups.isin(shown.index[shown.isna()]))]))
-    if 0 < hidden < FEWEST_PEOPLE and (shown > 0).any():
-        shown[shown[shown > 0].idxmin()] = np.nan
-    return shown
+def _shown_counts(people: np.ndarray, groups: pd.Categorical, positive: np.ndarray) -> pd.DataFrame:
+    """The people of each class in each subgroup, or NaN where that is withheld."""
+    sides = np.where(positive, "positives", "negatives")
+    counts = pd.DataFrame(index=groups.categories)
+    for side in ("positives", "negatives"):
+        members = pd.Series(people[sides == side])
+        counts[side] = members.groupby(groups[sides == side], observed=False).nunique().to_numpy(float)
+    for group, side in withheld_cells(people, groups, sides):
+        counts.loc[group, side] = np.nan
+    return counts
