@@ -7,7 +7,7 @@ from eegdx.core.words import listed
 from eegdx.data.grouping import SMALLEST_SITE
 from eegdx.data.target import Target
 from eegdx.data.variables import role_of
-from eegdx.evaluation.metrics import headline_name, metric_name
+from eegdx.evaluation.metrics import headline_name, metric_name, metrics_for
 
 _MOST_NAMED = 12
 
@@ -17,7 +17,7 @@ def group_blocks(scores: pd.DataFrame, column: str, target: Target, show_ids: bo
     if not show_ids and role_of(column) != "site":  # Another kind of group could be a family, and its name a person's.
         scores = scores.assign(group=[f"{column} {number + 1}" for number in pd.factorize(scores.group)[0]])
     headline, large = headline_name(target), scores[scores.subjects >= SMALLEST_SITE]
-    shown = [headline, "mae", "r", "balanced_accuracy", *(f"recall_{name}" for name in target.classes)]
+    shown = [*metrics_for("summary", target), *(f"recall_{name}" for name in target.classes)]
     table = large[large.metric.isin(shown)].dropna(subset="value").drop(columns="chance").fillna({"note": ""})
     caption = f"Scores for each {column}, from models that trained on nobody of it, with 95% intervals."
     if len(large) < len(scores):
