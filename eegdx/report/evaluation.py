@@ -42,6 +42,7 @@ class Evaluated:
     recordings: pd.DataFrame
     left_out: Sequence[str]
     maybe_known: int
+    may_overlap: bool
     notes: Sequence[Verdict]
     profiles: tuple[CohortProfile | None, CohortProfile]
     description: Description
@@ -76,6 +77,7 @@ class Evaluated:
             people=self.audited.grouping.people(self.labels.index).nunique(),
             left_out=len(self.left_out),
             maybe_known=self.maybe_known,
+            may_overlap=self.may_overlap,
             simulated=self.simulated,
             unfamiliar=None if (status == "unchecked").any() else int((status == "unfamiliar").sum()),
             scores=score_records(self._shared_scores),
@@ -197,8 +199,9 @@ def write_evaluation_report(found: Evaluated, folder: Path, secret: str, show_id
         f"permuted against the fixed scores, which is exact for such a cohort.\nThe study itself: {facts.methods}"
     )
     methods = methods_section(paragraph, sections, found.description, found.provenance, found.versions, external=True)
+    kind = "Evaluation, overlap not excluded" if found.may_overlap else "External validation"
     page = Page(
-        title=f"External validation: {aim(facts.target)}",
+        title=f"{kind}: {aim(facts.target)}",
         name=facts.name,
         simulated=simulated,
         summary=cohort_sentence(found.labels, facts.target, found.audited.grouping),

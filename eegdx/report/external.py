@@ -18,6 +18,10 @@ NOT_VALIDATED = (
 INSIDE = "inside the study"
 _TOGETHER = "The verdict on all the models that were evaluated together: "
 _UNWORDED = "That evaluation ended in a warning, whose words this export lacks. Ask for a new export."
+_MAY_OVERLAP = (
+    "An export cannot recognise the people who trained it, so this is not shown to be an independent test. If any of "
+    "them are in this cohort, these scores and their verdict are optimistic."
+)
 Records = tuple[dict[str, Any], ...]
 """Subject-level rows of `metrics.csv`."""
 
@@ -34,6 +38,8 @@ class ExternalResult:
     """The subjects who had the study's own signals."""
     maybe_known: int
     """The subjects whose id or group the study has too."""
+    may_overlap: bool = False
+    """Whether the training recordings could not be looked for, as with an export. It is then never called external."""
     simulated: bool
     unfamiliar: int | None
     scores: Records
@@ -50,6 +56,10 @@ class ExternalResult:
     def size(self) -> str:
         return f"{self.subjects} {self.noun}s" + f" of {self.people} subjects" * (self.noun != "subject")
 
+    @property
+    def label(self) -> str:
+        return f"overlap not excluded, {self.size}" if self.may_overlap else f"external, {self.size}"
+
     def of_models(self, models: Collection[str]) -> Self:
         """The conclusion stays, marked as that of all models. One drawn afresh over fewer would reward picking them."""
         if set(self.models) <= set(models):
@@ -61,10 +71,16 @@ class ExternalResult:
 
     def verdict(self, internal: Records, brief: bool = False) -> Verdict:
         """`brief` is for a place where the table of scores follows."""
-        kind = "a simulated external" if self.simulated else "an external"
+        if self.may_overlap:
+            kind = "a simulated" if self.simulated else "a"
+        else:
+            kind = "a simulated external" if self.simulated else "an external"
         scores = self._range if brief and len(self.models) > 1 else self._each_model
         figures = scores(_by_key(internal)) or "only other models of the study were evaluated"
-        sentences = [f"On {kind} cohort of {self.size}, {figures}.", self.conclusion]
+        sentences = [f"On {kind} cohort of {self.size}, {figures}."]
+        if self.may_overlap:
+            sentences.append(_MAY_OVERLAP)
+        sentences.append(self.conclusion)
         if self.tone == "warning" and not self.conclusion:
             sentences.append(_UNWORDED)
         if self.left_out:
@@ -82,7 +98,8 @@ class ExternalResult:
                 if self.unfamiliar
                 else "None of them is unfamiliar."
             )
-        return Verdict(" ".join(filter(None, sentences)), self.tone)
+        tone = "neutral" if self.may_overlap and self.tone == "good" else self.tone
+        return Verdict(" ".join(filter(None, sentences)), tone)
 
     def _each_model(self, study: dict[tuple[str, str], pd.Series]) -> str:
         own, parts = _by_key(self.scores), []
@@ -116,7 +133,7 @@ def side_by_side(internal: Records, results: Sequence[ExternalResult], target: T
     metrics = metrics_for("summary", target)
     if target.is_binary:
         metrics += ("sensitivity", "specificity")
-    cohorts = [(f"external, {each.size}", _by_key(each.scores)) for each in results]
+    cohorts = [(each.label, _by_key(each.scores)) for each in results]
     cohorts.append((INSIDE, _by_key(internal)))
     models = dict.fromkeys(model for _, scores in reversed(cohorts) for model, _ in scores)
     rows = [

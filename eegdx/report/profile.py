@@ -71,7 +71,7 @@ def profile_of(data: Dataset, views: Views) -> CohortProfile:
 def differences_section(
     study: CohortProfile | None, external: CohortProfile, notes: list[Block], target: Target
 ) -> Section:
-    profiles = {"External cohort": external} if study is None else {"Study": study, "External cohort": external}
+    profiles = {"This cohort": external} if study is None else {"Study": study, "This cohort": external}
     table = pd.DataFrame({name: profile.titled() for name, profile in profiles.items()}).fillna("not known")
     caption = f"Subjects and set-up: the mean and standard deviation, or counts. {WHY_WITHHELD}"
     blocks = [*notes, Table("cohorts", caption, table.rename_axis("Detail").reset_index(), rows=80, folded=False)]

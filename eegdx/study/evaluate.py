@@ -211,6 +211,7 @@ def _evaluated(predictor: Predictor, external: ExternalCohort) -> Evaluated:
         recordings=external.ingested.recordings,
         left_out=external.left_out,
         maybe_known=external.maybe_known,
+        may_overlap=predictor.is_export,
         notes=external.notes,
         profiles=profiles,
         description=description_of(data, confounds, {m: predictor.config.learners()[m] for m in facts.models}),

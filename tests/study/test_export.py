@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import shutil
 import zipfile
 
@@ -187,3 +188,15 @@ def test_what_would_single_people_out_is_refused(options, reason, trees, own_coh
         assert reason in refusal("export", tmp_path / "study", tmp_path / "model")
     else:
         succeed("export", tmp_path / "study", tmp_path / "model")
+
+
+def test_an_export_never_calls_part_of_its_training_cohort_external(finished, own_cohort, tmp_path):
+    pd.read_csv(own_cohort)[2:].to_csv(own_cohort, index=False)
+    exported = eegdx.load(finished).export(tmp_path / "model")
+    evaluation = exported.evaluate(own_cohort, out=tmp_path / "out", workers=1)
+    page = re.sub(r"(?s)<style.*?</style>|<[^>]*>", " ", (evaluation.path / "report.html").read_text())
+    record = (evaluation.path / "evaluation.json").read_text()
+    for text in (evaluation.summary, page, record):
+        assert not re.findall("(?i).{0,30}external.{0,30}", text)
+    assert all("not shown to be an independent test" in text for text in (evaluation.summary, page))
+    assert json.loads(record)["result"]["may_overlap"]
