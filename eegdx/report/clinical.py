@@ -17,19 +17,12 @@ from eegdx.data.variables import variable_name
 from eegdx.evaluation.clinical.prevalence import at_prevalence, net_benefit, predictive_values
 from eegdx.evaluation.clinical.table import INNER_FOLDS, OTHER_FOLDS, STUDY, VALIDATION
 from eegdx.evaluation.inference.intervals import Bounded
+from eegdx.evaluation.metrics import metric_title
 from eegdx.evaluation.predictions import Predictions
 from eegdx.report.headline import with_interval
 from eegdx.report.small_classes import withheld_classes
 
-_TITLES = {
-    "auc": "AUC",
-    "sensitivity": "Sensitivity",
-    "specificity": "Specificity",
-    "ppv": "PPV",
-    "npv": "NPV",
-    "calibration_slope": "Calibration slope",
-    "calibration_intercept": "Calibration intercept",
-}
+_ABBREVIATED = {"ppv": "PPV", "npv": "NPV"}
 _CHOSEN_ON = {
     OTHER_FOLDS: "each fold's threshold was set on the out-of-fold scores of the other folds' subjects",
     INNER_FOLDS: "each threshold was set by cross-validation inside the training subjects",
@@ -231,7 +224,7 @@ def _wide(rows: pd.DataFrame, keys: list[str], metrics: Iterable[str]) -> pd.Dat
     for row in rows[rows.metric.isin(wanted)].to_dict("records"):
         figure: Bounded = (row["value"], row["low"], row["high"])
         cells = table.setdefault(tuple(row[key] for key in keys), {key: row[key] for key in keys})
-        cells[_TITLES[row["metric"]]] = with_interval(*figure)
+        cells[_ABBREVIATED.get(row["metric"], metric_title(row["metric"]))] = with_interval(*figure)
     return pd.DataFrame(table.values())
 
 

@@ -11,6 +11,7 @@ from eegdx.core.findings import Block, Section, Table, Text, Verdict
 from eegdx.core.words import counted, listed
 from eegdx.data.variables import variable_name
 from eegdx.evaluation.inference.permutation import ALPHA
+from eegdx.evaluation.metrics import metrics_for
 from eegdx.evaluation.predictions import Predictions
 from eegdx.report.clinical import ClinicalUse
 from eegdx.report.cohort import Audited, audit_verdicts, cohort_sections, cohort_sentence, exclusion_lines
@@ -66,7 +67,7 @@ class Evaluated:
 
     def result(self) -> ExternalResult:
         target, status, conclusion = self.facts.target, self.statuses.status, self._conclusion()
-        shown: tuple[str, ...] = ("r2", "mae") if target.is_regression else ("auc", "balanced_accuracy")
+        shown = metrics_for("compare", target)
         if self.chance.empty:
             one = int(self.labels.iloc[0])
             shown = ("mae",) if target.is_regression else (f"recall_{target.classes[one]}",)

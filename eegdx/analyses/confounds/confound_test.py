@@ -23,7 +23,7 @@ from eegdx.data.dataset import Dataset
 from eegdx.data.variables import is_constant, variable_name, why_no_proof
 from eegdx.evaluation.inference.permutation import ALPHA, Permuted, Within, cannot_pass
 from eegdx.evaluation.inference.strata import NEIGHBOURS, Strata, class_overlaps, strata
-from eegdx.evaluation.metrics import headline, headline_name, metric_name, score_above_chance
+from eegdx.evaluation.metrics import METRICS, headline, headline_name, metric_name, score_above_chance
 from eegdx.learning import Learner
 
 _TITLE = "Is it the target or a confound?"
@@ -263,7 +263,7 @@ def _plot(table: pd.DataFrame, data: Dataset) -> Plot:
         rows, places = table[table.confound == name], np.arange(len(models))
         ax.hlines(places, rows.within_low, rows.within_high, color="0.6")
         ax.plot(rows.within_strata, places, "o")
-        ax.axvline(0 if data.target.is_regression else 0.5, **CHANCE)
+        ax.axvline(METRICS[within_metric(data)].chance_among(), **CHANCE)
         ax.set_yticks(places, models)
         ax.set(xlim=(-1.02 if data.target.is_regression else -0.02, 1.02), ylim=(len(models) - 0.5, -0.5))
         ax.set_title(capitalised(variable_name(name)))

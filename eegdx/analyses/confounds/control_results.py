@@ -19,9 +19,9 @@ from eegdx.core.words import counted, listed
 from eegdx.data.dataset import Dataset
 from eegdx.data.variables import is_constant, variable_name, why_no_proof
 from eegdx.evaluation.inference.matching import imbalance
-from eegdx.evaluation.inference.permutation import Metric, Within
+from eegdx.evaluation.inference.permutation import Within
 from eegdx.evaluation.inference.strata import overlap
-from eegdx.evaluation.metrics import metric_name, metric_title
+from eegdx.evaluation.metrics import METRICS, metric_name, metric_title, metrics_for
 
 TITLE = "What remains once a confound is controlled"
 NONE, WITHIN, MATCHED = "none", "within strata", "matched"
@@ -37,7 +37,7 @@ class Remains:
     study: TrainedStudy
     models: Sequence[str]
     confounds: Sequence[str]
-    metric: Metric | None = None
+    metric: str | None = None
     rows: list[dict[str, Any]] = field(default_factory=list)
     balance: list[dict[str, Any]] = field(default_factory=list)
     leaks: list[Leak] = field(default_factory=list)
@@ -47,8 +47,9 @@ class Remains:
     not_run: list[dict[str, str]] = field(default_factory=list)
 
     @property
-    def metrics(self) -> tuple[Metric, Metric]:
-        return ("r", "r2") if self.study.data.target.is_regression else ("auc", "balanced_accuracy")
+    def metrics(self) -> tuple[str, ...]:
+        """The first is the one that is also scored within strata."""
+        return ("r", "r2") if self.study.data.target.is_regression else metrics_for("confounds")
 
     @cached_property
     def inseparable(self) -> list[str]:
@@ -116,7 +117,7 @@ class Remains:
 
     def blocks(self) -> list[Block]:
         table = self.table()
-        first, second = (table[table.metric == metric] for metric in self.metrics)
+        first, *others = (table[table.metric == metric] for metric in self.metrics)
         self.study.log(
             {f"controls/{r['model']}/{r['confound']}/{r['control']}": r["score"] for r in first.to_dict("records")}
         )
@@ -132,7 +133,7 @@ class Remains:
             "full score minus this one, and retained is the share of the margin above chance that is left. For random "
             "subsamples, which keep the confound, the score and its bounds are means over the draws."
         )
-        shown = pd.concat([first, second])
+        shown = pd.concat([first, *others])
         blocks += [Table("controls", caption, shown, rows=120, columns=("metric", *_SHOWN)), self._plot(judged)]
         blocks += [Text(text) for text in self._notes(first)]
         if self.not_run:
@@ -146,12 +147,10 @@ class Remains:
             blocks += _correlation_blocks(self.leaks)
         return blocks
 
-    def _add(
-        self, confound: str, control: str, model: str, metric: Metric, data: Dataset, found: dict[str, Any]
-    ) -> None:
+    def _add(self, confound: str, control: str, model: str, metric: str, data: Dataset, found: dict[str, Any]) -> None:
         n_classes = len(data.target.classes)
         lacking = int(self.study.data.covariates[confound].isna().sum())
-        chance = 1 / n_classes if metric == "balanced_accuracy" else 0.5 if metric == "auc" else 0.0
+        chance = METRICS[metric].chance_among(n_classes)
         keys = (confound, control, model, metric, len(data), lacking, n_classes or np.nan)
         self.rows.append(dict(zip(_KEYS, keys, strict=True)) | {"chance": chance} | found)
 
@@ -170,7 +169,7 @@ class Remains:
         changes = listed(f"{full[m]:.2f} to {s:.2f} for {m}" for m, s in zip(kept.model, kept.score, strict=True))
         start = f"Matched on {name}" if was_matched else f"Within strata of {name}"
         parts.append(f"{start} ({kept.subjects.iloc[0]} {noun}s), {metric_name(metric)} goes from {changes}.")
-        if metric == "balanced_accuracy":
+        if not METRICS[metric].has_fixed_chance:
             before, after = uncontrolled.chance.iloc[0], kept.chance.iloc[0]
             parts.append(f"Chance {'is' if before == after else f'goes from {before:.2f} to'} {after:.2f}.")
         above = kept.model[kept.low > kept.chance]

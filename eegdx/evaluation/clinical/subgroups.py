@@ -18,30 +18,33 @@ _OTHERS = "all others"
 
 def subgroups(data: Dataset, skipped: Collection[str] = ()) -> dict[str, pd.Series]:
     """By column: each row's subgroup, as an ordered category. No label has a say in them."""
-    people, found = data.grouping.people(data.subjects), {}
+    people = data.grouping.people(data.subjects)
+    by_column = {}
     for role, most in (("sex", 1), ("age", 1), ("site", None)):
         for name in columns_with_role(data.covariates, data.target, role)[:most]:
             column = data.covariates[name]
             halved = role == "age" and pd.api.types.is_numeric_dtype(column)
             groups = _halves(column, people) if halved else _categories(column, people)
             if name not in skipped and groups.nunique() > 1:
-                found[name] = groups
-    return found
+                by_column[name] = groups
+    return by_column
 
 
 def subgroup_table(predictions: Predictions, data: Dataset, columns: Mapping[str, pd.Series]) -> pd.DataFrame:
     """`SUBGROUP_COLUMNS`, at the model's own threshold. A count is missing where it and its scores are withheld."""
-    tested, rows = list(predictions.subjects), []
-    people, positive = data.grouping.people(tested).to_numpy(), data.labels.loc[tested].to_numpy() == 1
+    tested = list(predictions.subjects)
+    people = data.grouping.people(tested).to_numpy()
+    positive = data.labels.loc[tested].to_numpy() == 1
+    rows = []
     for name, everyone in columns.items():
         groups = pd.Categorical(everyone.loc[tested])
         counts = _shown_counts(people, groups, positive)
         for group in groups.remove_unused_categories().categories:
-            own = counts.loc[group].to_dict()
+            sizes = counts.loc[group].to_dict()
             scores = two_class_scores(predictions.select(np.asarray(groups == group)), data.labels)
             for metric, needed in _NEEDS.items():
-                figures = scores[metric] if all(own[side] > 0 for side in needed) else (np.nan,) * 3
-                rows.append((name, group, *own.values(), metric, *figures))
+                figures = scores[metric] if all(sizes[side] > 0 for side in needed) else (np.nan,) * 3
+                rows.append((name, group, *sizes.values(), metric, *figures))
     return pd.DataFrame(rows, columns=SUBGROUP_COLUMNS)
 
 

@@ -21,7 +21,6 @@ from eegdx.evaluation.metrics import METRICS
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.weighted import Floats, Sample, Scored, compared_within, known_mean, ratio, scored_classes
 
-Metric = str
 REFITTED, FIXED, WIDENED = "refitted", "fixed scores", "fixed scores, widened"
 FLIPPED = "fixed scores, signs flipped by group"
 ALPHA = 0.05
