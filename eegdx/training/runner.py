@@ -115,8 +115,8 @@ def _check_callbacks(arguments: Mapping[str, Any]) -> None:
         for kind, reason in _UNUSABLE.items():
             if issubclass(callback.cls, kind):
                 raise UserError(f"{has}, which cannot work, because {reason}. Take it out.")
-        for kind, key in ((_MONITORS, "logger"), (Checkpoint, "enable_checkpointing")):
-            if issubclass(callback.cls, kind) and arguments.get(key) is False:
+        for kinds, key in ((_MONITORS, "logger"), ((Checkpoint,), "enable_checkpointing")):
+            if issubclass(callback.cls, kinds) and arguments.get(key) is False:
                 raise UserError(f"{has}, but trainer.{key} is false. Take out one of the two.")
 
 

@@ -214,3 +214,13 @@ def test_averaging_a_fusion_head_leaves_its_encoder_as_it_was(averager, data, tm
     trainer.save_checkpoint(tmp_path / "saved.ckpt")
     loaded = FusionModule.load_from_checkpoint(tmp_path / "saved.ckpt")
     assert_close(predicted(loaded, fold).outputs, fold.predictions(Trainer(**QUIET).predict(module, fold)).outputs)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("averager", [EMA, SWA])
+def test_two_ranks_keep_the_average_that_they_validated(averager, data):
+    rows, trainer = [], {"max_epochs": 3, "accelerator": "cpu", "devices": 2, "strategy": "ddp", "callbacks": averager}
+    model = fit(small_learner(patience=None), data, trainer=trainer, log=rows.append)
+    validation = data.select(data.subjects[16:20])
+    loss = log_loss(validation.labels, model.predict(validation).score)
+    assert rows[-1]["validation_loss"] == pytest.approx(loss, rel=1e-5)
