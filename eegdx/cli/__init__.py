@@ -4,31 +4,31 @@ import atexit
 import gc
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 from eegdx.cli.parser import parse_arguments
-from eegdx.core.errors import UserError, is_disk_full
+from eegdx.core.disk import full_disk, full_disk_message, writing_to
+from eegdx.core.errors import UserError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
         from eegdx.cli import commands
-        from eegdx.core.progress import console, silence_libraries
+        from eegdx.core.progress import console, escape_unprintable, silence_libraries
+        from eegdx.core.trust import search_working_directory
 
         silence_libraries()
-        # For classes in the working directory. It comes last, so that a script there hides no library.
-        if ("config" in arguments or getattr(arguments, "allow", None)) and str(Path.cwd()) not in sys.path:
-            sys.path.append(str(Path.cwd()))
-        with console():
+        escape_unprintable()
+        search_working_directory(getattr(arguments, "allow", ()))
+        with writing_to(), console():
             getattr(commands, arguments.command)(arguments)
     except UserError as error:
         return _fail(str(error))
     except BrokenPipeError:
         return 141
     except OSError as error:
-        if is_disk_full(error):
-            return _fail("The disk is full. Free some space and run the same command again; finished work is kept.")
+        if full := full_disk(error):
+            return _fail(full_disk_message(full))
         if error.filename is None:
             if error.errno is None:
                 raise

@@ -2,63 +2,84 @@
 
 import sys
 from argparse import Namespace
+from collections.abc import Callable
 from contextlib import redirect_stdout
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from eegdx.cli.output import emit, say
 from eegdx.core.errors import UserError
 from eegdx.core.progress import log
+from eegdx.core.typed import Typed
 from eegdx.study.layers import dump_yaml, merged, read_option
 
 if TYPE_CHECKING:
     from eegdx.study.config import Config
 
 
-def fit(arguments: Namespace) -> None:
-    if config := _config(arguments):
-        from eegdx.study import commands, reporting
+def _with_config(command: Callable[["Config"], None]) -> Callable[[Namespace], None]:
+    """Run a command on the config that the arguments give, unless --print_config asks only to print it."""
 
-        folder = commands.fit(config)
-        if config.fold is not None and len(folder.folds()) > 1:
-            print(f"Fold {config.fold} is finished. Run the command without --fold to collect the study.")
-            return
-        print(*reporting.result_lines(folder), sep="\n")
-        for name in (name for name, overrides in config.studies.items() if overrides is not None):
-            said = reporting.audit_lines(folder)
-            lines = [line for line in reporting.result_lines(folder.child(name)) if line not in said]
-            print("", f"Child study {name}", *lines, sep="\n")
-        print(f"Report: {folder.path / 'report.html'}")
+    def run(arguments: Namespace) -> None:
+        from eegdx.study.config import using_config
 
+        sources = [_source(key, text) for key, text in arguments.options]
+        if arguments.print_config:
+            with redirect_stdout(sys.stderr), using_config(sources) as config:
+                printed = config.as_yaml()
+            emit(printed)
+        else:
+            with using_config(sources) as config:
+                command(config)
 
-def audit(arguments: Namespace) -> None:
-    if config := _config(arguments):
-        from eegdx.report.recordings import page_name
-        from eegdx.study import commands, reporting
-        from eegdx.study.folder import PRIVATE
-
-        folder = commands.audit(config)
-        recordings = folder.table("recordings")
-        excluded = recordings[recordings.status == "excluded"].fillna({"subject": "", "path": "", "duplicate_of": ""})
-        for reason, rows in excluded.groupby("reason"):
-            names = [f"{r.subject or r.path}{r.duplicate_of and f' = {r.duplicate_of}'}" for r in rows.itertuples()]
-            print(f"Excluded ({len(names)}): {reason}\n  {', '.join(names[:10])}{', ...' * (len(names) > 10)}")
-        print("", folder.table("audit").to_string(index=False, float_format="{:.3g}".format, na_rep=""), "", sep="\n")
-        print(*reporting.audit_lines(folder), sep="\n")
-        print(f"Every recording, for you alone: {folder.path / PRIVATE / page_name(0)}")
-        print(f"Report: {folder.path / 'report.html'}")
+    return run
 
 
-def features(arguments: Namespace) -> None:
-    if config := _config(arguments):
-        from eegdx.study import commands, reporting
+@_with_config
+def fit(config: "Config") -> None:
+    from eegdx.study import commands, reporting
 
-        folder = commands.export_features(config)
-        index = folder.table("feature_index")
-        print(*reporting.audit_lines(folder), sep="\n")
-        for reason, count in index.absent.value_counts().items():
-            print(f"{count} columns are empty: {reason}")
-        if learned := index.fitted_on_everyone.sum():
-            print(f"{learned} columns were learned from all subjects, so do not train on them. See feature_index.csv.")
-        print(f"{len(index)} features: {folder.path / 'features.csv'}")
+    folder = commands.fit(config)
+    if config.fold is not None and len(folder.folds()) > 1:
+        say(f"Fold {config.fold} is finished. Run the command without --fold to collect the study.")
+        return
+    say(*reporting.result_lines(folder))
+    for name in (name for name, overrides in config.studies.items() if overrides is not None):
+        said = reporting.audit_lines(folder)
+        lines = [line for line in reporting.result_lines(folder.child(name)) if line not in said]
+        say("", f"Child study {name}", *lines)
+    say(f"Report: {folder.path / 'report.html'}")
+
+
+@_with_config
+def audit(config: "Config") -> None:
+    from eegdx.report.recordings import page_name
+    from eegdx.study import commands, reporting
+    from eegdx.study.folder import PRIVATE
+
+    folder = commands.audit(config)
+    recordings = folder.table("recordings")
+    excluded = recordings[recordings.status == "excluded"].fillna({"subject": "", "path": "", "duplicate_of": ""})
+    for reason, rows in excluded.groupby("reason"):
+        names = [f"{r.subject or r.path}{r.duplicate_of and f' = {r.duplicate_of}'}" for r in rows.itertuples()]
+        say(f"Excluded ({len(names)}): {reason}\n  {', '.join(names[:10])}{', ...' * (len(names) > 10)}")
+    say("", folder.table("audit").to_string(index=False, float_format="{:.3g}".format, na_rep=""), "")
+    say(*reporting.audit_lines(folder))
+    say(f"Every recording, for you alone: {folder.path / PRIVATE / page_name(0)}")
+    say(f"Report: {folder.path / 'report.html'}")
+
+
+@_with_config
+def features(config: "Config") -> None:
+    from eegdx.study import commands, reporting
+
+    folder = commands.export_features(config)
+    index = folder.table("feature_index")
+    say(*reporting.audit_lines(folder))
+    for reason, count in index.absent.value_counts().items():
+        say(f"{count} columns are empty: {reason}")
+    if learned := index.fitted_on_everyone.sum():
+        say(f"{learned} columns were learned from all subjects, so do not train on them. See feature_index.csv.")
+    say(f"{len(index)} features: {folder.path / 'features.csv'}")
 
 
 def predict(arguments: Namespace) -> None:
@@ -77,7 +98,7 @@ def predict(arguments: Namespace) -> None:
             overrides=[read_option(key, text) for key, text in arguments.options],
         )
     if len(scored.table):
-        print(csv_text(scored.table), end="")
+        emit(csv_text(scored.table))
     if scored.failures:
         raise UserError(" ".join(scored.failures))
 
@@ -96,14 +117,14 @@ def evaluate(arguments: Namespace) -> None:
         workers=arguments.workers,
         show_ids=arguments.show_ids,
     )
-    print(evaluation.summary, f"Report: {evaluation.path / 'report.html'}", sep="\n")
+    say(evaluation.summary, f"Report: {evaluation.path / 'report.html'}")
 
 
 def export(arguments: Namespace) -> None:
     from eegdx.study.export import export
 
     card = export(arguments.study, arguments.folder, arguments.fold, arguments.model, arguments.allow)
-    print(f"Model card: {card}")
+    say(f"Model card: {card}")
 
 
 def report(arguments: Namespace) -> None:
@@ -111,13 +132,13 @@ def report(arguments: Namespace) -> None:
     from eegdx.study.reporting import write_report
 
     write_report(StudyFolder(arguments.study), arguments.show_ids, force=True)
-    print(f"Report: {arguments.study / 'report.html'}")
+    say(f"Report: {arguments.study / 'report.html'}")
 
 
 def compare(arguments: Namespace) -> None:
     from eegdx.study.compare import compare
 
-    print(compare(arguments.studies).to_string(index=False, float_format="{:.3g}".format, na_rep=""))
+    say(compare(arguments.studies).to_string(index=False, float_format="{:.3g}".format, na_rep=""))
 
 
 def simulate(arguments: Namespace) -> None:
@@ -126,7 +147,7 @@ def simulate(arguments: Namespace) -> None:
 
     simulation = parse(Simulation, merged(read_option(key, text) for key, text in arguments.options))
     if arguments.print_config:
-        print(dump_yaml(describe(simulation)), end="")
+        emit(dump_yaml(describe(simulation)))
     elif arguments.folder is None:
         raise UserError("simulate needs a folder to write to, as in `eegdx simulate cohort`.")
     else:
@@ -141,14 +162,10 @@ def download(arguments: Namespace) -> None:
     log.info("The Mumtaz cohort is in %s", arguments.folder)
 
 
-def _config(arguments: Namespace) -> "Config | None":
-    """The config, or None if --print_config asked only to print it."""
-    from eegdx.study.config import load_config
-
-    sources = [text if key == "config" else read_option(key, text) for key, text in arguments.options]
-    if not arguments.print_config:
-        return load_config(sources)
-    with redirect_stdout(sys.stderr):
-        text = load_config(sources).as_yaml()
-    print(text, end="")
-    return None
+def _source(key: str, text: str) -> str | dict[str, Any]:
+    if key == "config":
+        return text
+    value = read_option(key, text)[key]
+    if key == "allow" and isinstance(value, Typed):  # As in `predict`, it may be repeated.
+        return {"allow+": value.items()}
+    return {key: value}

@@ -27,6 +27,7 @@ You can set any key of a config as an option, and a later argument overrides an 
   --fold K                train only this fold; a later run without --fold collects the results
   --ckpt_path FILE        resume one model and fold from this checkpoint
   --redo NAMES            train or compute these models or analyses again
+  --allow PACKAGE         let a stored study's config load classes from this package
   --trainer.KEY VALUE     an argument of Lightning's Trainer, such as max_epochs or devices
   --wandb.project NAME    track in Weights & Biases
 

@@ -1,10 +1,14 @@
 """Files in the cache. Each has a checksum file beside it, and a file that fails its checksum counts as absent."""
 
+import io
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from eegdx.core.durable import commit, file_digest, staged
 from eegdx.core.files import json_text
@@ -36,6 +40,13 @@ def caching(path: Path) -> Iterator[Path]:
 def cache_json(path: Path, content: Any) -> None:
     with caching(path) as partial:
         partial.write_text(json_text(content), encoding="utf-8")
+
+
+def cache_array(path: Path, array: ArrayLike) -> None:
+    content = io.BytesIO()
+    np.save(content, array)  # Writing to a file itself, NumPy does not notice if the last bytes find no room.
+    with caching(path) as partial:
+        partial.write_bytes(content.getbuffer())
 
 
 def cached_json(path: Path | None) -> Any:

@@ -12,10 +12,13 @@ from typing import Any, Self
 from jsonargparse import ArgumentParser
 
 from eegdx.core.errors import UserError
+from eegdx.core.trust import limits_on
 from eegdx.core.walk import rebuilt
 
 MODEL_PACKAGES = ("sklearn", "xgboost", "braindecode.models", "braindecode.modules", "torch.nn")
 """Packages whose estimators and networks are safe to build from a stored study."""
+_TRAINING_PACKAGES = ("lightning.pytorch.callbacks", "torch.optim")
+"""Packages whose own classes are all safe to build from one."""
 
 _allowed: ContextVar[Collection[str] | None] = ContextVar("allowed", default=None)
 
@@ -106,11 +109,17 @@ def is_allowed(name: str) -> bool:
     return name in (_allowed.get() or ())
 
 
+def check_trusted(class_path: str) -> None:
+    """Refuse a stored study's class by its name alone, without importing anything."""
+    module = class_path.rpartition(".")[0]
+    for trusted in _trusted_packages(class_path):
+        if not _inside(module, (*trusted, *MODEL_PACKAGES)):
+            raise _not_allowed(class_path, module)
+
+
 def import_class(class_path: str) -> type[Any]:
+    check_trusted(class_path)
     module, _, name = class_path.rpartition(".")
-    allowed = _allowed.get()
-    if allowed is not None and not _inside(module, ("eegdx", *allowed, *MODEL_PACKAGES)):
-        raise _not_allowed(class_path, module)
     try:
         found = getattr(importlib.import_module(module), name)
     except (ImportError, AttributeError, ValueError) as error:
@@ -121,11 +130,17 @@ def import_class(class_path: str) -> type[Any]:
     if not isinstance(found, type):
         raise UserError(f"class_path {class_path} is not a class.")
     # A module also holds the classes that it has imported from elsewhere.
-    if allowed is not None and not _inside(found.__module__, ("eegdx", *allowed)):
+    if not all(_inside(found.__module__, trusted) for trusted in _trusted_packages(class_path)):
         is_model = hasattr(found, "get_params") or hasattr(found, "forward")
         if not (is_model and _inside(found.__module__, MODEL_PACKAGES)):
             raise _not_allowed(class_path, found.__module__)
     return found
+
+
+def _trusted_packages(class_path: str) -> list[tuple[str, ...]]:
+    """For each limit that holds for this class, the packages that it may be from. The user's own class has none."""
+    limits = [_allowed.get(), *limits_on(class_path)]
+    return [("eegdx", *_TRAINING_PACKAGES, *allowed) for allowed in limits if allowed is not None]
 
 
 def _inside(module: str, packages: Collection[str]) -> bool:

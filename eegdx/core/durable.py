@@ -7,18 +7,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from eegdx.core.disk import writing_to
+
 PARTIAL = ".partial-"
 
 
 @contextmanager
 def staged(path: Path) -> Iterator[Path]:
     """A temporary path in the same folder and with the same suffix. It is deleted afterwards unless it was renamed."""
-    _make_folder(path.parent)
     partial = path.with_name(f"{PARTIAL}{uuid.uuid4().hex}{path.suffix}")
     try:
-        yield partial
+        with writing_to(path.parent):
+            _make_folder(path.parent)
+            yield partial
     finally:
-        partial.unlink(missing_ok=True)
+        if partial.parent.is_dir():
+            partial.unlink(missing_ok=True)
 
 
 def commit(partial: Path, path: Path) -> None:
@@ -36,7 +40,8 @@ def sync(path: Path) -> None:
         return  # Windows cannot open a folder.
     descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        with writing_to(path if path.is_dir() else path.parent):  # A network's disk may tell only now that it is full.
+            os.fsync(descriptor)
     finally:
         os.close(descriptor)
 

@@ -1,7 +1,5 @@
 """Errors that are shown as one message, without a traceback."""
 
-import errno
-
 
 class UserError(Exception):
     """A mistake in the input or the settings. The message gives the value, why it cannot work, and what to set."""
@@ -17,10 +15,6 @@ def is_out_of_memory(error: BaseException) -> bool:
     The message is checked, because only some of these errors have their own class, and that class needs torch.
     """
     return isinstance(error, RuntimeError) and any(text in str(error) for text in ("out of memory", "ALLOC_FAILED"))
-
-
-def is_disk_full(error: BaseException) -> bool:
-    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def require(name: str, value: object, valid: bool, wanted: str) -> None:

@@ -1,5 +1,6 @@
 """What the user sees while waiting. Everything goes to standard error."""
 
+import io
 import logging
 import os
 import sys
@@ -46,6 +47,12 @@ def console() -> Iterator[None]:
         log.removeHandler(handler)
         log.setLevel(logging.NOTSET)
         log.propagate = True
+
+
+def escape_unprintable() -> None:
+    """Print a character that the output's encoding lacks as an escape, as Python does on standard error."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def silence_libraries() -> None:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
-from eegdx.core.components import MODEL_PACKAGES
+from eegdx.core.components import MODEL_PACKAGES, check_trusted
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest
 
@@ -32,6 +32,7 @@ def source_digest(class_path: str, whole_modules: bool = False) -> str | None:
 
     With `whole_modules`, any edit to the modules counts. That suits a cache, where a false alarm costs little.
     """
+    check_trusted(class_path)  # Finding a module runs the packages that hold it.
     edited = []
 
     def on_disk(name: str, file: Path) -> bytes:

@@ -15,6 +15,7 @@ import httpx
 import pooch
 import tenacity
 
+from eegdx.core.disk import writing_to
 from eegdx.core.durable import sync
 from eegdx.core.errors import UserError
 from eegdx.core.files import locked, write_text
@@ -51,7 +52,7 @@ def download_mumtaz(folder: Path, api: str = FIGSHARE) -> Path:
     pooch.get_logger().setLevel("WARNING")
     try:
         files = _list_files(api)
-        with locked(folder):
+        with writing_to(folder), locked(folder):
             for file in progress(files, "Downloading", len(files)):
                 # Two of the article's files share a name. Figshare's own archive parts them in the same way.
                 shared = sum(other.name == file.name for other in files) > 1

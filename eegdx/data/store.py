@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from eegdx.core.cache import caching, is_cached
+from eegdx.core.cache import cache_array, is_cached
 from eegdx.core.files import digest
 
 
@@ -59,7 +59,6 @@ class CleanRecording:
     def derived(self, name: str, settings: Any, compute: Callable[[], NDArray[Any]]) -> NDArray[Any]:
         """An array computed from this recording alone, once for each value of `settings` (plain data)."""
         if not is_cached(path := self.derived_path(name, settings)):
-            with caching(path) as partial:
-                np.save(partial, compute())
+            cache_array(path, compute())
         array: NDArray[Any] = np.load(path)
         return array

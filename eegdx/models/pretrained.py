@@ -10,11 +10,13 @@ from typing import Any
 
 import torch
 from huggingface_hub import hf_hub_download
+from huggingface_hub.constants import HF_HUB_CACHE
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from eegdx.core.errors import UserError, is_disk_full
+from eegdx.core.disk import writing_to
+from eegdx.core.errors import UserError
 
 HUB_FILE = "model.safetensors"
 
@@ -89,12 +91,11 @@ def weights_digest(tensors: Mapping[str, Tensor]) -> str:
 
 
 @cache
+@writing_to(HF_HUB_CACHE)
 def _download(name: str, repository: str) -> Path:
     try:
         return Path(hf_hub_download(repository, HUB_FILE))
     except Exception as error:  # The hub's client raises its own errors and those of its HTTP library.
-        if is_disk_full(error):
-            raise
         raise UserError(
             f"{name}'s weights cannot be had from Hugging Face ({type(error).__name__}). {_how_to_get(repository)}"
         ) from error

@@ -14,7 +14,7 @@ from eegdx.core.progress import console, log
 from eegdx.core.settings import describe
 from eegdx.data.dataset import Dataset
 from eegdx.study import commands
-from eegdx.study.config import load_config
+from eegdx.study.config import using_config
 from eegdx.study.evaluate import Evaluation, evaluate
 from eegdx.study.export import export
 from eegdx.study.folder import StudyFolder
@@ -150,13 +150,15 @@ class Study:
 @console()
 def fit(*configs: Layer) -> Study:
     """Run or resume a study. Each config is a file, a shipped name or a mapping, whose keys may be dotted."""
-    return _announced(commands.fit(load_config(configs)))
+    with using_config(configs) as config:
+        return _announced(commands.fit(config))
 
 
 @console()
 def audit(*configs: Layer) -> Study:
     """Read, clean and audit a cohort, and stop before training."""
-    return _announced(commands.audit(load_config(configs)))
+    with using_config(configs) as config:
+        return _announced(commands.audit(config))
 
 
 def load(path: str | Path) -> Study:

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -14,8 +15,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from eegdx.core.disk import writing_to
 from eegdx.core.errors import UserError, require
-from eegdx.core.progress import bar, log, silence_libraries
+from eegdx.core.progress import bar, escape_unprintable, log, silence_libraries
 from eegdx.core.tasks import Result
 
 _POLL_SECONDS, _QUEUE_SECONDS, _REMINDER_SECONDS = 0.2, 10.0, 300.0
@@ -180,7 +182,10 @@ class _Jobs:
 
     def _submit(self) -> bool:
         job = _Job(f"eegdx_{uuid.uuid4().hex[:8]}", unseen_since=time.monotonic())
-        with tempfile.NamedTemporaryFile("w", suffix=".sh", encoding="utf-8") as file:
+        with (
+            writing_to(tempfile.gettempdir()),
+            tempfile.NamedTemporaryFile("w", suffix=".sh", encoding="utf-8") as file,
+        ):
             file.write(self._script.replace("dummy-name", job.name))
             file.flush()
             done = _call("sbatch", file.name)
@@ -207,8 +212,11 @@ def visible_gpus() -> list[str]:
 
 
 def _call(*command: str) -> subprocess.CompletedProcess[str]:
+    environment = dict(os.environ)
+    if {"", str(Path.cwd())} & set(sys.path):  # The jobs then need the working directory too, for the user's classes.
+        environment.pop("PYTHONSAFEPATH", None)
     try:
-        return subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=120)
+        return subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=120, env=environment)
     except (OSError, subprocess.TimeoutExpired) as error:
         return subprocess.CompletedProcess(command, 1, "", str(error))
 
@@ -221,6 +229,7 @@ def _run_quietly(task: Callable[[], Result], in_a_job: bool) -> Result:
     # A Dask worker may have several threads, but torch's random state belongs to the process.
     with _one_task_at_a_time:
         silence_libraries()
+        escape_unprintable()
         if in_a_job:
             _take_gpu()
         return task()

@@ -9,9 +9,11 @@ from pathlib import Path
 from eegdx.analyses.analysis import Analysis
 from eegdx.core import ledger
 from eegdx.core.csv import write_csv
-from eegdx.core.errors import UserError, is_disk_full
+from eegdx.core.disk import full_disk, writing_to
+from eegdx.core.errors import UserError
 from eegdx.core.files import digest, locked, read_json, write_json
 from eegdx.core.progress import log
+from eegdx.core.trust import trust_scope
 from eegdx.evaluation.splits import row_names
 from eegdx.report.page import check_renders
 from eegdx.report.storage import SECTION, load_section, save_section
@@ -105,7 +107,7 @@ def _fit(config: Config, executor: Executor) -> StudyFolder:
         track_summary(folder, study.tracker, study.tracked_config(list(study.learners)), logged)
     for child in configs:
         log.info("Child study %s", child.name)
-        with _surviving(f"The child study {child.name}", failures):
+        with _surviving(f"The child study {child.name}", failures), trust_scope():
             _fit(child, executor)
     if failures:
         listed = " ".join(f"{what} did not finish. {error}" for what, error in failures.items())
@@ -117,11 +119,12 @@ def _fit(config: Config, executor: Executor) -> StudyFolder:
 def _surviving(what: str, failures: dict[str, str]) -> Iterator[None]:
     try:
         yield
-    except UserError as error:
-        failures[what] = str(error)
     except Exception as error:
-        if is_disk_full(error):
+        if full_disk(error):
             raise
+        if isinstance(error, UserError):
+            failures[what] = str(error)
+            return
         log.warning("%s failed.", what, exc_info=True)
         failures[what] = f"It raised {type(error).__name__}: {str(error).partition(chr(10))[0]}."
 
@@ -145,7 +148,8 @@ def _analyse(study: Trained, name: str, analysis: Analysis) -> None:
         own = replace(study, results=folder / "computed", logged={}, variants=[])
         try:
             try:
-                section = run_limited(partial(analysis.section, own, folder), study.executor.threads)
+                with writing_to(folder):
+                    section = run_limited(partial(analysis.section, own, folder), study.executor.threads)
             finally:
                 ledger.claim(gathered)  # A user's own analysis may write these by any means.
             write_json(folder / LOGGED, own.logged)

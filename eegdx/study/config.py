@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any, Self, get_type_hints
 
 from eegdx.analyses.analysis import Analysis
+from eegdx.core.components import check_trusted
 from eegdx.core.errors import UserError, require
-from eegdx.core.ledger import is_changed
+from eegdx.core.ledger import LEDGER, is_changed
 from eegdx.core.settings import class_paths, describe, parse
+from eegdx.core.trust import distrust, search_working_directory, texts_in, trust_scope
 from eegdx.core.walk import rebuilt
 from eegdx.data.cleaning import Cleaning
 from eegdx.data.settings import DataSettings
@@ -21,7 +23,7 @@ from eegdx.features import FeatureSet
 from eegdx.learning import Ensemble, Learner
 from eegdx.study.cluster import ClusterSettings
 from eegdx.study.folder import MANIFEST, check_names
-from eegdx.study.layers import check_size, dump_yaml, find_config, merged, read_config
+from eegdx.study.layers import StoredText, check_size, dump_yaml, find_config, merged, read_config
 from eegdx.study.migration import current_config
 from eegdx.study.tracking import WandbSettings
 
@@ -29,6 +31,8 @@ DEFAULT_ANALYSIS = "confounds"
 MAX_PROCESSES = 1024
 _ONE_RUN = ("fold", "ckpt_path", "redo", "allow")
 """Options of a single command, which a stored config leaves out."""
+_WITH_CLASSES = ("features", "trainer", "models", "analyses", "studies")
+"""The sections that can name classes."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,7 +106,15 @@ class Config:
         return rebuilt(settings, fill)
 
     def overridden(self, overrides: Mapping[str, Any]) -> Self:
-        return parse(type(self), _merged([describe(self), overrides]))
+        """The overrides may be a stored study's, so they cannot set `allow`."""
+        config = replace(parse(type(self), _merged([describe(self), overrides])), allow=self.allow)
+        config.check_trusted()
+        return config
+
+    def check_trusted(self) -> None:
+        """Refuse a stored study's foreign classes now, and not once some work is done and they are needed."""
+        for path in sorted(class_paths(describe(self))):
+            check_trusted(path)
 
     def child(self, name: str) -> Self:
         return replace(
@@ -147,9 +159,21 @@ class Config:
 
 
 def load_config(sources: Sequence[str | Path | Mapping[str, Any]]) -> Config:
-    """Combine config files, built-in configs and mappings. A later one overrides an earlier one."""
-    with naming_changes([Path(source) for source in sources if not isinstance(source, Mapping)]):
-        return _load(sources)
+    """The config, for reading its settings. To run it, use `using_config`."""
+    with using_config(sources) as config:
+        return config
+
+
+@contextmanager
+def using_config(sources: Sequence[str | Path | Mapping[str, Any]]) -> Iterator[Config]:
+    """Combine config files, built-in configs and mappings. A later one overrides an earlier one.
+
+    During the block, a foreign class that comes from a stored study is refused, unless `allow` has its package.
+    """
+    with trust_scope():
+        with naming_changes([Path(source) for source in sources if not isinstance(source, Mapping)]):
+            config = _load(sources)
+        yield config
 
 
 @contextmanager
@@ -173,11 +197,48 @@ def _load(sources: Sequence[str | Path | Mapping[str, Any]]) -> Config:
         path = find_config(source)
         if "name" not in merged(layers):
             layers.insert(0, {"name": re.sub(r"[^\w.-]+", "-", path.stem).strip("._-") or "study"})
-        is_stored = path.name == "config.yaml" and (path.parent / MANIFEST).exists()
-        layers += [*current_config(read_config(path)), {"out": str(path.parent)}] if is_stored else read_config(path)
-        if is_stored:  # Earlier releases stored the request for real ids, which `report` may since have removed.
+        read = read_config(path, _is_stored)
+        resumes = path.name == "config.yaml" and (path.parent / MANIFEST).exists()
+        layers += [*current_config(read), {"out": str(path.parent)}] if resumes else read
+        if resumes:  # Earlier releases stored the request for real ids, which `report` may since have removed.
             layers.append({"report": {"show_ids": False}})
-    return parse(Config, _merged(layers))
+    return _parsed(_merged(layers))
+
+
+def _is_stored(path: Path) -> bool:
+    """Whether this is the config of a study or an export, or a link to one."""
+    return any(
+        file.name.casefold() in ("config.yaml", "model.json")
+        and any((file.parent / sign).exists() for sign in (MANIFEST, LEDGER))
+        for file in (path, path.resolve())
+    )
+
+
+def _parsed(content: dict[str, Any]) -> Config:
+    allow = parse(Config, {"allow": content.get("allow", ())}).allow
+    _check_cluster(content.get("cluster"), allow)
+    texts = list(texts_in([content.get(section) for section in _WITH_CLASSES]))
+    stored = [str(text) for text in texts if isinstance(text, StoredText)]
+    distrust(stored, allow)
+    search_working_directory([*allow, *(text for text in texts if "." in text and not isinstance(text, StoredText))])
+    config = parse(Config, rebuilt(content, lambda part: str(part) if isinstance(part, StoredText) else part))
+    if stored:
+        config.check_trusted()
+        for name, overrides in config.studies.items():
+            if overrides is not None:
+                config.child(name).overridden(overrides)
+    return config
+
+
+def _check_cluster(cluster: Any, allow: Sequence[str]) -> None:
+    """A job's script holds any command, and a Dask scheduler can send any code."""
+    for key in ("slurm", "address") if isinstance(cluster, Mapping) else ():
+        is_stored = any(isinstance(text, StoredText) for text in texts_in(cluster.get(key)))
+        if is_stored and f"cluster.{key}" not in allow:
+            raise UserError(
+                f"The study sets cluster.{key}, through which it could run any code. If you trust that, add "
+                f"--allow cluster.{key}. To work on this machine, add --cluster.{key} null."
+            )
 
 
 def _merged(layers: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

@@ -22,6 +22,7 @@ from eegdx.core.files import digest, locked
 from eegdx.core.findings import Verdict
 from eegdx.core.progress import log
 from eegdx.core.settings import describe
+from eegdx.core.trust import distrust, texts_in, trust_scope
 from eegdx.core.words import counted, listed
 from eegdx.data.audit import audit
 from eegdx.data.layouts.detect import full_path
@@ -85,6 +86,7 @@ class Evaluation:
         return read_csv(path, text=(*text, *(("label", "predicted") if has_classes else ())))
 
 
+@trust_scope()
 def evaluate(
     source: Path,
     cohort: Sequence[Path],
@@ -105,6 +107,7 @@ def evaluate(
     execution = {"models": layers.get("models", {}), "clinical": clinical, "workers": workers}
     predictor = open_predictor(source, None, models, allow, [execution])
     paths, config = [full_path(path) for path in cohort], predictor.config
+    distrust(texts_in(config), allow)
     settings = external_settings(predictor, paths, overrides)
     request = _request(predictor, models, settings)
     out = full_path(out) if out else _default_folder(predictor, paths[0], request)

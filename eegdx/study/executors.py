@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, as_completed
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache, partial
@@ -16,9 +16,11 @@ from loky.backend import get_context
 from loky.process_executor import TerminatedWorkerError
 from threadpoolctl import ThreadpoolController
 
+from eegdx.core.disk import writing_to
 from eegdx.core.errors import UserError, is_out_of_memory
-from eegdx.core.progress import log, progress, silence_libraries
+from eegdx.core.progress import escape_unprintable, log, progress, silence_libraries
 from eegdx.core.tasks import Result
+from eegdx.core.trust import keeping_distrust
 from eegdx.study.cluster import Cluster, ClusterSettings, visible_gpus
 
 MAX_DEFAULT_WORKERS = 8
@@ -40,6 +42,8 @@ class Executor:
         self._open = ExitStack()
 
     def __enter__(self) -> Self:
+        # A new Python process would look in the working directory first, where a received study may lie.
+        self._open.enter_context(_environment({"PYTHONSAFEPATH": "1"}))
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -55,7 +59,7 @@ class Executor:
         most_workers: int | None = None,
     ) -> list[Result]:
         """Tasks with `most_workers` get workers of their own, so that the others never hold a GPU's memory."""
-        limited = [partial(run_limited, task, threads or self.threads) for task in tasks]
+        limited = [partial(run_limited, keeping_distrust(task), threads or self.threads) for task in tasks]
         workers = min(self.workers, most_workers or self.workers)
         if tasks and self._cluster.is_set:
             self._connected = self._connected or Cluster(self._cluster, self._open)
@@ -105,11 +109,21 @@ class Executor:
 
 def run_limited(task: Callable[[], Result], threads: int) -> Result:
     """Run a task with a fixed number of threads, since floating-point sums depend on that number."""
-    before = {name: os.environ.get(name) for name in _THREAD_VARIABLES}
-    os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))  # For libraries that the task has yet to load.
+    with (
+        _environment(dict.fromkeys(_THREAD_VARIABLES, str(threads))),  # For libraries that the task has yet to load.
+        _thread_pools(len(sys.modules)).limit(limits=threads),
+        _torch_threads(threads),
+        writing_to(),  # An error loses its cause on the way back from a worker.
+    ):
+        return task()
+
+
+@contextmanager
+def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
     try:
-        with _thread_pools(len(sys.modules)).limit(limits=threads), _torch_threads(threads):
-            return task()
+        yield
     finally:
         for name, value in before.items():
             os.environ.pop(name) if value is None else os.environ.update({name: value})
@@ -130,6 +144,7 @@ def _torch_threads(threads: int) -> Iterator[None]:
         yield
 
 
+@writing_to("/dev/shm")  # Where Linux keeps the pool's semaphores.
 def _start_pool(workers: int, threads: int) -> Any:
     gpus = get_context().SimpleQueue()
     for gpu in visible_gpus() or [""]:
@@ -146,6 +161,7 @@ def _import(module: str) -> None:
 def _start_worker(parent: int, gpus: Any) -> None:
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
     silence_libraries()
+    escape_unprintable()
     gpus.put(gpu := gpus.get())  # Workers take the GPUs in turn.
     if gpu:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from ruamel.yaml.constructor import ConstructorError, SafeConstructor
 
 from eegdx.core.errors import UserError
 from eegdx.core.typed import Typed
+from eegdx.core.walk import rebuilt
 
 _PACKAGE = Path(__file__).parents[1]
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
@@ -18,6 +19,10 @@ SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.
 
 MAX_DEPTH, MAX_VALUES = 50, 1_000_000
 _QUOTE = "Put a value that starts with one of > ! { [ * & in quotes."
+
+
+class StoredText(str):
+    """Text from a stored study's config. The mark shows what is left of that config once the layers are merged."""
 
 
 class _Constructor(SafeConstructor):
@@ -42,8 +47,13 @@ def find_config(name: str | Path, beside: Path = Path()) -> Path:
     raise UserError(f"The config {name} does not exist. Give a YAML file, or a shipped config: {', '.join(names)}.")
 
 
-def read_config(path: Path, including: tuple[Path, ...] = ()) -> list[dict[str, Any]]:
-    """The layers of a file: those of the configs that it includes, then its own."""
+def read_config(
+    path: Path, is_stored: Callable[[Path], bool], including: tuple[Path, ...] = ()
+) -> list[dict[str, Any]]:
+    """The layers of a file: those of the configs that it includes, then its own.
+
+    Those of a stored study, and of whatever it includes, hold `StoredText` and cannot set `allow`.
+    """
     if path.resolve() in including:
         raise UserError(f"The config {path} includes itself. Take it out of include.")
     content = load_yaml(path.read_bytes(), f"The config {path}")
@@ -54,7 +64,9 @@ def read_config(path: Path, including: tuple[Path, ...] = ()) -> list[dict[str, 
     content = content or {}
     names = content.pop("include", None) or []
     found = [find_config(str(name), path.parent) for name in (names if isinstance(names, list) else [names])]
-    return [*(layer for other in found for layer in read_config(other, (*including, path.resolve()))), content]
+    layers = [layer for other in found for layer in read_config(other, is_stored, (*including, path.resolve()))]
+    layers.append(content)
+    return [_as_stored(layer) for layer in layers] if is_stored(path) else layers
 
 
 def read_option(key: str, text: str) -> dict[str, Any]:
@@ -119,6 +131,11 @@ def merged(layers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
                 value = {part: value}
             result = _merge(result, value)
     return result
+
+
+def _as_stored(layer: Mapping[str, Any]) -> dict[str, Any]:
+    kept = {key: value for key, value in layer.items() if not re.match(r"allow\b", str(key))}
+    return dict(rebuilt(kept, lambda part: StoredText(part) if isinstance(part, str) else part))
 
 
 def _merge(under: Any, over: Any) -> Any:

@@ -30,7 +30,7 @@ from eegdx.study.clinical_results import clinical_sections, reference_headline
 from eegdx.study.describing import load_description
 from eegdx.study.external_results import external_results
 from eegdx.study.folder import CHANCE, CLINICAL, DESCRIPTION, GROUP_SCORES, MANIFEST, StudyFolder
-from eegdx.study.tracking import Tracker
+from eegdx.study.tracking import Tracker, tracked_image
 
 
 def write_report(folder: StudyFolder, show_ids: bool = False, force: bool = False) -> None:
@@ -129,8 +129,6 @@ def model_facts(folder: StudyFolder) -> ModelFacts:
 def track_summary(
     folder: StudyFolder, tracker: Tracker, config: Mapping[str, Any], logged: Mapping[str, float]
 ) -> None:
-    import wandb
-
     metrics, values = _metrics(folder), dict[str, Any](logged)
     with tracker.run("summary", "summary", folder.path / "report", config) as run:
         if metrics is not None:
@@ -138,7 +136,8 @@ def track_summary(
                 key = f"{row.model}/{row.level}/{row.metric}"
                 values |= {key: row.value, f"{key}_low": row.low, f"{key}_high": row.high}
             plots = [block for block in _performance(folder, metrics).blocks if isinstance(block, Plot)]
-            values |= {f"figures/{plot.name}": wandb.Image(finished(plot.figure, tracker.simulated)) for plot in plots}
+            for plot in plots:
+                values[f"figures/{plot.name}"] = tracked_image(finished(plot.figure, tracker.simulated))
         run.log(values)
 
 

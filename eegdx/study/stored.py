@@ -8,6 +8,7 @@ from eegdx.core.components import only_from
 from eegdx.core.errors import UserError
 from eegdx.core.ledger import is_changed
 from eegdx.core.settings import describe, parse
+from eegdx.core.trust import distrust, texts_in
 from eegdx.study.changes import analysis_records, cohort_record, differences
 from eegdx.study.config import DEFAULT_ANALYSIS, Config, naming_changes
 from eegdx.study.folder import LOGGED, Manifest, StudyFolder
@@ -50,12 +51,16 @@ def with_stored_work(config: Config, folder: StudyFolder) -> Config:
     if not any(learner.uses_trainer() for learner in config.models.values() if learner is not None):
         trainer = {key: value for name in kept for key, value in manifest.models[name]["trainer"].items()} | trainer
     kept_analyses = {name: stored.with_features(found) for name in analyses if (found := stored.analyses.get(name))}
-    return replace(
+    taken_trainer = [value for key, value in trainer.items() if key not in config.trainer]
+    distrust(texts_in(describe([kept, kept_analyses, taken_trainer])), config.packages())
+    completed = replace(
         config,
         trainer=trainer,
         models=_in_order(kept | config.models, manifest.shown_models),
         analyses=_in_order(kept_analyses | config.analyses, manifest.shown_analyses),
     )
+    completed.check_trusted()
+    return completed
 
 
 def with_default_analyses(config: Config) -> Config:

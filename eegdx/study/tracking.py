@@ -1,5 +1,7 @@
 """Weights & Biases. It gets settings, scores and figures, and never a subject id, a path or console output."""
 
+import io
+import tempfile
 import uuid
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -7,7 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from eegdx.core.disk import check_room, writing_to
 from eegdx.core.errors import UserError
+from eegdx.core.figures import Figure
 from eegdx.core.files import read_json, write_json
 from eegdx.core.ledger import is_intact
 from eegdx.core.progress import log
@@ -56,7 +60,7 @@ class Tracker:
             )
 
         note, run = work / "wandb-run.json", None
-        with _explained(wandb):
+        with writing_to(self.folder, tempfile.gettempdir()), _explained(wandb):
             if is_intact(note):
                 try:
                     run = start(read_json(note))
@@ -67,10 +71,13 @@ class Tracker:
                 write_json(note, run.id)
         failed = True
         try:
-            yield run
+            with writing_to(self.folder, tempfile.gettempdir()):
+                yield run
             failed = False
         finally:
-            run.finish(exit_code=int(failed))
+            with writing_to(self.folder):
+                run.finish(exit_code=int(failed))
+        check_room(self.folder)  # The run is written by a process of W&B's, which keeps its failures to itself.
 
 
 def check_login() -> None:
@@ -79,6 +86,16 @@ def check_login() -> None:
     if wandb.setup(wandb.Settings(silent=True)).settings.mode == "online":
         with _explained(wandb):
             wandb.login()
+
+
+def tracked_image(figure: Figure) -> Any:
+    """W&B is given pixels, since it can draw a figure only once pyplot has been imported."""
+    import wandb
+    from PIL import Image
+
+    png = io.BytesIO()
+    figure.savefig(png, format="png", bbox_inches="tight", facecolor="white")
+    return wandb.Image(Image.open(png))
 
 
 def shareable(described: Any, subjects: Collection[str]) -> Any:

@@ -10,6 +10,7 @@ from eegdx.core.components import Component, import_class
 from eegdx.core.errors import UserError
 from eegdx.core.files import replacing
 from eegdx.core.settings import class_paths, describe
+from eegdx.core.sources import is_plugged_in
 
 _PLAIN = {"numpy.dtype", "collections.OrderedDict", "xgboost.core.Booster"}
 _CLASS_HOMES = ("sklearn.", "xgboost.sklearn.", "eegdx.tabular.")
@@ -51,7 +52,7 @@ def _trusted(path: Path, packages: Collection[str]) -> list[str]:
     import skops.io
 
     names: list[str] = skops.io.get_untrusted_types(file=path)
-    foreign = tuple(f"{package}." for package in packages if package not in ("eegdx", "sklearn", "xgboost"))
+    foreign = tuple(f"{package}." for package in packages if is_plugged_in(package))
     if refused := [name for name in names if name not in _PLAIN and not _is_trusted(name, foreign)]:
         raise UserError(
             f"The fitted model holds {', '.join(refused)}, and loading that could run code. A model may hold only "

@@ -11,7 +11,8 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from torch import Tensor
 
 from eegdx.core.csv import write_csv
-from eegdx.core.errors import UserError, is_disk_full, require
+from eegdx.core.disk import full_disk
+from eegdx.core.errors import UserError, require
 from eegdx.core.progress import log
 from eegdx.evaluation.metrics import METRICS, metrics_for
 from eegdx.learning.importance import ChannelRecord, Gradients, channel_record
@@ -140,7 +141,7 @@ class IntegratedGradientsCallback(_OurCallback):
         try:
             record = channel_record(channel_importance(cast(SubjectModule, module), data, self.gradients), len(data))
         except Exception as error:  # A failed attribution must not lose the fold's predictions.
-            if is_disk_full(error):
+            if full_disk(error):
                 raise
             log.warning("Attribution failed with %s, and nothing is saved: %s", type(error).__name__, error)
             return

@@ -7,10 +7,12 @@ from typing import Any
 
 import torch
 import transformers
+from huggingface_hub.constants import HF_HUB_CACHE
 
 from eegdx.analyses.narration.grammar import assemble
 from eegdx.analyses.narration.narrator import without_reasoning
 from eegdx.analyses.narration.prompts import Request
+from eegdx.core.disk import writing_to
 from eegdx.core.errors import UserError, is_out_of_memory
 from eegdx.core.progress import log
 from eegdx.training.devices import CPU, device_name, inference_device
@@ -88,6 +90,7 @@ class _Continuation:
         return allowed[choice]
 
 
+@writing_to(HF_HUB_CACHE)
 def load_tokenizer(name: str) -> Any:
     transformers.logging.set_verbosity_error()
     try:
@@ -117,6 +120,7 @@ def with_decoder(name: str, quantise: str | None, trainer: Mapping[str, Any], us
 
 
 @lru_cache(maxsize=1)
+@writing_to(HF_HUB_CACHE)
 def load(name: str, quantise: str | None, device: torch.device) -> Decoder:
     log.info("Loading the language model on %s.", device_name(device))
     tokenizer = load_tokenizer(name)

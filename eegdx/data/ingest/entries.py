@@ -5,9 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-
-from eegdx.core.cache import cache_json, cached_json, caching, is_cached
+from eegdx.core.cache import cache_array, cache_json, cached_json, caching, is_cached
 from eegdx.core.errors import RecordingError
 from eegdx.core.files import digest
 from eegdx.core.settings import describe
@@ -58,8 +56,7 @@ def clean_recording(
         raise
     if FileMemo(recording.path, reading, cache).content() != content:
         raise RecordingError("The file changed while it was being read.")
-    with caching(folder / "epochs.npy") as partial:
-        np.save(partial, outcome.epochs)
+    cache_array(folder / "epochs.npy", outcome.epochs)
     _keep(excerpt, folder)
     entry = {name: value for name, value in vars(outcome).items() if name != "epochs"}
     entry["n_epochs"] = len(outcome.epochs)

@@ -85,7 +85,8 @@ def write_edf(
     ]
     recording = edfio.Recording(startdate=start.date(), equipment_code=MARK)
     with replacing(path) as partial:
-        file(signals, recording=recording, starttime=start.time()).write(partial)
+        # Writing to a file itself, edfio does not notice if the last bytes find no room.
+        partial.write_bytes(file(signals, recording=recording, starttime=start.time()).to_bytes())
 
 
 def _refuse_other_content(folder: Path, claim: dict[str, object]) -> None:
