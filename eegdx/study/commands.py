@@ -72,7 +72,7 @@ def export_features(config: Config) -> StudyFolder:
 
 def _workers_will_train_networks(config: Config) -> bool:
     """A stored study may have none left, a single fold trains in this process, and a GPU has workers of its own."""
-    if StudyFolder(config.out_path).exists or config.fold is not None or config.split.scheme == "locked":
+    if StudyFolder(config.out_path).exists or config.fold is not None or config.split.splitter.has_one_fold:
         return False
     return any(learner.uses_trainer() for learner in config.learners().values()) and not visible_gpus()
 
