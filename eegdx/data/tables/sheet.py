@@ -3,7 +3,6 @@
 A sheet is a DataFrame of stripped text, with "" for an empty cell. Its index says where each row stands, for messages.
 """
 
-import codecs
 import csv
 import datetime
 import functools
@@ -21,8 +20,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from eegdx.core.errors import UserError
+from eegdx.core.progress import log
 from eegdx.core.words import quoted
-from eegdx.data.tables.text import decoded
+from eegdx.data.tables.text import encoding_of
 from eegdx.data.tables.values import fold
 
 WORKBOOKS = (".xlsx", ".xlsm")
@@ -30,6 +30,8 @@ TABLES = (".csv", ".tsv", ".txt", *WORKBOOKS)
 Grid = list[list[str]]
 
 _HEADER_ROWS = 100
+_WESTERN = "Windows-1252"
+_CODE_PAGES = "cp1250 for Central Europe, cp1251 for Cyrillic or cp932 for Shift-JIS"
 
 
 def read_sheet(
@@ -111,21 +113,20 @@ def _from_text(path: Path, keys: Collection[str], encoding: str | None) -> tuple
     raise _no_header(path, keys)
 
 
-def _text(path: Path, encoding: str | None) -> str:
-    """Decode a text file.
-
-    Files do not state their code page, so one with letters that differ between code pages is refused.
-    """
+def _text(path: Path, code_page: str | None) -> str:
     content = path.read_bytes()
-    # Cyrillic and kanji also read differently under 1252 and 1250. Kana need not, but start with this byte.
-    text = decoded(content, *([encoding] if encoding else ["cp1252", "cp932" if b"\x82" in content else "cp1250"]))
-    if text or not content.strip(codecs.BOM_UTF8):
-        return text
-    problem = f"is not in Unicode or {encoding}" if encoding else "is not in Unicode, and its encoding is ambiguous"
-    raise UserError(
-        f"{path.name} {problem}. Save it as UTF-8, or set data.encoding: cp1252 for Western Europe, "
-        "cp1250 for Central Europe, cp1251 for Cyrillic, cp932 for Shift-JIS."
-    )
+    encoding = encoding_of(content, code_page or _WESTERN)
+    try:
+        text = content.decode(encoding)
+    except UnicodeError as error:
+        raise UserError(
+            f"{path.name} cannot be read as {encoding}. Save it as UTF-8, or set data.encoding, as in {_CODE_PAGES}."
+        ) from error
+    if encoding == _WESTERN and not code_page:
+        log.warning(
+            "%s is read as %s. If that is wrong, set data.encoding, as in %s.", path.name, encoding, _CODE_PAGES
+        )
+    return text
 
 
 def _records(lines: Sequence[str], separator: str, width: int, name: str) -> Iterator[list[str]]:

@@ -1,13 +1,15 @@
 """From bytes to text."""
 
-import codecs
-
-from charset_normalizer import from_bytes
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 
 
-def decoded(content: bytes, *encodings: str) -> str:
-    """Decode as Unicode if possible, or else as the text on which all `encodings` agree. Empty if there is none."""
-    pages = [codecs.lookup(encoding).name for encoding in encodings]
-    readings = from_bytes(content, cp_isolation=["utf_8", "utf_16", *pages], threshold=10, preemptive_behaviour=False)
-    fitting = [each for each in readings if "utf" in each.encoding or len(each.could_be_from_charset) >= len(pages)]
-    return str(min(fitting, key=lambda reading: "utf" not in reading.encoding, default=""))
+def encoding_of(content: bytes, code_page: str) -> str:
+    """A form of Unicode, or the code page. A few accented letters are too little to choose among all code pages."""
+    import chardet
+
+    detected = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=[*_UNICODE, code_page])
+    return detected["encoding"] or code_page
+
+
+def decoded(content: bytes, code_page: str) -> str:
+    return content.decode(encoding_of(content, code_page), errors="replace")

@@ -251,14 +251,37 @@ def test_stray_quotes_swallow_no_row(columns, notes):
     ("encoding", "patient"),
     [("windows-1251", "депрессия"), ("cp1250", "lęk"), ("Shift-JIS", "うつ病"), ("latin-1", "depresão")],
 )
-def test_a_code_page_is_given_and_never_guessed(folder, read, encoding, patient):
+def test_a_given_code_page_holds_for_tables_that_are_not_in_unicode(folder, read, encoding, patient):
     text = f"subject,path,diagnosis\n1,a.edf,control\n2,b.edf,{patient}\n"
     (folder / "t.csv").write_bytes(text.encode(encoding))
-    with pytest.raises(UserError, match=r"t\.csv is not in Unicode.*data\.encoding"):
-        read(folder / "t.csv")
     assert read(folder / "t.csv", encoding=encoding).target.classes == ("control", patient)
     (folder / "t.csv").write_bytes(text.encode())
     assert read(folder / "t.csv", encoding=encoding).target.classes == ("control", patient)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("patient", ["dépression", "depresión", "è", "Muñoz", "depressão", "Øre", "Ängste", "œ ‚€’"])
+def test_a_short_table_from_windows_needs_no_setting(folder, read, encoding, patient):
+    text = f"subject;path;diagnosis\r\n1;a.edf;control\r\n2;b.edf;{patient}\r\n"
+    (folder / "t.csv").write_bytes(text.encode(encoding))
+    assert read(folder / "t.csv").target.classes == ("control", patient)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+def test_one_accent_at_the_end_of_a_long_table_is_read(tmp_path, encoding):
+    rows = "".join(f"{number},{'x' * 100}\n" for number in range(3000))
+    (tmp_path / "t.csv").write_bytes(f"subject,note\n{rows}last,Muñoz\n".encode(encoding))
+    assert read_sheet(tmp_path / "t.csv", ["subject"])["note"].iloc[-1] == "Muñoz"
+
+
+def test_another_code_page_is_not_misread_in_silence(folder, read, caplog):
+    text = "subject,path,diagnosis\n1,a.edf,control\n2,b.edf,{}\n"
+    (folder / "t.csv").write_bytes(text.format("депрессия").encode("cp1251"))
+    read(folder / "t.csv")
+    assert "t.csv is read as Windows-1252. If that is wrong, set data.encoding" in caplog.text
+    (folder / "t.csv").write_bytes(text.format("うつ病、").encode("cp932"))
+    with pytest.raises(UserError, match=r"t\.csv cannot be read as .*data\.encoding"):
+        read(folder / "t.csv")
 
 
 @pytest.mark.parametrize("encoding", ["klingon", "base64"])
