@@ -57,6 +57,7 @@ class Exclusion:
     row: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
     """Its row in the user's table."""
     label: str = ""
+    session: str = ""
 
 
 @dataclass(frozen=True)

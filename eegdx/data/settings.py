@@ -71,10 +71,13 @@ class DataSettings(Reading):
         shared_ids: Whether an id that occurs in two cohorts is one person or two.
         datasets: Settings that apply to only one of several cohorts, by that cohort's name.
         label_per: Whether each subject, session or recording has a label and gets a prediction.
+        visits: Which of a person's visits are used when the label is the person's: first, the name of a visit, or all
+            to pool them. By default the first, except that a stored study goes on as it began.
         target: The column to predict.
         task: Needed only when the target is a few whole numbers, which could be codes or scores.
         positive: Which of two classes is the positive one, unless they are 0 and 1 or the other is a control.
         conditions: The conditions that each subject needs. By default the cohort's only one, or else eyes_closed.
+        check_conditions: Whether the names, folders and opening events of files are read for their condition.
         events: Conditions that are marked by events inside the files, by name.
         confounds: Columns, or variables of the audit, that could explain a score.
         select: Maps a column to the values to keep, or to comparisons such as `">=18"` and `"!=pilot"`.
@@ -94,10 +97,13 @@ class DataSettings(Reading):
     shared_ids: Literal["same_person", "different_people"] | None = None
     datasets: dict[str, DatasetSettings | None] = field(default_factory=dict, metadata=ADDED_LATER)
     label_per: Literal["subject", "session", "recording"] = field(default="subject", metadata=ADDED_LATER)
+    visits: str | None = field(default=None, metadata=ADDED_LATER)
     target: str = "diagnosis"
     task: Task | None = None
     positive: Value | None = None
     conditions: tuple[str, ...] = ()
+    # What it changes shows in the recordings that are used.
+    check_conditions: bool = field(default=True, metadata=EXECUTION)
     events: dict[str, Block] = field(default_factory=dict)
     confounds: tuple[str, ...] = ()
     select: dict[str, tuple[Value, ...] | Value | None] = field(default_factory=dict)
@@ -118,6 +124,11 @@ class DataSettings(Reading):
             raise UserError(
                 f"data.pattern is {self.pattern!r}. It needs {{subject}}, and may hold {{condition}} and {{session}}, "
                 "each once. Put * for any other part, as in '{subject}_{condition}_*.edf'."
+            )
+        if self.visits not in (None, "all") and self.label_per != "subject":
+            raise UserError(
+                f"data.visits is {self.visits!r}, but with data.label_per set to {self.label_per} every visit has its "
+                "own label. Leave it out, or choose visits with data.select.session."
             )
         if self.target.casefold() in (name.casefold() for name in self.confounds):
             raise UserError(f"{self.target!r} is both the target and a confound. Take it out of data.confounds.")

@@ -30,6 +30,7 @@ def cohort_record(config: Config) -> dict[str, Any]:
     # A confound adds an analysis and changes no model. A change to the other settings shows in the labels or columns.
     for key in ("confounds", "columns", "categorical", "missing", "positive", "task"):
         del sections["data"][key]
+    sections["data"].pop("visits", None)  # It shows in the subjects' recordings, if anyone has several visits.
     return earlier_form(sections)
 
 

@@ -22,9 +22,9 @@ from eegdx.evaluation.splits import SplitSettings
 from eegdx.features import FeatureSet
 from eegdx.learning import Ensemble, Learner
 from eegdx.study.cluster import ClusterSettings
-from eegdx.study.folder import MANIFEST, check_names
+from eegdx.study.folder import MANIFEST, StudyFolder, check_names
 from eegdx.study.layers import StoredText, check_size, dump_yaml, find_config, merged, read_config
-from eegdx.study.migration import current_config
+from eegdx.study.migration import current_config, stored_visits
 from eegdx.study.tracking import WandbSettings
 
 DEFAULT_ANALYSIS = "confounds"
@@ -202,6 +202,7 @@ def _load(sources: Sequence[str | Path | Mapping[str, Any]]) -> Config:
         layers += [*current_config(read), {"out": str(path.parent)}] if resumes else read
         if resumes:  # Earlier releases stored the request for real ids, which `report` may since have removed.
             layers.append({"report": {"show_ids": False}})
+            layers.append({"data": {"visits": stored_visits(StudyFolder(path.parent))}})
     return _parsed(_merged(layers))
 
 

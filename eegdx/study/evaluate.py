@@ -150,6 +150,8 @@ def _request(predictor: Predictor, models: Sequence[str], settings: DataSettings
         if each
     ]
     chosen = [describe(settings.select), settings.conditions, settings.target, settings.label_per, settings.extremes]
+    if settings.visits is not None:
+        chosen.append(settings.visits)
     return digest([study, sorted(models), settings.paths, tables, chosen])
 
 

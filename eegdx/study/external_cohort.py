@@ -17,6 +17,7 @@ from eegdx.data.cohort import Cohort
 from eegdx.data.ingest import Ingested, ingest, plan_signal
 from eegdx.data.layouts import read_cohort
 from eegdx.data.layouts.labels import is_control
+from eegdx.data.layouts.names import RESTING
 from eegdx.data.layouts.observations import recorded_conditions
 from eegdx.data.reading.marks import EYES
 from eegdx.data.settings import DataSettings
@@ -30,7 +31,6 @@ from eegdx.study.predictor import Overrides, Predictor
 
 _UNSTATED = "rest"
 """The condition of a cohort that states none."""
-_RESTING = (_UNSTATED, "resting", "restingstate", "resting_state")
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class ExternalCohort:
 def could_be_same_condition(first: str, second: str) -> bool:
     """Whether two conditions are compatible. `rest` does not say whether the eyes were open, so it fits both."""
     pair = {first, second}
-    return first == second or (pair <= {*_RESTING, *EYES} and pair != set(EYES))
+    return first == second or (pair <= {*RESTING, *EYES} and pair != set(EYES))
 
 
 def external_settings(predictor: Predictor, paths: Sequence[Path], overrides: Overrides) -> DataSettings:

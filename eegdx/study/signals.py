@@ -14,6 +14,7 @@ from eegdx.data.montages import mne_info
 from eegdx.data.store import SignalInfo
 from eegdx.study.changes import subject_records
 from eegdx.study.folder import StudyFolder
+from eegdx.study.migration import as_stored
 from eegdx.study.stored import stored_config
 
 
@@ -22,7 +23,8 @@ def stored_dataset(folder: StudyFolder) -> Dataset:
     manifest = folder.manifest()
     unneeded = {"models": dict.fromkeys(manifest.models), "analyses": dict.fromkeys(manifest.analyses)}
     config = stored_config(folder, (), [unneeded])
-    ingested = ingest(read_cohort(config.data, config.cache_path), config.data, config.cleaning, config.cache_path)
+    cohort = read_cohort(as_stored(config.data, folder), config.cache_path)
+    ingested = ingest(cohort, config.data, config.cleaning, config.cache_path)
     found = subject_records(ingested)
     if other := [s for s, record in manifest.subjects.items() if found.get(s, {}).get("signal") != record["signal"]]:
         raise UserError(

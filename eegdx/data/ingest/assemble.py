@@ -156,11 +156,12 @@ def _recordings_table(rows: Sequence[Row], cohort: Cohort) -> pd.DataFrame:
             "reason": reason,
             "n_epochs": n_epochs,
             "condition": item.condition,
+            "session": item.session,
         }
 
     records = [
         record(row.recording, row.reason, 0 if row.reason else row.n_epochs)
-        | {"session": row.recording.session, "duplicate_of": row.duplicate_of}
+        | {"duplicate_of": row.duplicate_of}
         | {"label": labels.get(row.recording.owner, ""), "observation": row.recording.observation}
         | (row.cleaned.quality if row.cleaned else {})
         for row in rows
@@ -170,6 +171,4 @@ def _recordings_table(rows: Sequence[Row], cohort: Cohort) -> pd.DataFrame:
     ]
     columns = [*_COLUMNS, *["observation"] * ("subject" in cohort.relations)]
     table = pd.DataFrame(records, columns=columns).astype(dict.fromkeys((*_QUALITY, *_LOSSES), float))
-    return table.fillna(
-        dict.fromkeys(("session", "interpolated", "components", "duplicate_of", "reference", "notes"), "")
-    )
+    return table.fillna(dict.fromkeys(("interpolated", "components", "duplicate_of", "reference", "notes"), ""))

@@ -93,7 +93,17 @@ def relevant_exclusions(listing: Listing, conditions: Sequence[str]) -> tuple[Ex
 
 def eyes_in(path: Path, settings: DataSettings) -> list[str]:
     """The eye conditions that a file's events mark."""
-    return eyes_marked(_any_events(path, Sidecars(settings.event_encoding), settings))
+    return eyes_marked(events_of(path, Sidecars(settings.event_encoding), settings))
+
+
+def assumed(recording: Recording, condition: str, settings: DataSettings) -> Recording | Exclusion:
+    """A file that states no condition, in this one unless its events mark only the other eye state."""
+    recording = replace(recording, condition=condition)
+    marked = eyes_in(recording.path, settings) if condition in EYES else []
+    if not marked or condition in marked:
+        return recording
+    reason = f"Its events mark only {marked[0]}, so it cannot count as {condition}."
+    return excluded(recording, f"{reason} Set data.conditions to {marked[0]}, or state its condition in the table.")
 
 
 def _with_assumed_condition(listing: Listing, conditions: Sequence[str], settings: DataSettings) -> Listing:
@@ -108,15 +118,7 @@ def _with_assumed_condition(listing: Listing, conditions: Sequence[str], setting
             "No condition is stated in %s, so its recordings count as %s.", ", ".join(sorted(silent)), condition
         )
 
-    def assumed(recording: Recording) -> Recording | Exclusion:
-        recording = replace(recording, condition=condition)
-        marked = eyes_in(recording.path, settings) if condition in EYES else []
-        if not marked or condition in marked:
-            return recording
-        reason = f"Its events mark only {marked[0]}, so it cannot count as {condition}."
-        return excluded(recording, f"{reason} Set data.conditions to {marked[0]}, or state its condition in the table.")
-
-    return listing.mapped(lambda each: [assumed(each) if each.dataset in silent else each])
+    return listing.mapped(lambda each: [assumed(each, condition, settings) if each.dataset in silent else each])
 
 
 def _applies(block: Block, file: Recording, blocks: dict[str, Block]) -> bool:
@@ -128,7 +130,7 @@ def _marked_eyes(listing: Listing, sought: set[str], settings: DataSettings) -> 
     sidecars, blocks = Sidecars(settings.event_encoding), {}
     for task in sorted({each.condition for each in listing.recordings} - set(EYES), reverse=True):
         paths = sorted({each.path for each in listing.recordings if each.condition == task})
-        events = [event for path in paths[:_FILES_SEARCHED] for event in _any_events(path, sidecars, settings)]
+        events = [event for path in paths[:_FILES_SEARCHED] for event in events_of(path, sidecars, settings)]
         for name in sought:
             if marks := [event for event in events if event.is_called(name)]:
                 stop = () if all(mark.lasts for mark in marks) else tuple(other for other in EYES if other != name)
@@ -136,7 +138,7 @@ def _marked_eyes(listing: Listing, sought: set[str], settings: DataSettings) -> 
     return blocks
 
 
-def _any_events(path: Path, sidecars: Sidecars, settings: DataSettings) -> list[Event]:
+def events_of(path: Path, sidecars: Sidecars, settings: DataSettings) -> list[Event]:
     try:
         sheet = sidecars.table(path, "events.tsv", "onset")
         return file_events(path, settings) if sheet is None else table_events(sheet)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import pandas as pd
@@ -19,6 +20,8 @@ from eegdx.data.layouts.listing import Listing
 from eegdx.data.layouts.names import natural
 from eegdx.data.layouts.observations import model_conditions, observed, relations, require_sessions, study_conditions
 from eegdx.data.layouts.selection import selected
+from eegdx.data.layouts.stated import with_stated_conditions
+from eegdx.data.layouts.visits import at_visits
 from eegdx.data.settings import DataSettings
 from eegdx.data.simulation import is_simulated, simulate_once
 from eegdx.data.tables.sheet import column_key, find_column, require_column
@@ -26,7 +29,7 @@ from eegdx.data.tables.values import as_text
 from eegdx.data.target import Target
 
 _REMEDIES = {
-    "subject": "Correct the table, choose one visit, as in --data.select.session 1, or set data.label_per to session.",
+    "subject": "Correct the table, choose one visit, as in --data.visits first, or set data.label_per to session.",
     "session": "Correct the table, or set data.label_per to recording.",
     "recording": "Correct the table.",
 }
@@ -44,7 +47,10 @@ def read_cohort(
         if not settings.simulate:
             raise UserError("data.path is not set. Set it to a table or a folder of recordings.")
         settings = replace(settings, path=str(simulate_once(cache, settings.simulate)), layout=None)
-    everything = _with_names_as_columns(observed(list_cohort(settings), settings), settings)
+    everything = list_cohort(settings)
+    if settings.label_per != "subject":  # The ids of observations hold the condition, which may also be the target.
+        everything = with_stated_conditions(with_blocks(everything, settings), settings)
+    everything = _with_names_as_columns(observed(everything, settings), settings)
     if set(everything.rows) <= {"subject", "dataset"}:
         raise UserError(
             f"The cohort has no participants.tsv with labels. Set data.table to a table of them. {_IN_NAMES}"
@@ -58,8 +64,17 @@ def read_cohort(
     check_confounds(everything.rows, settings)
     chosen = require_someone(selected(require_someone(everything), settings))
     require_sessions(chosen, settings)
-    listing = with_blocks(require_someone(_labelled(chosen, everything, column, settings)), settings)
-    conditions = study_conditions(listing, settings)
+    listing = _with_values(chosen, everything, column, settings)
+    no_label = f"The table gives no {settings.target}."
+    labelled = set(compress(listing.owners, listing.rows[column].notna()))
+    listing = require_someone(listing.keep((owner in labelled for owner in listing.owners), no_label))
+    listing = with_blocks(listing, settings)
+    if settings.label_per == "subject":
+        listing = require_someone(with_stated_conditions(listing, settings))
+    conditions = study_conditions(listing.keep(listing.rows[column].notna(), None), settings)
+    listing = at_visits(listing, conditions, settings)
+    _refuse_two_labels(listing, column, settings)
+    listing = listing.keep(listing.rows[column].notna(), no_label)
     listing = require_someone(in_conditions(listing, conditions, settings))
     refuse_lost_datasets(chosen, listing)
 
@@ -125,20 +140,25 @@ def _with_labels(
     return tuple(replace(each, label=name) for each, name in zip(exclusions, names, strict=True))
 
 
-def _labelled(listing: Listing, everything: Listing, column: str, settings: DataSettings) -> Listing:
-    """The recordings that have a label, with the target's column turned from cells into values."""
-    values = labels.merged(labels.target_values(listing.rows[column], settings), everything.rows[column], settings)
+def _refuse_two_labels(listing: Listing, column: str, settings: DataSettings) -> None:
     remedy = f"A {settings.label_per} can have only one. {_REMEDIES[settings.label_per]}"
-    labels.refuse_conflicts(values, listing.owners, listing.subjects, remedy)
+    labels.refuse_conflicts(listing.rows[column], listing.owners, listing.subjects, remedy)
 
-    # If one file matches rows with different labels, `select` must not choose between them: either could be the right
-    # one.
+
+def _with_values(listing: Listing, everything: Listing, column: str, settings: DataSettings) -> Listing:
+    """The listing with the target's column turned from cells into values."""
+    values = labels.merged(labels.target_values(listing.rows[column], settings), everything.rows[column], settings)
+    rows = listing.rows.assign(**{column: pd.Series(values.to_numpy(), listing.rows.index, values.dtype)})
+    listing = replace(listing, rows=rows)
+    if settings.visits is None:
+        _refuse_two_labels(listing, column, settings)
+
+    # If one file matches rows with different labels, `select` and `visits` must not choose between them: either could
+    # be the right one.
     chosen = {(each.subject, each.path) for each in listing.recordings}
     rivals = everything.keep(((each.subject, each.path) in chosen for each in everything.recordings), None)
-    if len(rivals.recordings) > len(listing.recordings) or settings.label_per != "subject":
+    if len(rivals.recordings) > len(listing.recordings) or settings.label_per != "subject" or settings.visits:
         remedy = "Both rows match the same file: give each file one row, or put {session} in data.pattern."
         files = [(each.subject, each.path, each.observation and each.condition) for each in rivals.recordings]
         labels.refuse_conflicts(as_text(rivals.rows[column]), files, rivals.subjects, remedy)
-
-    rows = listing.rows.assign(**{column: pd.Series(values.to_numpy(), listing.rows.index, values.dtype)})
-    return replace(listing, rows=rows).keep(values.notna(), f"The table gives no {settings.target}.")
+    return listing

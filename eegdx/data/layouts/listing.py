@@ -94,7 +94,7 @@ class Listing:
 
 
 def excluded(recording: Recording, reason: str) -> Exclusion:
-    return Exclusion(recording.subject, recording.path, reason, recording.condition)
+    return Exclusion(recording.subject, recording.path, reason, recording.condition, session=recording.session)
 
 
 def is_signal(path: Path, settings: DataSettings) -> bool:

@@ -79,12 +79,12 @@ class Sidecars:
             bad_channels=bad,
             non_eeg_channels=not_eeg,
             stated_channels=listed,
-            recording_date=self._date(recording.path),
+            recording_date=self.date(recording.path),
             equipment=masked_words(stated.get(key) for key in _EQUIPMENT),
             prefilter=masked_words(stated.get(key) for key in ("HardwareFilters", "SoftwareFilters")),
         )
 
-    def _date(self, path: Path) -> float | None:
+    def date(self, path: Path) -> float | None:
         """The date in scans.tsv.
 
         If that file cannot be read, the recording is kept and the audit reports the date as unknown.

@@ -17,10 +17,13 @@ from eegdx.data.layouts.folder import FileNames
 from eegdx.data.layouts.labelled import in_order
 from eegdx.data.layouts.listing import Listing, excluded, is_signal, signal_files
 from eegdx.data.layouts.mumtaz import mumtaz_recording
+from eegdx.data.layouts.names import RESTING
 from eegdx.data.layouts.observations import model_conditions, observed, recorded_conditions
 from eegdx.data.layouts.published import BLOCKS, kind_of, tdbrain_recording
 from eegdx.data.layouts.rows import read_rows
+from eegdx.data.layouts.stated import as_stated_for_scoring
 from eegdx.data.layouts.table import list_table
+from eegdx.data.layouts.visits import at_visits_for_scoring
 from eegdx.data.reading.files import is_plain_folder
 from eegdx.data.reading.marks import EYES
 from eegdx.data.settings import Block, DataSettings
@@ -51,11 +54,9 @@ def read_unlabelled(
         if not paths:
             raise UserError("That folder holds no recording. Check the path.")
     known = recorded_conditions(conditions)
-    listing = observed(_cohort(cohorts[0], settings), settings) if cohorts else _files(paths, settings, known)
-    if len(known) == 1 and not any(each.condition for each in listing.recordings):
-        cuts = {each: _as_marked(each, {}, settings, known) for each in listing.recordings}
-        blocks = {name: block for cut in cuts.values() for name, block in cut.blocks.items()}
-        listing = replace(listing.mapped(lambda each: cuts[each].recordings), blocks=blocks)
+    listing = _in_stated_conditions(cohorts[0], settings, known) if cohorts else _files(paths, settings, known)
+    if cohorts or not _scores_single_files(settings, known):
+        listing = at_visits_for_scoring(listing, known, settings)
     stated = sorted({each.condition for each in listing.recordings} - {""})
     if settings.label_per == "recording":  # Any one of the study's conditions will do.
         conditions = [name for name in known if name in stated] or known[:1]
@@ -87,6 +88,25 @@ def _usable(listing: Listing, conditions: Sequence[str], stated: Sequence[str], 
     return usable.excluding(excluded(recording, reason) for recording in passed_over)
 
 
+def _in_stated_conditions(path: Path, settings: DataSettings, known: Sequence[str]) -> Listing:
+    """A cohort's recordings. If it lists no conditions, each file counts as it would if it were given alone."""
+    listed = _cohort(path, settings)
+    listing = observed(as_stated_for_scoring(listed, [path], known, settings), settings)
+    is_restated = [each.condition for each in listing.recordings] != [each.condition for each in listed.recordings]
+    unstated = ("", *RESTING) if is_restated else ("",)
+    if any(each.condition not in unstated for each in listed.recordings) or not _scores_single_files(settings, known):
+        return listing
+    if len(known) > 1:
+        return listing.mapped(lambda each: [replace(each, condition=each.condition or known[0])])
+    # Someone who has a file that states the study's condition is scored from that.
+    served = {(each.owner, each.session) for each in listing.recordings if each.condition in known}
+    needed = (each.condition in known or (each.owner, each.session) not in served for each in listing.recordings)
+    listing = listing.keep(needed, None)
+    cuts = {each: _as_marked(each, {}, settings, known) for each in listing.recordings}
+    blocks = {name: block for cut in cuts.values() for name, block in cut.blocks.items()}
+    return replace(listing.mapped(lambda each: cuts[each].recordings), blocks=blocks)
+
+
 def _cohort(path: Path, settings: DataSettings) -> Listing:
     if path.is_dir() or settings.table:
         columns = settings.columns if settings.table else {}
@@ -97,10 +117,8 @@ def _cohort(path: Path, settings: DataSettings) -> Listing:
 
 
 def _files(paths: Sequence[str | Path], settings: DataSettings, conditions: Sequence[str]) -> Listing:
-    recordings: list[Recording] = []
-    exclusions: list[Exclusion] = []
-    blocks: dict[str, Block] = {}
     alone = _scores_single_files(settings, conditions)
+    files, kinds = [], []
     for given in dict.fromkeys(paths):
         path = full_path(given)
         root = root_of(path)
@@ -109,8 +127,14 @@ def _files(paths: Sequence[str | Path], settings: DataSettings, conditions: Sequ
         recording = named or Recording(str(given), path, "")
         recording = tdbrain_recording(recording) if kind == "tdbrain" else recording
         subject = str(given) if alone or not named else f"{root or path.parent}/{named.subject}"
-        recording = replace(recording, subject=subject)
-        cut = _as_marked(recording, BLOCKS.get(kind, {}), settings, conditions)
+        files.append(replace(recording, subject=subject))
+        kinds.append(kind)
+    stated = as_stated_for_scoring(Listing(files, pd.DataFrame(index=range(len(files)))), [], conditions, settings)
+    recordings: list[Recording] = []
+    exclusions: list[Exclusion] = []
+    blocks: dict[str, Block] = {}
+    for file, kind in zip(stated.recordings, kinds, strict=True):
+        cut = _as_marked(file, BLOCKS.get(kind, {}), settings, conditions)
         recordings += cut.recordings
         exclusions += cut.exclusions
         blocks |= cut.blocks

@@ -83,7 +83,7 @@ def test_tables_of_sessions_describe_each_visit(root, touch, read):
     touch("site/sub-01/ses-02/eeg/sub-01_ses-02_task-rest_acq-EC_eeg.edf")
     (folder / "sub-01/sub-01_sessions.tsv").write_text("session_id\tBDI\nses-01\t30.5\nses-02\t9\n")
     (folder / "sub-02/sub-02_sessions.tsv").write_text("session_id\tBDI\nses-01\t4\n")
-    assert len(read(folder).recordings) == 3
+    assert len(read(folder, visits="all").recordings) == 3
     with pytest.raises(UserError, match="different labels"):
         read(folder, target="BDI")
     cohort = read(folder, target="BDI", task="regression", select={"session": 1})

@@ -106,7 +106,7 @@ VISITS = {"subject": ["a", "A", "b", "a"], "session": [10, 2, 2, 11], "age": [31
 
 
 def test_visits_are_one_subject_whose_first_visit_gives_the_covariates(columns):
-    cohort = columns(VISITS | {"diagnosis": ["MDD", "MDD", "HC", ""]})
+    cohort = columns(VISITS | {"diagnosis": ["MDD", "MDD", "HC", ""]}, visits="all")
     assert [(each.subject, each.session) for each in cohort.recordings] == [("a", "2"), ("a", "10"), ("b", "2")]
     assert cohort.subjects["age"].to_dict() == {"a": 30, "b": 50}
     assert [(each.subject, each.reason) for each in cohort.exclusions] == [("a", "The table gives no diagnosis.")]

@@ -67,7 +67,8 @@ def test_tdbrain_with_its_quirks(version, tmp_path, read):
     folder = layouts.write_tdbrain(
         tmp_path / "td", version, subjects=5, classes=layouts.TDBRAIN_CLASSES, seconds=12, blinks=0
     )
-    everyone = read(folder)
+    assert [each.session for each in read(folder).recordings if each.subject == "sub-19680001"] == ["1"]
+    everyone = read(folder, visits="all")
     assert everyone.target.classes == ("HEALTHY", "ADHD", "MDD", "MDD/ADHD", "OCD", "SMC")
     assert {each.subject[-1]: each.reason for each in everyone.exclusions} == {
         "1": "The table gives no diagnosis.",

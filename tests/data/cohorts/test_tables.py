@@ -296,7 +296,7 @@ def test_a_label_in_the_id_or_the_session(touch, read):
     with pytest.raises(UserError, match="subject_letters"):
         read(root)
     expected = {"sub-hc1": 0, "sub-hc2": 0, "sub-pd3": 1, "sub-pd5": 1}
-    assert read(root, target="subject_letters").labels.to_dict() == expected
+    assert read(root, target="subject_letters", visits="all").labels.to_dict() == expected
     (root / "participants.tsv").write_text("participant_id\tage\n" + "".join(f"{who}\t60\n" for who in expected))
     cohort = read(root, target="session", select={"session": ("hc", "off")})
     assert (cohort.labels.to_dict(), cohort.target.classes) == (expected, ("hc", "off"))

@@ -1,0 +1,192 @@
+"""Which of a person's visits are used, when the label belongs to the person."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import replace
+
+import pandas as pd
+
+from eegdx.core.errors import UserError
+from eegdx.core.progress import log
+from eegdx.core.words import counted, quoted
+from eegdx.data.cohort import Recording
+from eegdx.data.layouts.listing import Listing
+from eegdx.data.layouts.names import session_key
+from eegdx.data.layouts.sidecars import Sidecars
+from eegdx.data.settings import DataSettings
+from eegdx.data.tables.sheet import column_key, find_column
+from eegdx.data.tables.values import NO_NUMBER, as_days, as_numbers, fold
+
+UNUSED_VISIT = "Left out by data.visits, which uses another visit."
+
+_VISIT_COLUMNS = ("visit", "visit_id", "visit_number", "visit_no", "visit_name", "timepoint", "time_point")
+# A date of birth or of a diagnosis does not say when a recording was made.
+_OCCASION = r"(?:acq|acquisition|eeg|exam|examination|measurement|recording|scan|session|test|visit)"
+_DATE_COLUMN = re.compile(rf"(?:{_OCCASION} ?)?date(?: ?time)?|date (?:of )?{_OCCASION}|acq time")
+_SESSION_IN_PATH = re.compile(r"(?<![^_/])ses-([^\W_]+)")
+_TIME_OF_DAY = re.compile(r"[ t]\d\d?:\d\d.*")
+# A longer number is more likely a date such as 310124, whose order is not that of the number.
+_NUMBERED = re.compile(r"(\D*)(\d{1,4})(\D*)")
+
+
+def at_visits(listing: Listing, conditions: Sequence[str], settings: DataSettings) -> Listing:
+    """Apply `data.visits`. A person whose visit lacks a condition or a label does not move on to a later one."""
+    if settings.label_per != "subject" or settings.visits == "all":
+        return listing
+    names = _visit_names(listing)
+    recordings = [replace(each, session=name) for each, name in zip(listing.recordings, names, strict=True)]
+    # A session in which nobody has one of the conditions belongs to another experiment.
+    relevant = {session_key(each.session) for each in recordings if each.condition in ("", *conditions)}
+    attending = {each.subject for each in recordings if session_key(each.session) in relevant}
+    kept = (session_key(each.session) in relevant or each.subject not in attending for each in recordings)
+    listing = replace(listing, recordings=recordings).keep(kept, UNUSED_VISIT)
+    _refuse_unplaced_files(listing)
+    if settings.visits is None or settings.visits == "first":
+        return _at_first_visits(listing, relevant, settings)
+    return _at_named_visit(listing, settings.visits)
+
+
+def at_visits_for_scoring(listing: Listing, conditions: Sequence[str], settings: DataSettings) -> Listing:
+    """As `at_visits`, except that the study's visit may be unknown to new people who have one visit each.
+
+    A visit that is passed over is no failure if its person is scored.
+    """
+    visits = {
+        (subject, session_key(name)) for subject, name in zip(listing.subjects, _visit_names(listing), strict=True)
+    }
+    has_one_each = len(visits) == len(set(listing.subjects))
+    if has_one_each and session_key(settings.visits or "first") not in {name for _, name in visits}:
+        return listing
+    chosen = at_visits(listing, conditions, settings)
+    scored = set(chosen.subjects)
+    failures = [each for each in chosen.exclusions if each.reason != UNUSED_VISIT or each.subject not in scored]
+    if unused := len(chosen.exclusions) - len(failures):
+        log.warning("data.visits leaves out %s from other visits of the same people.", counted(unused, "recording"))
+    return replace(chosen, exclusions=failures)
+
+
+def _visit_names(listing: Listing) -> list[str]:
+    """Each recording's visit: its session, else a column such as `visit`, else `ses-` in its path, else its date."""
+    in_column = _cells(listing.rows, find_column(listing.rows, *_VISIT_COLUMNS))
+    names = []
+    for recording, session, cell in zip(listing.recordings, listing.sessions, in_column, strict=True):
+        in_path = _SESSION_IN_PATH.findall("/".join(recording.path.parts[-3:]))
+        names.append(session or cell or (in_path[-1] if in_path else ""))
+
+    # Conditions that were recorded on different days are one visit, unless one of them was repeated.
+    dates = [_TIME_OF_DAY.sub("", fold(cell)) for cell in _date_cells(listing.rows)]
+    days = _days(dates)
+    dates_of = defaultdict(set)
+    for recording, name, date in zip(listing.recordings, names, dates, strict=True):
+        if date and not name:
+            dates_of[recording.subject, recording.condition].add(days.get(date, date))
+    returning = {subject for (subject, _), distinct in dates_of.items() if len(distinct) > 1}
+    return [
+        date if subject in returning and not name else name
+        for subject, name, date in zip(listing.subjects, names, dates, strict=True)
+    ]
+
+
+def _at_named_visit(listing: Listing, name: str) -> Listing:
+    """One of several cohorts that names no visits is kept whole."""
+    sessions = sorted({each.session for each in listing.recordings} - {""})
+    if session_key(name) not in map(session_key, sessions):
+        raise UserError(
+            f"data.visits is {name!r}, but the visits of these recordings are {quoted(sessions, 20) or 'not named'}. "
+            "Set it to the name of a visit, to first or to all."
+        )
+    with_visits = {each.dataset for each in listing.recordings if each.session}
+    wanted = session_key(name)
+    kept = (session_key(each.session) == wanted or each.dataset not in with_visits for each in listing.recordings)
+    return listing.keep(kept, UNUSED_VISIT)
+
+
+def _at_first_visits(listing: Listing, relevant: Set[str], settings: DataSettings) -> Listing:
+    visits: dict[str, dict[str, list[Recording]]] = defaultdict(lambda: defaultdict(list))
+    cells = _date_cells(listing.rows)
+    table_days = _days(cells) | _days([each.session for each in listing.recordings])
+    dates: dict[Recording, str] = {}
+    for recording, cell in zip(listing.recordings, cells, strict=True):
+        visits[recording.subject][session_key(recording.session)].append(recording)
+        dates[recording] = cell or recording.session
+    sidecars = Sidecars(settings.event_encoding)
+
+    def day_of(visit: Sequence[Recording]) -> float | None:
+        days = [sidecars.date(each.path) for each in visit]
+        days += [table_days.get(dates[each]) for each in visit]
+        return min((day for day in days if day is not None), default=None)
+
+    first = {}
+    for subject, by_name in visits.items():
+        # A sheet can have a row for each visit although there is a single file.
+        has_one_visit = len({frozenset(each.path for each in visit) for visit in by_name.values()}) == 1
+        if has_one_visit or not by_name.keys() & relevant:
+            continue
+        earliest = _lowest({name: day_of(visit) for name, visit in by_name.items()})
+        if earliest is None:
+            earliest = _lowest(_numbers(list(by_name)))
+        if earliest is None:
+            names = sorted(visit[0].session or "(not named)" for visit in by_name.values())
+            raise UserError(
+                f"Subject {subject!r} has the visits {quoted(names, 20)}, and neither dates nor numbers tell which "
+                "came first. Set data.visits to the name of the visit to use, or to all to pool each person's visits."
+            )
+        first[subject] = earliest
+    if first and settings.visits is None:
+        log.info("Only the first visit is used of %s with several. See data.visits.", counted(len(first), "subject"))
+    kept = (
+        each.subject not in first or session_key(each.session) == first[each.subject] for each in listing.recordings
+    )
+    return listing.keep(kept, UNUSED_VISIT)
+
+
+def _refuse_unplaced_files(listing: Listing) -> None:
+    """Refuse files that each match several rows of visits, since they could be one file for each visit."""
+    visits_of = defaultdict(set)
+    for each in listing.recordings:
+        visits_of[each.subject, each.condition, each.path].add(session_key(each.session))
+    seen = set()
+    for (subject, condition, _), visits in visits_of.items():
+        if len(visits) > 1:
+            if (subject, condition) in seen:
+                raise UserError(
+                    f"Subject {subject!r} has several visits and several files, and nothing says which file is from "
+                    "which visit. Put {session} in data.pattern, or set data.visits to all to pool them."
+                )
+            seen.add((subject, condition))
+
+
+def _lowest(places: Mapping[str, float | None]) -> str | None:
+    """The name with the lowest place, if every name has a place and only one has that."""
+    known = {name: place for name, place in places.items() if place is not None}
+    if not known or len(known) < len(places):
+        return None
+    lowest = [name for name, place in known.items() if place == min(known.values())]
+    return lowest[0] if len(lowest) == 1 else None
+
+
+def _numbers(names: Sequence[str]) -> dict[str, float | None]:
+    """The numbers of names that differ in nothing else. `6m` and `1y` have none."""
+    plain = as_numbers(pd.Series(names, names, object))
+    if (plain.abs() < 10_000).all():
+        return dict(plain)
+    matches = [match for name in names if (match := _NUMBERED.fullmatch(name))]
+    if len(matches) < len(names) or len({(match[1], match[3]) for match in matches}) > 1:
+        return {}
+    return {match[0]: float(match[2]) for match in matches}
+
+
+def _days(cells: Sequence[str]) -> dict[str, float]:
+    distinct = sorted(set(cells))
+    return dict(as_days(pd.Series(distinct, distinct, object)).dropna())
+
+
+def _date_cells(rows: pd.DataFrame) -> list[str]:
+    return _cells(rows, next((column for column in rows if _DATE_COLUMN.fullmatch(column_key(column))), None))
+
+
+def _cells(rows: pd.DataFrame, column: str | None) -> list[str]:
+    if column is None:
+        return [""] * len(rows)
+    return ["" if fold(str(cell)) in NO_NUMBER else str(cell) for cell in rows[column]]
