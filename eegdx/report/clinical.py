@@ -46,7 +46,7 @@ class ClinicalUse:
     def section(self, grouping: Grouping = UNGROUPED) -> Section:
         if withheld_classes(self.labels, self.target, grouping):
             text = f"These figures are only in clinical_metrics.csv, since a class has too few people. {WHY_WITHHELD}"
-            return Section("Clinical use", "clinical", [Text(text)])
+            return Section("Clinical use", "clinical", [Text(text)], self._chosen_on())
         opening = Text(
             "These figures ask what the models would do as a clinical test. They are worth no more than the verdict at "
             "the top of this page: if a model reads a confound, so do they."

@@ -105,7 +105,7 @@ class Evaluated:
             "differences": differences_section(*self.profiles, [*self.notes, *self._familiarity()], target),
             **own,
             "performance": performance_section(
-                self._shared_scores, self.predictions, self.labels, target, [], self.audited.grouping.noun, _SCOPE
+                self._shared_scores, self.predictions, self.labels, target, [], self.audited.grouping, _SCOPE
             ),
         }
         if not self.chance.empty:

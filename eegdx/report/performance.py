@@ -7,10 +7,14 @@ import pandas as pd
 
 from eegdx.core.figures import CHANCE, COLOURS, LINES, new_figure, wrapped
 from eegdx.core.findings import Block, Plot, Section, Table, Text
+from eegdx.core.small_cells import WHY_WITHHELD
+from eegdx.core.words import listed
+from eegdx.data.grouping import UNGROUPED, Grouping
 from eegdx.data.target import Target
 from eegdx.evaluation.metrics import curves
 from eegdx.evaluation.predictions import Predictions
 from eegdx.report.headline import estimate
+from eegdx.report.small_classes import withheld_classes
 
 _OUT_OF_FOLD = (
     "Every prediction is for a subject whom the model saw neither in training nor in early stopping. The intervals are "
@@ -25,9 +29,11 @@ def performance_section(
     labels: pd.Series,
     target: Target,
     histories: Sequence[pd.DataFrame],
-    noun: str = "subject",
+    grouping: Grouping = UNGROUPED,
     scope: str = _OUT_OF_FOLD,
 ) -> Section:
+    """`metrics` is what `shared_scores` leaves."""
+    noun, withheld = grouping.noun, withheld_classes(labels, target, grouping)
     blocks: list[Block] = [
         Text(scope),
         *(_scores(str(level), noun, rows) for level, rows in metrics.groupby("level", sort=False)),
@@ -39,13 +45,20 @@ def performance_section(
             pd.concat({m: curve(p, labels, target) for m, p in predictions.items()}, names=["model"]).reset_index(0)
             for curve in (curves.roc, curves.calibration, curves.confusion)
         ]
-        if labels.nunique() > 1:
+        if withheld:
+            names = listed(map(target.class_name, withheld))
+            text = f"The curves, and the scores that rest on {names}, are not shown."
+            blocks.append(Text(f"{text} {WHY_WITHHELD} metrics.csv has every score."))
+            tables[2] = tables[2].astype({"count": "Int64"})
+            tables[2].loc[tables[2].label.isin(withheld), ["count", "share"]] = None
+        elif labels.nunique() > 1:
             blocks += [
                 _roc(tables[0], target, noun),
                 *([_calibration(tables[1], target, noun)] if len(tables[1]) else []),
             ]
             blocks += _epoch_roc(predictions, labels, target)
-        blocks.append(_confusion(tables[2], target))
+        if tables[2]["count"].any():
+            blocks.append(_confusion(tables[2], target))
     if histories:
         blocks.append(_learning(pd.concat(histories)))
     return Section("Performance", "performance", blocks)
@@ -124,7 +137,8 @@ def _confusion(counts: pd.DataFrame, target: Target) -> Plot:
     for ax, (model, rows) in zip(axes, models, strict=True):
         ax.imshow(rows.share.to_numpy().reshape(size, size), cmap="Blues", vmin=0, vmax=1)
         for cell, (count, share) in enumerate(zip(rows["count"], rows.share, strict=True)):
-            ax.text(cell % size, cell // size, count, ha="center", va="center", color="w" if share > 0.55 else "k")
+            text = "–" if pd.isna(count) else str(count)
+            ax.text(cell % size, cell // size, text, ha="center", va="center", color="w" if share > 0.55 else "k")
         ax.set_xticks(range(size), names, rotation=0 if size < 3 and max(map(len, names)) < 9 else 30)
         ax.set_yticks(range(size), names)
         ax.set(xlabel="Predicted class", ylabel="True class", title=model)

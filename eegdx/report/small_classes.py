@@ -5,8 +5,7 @@ import pandas as pd
 from eegdx.core.small_cells import withheld_groups
 from eegdx.data.grouping import Grouping
 from eegdx.data.target import Target
-
-_HEADLINE = ("auc", "balanced_accuracy")
+from eegdx.evaluation.metrics import metrics_for
 
 
 def withheld_classes(labels: pd.Series, target: Target, grouping: Grouping) -> list[str]:
@@ -21,5 +20,5 @@ def shared_scores(metrics: pd.DataFrame, labels: pd.Series, target: Target, grou
     if not (withheld := withheld_classes(labels, target, grouping)):
         return metrics
     recalls = [f"recall_{name}" for name in target.classes if name not in withheld]
-    is_shown = metrics.metric.isin([*_HEADLINE, *recalls])
+    is_shown = metrics.metric.isin([*metrics_for("summary", target), *recalls])
     return metrics.assign(**{name: metrics[name].where(is_shown) for name in ("value", "low", "high", "chance")})

@@ -12,6 +12,7 @@ from eegdx.core.durable import file_digest
 from eegdx.core.files import digest, locked, write_text
 from eegdx.core.findings import Plot, Section, Table, Verdict
 from eegdx.core.settings import describe
+from eegdx.core.small_cells import FEWEST_PEOPLE
 from eegdx.core.words import capitalised, listed
 from eegdx.data.variables import variable_name
 from eegdx.evaluation.predictions import Predictions
@@ -24,6 +25,7 @@ from eegdx.report.headline import OWN_VERDICT, SIMULATED_LINE, Headline, aim, he
 from eegdx.report.methods import methods_section
 from eegdx.report.page import Page, in_order, render, write_pseudonyms
 from eegdx.report.performance import chance_block, performance_section
+from eegdx.report.small_classes import shared_scores
 from eegdx.report.storage import SECTION, StoredSection, finished, load_section, save_sections
 from eegdx.study.adoption import start_ledger
 from eegdx.study.clinical_results import clinical_sections, reference_headline
@@ -43,7 +45,9 @@ def write_report(folder: StudyFolder, show_ids: bool = False, force: bool = Fals
         sources += [section.folder / SECTION for section in analyses]
         sources.append(folder.path / DESCRIPTION)
         external = external_results(folder)
-        inputs = digest([show_ids, [file_digest(path) for path in sources if path.exists()], describe(external)])
+        inputs = digest(
+            [show_ids, FEWEST_PEOPLE, [file_digest(path) for path in sources if path.exists()], describe(external)]
+        )
         if not force and folder.is_current("report", inputs, ["report.html", "report/pseudonyms.csv"]):
             return
         recordings, metrics, evidence = folder.table("recordings"), _metrics(folder), _evidence(folder)
@@ -142,12 +146,13 @@ def track_summary(
 
 
 def _metrics(folder: StudyFolder) -> pd.DataFrame | None:
-    """The metrics of the models that the study shows, if they have been collected."""
+    """The metrics of the models that the study shows, if they have been collected, less those that are withheld."""
     if not (folder.path / "metrics.csv").exists():
         return None
     metrics = folder.table("metrics")
     metrics = metrics[metrics.model.isin(folder.finished_models())]
-    return metrics if len(metrics) else None
+    manifest = folder.manifest()
+    return shared_scores(metrics, manifest.labels, manifest.target, manifest.grouping) if len(metrics) else None
 
 
 def _headline(folder: StudyFolder, metrics: pd.DataFrame) -> list[Headline]:
@@ -173,9 +178,7 @@ def _performance(folder: StudyFolder, metrics: pd.DataFrame, show_ids: bool = Fa
         for fold in folds
         if (path := folder.fold(model, fold.index) / "history.csv").exists()
     ]
-    section = performance_section(
-        metrics, predictions, manifest.labels, manifest.target, histories, manifest.grouping.noun
-    )
+    section = performance_section(metrics, predictions, manifest.labels, manifest.target, histories, manifest.grouping)
     section = replace(section, blocks=[*section.blocks, *_by_group(folder, show_ids)])
     if (chance := _evidence(folder).chance).empty:
         return section
@@ -191,7 +194,8 @@ def _by_group(folder: StudyFolder, show_ids: bool) -> list[Verdict | Table]:
     manifest = folder.manifest()
     if not (manifest.split.group and manifest.grouping.has_large_groups and (folder.path / GROUP_SCORES).exists()):
         return []
-    return group_blocks(folder.table("group_metrics"), manifest.split.group, manifest.target, show_ids)
+    scores = folder.table("group_metrics")
+    return group_blocks(scores, manifest.split.group, manifest.labels, manifest.target, manifest.grouping, show_ids)
 
 
 def _audited(folder: StudyFolder) -> Audited:

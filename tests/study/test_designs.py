@@ -11,6 +11,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import eegdx
+from eegdx.data.grouping import Grouping
 from eegdx.data.simulation.folder import write_edf
 from eegdx.data.simulation.people import draw_people
 from eegdx.data.simulation.signals import record
@@ -149,7 +150,9 @@ def test_real_eyes_open_against_closed(tmp_path):
 def test_the_report_names_sites_and_only_numbers_what_could_be_families():
     scores = pd.DataFrame({"group": ["Byron", "Noel"], "subjects": 12, "model": "m", "metric": "auc", "note": None})
     scores = scores.assign(value=[0.6, 0.7], low=0.4, high=0.9, chance=0.5)
-    family, site = (group_blocks(scores, column, BINARY, show_ids=False) for column in ("family", "Centre"))
+    labels = pd.Series([0, 1] * 12)
+    grouping = Grouping(pd.DataFrame({"group": ["Byron"] * 12 + ["Noel"] * 12}))
+    family, site = (group_blocks(scores, column, labels, BINARY, grouping, False) for column in ("family", "Centre"))
     assert "family 2 0.70" in family[0].text and list(family[1].data.group) == ["family 1", "family 2"]
     assert "Noel 0.70" in site[0].text
 
