@@ -30,6 +30,8 @@ class Recording:
     """The date, equipment and filters that BIDS sidecars state, in the same form as in the file's `Header`."""
     equipment: str = ""
     prefilter: str = ""
+    is_condition_assumed: bool = field(default=False, compare=False)
+    """Whether `condition` is only the study's, since nothing in the cohort states one for this file."""
     stated_condition: str = ""
     """For a file to be scored: the condition in its name or events, if that is not the study's."""
     stated_channels: tuple[tuple[str, str], ...] = ()

@@ -98,8 +98,8 @@ def eyes_in(path: Path, settings: DataSettings) -> list[str]:
 
 def assumed(recording: Recording, condition: str, settings: DataSettings) -> Recording | Exclusion:
     """A file that states no condition, in this one unless its events mark only the other eye state."""
-    recording = replace(recording, condition=condition)
     marked = eyes_in(recording.path, settings) if condition in EYES else []
+    recording = replace(recording, condition=condition, is_condition_assumed=condition not in marked)
     if not marked or condition in marked:
         return recording
     reason = f"Its events mark only {marked[0]}, so it cannot count as {condition}."
