@@ -23,6 +23,7 @@ from eegdx.evaluation.splits import SplitSettings
 from eegdx.evaluation.weighted import Floats
 from eegdx.features import FeatureSet
 from eegdx.learning import Learner
+from eegdx.learning.protocols import HasRegression
 from eegdx.tabular import TabularLearner
 
 MIN_SUBJECTS = 10
@@ -115,7 +116,8 @@ class BrainAge(Analysis):
             return self.models
         found: dict[str, Learner] = {}
         for name, learner in study_learners.items():
-            if (regression := learner.as_regression()) and regression not in found.values():
+            regression = learner.as_regression() if isinstance(learner, HasRegression) else None
+            if regression and regression not in found.values():
                 found[name] = regression
         return found or {"age_xgboost": TabularLearner(features=self.features, shrink=False)}
 

@@ -18,6 +18,7 @@ from eegdx.evaluation.splits import Fold
 from eegdx.evaluation.weighted import Floats
 from eegdx.learning import FitContext, Learner
 from eegdx.learning.folds import refit_fold
+from eegdx.learning.protocols import averaged_members
 
 _KEPT = ("outputs", "predicted")
 _LOOKS, _ROUND = (25, 50, 100), 200
@@ -62,7 +63,7 @@ class Refits:
     def predictions(self, model: str, numbers: range) -> tuple[Floats, Floats]:
         """For each shuffle, the `outputs` and `predicted` of the pooled folds."""
         study = self.study
-        if (members := study.learners[model].averaged_models()) and set(members) <= set(study.learners):
+        if members := averaged_members(model, study.learners):
             outputs = np.mean([self.predictions(member, numbers)[0] for member in members], axis=0)
             kind: Kind = "value" if study.data.target.is_regression else "probability"
             return outputs, np.array([decide(kind, each) for each in outputs])

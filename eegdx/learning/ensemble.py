@@ -11,6 +11,7 @@ from eegdx.core.errors import UserError
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.predictions import Predictions
 from eegdx.learning.learner import FitContext, Learner, Model, Selection
+from eegdx.learning.protocols import gives_probabilities
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ class Ensemble(Learner):
     def check(self, data: Dataset, trainer: Mapping[str, Any]) -> None:
         super().check(data, trainer)
         for name, learner in self.learners.items():
-            if not data.target.is_regression and not learner.gives_probabilities():
+            if not data.target.is_regression and not gives_probabilities(learner):
                 raise _scores_only(name)
 
     def in_words(self, trainer: Mapping[str, Any]) -> str:

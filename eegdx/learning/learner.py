@@ -14,7 +14,7 @@ from eegdx.core.errors import UserError
 from eegdx.core.settings import Pluggable
 from eegdx.core.sources import is_plugged_in
 from eegdx.data.dataset import Dataset
-from eegdx.data.store import CleanRecording, SignalInfo
+from eegdx.data.store import SignalInfo
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import inner_split
 from eegdx.learning.importance import Gradients, Importance
@@ -107,7 +107,10 @@ class FitContext:
 
 
 class Learner(Pluggable, ABC):
-    """Test subjects cannot leak into a fit, because a learner is never handed them."""
+    """Test subjects cannot leak into a fit, because a learner is never handed them.
+
+    What only some learners do is in `protocols`.
+    """
 
     trains_network: ClassVar[bool] = False
     averages: ClassVar[bool] = False
@@ -128,14 +131,15 @@ class Learner(Pluggable, ABC):
         the class counts, or the mean, of `train`'s own. Override this method to prepare the fold only once. All that
         `fit` learns from labels must be learned again from each labelling.
         """
-        found, nobody, share = [], train.select([]), context.validation_fraction
+        predictions = []
         for labelling in labellings:
             data = replace(train, labels=labelling.reindex(train.labels.index))
-            parts = [data, nobody]
-            if share:
-                parts = [*map(data.select, inner_split(data.labels, data.target, share, context.seed, data.grouping))]
-            found.append(self.fit(parts[0], parts[1], context).predict(test))
-        return found
+            fitted_on, validation = data, data.select([])
+            if share := context.validation_fraction:
+                sides = inner_split(data.labels, data.target, share, context.seed, data.grouping)
+                fitted_on, validation = map(data.select, sides)
+            predictions.append(self.fit(fitted_on, validation, context).predict(test))
+        return predictions
 
     def wrapped(self) -> Sequence["Learner"]:
         """The learners inside this one, to which the methods below defer."""
@@ -146,18 +150,9 @@ class Learner(Pluggable, ABC):
         for learner in self.wrapped():
             learner.check(data, trainer)
 
-    def prepare(self, recording: CleanRecording, signal: SignalInfo, trainer: Mapping[str, Any]) -> None:
-        """Cache what comes from one recording alone. Studies call this in parallel first; `fit` must not rely on it."""
-        for learner in self.wrapped():
-            learner.prepare(recording, signal, trainer)
-
     def needs(self) -> Sequence[str]:
         """Names of the study's other models that this one is made from."""
         return [name for learner in self.wrapped() for name in learner.needs()]
-
-    def averaged_models(self) -> Sequence[str]:
-        """The study's models whose plain mean it is, if it is one. Permutation tests then reuse their refits."""
-        return ()
 
     def covariates(self) -> Sequence[str]:
         """The columns that its models need in order to predict."""
@@ -181,27 +176,9 @@ class Learner(Pluggable, ABC):
 
     def fit_seconds(self, subjects: float, data: Dataset) -> float:
         """The projected time of one fit on one core. Permutation tests refit a learner only if it is finite."""
-        return (
-            math.inf if self.uses_trainer() else sum(x.fit_seconds(subjects, data) for x in self.wrapped()) or math.inf
-        )
-
-    def as_regression(self) -> "Learner | None":
-        """The same model for a number as the target, such as age, or None if that would be another model."""
-        return None
-
-    def screened_families(self) -> Sequence[str]:
-        return ()
-
-    def trainers(self, trainer: Mapping[str, Any]) -> Sequence[Mapping[str, Any]]:
-        """The complete `trainer` section of each network in it, given the study's."""
-        return [own for learner in self.wrapped() for own in learner.trainers(trainer)]
-
-    def inputs(self) -> Mapping[str, str]:
-        """A digest of each outside file that its results rest on, such as pretrained weights."""
-        return {name: key for learner in self.wrapped() for name, key in learner.inputs().items()}
-
-    def gives_probabilities(self) -> bool:
-        return all(learner.gives_probabilities() for learner in self.wrapped())
+        if self.uses_trainer() or not self.wrapped():
+            return math.inf
+        return sum(learner.fit_seconds(subjects, data) for learner in self.wrapped()) or math.inf
 
     def uses_trainer(self) -> bool:
         """Whether the study's `trainer` section changes its results. Such learners are too slow to refit many times."""
@@ -210,19 +187,16 @@ class Learner(Pluggable, ABC):
     def in_words(self, trainer: Mapping[str, Any]) -> str:
         """Completes "The model was ..." in the methods paragraph. It names no path."""
         inside = " and ".join(learner.in_words(trainer) for learner in self.wrapped())
-        return f"{type(self).__name__}{f' around {inside}' if inside else ''}"
-
-    def corrections(self, data: Dataset) -> Sequence[str]:
-        """Sentences that follow `in_words`, on how its outputs are adjusted for a cohort like this one."""
-        return list(dict.fromkeys(sentence for learner in self.wrapped() for sentence in learner.corrections(data)))
+        name = type(self).__name__
+        return f"{name} around {inside}" if inside else name
 
     def predictors(self, signal: SignalInfo) -> Mapping[str, Sequence[str]]:
         """For the report's methods: what it may predict from, in words. Each key completes "19 ..." and lists them."""
-        found: dict[str, list[str]] = {}
+        by_kind: dict[str, list[str]] = {}
         for learner in self.wrapped():
             for kind, names in learner.predictors(signal).items():
-                found[kind] = list(dict.fromkeys([*found.get(kind, ()), *names]))
-        return found
+                by_kind[kind] = list(dict.fromkeys([*by_kind.get(kind, ()), *names]))
+        return by_kind
 
     def caveats(self) -> Sequence[str]:
         """What must be said wherever its scores are shown, such as 'random-weight control'."""

@@ -83,7 +83,6 @@ class Screened(Learner):
         return dict(read_json(folder / _SCORES))
 
     def prescreened(self, kept: Mapping[str, Sequence[str]]) -> "Prescreened":
-        """This learner, with the families of each given fold already chosen."""
         settings = {each.name: getattr(self, each.name) for each in fields(Screened)}
         return Prescreened(**settings, kept={fold: tuple(names) for fold, names in kept.items()})
 

@@ -21,6 +21,7 @@ from eegdx.evaluation.weighted import known_mean
 from eegdx.learning.folds import label_matrix, relabel_fold
 from eegdx.learning.inner_folds import check_groups_suffice, inner_folds, too_few
 from eegdx.learning.learner import FitContext, Learner, Model, Selection, Tuning
+from eegdx.learning.protocols import gives_probabilities
 from eegdx.learning.trials import best_of, fold_scores, refit_scores, run_trials, trial_folder
 
 _FILE = "tuned.json"
@@ -137,7 +138,7 @@ class Tuned(Learner):
         needs_cut = self.threshold or (data.target.is_binary and np.isfinite(scores[chosen]))
         cut = _best_threshold(Predictions.pooled(results[chosen]), data.labels) if needs_cut else None
         threshold = cut if self.threshold else None
-        return TunedModel(model, chosen, scores, not self.gives_probabilities(), threshold, subfolder, cut)
+        return TunedModel(model, chosen, scores, not gives_probabilities(self), threshold, subfolder, cut)
 
     def refit(
         self, train: Dataset, test: Dataset, labellings: Sequence[pd.Series], context: FitContext
@@ -152,7 +153,7 @@ class Tuned(Learner):
             trials.append([learner.refit(*part, inside) for learner in choices])
             scores.append([refit_scores(each, held) for each in trials[-1]])
         winners = np.nan_to_num(known_mean(np.transpose(scores)).round(12), nan=-np.inf).argmax(axis=1)
-        found, as_decision = {}, not self.gives_probabilities()
+        found, as_decision = {}, not gives_probabilities(self)
         for chosen in np.unique(winners):
             rows = np.flatnonzero(winners == chosen).tolist()
             refitted = choices[chosen].refit(train, test, [labellings[row] for row in rows], context)

@@ -16,6 +16,7 @@ from eegdx.core.walk import without_keys
 from eegdx.core.words import first_few
 from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import Ingested
+from eegdx.learning.protocols import inputs_of
 from eegdx.study.config import Config
 from eegdx.study.folder import CHANCE, CLINICAL, FEATURES, GATHERED, GROUP_SCORES, SCORES, Manifest, StudyFolder
 from eegdx.study.migration import earlier_form
@@ -40,7 +41,7 @@ def model_records(config: Config) -> dict[str, Any]:
         name: {
             "learner": describe(learner, results_only=True),
             "trainer": trainer if learner.uses_trainer() else {},
-            "inputs": dict(learner.inputs()),
+            "inputs": inputs_of(learner),
         }
         for name, learner in config.learners().items()
     }

@@ -15,6 +15,7 @@ from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import plan_signal
 from eegdx.data.store import SignalInfo
 from eegdx.data.variables import MEASURED
+from eegdx.learning.protocols import trainers_of
 from eegdx.study import changes
 from eegdx.study.config import DEFAULT_ANALYSIS, Config
 from eegdx.study.folder import StudyFolder
@@ -78,7 +79,7 @@ def check_before_reading(config: Config, cohort: Cohort, folder: StudyFolder, ru
     for analysis in analyses.values():
         analysis.check(data, learners, config.data.confounds)
     run([partial(learner.check, data, config.trainer_arguments) for learner in remote], "Checking networks")
-    if trainers := [own for learner in unchecked for own in learner.trainers(config.trainer_arguments)]:
+    if trainers := trainers_of(unchecked, config.trainer_arguments):
         [places] = run([partial(_places, trainers)], "Finding devices") if remote else [_places(trainers)]
         log.info("Networks run on %s.", places)
     return signal

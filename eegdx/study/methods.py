@@ -9,6 +9,7 @@ from eegdx.data.cleaning import Cleaning
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import SignalInfo
 from eegdx.evaluation.splits import Fold, SplitSettings
+from eegdx.learning.protocols import AveragesModels, corrections_of
 from eegdx.study.config import Config
 
 
@@ -75,8 +76,8 @@ def _models(config: Config, data: Dataset) -> list[str]:
     sentences = []
     for name, learner in config.learners().items():
         sentences.append(f"The model “{name}” was {learner.in_words(config.trainer_arguments)}.")
-        if not learner.averaged_models():  # An ensemble's members are described under their own names.
-            sentences += learner.corrections(data)
+        if not isinstance(learner, AveragesModels):  # An ensemble's members are described under their own names.
+            sentences += corrections_of(learner, data)
     return sentences
 
 

@@ -18,6 +18,7 @@ from eegdx.data.split_columns import with_split_columns
 from eegdx.data.variables import Scope, audited_columns
 from eegdx.evaluation.splits import Fold, Folds, check_split, split_dataset
 from eegdx.learning import Learner
+from eegdx.learning.protocols import corrections_of
 from eegdx.study import changes
 from eegdx.study.adoption import start_ledger
 from eegdx.study.caveats import unseen_in_folds
@@ -136,7 +137,7 @@ def _with_old_caveats(manifest: Manifest, folder: StudyFolder, config: Config, d
     shown = dict(manifest.shown_models)
     key, caveat = (b'"shrinkage"', _UNSHRUNK) if data.target.is_regression else (b'"odds"', _LEANING)
     for name, learner in config.learners().items():
-        if learner.corrections(data) and any(
+        if corrections_of(learner, data) and any(
             key not in p.read_bytes() for p in folder.model(name).rglob("tabular.json")
         ):
             shown[name] += (caveat,)

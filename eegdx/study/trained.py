@@ -15,6 +15,7 @@ from eegdx.core.settings import describe
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.splits import Fold, SplitSettings
 from eegdx.learning import FitContext, Learner
+from eegdx.learning.protocols import trainers_of
 from eegdx.study.cluster import visible_gpus
 from eegdx.study.config import Config
 from eegdx.study.executors import Executor
@@ -149,7 +150,7 @@ class Trained:
     def _run(
         self, tasks: Sequence[Callable[[], Any]], what: str, learners: Sequence[Learner], alone: bool = False
     ) -> None:
-        trainers = [own for learner in learners for own in learner.trainers(self.context.trainer) if tasks]
+        trainers = trainers_of(learners, self.context.trainer) if tasks else []
         most = None
         if trainers and visible_gpus() and not (self.config.workers or self.config.cluster.is_set):
             from eegdx.training.devices import most_workers

@@ -19,6 +19,7 @@ from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.evaluation.metrics import scores
 from eegdx.learning import FitContext, Learner
 from eegdx.learning.folds import FittedFold, fit_folds
+from eegdx.learning.protocols import Prepares, following
 from eegdx.study.folder import FINISHED, StudyFolder
 from eegdx.study.tracking import Tracker
 
@@ -77,7 +78,7 @@ def _is_plugged_in(learner: Learner) -> bool:
 def prepare(
     learners: Sequence[Learner], recording: CleanRecording, signal: SignalInfo, trainer: Mapping[str, Any]
 ) -> None:
-    for learner in learners:
+    for learner in following(Prepares, *learners):
         learner.prepare(recording, signal, trainer)
 
 

@@ -5,6 +5,7 @@ import json
 import pandas as pd
 import pytest
 
+from eegdx.learning.protocols import trainers_of
 from eegdx.study.config import load_config
 from tests.configs import paper_outputs
 from tests.layouts import write_headset, write_mumtaz
@@ -82,7 +83,7 @@ def test_the_networks_choose_among_three_configurations_and_predict_from_the_fol
 
 def test_early_stopping_may_keep_any_pass_as_in_the_paper():
     config = load_config(["marker/networks"])
-    trainers = [each for learner in config.learners().values() for each in learner.trainers(config.trainer)]
+    trainers = trainers_of(list(config.learners().values()), config.trainer)
     assert [(each["min_epochs"], each["max_epochs"]) for each in trainers] == [(0, 80)] * 6
 
 

@@ -20,6 +20,7 @@ from eegdx.data.dataset import Dataset
 from eegdx.evaluation.metrics import headline_name, metric_name
 from eegdx.evaluation.ranking import kept_by_rule, ranking
 from eegdx.learning import Learner
+from eegdx.learning.protocols import ScreensFamilies
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +85,7 @@ class Screening(Comparison):
     max_mean_rank: float = 3.0
 
     def _compared(self, learners: Mapping[str, Learner]) -> list[str]:
-        families = [name for name, learner in learners.items() if not learner.screened_families()]
+        families = [name for name, learner in learners.items() if not isinstance(learner, ScreensFamilies)]
         return chosen_models(self.models or families, learners)
 
     def _summary(self, summary: pd.DataFrame, cells: Sequence[Cell], name: str) -> list[Block]:
@@ -100,7 +101,8 @@ class Screening(Comparison):
         rows = []
         for cell in cells:
             for model, learner in cell.study.learners.items():
-                if screened := learner.screened_families():
+                if isinstance(learner, ScreensFamilies):
+                    screened = learner.screened_families()
                     members = selections(cell.study, model).members
                     counts = Counter(family for families in members for family in families)
                     shares = {f"kept {family}": counts[family] / len(members) for family in screened}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import Any, cast
+from typing import Any
 
 import pandas as pd
 
@@ -17,6 +17,7 @@ from eegdx.core.settings import ADDED_LATER, describe
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.ranking import kept_by_rule, ranking
 from eegdx.learning import Learner, Screened
+from eegdx.learning.protocols import ScreensFamilies
 
 CELL = ["paradigm", "target"]
 """The columns that name a cell in a table."""
@@ -67,8 +68,10 @@ class Grid:
             return
         self.screening.check(data, {})
         for name, learner in learners.items():
+            if not isinstance(learner, ScreensFamilies):
+                continue
             families = learner.screened_families()
-            if families and set(families) != set(self.screening.families):
+            if set(families) != set(self.screening.families):
                 raise UserError(
                     f"grid.screening ranks {', '.join(self.screening.families)}, but the model {name} has the families "
                     f"{', '.join(families)}. Give both the same families, or set grid.screening to null."
@@ -110,7 +113,8 @@ class Grid:
 
     def _asks_for_screening(self, study: TrainedStudy) -> bool:
         several_cells = max(len(self.paradigms), len(self.targets)) > 1
-        return bool(self.screening) and several_cells and any(x.screened_families() for x in study.learners.values())
+        screens = any(isinstance(learner, ScreensFamilies) for learner in study.learners.values())
+        return bool(self.screening) and several_cells and screens
 
     def _screened_cells(self, study: TrainedStudy, screening: Screened) -> list[Cell]:
         """Each cell is read without training, and gets two children on the shared folds: screening, then models."""
@@ -127,7 +131,7 @@ class Grid:
         ranks = _ranks_by_fold(children(_SCREENING, {_SCREENING: screening}), screening)
         kept = {str(fold): list(rows["family"]) for fold, rows in ranks[ranks["kept"]].groupby("fold")}
         learners = {
-            name: cast(Screened, learner).prescreened(kept) if learner.screened_families() else learner
+            name: learner.prescreened(kept) if isinstance(learner, ScreensFamilies) else learner
             for name, learner in study.learners.items()
         }
         trained = children("models", learners)
