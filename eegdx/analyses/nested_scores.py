@@ -1,16 +1,20 @@
 """Scores of a fold's own training subjects by models that were not fitted on them. Thresholds are set on these."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+
+import numpy as np
 
 from eegdx.analyses.analysis import StoredFold, TrainedStudy
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.clinical.table import INNER_FOLDS, VALIDATION
 from eegdx.evaluation.predictions import Predictions
-from eegdx.evaluation.splits import Fold, scorable_folds
+from eegdx.evaluation.splits import Fold
 from eegdx.learning import FitContext, Learner
 from eegdx.learning.folds import cross_validate
+from eegdx.learning.inner_folds import InnerFolds, TooFewSubjectsError
+from eegdx.learning.protocols import averaged_members
 
 HeldOut = dict[str, list[float]]
 """`scores` and `labels`."""
@@ -23,25 +27,49 @@ _MOST_SECONDS = 15.0
 def held_out_scores(study: TrainedStudy, model: str, nested: bool) -> tuple[list[HeldOut], str]:
     """For each fold, and how they were got. None if that is too slow, unless a network has a single test set."""
     learner, first = study.learners[model], study.folds[0]
-    fits = _FOLDS * len(study.folds)
-    if nested or fits * learner.fit_seconds(len(first.train + first.validation), study.data) <= _MOST_SECONDS:
-        inner = partial(_inner_scores, study.learners, model, study.data, study.context)
-        tasks, by = {f"inner/{fold.index}": partial(inner, fold) for fold in study.folds}, INNER_FOLDS
+    fit_seconds = learner.fit_seconds(len(first.train + first.validation), study.data)
+    if nested or _FOLDS * len(study.folds) * fit_seconds <= _MOST_SECONDS:
+        per_fold, source = _from_inner_folds(study, model), INNER_FOLDS
     elif len(study.folds) == 1 and learner.trains_network and first.validation:
-        tasks, by = {"validation": partial(_validation_scores, study.stored(model)[0], study.data)}, VALIDATION
+        task = partial(_validation_scores, study.stored(model)[0], study.data)
+        per_fold, source = _computed(study, model, {"validation": task}), VALIDATION
     else:
         return [], ""
-    found = list(study.compute(tasks, f"Thresholds of {model}", [model]).values())
-    # A fold that trains on one site has no inner folds.
-    return (found, by) if nested or all(own["scores"] for own in found) else ([], "")
+    if nested or all(held_out["scores"] for held_out in per_fold):
+        return per_fold, source
+    return [], ""
+
+
+def _from_inner_folds(study: TrainedStudy, model: str) -> list[HeldOut]:
+    members = averaged_members(model, study.learners)
+    # With more classes a score is the largest probability, and the mean of those is not the ensemble's.
+    if members and study.data.target.n_outputs <= 2:
+        by_member = [_from_inner_folds(study, member) for member in members]
+        return [_mean(by_fold) for by_fold in zip(*by_member, strict=True)]
+    task = partial(_inner_scores, study.learners, model, study.data, study.context)
+    return _computed(study, model, {f"inner/{fold.index}": partial(task, fold) for fold in study.folds})
+
+
+def _computed(study: TrainedStudy, model: str, tasks: Mapping[str, Callable[[], HeldOut]]) -> list[HeldOut]:
+    return list(study.compute(tasks, f"Thresholds of {model}", [model]).values())
+
+
+def _mean(members: Sequence[HeldOut]) -> HeldOut:
+    scores = np.mean([member["scores"] for member in members], axis=0)
+    return {"scores": scores.tolist(), "labels": members[0]["labels"]}
 
 
 def _inner_scores(
     learners: Mapping[str, Learner], model: str, data: Dataset, context: FitContext, fold: Fold
 ) -> HeldOut:
-    own, context = data.select(sorted(fold.train + fold.validation)), replace(context, seed=context.seed + fold.index)
-    parts = cross_validate(learners[model], own, scorable_folds(own, _FOLDS, context.seed), context, learners)
-    return _held_out(Predictions.pooled(parts), own) if parts else {"scores": [], "labels": []}
+    train = data.select(sorted(fold.train + fold.validation))
+    context = replace(context, seed=context.seed + fold.index)
+    try:
+        inner = InnerFolds(train, _FOLDS, context.seed)
+    except TooFewSubjectsError:  # As in a fold that trains on one site.
+        return {"scores": [], "labels": []}
+    per_fold = cross_validate(learners[model], train, inner.folds, context, learners)
+    return _held_out(Predictions.pooled(per_fold), train)
 
 
 def _validation_scores(stored: StoredFold, data: Dataset) -> HeldOut:

@@ -66,12 +66,12 @@ class Refits:
         if members := averaged_members(model, study.learners):
             outputs = np.mean([self.predictions(member, numbers)[0] for member in members], axis=0)
             kind: Kind = "value" if study.data.target.is_regression else "probability"
-            return outputs, np.array([decide(kind, each) for each in outputs])
+            return outputs, np.array([decide(kind, shuffle) for shuffle in outputs])
         stages = [stage for stage in self.stages(model) if stage.start < numbers.stop and numbers.start < stage.stop]
-        found = [block for stage in stages for block in self._computed(model, stage)]
+        blocks = [block for stage in stages for block in self._computed(model, stage)]
         wanted = slice(numbers.start - stages[0].start, numbers.stop - stages[0].start)
         outputs, predicted = (
-            np.concatenate([np.hstack([part[name] for part in block]) for block in found])[wanted].astype(float)
+            np.concatenate([np.hstack([part[name] for part in block]) for block in blocks])[wanted].astype(float)
             for name in _KEPT
         )
         return outputs, predicted
@@ -90,8 +90,8 @@ class Refits:
             for key, block in zip(keys, blocks, strict=True)
             for folds in parts
         }
-        found = study.compute(tasks, f"Permuting {model} {self.what}", [model])
-        return [[found[f"{key}/{folds[0].index}"] for folds in parts] for key in keys]
+        results = study.compute(tasks, f"Permuting {model} {self.what}", [model])
+        return [[results[f"{key}/{folds[0].index}"] for folds in parts] for key in keys]
 
     def _fit_seconds(self, model: str) -> float:
         fold = self.study.folds[0]
@@ -102,8 +102,8 @@ def _refitted(
     learner: Learner, data: Dataset, context: FitContext, folds: Sequence[Fold], labels: pd.DataFrame
 ) -> dict[str, Any]:
     labellings = [pd.Series(row, labels.columns, copy=False) for row in labels.to_numpy()]
-    found = [refit_fold(learner, data, fold, labellings, context) for fold in folds]
+    per_fold = [refit_fold(learner, data, fold, labellings, context) for fold in folds]
     return {
-        name: np.concatenate([[getattr(each, name) for each in own] for own in found], axis=1).tolist()
+        name: np.concatenate([[getattr(shuffle, name) for shuffle in fold] for fold in per_fold], axis=1).tolist()
         for name in _KEPT
     }

@@ -43,12 +43,12 @@ def fit_folds(
         test = data.select(fold.test).blinded()
         for number, learner in enumerate(learners):
             if callable(context):
-                own = context(number, fold)
+                fit_context = context(number, fold)
             else:
-                peers = {n: fit_fold((others or {})[n], data, fold, context, others) for n in learner.needs()}
-                own = replace(context, seed=context.seed + fold.index, peers=peers)
-            if own:
-                yield FittedFold(number, fold, learner.fit(train, validation, own), test)
+                peers = {name: fit_fold((others or {})[name], data, fold, context, others) for name in learner.needs()}
+                fit_context = replace(context, seed=context.seed + fold.index, peers=peers)
+            if fit_context:
+                yield FittedFold(number, fold, learner.fit(train, validation, fit_context), test)
 
 
 def fit_fold(
@@ -67,33 +67,29 @@ def cross_validate(
     return [fitted.predictions() for fitted in fit_folds([learner], data, folds, context, others)]
 
 
-class RelabelledFold(NamedTuple):
-    """The arguments of `Learner.refit` for one fold."""
-
-    train: Dataset
-    test: Dataset
-    labellings: Sequence[pd.Series]
+def fold_sides(data: Dataset, fold: Fold) -> tuple[Dataset, Dataset]:
+    """The training and validation subjects together, and the blinded test subjects."""
+    return data.select(fold.train + fold.validation), data.select(fold.test).blinded()
 
 
 def refit_fold(
     learner: Learner, data: Dataset, fold: Fold, labellings: Sequence[pd.Series], context: FitContext
 ) -> list[Predictions]:
     """What the learner predicts for the fold's test subjects under each labelling, with the seed of `fit_folds`."""
-    seed, share = context.seed + fold.index, len(fold.validation) / len(fold.train + fold.validation)
-    own = replace(context, seed=seed, validation_fraction=share)
-    return learner.refit(*relabel_fold(data, fold, labellings, seed), own)
+    train, test = fold_sides(data, fold)
+    context = replace(context, seed=context.seed + fold.index, validation_fraction=len(fold.validation) / len(train))
+    return learner.refit(train, test, training_labellings(train, labellings, context.seed), context)
 
 
-def relabel_fold(data: Dataset, fold: Fold, labellings: Sequence[pd.Series], seed: int) -> RelabelledFold:
-    """The labellings are cut down to the fold's training subjects, and given the balance of their true labels."""
-    train = data.select(fold.train + fold.validation)
+def training_labellings(train: Dataset, labellings: Sequence[pd.Series], seed: int) -> list[pd.Series]:
+    """The labellings cut down to these subjects, and given the balance of their true labels."""
     truth, index = train.labels.to_numpy(), train.labels.index
-    own = [rebalanced(row, truth, data.target, seed) for row in label_matrix(labellings, train.subjects)]
-    return RelabelledFold(train, data.select(fold.test).blinded(), [pd.Series(row, index, copy=False) for row in own])
+    rows = label_matrix(labellings, train.subjects)
+    return [pd.Series(rebalanced(row, truth, train.target, seed), index, copy=False) for row in rows]
 
 
 def label_matrix(labellings: Sequence[pd.Series], subjects: Sequence[str]) -> np.ndarray:
     """A row for each labelling, and a column for each subject."""
     index = labellings[0].index
-    aligned = (each if each.index.is_(index) else each.loc[index] for each in labellings)
-    return np.array([each.to_numpy() for each in aligned])[:, places(index, subjects)]
+    aligned = (labels if labels.index.is_(index) else labels.loc[index] for labels in labellings)
+    return np.array([labels.to_numpy() for labels in aligned])[:, places(index, subjects)]

@@ -16,7 +16,7 @@ from eegdx.core.settings import ADDED_LATER
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.ranking import kept_by_rule, ranking
 from eegdx.learning.ensemble import Ensemble, EnsembleModel
-from eegdx.learning.inner_folds import check_groups_suffice, inner_folds
+from eegdx.learning.inner_folds import InnerFolds, check_groups_suffice
 from eegdx.learning.learner import FitContext, Learner
 from eegdx.learning.trials import best_of, fold_scores, run_trials
 from eegdx.learning.tuned import Tuned
@@ -61,14 +61,14 @@ class Screened(Learner):
 
     def fit(self, train: Dataset, validation: Dataset, context: FitContext) -> ScreenedModel:
         data = train.joined(validation)
-        folds = inner_folds(data, self.folds, context.seed)
+        folds = InnerFolds(data, self.folds, context.seed).folds
         choices = {name: self._choices(name) for name in self._candidates(data)}
         learners = [learner for family in choices.values() for learner in family.values()]
         results = iter(run_trials(learners, data, folds, context))
         best, scores = {}, pd.DataFrame()
         for name, family in choices.items():
             by_choice = {choice: fold_scores(next(results), data) for choice in family}
-            best[name] = best_of({choice: float(np.mean(found)) for choice, found in by_choice.items()})
+            best[name] = best_of({choice: float(np.mean(per_fold)) for choice, per_fold in by_choice.items()})
             scores[name] = by_choice[best[name]]
         kept = {name: best[name] for name in self._kept(scores)}
         members = self._ensemble(kept).fit(train, validation, replace(context, peers={})).members
@@ -83,7 +83,7 @@ class Screened(Learner):
         return dict(read_json(folder / _SCORES))
 
     def prescreened(self, kept: Mapping[str, Sequence[str]]) -> "Prescreened":
-        settings = {each.name: getattr(self, each.name) for each in fields(Screened)}
+        settings = {setting.name: getattr(self, setting.name) for setting in fields(Screened)}
         return Prescreened(**settings, kept={fold: tuple(names) for fold, names in kept.items()})
 
     def wrapped(self) -> Sequence[Learner]:
@@ -156,7 +156,7 @@ def _with_settings(learner: Learner, settings: dict[str, Any] | None) -> Learner
     if not settings:
         return learner
     if isinstance(learner, Tuned):
-        candidates = {name: _with_settings(each, settings) for name, each in learner.candidates.items()}
-        own = learner.learner and _with_settings(learner.learner, settings)
-        return replace(learner, learner=own, candidates=candidates)
+        candidates = {name: _with_settings(inner, settings) for name, inner in learner.candidates.items()}
+        varied = learner.learner and _with_settings(learner.learner, settings)
+        return replace(learner, learner=varied, candidates=candidates)
     return Tuned(learner=learner, variants={"changed": settings}).choices["changed"]

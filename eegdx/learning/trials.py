@@ -21,7 +21,7 @@ def run_trials(
     learners: Sequence[Learner], data: Dataset, folds: Sequence[Fold], context: FitContext
 ) -> list[list[Predictions]]:
     """For each learner, its predictions in each inner fold. A network's trial resumes, and is not run twice."""
-    found: dict[tuple[int, int], Predictions] = {}
+    done: dict[tuple[int, int], Predictions] = {}
 
     def folder_of(number: int, fold: Fold) -> Path | None:
         return trial_folder(context, f"{number}-{fold.index}") if learners[number].uses_trainer() else None
@@ -29,17 +29,17 @@ def run_trials(
     def unless_done(number: int, fold: Fold) -> FitContext | None:
         folder = folder_of(number, fold)
         if folder and (folder / _PREDICTIONS).exists() and not is_changed(folder / _PREDICTIONS):
-            found[number, fold.index] = Predictions.load(folder / _PREDICTIONS)
+            done[number, fold.index] = Predictions.load(folder / _PREDICTIONS)
             return None
         # Without the fold's peers, which were trained on the subjects that are scored here.
         return FitContext(seed=context.seed, folder=folder and folder / "fit", trainer=context.trainer)
 
     for fitted in fit_folds(learners, data, folds, unless_done):
-        found[fitted.number, fitted.fold.index] = predictions = fitted.predictions()
+        done[fitted.number, fitted.fold.index] = predictions = fitted.predictions()
         if folder := folder_of(fitted.number, fitted.fold):
             predictions.save(folder / _PREDICTIONS)
             discard(folder / "fit")
-    return [[found[number, fold.index] for fold in folds] for number in range(len(learners))]
+    return [[done[number, fold.index] for fold in folds] for number in range(len(learners))]
 
 
 def trial_folder(context: FitContext, name: str) -> Path | None:
@@ -58,7 +58,7 @@ def refit_scores(refitted: Sequence[Predictions], labels: np.ndarray) -> Floats:
     """One fold's AUC, or its negative squared error, under each row of `labels`. NaN where the row has one class."""
     from scipy.stats import rankdata
 
-    outputs = np.array([each.outputs for each in refitted])
+    outputs = np.array([predictions.outputs for predictions in refitted])
     if refitted[0].kind == "value":
         return np.asarray(-((outputs[..., 0] - labels) ** 2).mean(axis=1))
     classes = list(scored_classes(outputs.shape[2]))

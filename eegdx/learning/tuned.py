@@ -18,8 +18,8 @@ from eegdx.data.dataset import Dataset
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold, SplitSettings, inner_split
 from eegdx.evaluation.weighted import known_mean
-from eegdx.learning.folds import label_matrix, relabel_fold
-from eegdx.learning.inner_folds import check_groups_suffice, inner_folds, too_few
+from eegdx.learning.folds import label_matrix
+from eegdx.learning.inner_folds import InnerFolds, check_groups_suffice, too_few
 from eegdx.learning.learner import FitContext, Learner, Model, Selection, Tuning
 from eegdx.learning.protocols import gives_probabilities
 from eegdx.learning.trials import best_of, fold_scores, refit_scores, run_trials, trial_folder
@@ -121,7 +121,7 @@ class Tuned(Learner):
             raise UserError("A tuned model trains several networks, so --ckpt_path names none. Rerun without it.")
         data = train.joined(validation)
         if self.inner == "folds":
-            folds = inner_folds(data, self.folds, context.seed)
+            folds = InnerFolds(data, self.folds, context.seed).folds
             results = dict(zip(self.choices, run_trials(self.wrapped(), data, folds, context), strict=True))
             networks: dict[str, Model] = {}
         else:
@@ -132,8 +132,8 @@ class Tuned(Learner):
         subfolder = "chosen" if learner.wrapped() else ""
         folder = context.folder and context.folder / subfolder
         model = networks.get(chosen) or learner.fit(train, validation, replace(context, folder=folder))
-        if folder and chosen in networks and (own := self._network_folder(chosen, context)):
-            for curves in own.glob("*.csv"):
+        if folder and chosen in networks and (trial := self._network_folder(chosen, context)):
+            for curves in trial.glob("*.csv"):
                 write_text(folder / curves.name, curves.read_text(encoding="utf-8"))
         needs_cut = self.threshold or (data.target.is_binary and np.isfinite(scores[chosen]))
         cut = _best_threshold(Predictions.pooled(results[chosen]), data.labels) if needs_cut else None
@@ -147,21 +147,29 @@ class Tuned(Learner):
         if self.inner == "split":
             return super().refit(train, test, labellings, context)
         choices = self.wrapped()
-        inside, trials, scores = replace(context, validation_fraction=_HELD_OUT), [], []
-        for fold in inner_folds(train, self.folds, context.seed):
-            part, held = relabel_fold(train, fold, labellings, context.seed), label_matrix(labellings, fold.test)
-            trials.append([learner.refit(*part, inside) for learner in choices])
-            scores.append([refit_scores(each, held) for each in trials[-1]])
-        winners = np.nan_to_num(known_mean(np.transpose(scores)).round(12), nan=-np.inf).argmax(axis=1)
-        found, as_decision = {}, not gives_probabilities(self)
+        inner_context = replace(context, validation_fraction=_HELD_OUT)
+        trials, scores = [], []  # By inner fold, choice and labelling.
+        for inner_train, inner_test, inner_labellings in InnerFolds(train, self.folds, context.seed).relabelled(
+            labellings
+        ):
+            by_choice = [learner.refit(inner_train, inner_test, inner_labellings, inner_context) for learner in choices]
+            test_labels = label_matrix(labellings, inner_test.subjects)
+            trials.append(by_choice)
+            scores.append([refit_scores(refitted, test_labels) for refitted in by_choice])
+        mean_scores = known_mean(np.transpose(scores)).round(12)
+        winners = np.nan_to_num(mean_scores, nan=-np.inf).argmax(axis=1)
+        as_decision = not gives_probabilities(self)
+        by_row = {}
         for chosen in np.unique(winners):
             rows = np.flatnonzero(winners == chosen).tolist()
             refitted = choices[chosen].refit(train, test, [labellings[row] for row in rows], context)
             for row, predictions in zip(rows, refitted, strict=True):
-                inner = [trial[chosen][row] for trial in trials]
-                threshold = _best_threshold(Predictions.pooled(inner), labellings[row]) if self.threshold else None
-                found[row] = _finished(predictions, threshold, as_decision)
-        return [found[row] for row in sorted(found)]
+                threshold = None
+                if self.threshold:
+                    held_out = Predictions.pooled([trial[chosen][row] for trial in trials])
+                    threshold = _best_threshold(held_out, labellings[row])
+                by_row[row] = _finished(predictions, threshold, as_decision)
+        return [by_row[row] for row in sorted(by_row)]
 
     def load(self, folder: Path) -> TunedModel:
         stored = read_json(folder / _FILE)
@@ -179,17 +187,18 @@ class Tuned(Learner):
     def in_words(self, trainer: Mapping[str, Any]) -> str:
         kinds = [learner.in_words(trainer) for learner in filter(None, [self.learner, *self.candidates.values()])]
         varied = dict.fromkeys(key for settings in (self.grid, *self.variants.values()) for key in dotted(settings))
-        keys = ", ".join(varied)
+        winner = f"the best of {len(self.choices)} configurations"
+        if varied:
+            winner += f" (varying {', '.join(varied)})"
+        if self.threshold:
+            winner += ", and its threshold,"
         where = f"{self.folds} inner folds" if self.inner == "folds" else "one inner split"
-        return (
-            f"{', or '.join(kinds)}; the best of {len(self.choices)} configurations"
-            f"{f' (varying {keys})' if varied else ''}{', and its threshold,' * self.threshold} "
-            f"was chosen on {where} of the training subjects"
-        )
+        return f"{', or '.join(kinds)}; {winner} was chosen on {where} of the training subjects"
 
     def fit_seconds(self, subjects: float, data: Dataset) -> float:
-        each = [learner.fit_seconds(subjects, data) for learner in self.wrapped()]
-        return (self.folds if self.inner == "folds" else 1) * sum(each) + max(each)
+        seconds = [learner.fit_seconds(subjects, data) for learner in self.wrapped()]
+        rounds = self.folds if self.inner == "folds" else 1
+        return rounds * sum(seconds) + max(seconds)
 
     def caveats(self) -> Sequence[str]:
         return list(dict.fromkeys(super().caveats()))
@@ -206,14 +215,13 @@ class Tuned(Learner):
         results, networks = {}, {}
         for name, learner in self.choices.items():
             if learner.trains_network:
-                own = replace(context, folder=self._network_folder(name, context), log=None)
-                networks[name] = learner.fit(data.select(inner), data.select(held), own)
+                trial_context = replace(context, folder=self._network_folder(name, context), log=None)
+                networks[name] = learner.fit(data.select(inner), data.select(held), trial_context)
                 results[name] = [networks[name].predict(data.select(held).blinded())]
         # Other learners train on their validation subjects, so they must not be given those that are scored.
         others = {name: learner for name, learner in self.choices.items() if name not in networks}
-        fold = Fold(
-            0, 0, *inner_split(data.labels[list(inner)], data.target, _HELD_OUT, context.seed, data.grouping), held
-        )
+        sides = inner_split(data.labels[list(inner)], data.target, _HELD_OUT, context.seed, data.grouping)
+        fold = Fold(0, 0, *sides, held)
         results |= zip(others, run_trials(list(others.values()), data, [fold], context), strict=True)
         return {name: results[name] for name in self.choices}, networks
 

@@ -22,7 +22,8 @@ def pipeline_seconds(
     if features is not None:
         index = features.index(signal)
         columns += len(index)
-        seconds += _LEARNED_FEATURES_PER_SUBJECT * subjects * bool(index["learned"].any())
+        if index["learned"].any():
+            seconds += _LEARNED_FEATURES_PER_SUBJECT * subjects
     cells = (subjects + _COLUMN_OVERHEAD) * columns
     return seconds + _FIT_PER_CELL * cells + sum(_component_seconds(part, cells) for part in parts)
 
@@ -35,12 +36,14 @@ def ridge_seconds(subjects: float, outputs: int) -> float:
 def _component_seconds(component: Component, cells: float) -> float:
     """Also counts the estimators nested in this one, and their inner folds."""
     settings = {name.rpartition("__")[2]: value for name, value in component.build().get_params().items()}
-    folds = settings["cv"] if isinstance(settings.get("cv"), int) else 5 if "cv" in settings else 1
+    folds = 1
+    if "cv" in settings:
+        folds = settings["cv"] if isinstance(settings["cv"], int) else 5
     if "max_depth" not in settings:
         resamples = settings.get("n_subsamples") or settings.get("n_bootstraps") or 0
         return float(folds * cells * (_SOLVER_PER_CELL + _RESAMPLE_PER_CELL * resamples))
     trees = settings.get("n_estimators") or settings.get("max_iter") or 100
     sampled = 0.05 if settings.get("max_features") in ("sqrt", "log2") else settings.get("colsample_bytree") or 1
     levels = min(settings["max_depth"] or 6, 6)
-    each = _BOOSTED_TREE if "colsample_bytree" in settings else _OTHER_TREE
-    return float(folds * trees * (each + _TREE_PER_CELL_AND_LEVEL * cells * sampled * levels))
+    per_tree = _BOOSTED_TREE if "colsample_bytree" in settings else _OTHER_TREE
+    return float(folds * trees * (per_tree + _TREE_PER_CELL_AND_LEVEL * cells * sampled * levels))

@@ -1,7 +1,7 @@
 """Check, build, seed and weight scikit-learn estimators and XGBoost."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -12,10 +12,11 @@ from eegdx.core.errors import UserError
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.predictions import Kind
 from eegdx.evaluation.weighted import Floats
-from eegdx.tabular.priors import are_unequal
+from eegdx.learning.inner_folds import InnerFolds
 
 MAX_MEAN_REPEATS = 10
-_SKLEARN_TREES = ("BaseDecisionTree", "BaseForest", "BaseGradientBoosting", "BaseHistGradientBoosting")
+_SKLEARN_TREES = ("DecisionTree", "RandomForest", "ExtraTrees", "GradientBoosting", "HistGradientBoosting")
+_SKLEARN_FOLDS = 5
 _PRIORS = ("class_weight", "scale_pos_weight", "priors")
 
 
@@ -49,7 +50,9 @@ class Boosting:
 
 def build(component: Component, seed: int, threads: int = 1, **runtime: Any) -> Any:
     """A new estimator or transformer, in which every `random_state` that the user left open is `seed`."""
-    built = component.build(**runtime, **({"n_jobs": threads} if is_xgboost(component.cls) else {}))
+    if is_xgboost(component.cls):
+        runtime["n_jobs"] = threads
+    built = component.build(**runtime)
     unseeded = [name for name, value in built.get_params().items() if name.endswith("random_state") and value is None]
     return built.set_params(**dict.fromkeys(unseeded, seed % 2**32))
 
@@ -59,8 +62,8 @@ def is_xgboost(cls: type[Any]) -> bool:
 
 
 def is_trees(cls: type[Any]) -> bool:
-    own = (base.__name__ for base in cls.__mro__ if base.__module__.startswith("sklearn."))
-    return is_xgboost(cls) or any(name in _SKLEARN_TREES for name in own)
+    names = (base.__name__ for base in cls.__mro__ if base.__module__.startswith("sklearn."))
+    return is_xgboost(cls) or any(name.startswith(_SKLEARN_TREES) for name in names)
 
 
 def classifier_kind(estimator: Any) -> Kind:
@@ -103,40 +106,68 @@ def fit_weighted(
     estimator: Any,
     values: Floats,
     labels: np.ndarray,
-    weights: Floats,
-    given: Floats | None,
-    while_fitting: Callable[..., AbstractContextManager[Any]] = nullcontext,
+    data: Dataset,
+    seed: int,
+    owners: np.ndarray | None = None,
 ) -> None:
-    """`weights` balance the classes too. An estimator whose own settings do that gets only the `given` ones.
+    """Subjects count by their weights, and classes alike unless the estimator's own settings weigh them.
 
-    `while_fitting` is told the rows, if some are repeated.
+    If subjects have several rows, `owners` gives each row's place in `data`.
     """
     from sklearn.utils.validation import has_fit_parameter
 
+    owners = np.arange(len(data)) if owners is None else owners
     settings = estimator.get_params(deep=False)
-    if any(settings.get(name) is not None for name in _PRIORS):
-        weights = np.ones(len(labels)) if given is None else given / given.mean()
+    weights = _row_weights(data, owners, balance=all(settings.get(name) is None for name in _PRIORS))
     if has_fit_parameter(estimator, "sample_weight"):
-        with while_fitting():
+        with grouped_cv(estimator, data, seed, owners):
             estimator.fit(values, labels, sample_weight=weights)
-    elif "priors" in settings and given is None:
-        shares = np.bincount(labels, weights) / weights.sum()
-        (estimator.set_params(priors=shares) if settings["priors"] is None else estimator).fit(values, labels)
+    elif "priors" in settings and data.weights is None:
+        if settings["priors"] is None:
+            estimator.set_params(priors=np.bincount(labels, weights) / weights.sum())
+        estimator.fit(values, labels)
     else:
         rows = _repeated(weights)
-        with while_fitting(rows):
+        with grouped_cv(estimator, data, seed, owners[rows]):
             estimator.fit(values[rows], labels[rows])
 
 
-def needs_odds(component: Component | None, data: Dataset) -> bool:
-    """Whether probabilities are corrected for unequal classes: not if the estimator's settings weigh them unequally."""
-    if data.target.is_regression or not are_unequal(data.labels):
-        return False
-    if component is None:
-        return True
-    estimator = component.build()
-    stated = [estimator.get_params(deep=False).get(name) for name in _PRIORS]
-    return classifier_kind(estimator) == "probability" and all(each is None or isinstance(each, str) for each in stated)
+def _row_weights(data: Dataset, owners: np.ndarray, balance: bool) -> Floats:
+    """A subject with few rows counts as much as any other."""
+    counts = np.bincount(owners)
+    if balance:
+        return np.asarray(data.training_weights().to_numpy() * counts.mean() / counts)[owners]
+    if data.weights is None:
+        return np.ones(len(owners))
+    weights = (data.weights.to_numpy() / counts)[owners]
+    return np.asarray(weights / weights.mean())
+
+
+def leaves_classes_equal(estimator: Any) -> bool:
+    """Whether its settings give no weights or priors of their own, other than a word such as `balanced`."""
+    settings = estimator.get_params(deep=False)
+    return all(isinstance(settings.get(name), str | None) for name in _PRIORS)
+
+
+@contextmanager
+def grouped_cv(estimator: Any, data: Dataset, seed: int, owners: np.ndarray | None = None) -> Iterator[None]:
+    """While it is fitted, its `cv` keeps groups whole. The fitted estimator keeps no row numbers."""
+    if data.grouping.together(data.subjects) is None or "cv" not in estimator.get_params(deep=False):
+        yield
+        return
+    usual = estimator.get_params(deep=False)["cv"]
+    subjects = data.labels.index if owners is None else data.labels.index[owners]
+    inner = InnerFolds(data, fold_count(usual), seed, may_divide_sites=True)
+    tests = [subjects.isin(fold.test) for fold in inner.folds]
+    estimator.set_params(cv=[(np.flatnonzero(~test), np.flatnonzero(test)) for test in tests])
+    try:
+        yield
+    finally:
+        estimator.set_params(cv=usual)
+
+
+def fold_count(cv: Any) -> int:
+    return cv if isinstance(cv, int) else getattr(cv, "n_splits", _SKLEARN_FOLDS)
 
 
 def _repeated(weights: Floats) -> np.ndarray:
@@ -152,11 +183,14 @@ def check_component(component: Component, method: str) -> Any:
     if missing := [name for name in ("get_params", "fit", method) if not hasattr(built, name)]:
         role = "transformer" if method == "transform" else "estimator"
         raise UserError(f"{component.class_path} has no method {missing[0]}. Name a scikit-learn {role}.")
-    if hasattr(built, "_parameter_constraints"):
-        try:
-            built._validate_params()  # scikit-learn would do this only in fit, after the features have been computed.
-        except ValueError as error:
-            raise UserError(str(error)) from error
+    try:
+        if hasattr(built, "check_settings"):
+            built.check_settings()
+        elif hasattr(built, "_parameter_constraints") and hasattr(built, "_validate_params"):
+            # scikit-learn has no public way to do this before fit, by when the features have been computed.
+            built._validate_params()
+    except (TypeError, ValueError) as error:
+        raise UserError(str(error)) from error
     return built
 
 
@@ -182,3 +216,21 @@ def check_estimator(component: Component, data: Dataset) -> None:
         raise UserError(f"{component.class_path} gives neither probabilities nor decision scores. Name another.")
     if len(data.target.classes) > 2 and getattr(estimator, "decision_function_shape", None) == "ovo":
         raise UserError("decision_function_shape is ovo, which scores pairs of classes. Set it to ovr.")
+
+
+def check_splits_by_group(component: Component, data: Dataset) -> None:
+    """Refuses an estimator that would split its training rows by itself, and so divide a group or a person."""
+    if data.grouping.together(data.subjects) is None:
+        return
+    estimator = component.build()
+    for name, value in estimator.get_params().items():
+        last = name.rpartition("__")[2]
+        if name.endswith("__cv") or (last in ("early_stopping", "probability") and value is True):
+            remedy = {
+                "cv": "Let only the outermost estimator cross-validate, or tune with eegdx.learning.Tuned",
+                "probability": "Set it to false, and wrap the estimator in sklearn.calibration.CalibratedClassifierCV",
+            }.get(last, "Set it to false")
+            raise UserError(
+                f"{type(estimator).__name__} has {name} = {value}, and so splits its training rows by itself, which "
+                f"would divide groups or a person's recordings. {remedy}."
+            )

@@ -189,11 +189,15 @@ class Inputs:
 
 
 def features_in_words(features: FeatureSet, residualise: Residualisation | None) -> str:
-    words = f"the {features.preset} feature set{' (modified)' * (features != FeatureSet(preset=features.preset))}"
+    words = f"the {features.preset} feature set"
+    if features != FeatureSet(preset=features.preset):
+        words += " (modified)"
     if not residualise:
         return words
-    how = f"{'quantile-normalised and ' * residualise.normalise}{'quadratically ' * (residualise.degree == 2)}"
-    return f"{words}, {how}residualised for {' and '.join(residualise.confounds)}"
+    how = "quadratically residualised" if residualise.degree == 2 else "residualised"
+    if residualise.normalise:
+        how = f"quantile-normalised and {how}"
+    return f"{words}, {how} for {' and '.join(residualise.confounds)}"
 
 
 def features_by_kind(features: FeatureSet, signal: SignalInfo) -> dict[str, list[str]]:

@@ -129,9 +129,10 @@ class LinearLearner(Learner):
         return None if self.residualise else self
 
     def in_words(self, trainer: Mapping[str, Any]) -> str:
+        preparation = "median imputation and standardisation" if self.standardise else "median imputation"
         return (
-            f"ridge regression on {features_in_words(self.feature_set, self.residualise)}, after median imputation"
-            f"{' and standardisation' * self.standardise}, with any classes weighted equally, and with its penalty "
+            f"ridge regression on {features_in_words(self.feature_set, self.residualise)}, after {preparation}, "
+            "with any classes weighted equally, and with its penalty "
             "and calibration taken from leave-one-out predictions within the training subjects"
         )
 

@@ -14,9 +14,9 @@ from eegdx.evaluation.predictions import Kind, Predictions
 from eegdx.evaluation.weighted import Floats
 from eegdx.learning.importance import TREE_SHAP, Importance
 from eegdx.learning.learner import Model, Selection
+from eegdx.tabular.calibration import Correction
 from eegdx.tabular.estimators import classifier_kind, estimator_outputs, is_trees, is_xgboost
 from eegdx.tabular.inputs import Inputs
-from eegdx.tabular.priors import with_odds
 from eegdx.tabular.sharing import check_inputs, without_subjects
 from eegdx.tabular.storage import save_estimators, save_xgboost
 
@@ -36,9 +36,8 @@ class TabularModel(Model):
     n_outputs: int
     packages: Sequence[str]
     odds: Sequence[float] | None = None
-    """Factors on the classes' probabilities, if they were unequally common in training."""
     shrinkage: Sequence[float] | None = None
-    """In regression: the share that is kept of a prediction's distance from the training mean, and that mean."""
+    """This and `odds` are those of `Correction`."""
 
     @property
     def kind(self) -> Kind:
@@ -64,7 +63,7 @@ class TabularModel(Model):
     def outputs(self, values: Floats) -> Floats:
         """`Predictions.outputs` for rows like those of `table`."""
         outputs = estimator_outputs(self.estimator, values, self.classes, self.n_outputs)
-        return corrected(outputs, self.odds, self.shrinkage)
+        return Correction(self.odds, self.shrinkage).applied(outputs)
 
     def selection(self) -> Selection:
         return Selection(frozenset(self.selected), frozenset(self.names), frozenset(self.candidates))
@@ -74,10 +73,10 @@ class TabularModel(Model):
         if not is_trees(type(self.estimator)):
             return None
         table = self.table(data)
-        found = self.shap_values(table.to_numpy())
-        sizes = pd.Series(np.abs(found).mean((0, 1)), table.columns)
+        contributions = self.shap_values(table.to_numpy())
+        sizes = pd.Series(np.abs(contributions).mean((0, 1)), table.columns)
         # The table is standardised, so this turns the sign for subjects who lie below the training mean.
-        trend = (np.sign(table) * found[:, -1]).mean()
+        trend = (np.sign(table) * contributions[:, -1]).mean()
         return Importance(sizes[sizes > 0].to_dict(), TREE_SHAP, trend[sizes > 0].to_dict())
 
     def shap_values(self, values: Floats) -> Floats:
@@ -85,15 +84,14 @@ class TabularModel(Model):
         if is_xgboost(type(self.estimator)):
             from xgboost import DMatrix
 
-            found = self.estimator.get_booster().predict(DMatrix(values), pred_contribs=True, strict_shape=True)[
-                ..., :-1
-            ]
+            with_bias = self.estimator.get_booster().predict(DMatrix(values), pred_contribs=True, strict_shape=True)
+            contributions = with_bias[..., :-1]
         else:
             import shap
 
-            found = np.atleast_3d(shap.TreeExplainer(self.estimator).shap_values(values)).transpose(0, 2, 1)
+            contributions = np.atleast_3d(shap.TreeExplainer(self.estimator).shap_values(values)).transpose(0, 2, 1)
         kept = self.shrinkage[0] if self.shrinkage else 1
-        return kept * np.asarray(found[:, -1:] if len(self.classes) == 2 else found, dtype=float)
+        return kept * np.asarray(contributions[:, -1:] if len(self.classes) == 2 else contributions, dtype=float)
 
     def save(self, folder: Path) -> None:
         self.inputs.save(folder)
@@ -126,10 +124,3 @@ def after_steps(values: Floats, steps: Sequence[Any]) -> Floats:
     for step in steps:
         values = np.asarray(step.transform(values))
     return values
-
-
-def corrected(outputs: Floats, odds: Sequence[float] | None = None, shrinkage: Sequence[float] | None = None) -> Floats:
-    if shrinkage:
-        share, mean = shrinkage
-        return mean + share * (outputs - mean)
-    return outputs if odds is None else with_odds(outputs, np.asarray(odds))

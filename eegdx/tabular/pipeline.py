@@ -1,8 +1,9 @@
 """Any scikit-learn pipeline on epochs or on their covariances, such as MNE's CSP or pyRiemann's MDM."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -23,20 +24,19 @@ from eegdx.evaluation.weighted import Floats
 from eegdx.features.covariance import principal_axes, shrunk, usable_rank
 from eegdx.learning import FitContext, Learner
 from eegdx.learning.learner import Ability, Model, clean_channels
+from eegdx.tabular.calibration import ODDS_IN_WORDS, Correction, calibration_folds, needs_odds, unless_too_few
 from eegdx.tabular.estimators import (
     build,
     check_component,
     check_estimator,
+    check_splits_by_group,
     classifier_kind,
     estimator_outputs,
     fit_weighted,
+    grouped_cv,
     in_words,
-    needs_odds,
     numbered_labels,
 )
-from eegdx.tabular.inner_folds import calibration_folds, check_splits_by_group, grouped_cv, unless_too_few
-from eegdx.tabular.model import corrected
-from eegdx.tabular.priors import INNER_FOLDS, ODDS_IN_WORDS, odds_factors
 from eegdx.tabular.sharing import without_subjects
 from eegdx.tabular.storage import load_estimators, packages_of, save_estimators
 
@@ -83,7 +83,7 @@ class PipelineModel(Model):
                 outputs = estimator_outputs(self.estimator, values, self.classes, self.n_outputs)
                 if np.isnan(outputs).any():
                     raise ValueError("its output is not a number")
-                yield corrected(outputs, self.odds)
+                yield Correction(self.odds).applied(outputs)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,7 +118,8 @@ class PipelineLearner(Learner):
         model = self._fitted(data, context.seed)
         if needs_odds(self.estimator, data):
             with unless_too_few(data, self.parts, context.seed):
-                model = replace(model, odds=self._odds(data, context.seed))
+                held_out = calibration_folds(data, context.seed).predictions(partial(self._fitted, seed=context.seed))
+                model = replace(model, odds=Correction.fit(held_out, data).odds)
         return model
 
     def load(self, folder: Path) -> PipelineModel:
@@ -147,19 +148,21 @@ class PipelineLearner(Learner):
         return clean_channels(signal)
 
     def in_words(self, trainer: Mapping[str, Any]) -> str:
-        before = [
-            *(["a band-pass filter from {:g} to {:g} Hz".format(*self.band)] if self.band else []),
-            *([f"reduction to at most {self.components} principal components"] if self.components else []),
-            *([f"covariances shrunk by {self.shrinkage:.0%}"] if self.signals == "covariances" else []),
-            *map(in_words, self.steps),
-        ]
-        return (
-            f"{in_words(self.estimator)} on up to {self.epochs_per_subject} epochs of each subject"
-            f"{f', after {listed(before)}' if before else ''}, with outputs averaged over a subject's epochs"
-        )
+        before = []
+        if self.band:
+            before.append("a band-pass filter from {:g} to {:g} Hz".format(*self.band))
+        if self.components:
+            before.append(f"reduction to at most {self.components} principal components")
+        if self.signals == "covariances":
+            before.append(f"covariances shrunk by {self.shrinkage:.0%}")
+        before += map(in_words, self.steps)
+        words = f"{in_words(self.estimator)} on up to {self.epochs_per_subject} epochs of each subject"
+        if before:
+            words += f", after {listed(before)}"
+        return f"{words}, with outputs averaged over a subject's epochs"
 
     def corrections(self, data: Dataset) -> Sequence[str]:
-        return [ODDS_IN_WORDS] * needs_odds(self.estimator, data)
+        return [ODDS_IN_WORDS] if needs_odds(self.estimator, data) else []
 
     def filtered(self, epochs: np.ndarray, sfreq: float) -> Floats:
         """The cosine transform mirrors an epoch's ends, so this filter adds no step at them."""
@@ -204,29 +207,13 @@ class PipelineLearner(Learner):
         counts = np.array(list(map(len, parts)))
         values, owners = np.concatenate(parts), np.repeat(np.arange(len(data)), counts)
         del parts
-        # A subject with few epochs counts as much as any other.
-        weights = (data.training_weights().to_numpy() * counts.mean() / counts)[owners]
-        given = None if data.weights is None else (data.weights.to_numpy() / counts)[owners]
         *steps, estimator = (build(part, seed) for part in self.parts)
-
-        def folds(rows: np.ndarray | None = None) -> AbstractContextManager[None]:
-            return grouped_cv(estimator, data, seed, owners if rows is None else owners[rows])
-
         with self.running(f"be fitted on {len(data)} subjects"):
             for step in steps:
                 with grouped_cv(step, data, seed, owners):
                     values = step.fit_transform(values, labels[owners])
-            fit_weighted(estimator, values, labels[owners], weights, given, folds)
+            fit_weighted(estimator, values, labels[owners], data, seed, owners)
         return PipelineModel(self, steps, estimator, axes, classes, data.target.n_outputs)
-
-    def _odds(self, data: Dataset, seed: int) -> list[float]:
-        held_out = Predictions.pooled(
-            [
-                self._fitted(data.select(fold.train + fold.validation), seed).predict(data.select(fold.test).blinded())
-                for fold in calibration_folds(data, INNER_FOLDS, seed)
-            ]
-        )
-        return odds_factors(held_out.outputs, data.training_weights()[list(held_out.subjects)].to_numpy())
 
     def _axes(self, data: Dataset) -> Floats:
         if self.components is None:

@@ -45,7 +45,8 @@ class Residuals:
     @classmethod
     def fit(cls, settings: Residualisation, values: Floats, confounds: Floats, numeric: list[bool], seed: int) -> Self:
         """`values` is finite. `confounds` is coded as numbers, with NaN where a subject lacks one."""
-        kept = np.linspace(0, len(values) - 1, min(len(values), MAX_QUANTILES) * settings.normalise).round()
+        n_quantiles = min(len(values), MAX_QUANTILES) if settings.normalise else 0
+        kept = np.linspace(0, len(values) - 1, n_quantiles).round()
         quantiles = np.sort(values, axis=0)[kept.astype(int)]
         squared = np.array(numeric, dtype=bool) & (settings.degree == 2)
         known = np.ma.masked_invalid(confounds)

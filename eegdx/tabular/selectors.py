@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,22 +12,38 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectorMixin
 from sklearn.linear_model import ElasticNet, LogisticRegression
-from sklearn.utils import Tags, check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from eegdx.evaluation.weighted import Floats
 from eegdx.tabular.scores import Mask, explained_share, group_differences, stratified_subsamples
 
-_COUNT = [Interval(Integral, 1, None, closed="left")]
-_BUDGET = [Interval(Integral, 0, None, closed="left")]
-_SHARE = [Interval(Real, 0, 1, closed="both")]
-_COMMON = {"task": [StrOptions({"auto", "classification", "regression"})], "random_state": ["random_state"]}
-_SUBSAMPLES = {"n_subsamples": _COUNT, "fraction": [Interval(Real, 0, 1, closed="right")], **_COMMON}
+_COUNT = {"target_type": Integral, "min_val": 1}
+_BUDGET = {"target_type": Integral, "min_val": 0}
+_SHARE = {"target_type": Real, "min_val": 0, "max_val": 1}
+_LIMITS: dict[str, dict[str, Any]] = {
+    **dict.fromkeys(("k", "n_subsamples", "n_bootstraps"), _COUNT),
+    **dict.fromkeys(("k_global", "k_region", "k_channel"), _BUDGET),
+    **dict.fromkeys(("fraction", "l1_ratio"), _SHARE | {"include_boundaries": "right"}),
+    "max_correlation": _SHARE,
+    "C": {"target_type": Real, "min_val": 0, "include_boundaries": "neither"},
+}
+_TASKS = ("auto", "classification", "regression")
 
 
-class _Selector(SelectorMixin, BaseEstimator):
+class _Checked(BaseEstimator):
+    def check_settings(self) -> None:
+        for name, value in self.get_params(deep=False).items():
+            if name in _LIMITS:
+                check_scalar(value, f"{type(self).__name__}'s {name}", **_LIMITS[name])
+            elif name == "random_state":
+                check_random_state(value)
+            elif name == "task" and value not in _TASKS:
+                raise ValueError(f"{type(self).__name__}'s task is {value!r}. Set one of {', '.join(_TASKS)}.")
+
+
+class _Selector(SelectorMixin, _Checked):
     """With `task="auto"`, a target is a regression target unless all its values are whole numbers or text."""
 
     task: str
@@ -35,10 +51,11 @@ class _Selector(SelectorMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Subsamples take or leave whole `groups`."""
-        self._validate_params()
+        self.check_settings()
         values, labels = validate_data(self, X, y, dtype=np.float64, ensure_min_samples=2)
-        guess = type_of_target(labels, raise_unknown=True) == "continuous" if self.task == "auto" else None
-        regression = guess or self.task == "regression"
+        regression = self.task == "regression"
+        if self.task == "auto":
+            regression = type_of_target(labels, raise_unknown=True) == "continuous"
         if len(np.unique(labels)) < 2:
             raise ValueError("y has one class or value, so no feature can tell it apart.")
         labels = labels.astype(float) if regression else np.unique(labels, return_inverse=True)[1]
@@ -95,8 +112,6 @@ class _StableSelector(_Selector):
 class StabilitySelector(_StableSelector):
     """The `k` columns most often among the top `k` by F in stratified subsamples. F on everyone breaks ties."""
 
-    _parameter_constraints: ClassVar = {"k": _COUNT, **_SUBSAMPLES}
-
     def __init__(
         self, k: int = 200, n_subsamples: int = 100, fraction: float = 0.8, task: str = "auto", random_state: Any = None
     ) -> None:
@@ -116,12 +131,6 @@ class GranularitySelector(_StableSelector):
     `granularity` gives `global`, `region` or `channel` for each column, or `other` for one that is always kept.
     Without it, every column counts as a channel's.
     """
-
-    _parameter_constraints: ClassVar = {
-        **dict.fromkeys(("k_global", "k_region", "k_channel"), _BUDGET),
-        "granularity": ["array-like", None],
-        **_SUBSAMPLES,
-    }
 
     def __init__(
         self,
@@ -159,8 +168,6 @@ class MarkerSelector(_Selector):
     A column that correlates above `max_correlation` with a better one comes last. More than two classes are each set
     against the rest, and a regression target is split at its median.
     """
-
-    _parameter_constraints: ClassVar = {"k": _COUNT, "max_correlation": _SHARE, "n_bootstraps": _COUNT, **_COMMON}
 
     def __init__(
         self,
@@ -200,12 +207,6 @@ class MarkerSelector(_Selector):
 class SparseSelector(_Selector):
     """The columns to which an L1 (`l1_ratio=1`) or elastic-net model gives weight; if none, the best one by F."""
 
-    _parameter_constraints: ClassVar = {
-        "C": [Interval(Real, 0, None, closed="neither")],
-        "l1_ratio": [Interval(Real, 0, 1, closed="right")],
-        **_COMMON,
-    }
-
     def __init__(self, C: float = 1.0, l1_ratio: float = 1.0, task: str = "auto", random_state: Any = None) -> None:
         self.C = C
         self.l1_ratio = l1_ratio
@@ -226,17 +227,15 @@ class SparseSelector(_Selector):
         return weighted if len(weighted) else explained_share(values, labels, everyone, regression).argmax(axis=1)
 
 
-class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Checked):
     """PCA with `k` components, or as many as the training subjects span."""
-
-    _parameter_constraints: ClassVar = {"k": _COUNT, "random_state": ["random_state"]}
 
     def __init__(self, k: int = 200, random_state: Any = None) -> None:
         self.k = k
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        self._validate_params()
+        self.check_settings()
         values = validate_data(self, X, ensure_min_samples=2)
         self._n_features_out = min(self.k, len(values) - 1, values.shape[1])
         pca = PCA(self._n_features_out, random_state=self.random_state)

@@ -1,10 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from benchmarks.validity.cohorts import study
+from eegdx.analyses.nested_scores import held_out_scores
 from eegdx.core.components import Component
 from eegdx.core.errors import UserError
-from eegdx.learning import Ensemble, Screened, Tuned
-from eegdx.tabular import TabularLearner
+from eegdx.learning import Balanced, Ensemble, Screened, Tuned
+from eegdx.tabular import Boosting, LinearLearner, TabularLearner
 from tests.tables import SCORE, Given, fit, out_of_fold, planted
 
 
@@ -59,3 +63,25 @@ def test_nested_screening_averages_chance_on_noise():
     families = {"linear": LINEAR, "bayes": BAYES, "near": member("neighbors.KNeighborsClassifier")}
     screened = Screened(families=families, folds=2, max_mean_rank=1)
     assert 0.42 < np.mean([out_of_fold(screened, planted(seed=seed), folds=3) for seed in range(20)]) < 0.58
+
+
+def test_an_ensembles_inner_scores_come_from_its_members_without_another_fit(monkeypatch):
+    members = {
+        "trees": TabularLearner(features=Given(), boosting=Boosting(n_estimators=3)),
+        "linear": LinearLearner(features=Given()),
+    }
+    mean = Ensemble(members=tuple(members), learners=members)
+    data = planted(30, effect=1)
+    data = replace(data, covariates=data.covariates.assign(age=40.0))
+    # Balancing for a constant changes no weight, but makes the ensemble fit its members anew.
+    on_its_own = replace(
+        study(data, 0), learners={**members, "mean": Balanced(learner=mean, confounds=("age",))}, kept={}
+    )
+    expected = held_out_scores(on_its_own, "mean", nested=True)
+    together = replace(on_its_own, learners={**members, "mean": mean}, kept={})
+    for name in members:
+        held_out_scores(together, name, nested=True)
+    for learner in (TabularLearner, LinearLearner):
+        monkeypatch.setattr(learner, "fit", None)
+    assert held_out_scores(together, "mean", nested=True) == expected
+    assert len(expected[0][0]["scores"]) == 24

@@ -12,7 +12,7 @@ from eegdx.core.components import Component
 from eegdx.core.errors import UserError
 from eegdx.evaluation.predictions import Predictions
 from eegdx.learning import FitContext, Learner, Model, Tuned
-from eegdx.learning.inner_folds import inner_folds
+from eegdx.learning.inner_folds import InnerFolds
 from eegdx.tabular import TabularLearner
 from tests.tables import SCORE, THREE, Given, fit, out_of_fold, planted, table_dataset
 
@@ -71,7 +71,7 @@ def test_inner_scores_and_choice_equal_scikit_learns_grid_search():
     data, gammas = planted(effect=0.8), [5, 0.3, 0.01]
     model = fit(Tuned(learner=SVM, grid={"estimator.gamma": gammas}, folds=4), data)
     rows = data.labels.index.get_indexer
-    splits = [(rows([*fold.train, *fold.validation]), rows(fold.test)) for fold in inner_folds(data, 4, 0)]
+    splits = [(rows([*fold.train, *fold.validation]), rows(fold.test)) for fold in InnerFolds(data, 4, 0).folds]
     search = GridSearchCV(make_pipeline(StandardScaler(), SVC()), {"svc__gamma": gammas}, scoring="roc_auc", cv=splits)
     search.fit(Given().table(data), data.labels)
     assert list(model.scores.values()) == pytest.approx(search.cv_results_["mean_test_score"], abs=0.01)
@@ -157,9 +157,9 @@ def test_a_wrong_grid_is_refused_before_training(grid, message):
 
 
 def test_small_classes_get_fewer_inner_folds_or_a_message():
-    assert len(inner_folds(planted(6), 5, 0)) == 3
+    assert len(InnerFolds(planted(6), 5, 0).folds) == 3
     with pytest.raises(UserError, match="too few"):
-        inner_folds(planted(3), 5, 0)
+        InnerFolds(planted(3), 5, 0)
 
 
 @pytest.mark.slow

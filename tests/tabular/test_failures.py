@@ -80,7 +80,6 @@ def test_a_full_disk_is_named_while_an_estimator_is_saved(learner, suffix, tmp_p
         yield path
 
     monkeypatch.setattr("eegdx.tabular.storage.replacing", on_a_full_disk)
-    monkeypatch.setattr("eegdx.tabular.model.replacing", on_a_full_disk, raising=False)
     with pytest.raises(OSError) as raised:
         fit(learner, planted()).save(tmp_path)
     assert raised.value.errno == errno.ENOSPC

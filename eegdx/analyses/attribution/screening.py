@@ -15,7 +15,6 @@ from eegdx.data.dataset import Dataset
 from eegdx.evaluation.metrics import intervals
 from eegdx.evaluation.predictions import Kind, Predictions
 from eegdx.tabular.estimators import build, fit_weighted, is_trees
-from eegdx.tabular.inner_folds import grouped_cv
 from eegdx.tabular.scores import explained_share
 
 
@@ -65,8 +64,7 @@ def screen_fold(stored: StoredFold, data: Dataset, sizes: Sequence[int]) -> dict
 
     def outputs(component: Component, columns: np.ndarray) -> np.ndarray:
         estimator = build(component, stored.context.seed)
-        folds = partial(grouped_cv, estimator, train, stored.context.seed)
-        fit_weighted(estimator, values[:, columns], labels, train.training_weights().to_numpy(), None, folds)
+        fit_weighted(estimator, values[:, columns], labels, train, stored.context.seed)
         return replace(model, estimator=estimator, odds=None, shrinkage=None).outputs(held_out[:, columns])
 
     return {
