@@ -52,8 +52,8 @@ class LinearModel(Model):
         """Patterns (Haufe et al., 2014), since a weight can be large on a feature that only cancels noise."""
         assert self.inputs.features is not None
         outputs = self.patterns.T[-1:] if len(self.intercepts) == 2 else self.patterns.T
-        located = [self.inputs.features.locate(each, self.inputs.scaling.spread, data.signal) for each in outputs]
-        sizes = pd.concat([each["size"] for each in located], axis=1).mean(axis=1)
+        located = [self.inputs.features.locate(row, self.inputs.scaling.spread, data.signal) for row in outputs]
+        sizes = pd.concat([table["size"] for table in located], axis=1).mean(axis=1)
         return Importance(sizes.to_dict(), PATTERNS, located[-1]["signed"].to_dict())
 
     def selection(self) -> Selection:
@@ -102,7 +102,7 @@ class LinearLearner(Learner):
         data, inputs, _, ridge = self._prepared(train, context.seed)
         fits = _solved(ridge, data, label_matrix(labellings, data.subjects))
         scores = inputs.transform(test) * self._scales(inputs) @ ridge.axes @ fits.coefficients
-        return [_predictions(test, each) for each in scores + fits.intercepts[:, None]]
+        return [_predictions(test, outputs) for outputs in scores + fits.intercepts[:, None]]
 
     def load(self, folder: Path) -> LinearModel:
         with np.load(folder / _FILE) as stored:
@@ -180,7 +180,8 @@ def _predictions(data: Dataset, scores: Floats) -> Predictions:
 
 
 def _correlations(values: Floats, scores: Floats, weights: Floats) -> Floats:
-    values, scores = (
-        (each - np.average(each, axis=0, weights=weights)) * np.sqrt(weights)[:, None] for each in (values, scores)
-    )
-    return np.nan_to_num(ratio(values.T @ scores, np.outer(*(np.linalg.norm(x, axis=0) for x in (values, scores)))))
+    roots = np.sqrt(weights)[:, None]
+    values = (values - np.average(values, axis=0, weights=weights)) * roots
+    scores = (scores - np.average(scores, axis=0, weights=weights)) * roots
+    lengths = np.outer(np.linalg.norm(values, axis=0), np.linalg.norm(scores, axis=0))
+    return np.nan_to_num(ratio(values.T @ scores, lengths))

@@ -1,4 +1,7 @@
-"""XGBoost and libsvm without scikit-learn's wrappers, whose checks can take longer than a refit itself."""
+"""XGBoost and libsvm without scikit-learn's wrappers, for the many refits of permutation tests.
+
+The wrapper adds about 3 ms to 25 ms for the default trees, and 1.2 ms to 0.1 ms for an SVM on a three-part marker.
+"""
 
 from collections.abc import Callable, Mapping
 from functools import cache, partial
@@ -22,8 +25,10 @@ def native_fit(component: Component, is_default: bool, target: Target, seed: int
     """For the default trees, and for a plain SVM of two classes. Every other estimator is fitted in the usual way."""
     if is_default:
         estimator = build(component, seed, threads)
-        classes = {"objective": "multi:softprob", "num_class": target.n_outputs} if target.n_outputs > 2 else {}
-        return partial(_boosted, estimator.get_xgb_params() | classes, estimator.n_estimators, target)
+        settings = estimator.get_xgb_params()
+        if target.n_outputs > 2:
+            settings |= {"objective": "multi:softprob", "num_class": target.n_outputs}
+        return partial(_boosted, settings, estimator.n_estimators, target)
     if component.class_path == "sklearn.svm.SVC" and set(component.init_args) <= _SVM_SETTINGS and target.is_binary:
         settings = component.build().get_params()
         if settings["kernel"] in ("linear", "rbf", "poly", "sigmoid") and _libsvm_agrees():
@@ -58,7 +63,7 @@ def _svm(
 ) -> tuple[Kind, Floats]:
     from sklearn.svm import _libsvm
 
-    values, labels, weights, test = (np.array(each, float, order="C") for each in (values, labels, weights, test))
+    values, labels, weights, test = (np.array(array, float, order="C") for array in (values, labels, weights, test))
     gamma, columns = settings["gamma"], values.shape[1]
     if isinstance(gamma, str):
         gamma = 1 / columns if gamma == "auto" else 1 / (columns * values.var() or 1)
