@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from eegdx.core.errors import UserError
-from eegdx.core.walk import without_keys
+from eegdx.core.walk import rebuilt, without_keys
 from eegdx.data.layouts.names import RESTING, session_key
 from eegdx.data.layouts.observations import recorded_conditions
 from eegdx.data.settings import DataSettings
@@ -20,12 +20,22 @@ _EARLIER_VALUES = {
     ("cleaning.reference", "auto"): "average",
     # Setting it keeps a study in float32 that was begun in float32.
     ("trainer.precision", "32-true"): None,
+    ("encoder.proj_out", True): None,
 }
 
 
 def current_config(stored: Any) -> Any:
     """Drop `speed.folds_at_once` of format 1, which changed no result. Grids and child studies may use dotted keys."""
-    return without_keys(stored, lambda key: key.rpartition(".")[2] == "folds_at_once")
+    stored = without_keys(stored, lambda key: key.rpartition(".")[2] == "folds_at_once")
+    return rebuilt(stored, _with_projection)
+
+
+def _with_projection(part: Any) -> Any:
+    """CBraMod embedded through `proj_out` until that became a setting. An encoder added by hand lacks `device` too."""
+    match part:
+        case {"class_path": "eegdx.training.PretrainedCBraMod", "init_args": {"device": _} as arguments}:
+            return {**part, "init_args": {"proj_out": True, **arguments}}
+    return part
 
 
 def earlier_form(record: Any, key: str = "") -> Any:
