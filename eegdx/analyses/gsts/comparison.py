@@ -17,7 +17,7 @@ from eegdx.core.findings import Block, Plot, Section, Table, Text
 from eegdx.core.numbers import benjamini_hochberg
 from eegdx.core.words import counted, listed
 from eegdx.data.dataset import Dataset
-from eegdx.evaluation.metrics import headline_name, metric_name
+from eegdx.evaluation.metrics import METRICS, headline_name, metric_name
 from eegdx.evaluation.ranking import kept_by_rule, ranking
 from eegdx.learning import Learner
 from eegdx.learning.protocols import ScreensFamilies
@@ -52,7 +52,7 @@ class Comparison(Analysis):
         shown = scores.dropna(axis=1, how="all")
         blocks = [
             *self._summary(summary, cells, name),
-            _plot(scores, name),
+            _plot(scores, metric),
             Table("cells", f"Out-of-fold scores in each cell. `value` is the {name}, with its 95% interval.", shown),
             *_screening_over_grid(cells[0].screening),
         ]
@@ -144,7 +144,8 @@ def _differences(cells: Sequence[Cell], models: Sequence[str], reference: str, m
     return Table("differences", caption, table)
 
 
-def _plot(scores: pd.DataFrame, name: str) -> Plot:
+def _plot(scores: pd.DataFrame, metric: str) -> Plot:
+    name = metric_name(metric)
     n_models, paradigms = scores["model"].nunique(), scores.groupby("paradigm", sort=False)
     figure, axes = new_figure(len(paradigms), columns=2, size=(5.5, 3.6))
     for ax, (paradigm, rows) in zip(axes, paradigms, strict=True):
@@ -152,7 +153,7 @@ def _plot(scores: pd.DataFrame, name: str) -> Plot:
             places = pd.RangeIndex(len(own)) + 0.8 * ((number + 0.5) / n_models - 0.5)
             [dots] = ax.plot(places, own["value"], "o" if number < 7 else "s", markersize=4, label=model)
             ax.vlines(places, own["low"], own["high"], color=dots.get_color(), linewidth=1)
-        ax.axhline(0.5 if name == "AUC" else 0, **CHANCE)
+        ax.axhline(METRICS[metric].chance_among(), **CHANCE)
         ax.set_xticks(range(rows["target"].nunique()), rows["target"].unique())
         ax.set(title=str(paradigm).replace("_", " "), ylabel=name)
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
