@@ -6,6 +6,7 @@ from importlib.metadata import distributions
 
 from eegdx.core.version import __version__
 from eegdx.data.cleaning import Cleaning
+from eegdx.data.cohort import Recording
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import SignalInfo
 from eegdx.evaluation.splits import Fold, SplitSettings
@@ -13,15 +14,20 @@ from eegdx.learning.protocols import AveragesModels, corrections_of
 from eegdx.study.config import Config
 
 
-def methods_paragraph(config: Config, data: Dataset, simulated: bool, folds: Sequence[Fold] = ()) -> str:
+def methods_paragraph(
+    config: Config, data: Dataset, simulated: bool, folds: Sequence[Fold] = (), sources: Sequence[Recording] = ()
+) -> str:
     target, signal = data.target, data.signal
     outcome = (
         f"the value of {target.spoken}" if target.is_regression else f"{target.spoken} ({', '.join(target.classes)})"
     )
-    conditions = " and ".join(name.replace("_", " ") for name in signal.conditions if name)
+    used = [source for source in sources if source.owner in data.recordings]
+    unstated = sum(source.is_condition_assumed for source in used)
+    conditions = "" if unstated else " and ".join(name.replace("_", " ") for name in signal.conditions if name)
     recordings = [
         f"We predicted {outcome} from {signal.n_chans}-channel EEG{f' ({conditions})' if conditions else ''} "
         f"of {data.grouping.people(data.subjects).nunique()} {'simulated ' if simulated else ''}subjects.",
+        *_unstated_conditions(unstated, len(used), signal),
         *_cleaning(config.cleaning, signal),
         "Recordings with the same signal under two subjects were counted once, or excluded if their labels differed.",
     ]
@@ -39,6 +45,16 @@ def software_versions() -> dict[str, str]:
     names = ("numpy", "scipy", "mne", "scikit-learn", "xgboost", "xgboost-cpu", "torch", "lightning", "braindecode")
     versions = {name: found.version for name in names for found in distributions(name=name)}
     return {"eegdx": __version__, "Python": platform.python_version(), **versions}
+
+
+def _unstated_conditions(unstated: int, recordings: int, signal: SignalInfo) -> list[str]:
+    if not unstated:
+        return []
+    if unstated == recordings:
+        return ["The cohort did not state the condition in which the recordings were made."]
+    condition = signal.conditions[0].replace("_", " ")
+    stated = f"{recordings - unstated} of {recordings} recordings"
+    return [f"The condition was stated as {condition} for {stated}, and not stated for the rest."]
 
 
 def _cleaning(cleaning: Cleaning, signal: SignalInfo) -> list[str]:

@@ -164,7 +164,7 @@ def _manifest(
         sources=changes.source_records(config),
         uses=changes.use_records(config),
         audit=scope,
-        methods=methods_paragraph(config, data, simulated, folds),
+        methods=methods_paragraph(config, data, simulated, folds, ingested.sources),
         versions=software_versions(),
     )
 

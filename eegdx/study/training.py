@@ -20,6 +20,7 @@ from eegdx.evaluation.metrics import scores
 from eegdx.learning import FitContext, Learner
 from eegdx.learning.folds import FittedFold, fit_folds
 from eegdx.learning.protocols import Prepares, following
+from eegdx.report.groups import may_track_scores
 from eegdx.study.folder import FINISHED, StudyFolder
 from eegdx.study.tracking import Tracker
 
@@ -60,7 +61,7 @@ class Training:
                 f"The model {self.model} gives no finite prediction in fold {stored.fold.index}, so its training has "
                 f"diverged. Lower its learning rate, and add --redo {shlex.quote(self.model)}."
             )
-        if context.log:
+        if context.log and may_track_scores(predictions.subjects, self.data):
             values = scores(predictions, self.data.labels, self.data.target)
             context.log({f"test/{name}": value for name, value in values.items() if np.isfinite(value)})
         predictions.save(stored.folder / FINISHED)
