@@ -25,7 +25,8 @@ from threadpoolctl import threadpool_limits
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.data.target import Target
-from eegdx.features import BandPower, FeatureSet, Higuchi, SampleEntropy, kernels
+from eegdx.features import BandPower, FeatureSet, Higuchi, SampleEntropy
+from eegdx.features.families import kernels
 from eegdx.features.presets import PRESETS
 
 SFREQ = 500.0

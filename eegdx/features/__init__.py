@@ -1,16 +1,13 @@
 """Named features of clean epochs, for any montage."""
 
-from eegdx.features.asymmetry import Asymmetry
-from eegdx.features.connectivity import Connectivity
-from eegdx.features.covariance import TangentSpace
 from eegdx.features.epochs import Epochs
-from eegdx.features.family import ChannelFamily, Family, Feature, FixedFamily, LearnedFamily
-from eegdx.features.feature_set import FeatureSet, FittedFeatures
-from eegdx.features.layout import Layout
-from eegdx.features.microstates import Microstates
-from eegdx.features.power import BandPower, LogSpectrum, PowerDynamics, PowerRatio
-from eegdx.features.spectrum import AperiodicLine, MeanFrequency, SpectralEntropy, SpectralModel
-from eegdx.features.waveform import (
+from eegdx.features.families.asymmetry import Asymmetry
+from eegdx.features.families.connectivity import Connectivity
+from eegdx.features.families.covariance import TangentSpace
+from eegdx.features.families.microstates import Microstates
+from eegdx.features.families.power import BandPower, LogSpectrum, PowerDynamics, PowerRatio
+from eegdx.features.families.spectrum import AperiodicLine, MeanFrequency, SpectralEntropy, SpectralModel
+from eegdx.features.families.waveform import (
     DetrendedFluctuation,
     DifferentialEntropy,
     FuzzyEntropy,
@@ -20,6 +17,9 @@ from eegdx.features.waveform import (
     PermutationEntropy,
     SampleEntropy,
 )
+from eegdx.features.family import ChannelFamily, Family, Feature, FixedFamily, LearnedFamily
+from eegdx.features.feature_set import FeatureSet, FittedFeatures
+from eegdx.features.layout import Layout
 
 __all__ = [
     "AperiodicLine",

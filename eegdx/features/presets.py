@@ -4,17 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from eegdx.features.asymmetry import Asymmetry
-from eegdx.features.connectivity import Connectivity
-from eegdx.features.covariance import TangentSpace
-from eegdx.features.family import Family, Granularity
-from eegdx.features.layout import BROADBAND
-from eegdx.features.microstates import Microstates
-from eegdx.features.power import BandPower, LogSpectrum, PowerDynamics, PowerRatio
-from eegdx.features.regions import LOBES
-from eegdx.features.spectrum import AperiodicLine, MeanFrequency, SpectralEntropy, SpectralModel
-from eegdx.features.summary import Statistic
-from eegdx.features.waveform import (
+from eegdx.features.families.asymmetry import Asymmetry
+from eegdx.features.families.connectivity import Connectivity
+from eegdx.features.families.covariance import TangentSpace
+from eegdx.features.families.microstates import Microstates
+from eegdx.features.families.power import BandPower, LogSpectrum, PowerDynamics, PowerRatio
+from eegdx.features.families.spectrum import AperiodicLine, MeanFrequency, SpectralEntropy, SpectralModel
+from eegdx.features.families.waveform import (
     DetrendedFluctuation,
     DifferentialEntropy,
     FuzzyEntropy,
@@ -24,6 +20,10 @@ from eegdx.features.waveform import (
     PermutationEntropy,
     SampleEntropy,
 )
+from eegdx.features.family import Family, Granularity
+from eegdx.features.layout import BROADBAND
+from eegdx.features.regions import LOBES
+from eegdx.features.summary import Statistic
 
 Preset = Literal[
     "general", "band_power", "spectrum", "tangent", "confound", "marker", "marker_regions", "marker3", "gsts", "emdd"

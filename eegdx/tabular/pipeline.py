@@ -21,7 +21,7 @@ from eegdx.data.grouping import Grouping
 from eegdx.data.store import SignalInfo
 from eegdx.evaluation.predictions import Kind, Predictions
 from eegdx.evaluation.weighted import Floats
-from eegdx.features.covariance import principal_axes, shrunk, usable_rank
+from eegdx.features.families.covariance import principal_axes, shrunk, usable_rank
 from eegdx.learning import FitContext, Learner
 from eegdx.learning.learner import Ability, Model, clean_channels
 from eegdx.tabular.calibration import ODDS_IN_WORDS, Correction, calibration_folds, needs_odds, unless_too_few

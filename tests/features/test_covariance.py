@@ -7,7 +7,7 @@ from scipy.signal import csd
 from scipy.spatial.distance import pdist
 
 from eegdx.features import FeatureSet, Layout, TangentSpace
-from eegdx.features.covariance import band_covariances
+from eegdx.features.families.covariance import band_covariances
 from eegdx.features.presets import PRESETS
 from eegdx.tabular import LinearLearner
 from tests.datasets import store

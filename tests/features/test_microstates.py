@@ -10,7 +10,7 @@ from pycrostates.io import ChData
 from pycrostates.segmentation import RawSegmentation, compute_transition_matrix
 
 from eegdx.features import FeatureSet, Microstates
-from eegdx.features.microstates import backfit, sequence_parameters
+from eegdx.features.families.microstates import backfit, sequence_parameters
 from tests.datasets import store
 from tests.features.signals import SIGNAL, cohort, sine
 

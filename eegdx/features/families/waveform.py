@@ -85,7 +85,7 @@ class _OneNumber(ChannelFamily):
 
     def of_signals(self, signals: Array) -> Array:
         # Numba takes a second to import, which sets without these families are spared.
-        from eegdx.features import kernels
+        from eegdx.features.families import kernels
 
         return getattr(kernels, self.name)(signals)
 

@@ -1,0 +1,1 @@
+"""The built-in families of features. `eegdx.features` exports them."""
