@@ -38,6 +38,9 @@ class EnsembleModel(Model):
     def categories(self) -> Mapping[str, Sequence[str]]:
         return {name: values for model in self.members.values() for name, values in model.categories().items()}
 
+    def spreads(self) -> Mapping[str, tuple[float, float]]:
+        return {name: spread for model in self.members.values() for name, spread in model.spreads().items()}
+
     def selection(self) -> Selection:
         parts = [model.selection()[:3] for model in self.members.values()]
         selected, inputs, candidates = (frozenset().union(*each) for each in zip(*parts, strict=True))

@@ -79,6 +79,10 @@ class Model(ABC):
         """For each text column that it reads, the values that it was fitted on. It takes any other as missing."""
         return {}
 
+    def spreads(self) -> Mapping[str, tuple[float, float]]:
+        """For each numeric column that it reads, the mean and standard deviation of those it was fitted on."""
+        return {}
+
     def innermost(self) -> "Model":
         """The model that tuning chose, or else this one."""
         return self

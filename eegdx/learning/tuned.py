@@ -60,6 +60,9 @@ class TunedModel(Model):
     def categories(self) -> Mapping[str, Sequence[str]]:
         return self.model.categories()
 
+    def spreads(self) -> Mapping[str, tuple[float, float]]:
+        return self.model.spreads()
+
     def innermost(self) -> Model:
         return self.model.innermost()
 

@@ -25,7 +25,7 @@ from eegdx.evaluation.predictions import Predictions, decide
 from eegdx.evaluation.splits import Fold
 from eegdx.learning import FitContext
 from eegdx.report.facts import ModelFacts
-from eegdx.study.caveats import covariate_faults, unseen_in_new_data
+from eegdx.study.caveats import covariate_faults, unseen_in_new_data, with_numbers
 from eegdx.study.clinical_results import stored_thresholds
 from eegdx.study.config import Config
 from eegdx.study.folder import FORMAT, StudyFolder, check_names
@@ -89,7 +89,7 @@ class Predictor:
         parts, categories = [], []
         for stored in progress(self.stored(model), model, len(self.folds)):
             fitted = stored.model()
-            parts.append(fitted.predict(data.blinded()))
+            parts.append(fitted.predict(with_numbers(data, fitted).blinded()))
             categories.append(fitted.categories())
         caveats = (*self.facts.models[model], *unseen_in_new_data(categories, data, noun))
         return _averaged(parts).grouped(data.grouping), caveats
