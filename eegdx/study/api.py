@@ -25,7 +25,7 @@ from eegdx.study.reporting import audit_lines, write_report
 if TYPE_CHECKING:
     import mne
 
-    from eegdx.training.datamodules import EpochDataModule
+    from eegdx.training.batches.datamodules import EpochDataModule
 
 Layer = str | Path | Mapping[str, Any]
 
@@ -118,7 +118,7 @@ class Study:
 
     def datamodule(self, fold: int = 0, **arguments: Any) -> "EpochDataModule":
         """A data module with one fold's training, validation and test subjects. `arguments` go to `EpochDataModule`."""
-        from eegdx.training.datamodules import EpochDataModule
+        from eegdx.training.batches.datamodules import EpochDataModule
 
         if not (self.path / "splits.csv").exists():
             raise UserError(f"The study {self.path} has no folds. Run `fit`, which says what is wrong with `split`.")

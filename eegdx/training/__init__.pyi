@@ -1,8 +1,8 @@
+from .batches.datamodules import Batch as Batch
+from .batches.datamodules import EpochDataModule as EpochDataModule
 from .callbacks import AgreementCallback as AgreementCallback
 from .callbacks import History as History
 from .callbacks import IntegratedGradientsCallback as IntegratedGradientsCallback
-from .datamodules import Batch as Batch
-from .datamodules import EpochDataModule as EpochDataModule
 from .encoders import PretrainedCBraMod as PretrainedCBraMod
 from .encoders import PretrainedEEGPT as PretrainedEEGPT
 from .encoders import PretrainedEncoder as PretrainedEncoder

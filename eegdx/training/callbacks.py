@@ -16,9 +16,9 @@ from eegdx.core.errors import UserError, require
 from eegdx.core.progress import log
 from eegdx.evaluation.metrics import METRICS, metrics_for
 from eegdx.learning.importance import ChannelRecord, Gradients, channel_record
-from eegdx.training import averaging
 from eegdx.training.attribution import channel_importance
 from eegdx.training.modules import SubjectModule
+from eegdx.training.running import averaging
 
 _MONITORED = sorted(metrics_for("monitor"), key=lambda name: METRICS[name].higher_is_better)
 _SIGNS = {"loss": 1} | {name: -METRICS[name].sign for name in _MONITORED}

@@ -135,7 +135,7 @@ class PretrainedEncoder(Encoder):
         self, recording: CleanRecording, signal: SignalInfo, chosen: np.ndarray, device: "torch.device", precision: str
     ) -> np.ndarray:
         """A row for each of the chosen epochs, from the cache if they have been computed before."""
-        from eegdx.training.epochs import embed_epochs
+        from eegdx.training.batches.epochs import embed_epochs
 
         def compute() -> np.ndarray:
             return embed_epochs(self.frozen(signal), recording, chosen, self.device or device, precision)

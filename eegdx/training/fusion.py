@@ -23,10 +23,10 @@ from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.data.target import Target
 from eegdx.features import FeatureSet
 from eegdx.models.network import Embedding, Network
-from eegdx.training.datamodules import EpochDataModule
+from eegdx.training.batches.datamodules import EpochDataModule
+from eegdx.training.batches.epochs import Numbers, embed_epochs
 from eegdx.training.devices import CPU, FULL
 from eegdx.training.encoders import PretrainedEEGPT, PretrainedEncoder
-from eegdx.training.epochs import Numbers, embed_epochs
 from eegdx.training.modules import UNAVERAGED, EpochModule, SubjectModule
 
 Rows = NDArray[np.float32]

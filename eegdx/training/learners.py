@@ -68,8 +68,8 @@ class NeuralLearner(Learner):
         check_trainer(self.trainer)
 
     def fit(self, train: Dataset, validation: Dataset, context: FitContext) -> "NeuralModel":
-        from eegdx.training.datamodules import EpochDataModule
-        from eegdx.training.runner import Fit
+        from eegdx.training.batches.datamodules import EpochDataModule
+        from eegdx.training.running.runner import Fit
         from eegdx.training.trained import NeuralModel
 
         self._check_target(train)
@@ -94,7 +94,8 @@ class NeuralLearner(Learner):
 
     def check(self, data: Dataset, trainer: Mapping[str, Any]) -> None:
         self._check_target(data)
-        from eegdx.training import devices, runner
+        from eegdx.training import devices
+        from eegdx.training.running import runner
 
         runner.check(self.trainers(trainer)[0], self.batch_size)
         with devices.contained():
@@ -234,10 +235,10 @@ class FusionLearner(Learner):
         return self.features or FeatureSet(preset="emdd")
 
     def fit(self, train: Dataset, validation: Dataset, context: FitContext) -> "FusionModel":
-        from eegdx.training.checkpoints import load_tensors
-        from eegdx.training.datamodules import EpochDataModule
+        from eegdx.training.batches.datamodules import EpochDataModule
         from eegdx.training.devices import placement
-        from eegdx.training.runner import Fit
+        from eegdx.training.running.checkpoints import load_tensors
+        from eegdx.training.running.runner import Fit
         from eegdx.training.trained import FusionModel
 
         # A fold with a trained encoder has two checkpoints. Either may be given as `ckpt_path`.
@@ -271,7 +272,7 @@ class FusionLearner(Learner):
             count = len(self.candidates.epoch_index(data.signal))
             require("k", self.k, self.k <= count, f"at most {count}, the number of features that an epoch has")
         self.encoder.check(data, trainer)
-        from eegdx.training import runner
+        from eegdx.training.running import runner
 
         runner.check(self.trainers(trainer)[0], self.batch_size)
 

@@ -19,10 +19,10 @@ from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target
 from eegdx.models.network import Network
 from eegdx.training.adversary import AdversarialHead
-from eegdx.training.datamodules import Batch, EpochDataModule
+from eegdx.training.batches.datamodules import Batch, EpochDataModule
+from eegdx.training.batches.epochs import read_evenly
 from eegdx.training.devices import keep_freed_memory
 from eegdx.training.encoders import PretrainedEncoder
-from eegdx.training.epochs import read_evenly
 from eegdx.training.scoring import SubjectScores, weighted_loss
 from eegdx.training.settings import Adversary, Speed
 

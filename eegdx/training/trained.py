@@ -18,13 +18,13 @@ from eegdx.evaluation.predictions import Predictions
 from eegdx.learning.importance import Gradients, Importance
 from eegdx.learning.learner import FitContext, Model, Selection
 from eegdx.models.network import Network
-from eegdx.training import runner
 from eegdx.training.attribution import channel_importance
-from eegdx.training.checkpoints import load_tensors, save_tensors
-from eegdx.training.datamodules import EpochDataModule
+from eegdx.training.batches.datamodules import EpochDataModule
 from eegdx.training.devices import contained, inference_device, visiting
 from eegdx.training.fusion import Fusion, FusionModule
 from eegdx.training.modules import SubjectModule
+from eegdx.training.running import runner
+from eegdx.training.running.checkpoints import load_tensors, save_tensors
 from eegdx.training.settings import WEIGHTS, merged
 
 _FUSION = "fusion.npz"

@@ -11,9 +11,9 @@ import torch
 from torch.testing import assert_close
 
 from eegdx.training import Augmentation
-from eegdx.training.augmentation import Augmenter
-from eegdx.training.datamodules import EpochDataModule
-from eegdx.training.epochs import EpochReader
+from eegdx.training.batches.augmentation import Augmenter
+from eegdx.training.batches.datamodules import EpochDataModule
+from eegdx.training.batches.epochs import EpochReader
 from eegdx.training.scoring import SubjectScores, weighted_loss
 from tests.datasets import make_dataset, make_signal, store
 
@@ -72,9 +72,9 @@ def test_a_fold_is_held_in_memory_only_if_it_is_small_and_gives_the_same_batches
     size = sum(epochs_of(data, subject).nbytes for subject in data.subjects)
     passes = []
     for limit, opens_files in ((size, False), (size - 1, True)):
-        monkeypatch.setattr("eegdx.training.datamodules._HELD_BYTES", limit)
+        monkeypatch.setattr("eegdx.training.batches.datamodules._HELD_BYTES", limit)
         loader = module_of(data).train_dataloader()
-        with patch("eegdx.training.epochs.FileIO", wraps=FileIO) as opened:
+        with patch("eegdx.training.batches.epochs.FileIO", wraps=FileIO) as opened:
             passes.append(torch.cat([batch.signals for batch in loader]))
         assert opened.called == opens_files
     assert torch.equal(*passes)

@@ -146,7 +146,7 @@ def test_eegpt_embeds_only_the_epochs_used_once_and_refuses_other_weights(tmp_pa
         learner.prepare(each, signal, {})
     assert [np.load(file).shape for file in recording.folder.glob("embeddings-*.npy")] == [(2, 512)]
     with monkeypatch.context() as patch:
-        patch.setattr("eegdx.training.epochs.embed_epochs", None)
+        patch.setattr("eegdx.training.batches.epochs.embed_epochs", None)
         learner.fit(data, data.select([]), FitContext(seed=0)).save(tmp_path / "fold")
         assert len(learner.load(tmp_path / "fold").predict(data).epoch_rows) == 8
     assert sum(file.stat().st_size for file in (tmp_path / "fold").iterdir()) < 1e6

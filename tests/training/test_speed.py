@@ -26,7 +26,7 @@ def assert_equivalent(first, second, data, tolerance=1e-5):
 
 @pytest.mark.parametrize("speed", [Speed(data_on_device=True), Speed(fused_optimizer=False)])
 def test_data_on_the_device_and_the_fused_optimiser(speed, data, monkeypatch):
-    monkeypatch.setattr("eegdx.training.datamodules._HELD_BYTES", 0)
+    monkeypatch.setattr("eegdx.training.batches.datamodules._HELD_BYTES", 0)
     plain, fast = (fit(small_learner(speed=choice), data, trainer=EXACT) for choice in (Speed(), speed))
     assert_equivalent(plain, fast, data)
 

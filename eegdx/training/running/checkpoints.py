@@ -12,7 +12,7 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 from eegdx.core.errors import UserError
 from eegdx.core.files import digest, replacing
 from eegdx.core.ledger import verify
-from eegdx.training.datamodules import EpochDataModule
+from eegdx.training.batches.datamodules import EpochDataModule
 from eegdx.training.settings import result_settings
 
 LAST = "last.ckpt"

@@ -23,13 +23,13 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from eegdx.core.errors import UserError, require
 from eegdx.core.progress import bar
 from eegdx.learning.learner import FitContext
-from eegdx.training import averaging
+from eegdx.training.batches.datamodules import EpochDataModule
 from eegdx.training.callbacks import Course, History
-from eegdx.training.checkpoints import LAST, AtomicCheckpointIO, given_checkpoint, identify, own_checkpoint
-from eegdx.training.datamodules import EpochDataModule
 from eegdx.training.devices import FULL, check_placement, contained, full_float32, placement
 from eegdx.training.modules import SubjectModule
-from eegdx.training.ranks import run_in_ranks
+from eegdx.training.running import averaging
+from eegdx.training.running.checkpoints import LAST, AtomicCheckpointIO, given_checkpoint, identify, own_checkpoint
+from eegdx.training.running.ranks import run_in_ranks
 from eegdx.training.settings import components
 
 _TEST_ARGUMENTS = ("accelerator", "devices", "callbacks", "deterministic", "benchmark")

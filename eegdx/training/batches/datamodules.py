@@ -16,8 +16,8 @@ from eegdx.core.settings import describe, parse
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.predictions import Kind, Predictions
 from eegdx.models.network import Standardiser
-from eegdx.training.augmentation import Augmenter, Changes
-from eegdx.training.epochs import EpochReader, Numbers, Vectors
+from eegdx.training.batches.augmentation import Augmenter, Changes
+from eegdx.training.batches.epochs import EpochReader, Numbers, Vectors
 from eegdx.training.settings import Augmentation
 
 _TEST_BATCH = 64

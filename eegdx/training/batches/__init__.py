@@ -1,0 +1,1 @@
+"""From cached epochs to batches: reading, augmenting, and the data module that serves them."""
