@@ -26,6 +26,7 @@ from eegdx.study.checks import check_before_reading
 from eegdx.study.config import Config
 from eegdx.study.folder import RESULTS, SIMULATED, SIMULATED_FILE, Manifest, StudyFolder
 from eegdx.study.methods import methods_paragraph, software_versions
+from eegdx.study.migration import in_stored_condition, with_stored_visits
 from eegdx.study.stored import with_default_analyses, with_stored_work
 
 _LEANING = "probabilities lean to the commonest class until it is redone"
@@ -54,7 +55,9 @@ def open_on_files(
     folder.check_usable()
     if config.redo and not check_models:
         raise UserError("redo would discard work that only `fit` can make again. Leave it out, and set another --out.")
-    cohort = with_split_columns(read_cohort(config.data, config.cache_path), config.split.group, config.split.column)
+    config = replace(config, data=with_stored_visits(config.data, folder))
+    cohort = read_cohort(in_stored_condition(config.data, folder), config.cache_path)
+    cohort = with_split_columns(cohort, config.split.group, config.split.column)
     if check_models:
         check_split(cohort.labels, cohort.target, config.split, config.seed, cohort.grouping)
     if folder.exists:
