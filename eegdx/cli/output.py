@@ -24,6 +24,6 @@ def _write(text: str) -> None:
         print(text, end="", flush=True)
     except OSError as error:
         if sys.stdout is sys.__stdout__:  # Python would try to write the rest as it exits, and fail again.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         error.filename = STANDARD_OUTPUT
         raise
