@@ -142,7 +142,10 @@ def test_unfamiliar_recordings_are_scored_and_counted(study, elsewhere, quick):
 def test_another_condition_is_scored_only_on_request(study, edited, quick):
     opened = edited(lambda table: table.assign(condition="eyes_open"))
     assert "eyes_closed" in refusal("evaluate", study, opened)
-    evaluation = eegdx.load(study).evaluate(opened, {"data.conditions": ["eyes_open"]}, **quick)
+    asked = {"data.conditions": ["eyes_open"]}
+    with pytest.raises(eegdx.UserError, match="eyes_closed by its name"):
+        eegdx.load(study).evaluate(opened, asked, **quick)
+    evaluation = eegdx.load(study).evaluate(opened, asked | {"data.check_conditions": False}, **quick)
     assert "eyes_open were scored as the study's eyes_closed" in evaluation.summary
 
 

@@ -23,6 +23,7 @@ from eegdx.data.reading.marks import EYES, EYES_CLOSED
 from eegdx.data.settings import DataSettings
 
 _VAGUE = ("", *RESTING)
+_BY_EVENTS = "its events"
 # A later marker is as likely to end the other state, as when people are told to open their eyes at the end.
 _OPENING_SECONDS = 10
 
@@ -52,7 +53,7 @@ class _Statements:
         for folder in path.parent.relative_to(root).parts:
             places += [(state, "its folder") for state in eyes_named(folder, ids, is_folder=True)]
         if with_events and recording.condition in (*_VAGUE, *EYES):
-            places += [(state, "its events") for state in self._marked(path)]
+            places += [(state, _BY_EVENTS) for state in self._marked(path)]
         if recording.condition in EYES:
             places.append((recording.condition, "the table or layout"))
         if not places:
@@ -97,13 +98,20 @@ def with_stated_conditions(listing: Listing, settings: DataSettings) -> Listing:
     stating = {each.dataset for each in listing.recordings if each.condition}
     changes: dict[Recording, Recording | Exclusion] = {}
     for condition, files in groups.items():
-        states = {file: next(iter(stated[file]), "") for file in files}
+        states = {file: _state(stated[file], settings) for file in files}
         renamed = _renamed(condition, states, settings)
         changes |= renamed
         silent = [file for file in files if file not in renamed and (condition or file.dataset not in stating)]
         if renamed and silent and condition in _VAGUE and settings.target_key != "condition":
             changes |= _assumed_beside(silent, list(renamed.values()), settings)
     return listing.mapped(lambda recording: [changes.get(recording, recording)])
+
+
+def _state(places: dict[str, str], settings: DataSettings) -> str:
+    """A file's one statement. Events against the eye state that was asked for are left to `assumed`, which says so."""
+    state, place = next(iter(places.items()), ("", ""))
+    asked = set(map(condition_name, settings.conditions))
+    return "" if place == _BY_EVENTS and asked == set(EYES) - {state} else state
 
 
 def _contradiction(places: dict[str, str]) -> str:
