@@ -161,9 +161,9 @@ class Remains:
         was_matched = (rows.control == MATCHED).any()
         kept = rows[rows.control == (MATCHED if was_matched else WITHIN)]
         if kept.empty:
-            return Verdict(
-                " ".join([*parts, f"Too few subjects with different labels are alike in {name}."]), "warning"
-            )
+            who = "Too few" if compares_few(self.study.data, tested_strata(self.study, [confound])) else "No"
+            parts.append(f"{who} subjects with different labels are alike in {name}.")
+            return Verdict(" ".join(parts), "warning")
         uncontrolled = rows[rows.control == NONE]
         full, metric = uncontrolled.set_index("model").score, kept.metric.iloc[0]
         changes = listed(f"{full[m]:.2f} to {s:.2f} for {m}" for m, s in zip(kept.model, kept.score, strict=True))
