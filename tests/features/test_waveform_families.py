@@ -18,8 +18,8 @@ from eegdx.features import (
     LempelZiv,
     PermutationEntropy,
     SampleEntropy,
-    kernels,
 )
+from eegdx.features.families import kernels
 from tests.features.signals import BANDS, TIMES, by_channel, measured, noise, sine
 
 
