@@ -130,6 +130,14 @@ def test_a_stored_cluster_needs_leave(received):
     assert "touch" not in succeed(*show, "--cluster.slurm", "null").out
 
 
+def test_a_stored_language_model_needs_leave(received):
+    address = "http://127.0.0.1:9/v1"
+    narrator = {"class_path": "eegdx.analyses.narration.ServedLanguageModel", "url": address, "model": "any"}
+    analysis = {"class_path": "eegdx.analyses.evidence.Explanations", "narrator": narrator}
+    config = edit(received, {"analyses.texts": analysis})
+    assert f"--allow {address}" in refusal("fit", "--config", config)
+
+
 def test_workers_keep_the_limits(importable):
     from eegdx.study.cluster import ClusterSettings
     from eegdx.study.config import using_config

@@ -44,13 +44,16 @@ class Explanations(Analysis):
                 f"Explanations compare cases with controls, and the target {data.target.name} does not have two "
                 "classes. Choose two with data.select or data.merge, or set the analysis to null."
             )
-        fusion_models(self.models, learners)
         if self.narrator:
+            self.narrator.check_trusted()
             self.narrator.check()
+        fusion_models(self.models, learners)
 
     def run(self, study: TrainedStudy, folder: Path) -> Section:
         learners = fusion_models(self.models, study.learners)
         records_used = ["complete", *(name for name in dict.fromkeys(self.ablations) if name != "plain_prompt")]
+        if self.narrator:
+            self.narrator.check_trusted()  # `check` is skipped for an analysis that the study already holds.
         prompts = get_args(Prompt) if self.narrator and "plain_prompt" in self.ablations else ()
         writer = Writer(self.narrator, folder / "drafts", study.context.trainer)
         tables, explained = {}, []

@@ -15,6 +15,7 @@ from eegdx.core.errors import UserError
 from eegdx.core.files import digest, read_json, write_json
 from eegdx.core.progress import log
 from eegdx.core.settings import Pluggable, describe
+from eegdx.core.trust import limits_on
 
 FAILURES_BEFORE_GIVING_UP = 3
 
@@ -59,6 +60,14 @@ class Narrator(Pluggable, ABC):
 
     def check(self) -> None:
         """Raise `UserError` if it cannot work."""
+
+    def check_trusted(self) -> None:
+        """Refuse an `origin` that a stored config names, unless the user has allowed it."""
+        if any(self.origin not in allowed for allowed in limits_on(self.origin)):
+            raise UserError(
+                f"The study names the language model {self.origin}, which would get its subjects' evidence. If you "
+                f"trust that, add --allow {self.origin}. For template texts, set the analysis's narrator to null."
+            )
 
     def consented(self) -> Self | None:
         """This narrator if the user has allowed its `origin`, and else None. A stored study may come from anyone."""
