@@ -1,18 +1,16 @@
 """The `features` section of a config."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from threading import Lock
-from typing import Self
 
 import numpy as np
 import pandas as pd
 from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
-from eegdx.core.errors import UserError
+from eegdx.core.errors import UserError, require
 from eegdx.core.files import replacing
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
@@ -73,17 +71,12 @@ class FeatureSet:
             raise UserError(
                 f"features.regions lists no electrode for {unknown[0]!r}. List some, or use: {', '.join(REGIONS)}."
             )
-        if not recipe.segment > 0:
-            raise UserError(f"features.segment is {recipe.segment:g}. Set a positive number of seconds.")
+        require("features.segment", recipe.segment, recipe.segment > 0, "a positive number of seconds")
         if recipe.contrast and not len(recipe.contrast) == len(set(recipe.contrast)) == 2:
             raise UserError(f"features.contrast is {list(recipe.contrast)}. Name two conditions, or none.")
         columns = [column for column in INDEX_COLUMNS if column != "learned"]
         if unknown := [column for column in (*self.keep, *self.drop) if column not in columns]:
             raise UserError(f"features.keep and drop cannot use {unknown[0]!r}. Choose from: {', '.join(columns)}.")
-
-    def restricted(self, **keep: str | Sequence[str]) -> Self:
-        """This set with `keep` set for some index columns, as in `restricted(granularity=["region", "channel"])`."""
-        return replace(self, keep=self.keep | {c: (v,) if isinstance(v, str) else tuple(v) for c, v in keep.items()})
 
     def check(self, signal: SignalInfo) -> None:
         """Refuse settings that cannot work on this signal."""
@@ -101,11 +94,8 @@ class FeatureSet:
     def absences(self, signal: SignalInfo) -> pd.DataFrame:
         """The `name` of each column that is NaN for everyone, and the `reason`."""
         index = self._plan(signal).index
-        return (
-            index.loc[index.absent != "", ["name", "absent"]]
-            .set_axis(["name", "reason"], axis=1)
-            .reset_index(drop=True)
-        )
+        absent = index.loc[index.absent != "", ["name", "absent"]]
+        return absent.rename(columns={"absent": "reason"}).reset_index(drop=True)
 
     def prepare(self, recording: CleanRecording, signal: SignalInfo) -> None:
         """Compute and cache everything that depends on this recording alone."""

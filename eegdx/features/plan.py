@@ -49,12 +49,13 @@ class Plan:
         _check_columns(pd.concat([block.index for block in blocks]), keep, drop)
         for block in blocks:
             block.restrict(_chosen(block.index, keep, drop))
-        self._per_epoch = [b for b in blocks if len(b.index) and not b.learned and b.family.rows() == "epoch"]
-        self._fixed = [block for block in blocks if len(block.index) and not block.learned]
-        self._learned = [block for block in blocks if len(block.index) and block.learned]
-        if not self._fixed and not self._learned:
+        self._blocks = [block for block in blocks if len(block.index)]
+        self._fixed = [block for block in self._blocks if not block.learned]
+        self._learned = [block for block in self._blocks if block.learned]
+        self._per_epoch = [block for block in self._fixed if block.family.rows() == "epoch"]
+        if not self._blocks:
             raise UserError(f"No feature is left by features.keep {dict(keep)} and drop {dict(drop)}. Loosen them.")
-        self.index = pd.concat([block.index for block in self._fixed + self._learned], ignore_index=True)
+        self.index = pd.concat([block.index for block in self._blocks], ignore_index=True)
         if (self.index.absent != "").all():
             raise UserError(
                 f"No feature of this set can be measured: {self.index.absent[0]}. "
@@ -64,11 +65,11 @@ class Plan:
         self.epoch_index = pd.concat(epoch_indices, ignore_index=True)
         self.columns = pd.Index(self.index.name.tolist())
         self.columns_key = digest(self.index.name.tolist())
-        self._conditions = {condition for block in self._fixed + self._learned for condition in block.conditions}
+        self._conditions = {condition for block in self._blocks for condition in block.conditions}
 
     def prepare(self, recording: CleanRecording) -> None:
         epochs = self._epochs(recording)
-        for block in self._fixed + self._learned:
+        for block in self._blocks:
             if recording.condition not in block.conditions:
                 continue
             if isinstance(block.family, LearnedFamily):
@@ -108,12 +109,12 @@ class Plan:
 
     @cached_property
     def located_index(self) -> pd.DataFrame:
-        return pd.concat([block.located_index for block in self._fixed + self._learned], ignore_index=True)
+        return pd.concat([block.located_index for block in self._blocks], ignore_index=True)
 
     def locate(self, correlations: Array, spreads: Array, learned: Learned) -> Array:
-        blocks, arrays = self._fixed + self._learned, [*(None for _ in self._fixed), *learned.arrays]
-        ends = np.cumsum([len(block.index) for block in blocks])[:-1]
-        parts = zip(blocks, np.split(correlations, ends), np.split(spreads, ends), arrays, strict=True)
+        arrays = [*(None for _ in self._fixed), *learned.arrays]
+        ends = np.cumsum([len(block.index) for block in self._blocks])[:-1]
+        parts = zip(self._blocks, np.split(correlations, ends), np.split(spreads, ends), arrays, strict=True)
         return np.hstack([block.locate(own, scale, array) for block, own, scale, array in parts])
 
     def _row(self, recordings: Recordings, learned: Learned | None) -> NDArray[np.float32]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from eegdx.features.epochs import Array
 
@@ -20,6 +21,11 @@ def summarise(rows: Array, statistics: Sequence[str]) -> Array:
         values = ordered[:count, known == count]
         summary[known == count] = np.column_stack([_statistic(values, statistic) for statistic in statistics])
     return summary
+
+
+def median(rows: NDArray[np.floating]) -> Array:
+    """Of each column, leaving out what is missing."""
+    return summarise(rows.astype(float), ["median"])[:, 0]
 
 
 def _statistic(ordered: Array, statistic: str) -> Array:

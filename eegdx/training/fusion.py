@@ -1,7 +1,6 @@
 """E-MDD's classifier: a frozen encoder's embedding, joined to the best biomarkers."""
 
 import copy
-import warnings
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -22,6 +21,7 @@ from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.data.target import Target
 from eegdx.features import FeatureSet
+from eegdx.features.summary import median
 from eegdx.models.network import Embedding, Network
 from eegdx.training.batches.datamodules import EpochDataModule
 from eegdx.training.batches.epochs import Numbers, embed_epochs
@@ -266,11 +266,3 @@ def rank_biomarkers(table: pd.DataFrame, labels: pd.Series, target: Target) -> p
         groups = [values[outcome == label] for label in np.unique(outcome)]
         p = (stats.mannwhitneyu(*groups, method="asymptotic") if len(groups) == 2 else stats.kruskal(*groups)).pvalue
     return pd.Series(p, table.columns).sort_values(kind="stable")
-
-
-def median(values: NDArray[np.floating]) -> NDArray[np.float64]:
-    """The median of each column, ignoring missing values."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "All-NaN slice")
-        medians: NDArray[np.float64] = np.nanmedian(values.astype(np.float64), axis=0)
-    return medians

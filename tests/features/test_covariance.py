@@ -72,7 +72,7 @@ def strongest(folder, all_epochs, features=TANGENT, standardise=False):
 
 
 @pytest.mark.parametrize(
-    "features", [TANGENT, TANGENT.restricted(band=["theta", "alpha"]), FeatureSet(preset="spectrum")]
+    "features", [TANGENT, replace(TANGENT, keep={"band": ("theta", "alpha")}), FeatureSet(preset="spectrum")]
 )
 def test_patterns_point_to_planted_power(tmp_path, features):
     all_epochs = [noise(20, seed) for seed in range(24)]

@@ -159,18 +159,18 @@ def test_reactivity_is_eyes_open_against_eyes_closed(tmp_path):
     row = table(features, data).iloc[0]
     assert_allclose(row.filter(like="eyes_open/eyes_closed"), np.full(6 * 19, 0.25), rtol=1e-6)
     assert_allclose(row.filter(regex="log_power.*open-eyes"), np.full(6 * 19, np.log10(0.25)), rtol=1e-5)
-    reactivity = table(features.restricted(view="reactivity"), data).iloc[0]
+    reactivity = table(replace(features, keep={"view": ("reactivity",)}), data).iloc[0]
     assert reactivity.equals(row.filter(regex="eyes_open[-/]"))
 
     closed_only = cohort(tmp_path, [[("eyes_closed", closed)]], signal)
     with pytest.raises(UserError, match="no eyes_open recording"):
         table(features, closed_only)
-    assert table(features.restricted(condition="eyes_closed"), closed_only).notna().all(axis=None)
+    assert table(replace(features, keep={"condition": ("eyes_closed",)}), closed_only).notna().all(axis=None)
 
 
 def test_restricting_picks_columns_and_skips_the_work_for_others(tmp_path):
     data, whole = single(tmp_path, noise()), FeatureSet(preset="gsts")
-    part = replace(whole, drop={"family": ("connectivity",), "statistic": ("sd",)}).restricted(granularity="region")
+    part = replace(whole, drop={"family": ("connectivity",), "statistic": ("sd",)}, keep={"granularity": ("region",)})
     values = table(part, data)
     recording = data.recordings["s0"][0]
     assert len(list(recording.folder.glob("f*.npy"))) == 3

@@ -19,8 +19,9 @@ from eegdx.analyses.evidence.settings import EvidenceSettings
 from eegdx.analyses.narration.record import Alignment, Band, Direction, Evidence, Item, Strength, risk_band
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
+from eegdx.features.summary import median
 from eegdx.training.encoders import RANDOM_CONTROL
-from eegdx.training.fusion import FusionModule, median
+from eegdx.training.fusion import FusionModule
 from eegdx.training.trained import FusionModel
 
 MAX_ITEMS = 3

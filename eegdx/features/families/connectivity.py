@@ -8,7 +8,7 @@ from typing import ClassVar, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from eegdx.core.errors import UserError
+from eegdx.core.errors import require
 from eegdx.features.epochs import Array, Epochs, finite_mean
 from eegdx.features.family import Feature, FixedFamily, Rows, in_band, spoken
 from eegdx.features.layout import Layout
@@ -41,8 +41,8 @@ class Connectivity(FixedFamily):
     """Epochs in each sliding window. By default, one value comes from the whole recording."""
 
     def __post_init__(self) -> None:
-        if self.window is not None and self.window < 2:
-            raise UserError(f"window is {self.window}, but connectivity needs several epochs. Set it to 2 or more.")
+        is_valid = self.window is None or self.window >= 2
+        require("window", self.window, is_valid, "2 or more, since connectivity needs several epochs")
 
     def rows(self) -> Rows:
         return "window" if self.window else "recording"

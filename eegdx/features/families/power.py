@@ -10,7 +10,7 @@ from eegdx.core.errors import UserError, require
 from eegdx.features.epochs import Array, Epochs
 from eegdx.features.family import ChannelFamily, Feature, Granularity, Rows, in_band, spoken
 from eegdx.features.layout import Layout
-from eegdx.features.summary import summarise
+from eegdx.features.summary import median
 
 Scale = Literal["absolute", "log", "relative"]
 
@@ -45,8 +45,7 @@ class PowerDynamics(BandPower):
     window: int = 10
 
     def __post_init__(self) -> None:
-        if self.window < 2:
-            raise UserError(f"window is {self.window}, but a slope needs two epochs. Set it to 2 or more.")
+        require("window", self.window, self.window >= 2, "2 or more, since a slope needs two epochs")
 
     def rows(self) -> Rows:
         return "window"
@@ -106,7 +105,7 @@ class LogSpectrum(ChannelFamily):
     def measure(self, epochs: Epochs) -> Array:
         bins = np.array([epochs.layout.between(*step) for step in self._steps(epochs.layout)]).T
         logs = np.log10(epochs.psd @ (bins / bins.sum(axis=0)))
-        return summarise(logs.reshape(len(epochs), -1), ["median"]).reshape(1, *logs.shape[1:])
+        return median(logs.reshape(len(epochs), -1)).reshape(1, *logs.shape[1:])
 
     def _steps(self, layout: Layout) -> list[tuple[float, float]]:
         lows, highs = zip(*layout.bands.values(), strict=True)
