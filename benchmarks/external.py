@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 import eegdx
-from eegdx.study.predict import predict
+from eegdx.study.deploy.predict import predict
 
 CHANNELS = ["F7", "F3", "F4", "F8", "T7", "C3", "Cz", "C4", "T8", "P7", "P3", "Pz", "P4", "P8", "O1", "O2"]
 COHORTS = {"moscow": "moscow/cohort.csv", "semmelweis": "semmelweis/cohort.csv", "mumtaz": "mumtaz"}

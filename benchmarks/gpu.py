@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import study
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
 from eegdx.core.errors import UserError
 from eegdx.evaluation.metrics import headline
 from eegdx.learning import FitContext

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import eegdx
-from eegdx.study.folder import StudyFolder
+from eegdx.study.store.folder import StudyFolder
 
 NO_ANALYSES = {f"analyses.{name}": None for name in ("confounds", "chance", "controls", "attribution")}
 

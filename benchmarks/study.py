@@ -17,7 +17,7 @@ import eegdx
 from eegdx.core.tasks import run_here
 from eegdx.learning import FitContext
 from eegdx.study.config import load_config
-from eegdx.study.opening import open_on_files
+from eegdx.study.steps.opening import open_on_files
 from eegdx.training import NeuralLearner
 
 CHANNELS = "Fp1 Fp2 F7 F3 Fz F4 F8 FC3 FCz FC4 T7 C3 Cz C4 T8 CP3 CPz CP4 P7 P3 Pz P4 P8 O1 Oz O2"

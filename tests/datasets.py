@@ -4,7 +4,7 @@ import mne
 import numpy as np
 import pandas as pd
 
-from eegdx.core.files import digest
+from eegdx.core.io.files import digest
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.data.target import Target

@@ -1,6 +1,6 @@
 """Small fusion models."""
 
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
 from eegdx.training import FusionLearner, TrainedEncoder
 
 SMALL_ENCODER = TrainedEncoder(

@@ -9,7 +9,7 @@ import torch
 from lightning.pytorch import Callback
 from torch import nn
 
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
 from eegdx.learning.learner import FitContext
 from eegdx.training import NeuralLearner
 

@@ -13,7 +13,7 @@ from eegdx.data.simulation import Simulation
 from eegdx.data.simulation.people import draw_people
 from eegdx.data.simulation.signals import record
 from eegdx.study.config import load_config
-from eegdx.study.opening import open_on_files
+from eegdx.study.steps.opening import open_on_files
 
 CHANNELS = ("Fp1", "Fp2", "T7", "C3", "C4", "T8", "O1", "O2")
 FAULTS = {

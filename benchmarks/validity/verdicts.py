@@ -9,7 +9,7 @@ from benchmarks.validity.cohorts import XGBOOST, Ridge, classes, features, study
 from eegdx.analyses.confounds import ConfoundTest
 from eegdx.analyses.models import out_of_fold
 from eegdx.analyses.significance import PermutationTest
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
 from eegdx.core.numbers import benjamini_hochberg
 from eegdx.evaluation.inference.comparison import compare_models
 from eegdx.evaluation.inference.permutation import ALPHA

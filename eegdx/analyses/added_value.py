@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
 from eegdx.core.numbers import holm
 from eegdx.core.words import listed
 from eegdx.data.dataset import Dataset

@@ -8,11 +8,11 @@ from typing import Any, ClassVar, Protocol
 
 import pandas as pd
 
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
+from eegdx.core.config.settings import Pluggable
+from eegdx.core.config.sources import is_plugged_in
 from eegdx.core.findings import Section, Verdict
-from eegdx.core.ledger import our_files, reading, verify
-from eegdx.core.settings import Pluggable
-from eegdx.core.sources import is_plugged_in
+from eegdx.core.io.ledger import our_files, reading, verify
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold, SplitSettings

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from eegdx.analyses.analysis import TrainedStudy
-from eegdx.core.files import digest
+from eegdx.core.io.files import digest
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.inference.permutation import shuffled
 from eegdx.evaluation.predictions import Kind, decide

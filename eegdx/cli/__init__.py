@@ -6,16 +6,16 @@ import sys
 from collections.abc import Sequence
 
 from eegdx.cli.parser import parse_arguments
-from eegdx.core.disk import full_disk, full_disk_message, writing_to
 from eegdx.core.errors import UserError
+from eegdx.core.io.disk import full_disk, full_disk_message, writing_to
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
         from eegdx.cli import commands
+        from eegdx.core.config.trust import search_working_directory
         from eegdx.core.progress import console, escape_unprintable, silence_libraries
-        from eegdx.core.trust import search_working_directory
 
         silence_libraries()
         escape_unprintable()

@@ -7,10 +7,10 @@ from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Any
 
 from eegdx.cli.output import emit, say
+from eegdx.core.config.layers import dump_yaml, merged, read_option
+from eegdx.core.config.typed import Typed
 from eegdx.core.errors import UserError
 from eegdx.core.progress import log
-from eegdx.core.typed import Typed
-from eegdx.study.layers import dump_yaml, merged, read_option
 
 if TYPE_CHECKING:
     from eegdx.study.config import Config
@@ -36,7 +36,8 @@ def _with_config(command: Callable[["Config"], None]) -> Callable[[Namespace], N
 
 @_with_config
 def fit(config: "Config") -> None:
-    from eegdx.study import commands, reporting
+    from eegdx.study import commands
+    from eegdx.study.steps import reporting
 
     folder = commands.fit(config)
     if config.fold is not None and len(folder.folds()) > 1:
@@ -53,8 +54,9 @@ def fit(config: "Config") -> None:
 @_with_config
 def audit(config: "Config") -> None:
     from eegdx.report.recordings import page_name
-    from eegdx.study import commands, reporting
-    from eegdx.study.folder import PRIVATE
+    from eegdx.study import commands
+    from eegdx.study.steps import reporting
+    from eegdx.study.store.folder import PRIVATE
 
     folder = commands.audit(config)
     recordings = folder.table("recordings")
@@ -70,7 +72,8 @@ def audit(config: "Config") -> None:
 
 @_with_config
 def features(config: "Config") -> None:
-    from eegdx.study import commands, reporting
+    from eegdx.study import commands
+    from eegdx.study.steps import reporting
 
     folder = commands.export_features(config)
     index = folder.table("feature_index")
@@ -83,8 +86,8 @@ def features(config: "Config") -> None:
 
 
 def predict(arguments: Namespace) -> None:
-    from eegdx.core.csv import csv_text
-    from eegdx.study.predict import predict
+    from eegdx.core.io.csv import csv_text
+    from eegdx.study.deploy.predict import predict
 
     with redirect_stdout(sys.stderr):  # Standard output is the table's alone, whatever a library prints.
         scored = predict(
@@ -104,7 +107,7 @@ def predict(arguments: Namespace) -> None:
 
 
 def evaluate(arguments: Namespace) -> None:
-    from eegdx.study.evaluate import evaluate
+    from eegdx.study.deploy.evaluate import evaluate
 
     evaluation = evaluate(
         arguments.study,
@@ -121,15 +124,15 @@ def evaluate(arguments: Namespace) -> None:
 
 
 def export(arguments: Namespace) -> None:
-    from eegdx.study.export import export
+    from eegdx.study.deploy.export import export
 
     card = export(arguments.study, arguments.folder, arguments.fold, arguments.model, arguments.allow)
     say(f"Model card: {card}")
 
 
 def report(arguments: Namespace) -> None:
-    from eegdx.study.folder import StudyFolder
-    from eegdx.study.reporting import write_report
+    from eegdx.study.steps.reporting import write_report
+    from eegdx.study.store.folder import StudyFolder
 
     write_report(StudyFolder(arguments.study), arguments.show_ids, force=True)
     say(f"Report: {arguments.study / 'report.html'}")
@@ -142,7 +145,7 @@ def compare(arguments: Namespace) -> None:
 
 
 def simulate(arguments: Namespace) -> None:
-    from eegdx.core.settings import describe, parse
+    from eegdx.core.config.settings import describe, parse
     from eegdx.data.simulation import Simulation, simulate
 
     simulation = parse(Simulation, merged(read_option(key, text) for key, text in arguments.options))

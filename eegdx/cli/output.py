@@ -4,7 +4,7 @@ import io
 import os
 import sys
 
-from eegdx.core.disk import STANDARD_OUTPUT
+from eegdx.core.io.disk import STANDARD_OUTPUT
 
 
 def say(*lines: str) -> None:

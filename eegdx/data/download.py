@@ -15,10 +15,10 @@ import httpx
 import pooch
 import tenacity
 
-from eegdx.core.disk import writing_to
-from eegdx.core.durable import sync
 from eegdx.core.errors import UserError
-from eegdx.core.files import locked, write_text
+from eegdx.core.io.disk import writing_to
+from eegdx.core.io.durable import sync
+from eegdx.core.io.files import locked, write_text
 from eegdx.core.progress import progress
 from eegdx.data.layouts.mumtaz import UNFINISHED
 

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from eegdx.core.config.settings import ADDED_LATER, EXECUTION
 from eegdx.core.errors import UserError
-from eegdx.core.settings import ADDED_LATER, EXECUTION
 from eegdx.data.reading import Reading
 from eegdx.data.simulation import Simulation
 from eegdx.data.target import Task

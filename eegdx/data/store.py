@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from eegdx.core.cache import cache_array, is_cached
-from eegdx.core.files import digest
+from eegdx.core.io.cache import cache_array, is_cached
+from eegdx.core.io.files import digest
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from eegdx.core.files import replacing
-from eegdx.core.ledger import reading
+from eegdx.core.io.files import replacing
+from eegdx.core.io.ledger import reading
 from eegdx.data.grouping import Grouping
 
 Kind = Literal["probability", "decision", "value"]

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from eegdx.core.config.settings import describe, public_path
+from eegdx.core.config.sources import is_plugged_in, source_digest
 from eegdx.core.errors import UserError
-from eegdx.core.files import digest
-from eegdx.core.settings import describe, public_path
-from eegdx.core.sources import is_plugged_in, source_digest
+from eegdx.core.io.files import digest
 from eegdx.data.store import CleanRecording
 from eegdx.features.epochs import Array, Epochs, finite_mean
 from eegdx.features.family import Family, Feature, FixedFamily, LearnedFamily, MixingFamily, spoken

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from eegdx.core.settings import Pluggable
+from eegdx.core.config.settings import Pluggable
 from eegdx.data.store import CleanRecording
 from eegdx.features.epochs import Array, Epochs, finite_mean
 from eegdx.features.layout import BROADBAND, Layout

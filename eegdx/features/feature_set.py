@@ -11,7 +11,7 @@ from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
 from eegdx.core.errors import UserError, require
-from eegdx.core.files import replacing
+from eegdx.core.io.files import replacing
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.features.columns import INDEX_COLUMNS

@@ -10,7 +10,7 @@ from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
 from eegdx.core.errors import UserError
-from eegdx.core.files import digest
+from eegdx.core.io.files import digest
 from eegdx.core.words import first_few
 from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.features.columns import FamilyColumns

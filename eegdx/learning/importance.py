@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NotRequired, TypedDict
 
 from eegdx.core.errors import require
-from eegdx.core.files import digest, read_json, write_json
+from eegdx.core.io.files import digest, read_json, write_json
 from eegdx.evaluation.concordance import CORRELATIONS, rank_correlation
 
 INTEGRATED_GRADIENTS, TREE_SHAP, PATTERNS = "Integrated Gradients", "TreeSHAP", "Activation patterns"

@@ -9,10 +9,10 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import pandas as pd
 
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
+from eegdx.core.config.settings import Pluggable
+from eegdx.core.config.sources import is_plugged_in
 from eegdx.core.errors import UserError
-from eegdx.core.settings import Pluggable
-from eegdx.core.sources import is_plugged_in
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import SignalInfo
 from eegdx.evaluation.predictions import Predictions

@@ -10,9 +10,9 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from eegdx.core.config.settings import ADDED_LATER
 from eegdx.core.errors import UserError
-from eegdx.core.files import read_json, write_json
-from eegdx.core.settings import ADDED_LATER
+from eegdx.core.io.files import read_json, write_json
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.ranking import kept_by_rule, ranking
 from eegdx.learning.ensemble import Ensemble, EnsembleModel

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from eegdx.core.ledger import discard, is_changed
+from eegdx.core.io.ledger import discard, is_changed
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.metrics import headline
 from eegdx.evaluation.predictions import Predictions

@@ -10,10 +10,10 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
+from eegdx.core.config.settings import assigned, parse
+from eegdx.core.config.walk import dotted
 from eegdx.core.errors import UserError
-from eegdx.core.files import read_json, write_json, write_text
-from eegdx.core.settings import assigned, parse
-from eegdx.core.walk import dotted
+from eegdx.core.io.files import read_json, write_json, write_text
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold, SplitSettings, inner_split

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
 from eegdx.core.errors import UserError
 from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target

@@ -15,8 +15,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from eegdx.core.disk import writing_to
 from eegdx.core.errors import UserError
+from eegdx.core.io.disk import writing_to
 
 HUB_FILE = "model.safetensors"
 

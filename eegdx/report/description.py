@@ -13,8 +13,8 @@ from eegdx.core.small_cells import FEWEST_PEOPLE
 from eegdx.data.dataset import Dataset
 from eegdx.data.target import ANSWERS, Target
 from eegdx.data.variables import role_of
-from eegdx.evaluation import appearance
 from eegdx.learning import Learner
+from eegdx.screening import appearance
 
 MOST_OTHER_COLUMNS = 60
 _DATES = {"date", "dob", "birthday", "birthdate", "datum", "geburtsdatum", "fecha"}

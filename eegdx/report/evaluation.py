@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from eegdx.core.files import write_text
 from eegdx.core.findings import Block, Section, Table, Text, Verdict
+from eegdx.core.io.files import write_text
 from eegdx.core.words import counted, listed
 from eegdx.data.variables import variable_name
 from eegdx.evaluation.inference.permutation import ALPHA

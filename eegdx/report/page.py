@@ -11,10 +11,10 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from eegdx.core.csv import read_csv, write_csv
-from eegdx.core.files import digest
 from eegdx.core.findings import Topic, Verdict
-from eegdx.core.ledger import reading
+from eegdx.core.io.csv import read_csv, write_csv
+from eegdx.core.io.files import digest
+from eegdx.core.io.ledger import reading
 from eegdx.report import terms
 from eegdx.report.headline import Estimate, Headline
 from eegdx.report.storage import StoredSection

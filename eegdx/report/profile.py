@@ -20,8 +20,8 @@ from eegdx.core.small_cells import (
 from eegdx.data.dataset import Dataset
 from eegdx.data.target import Target
 from eegdx.data.variables import role_of, variable_title
-from eegdx.evaluation.appearance import Views, decibels, frequencies
 from eegdx.report.description import label_groups
+from eegdx.screening.appearance import Views, decibels, frequencies
 
 _SET_UP = (
     *("sfreq", "n_channels", "duration", "file_format", "recorded_reference", "overall_amplitude", "mains_power"),

@@ -7,10 +7,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from eegdx.core import ledger
-from eegdx.core.csv import write_csv
-from eegdx.core.files import read_json, write_json, write_text
 from eegdx.core.findings import Block, Plot, Section, Table
+from eegdx.core.io import ledger
+from eegdx.core.io.csv import write_csv
+from eegdx.core.io.files import read_json, write_json, write_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

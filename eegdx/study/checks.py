@@ -16,9 +16,9 @@ from eegdx.data.ingest import plan_signal
 from eegdx.data.store import SignalInfo
 from eegdx.data.variables import MEASURED
 from eegdx.learning.protocols import trainers_of
-from eegdx.study import changes
 from eegdx.study.config import DEFAULT_ANALYSIS, Config
-from eegdx.study.folder import StudyFolder
+from eegdx.study.store import changes
+from eegdx.study.store.folder import StudyFolder
 from eegdx.study.tracking import check_login
 from eegdx.training.settings import check_trainer
 

@@ -7,27 +7,27 @@ from functools import partial
 from pathlib import Path
 
 from eegdx.analyses.analysis import Analysis
-from eegdx.core import ledger
-from eegdx.core.csv import write_csv
-from eegdx.core.disk import full_disk, writing_to
+from eegdx.core.config.trust import trust_scope
 from eegdx.core.errors import UserError
-from eegdx.core.files import digest, locked, read_json, write_json
+from eegdx.core.io import ledger
+from eegdx.core.io.csv import write_csv
+from eegdx.core.io.disk import full_disk, writing_to
+from eegdx.core.io.files import digest, locked, read_json, write_json
 from eegdx.core.progress import log
-from eegdx.core.trust import trust_scope
 from eegdx.evaluation.splits import row_names
 from eegdx.report.page import check_renders
 from eegdx.report.storage import SECTION, load_section, save_section
 from eegdx.study.checks import check_redo
-from eegdx.study.clinical import collect_clinical
-from eegdx.study.cluster import visible_gpus
 from eegdx.study.config import Config, naming_changes
-from eegdx.study.describing import store_description, write_recording_pages
-from eegdx.study.executors import Executor, run_limited
-from eegdx.study.folder import FEATURES, GATHERED, LOGGED, StudyFolder
-from eegdx.study.opening import open_on_files
-from eegdx.study.references import measure_recordings, store_references
-from eegdx.study.reporting import starting_line, track_summary, write_report
-from eegdx.study.results import collect_analyses, collect_chance, collect_scores, results_key
+from eegdx.study.engine.cluster import visible_gpus
+from eegdx.study.engine.executors import Executor, run_limited
+from eegdx.study.steps.clinical import collect_clinical
+from eegdx.study.steps.describing import store_description, write_recording_pages
+from eegdx.study.steps.opening import open_on_files
+from eegdx.study.steps.references import measure_recordings, store_references
+from eegdx.study.steps.reporting import starting_line, track_summary, write_report
+from eegdx.study.steps.results import collect_analyses, collect_chance, collect_scores, results_key
+from eegdx.study.store.folder import FEATURES, GATHERED, LOGGED, StudyFolder
 from eegdx.study.trained import Trained
 
 

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from eegdx.core.errors import UserError
-from eegdx.core.files import digest
+from eegdx.core.io.files import digest
 from eegdx.core.numbers import holm
 from eegdx.evaluation.inference.comparison import compare_models
 from eegdx.evaluation.metrics import metrics_for
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold
-from eegdx.study.folder import StudyFolder
+from eegdx.study.store.folder import StudyFolder
 
 _COLUMNS = ["metric", "model_a", "model_b", "score_a", "score_b", "difference", "low", "high", "p_value", "test"]
 

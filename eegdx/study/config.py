@@ -9,22 +9,22 @@ from pathlib import Path
 from typing import Any, Self, get_type_hints
 
 from eegdx.analyses.analysis import Analysis
-from eegdx.core.components import check_trusted
+from eegdx.core.config.components import check_trusted
+from eegdx.core.config.layers import StoredText, check_size, dump_yaml, find_config, merged, read_config
+from eegdx.core.config.settings import class_paths, describe, parse
+from eegdx.core.config.trust import distrust, search_working_directory, texts_in, trust_scope
+from eegdx.core.config.walk import rebuilt
 from eegdx.core.errors import UserError, require
-from eegdx.core.ledger import LEDGER, is_changed
-from eegdx.core.settings import class_paths, describe, parse
-from eegdx.core.trust import distrust, search_working_directory, texts_in, trust_scope
-from eegdx.core.walk import rebuilt
+from eegdx.core.io.ledger import LEDGER, is_changed
 from eegdx.data.cleaning import Cleaning
 from eegdx.data.settings import DataSettings
 from eegdx.evaluation.clinical.table import ClinicalSettings
 from eegdx.evaluation.splits import SplitSettings
 from eegdx.features import FeatureSet
 from eegdx.learning import Ensemble, Learner
-from eegdx.study.cluster import ClusterSettings
-from eegdx.study.folder import MANIFEST, StudyFolder, check_names
-from eegdx.study.layers import StoredText, check_size, dump_yaml, find_config, merged, read_config
-from eegdx.study.migration import current_config, stored_visits
+from eegdx.study.engine.cluster import ClusterSettings
+from eegdx.study.store.folder import MANIFEST, StudyFolder, check_names
+from eegdx.study.store.migration import current_config, stored_visits
 from eegdx.study.tracking import WandbSettings
 
 DEFAULT_ANALYSIS = "confounds"

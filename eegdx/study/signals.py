@@ -12,9 +12,9 @@ from eegdx.data.ingest import ingest
 from eegdx.data.layouts import read_cohort
 from eegdx.data.montages import mne_info
 from eegdx.data.store import SignalInfo
-from eegdx.study.changes import subject_records
-from eegdx.study.folder import StudyFolder
-from eegdx.study.migration import as_stored
+from eegdx.study.store.changes import subject_records
+from eegdx.study.store.folder import StudyFolder
+from eegdx.study.store.migration import as_stored
 from eegdx.study.stored import stored_config
 
 

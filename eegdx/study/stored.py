@@ -4,16 +4,16 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from eegdx.core.components import only_from
+from eegdx.core.config.components import only_from
+from eegdx.core.config.layers import load_yaml, merged
+from eegdx.core.config.settings import describe, parse
+from eegdx.core.config.trust import distrust, texts_in
 from eegdx.core.errors import UserError
-from eegdx.core.ledger import is_changed
-from eegdx.core.settings import describe, parse
-from eegdx.core.trust import distrust, texts_in
-from eegdx.study.changes import analysis_records, cohort_record, differences
+from eegdx.core.io.ledger import is_changed
 from eegdx.study.config import DEFAULT_ANALYSIS, Config, naming_changes
-from eegdx.study.folder import LOGGED, Manifest, StudyFolder
-from eegdx.study.layers import load_yaml, merged
-from eegdx.study.migration import current_config
+from eegdx.study.store.changes import analysis_records, cohort_record, differences
+from eegdx.study.store.folder import LOGGED, Manifest, StudyFolder
+from eegdx.study.store.migration import current_config
 
 
 def stored_config(folder: StudyFolder, allow: Collection[str], overrides: Sequence[Mapping[str, Any]]) -> Config:

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from eegdx.core.disk import check_room, writing_to
+from eegdx.core.config.walk import rebuilt, without_keys
 from eegdx.core.errors import UserError
 from eegdx.core.figures import Figure
-from eegdx.core.files import read_json, write_json
-from eegdx.core.ledger import is_intact
+from eegdx.core.io.disk import check_room, writing_to
+from eegdx.core.io.files import read_json, write_json
+from eegdx.core.io.ledger import is_intact
 from eegdx.core.progress import log
-from eegdx.core.walk import rebuilt, without_keys
 
 MAX_TRACKED_FOLDS = 20
 

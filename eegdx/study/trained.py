@@ -9,22 +9,22 @@ from typing import Any
 import pandas as pd
 
 from eegdx.analyses.analysis import StoredFold
+from eegdx.core.config.settings import describe
 from eegdx.core.errors import UserError
-from eegdx.core.files import digest, locked, read_json, write_json
-from eegdx.core.settings import describe
+from eegdx.core.io.files import digest, locked, read_json, write_json
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.splits import Fold, SplitSettings
 from eegdx.learning import FitContext, Learner
 from eegdx.learning.protocols import trainers_of
-from eegdx.study.cluster import visible_gpus
 from eegdx.study.config import Config
-from eegdx.study.executors import Executor
-from eegdx.study.folder import FINISHED, Manifest, StudyFolder
-from eegdx.study.opening import Opened, open_on_data, open_on_files
-from eegdx.study.repair import repair
-from eegdx.study.results import collect_chance, collect_scores
+from eegdx.study.engine.cluster import visible_gpus
+from eegdx.study.engine.executors import Executor
+from eegdx.study.steps.opening import Opened, open_on_data, open_on_files
+from eegdx.study.steps.results import collect_chance, collect_scores
+from eegdx.study.steps.training import Training, prepare, waves
+from eegdx.study.store.folder import FINISHED, Manifest, StudyFolder
+from eegdx.study.store.repair import repair
 from eegdx.study.tracking import MAX_TRACKED_FOLDS, Tracker, shareable
-from eegdx.study.training import Training, prepare, waves
 
 
 @dataclass(frozen=True)

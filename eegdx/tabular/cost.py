@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
 from eegdx.data.store import SignalInfo
 from eegdx.features import FeatureSet
 

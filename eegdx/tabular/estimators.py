@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
 from eegdx.core.errors import UserError
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.predictions import Kind

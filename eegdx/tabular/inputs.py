@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from eegdx.core.errors import UserError
-from eegdx.core.files import read_json, replacing, write_json
+from eegdx.core.io.files import read_json, replacing, write_json
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import SignalInfo
 from eegdx.evaluation.weighted import Floats

@@ -9,10 +9,10 @@ from typing import Any, Self
 
 import pandas as pd
 
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
+from eegdx.core.config.settings import ADDED_LATER, EXECUTION
 from eegdx.core.errors import UserError
-from eegdx.core.files import read_json
-from eegdx.core.settings import ADDED_LATER, EXECUTION
+from eegdx.core.io.files import read_json
 from eegdx.core.words import listed
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from eegdx.core.errors import UserError
-from eegdx.core.files import replacing
+from eegdx.core.io.files import replacing
 from eegdx.data.dataset import Dataset
 from eegdx.data.grouping import Codes
 from eegdx.data.store import CleanRecording, SignalInfo

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eegdx.core.files import write_json
+from eegdx.core.io.files import write_json
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.predictions import Kind, Predictions
 from eegdx.evaluation.weighted import Floats

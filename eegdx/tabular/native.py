@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
 from eegdx.data.target import Target
 from eegdx.evaluation.predictions import Kind
 from eegdx.evaluation.weighted import Floats

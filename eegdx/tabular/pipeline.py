@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from scipy import fft
 
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
 from eegdx.core.errors import UserError, require
-from eegdx.core.files import read_json, write_json
+from eegdx.core.io.files import read_json, write_json
 from eegdx.core.numbers import evenly_spaced
 from eegdx.core.words import listed
 from eegdx.data.dataset import Dataset

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from cachetools import LRUCache, cached
 
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.weighted import Floats
 from eegdx.features import FeatureSet

@@ -6,11 +6,11 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from eegdx.core.components import Component, import_class
+from eegdx.core.config.components import Component, import_class
+from eegdx.core.config.settings import class_paths, describe
+from eegdx.core.config.sources import is_plugged_in
 from eegdx.core.errors import UserError
-from eegdx.core.files import replacing
-from eegdx.core.settings import class_paths, describe
-from eegdx.core.sources import is_plugged_in
+from eegdx.core.io.files import replacing
 
 _PLAIN = {"numpy.dtype", "collections.OrderedDict", "xgboost.core.Booster"}
 _CLASS_HOMES = ("sklearn.", "xgboost.sklearn.", "eegdx.tabular.")

@@ -10,9 +10,9 @@ import pandas as pd
 from lightning.pytorch import Callback, LightningModule, Trainer
 from torch import Tensor
 
-from eegdx.core.csv import write_csv
-from eegdx.core.disk import full_disk
 from eegdx.core.errors import UserError, require
+from eegdx.core.io.csv import write_csv
+from eegdx.core.io.disk import full_disk
 from eegdx.core.progress import log
 from eegdx.evaluation.metrics import METRICS, metrics_for
 from eegdx.learning.importance import ChannelRecord, Gradients, channel_record

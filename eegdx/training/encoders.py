@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from eegdx.core.config.settings import ADDED_LATER, EXECUTION, Pluggable, public_path
+from eegdx.core.config.sources import is_plugged_in, source_digest
 from eegdx.core.errors import UserError, require
-from eegdx.core.files import read_json, write_json
-from eegdx.core.settings import ADDED_LATER, EXECUTION, Pluggable, public_path
-from eegdx.core.sources import is_plugged_in, source_digest
+from eegdx.core.io.files import read_json, write_json
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.learning.learner import FitContext

@@ -13,10 +13,10 @@ from scipy import stats
 from sklearn.preprocessing import StandardScaler
 from torch import Tensor, nn
 
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
+from eegdx.core.config.settings import describe, parse
 from eegdx.core.errors import UserError
 from eegdx.core.numbers import evenly_spaced
-from eegdx.core.settings import describe, parse
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.data.target import Target

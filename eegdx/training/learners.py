@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from cachetools import LRUCache, cached
 
-from eegdx.core.components import Component
-from eegdx.core.durable import file_digest
+from eegdx.core.config.components import Component
+from eegdx.core.config.settings import ADDED_LATER, EXECUTION, describe
 from eegdx.core.errors import require
+from eegdx.core.io.durable import file_digest
 from eegdx.core.numbers import evenly_spaced
-from eegdx.core.settings import ADDED_LATER, EXECUTION, describe
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.evaluation.metrics import Monitor, metrics_for

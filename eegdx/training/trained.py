@@ -10,7 +10,7 @@ from lightning.pytorch.utilities import move_data_to_device
 from torch import Tensor
 
 from eegdx.core.errors import UserError
-from eegdx.core.files import replacing
+from eegdx.core.io.files import replacing
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target

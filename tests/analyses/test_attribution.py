@@ -11,9 +11,9 @@ import eegdx
 from eegdx.analyses.analysis import StoredFold
 from eegdx.analyses.attribution import Attribution
 from eegdx.analyses.attribution.screening import screen_fold
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
 from eegdx.core.errors import UserError
-from eegdx.core.files import read_json
+from eegdx.core.io.files import read_json
 from eegdx.data.target import Target
 from eegdx.evaluation.splits import SplitSettings, make_folds
 from eegdx.features import FeatureSet

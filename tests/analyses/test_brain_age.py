@@ -9,7 +9,7 @@ from scipy import stats
 
 import eegdx
 from eegdx.analyses.brain_age import BrainAge, gaps, pairwise_tests, rank_test
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
 from eegdx.core.errors import UserError
 from eegdx.data.target import Target
 from eegdx.tabular import Boosting, TabularLearner

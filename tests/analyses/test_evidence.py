@@ -17,7 +17,7 @@ from eegdx.analyses.evidence.subjects import Observed, evidence
 from eegdx.analyses.evidence.sweep import stability
 from eegdx.analyses.narration import LocalLanguageModel, ServedLanguageModel
 from eegdx.analyses.narration.grammar import PARTS, template
-from eegdx.core.components import only_from
+from eegdx.core.config.components import only_from
 from eegdx.core.errors import UserError
 from eegdx.core.findings import Card, Table, Verdict
 from eegdx.data.target import Target

@@ -7,7 +7,7 @@ import numpy as np
 
 from eegdx.analyses.brain_age import BrainAge
 from eegdx.analyses.confounds import ConfoundControls
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
 from eegdx.core.findings import Text
 from eegdx.evaluation.splits import SplitSettings
 from eegdx.tabular import TabularLearner

@@ -11,7 +11,7 @@ from eegdx.analyses.analysis import StoredFold
 from eegdx.analyses.markers import Demographics, Exploration, KernelShap, MarkerComponents, TuningChoices
 from eegdx.analyses.markers.demographics import minimum_detectable_effect
 from eegdx.analyses.markers.kernel_shap import explain_fold
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
 from eegdx.core.errors import UserError
 from eegdx.evaluation.splits import Fold
 from eegdx.features import FeatureSet

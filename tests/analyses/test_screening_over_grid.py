@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from eegdx.analyses.analysis import StoredFold
 from eegdx.analyses.gsts import Grid
 from eegdx.analyses.gsts.shared_folds import with_shared_folds
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
+from eegdx.core.config.settings import describe, parse
 from eegdx.core.errors import UserError
-from eegdx.core.settings import describe, parse
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import SplitSettings, split_dataset
 from eegdx.learning import FitContext, Learner, Model, Screened, Tuned

@@ -8,8 +8,8 @@ import pytest
 from eegdx.analyses.narration import Narrator, ServedLanguageModel
 from eegdx.analyses.narration.grammar import template
 from eegdx.analyses.narration.narrator import Writer
+from eegdx.core.config.settings import describe, parse
 from eegdx.core.errors import UserError
-from eegdx.core.settings import describe, parse
 from tests.explanations import chat_server, completion, follow_schema, make_evidence
 
 EVIDENCE = make_evidence(0, n_items=3)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
-from eegdx.core.settings import describe
+from eegdx.core.config.settings import describe
 from eegdx.study.config import load_config
 from tests.configs import paper_outputs
 from tests.layouts import EGI, write_hbn, write_mumtaz, write_pearl

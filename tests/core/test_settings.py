@@ -2,9 +2,9 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
+from eegdx.core.config.settings import EXECUTION, Pluggable, describe, parse
 from eegdx.core.errors import UserError
-from eegdx.core.settings import EXECUTION, Pluggable, describe, parse
 
 
 class Shape(Pluggable):

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
+from eegdx.core.config.sources import source_digest
 from eegdx.core.errors import UserError
-from eegdx.core.sources import source_digest
 
 FILES = {
     "lab/__init__.py": "from .models import Net\n",

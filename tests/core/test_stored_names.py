@@ -5,9 +5,9 @@ import pkgutil
 import pytest
 
 import eegdx
-from eegdx.core.components import import_class
-from eegdx.core.settings import Pluggable, public_path
-from eegdx.core.stored_names import STORED_NAMES
+from eegdx.core.config.components import import_class
+from eegdx.core.config.settings import Pluggable, public_path
+from eegdx.core.config.stored_names import STORED_NAMES
 from eegdx.tabular import TabularLearner
 
 SELECTORS = ["GranularitySelector", "MarkerSelector", "PrincipalComponents", "SparseSelector", "StabilitySelector"]

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 from ruamel.yaml import YAML
 from scipy import signal
 
+from eegdx.core.config.settings import describe, parse
 from eegdx.core.errors import RecordingError, UserError
-from eegdx.core.settings import describe, parse
 from eegdx.data.cleaning import BadChannels, Cleaning, Ica, Rejection
 from eegdx.data.ingest import plan_signal
 from eegdx.data.reading import Reading, scalp

@@ -5,8 +5,8 @@ from scipy.signal import periodogram
 from scipy.stats import binom
 
 from eegdx.data.dataset import Dataset
-from eegdx.evaluation.appearance import appearance, decibels, frequencies
-from eegdx.evaluation.familiarity import OWN_SHARE, Familiarity, are_many, unfamiliarity
+from eegdx.screening.appearance import appearance, decibels, frequencies
+from eegdx.screening.familiarity import OWN_SHARE, Familiarity, are_many, unfamiliarity
 from tests.confounded import BINARY
 from tests.datasets import EIGHT, make_signal, store
 

@@ -16,7 +16,6 @@ from benchmarks.validity import groups as cases
 from benchmarks.validity import rate
 from eegdx.core.errors import UserError
 from eegdx.data.grouping import Grouping, shuffled_rows
-from eegdx.evaluation.familiarity import Familiarity
 from eegdx.evaluation.inference.permutation import FLIPPED, Within
 from eegdx.evaluation.inference.strata import Strata, strata
 from eegdx.evaluation.metrics import group_metrics_table, headline, intervals
@@ -32,6 +31,7 @@ from eegdx.evaluation.splits import (
     split_dataset,
     unseen_categories,
 )
+from eegdx.screening.familiarity import Familiarity
 from tests.tables import BINARY, SCORE, THREE, grouped, table_dataset
 
 

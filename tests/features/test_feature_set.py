@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from scipy import stats
 
+from eegdx.core.config.settings import describe, parse
 from eegdx.core.errors import UserError
-from eegdx.core.settings import describe, parse
 from eegdx.features import BandPower, Connectivity, Feature, FeatureSet, FixedFamily
 from eegdx.features.presets import PRESETS
 from tests.datasets import make_dataset, make_signal

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from eegdx.core.config.settings import describe, parse
 from eegdx.core.errors import UserError
-from eegdx.core.settings import describe, parse
 from eegdx.evaluation.metrics import headline
 from eegdx.learning import Balanced, Ensemble, FitContext, Learner
 from eegdx.learning.balanced import balancing_weights

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.validity.cohorts import study
 from eegdx.analyses.nested_scores import held_out_scores
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
 from eegdx.core.errors import UserError
 from eegdx.learning import Balanced, Ensemble, Screened, Tuned
 from eegdx.tabular import Boosting, LinearLearner, TabularLearner

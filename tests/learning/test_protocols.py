@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
 from eegdx.learning import Balanced, Ensemble, Learner, Tuned
 from eegdx.learning.protocols import averaged_members, corrections_of, gives_probabilities, inputs_of, trainers_of
 from eegdx.tabular import TabularLearner

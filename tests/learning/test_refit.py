@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
 from eegdx.evaluation.inference.permutation import rebalanced
 from eegdx.evaluation.splits import SplitSettings, split_dataset
 from eegdx.learning import FitContext, Learner, Tuned

@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
 from eegdx.core.errors import UserError
 from eegdx.evaluation.predictions import Predictions
 from eegdx.learning import FitContext, Learner, Model, Tuned

@@ -7,7 +7,7 @@ from captum.attr import IntegratedGradients
 from scipy.signal import freqz
 from torch.testing import assert_close
 
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
 from eegdx.core.errors import UserError
 from eegdx.data.target import Target
 from eegdx.models import CNN1D, EEGNet

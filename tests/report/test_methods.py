@@ -7,7 +7,7 @@ from eegdx.learning import Ensemble
 from eegdx.report.description import description_of
 from eegdx.report.methods import methods_section, tripod_table
 from eegdx.study.config import Config
-from eegdx.study.methods import methods_paragraph
+from eegdx.study.steps.methods import methods_paragraph
 from eegdx.tabular import LinearLearner, TabularLearner
 from eegdx.training import NeuralLearner
 from tests.datasets import make_dataset

@@ -9,12 +9,12 @@ import pandas as pd
 import pytest
 
 import eegdx
-from eegdx.core.ledger import LEDGER
+from eegdx.core.io.ledger import LEDGER
 from eegdx.data.cleaning.excerpt import RATE, SECONDS, Excerpt
 from eegdx.data.simulation.folder import write_edf
-from eegdx.evaluation.appearance import measured
 from eegdx.report.recordings import PER_PAGE, Inspection
 from eegdx.report.unusual import unusualness
+from eegdx.screening.appearance import measured
 from tests.datasets import EIGHT, make_dataset
 from tests.layouts import write_table
 

@@ -11,7 +11,6 @@ import pytest
 import eegdx
 from eegdx.data.grouping import Grouping
 from eegdx.data.target import Target
-from eegdx.evaluation.appearance import appearance
 from eegdx.report.demographics import Characteristics
 from eegdx.report.description import description_of
 from eegdx.report.eeg import eeg_section
@@ -19,6 +18,7 @@ from eegdx.report.flow import flow_blocks
 from eegdx.report.groups import may_track_scores
 from eegdx.report.profile import profile_of
 from eegdx.report.small_classes import shared_scores
+from eegdx.screening.appearance import appearance
 from tests.datasets import BINARY, EIGHT, make_dataset
 from tests.layouts import write_table
 from tests.report.test_people import recordings

@@ -13,9 +13,9 @@ from filelock import FileLock, Timeout
 from sklearn.linear_model import LogisticRegression
 
 from eegdx.analyses.analysis import Analysis
+from eegdx.core.config.settings import EXECUTION
 from eegdx.core.errors import UserError
 from eegdx.core.findings import Section, Table, Verdict
-from eegdx.core.settings import EXECUTION
 from eegdx.tabular import TabularLearner
 
 

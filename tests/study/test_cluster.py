@@ -11,9 +11,9 @@ import pytest
 import eegdx
 from eegdx.core.errors import UserError
 from eegdx.core.progress import console
-from eegdx.study import cluster
-from eegdx.study.cluster import ClusterSettings
-from eegdx.study.executors import Executor
+from eegdx.study.engine import cluster
+from eegdx.study.engine.cluster import ClusterSettings
+from eegdx.study.engine.executors import Executor
 from tests.running import ROOT
 from tests.study.plugins import NeedsAJob, end_job_once, gpu_after_a_pause
 

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 
 import eegdx
 from eegdx.analyses.confounds import ConfoundTest
+from eegdx.core.config.layers import SHIPPED, load_yaml, merged, read_option
+from eegdx.core.config.settings import describe
 from eegdx.core.errors import UserError
-from eegdx.core.settings import describe
 from eegdx.study.config import load_config
-from eegdx.study.layers import SHIPPED, load_yaml, merged, read_option
 from tests.layouts import HEADSET, write_table
 from tests.running import refusal, succeed
 

@@ -11,10 +11,10 @@ import eegdx
 from eegdx.analyses.attribution import Attribution
 from eegdx.analyses.confounds import ConfoundTest
 from eegdx.analyses.evidence import EvidenceSettings, Explanations
-from eegdx.core.ledger import LEDGER
-from eegdx.core.settings import describe
+from eegdx.core.config.layers import dump_yaml
+from eegdx.core.config.settings import describe
+from eegdx.core.io.ledger import LEDGER
 from eegdx.learning.importance import Gradients
-from eegdx.study.layers import dump_yaml
 from tests.fixtures.make import CONFIG, SIGNALS
 from tests.running import run, succeed
 from tests.study.plugins import Counting
@@ -120,7 +120,7 @@ def test_a_config_that_is_cut_short_is_named_and_one_with_other_paths_still_pred
 
 
 def test_a_large_entry_of_the_cache_is_checked_too(tmp_path):
-    from eegdx.core.cache import caching, is_cached
+    from eegdx.core.io.cache import caching, is_cached
 
     with caching(path := tmp_path / "large.npy") as partial:
         np.save(partial, np.ones(2**18))

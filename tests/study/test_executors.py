@@ -7,9 +7,9 @@ from functools import partial
 
 import pytest
 
-from eegdx.core.files import locked, read_json
-from eegdx.study.cluster import ClusterSettings
-from eegdx.study.executors import Executor
+from eegdx.core.io.files import locked, read_json
+from eegdx.study.engine.cluster import ClusterSettings
+from eegdx.study.engine.executors import Executor
 from tests.networks import callback, notes
 from tests.running import ROOT, start, succeed, wait_for
 from tests.study.plugins import fill_a_gpu

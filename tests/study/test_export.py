@@ -10,7 +10,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 import eegdx
-from eegdx.core.ledger import LEDGER
+from eegdx.core.io.ledger import LEDGER
 from tests.datasets import EIGHT
 from tests.fixtures.make import SIGNALS
 from tests.layouts import write_table

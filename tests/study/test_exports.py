@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import eegdx
-from eegdx.core.files import digest
+from eegdx.core.io.files import digest
 from eegdx.data.ingest import entries
 from tests.datasets import EIGHT
 from tests.recordings import brain, write

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from eegdx.cli import main
-from eegdx.study.layers import load_yaml
+from eegdx.core.config.layers import load_yaml
 from tests.datasets import EIGHT
 from tests.layouts import write_table
 from tests.running import start

@@ -17,9 +17,9 @@ import pytest
 from eegdx.analyses.analysis import Analysis
 from eegdx.core.errors import UserError
 from eegdx.data.simulation.folder import write_edf
-from eegdx.study.cluster import ClusterSettings
-from eegdx.study.executors import Executor
-from eegdx.study.predictor import open_predictor
+from eegdx.study.deploy.predictor import open_predictor
+from eegdx.study.engine.cluster import ClusterSettings
+from eegdx.study.engine.executors import Executor
 from tests.running import refusal, start
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -71,7 +71,7 @@ def test_a_file_that_lacks_its_last_byte_is_not_kept(finished, tmp_path):
 
 
 def test_an_array_that_lacks_its_last_byte_is_not_cached(tmp_path):
-    from eegdx.core.cache import cache_array
+    from eegdx.core.io.cache import cache_array
 
     with room_for(128 + 8 * 600 - 1), pytest.raises(OSError, match="too large"):
         cache_array(tmp_path / "a.npy", np.ones(600))

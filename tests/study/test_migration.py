@@ -1,9 +1,9 @@
 import pytest
 
-from eegdx.core.settings import describe
-from eegdx.study.changes import cohort_record, differences
+from eegdx.core.config.settings import describe
 from eegdx.study.config import load_config
-from eegdx.study.migration import current_config
+from eegdx.study.store.changes import cohort_record, differences
+from eegdx.study.store.migration import current_config
 
 
 def test_a_record_holds_a_later_setting_only_once_it_is_used():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from eegdx.core.ledger import LEDGER
+from eegdx.core.io.ledger import LEDGER
 from tests.running import refusal, succeed
 
 CHANCE = ["--analyses.chance", "eegdx.analyses.significance.PermutationTest", "--analyses.chance.refit", "never"]

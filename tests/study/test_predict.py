@@ -113,7 +113,7 @@ def test_users_own_class_needs_their_leave(trees, cohort, tmp_path):
     succeed("report", tmp_path)
 
 
-@pytest.mark.parametrize("class_path", ["planted.Thing", "eegdx.study.folder.Path"])
+@pytest.mark.parametrize("class_path", ["planted.Thing", "eegdx.study.store.folder.Path"])
 def test_stored_config_imports_nothing_from_elsewhere(class_path, study, cohort, monkeypatch):
     (study / "planted.py").write_text("raise SystemExit('imported')")
     monkeypatch.syspath_prepend(study)

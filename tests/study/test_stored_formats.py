@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import eegdx
-from eegdx.core.ledger import LEDGER
-from eegdx.study.folder import FORMAT
+from eegdx.core.io.ledger import LEDGER
+from eegdx.study.store.folder import FORMAT
 from tests.fixtures.make import SIGNALS
 from tests.layouts import write_table
 from tests.running import ROOT, succeed

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 import eegdx
-from eegdx.core.components import import_class
-from eegdx.study.layers import dump_yaml, load_yaml, merged
+from eegdx.core.config.components import import_class
+from eegdx.core.config.layers import dump_yaml, load_yaml, merged
 from tests.running import refusal, start, succeed
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -139,9 +139,9 @@ def test_a_stored_language_model_needs_leave(received):
 
 
 def test_workers_keep_the_limits(importable):
-    from eegdx.study.cluster import ClusterSettings
     from eegdx.study.config import using_config
-    from eegdx.study.executors import Executor
+    from eegdx.study.engine.cluster import ClusterSettings
+    from eegdx.study.engine.executors import Executor
 
     config = edit(importable, {"trainer.anything": FOREIGN})
     refused = pytest.raises(eegdx.UserError, match="--allow study")

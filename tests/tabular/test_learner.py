@@ -12,9 +12,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
+from eegdx.core.config.settings import describe, parse
 from eegdx.core.errors import UserError
-from eegdx.core.settings import describe, parse
 from eegdx.evaluation.metrics import scores
 from eegdx.evaluation.splits import SplitSettings, make_folds
 from eegdx.features import FeatureSet

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.stats import kstest
 from sklearn.linear_model import LinearRegression
 
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
 from eegdx.tabular import Residualisation, TabularLearner
 from eegdx.tabular.residuals import normal_scores
 from tests.tables import BINARY, SCORE, Given, fit, out_of_fold, table_dataset

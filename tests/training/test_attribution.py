@@ -7,8 +7,8 @@ import torch
 from scipy.stats import spearmanr
 from torch import nn
 
-from eegdx.core.components import Component
-from eegdx.core.files import read_json
+from eegdx.core.config.components import Component
+from eegdx.core.io.files import read_json
 from eegdx.data.target import Target
 from eegdx.learning import FitContext
 from eegdx.learning.importance import Gradients

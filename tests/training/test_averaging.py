@@ -12,7 +12,7 @@ from lightning.pytorch.callbacks import EMAWeightAveraging, StochasticWeightAver
 from sklearn.metrics import log_loss
 from torch.testing import assert_close
 
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
 from eegdx.core.errors import UserError
 from eegdx.training import EpochModule, FusionModule, History
 from eegdx.training.settings import result_settings

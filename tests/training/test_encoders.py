@@ -10,8 +10,8 @@ from braindecode.models import EEGPT, CBraMod, Labram
 from lightning.pytorch import Trainer
 from safetensors.torch import save_file
 
+from eegdx.core.config.settings import describe, parse
 from eegdx.core.errors import UserError
-from eegdx.core.settings import describe, parse
 from eegdx.evaluation.metrics import headline
 from eegdx.learning import FitContext, Learner
 from eegdx.models import pretrained

@@ -8,8 +8,8 @@ import torch
 from safetensors.torch import save_file
 from scipy import stats
 
+from eegdx.core.config.settings import describe, parse
 from eegdx.core.errors import UserError
-from eegdx.core.settings import describe, parse
 from eegdx.data.target import Target
 from eegdx.evaluation.metrics import headline
 from eegdx.learning import FitContext, Learner

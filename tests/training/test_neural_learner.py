@@ -10,9 +10,9 @@ import torch
 from sklearn.metrics import balanced_accuracy_score, log_loss, r2_score, roc_auc_score
 from torch.testing import assert_close
 
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
+from eegdx.core.config.settings import describe, parse
 from eegdx.core.errors import UserError
-from eegdx.core.settings import describe, parse
 from eegdx.data.target import Target
 from eegdx.evaluation.splits import Fold
 from eegdx.learning.folds import fit_fold

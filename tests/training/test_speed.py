@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 from torch.testing import assert_close
 
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
 from eegdx.training import Speed
 from tests.datasets import make_dataset
 from tests.networks import SMALL, callback, fit, notes, small_learner

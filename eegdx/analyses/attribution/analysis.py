@@ -20,7 +20,7 @@ from eegdx.analyses.attribution.importances import (
 from eegdx.analyses.attribution.patterns import pattern_blocks
 from eegdx.analyses.attribution.screening import screen
 from eegdx.analyses.models import able, chosen_models
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
 from eegdx.core.errors import UserError
 from eegdx.core.findings import Block, Section, Text
 from eegdx.data.dataset import Dataset

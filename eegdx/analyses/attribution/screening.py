@@ -10,7 +10,7 @@ import pandas as pd
 
 from eegdx.analyses.analysis import StoredFold, TrainedStudy
 from eegdx.analyses.models import able
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.metrics import intervals
 from eegdx.evaluation.predictions import Kind, Predictions

@@ -14,8 +14,8 @@ from eegdx.analyses.models import chosen_models, out_of_fold, tested_subjects
 from eegdx.analyses.significance import Permuting, describe_tests
 from eegdx.core.errors import UserError
 from eegdx.core.figures import CHANCE, new_figure
-from eegdx.core.files import digest
 from eegdx.core.findings import Block, Plot, Section, Table, Verdict
+from eegdx.core.io.files import digest
 from eegdx.core.numbers import benjamini_hochberg
 from eegdx.core.small_cells import are_few
 from eegdx.core.words import capitalised, counted, listed, with_p

@@ -14,10 +14,10 @@ from eegdx.analyses.confounds.names import NO_CONFOUNDS, child_name, chosen_conf
 from eegdx.analyses.confounds.residuals import has_only_features, leak_check, residualised
 from eegdx.analyses.confounds.subsets import Range, having, is_enough, matched, of_classes, without_small_classes
 from eegdx.analyses.models import chosen_models, subject_scores
+from eegdx.core.config.settings import ADDED_LATER
 from eegdx.core.errors import UserError, require
-from eegdx.core.files import digest
 from eegdx.core.findings import Section
-from eegdx.core.settings import ADDED_LATER
+from eegdx.core.io.files import digest
 from eegdx.core.words import listed
 from eegdx.data.dataset import Dataset
 from eegdx.data.variables import variable_name

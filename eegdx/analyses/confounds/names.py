@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from eegdx.core.errors import UserError
-from eegdx.core.files import digest
 from eegdx.core.findings import Text
+from eegdx.core.io.files import digest
 from eegdx.data.dataset import Dataset
 
 NO_CONFOUNDS = Text("The study names no confound, and the audit flagged none. List some in data.confounds.")

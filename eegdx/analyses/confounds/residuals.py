@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from eegdx.analyses.analysis import TrainedStudy
-from eegdx.core.files import digest
-from eegdx.core.settings import describe
-from eegdx.core.walk import rebuilt
+from eegdx.core.config.settings import describe
+from eegdx.core.config.walk import rebuilt
+from eegdx.core.io.files import digest
 from eegdx.data.dataset import Dataset
 from eegdx.data.target import Target
 from eegdx.evaluation.metrics import headline, headline_name

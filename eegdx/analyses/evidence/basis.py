@@ -14,8 +14,8 @@ from eegdx.analyses.evidence.alignment import Array, associations, balanced_pool
 from eegdx.analyses.evidence.attribution import agreement, deep_shap, other_methods, ranked_dimensions
 from eegdx.analyses.evidence.settings import EvidenceSettings
 from eegdx.core.errors import UserError
-from eegdx.core.files import replacing
-from eegdx.core.ledger import reading
+from eegdx.core.io.files import replacing
+from eegdx.core.io.ledger import reading
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.training.fusion import FusionModule

@@ -14,8 +14,8 @@ from eegdx.analyses.narration.narrator import Narration, Narrator, Writer
 from eegdx.analyses.narration.prompts import Prompt
 from eegdx.analyses.narration.record import Evidence
 from eegdx.core.errors import UserError
-from eegdx.core.files import write_text
 from eegdx.core.findings import Section
+from eegdx.core.io.files import write_text
 from eegdx.core.progress import log, progress
 from eegdx.data.dataset import Dataset
 from eegdx.learning import Learner

@@ -10,9 +10,9 @@ import pandas as pd
 from eegdx.analyses.analysis import Analysis, TrainedStudy
 from eegdx.analyses.gsts.grid import Cell, Grid
 from eegdx.analyses.models import chosen_models, out_of_fold
+from eegdx.core.config.settings import describe
 from eegdx.core.errors import UserError
 from eegdx.core.findings import Section, Table, Verdict
-from eegdx.core.settings import describe
 from eegdx.core.words import listed
 from eegdx.data.dataset import Dataset
 from eegdx.data.target import Target

@@ -11,9 +11,9 @@ import pandas as pd
 from eegdx.analyses.analysis import TrainedStudy
 from eegdx.analyses.gsts.shared_folds import with_shared_folds
 from eegdx.analyses.models import subject_scores
+from eegdx.core.config.settings import ADDED_LATER, describe
 from eegdx.core.errors import UserError
-from eegdx.core.files import digest
-from eegdx.core.settings import ADDED_LATER, describe
+from eegdx.core.io.files import digest
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.ranking import kept_by_rule, ranking
 from eegdx.learning import Learner, Screened

@@ -12,8 +12,8 @@ from huggingface_hub.constants import HF_HUB_CACHE
 from eegdx.analyses.narration.grammar import assemble
 from eegdx.analyses.narration.narrator import without_reasoning
 from eegdx.analyses.narration.prompts import Request
-from eegdx.core.disk import writing_to
 from eegdx.core.errors import UserError, is_out_of_memory
+from eegdx.core.io.disk import writing_to
 from eegdx.core.progress import log
 from eegdx.training.devices import CPU, device_name, inference_device
 

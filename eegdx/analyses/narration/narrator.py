@@ -10,12 +10,12 @@ from eegdx.analyses.narration.checker import review
 from eegdx.analyses.narration.grammar import template
 from eegdx.analyses.narration.prompts import Prompt, Request, ablation_request, guided_request
 from eegdx.analyses.narration.record import Evidence
-from eegdx.core.components import is_allowed
+from eegdx.core.config.components import is_allowed
+from eegdx.core.config.settings import Pluggable, describe
+from eegdx.core.config.trust import limits_on
 from eegdx.core.errors import UserError
-from eegdx.core.files import digest, read_json, write_json
+from eegdx.core.io.files import digest, read_json, write_json
 from eegdx.core.progress import log
-from eegdx.core.settings import Pluggable, describe
-from eegdx.core.trust import limits_on
 
 FAILURES_BEFORE_GIVING_UP = 3
 

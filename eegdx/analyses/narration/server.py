@@ -15,9 +15,9 @@ import tenacity
 from eegdx.analyses.narration.grammar import assemble
 from eegdx.analyses.narration.narrator import CutOffError, Narrator, NoReplyError, without_reasoning
 from eegdx.analyses.narration.prompts import Request
+from eegdx.core.config.settings import EXECUTION
 from eegdx.core.errors import UserError
 from eegdx.core.progress import log
-from eegdx.core.settings import EXECUTION
 
 API_KEY = "EEGDX_LLM_API_KEY"
 MAX_REPLY_BYTES = 1_000_000

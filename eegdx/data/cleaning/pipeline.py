@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
 from eegdx.core.errors import RecordingError
-from eegdx.core.files import digest
+from eegdx.core.io.files import digest
 from eegdx.core.words import first_few
 from eegdx.data.cleaning.amplifier import Limits, without_calibration
 from eegdx.data.cleaning.bad_channels import Mask, interpolation_matrix, outlying_channels, recording_reference

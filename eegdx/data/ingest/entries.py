@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from eegdx.core.cache import cache_array, cache_json, cached_json, caching, is_cached
+from eegdx.core.config.settings import describe
 from eegdx.core.errors import RecordingError
-from eegdx.core.files import digest
-from eegdx.core.settings import describe
+from eegdx.core.io.cache import cache_array, cache_json, cached_json, caching, is_cached
+from eegdx.core.io.files import digest
 from eegdx.data.cleaning import Cleaning
 from eegdx.data.cleaning.excerpt import Excerpt
 from eegdx.data.cohort import Recording

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from eegdx.core.cache import cache_json, cached_json
 from eegdx.core.errors import RecordingError, UserError
-from eegdx.core.files import digest
+from eegdx.core.io.cache import cache_json, cached_json
+from eegdx.core.io.files import digest
 from eegdx.core.progress import log, progress
 from eegdx.data.cleaning import Cleaning
 from eegdx.data.cleaning.settings import FEWEST_TO_AVERAGE

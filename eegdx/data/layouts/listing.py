@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from eegdx.core.ledger import is_ours
+from eegdx.core.io.ledger import is_ours
 from eegdx.data.cohort import Exclusion, Recording
 from eegdx.data.layouts.names import condition_name, session_key, without_zeros
 from eegdx.data.layouts.rows import KEY_NAMES, about_subjects, column_or_blank, stacked

@@ -4,9 +4,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from eegdx.core.cache import cache_json, cached_json
-from eegdx.core.durable import file_digest
-from eegdx.core.files import digest
+from eegdx.core.io.cache import cache_json, cached_json
+from eegdx.core.io.durable import file_digest
+from eegdx.core.io.files import digest
 from eegdx.data.reading.files import belonging_to
 from eegdx.data.reading.formats import blaming_the_file, open_source
 from eegdx.data.reading.settings import Reading

@@ -4,8 +4,8 @@ import codecs
 from dataclasses import dataclass, field
 from typing import Literal
 
+from eegdx.core.config.settings import EXECUTION
 from eegdx.core.errors import UserError, require
-from eegdx.core.settings import EXECUTION
 
 Unit = Literal["V", "mV", "uV", "nV"]
 

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eegdx.core.errors import RecordingError
-from eegdx.core.files import digest
+from eegdx.core.io.files import digest
 from eegdx.data.tables.text import decoded
 
 Samples = NDArray[np.float64]

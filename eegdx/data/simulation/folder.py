@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from eegdx.core.cache import cache_json, cached_json
-from eegdx.core.durable import file_digest
+from eegdx.core.config.settings import describe
 from eegdx.core.errors import UserError
-from eegdx.core.files import digest, locked, read_json, replacing, write_json, write_text
+from eegdx.core.io.cache import cache_json, cached_json
+from eegdx.core.io.durable import file_digest
+from eegdx.core.io.files import digest, locked, read_json, replacing, write_json, write_text
 from eegdx.core.progress import progress
-from eegdx.core.settings import describe
 from eegdx.data.simulation.people import Person, draw_people
 from eegdx.data.simulation.settings import Simulation
 

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from eegdx.core.csv import csv_cell, read_csv_in_parts
-from eegdx.core.files import replacing
+from eegdx.core.io.csv import csv_cell, read_csv_in_parts
+from eegdx.core.io.files import replacing
 from eegdx.data.grouping import UNGROUPED, Grouping
 
 ROLES = ("train", "validation", "test", "unused")

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from eegdx.core.config.settings import ADDED_LATER
 from eegdx.core.errors import UserError, require
-from eegdx.core.settings import ADDED_LATER
 from eegdx.data.dataset import Dataset
 from eegdx.data.grouping import UNGROUPED, Grouping
 from eegdx.data.target import Target

@@ -10,9 +10,9 @@ import torch
 from lightning.pytorch import LightningDataModule
 from torch import Tensor
 
+from eegdx.core.config.settings import describe, parse
 from eegdx.core.errors import UserError, require
 from eegdx.core.numbers import evenly_spaced
-from eegdx.core.settings import describe, parse
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.predictions import Kind, Predictions
 from eegdx.models.network import Standardiser

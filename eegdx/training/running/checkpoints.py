@@ -10,8 +10,8 @@ import torch
 from lightning.pytorch.plugins import TorchCheckpointIO
 
 from eegdx.core.errors import UserError
-from eegdx.core.files import digest, replacing
-from eegdx.core.ledger import verify
+from eegdx.core.io.files import digest, replacing
+from eegdx.core.io.ledger import verify
 from eegdx.training.batches.datamodules import EpochDataModule
 from eegdx.training.settings import result_settings
 

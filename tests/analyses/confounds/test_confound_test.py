@@ -8,7 +8,7 @@ from benchmarks.validity import rate
 from benchmarks.validity.verdicts import pure_age, recording_days, two_confounds
 from eegdx.analyses.confounds import ConfoundTest
 from eegdx.analyses.significance import PermutationTest
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
 from eegdx.core.errors import UserError
 from eegdx.evaluation.inference.strata import strata
 from eegdx.evaluation.splits import SplitSettings

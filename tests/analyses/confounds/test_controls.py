@@ -10,13 +10,13 @@ from eegdx.analyses.confounds import ConfoundControls, PairwiseProblems, Range
 from eegdx.analyses.confounds.names import child_name
 from eegdx.analyses.confounds.pairwise import gap
 from eegdx.analyses.confounds.residuals import has_only_features, leak_check, residualised
+from eegdx.core.config.settings import describe, parse
 from eegdx.core.errors import UserError
 from eegdx.core.findings import Plot, Text
-from eegdx.core.settings import describe, parse
 from eegdx.data.target import Target
 from eegdx.features import FeatureSet, FittedFeatures
 from eegdx.learning import Balanced, Ensemble, Tuned
-from eegdx.study.folder import check_names
+from eegdx.study.store.folder import check_names
 from eegdx.tabular import Boosting, LinearLearner, Residualisation, TabularLearner
 from tests.confounded import FEATURES, SCORE, THREE, Linear, MemoryStudy, Network, confounded, table_of, verdicts_of
 

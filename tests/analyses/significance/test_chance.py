@@ -7,7 +7,7 @@ from statsmodels.stats.multitest import multipletests
 from benchmarks.validity import rate
 from benchmarks.validity.verdicts import against_chance
 from eegdx.analyses.significance import PermutationTest, chance_row, chance_table, describe_tests
-from eegdx.core.components import Component
+from eegdx.core.config.components import Component
 from eegdx.core.errors import UserError
 from eegdx.evaluation.inference.permutation import cannot_pass, p_value
 from eegdx.evaluation.splits import SplitSettings

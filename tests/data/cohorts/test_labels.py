@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from eegdx.core.config.settings import describe, parse
 from eegdx.core.errors import UserError
-from eegdx.core.settings import describe, parse
 from eegdx.data.settings import DataSettings
 
 

@@ -1,0 +1,182 @@
+"""The Python API: run a study, load one, and read its tables."""
+
+import json
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from eegdx.core.config.settings import describe
+from eegdx.core.errors import UserError
+from eegdx.core.io.ledger import reading
+from eegdx.core.progress import console, log
+from eegdx.data.dataset import Dataset
+from eegdx.study import commands
+from eegdx.study.config import using_config
+from eegdx.study.deploy.evaluate import Evaluation, evaluate
+from eegdx.study.deploy.export import export
+from eegdx.study.deploy.predict import ScoringError, predict
+from eegdx.study.deploy.predictor import read_export
+from eegdx.study.steps.reporting import audit_lines, write_report
+from eegdx.study.store.folder import StudyFolder
+
+if TYPE_CHECKING:
+    import mne
+
+    from eegdx.training.batches.datamodules import EpochDataModule
+
+Layer = str | Path | Mapping[str, Any]
+
+
+class Study:
+    """A study folder. Its tables are read when asked for, and reading them loads no model."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self._folder = StudyFolder(self.path)
+        self.simulated = (exported[0] if (exported := read_export(self.path)) else self._folder.manifest()).simulated
+
+    def __repr__(self) -> str:
+        return f"Study({str(self.path)!r})"
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        return self.table("metrics")
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        return self.table("predictions")
+
+    @property
+    def explanations(self) -> pd.DataFrame:
+        path = self.path / "explanations.jsonl"
+        if not path.exists():
+            raise UserError(f"The study {self.path} has no explanations. Add an analysis that writes them.")
+        with reading(path):
+            return pd.DataFrame(map(json.loads, path.read_bytes().splitlines()))
+
+    @property
+    def children(self) -> dict[str, "Study"]:
+        return {path.parent.name: Study(path.parent) for path in sorted(self.path.glob("studies/[!.]*/study.json"))}
+
+    def table(self, name: str) -> pd.DataFrame:
+        """Read a CSV file of the study, named without its suffix, as in `audit` or `analyses/confounds/confounds`."""
+        return self._folder.table(name)
+
+    def predict(
+        self,
+        *files: str | Path | Iterable[str | Path],
+        fold: int | None = None,
+        models: str | Iterable[str] = (),
+        allow: str | Iterable[str] = (),
+        force: bool = False,
+    ) -> pd.DataFrame:
+        """Score new recordings, as `eegdx predict` does.
+
+        A file or model that cannot be scored raises `UserError`, whose `table` has all the rows.
+        """
+        paths = [Path(file) for given in files for file in _as_list(given)]
+        scored = predict(self.path, paths, fold, _as_list(models), _as_list(allow), force=force)
+        if scored.failures:
+            error = ScoringError(" ".join(scored.failures))
+            error.table = scored.table
+            raise error
+        return scored.table
+
+    @console()
+    def evaluate(
+        self,
+        cohort: str | Path | Iterable[str | Path],
+        *options: Mapping[str, Any],
+        out: str | Path | None = None,
+        models: str | Iterable[str] = (),
+        allow: str | Iterable[str] = (),
+        cache: str | Path | None = None,
+        workers: int | None = None,
+    ) -> Evaluation:
+        """Test the models on another labelled cohort, as `eegdx evaluate` does.
+
+        `options` are mappings such as `{"data.target": "group"}`.
+        """
+        paths, layers = [*map(Path, _as_list(cohort))], [*map(describe, options)]
+        return evaluate(self.path, paths, out, _as_list(models), _as_list(allow), layers, cache, workers)
+
+    def export(
+        self,
+        folder: str | Path,
+        fold: int | None = None,
+        models: str | Iterable[str] = (),
+        allow: str | Iterable[str] = (),
+    ) -> "Study":
+        """Write the models to a folder for sharing, as `eegdx export` does.
+
+        The result can predict and evaluate, but has no tables.
+        """
+        return Study(export(self.path, Path(folder), fold, _as_list(models), _as_list(allow)).parent)
+
+    def datamodule(self, fold: int = 0, **arguments: Any) -> "EpochDataModule":
+        """A data module with one fold's training, validation and test subjects. `arguments` go to `EpochDataModule`."""
+        from eegdx.training.batches.datamodules import EpochDataModule
+
+        if not (self.path / "splits.csv").exists():
+            raise UserError(f"The study {self.path} has no folds. Run `fit`, which says what is wrong with `split`.")
+        folds, seed = self._folder.folds(), self._folder.manifest().cohort["seed"]
+        if not 0 <= fold < len(folds):
+            raise UserError(f"fold is {fold}, but the study's folds are 0 to {len(folds) - 1}.")
+        roles = map(self._data.select, (folds[fold].train, folds[fold].validation, folds[fold].test))
+        return EpochDataModule(*roles, **{"seed": seed + fold} | arguments)
+
+    def epochs(self, subject: str) -> "mne.BaseEpochs":
+        """The subject's clean epochs, in volts and in order of time. Their events name the conditions."""
+        from eegdx.study.signals import mne_epochs
+
+        return mne_epochs(self._data, subject)
+
+    @cached_property
+    def _data(self) -> Dataset:
+        from eegdx.study.signals import stored_dataset
+
+        with console():
+            return stored_dataset(self._folder)
+
+    def report(self, show_ids: bool = False) -> Path:
+        """Rebuild the report and return its path."""
+        write_report(self._folder, show_ids, force=True)
+        return self.path / "report.html"
+
+
+@console()
+def fit(*configs: Layer) -> Study:
+    """Run or resume a study. Each config is a file, a shipped name or a mapping, whose keys may be dotted."""
+    with using_config(configs) as config:
+        return _announced(commands.fit(config))
+
+
+@console()
+def audit(*configs: Layer) -> Study:
+    """Read, clean and audit a cohort, and stop before training."""
+    with using_config(configs) as config:
+        return _announced(commands.audit(config))
+
+
+def load(path: str | Path) -> Study:
+    """Open a study's folder or an export. No model is loaded until it is needed."""
+    return Study(path)
+
+
+def compare(*studies: Study | str | Path) -> pd.DataFrame:
+    """Compare every pair of models in studies that share their folds."""
+    from eegdx.study.compare import compare
+
+    return compare([study.path if isinstance(study, Study) else Path(study) for study in studies])
+
+
+def _announced(folder: StudyFolder) -> Study:
+    log.info("%s", "\n".join(audit_lines(folder)))
+    return Study(folder.path)
+
+
+def _as_list(given: Any) -> list[Any]:
+    return [given] if isinstance(given, str | Path) else list(given)

@@ -1,0 +1,1 @@
+"""Settings: how they are read from configs, described, stored and trusted."""

@@ -1,0 +1,1 @@
+"""Atomic writes, the ledger, the cache and CSV files."""

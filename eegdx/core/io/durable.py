@@ -1,0 +1,58 @@
+"""Writes that a kill, a full disk, a power cut or a second process cannot leave half done."""
+
+import hashlib
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from eegdx.core.io.disk import writing_to
+
+PARTIAL = ".partial-"
+
+
+@contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """A temporary path in the same folder and with the same suffix. It is deleted afterwards unless it was renamed."""
+    partial = path.with_name(f"{PARTIAL}{uuid.uuid4().hex}{path.suffix}")
+    try:
+        with writing_to(path.parent):
+            _make_folder(path.parent)
+            yield partial
+    finally:
+        if partial.parent.is_dir():
+            partial.unlink(missing_ok=True)
+
+
+def commit(partial: Path, path: Path) -> None:
+    """Rename `partial` to `path` durably.
+
+    The content is flushed to disk first, and then the new name, so both are safe before anything else is written.
+    """
+    sync(partial)
+    partial.replace(path)
+    sync(path.parent)
+
+
+def sync(path: Path) -> None:
+    if path.is_dir() and os.name == "nt":
+        return  # Windows cannot open a folder.
+    descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+    try:
+        with writing_to(path if path.is_dir() else path.parent):  # A network's disk may tell only now that it is full.
+            os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:20]
+
+
+def _make_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        _make_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        sync(folder.parent)

@@ -1,0 +1,1 @@
+"""Whether a recording can be judged: how it looks, and how like the training recordings it is."""

@@ -1,0 +1,1 @@
+"""Finished models at work on new recordings: predict, evaluate and export."""

@@ -1,0 +1,161 @@
+"""Write a study's models to a folder that can be sent to another lab."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from eegdx.core.config.components import only_from
+from eegdx.core.config.settings import describe
+from eegdx.core.config.walk import parts, rebuilt
+from eegdx.core.errors import UserError
+from eegdx.core.io import ledger
+from eegdx.core.io.files import digest, read_json, write_json, write_text
+from eegdx.data.tables.sheet import column_key
+from eegdx.data.variables import role_of
+from eegdx.learning import Model
+from eegdx.report.facts import ModelFacts, model_card
+from eegdx.study.deploy.destinations import CARD, EXPORTED_FOLDERS, check_destination, start_destination
+from eegdx.study.deploy.predictor import EXPORT, Predictor, open_predictor
+from eegdx.study.steps.references import load_profile, load_references, reference_path, save_profile
+from eegdx.study.store.folder import FORMAT, StudyFolder
+from eegdx.tabular.sharing import rarest_categories
+
+_DATA_KEYS = (
+    *("channels", "channel_map", "montage", "units", "skip_annotations", "sfreq", "encoding", "pattern", "columns"),
+    *("target", "conditions", "events", "merge", "categorical", "missing", "label_per", "visits", "check_conditions"),
+)
+"""The `data` settings that `predict` needs. The others are left out, since they can name paths and subjects."""
+_PATH = re.compile(r"[/~]|\.\.?/|[A-Za-z]:[/\\]|\\\\|.*[/\\].*\.[A-Za-z]\w{0,10}$")
+"""Text that starts like a path or ends in a file's name. A ratio such as theta/beta does neither."""
+_FEWEST_LEFT_OUT = 3
+
+
+def export(
+    source: Path, out: Path, fold: int | None = None, models: Sequence[str] = (), allow: Collection[str] = ()
+) -> Path:
+    """Write the export and return the path of its model card. If it is refused, nothing is written."""
+    predictor = open_predictor(source, fold, models, allow)
+    if predictor.is_export:
+        raise UserError(f"{source} is an exported model already. Copy the folder, or export from the study.")
+    check_destination(out, EXPORT)
+    study = digest(["export", predictor.folder.manifest().id])  # The id itself orders the report's pseudonyms.
+    _check_replaceable(out, study)
+    _check_folds(predictor)
+    with only_from(allow):
+        config = _config(predictor)
+        shared = {name: _shareable(predictor, name) for name in predictor.facts.models}
+    facts = replace(_facts(predictor.facts), thresholds=predictor.thresholds())
+    references, profile = load_references(source, facts.folds), load_profile(source)
+    start_destination(out)
+    ledger.refuse_foreign(out / CARD)
+    ledger.remove([out / EXPORT])
+    for name in EXPORTED_FOLDERS:
+        ledger.discard(out / name)
+    for name, per_fold in shared.items():
+        for index, model in zip(facts.folds, per_fold, strict=True):
+            (folder := StudyFolder(out).fold(name, index)).mkdir(parents=True, exist_ok=True)
+            with ledger.claiming(folder):  # A user's own model may write files by any means.
+                model.save(folder)
+    for index, reference in zip(facts.folds, references, strict=False):
+        reference.save(reference_path(out, index))
+    if profile:
+        save_profile(out, profile)
+    write_text(out / CARD, model_card(facts, profile, checked=bool(references)))
+    write_json(out / EXPORT, {"format": FORMAT, "study": study, "facts": describe(facts), "config": config})
+    return out / CARD
+
+
+def _check_replaceable(out: Path, study: str) -> None:
+    """Refuse to replace another study's export, which may be the only copy of its models."""
+    ledger.refuse_foreign(out / EXPORT)
+    if (out / EXPORT).exists() and read_json(out / EXPORT, "Give a new folder.").get("study") != study:
+        raise UserError(f"{out} holds the export of another study, which would be lost. Give a new folder.")
+
+
+def _check_folds(predictor: Predictor) -> None:
+    fewest = min(len(predictor.people(fold.test)) for fold in predictor.folds)
+    if len(predictor.folds) > 1 and fewest < _FEWEST_LEFT_OUT:
+        raise UserError(
+            f"A fold of this study leaves out only {fewest} subject(s), whose values could be worked out from the "
+            "differences between the folds' means. Export the models of one fold, as with --fold 0."
+        )
+    # Each fold's mean is an equation for the subjects' values, and repeats can add up to enough of them.
+    count = len(predictor.people(predictor.signatures or ()))
+    if len(predictor.folds) * _FEWEST_LEFT_OUT > count:
+        raise UserError(
+            f"This study has {len(predictor.folds)} folds for {count} subjects, whose values could be worked out from "
+            "so many means. Export the models of one fold, as with --fold 0."
+        )
+
+
+def _shareable(predictor: Predictor, name: str) -> list[Model]:
+    models = [stored.model() for stored in predictor.stored(name)]
+    try:
+        shared = [model.for_export() for model in models]
+        if predictor.config.learners()[name].covariates():
+            _check_categories(predictor, shared)
+        return shared
+    except UserError as error:
+        others = [other for other in predictor.facts.models if other != name]
+        remedy = f"Choose others with --model: {', '.join(others)}." if others else "Train trees or a linear model."
+        raise UserError(f"The model {name} cannot be exported. {error} {remedy}") from error
+
+
+def _check_categories(predictor: Predictor, models: Sequence[Model]) -> None:
+    """Refuse categories that could identify people.
+
+    A model keeps their names, and residualising keeps each one's mean of every feature.
+    """
+    for fold, model in zip(predictor.folds, models, strict=True):
+        count = len(predictor.people(fold.train + fold.validation))
+        for column, share in rarest_categories(model):
+            if column_key(column) == column_key(predictor.config.split.group or "") and role_of(column) != "site":
+                raise UserError(f"It keeps the name of every {column}, which could identify people.")
+            if round(share * count) < _FEWEST_LEFT_OUT:
+                raise UserError(
+                    f"It keeps what it learned of a {column} that fewer than {_FEWEST_LEFT_OUT} training subjects have."
+                )
+
+
+def _facts(facts: ModelFacts) -> ModelFacts:
+    scores = tuple(row for row in facts.scores if row["model"] in facts.models)
+    return replace(facts, external=facts.evaluations(), scores=scores)
+
+
+def _config(predictor: Predictor) -> dict[str, Any]:
+    config, learners = predictor.config, predictor.config.learners()
+    data = {key: value for key, value in describe(config.data).items() if key in _DATA_KEYS}
+    if re.search(r"[/\\]", re.sub(r"(\{\w+\}|\*)[/\\]", "", data["pattern"])):
+        del data["pattern"]  # It names a folder.
+    models = {
+        name: rebuilt(describe(learners[name], results_only=True), _for_predicting) for name in predictor.facts.models
+    }
+    for name, settings in models.items():
+        if path := next(_paths(settings), None):
+            raise UserError(
+                f"The settings of the model {name} hold the path {path}, and an export holds none. Choose other models "
+                "with --model, or train this one without it."
+            )
+    own = {"seed": config.seed, "threads": config.threads, "cleaning": describe(config.cleaning)}
+    return own | {
+        "clinical": describe(config.clinical),
+        "data": data,
+        "split": {"group": config.split.group},
+        "models": models,
+    }
+
+
+def _for_predicting(part: Any) -> Any:
+    """Drop a learner's arguments for the Trainer, which only training needs and which can name folders."""
+    if not (isinstance(part, Mapping) and isinstance(arguments := part.get("init_args"), Mapping)):
+        return part
+    return {**part, "init_args": {key: value for key, value in arguments.items() if key != "trainer"}}
+
+
+def _paths(settings: Any) -> Iterator[str]:
+    if isinstance(settings, str) and _PATH.match(settings):
+        yield settings
+    for part in parts(settings).values():
+        yield from _paths(part)

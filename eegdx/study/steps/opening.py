@@ -1,0 +1,182 @@
+"""From a config to a study that is ready to train: checked, read, audited, split and recorded."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from eegdx.core.errors import UserError
+from eegdx.core.io import ledger
+from eegdx.core.io.csv import write_csv
+from eegdx.core.io.files import digest, locked, write_json, write_text
+from eegdx.core.tasks import Runner
+from eegdx.data.audit import audit
+from eegdx.data.dataset import Dataset
+from eegdx.data.ingest import Ingested, ingest
+from eegdx.data.layouts import read_cohort
+from eegdx.data.split_columns import with_split_columns
+from eegdx.data.variables import Scope, audited_columns
+from eegdx.evaluation.splits import Fold, Folds, check_split, split_dataset
+from eegdx.learning import Learner
+from eegdx.learning.protocols import corrections_of
+from eegdx.study.checks import check_before_reading
+from eegdx.study.config import Config
+from eegdx.study.steps.caveats import unseen_in_folds
+from eegdx.study.steps.methods import methods_paragraph, software_versions
+from eegdx.study.store import changes
+from eegdx.study.store.adoption import start_ledger
+from eegdx.study.store.folder import RESULTS, SIMULATED, SIMULATED_FILE, Manifest, StudyFolder
+from eegdx.study.store.migration import in_stored_condition, with_stored_visits
+from eegdx.study.stored import with_default_analyses, with_stored_work
+
+_LEANING = "probabilities lean to the commonest class until it is redone"
+_UNSHRUNK = "predictions are not shrunk towards the mean until it is redone"
+
+
+@dataclass(frozen=True)
+class Opened:
+    """`config` also holds the stored and default parts that the user's config did not name."""
+
+    config: Config
+    manifest: Manifest
+    ingested: Ingested
+    folds: Folds
+
+
+def open_on_files(
+    config: Config, run: Runner, inherited: Mapping[str, int] | None = None, check_models: bool = True
+) -> Opened:
+    """Read, clean, audit and split the cohort, and record the study.
+
+    `inherited` is the parent's `redone`, for a child study that belongs to an analysis. Such a study is replaced when
+    it changes. Without `check_models` nothing will be trained, so there may be too few subjects for the folds.
+    """
+    folder = StudyFolder(config.out_path)
+    folder.check_usable()
+    if config.redo and not check_models:
+        raise UserError("redo would discard work that only `fit` can make again. Leave it out, and set another --out.")
+    config = replace(config, data=with_stored_visits(config.data, folder))
+    cohort = read_cohort(in_stored_condition(config.data, folder), config.cache_path)
+    cohort = with_split_columns(cohort, config.split.group, config.split.column)
+    if check_models:
+        check_split(cohort.labels, cohort.target, config.split, config.seed, cohort.grouping)
+    if folder.exists:
+        with locked(folder.path):
+            _take_over(folder, cohort.simulated)
+        if inherited is None:
+            config = with_stored_work(config, folder)
+            changes.refuse_changed_settings(folder, config)
+    signal = check_before_reading(config, cohort, folder, run) if check_models else None
+    ingested = ingest(cohort, config.data, config.cleaning, config.cache_path, run, signal)
+    return _record(config, ingested, cohort.simulated, inherited, needs_folds=check_models)
+
+
+def open_on_data(config: Config, data: Dataset, parent: Opened, inherited: Mapping[str, int]) -> Opened:
+    everyone, subjects = parent.ingested, data.subjects
+    key = "observation" if "observation" in everyone.recordings else "subject"
+    ingested = replace(
+        everyone,
+        data=data,
+        recordings=everyone.recordings[everyone.recordings[key].isin(subjects)],
+        signatures={subject: everyone.signatures[subject] for subject in subjects},
+    )
+    if data.target != everyone.data.target:
+        names = dict(enumerate(data.target.classes))
+        labels = data.labels.map(names) if names else data.labels
+        ingested = replace(ingested, recordings=ingested.recordings.assign(label=lambda r: r[key].map(labels)))
+    return _record(config, ingested, parent.manifest.simulated, inherited)
+
+
+def _record(
+    config: Config, ingested: Ingested, simulated: bool, inherited: Mapping[str, int] | None, needs_folds: bool = True
+) -> Opened:
+    folder, data, derived = StudyFolder(config.out_path), ingested.data, inherited is not None
+    try:
+        folds = split_dataset(data, config.split, config.seed)
+    except UserError as error:
+        if needs_folds:
+            raise UserError(f"{error}{_main_exclusions(ingested.recordings)}") from error
+        folds = Folds([])
+    with locked(folder.path):
+        _take_over(folder, simulated)
+        declared = [name for name in config.data.confounds if name != data.target.name]
+        inputs = digest([changes.subject_records(ingested), changes.column_records(data), declared, config.seed])
+        audited = folder.is_current("audit", inputs, ["audit.csv"])
+        columns, scope = audited_columns(data.covariates, declared, data.target)
+        variables = data.covariates[columns]
+        findings = (
+            folder.table("audit") if audited else audit(variables, data.labels, data.target, config.seed, data.grouping)
+        )
+        confounds = tuple(dict.fromkeys([*declared, *findings.variable[findings.flagged.astype(bool)]]))
+        if confounds and not derived:
+            config = with_default_analyses(config)
+        new = replace(_manifest(config, ingested, simulated, confounds, scope, folds), redone=dict(inherited or {}))
+        manifest = _with_old_caveats(changes.reconcile(folder, new, config, overwrite=derived), folder, config, data)
+        folder.write_manifest(manifest)
+        write_text(folder.path / "config.yaml", f"# {SIMULATED}" * simulated + config.for_storing().as_yaml())
+        write_csv(folder.path / "recordings.csv", ingested.recordings)
+        folds.save(folder.path / "splits.csv", data.grouping) if folds else folder.remove("splits.csv")
+        write_csv(folder.path / "audit.csv", findings)
+        folder.mark_current("audit", inputs)
+        write_json(folder.path / "signatures.json", ingested.signatures)
+        if simulated:
+            write_text(folder.path / SIMULATED_FILE, SIMULATED)
+        elif ledger.is_intact(folder.path / SIMULATED_FILE):
+            folder.remove(SIMULATED_FILE)
+    return Opened(config, manifest, ingested, folds)
+
+
+def _take_over(folder: StudyFolder, simulated: bool) -> None:
+    """Start the ledger, and refuse a user's file under a name that eegdx needs, before any work is lost or done."""
+    start_ledger(folder)
+    for name in (*RESULTS, *[SIMULATED_FILE] * simulated):
+        ledger.refuse_foreign(folder.path / name)
+
+
+def _with_old_caveats(manifest: Manifest, folder: StudyFolder, config: Config, data: Dataset) -> Manifest:
+    """Add a caveat to tabular models of format 1, which lack the corrections that the methods name until redone."""
+    if manifest.versions["eegdx"] != "0.1.0":
+        return manifest
+    shown = dict(manifest.shown_models)
+    key, caveat = (b'"shrinkage"', _UNSHRUNK) if data.target.is_regression else (b'"odds"', _LEANING)
+    for name, learner in config.learners().items():
+        if corrections_of(learner, data) and any(
+            key not in p.read_bytes() for p in folder.model(name).rglob("tabular.json")
+        ):
+            shown[name] += (caveat,)
+    return replace(manifest, shown_models=shown)
+
+
+def _manifest(
+    config: Config, ingested: Ingested, simulated: bool, confounds: tuple[str, ...], scope: Scope, folds: Sequence[Fold]
+) -> Manifest:
+    data = ingested.data
+    return Manifest(
+        name=config.name,
+        simulated=simulated,
+        target=data.target,
+        signal=data.signal,
+        cohort=changes.cohort_record(config),
+        subjects=changes.subject_records(ingested),
+        columns=changes.column_records(data),
+        models=changes.model_records(config),
+        analyses=changes.analysis_records(config),
+        shown_models={name: _caveats(x, data, folds) for name, x in config.learners().items()},
+        shown_analyses=tuple(config.active_analyses()),
+        confounds=confounds,
+        sources=changes.source_records(config),
+        uses=changes.use_records(config),
+        audit=scope,
+        methods=methods_paragraph(config, data, simulated, folds, ingested.sources),
+        versions=software_versions(),
+    )
+
+
+def _caveats(learner: Learner, data: Dataset, folds: Sequence[Fold]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys([*learner.caveats(), *unseen_in_folds(learner, data, folds)]))
+
+
+def _main_exclusions(recordings: pd.DataFrame) -> str:
+    reasons = recordings.reason[recordings.status == "excluded"].value_counts()
+    listed = "; ".join(f"{reason} ({count})" for reason, count in reasons.head(3).items())
+    return f" {reasons.sum()} of {len(recordings)} recordings were excluded: {listed}." if len(reasons) else ""

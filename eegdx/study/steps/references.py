@@ -1,0 +1,97 @@
+"""Stored summaries of a study's recordings: one per fold, for checking new files, and one of the whole cohort."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from eegdx.core.config.settings import describe, parse
+from eegdx.core.io.files import digest, locked, read_json, write_json
+from eegdx.core.io.ledger import is_ours
+from eegdx.core.tasks import Runner
+from eegdx.data.dataset import Dataset
+from eegdx.data.grouping import Grouping
+from eegdx.evaluation.splits import Fold
+from eegdx.report.profile import CohortProfile, profile_of
+from eegdx.screening.appearance import VERSION, Views, appearance, is_measured, measured
+from eegdx.screening.familiarity import FEWEST_SUBJECTS, Familiarity
+from eegdx.study.store.folder import Manifest, StudyFolder
+
+_FOLDER = "reference"
+_FOLDS_A_TASK = 50
+
+
+def store_references(
+    folder: StudyFolder, manifest: Manifest, data: Dataset, folds: Sequence[Fold], run: Runner
+) -> None:
+    """Store the summaries. That of a fold is made only from the subjects that its models are trained on."""
+    inputs = digest([VERSION, manifest.cohort, manifest.subjects, manifest.columns, describe(manifest.signal)])
+    # Large groups are too few to estimate a spread from, so people are the units here, even where a test counts a site
+    # once.
+    grouping = data.grouping.without_groups() if data.grouping.has_large_groups else data.grouping
+    large = [fold.index for fold in folds if _count_units(grouping, fold) >= FEWEST_SUBJECTS]
+    files = [profile_path(folder.path), *(reference_path(folder.path, index) for index in large)]
+    if folder.is_current("reference", inputs, files):
+        return
+    measure_recordings(data, run)
+    with locked(folder.path / _FOLDER):  # The jobs of an array all come here, and the first does the work.
+        if folder.is_current("reference", inputs, files):
+            return
+        folder.mark_current("reference", None)
+        folder.remove(*(f"{_FOLDER}/{path.name}" for path in (folder.path / _FOLDER).glob("*.npz")))
+        views = appearance(data)
+        batches = [large[start : start + _FOLDS_A_TASK] for start in range(0, len(large), _FOLDS_A_TASK)]
+        run(
+            [partial(_store, folder.path, views, data.labels.index, grouping, folds, each) for each in batches],
+            "References",
+        )
+        save_profile(folder.path, profile_of(data, views))
+        folder.mark_current("reference", inputs)
+
+
+def measure_recordings(data: Dataset, run: Runner) -> None:
+    """Measure the recordings' spectra in parallel. If the cache has them all, no worker is started."""
+    pending = [each for own in data.recordings.values() for each in own if not is_measured(each)]
+    run([partial(measured, each, data.signal) for each in pending], "Spectra")
+
+
+def _store(
+    root: Path, views: Views, subjects: pd.Index, grouping: Grouping, folds: Sequence[Fold], numbers: Sequence[int]
+) -> None:
+    for fold in map(folds.__getitem__, numbers):
+        rows = subjects.get_indexer(pd.Index(sorted((*fold.train, *fold.validation))))
+        units = grouping.units(subjects[rows])
+        reference = Familiarity.fit(
+            {name: values[rows] for name, values in views.items()}, None if units is None else units[:, 0]
+        )
+        reference.save(reference_path(root, fold.index))
+
+
+def _count_units(grouping: Grouping, fold: Fold) -> int:
+    units = grouping.units(rows := fold.train + fold.validation)
+    return len(rows) if units is None else len(set(units[:, 0]))
+
+
+def load_references(root: Path, folds: Iterable[int]) -> list[Familiarity]:
+    """The summaries of these folds, or an empty list unless every fold has one."""
+    paths = [reference_path(root, index) for index in folds]
+    # Those that eegdx wrote must be there, or losing a file would silently turn the check off.
+    stored = all(path.exists() or is_ours(path) for path in paths)
+    return [Familiarity.load(path) for path in paths] if stored else []
+
+
+def load_profile(root: Path) -> CohortProfile | None:
+    return parse(CohortProfile, read_json(path)) if (path := profile_path(root)).exists() else None
+
+
+def save_profile(root: Path, profile: CohortProfile) -> None:
+    write_json(profile_path(root), describe(profile))
+
+
+def reference_path(root: Path, fold: int) -> Path:
+    return root / _FOLDER / f"{fold}.npz"
+
+
+def profile_path(root: Path) -> Path:
+    return root / _FOLDER / "cohort.json"

@@ -1,0 +1,269 @@
+"""Compares a config with the stored study. Work can be added, but finished work is never silently replaced."""
+
+import re
+import shlex
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from eegdx.core.config.settings import class_paths, describe
+from eegdx.core.config.sources import is_plugged_in, source_digest
+from eegdx.core.config.walk import without_keys
+from eegdx.core.errors import UserError
+from eegdx.core.io.files import digest
+from eegdx.core.io.ledger import is_intact
+from eegdx.core.words import first_few
+from eegdx.data.dataset import Dataset
+from eegdx.data.ingest import Ingested
+from eegdx.learning.protocols import inputs_of
+from eegdx.study.config import Config
+from eegdx.study.store.folder import CHANCE, CLINICAL, FEATURES, GATHERED, GROUP_SCORES, SCORES, Manifest, StudyFolder
+from eegdx.study.store.migration import earlier_form
+from eegdx.training.settings import result_settings
+
+_SHOWN = 6
+_RESULTS = (*SCORES, *CLINICAL, CHANCE, *GATHERED, "report.html")
+
+
+def cohort_record(config: Config) -> dict[str, Any]:
+    sections = {key: describe(getattr(config, key), results_only=True) for key in ("seed", "data", "cleaning", "split")}
+    # A confound adds an analysis and changes no model. A change to the other settings shows in the labels or columns.
+    for key in ("confounds", "columns", "categorical", "missing", "positive", "task"):
+        del sections["data"][key]
+    sections["data"].pop("visits", None)  # It shows in the subjects' recordings, if anyone has several visits.
+    return earlier_form(sections)
+
+
+def model_records(config: Config) -> dict[str, Any]:
+    trainer = describe(result_settings(config.trainer_arguments))
+    return {
+        name: {
+            "learner": describe(learner, results_only=True),
+            "trainer": trainer if learner.uses_trainer() else {},
+            "inputs": inputs_of(learner),
+        }
+        for name, learner in config.learners().items()
+    }
+
+
+def analysis_records(config: Config) -> dict[str, Any]:
+    return {name: describe(analysis, results_only=True) for name, analysis in config.active_analyses().items()}
+
+
+def subject_records(ingested: Ingested) -> dict[str, Any]:
+    data = ingested.data
+    labels = data.labels.astype(float if data.target.is_regression else int).to_dict()
+    weights = {} if data.weights is None else data.weights.to_dict()
+
+    def signal(subject: str) -> str:
+        contents = [signature["content"] for signature in ingested.signatures[subject]]
+        recordings = [(each.condition, each.n_epochs, each.marks) for each in data.recordings[subject]]
+        return digest([contents, recordings, weights.get(subject)])
+
+    relations = {subject: {"relations": row} for subject, row in data.grouping.table.to_dict("index").items()}
+    return {
+        subject: {"label": labels[subject], "signal": signal(subject), **relations.get(subject, {})}
+        for subject in sorted(data.subjects)
+    }
+
+
+def column_records(data: Dataset) -> dict[str, str]:
+    return {str(name): digest(column.sort_index().tolist()) for name, column in data.covariates.items()}
+
+
+def use_records(config: Config) -> dict[str, tuple[str, ...]]:
+    named = {f"models/{name}": learner.columns() for name, learner in config.learners().items()}
+    named |= {f"analyses/{name}": analysis.named_columns() for name, analysis in config.active_analyses().items()}
+    return {key: tuple(sorted(set(columns))) for key, columns in named.items() if columns is not None}
+
+
+def source_records(config: Config) -> dict[str, dict[str, str]]:
+    """Digests of the code of the user's classes.
+
+    The trainer's callbacks and loggers are left out, since they may change at any time.
+    """
+
+    def sources(settings: Any) -> dict[str, str]:
+        paths = {
+            path for path in class_paths(without_keys(describe(settings), "trainer".__eq__)) if is_plugged_in(path)
+        }
+        return {path: found for path in sorted(paths) if (found := source_digest(path))}
+
+    return {key: found for key, settings in _parts(config).items() if (found := sources(settings))}
+
+
+def refuse_changed_settings(folder: StudyFolder, config: Config) -> None:
+    """The part of `reconcile` that needs no recording, for a refusal before any long work."""
+    stored = folder.manifest()
+    _refuse_cohort(folder, stored, differences(stored.cohort, cohort_record(config)))
+    new = replace(
+        stored, models=model_records(config), analyses=analysis_records(config), sources=source_records(config)
+    )
+    _refuse(folder, config, _changes(stored, new, ()))
+
+
+def reconcile(folder: StudyFolder, new: Manifest, config: Config, overwrite: bool) -> Manifest:
+    """Discard the work that `redo` or `overwrite` replaces, refuse any other change, and return the merged manifest."""
+    if not folder.exists:
+        return new
+    stored = folder.manifest()
+    redone = stored.redone | {key: count for key, count in new.redone.items() if count > stored.redone.get(key, 0)}
+    if changed := differences(stored.cohort, new.cohort) or _data_differences(stored, new):
+        if not overwrite:
+            _refuse_cohort(folder, stored, changed)
+        _discard_results(folder)
+        for name in ("folds", "analyses"):
+            folder.discard(folder.path / name)
+        folder.remove(*(name for name in FEATURES if is_intact(folder.path / name)))
+        return replace(new, id=stored.id, redone=redone)
+    columns = [name for name, key in new.columns.items() if stored.columns.get(name, key) != key]
+    changes = _changes(stored, new, columns)
+    if not overwrite:
+        _refuse(folder, config, changes)
+    asked = _asked_to_redo(config)
+    if config.fold is None:
+        redone |= dict.fromkeys(asked, 1 + max(stored.redone.values(), default=0))
+    whole = {*changes, *(key for key, count in redone.items() if count > stored.redone.get(key, 0))}
+    # The jobs of an array each redo their own fold, and leave the others' alone.
+    folds = [folder.model(name) / str(config.fold) for name in config.learners() if f"models/{name}" in asked - whole]
+    if columns or folds or any(key.startswith("models/") for key in whole):
+        for name in stored.analyses:
+            folder.withdraw(name)
+        folder.remove(*GATHERED)
+    if whole or folds:
+        _discard_results(folder)
+    computed = [folder.analysis(name) / "computed" for name in stored.analyses if folds]
+    for path in (*computed, *folds, *(_folder_of(folder, key) for key in whole)):
+        folder.discard(path)
+    current = _parts(config)
+    return replace(
+        new,
+        id=stored.id,
+        columns=stored.columns | new.columns,
+        models=stored.models | new.models,
+        analyses=stored.analyses | new.analyses,
+        sources={key: found for key, found in stored.sources.items() if key not in whole} | new.sources,
+        redone=redone,
+        uses={key: found for key, found in stored.uses.items() if key not in current} | new.uses,
+        versions=stored.versions if any(map(folder.has_training, stored.models)) else new.versions,
+    )
+
+
+def differences(stored: Any, new: Any, *, key: str = "") -> list[str]:
+    if isinstance(stored, Mapping) and isinstance(new, Mapping) and stored.get("class_path") == new.get("class_path"):
+        return [
+            difference
+            for name in {**stored, **new}
+            for difference in differences(
+                stored.get(name), new.get(name), key=key if name in ("init_args", "learner") else f"{key}.{name}"
+            )
+        ]
+    before, now = (digest(_as_numbers(earlier_form(value, key))) for value in (stored, new))
+    return [] if before == now else [f"{key.lstrip('.')} was {_brief(stored)} and is {_brief(new)}"]
+
+
+def _changes(stored: Manifest, new: Manifest, columns: Collection[str]) -> dict[str, list[str]]:
+    """The differences from the stored study, under the keys `models/<name>` and `analyses/<name>`."""
+    changes = {}
+    for section in ("models", "analyses"):
+        for name, before in getattr(stored, section).items():
+            key, knowing = f"{section}/{name}", new if name in getattr(new, section) else stored
+            used = {*knowing.used_columns(key), *(stored.confounds if section == "analyses" else ())}
+            if stored.format == 1 and section == "analyses":
+                used.discard("recording_date")  # It held no dates from scans.tsv, and its analyses run again anyway.
+            code = new.sources.get(key, {})
+            found = differences(before, getattr(new, section).get(name, before))
+            found += [f"the column {column} has other values" for column in columns if column in used]
+            found += [
+                f"the code of {c} has changed"
+                for c, was in stored.sources.get(key, {}).items()
+                if code.get(c, was) != was
+            ]
+            if found:
+                changes[key] = found
+    return changes
+
+
+def _asked_to_redo(config: Config) -> set[str]:
+    """The names in `redo`, and the ensembles that are made from them."""
+    learners, names = config.learners(), set(config.redo)
+    while more := {name for name, learner in learners.items() if names & set(learner.needs())} - names:
+        names |= more
+    return {key for key in _parts(config) if key.split("/")[1] in names}
+
+
+def _parts(config: Config) -> dict[str, Any]:
+    sections: dict[str, Mapping[str, Any]] = {"models": config.learners(), "analyses": config.active_analyses()}
+    return {f"{section}/{name}": each for section, named in sections.items() for name, each in named.items()}
+
+
+def _refuse(folder: StudyFolder, config: Config, changes: Mapping[str, list[str]]) -> None:
+    def holds_work(key: str) -> bool:
+        section, name = key.split("/")
+        return folder.has_training(name) if section == "models" else folder.has_analysed(name)
+
+    asked = {*_asked_to_redo(config), *(key for key in changes if key.split("/")[1] in config.redo)}
+    if refused := {key: found for key, found in changes.items() if key not in asked and holds_work(key)}:
+        listed = " ".join(
+            f"In {key.replace('/', '.')}, {first_few(found, _SHOWN, '; ')}." for key, found in refused.items()
+        )
+        names = shlex.quote(",".join(dict.fromkeys(key.split("/")[1] for key in refused)))
+        raise UserError(
+            f"The study {folder.path} holds work with other settings or code. {listed} "
+            f"Run `fit` with --redo {names} to replace that work, or use a new name or another --out to keep both."
+        )
+
+
+def _refuse_cohort(folder: StudyFolder, stored: Manifest, changed: list[str]) -> None:
+    if changed and (any(map(folder.has_training, stored.models)) or any(map(folder.has_analysed, stored.analyses))):
+        raise UserError(
+            f"The study {folder.path} holds work on another cohort or other folds: {first_few(changed, _SHOWN, '; ')}. "
+            "Set --out to a new folder, or delete that one to start again."
+        )
+
+
+def _folder_of(folder: StudyFolder, key: str) -> Path:
+    section, name = key.split("/")
+    return folder.model(name) if section == "models" else folder.analysis(name)
+
+
+def _data_differences(stored: Manifest, new: Manifest) -> list[str]:
+    before, now = stored.subjects, new.subjects
+    both = [subject for subject in now if subject in before]
+    groups = {
+        "new subjects": [subject for subject in now if subject not in before],
+        "subjects that are gone": [subject for subject in before if subject not in now],
+        "other labels": [subject for subject in both if before[subject]["label"] != now[subject]["label"]],
+        "other groups or folds": [s for s in both if before[s].get("relations") != now[s].get("relations")],
+        "other recordings": [subject for subject in both if before[subject]["signal"] != now[subject]["signal"]],
+    }
+    found = [f"{what} ({first_few(subjects, _SHOWN)})" for what, subjects in groups.items() if subjects]
+    shared = [
+        {
+            "target": describe(each.target),
+            "channels": each.signal.ch_names,
+            "band": each.signal.band,
+            "sfreq": each.signal.sfreq,
+        }
+        for each in (stored, new)
+    ]
+    return differences(*shared) + found
+
+
+def _discard_results(folder: StudyFolder) -> None:
+    folder.remove(*_RESULTS, *[GROUP_SCORES] * is_intact(folder.path / GROUP_SCORES))
+    folder.discard(folder.path / "report")
+
+
+def _as_numbers(value: Any) -> Any:
+    """Read numeric text as numbers, since an option such as `--data.select.session 01` may be stored as either."""
+    if isinstance(value, list | tuple):
+        return [*map(_as_numbers, value)]
+    return float(value) if isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,12}(\.[0-9]+)?", value) else value
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, Mapping) and "class_path" in value:
+        return str(value["class_path"])
+    return "not set" if value is None else text if len(text := str(value)) < 80 else f"{text[:76]} ..."
