@@ -13,19 +13,19 @@ from eegdx.data.variables import variable_name
 from eegdx.evaluation.inference.permutation import ALPHA
 from eegdx.evaluation.metrics import metrics_for
 from eegdx.evaluation.predictions import Predictions
-from eegdx.report.clinical import ClinicalUse
-from eegdx.report.cohort import Audited, audit_verdicts, cohort_sections, cohort_sentence, exclusion_lines
 from eegdx.report.conclusion import StudyEvidence
-from eegdx.report.description import Description
 from eegdx.report.external import ExternalResult, score_records, side_by_side
 from eegdx.report.facts import ModelFacts
 from eegdx.report.headline import OWN_VERDICT, SIMULATED_LINE, aim, aligned, legend
-from eegdx.report.methods import methods_section
 from eegdx.report.page import Page, in_order, render, write_pseudonyms
-from eegdx.report.performance import chance_block, performance_section
-from eegdx.report.profile import CohortProfile, differences_section
-from eegdx.report.small_classes import shared_scores
+from eegdx.report.sections.clinical import ClinicalUse
+from eegdx.report.sections.cohort import Audited, audit_verdicts, cohort_sections, cohort_sentence, exclusion_lines
+from eegdx.report.sections.differences import differences_section
+from eegdx.report.sections.methods import methods_section
+from eegdx.report.sections.performance import chance_block, performance_section
 from eegdx.report.storage import save_sections
+from eegdx.results.cohort import CohortProfile, Description
+from eegdx.results.sharing import shared_scores
 
 _SCOPE = (
     "Nothing was fitted, scaled or chosen on this cohort. Another recording of someone in the study cannot be "

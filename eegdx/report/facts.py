@@ -9,7 +9,7 @@ from eegdx.data.target import Target
 from eegdx.evaluation.clinical.thresholds import StudyThreshold
 from eegdx.report.external import NOT_VALIDATED, ExternalResult, Records, side_by_side
 from eegdx.report.page import template
-from eegdx.report.profile import CohortProfile
+from eegdx.results.cohort import CohortProfile
 
 _MARKUP = re.compile(r"[\\`*<>|&#~$@]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(\[:]|:(?=//)|(?<=www)\.", re.IGNORECASE)
 

@@ -15,8 +15,8 @@ from eegdx.data.cleaning.excerpt import RATE, SECONDS, Excerpt, Traces
 from eegdx.data.store import SignalInfo
 from eegdx.evaluation.weighted import Floats
 from eegdx.report.page import template
-from eegdx.report.unusual import unusualness
 from eegdx.screening import appearance
+from eegdx.screening.unusual import unusualness
 
 PER_PAGE = 50
 MARK = "<!doctype html>\n<!-- eegdx: for the researcher alone -->"

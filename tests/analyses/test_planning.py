@@ -17,7 +17,7 @@ from eegdx.analyses.planning import LearningCurve, SampleSize
 from eegdx.core.errors import UserError
 from eegdx.evaluation.sample_size import subjects_needed
 from eegdx.evaluation.splits import SplitSettings
-from eegdx.report.added_value import added_value_section, reference_rows
+from eegdx.report.sections.added_value import added_value_section, reference_rows
 from tests.confounded import table_of
 from tests.tables import BINARY, SCORE, THREE, grouped, planted
 

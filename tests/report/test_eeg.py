@@ -8,11 +8,11 @@ from matplotlib import colormaps
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from scipy.signal import periodogram
 
+from eegdx.assessment.description import description_of
 from eegdx.core.figures import blank_figure
 from eegdx.core.findings import Plot
 from eegdx.core.scalp_map import ScalpMap
-from eegdx.report.description import description_of
-from eegdx.report.eeg import eeg_section
+from eegdx.report.sections.eeg import eeg_section
 from tests.datasets import NINETEEN, make_dataset, make_signal
 from tests.report.test_people import recordings
 

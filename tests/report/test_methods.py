@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 
+from eegdx.assessment.description import description_of
 from eegdx.features import FeatureSet
 from eegdx.learning import Ensemble
-from eegdx.report.description import description_of
-from eegdx.report.methods import methods_section, tripod_table
+from eegdx.report.sections.methods import methods_section, tripod_table
 from eegdx.study.config import Config
 from eegdx.study.steps.methods import methods_paragraph
 from eegdx.tabular import LinearLearner, TabularLearner

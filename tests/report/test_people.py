@@ -11,13 +11,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from eegdx.assessment.description import description_of
 from eegdx.data.grouping import Grouping
 from eegdx.data.target import Target
 from eegdx.data.variables import Scope
-from eegdx.report.cohort import Audited, audit_verdicts, cohort_sentence
-from eegdx.report.demographics import Characteristics
-from eegdx.report.description import Description, description_of
-from eegdx.report.flow import flow_blocks
+from eegdx.report.sections.cohort import Audited, audit_verdicts, cohort_sentence
+from eegdx.report.sections.demographics import Characteristics
+from eegdx.report.sections.flow import flow_blocks
+from eegdx.results.cohort import Description
 from tests.datasets import BINARY, make_dataset
 
 FEW_EPOCHS = "Only {} of 20 epochs are clean, and cleaning.min_epochs is 5."

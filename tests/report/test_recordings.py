@@ -13,8 +13,8 @@ from eegdx.core.io.ledger import LEDGER
 from eegdx.data.cleaning.excerpt import RATE, SECONDS, Excerpt
 from eegdx.data.simulation.folder import write_edf
 from eegdx.report.recordings import PER_PAGE, Inspection
-from eegdx.report.unusual import unusualness
 from eegdx.screening.appearance import measured
+from eegdx.screening.unusual import unusualness
 from tests.datasets import EIGHT, make_dataset
 from tests.layouts import write_table
 

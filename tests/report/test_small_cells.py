@@ -9,15 +9,14 @@ import pandas as pd
 import pytest
 
 import eegdx
+from eegdx.assessment.description import description_of
+from eegdx.assessment.profile import profile_of
 from eegdx.data.grouping import Grouping
 from eegdx.data.target import Target
-from eegdx.report.demographics import Characteristics
-from eegdx.report.description import description_of
-from eegdx.report.eeg import eeg_section
-from eegdx.report.flow import flow_blocks
-from eegdx.report.groups import may_track_scores
-from eegdx.report.profile import profile_of
-from eegdx.report.small_classes import shared_scores
+from eegdx.report.sections.demographics import Characteristics
+from eegdx.report.sections.eeg import eeg_section
+from eegdx.report.sections.flow import flow_blocks
+from eegdx.results.sharing import may_track_scores, shared_scores
 from eegdx.screening.appearance import appearance
 from tests.datasets import BINARY, EIGHT, make_dataset
 from tests.layouts import write_table

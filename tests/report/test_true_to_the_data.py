@@ -10,9 +10,9 @@ from matplotlib.colors import to_hex
 
 import eegdx
 from eegdx.analyses.markers.demographics import Demographics
+from eegdx.assessment.description import description_of
 from eegdx.data.target import Target
-from eegdx.report.description import description_of
-from eegdx.report.eeg import eeg_section
+from eegdx.report.sections.eeg import eeg_section
 from eegdx.study.signals import mne_epochs
 from tests.datasets import make_dataset
 from tests.report.test_people import recordings

@@ -15,7 +15,7 @@ from eegdx.data.grouping import Grouping
 from eegdx.data.simulation.folder import write_edf
 from eegdx.data.simulation.people import draw_people
 from eegdx.data.simulation.signals import record
-from eegdx.report.groups import group_blocks
+from eegdx.report.sections.groups import group_blocks
 from tests.datasets import EIGHT
 from tests.layouts import small as small_simulation
 from tests.layouts import write_mumtaz, write_table

@@ -13,6 +13,8 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
+from eegdx.assessment.description import description_of
+from eegdx.assessment.profile import profile_of
 from eegdx.core.config.components import only_from
 from eegdx.core.config.layers import merged
 from eegdx.core.config.settings import describe
@@ -30,10 +32,8 @@ from eegdx.data.layouts.detect import full_path
 from eegdx.data.settings import DataSettings
 from eegdx.data.variables import audited_columns
 from eegdx.evaluation.splits import row_names
-from eegdx.report.cohort import Audited
-from eegdx.report.description import description_of
 from eegdx.report.evaluation import Evaluated, write_evaluation_report
-from eegdx.report.profile import profile_of
+from eegdx.report.sections.cohort import Audited
 from eegdx.screening.appearance import appearance
 from eegdx.study.deploy.destinations import check_destination, start_destination
 from eegdx.study.deploy.external_cohort import ExternalCohort, external_settings, read_external

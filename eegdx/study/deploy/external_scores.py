@@ -22,7 +22,7 @@ from eegdx.evaluation.metrics import headline_name, intervals, metrics_for
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold, SplitSettings
 from eegdx.learning import FitContext, Learner
-from eegdx.report.clinical import ClinicalUse
+from eegdx.report.sections.clinical import ClinicalUse
 from eegdx.study.engine.scratch import scratch_folder
 from eegdx.study.store.folder import FINISHED
 

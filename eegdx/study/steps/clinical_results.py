@@ -8,9 +8,9 @@ from eegdx.core.findings import Section
 from eegdx.evaluation.clinical.table import ClinicalSettings, clinical_table, cutoffs, of_models, study_thresholds
 from eegdx.evaluation.clinical.thresholds import StudyThreshold
 from eegdx.evaluation.predictions import Predictions
-from eegdx.report.added_value import added_value_section, reference_rows
-from eegdx.report.clinical import ClinicalUse
 from eegdx.report.headline import Headline
+from eegdx.report.sections.added_value import added_value_section, reference_rows
+from eegdx.report.sections.clinical import ClinicalUse
 from eegdx.study.store.folder import StudyFolder
 
 

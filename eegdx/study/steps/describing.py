@@ -2,14 +2,15 @@
 
 from contextlib import suppress
 
+from eegdx.assessment.description import description_of
 from eegdx.core.config.settings import describe
 from eegdx.core.errors import RecordingError
 from eegdx.core.io import ledger
 from eegdx.core.io.files import digest, locked, read_json, write_json, write_text
 from eegdx.data.ingest import Ingested
 from eegdx.data.ingest.entries import cached_excerpt, cached_recording
-from eegdx.report.description import Description, description_of
 from eegdx.report.recordings import Inspection
+from eegdx.results.cohort import Description
 from eegdx.screening.appearance import VERSION, measured
 from eegdx.study.config import Config
 from eegdx.study.store.folder import DESCRIPTION, PRIVATE, StudyFolder

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from eegdx.assessment.profile import profile_of
 from eegdx.core.config.settings import describe, parse
 from eegdx.core.io.files import digest, locked, read_json, write_json
 from eegdx.core.io.ledger import is_ours
@@ -13,7 +14,7 @@ from eegdx.core.tasks import Runner
 from eegdx.data.dataset import Dataset
 from eegdx.data.grouping import Grouping
 from eegdx.evaluation.splits import Fold
-from eegdx.report.profile import CohortProfile, profile_of
+from eegdx.results.cohort import CohortProfile
 from eegdx.screening.appearance import VERSION, Views, appearance, is_measured, measured
 from eegdx.screening.familiarity import FEWEST_SUBJECTS, Familiarity
 from eegdx.study.store.folder import Manifest, StudyFolder

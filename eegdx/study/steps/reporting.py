@@ -16,17 +16,17 @@ from eegdx.core.small_cells import FEWEST_PEOPLE
 from eegdx.core.words import capitalised, listed
 from eegdx.data.variables import variable_name
 from eegdx.evaluation.predictions import Predictions
-from eegdx.report.cohort import Audited, audit_verdicts, cohort_sections, cohort_sentence, exclusion_lines
 from eegdx.report.conclusion import StudyEvidence
 from eegdx.report.external import INSIDE, ExternalResult, Records, score_records, side_by_side
 from eegdx.report.facts import ModelFacts
-from eegdx.report.groups import group_blocks
 from eegdx.report.headline import OWN_VERDICT, SIMULATED_LINE, Headline, aim, headline_rows, headline_text, legend
-from eegdx.report.methods import methods_section
 from eegdx.report.page import Page, in_order, render, write_pseudonyms
-from eegdx.report.performance import chance_block, performance_section
-from eegdx.report.small_classes import shared_scores
+from eegdx.report.sections.cohort import Audited, audit_verdicts, cohort_sections, cohort_sentence, exclusion_lines
+from eegdx.report.sections.groups import group_blocks
+from eegdx.report.sections.methods import methods_section
+from eegdx.report.sections.performance import chance_block, performance_section
 from eegdx.report.storage import SECTION, StoredSection, finished, load_section, save_sections
+from eegdx.results.sharing import shared_scores
 from eegdx.study.steps.clinical_results import clinical_sections, reference_headline
 from eegdx.study.steps.describing import load_description
 from eegdx.study.store.adoption import start_ledger

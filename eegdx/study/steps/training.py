@@ -20,7 +20,7 @@ from eegdx.evaluation.metrics import scores
 from eegdx.learning import FitContext, Learner
 from eegdx.learning.folds import FittedFold, fit_folds
 from eegdx.learning.protocols import Prepares, following
-from eegdx.report.groups import may_track_scores
+from eegdx.results.sharing import may_track_scores
 from eegdx.study.store.folder import FINISHED, StudyFolder
 from eegdx.study.tracking import Tracker
 

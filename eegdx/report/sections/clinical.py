@@ -20,7 +20,7 @@ from eegdx.evaluation.inference.intervals import Bounded
 from eegdx.evaluation.metrics import metric_title
 from eegdx.evaluation.predictions import Predictions
 from eegdx.report.headline import with_interval
-from eegdx.report.small_classes import withheld_classes
+from eegdx.results.sharing import withheld_classes
 
 _ABBREVIATED = {"ppv": "PPV", "npv": "NPV"}
 _CHOSEN_ON = {

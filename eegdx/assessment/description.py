@@ -1,9 +1,6 @@
 """What the report needs of a cohort's table and signals. A study stores it, so that its folder alone gives the page."""
 
-import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
-from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,42 +8,12 @@ from pandas.api.types import is_numeric_dtype
 
 from eegdx.core.small_cells import FEWEST_PEOPLE
 from eegdx.data.dataset import Dataset
-from eegdx.data.target import ANSWERS, Target
 from eegdx.data.variables import role_of
 from eegdx.learning import Learner
+from eegdx.results.cohort import MOST_OTHER_COLUMNS, Description, holds_answers, label_groups, names_a_date, words_in
 from eegdx.screening import appearance
 
-MOST_OTHER_COLUMNS = 60
-_DATES = {"date", "dob", "birthday", "birthdate", "datum", "geburtsdatum", "fecha"}
-_SPANS = {"age", "days", "weeks", "months", "years", "since", "to"}
 _IDENTIFIERS = {"id", "mrn", "ssn", "nhs", "phone", "telephone", "postcode", "postal", "zip", "zipcode"}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Description:
-    """It holds no id. A group is a class, or in regression one side of the median."""
-
-    groups: list[str]
-    confounds: list[str]
-    signs: list[str]
-    """The variables that were measured in the files."""
-    members: pd.DataFrame
-    """For each label: a number for its `person`, its `group` as a place in `groups`, and the `label` itself."""
-    variables: pd.DataFrame
-    """With the same rows."""
-    spectra: pd.DataFrame
-    band_power: pd.DataFrame
-    predictors: pd.DataFrame
-
-    def as_json(self) -> dict[str, Any]:
-        return {name: part if isinstance(part, list) else part.to_dict("list") for name, part in vars(self).items()}
-
-    @classmethod
-    def from_json(cls, content: Mapping[str, Any]) -> Self:
-        parts: dict[str, Any] = {
-            k: part if isinstance(part, list) else pd.DataFrame(part) for k, part in content.items()
-        }
-        return cls(**parts)
 
 
 def description_of(data: Dataset, confounds: Collection[str], learners: Mapping[str, Learner]) -> Description:
@@ -73,26 +40,12 @@ def description_of(data: Dataset, confounds: Collection[str], learners: Mapping[
     )
 
 
-def holds_answers(column: pd.Series) -> bool:
-    return bool(column.dropna().astype(str).str.casefold().isin(ANSWERS).all())
-
-
-def names_a_date(name: str) -> bool:
-    """Dates reach the report as numbers, so only the name tells. `Age at scan date` names none."""
-    words = set(_words(name))
-    return bool(words & _DATES) and not words & _SPANS
-
-
-def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name).casefold())
-
-
 def _is_summarised(column: pd.Series) -> bool:
     """Text can hold names or notes. Dates and numbers such as a postcode identify, and their mean says nothing."""
     name = str(column.name)
     if not is_numeric_dtype(column):
         return holds_answers(column)
-    words = _words(name)
+    words = words_in(name)
     return not (names_a_date(name) or _IDENTIFIERS & set(words) or words[-1:] in (["no"], ["nr"], ["number"]))
 
 
@@ -102,17 +55,6 @@ def _variables(data: Dataset, confounds: Collection[str]) -> pd.DataFrame:
     others = [name for name in table if name not in main and _is_summarised(table[name])]
     kept = table[[*main, *others[:MOST_OTHER_COLUMNS]]]
     return kept.mask(kept.isin([np.inf, -np.inf]))
-
-
-def label_groups(values: pd.Series, target: Target) -> tuple[list[str], np.ndarray]:
-    """The names of the groups by which the report goes, and each label's place among them."""
-    labels = values.to_numpy()
-    if not target.is_regression:
-        return [*map(target.class_name, target.classes)], labels.astype(int)
-    if not len(lower := labels[labels < labels.max()]):
-        return [f"{target.spoken} of {labels[0]:.4g}"], np.zeros(len(labels), int)
-    cut = min(np.median(labels), lower.max())
-    return [f"{target.spoken} {side} {cut:.4g}" for side in "≤>"], (labels > cut).astype(int)
 
 
 def _mean_powers(data: Dataset, members: pd.DataFrame, groups: list[str]) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -7,8 +7,8 @@ import pandas as pd
 
 from eegdx.core.findings import Block, Section, Table, Text
 from eegdx.core.words import listed
-from eegdx.report.description import Description
 from eegdx.report.storage import StoredSection
+from eegdx.results.cohort import Description
 
 _TITLE = "Methods"
 _TRIPOD = (

@@ -7,8 +7,8 @@ from eegdx.core.words import listed
 from eegdx.data.target import Target
 from eegdx.evaluation.inference.permutation import ALPHA
 from eegdx.evaluation.metrics import metric_name, metric_title
-from eegdx.report.clinical import caveat_blocks
 from eegdx.report.headline import Headline, headline_rows, with_interval
+from eegdx.report.sections.clinical import caveat_blocks
 
 
 def reference_rows(added: pd.DataFrame, target: Target) -> list[Headline]:

@@ -14,7 +14,7 @@ from eegdx.data.target import Target
 from eegdx.evaluation.metrics import curves
 from eegdx.evaluation.predictions import Predictions
 from eegdx.report.headline import estimate
-from eegdx.report.small_classes import withheld_classes
+from eegdx.results.sharing import withheld_classes
 
 _OUT_OF_FOLD = (
     "Every prediction is for a subject whom the model saw neither in training nor in early stopping. The intervals are "

@@ -21,8 +21,8 @@ from eegdx.core.small_cells import FEWEST_PEOPLE, WHY_WITHHELD, WITHHELD, are_fe
 from eegdx.core.words import capitalised, listed
 from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target
-from eegdx.report.description import Description
-from eegdx.report.flow import classes_of, has_small_losses
+from eegdx.report.sections.flow import classes_of, has_small_losses
+from eegdx.results.cohort import Description
 
 _QUALITY = {
     "n_epochs": "Epochs kept",

@@ -1,18 +1,15 @@
 """Each site's own score."""
 
-from collections.abc import Sequence
-
 import pandas as pd
 
 from eegdx.core.findings import Table, Verdict
-from eegdx.core.small_cells import FEWEST_PEOPLE, WHY_WITHHELD, common_values, withheld_cells, withheld_groups
+from eegdx.core.small_cells import FEWEST_PEOPLE, WHY_WITHHELD
 from eegdx.core.words import first_few, listed
-from eegdx.data.dataset import Dataset
 from eegdx.data.grouping import Grouping
 from eegdx.data.target import Target
 from eegdx.data.variables import role_of
 from eegdx.evaluation.metrics import headline_name, metric_name, metrics_for
-from eegdx.report.description import label_groups
+from eegdx.results.sharing import shared_group_scores
 
 _MOST_NAMED = 12
 
@@ -21,7 +18,7 @@ def group_blocks(
     scores: pd.DataFrame, column: str, labels: pd.Series, target: Target, grouping: Grouping, show_ids: bool
 ) -> list[Verdict | Table]:
     """`scores` is `group_metrics.csv`, and `column` is `split.group`."""
-    scores = _without_small_cells(scores, labels, target, grouping)
+    scores = shared_group_scores(scores, labels, target, grouping)
     if not show_ids and role_of(column) != "site":  # Another kind of group could be a family, and its name a person's.
         scores = scores.assign(group=[f"{column} {number + 1}" for number in pd.factorize(scores.group)[0]])
     headline, large = headline_name(target), scores[scores.is_named]
@@ -57,37 +54,6 @@ def group_blocks(
         )
         verdicts.append(Verdict(f"In the column {column}, {which}. {treatment}", "warning"))
     return [*verdicts, Table("group_scores", caption, table, rows=120)]
-
-
-def may_track_scores(tested: Sequence[str], data: Dataset) -> bool:
-    """Whether a fold's own scores may be shared. Where folds are made of sites, they are those sites' scores."""
-    if not data.grouping.has_large_groups:
-        return True
-    people, groups = data.grouping.people(data.subjects), data.grouping.table["group"].loc[data.subjects]
-    if data.target.is_regression:
-        withheld = withheld_groups(people, groups)
-    else:
-        withheld = [group for group, _ in withheld_cells(people, groups, data.labels)]
-    return not groups.loc[list(tested)].isin(withheld).any()
-
-
-def _without_small_cells(scores: pd.DataFrame, labels: pd.Series, target: Target, grouping: Grouping) -> pd.DataFrame:
-    """Blanks what is withheld, and adds whether a row's group `is_named` and whether its score `is_withheld`."""
-    people, groups = grouping.people(labels.index), grouping.table["group"].loc[labels.index].astype(str)
-    names = scores.group.astype(str)
-    cells = withheld_cells(people, groups, label_groups(labels, target)[1])
-    has_withheld_cell = names.isin([group for group, _ in cells])
-    is_withheld = names.isin(withheld_groups(people, groups)) if target.is_regression else has_withheld_cell.copy()
-    for number, name in enumerate(target.classes):  # A recall rests on one class alone.
-        is_recall = scores.metric == f"recall_{name}"
-        is_withheld[is_recall] = names[is_recall].isin([group for group, label in cells if label == number])
-    is_withheld &= scores.value.notna()
-    return scores.assign(
-        **{name: scores[name].mask(is_withheld) for name in ("value", "low", "high")},
-        subjects=scores.subjects.astype("Int64").mask(has_withheld_cell),
-        is_named=names.isin(common_values(people, groups)),
-        is_withheld=is_withheld,
-    )
 
 
 def _each(rows: pd.DataFrame) -> str:

@@ -12,10 +12,10 @@ from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target
 from eegdx.data.variables import ALSO_PHYSIOLOGY, Scope, variable_name
 from eegdx.evaluation.metrics import score_above_chance
-from eegdx.report.demographics import Characteristics
-from eegdx.report.description import Description
-from eegdx.report.eeg import eeg_section
-from eegdx.report.flow import flow_blocks
+from eegdx.report.sections.demographics import Characteristics
+from eegdx.report.sections.eeg import eeg_section
+from eegdx.report.sections.flow import flow_blocks
+from eegdx.results.cohort import Description
 
 _AUDIT = (
     "The audit asks whether something other than brain activity, such as age or the way that the files were recorded, "

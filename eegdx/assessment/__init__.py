@@ -1,0 +1,1 @@
+"""From predictions, labels and covariates to results. `fit` and `evaluate` share it."""

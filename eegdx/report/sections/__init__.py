@@ -1,0 +1,1 @@
+"""The words and figures of the report, with a module for each topic."""
