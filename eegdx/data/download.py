@@ -20,7 +20,7 @@ from eegdx.core.io.disk import writing_to
 from eegdx.core.io.durable import sync
 from eegdx.core.io.files import locked, write_text
 from eegdx.core.progress import progress
-from eegdx.data.layouts.mumtaz import UNFINISHED
+from eegdx.data.layouts.kinds.mumtaz import UNFINISHED
 
 FIGSHARE = "https://api.figshare.com/v2"
 ARTICLE = 4244171

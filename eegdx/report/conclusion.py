@@ -8,7 +8,7 @@ import pandas as pd
 from eegdx.core.findings import Verdict
 from eegdx.core.numbers import benjamini_hochberg
 from eegdx.core.words import listed
-from eegdx.data.layouts.labels import is_control
+from eegdx.data.layouts.rules.labels import is_control
 from eegdx.data.target import Target
 from eegdx.data.variables import MEASURED, variable_name
 from eegdx.evaluation.inference.permutation import ALPHA

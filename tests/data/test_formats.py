@@ -14,10 +14,10 @@ from eegdx.data.cleaning import Cleaning, Rejection
 from eegdx.data.cohort import Recording
 from eegdx.data.ingest import clean_recording, ingest, plan_signal
 from eegdx.data.layouts import read_cohort, read_unlabelled
-from eegdx.data.layouts.events import file_events
+from eegdx.data.layouts.rules.events import file_events
 from eegdx.data.reading import Reading, read_header
-from eegdx.data.reading.clock import timing
 from eegdx.data.reading.formats import open_source
+from eegdx.data.reading.readers.clock import timing
 from eegdx.data.settings import DataSettings
 from tests import vendors
 from tests.datasets import EIGHT, NINETEEN

@@ -16,7 +16,7 @@ from eegdx.data.cleaning import Cleaning, pipeline
 from eegdx.data.cohort import Exclusion, Recording
 from eegdx.data.ingest import clean_recording, ingest, plan_signal
 from eegdx.data.reading import Reading
-from eegdx.data.reading.edf import Edf
+from eegdx.data.reading.readers.edf import Edf
 from eegdx.data.variables import MEASURED
 from tests.datasets import EIGHT, NINETEEN
 from tests.recordings import brain, cohort_of, write, write_edf, write_eeglab

@@ -11,7 +11,7 @@ from eegdx.data.cleaning import Cleaning
 from eegdx.data.cleaning.amplifier import Limits
 from eegdx.data.ingest import ingest
 from eegdx.data.layouts import read_cohort, read_unlabelled
-from eegdx.data.layouts.events import Event, block_spans, file_events
+from eegdx.data.layouts.rules.events import Event, block_spans, file_events
 from eegdx.data.reading import Reading
 from eegdx.data.reading.formats import open_source
 from eegdx.data.settings import Block, DataSettings

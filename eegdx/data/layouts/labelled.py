@@ -11,17 +11,23 @@ import pandas as pd
 from eegdx.core.errors import UserError
 from eegdx.core.words import quoted
 from eegdx.data.cohort import Cohort, Exclusion, Recording
-from eegdx.data.layouts import labels
-from eegdx.data.layouts.conditions import in_conditions, relevant_exclusions, with_blocks
-from eegdx.data.layouts.covariates import check_confounds, covariates, unsettled
-from eegdx.data.layouts.datasets import refuse_lost_datasets
-from eegdx.data.layouts.detect import list_cohort
+from eegdx.data.layouts.kinds.datasets import refuse_lost_datasets
+from eegdx.data.layouts.kinds.detect import list_cohort
 from eegdx.data.layouts.listing import Listing
 from eegdx.data.layouts.names import natural
-from eegdx.data.layouts.observations import model_conditions, observed, relations, require_sessions, study_conditions
-from eegdx.data.layouts.selection import selected
-from eegdx.data.layouts.stated import with_stated_conditions
-from eegdx.data.layouts.visits import at_visits
+from eegdx.data.layouts.rules import labels
+from eegdx.data.layouts.rules.conditions import in_conditions, relevant_exclusions, with_blocks
+from eegdx.data.layouts.rules.covariates import check_confounds, covariates, unsettled
+from eegdx.data.layouts.rules.observations import (
+    model_conditions,
+    observed,
+    relations,
+    require_sessions,
+    study_conditions,
+)
+from eegdx.data.layouts.rules.selection import selected
+from eegdx.data.layouts.rules.stated import with_stated_conditions
+from eegdx.data.layouts.rules.visits import at_visits
 from eegdx.data.settings import DataSettings
 from eegdx.data.simulation import is_simulated, simulate_once
 from eegdx.data.tables.sheet import column_key, find_column, require_column

@@ -15,7 +15,7 @@ from eegdx.data.cohort import Exclusion, Recording
 from eegdx.data.layouts.names import condition_name, session_key, without_zeros
 from eegdx.data.layouts.rows import KEY_NAMES, about_subjects, column_or_blank, stacked
 from eegdx.data.reading.files import ARRAY_SUFFIXES, FOLDER_SUFFIXES, TEXT_SUFFIXES, is_recording, suffix_of
-from eegdx.data.reading.signal_table import holds_signal
+from eegdx.data.reading.readers.signal_table import holds_signal
 from eegdx.data.settings import Block, DataSettings
 from eegdx.data.tables.values import fold
 

@@ -12,7 +12,7 @@ import pandas as pd
 
 from eegdx.core.errors import RecordingError, UserError
 from eegdx.data.cohort import Recording
-from eegdx.data.layouts.bids import entities, root_of
+from eegdx.data.layouts.kinds.bids import entities, root_of
 from eegdx.data.reading.source import masked_words
 from eegdx.data.tables.sheet import find_column, read_sheet
 from eegdx.data.tables.values import MISSING, as_days, fold

@@ -9,21 +9,27 @@ import pandas as pd
 from eegdx.core.errors import UserError
 from eegdx.core.progress import log
 from eegdx.data.cohort import Exclusion, Recording
-from eegdx.data.layouts.bids import bids_recording, root_of
-from eegdx.data.layouts.conditions import choose_conditions, eyes_in, in_conditions, relevant_exclusions, with_blocks
-from eegdx.data.layouts.covariates import covariates
-from eegdx.data.layouts.detect import full_path, has_layout, list_cohort
-from eegdx.data.layouts.folder import FileNames
+from eegdx.data.layouts.kinds.bids import bids_recording, root_of
+from eegdx.data.layouts.kinds.detect import full_path, has_layout, list_cohort
+from eegdx.data.layouts.kinds.folder import FileNames
+from eegdx.data.layouts.kinds.mumtaz import mumtaz_recording
+from eegdx.data.layouts.kinds.published import BLOCKS, kind_of, tdbrain_recording
+from eegdx.data.layouts.kinds.table import list_table
 from eegdx.data.layouts.labelled import in_order
 from eegdx.data.layouts.listing import Listing, excluded, is_signal, signal_files
-from eegdx.data.layouts.mumtaz import mumtaz_recording
 from eegdx.data.layouts.names import RESTING
-from eegdx.data.layouts.observations import model_conditions, observed, recorded_conditions
-from eegdx.data.layouts.published import BLOCKS, kind_of, tdbrain_recording
 from eegdx.data.layouts.rows import read_rows
-from eegdx.data.layouts.stated import as_stated_for_scoring
-from eegdx.data.layouts.table import list_table
-from eegdx.data.layouts.visits import at_visits_for_scoring
+from eegdx.data.layouts.rules.conditions import (
+    choose_conditions,
+    eyes_in,
+    in_conditions,
+    relevant_exclusions,
+    with_blocks,
+)
+from eegdx.data.layouts.rules.covariates import covariates
+from eegdx.data.layouts.rules.observations import model_conditions, observed, recorded_conditions
+from eegdx.data.layouts.rules.stated import as_stated_for_scoring
+from eegdx.data.layouts.rules.visits import at_visits_for_scoring
 from eegdx.data.reading.files import is_plain_folder
 from eegdx.data.reading.marks import EYES
 from eegdx.data.settings import Block, DataSettings

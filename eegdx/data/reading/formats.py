@@ -58,7 +58,7 @@ def open_source(path: Path, reading: Reading | None = None) -> Source:
         headers = (path.with_suffix(name) for name in (".vhdr", ".lay", ".set"))
         if header := next(filter(Path.is_file, headers), None):
             return open_source(header, reading)
-    reader = pkgutil.resolve_name(f"{__package__}.{_READERS[suffix]}")
+    reader = pkgutil.resolve_name(f"{__package__}.readers.{_READERS[suffix]}")
     try:
         with blaming_the_file():
             check_content(path)

@@ -28,7 +28,7 @@ from eegdx.core.io.files import digest, locked
 from eegdx.core.progress import log
 from eegdx.core.words import counted, listed
 from eegdx.data.audit import audit
-from eegdx.data.layouts.detect import full_path
+from eegdx.data.layouts.kinds.detect import full_path
 from eegdx.data.settings import DataSettings
 from eegdx.data.variables import audited_columns
 from eegdx.evaluation.splits import row_names

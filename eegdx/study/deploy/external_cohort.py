@@ -17,9 +17,9 @@ from eegdx.core.words import counted, listed, quoted
 from eegdx.data.cohort import Cohort
 from eegdx.data.ingest import Ingested, ingest, plan_signal
 from eegdx.data.layouts import read_cohort
-from eegdx.data.layouts.labels import is_control
 from eegdx.data.layouts.names import RESTING
-from eegdx.data.layouts.observations import recorded_conditions
+from eegdx.data.layouts.rules.labels import is_control
+from eegdx.data.layouts.rules.observations import recorded_conditions
 from eegdx.data.reading.marks import EYES
 from eegdx.data.settings import DataSettings
 from eegdx.data.split_columns import with_split_columns

@@ -18,7 +18,7 @@ from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import Cleaned, clean_recording, subject_variables
 from eegdx.data.layouts import read_unlabelled
 from eegdx.data.layouts.listing import excluded
-from eegdx.data.layouts.observations import recorded_conditions
+from eegdx.data.layouts.rules.observations import recorded_conditions
 from eegdx.screening.appearance import appearance
 from eegdx.screening.familiarity import OWN_SHARE, are_many
 from eegdx.study.deploy.external_cohort import could_be_same_condition

@@ -10,7 +10,7 @@ from eegdx.core.config.layers import load_yaml
 from eegdx.core.config.walk import rebuilt, without_keys
 from eegdx.core.errors import UserError
 from eegdx.data.layouts.names import RESTING, session_key
-from eegdx.data.layouts.observations import recorded_conditions
+from eegdx.data.layouts.rules.observations import recorded_conditions
 from eegdx.data.settings import DataSettings
 from eegdx.study.store.folder import StudyFolder
 

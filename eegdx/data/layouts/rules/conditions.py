@@ -9,9 +9,9 @@ from eegdx.core.errors import RecordingError, UserError
 from eegdx.core.progress import log
 from eegdx.core.words import quoted
 from eegdx.data.cohort import Exclusion, Recording
-from eegdx.data.layouts.events import Event, bad_spans, block_spans, eyes_marked, file_events, joins, table_events
 from eegdx.data.layouts.listing import Listing, excluded
 from eegdx.data.layouts.names import condition_name
+from eegdx.data.layouts.rules.events import Event, bad_spans, block_spans, eyes_marked, file_events, joins, table_events
 from eegdx.data.layouts.sidecars import Sidecars
 from eegdx.data.reading.marks import EYES, EYES_CLOSED
 from eegdx.data.settings import Block, DataSettings

@@ -5,10 +5,10 @@ import pandas as pd
 from eegdx.core.errors import UserError
 from eegdx.core.progress import log
 from eegdx.core.words import quoted
-from eegdx.data.layouts.labels import is_categorical
 from eegdx.data.layouts.listing import Listing
 from eegdx.data.layouts.names import natural
 from eegdx.data.layouts.rows import KEYS
+from eegdx.data.layouts.rules.labels import is_categorical
 from eegdx.data.settings import DataSettings
 from eegdx.data.tables.sheet import column_key, find_column
 from eegdx.data.tables.values import as_text, interpret

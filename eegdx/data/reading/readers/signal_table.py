@@ -17,8 +17,8 @@ import numpy as np
 import pandas as pd
 
 from eegdx.core.errors import RecordingError
-from eegdx.data.reading.clock import Times, is_time, timing
-from eegdx.data.reading.matrix import Matrix
+from eegdx.data.reading.readers.clock import Times, is_time, timing
+from eegdx.data.reading.readers.matrix import Matrix
 from eegdx.data.reading.settings import Reading
 from eegdx.data.reading.source import Annotation, Samples, is_trigger, voltage_unit
 from eegdx.data.tables.sheet import column_key

@@ -8,7 +8,7 @@ import pandas as pd
 
 from eegdx.core.errors import UserError
 from eegdx.data.cohort import Recording
-from eegdx.data.layouts.datasets import dataset_names, refuse_shared_ids
+from eegdx.data.layouts.kinds.datasets import dataset_names, refuse_shared_ids
 from eegdx.data.layouts.listing import Listing, join
 from eegdx.data.layouts.names import condition_name
 from eegdx.data.layouts.rows import beside, read_rows, stacked

@@ -11,9 +11,9 @@ from pymatreader import read_mat
 
 from eegdx.core.errors import RecordingError
 from eegdx.data.montages import TEN_FIVE, electrode
-from eegdx.data.reading.clock import Timing, is_time, timing
-from eegdx.data.reading.eeglab import Eeglab
-from eegdx.data.reading.matrix import Matrix
+from eegdx.data.reading.readers.clock import Timing, is_time, timing
+from eegdx.data.reading.readers.eeglab import Eeglab
+from eegdx.data.reading.readers.matrix import Matrix
 from eegdx.data.reading.settings import Reading
 from eegdx.data.reading.source import Source
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from eegdx.data.reading.clock import Timing
+from eegdx.data.reading.readers.clock import Timing
 from eegdx.data.reading.source import (
     OTHER_UNIT,
     Annotation,

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from eegdx.core.errors import RecordingError
 from eegdx.data.reading.files import check_content, companion
-from eegdx.data.reading.raw import stated_filters
+from eegdx.data.reading.readers.raw import stated_filters
 from eegdx.data.reading.settings import Reading
 from eegdx.data.reading.source import (
     Annotation,

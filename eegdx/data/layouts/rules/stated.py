@@ -10,13 +10,13 @@ from eegdx.core.errors import UserError
 from eegdx.core.progress import log
 from eegdx.core.words import counted, listed
 from eegdx.data.cohort import Exclusion, Recording
-from eegdx.data.layouts.bids import bids_recording
-from eegdx.data.layouts.conditions import assumed, events_of
-from eegdx.data.layouts.detect import full_path
-from eegdx.data.layouts.events import eyes_marked
+from eegdx.data.layouts.kinds.bids import bids_recording
+from eegdx.data.layouts.kinds.detect import full_path
+from eegdx.data.layouts.kinds.mumtaz import mumtaz_recording
 from eegdx.data.layouts.listing import Listing, excluded
-from eegdx.data.layouts.mumtaz import mumtaz_recording
 from eegdx.data.layouts.names import RESTING, condition_name, eyes_named
+from eegdx.data.layouts.rules.conditions import assumed, events_of
+from eegdx.data.layouts.rules.events import eyes_marked
 from eegdx.data.layouts.sidecars import Sidecars
 from eegdx.data.reading.files import ARRAY_SUFFIXES, TEXT_SUFFIXES, suffix_of
 from eegdx.data.reading.marks import EYES, EYES_CLOSED

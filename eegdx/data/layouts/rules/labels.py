@@ -7,7 +7,7 @@ import pandas as pd
 
 from eegdx.core.errors import UserError
 from eegdx.core.words import quoted
-from eegdx.data.layouts.selection import holds
+from eegdx.data.layouts.rules.selection import holds
 from eegdx.data.settings import DataSettings, Value
 from eegdx.data.tables.sheet import column_key
 from eegdx.data.tables.values import FEW, as_numbers, as_text, interpret, refuse_unread, value_key, value_text

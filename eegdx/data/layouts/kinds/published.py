@@ -6,7 +6,7 @@ from pathlib import Path
 from eegdx.core.errors import UserError
 from eegdx.core.words import quoted
 from eegdx.data.cohort import Recording
-from eegdx.data.layouts.bids import bids_files, entities, prefixed
+from eegdx.data.layouts.kinds.bids import bids_files, entities, prefixed
 from eegdx.data.layouts.listing import Listing, join
 from eegdx.data.layouts.names import session_key
 from eegdx.data.layouts.rows import column_or_blank, read_rows

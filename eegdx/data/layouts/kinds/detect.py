@@ -7,14 +7,14 @@ from pathlib import Path
 import pandas as pd
 
 from eegdx.core.errors import UserError
-from eegdx.data.layouts.bids import is_root, list_bids
-from eegdx.data.layouts.datasets import list_datasets
-from eegdx.data.layouts.folder import list_folder
+from eegdx.data.layouts.kinds.bids import is_root, list_bids
+from eegdx.data.layouts.kinds.datasets import list_datasets
+from eegdx.data.layouts.kinds.folder import list_folder
+from eegdx.data.layouts.kinds.mumtaz import list_mumtaz, mumtaz_recording
+from eegdx.data.layouts.kinds.published import BLOCKS, kind_of, list_tdbrain, without_second_runs
+from eegdx.data.layouts.kinds.table import list_table
 from eegdx.data.layouts.listing import Listing, signal_files
-from eegdx.data.layouts.mumtaz import list_mumtaz, mumtaz_recording
-from eegdx.data.layouts.published import BLOCKS, kind_of, list_tdbrain, without_second_runs
 from eegdx.data.layouts.rows import beside, read_rows
-from eegdx.data.layouts.table import list_table
 from eegdx.data.reading.files import ARRAY_SUFFIXES, is_plain_folder, is_recording, suffix_of
 from eegdx.data.settings import DataSettings
 from eegdx.data.tables.values import as_text

@@ -9,10 +9,10 @@ import pandas as pd
 
 from eegdx.core.errors import UserError
 from eegdx.data.cohort import Recording
-from eegdx.data.layouts.conditions import choose_conditions, with_blocks
 from eegdx.data.layouts.listing import Listing
 from eegdx.data.layouts.names import session_key
 from eegdx.data.layouts.rows import column_or_blank
+from eegdx.data.layouts.rules.conditions import choose_conditions, with_blocks
 from eegdx.data.settings import DataSettings
 from eegdx.data.tables.sheet import find_column
 

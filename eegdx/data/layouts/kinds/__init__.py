@@ -1,0 +1,1 @@
+"""Each kind of layout, which lists a cohort's files and rows, and which kind a path is in."""
