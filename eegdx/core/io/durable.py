@@ -18,11 +18,16 @@ def staged(path: Path) -> Iterator[Path]:
     partial = path.with_name(f"{PARTIAL}{uuid.uuid4().hex}{path.suffix}")
     try:
         with writing_to(path.parent):
-            _make_folder(path.parent)
+            make_folder(path.parent)
             yield partial
     finally:
         if partial.parent.is_dir():
             partial.unlink(missing_ok=True)
+
+
+def is_staged(path: Path) -> bool:
+    """Whether the file lies in a temporary folder, where nothing reads it as a result."""
+    return any(part.startswith(PARTIAL) for part in path.parent.parts)
 
 
 def commit(partial: Path, path: Path) -> None:
@@ -51,8 +56,8 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:20]
 
 
-def _make_folder(folder: Path) -> None:
+def make_folder(folder: Path) -> None:
     if not folder.is_dir():
-        _make_folder(folder.parent)
+        make_folder(folder.parent)
         folder.mkdir(exist_ok=True)
         sync(folder.parent)

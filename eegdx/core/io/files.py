@@ -10,12 +10,18 @@ from typing import Any
 from filelock import FileLock
 
 from eegdx.core.io import ledger
-from eegdx.core.io.durable import commit, staged
+from eegdx.core.io.disk import writing_to
+from eegdx.core.io.durable import commit, is_staged, staged
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path with the same suffix, and rename it to `path` once the block has succeeded."""
+    if is_staged(path):  # Its whole folder is committed later.
+        with writing_to(path.parent):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield path
+        return
     with staged(path) as partial:
         yield partial
         ledger.admit(path, partial)
@@ -41,9 +47,9 @@ def read_json(path: Path, remedy: str = ledger.REBUILD) -> Any:
 
 
 def locked(folder: Path) -> FileLock:
-    """A lock on a folder, which the system releases when its holder dies."""
+    """A lock on a folder, which the system releases when its holder dies. Its holder may take it again."""
     folder.mkdir(parents=True, exist_ok=True)
-    return FileLock(folder / ".lock")
+    return FileLock(folder.absolute() / ".lock", is_singleton=True)
 
 
 def digest(content: Any) -> str:

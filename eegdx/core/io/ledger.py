@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from eegdx.core.errors import UserError
-from eegdx.core.io.durable import PARTIAL, commit, file_digest, staged, sync
+from eegdx.core.io.durable import PARTIAL, commit, file_digest, is_staged, staged, sync
 from eegdx.core.progress import log
 
 LEDGER = ".eegdx-written"
@@ -35,6 +35,17 @@ def is_changed(path: Path) -> bool:
 
 def is_intact(path: Path) -> bool:
     return path.is_file() and is_ours(path) and not is_changed(path)
+
+
+def written_digest(path: Path) -> str | None:
+    """The digest of what eegdx wrote, even if the file has since been damaged. A missing file has none."""
+    try:
+        present, entry = file_digest(path), _entry(path)
+        if entry is None or not entry.is_file() or _allows(entry, present):
+            return present
+        return _digests(entry)[0]
+    except FileNotFoundError:
+        return None
 
 
 def our_files(folder: Path) -> list[Path]:
@@ -153,6 +164,8 @@ def reading(path: Path, remedy: str = REBUILD) -> Iterator[None]:
 
 def _entry(path: Path) -> Path | None:
     """The path of a file's ledger entry, or None if the file is not inside a study."""
+    if is_staged(path):
+        return None
     path = path.absolute()
     root = next((folder for folder in path.parents if (folder / LEDGER).is_dir()), None)
     return root and root / LEDGER / f"{path.relative_to(root)}.sum"

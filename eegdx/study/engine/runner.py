@@ -1,0 +1,113 @@
+"""Decides from the steps' declarations which must run, what a change reaches, and whose a file is.
+
+Outputs are withdrawn before one of their inputs is changed, so a reader may trust any that it finds. Adding a model or
+an analysis changes no input: the outputs stay, without it, until their replacements exist.
+"""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from eegdx.core.io import ledger
+from eegdx.core.io.commit import committing, owned_files, remove_owned
+from eegdx.core.io.durable import file_digest
+from eegdx.core.io.files import digest, locked, read_json, write_json
+from eegdx.core.version import __version__
+from eegdx.study.engine.step import Outcome, Step
+
+_RECORDS = ".steps"
+"""What each step was last made from. Without its record, a step merely runs again."""
+
+
+@dataclass(frozen=True)
+class StepRunner:
+    """`steps` are in the order of their work. `facts` give the present value of the inputs that are not steps."""
+
+    root: Path
+    steps: Sequence[Step]
+    facts: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
+
+    def run(
+        self, step: Step, make: Callable[[Path], Outcome | None], settings: Any = None, force: bool = False
+    ) -> None:
+        """Call `make`, unless the step's outputs were made from these inputs and settings, and are intact.
+
+        `make` gets a folder that stands for the study's. `settings` are all else that the outputs depend on.
+        """
+        key = self._key(step, settings)
+        if not force and self._is_recorded(step, key):
+            return
+        with locked(self.root / _RECORDS / "locks" / step.name):
+            if not force and self._is_recorded(step, key):  # Another process has made it meanwhile.
+                return
+            outcome = self._make(step, make)
+            if outcome is Outcome.PROVISIONAL:
+                ledger.remove([self._record_path(step)])
+            else:
+                write_json(self._record_path(step), self._record(step, key))
+
+    def is_current(self, step: Step, settings: Any = None) -> bool:
+        return self._is_recorded(step, self._key(step, settings))
+
+    def files(self, step: Step) -> list[Path]:
+        """The step's outputs that exist. A user's file of such a name is not among them."""
+        return owned_files(self.root, step.outputs)
+
+    def maker(self, path: Path) -> Step | None:
+        return next((step for step in self.steps if path in self.files(step)), None)
+
+    def reached_by(self, names: Collection[str]) -> list[Step]:
+        """The steps of these names, and all that are made from these steps or facts, however indirectly."""
+        reached: list[Step] = []
+        for step in self.steps:
+            reads_named = any(name in names for name in step.inputs)
+            reads_reached = any(earlier.is_named(name) for earlier in reached for name in step.inputs)
+            if step.name in names or reads_named or reads_reached:
+                reached.append(step)
+        return reached
+
+    def withdraw(self, names: Collection[str]) -> None:
+        """Remove the outputs that a change to these facts or steps would make wrong. Call it before the change."""
+        with locked(self.root):
+            for step in reversed(self.reached_by(names)):
+                self._remove(step)
+
+    def _make(self, step: Step, make: Callable[[Path], Outcome | None]) -> Outcome | None:
+        if not step.in_place:
+            with committing(self.root, step.outputs) as staging:
+                return make(staging)
+        self._remove(step)
+        try:
+            return make(self.root)
+        except Exception:
+            self._remove(step)
+            raise
+
+    def _remove(self, step: Step) -> None:
+        with locked(self.root):
+            remove_owned(self.root, step.outputs)
+
+    def _key(self, step: Step, settings: Any) -> str:
+        return digest([__version__, settings, {name: self._value(name) for name in step.inputs}])
+
+    def _value(self, name: str) -> list[Any]:
+        values = [self.facts[name]()] if name in self.facts else []
+        for step in self.steps:
+            if step.is_named(name):
+                values.append([(path.name, ledger.written_digest(path)) for path in self.files(step)])
+        return values
+
+    def _record(self, step: Step, key: str) -> dict[str, Any]:
+        files = {path.relative_to(self.root).as_posix(): file_digest(path) for path in self.files(step)}
+        return {"key": key, "files": files}
+
+    def _is_recorded(self, step: Step, key: str) -> bool:
+        path = self._record_path(step)
+        try:
+            return ledger.is_intact(path) and read_json(path) == self._record(step, key)
+        except FileNotFoundError:  # Another process is replacing the outputs.
+            return False
+
+    def _record_path(self, step: Step) -> Path:
+        return self.root / _RECORDS / f"{step.name}.json"

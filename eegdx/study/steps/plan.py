@@ -1,0 +1,67 @@
+"""Every step of a study: what it is made from, and the files that it writes. Run one with `runner_of(folder).run`."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from eegdx.core.config.settings import describe
+from eegdx.core.io.ledger import written_digest
+from eegdx.report.storage import SECTION
+from eegdx.study.engine.runner import StepRunner
+from eegdx.study.engine.step import Step
+from eegdx.study.store.folder import DESCRIPTION, FINISHED, Manifest, StudyFolder
+
+# The inputs that are not steps are `cohort`, `columns`, `models` (their settings and predictions), `analyses` (which
+# are shown) and `clinical settings`. `store.changes` says which of them a new config changes, and the outputs made from
+# those are withdrawn. Whatever should only make a step run again, or is known only to the config, is in its `settings`.
+INGEST = Step("ingest", (), ("config.yaml", "signatures.json", "SIMULATED.txt", "recordings.csv"))
+AUDIT = Step("audit", ("cohort", "columns"), ("audit.csv",))
+SPLIT = Step("split", ("cohort",), ("splits.csv",))
+PAGES = Step("pages", ("cohort",), ("private/",))
+FEATURES = Step("features", ("cohort",), ("feature_index.csv", "features.csv"))
+REFERENCE = Step("reference", ("cohort",), ("reference/*.npz", "reference/cohort.json"))
+SCORES = Step("scores", ("models",), ("predictions.csv", "fold_metrics.csv", "group_metrics.csv", "metrics.csv"))
+CLINICAL = Step(
+    "clinical",
+    ("models", "columns", "clinical settings"),
+    ("added_value.csv", "subgroup_metrics.csv", "clinical_metrics.csv"),
+)
+GATHER = Step("gather", ("analyses",), ("explanations.jsonl", "confounds.csv"))
+CHANCE = Step("chance", ("models", "analyses"), ("chance.csv",))
+DESCRIBE = Step("describe", ("cohort", "columns", "models"), (DESCRIPTION,))
+REPORT = Step(
+    "report",
+    ("audit", "scores", "clinical", "analyses", "gather", "chance", "describe"),
+    ("report/*/*", "report/pseudonyms.csv", "report.html"),
+)
+
+
+def analysis_step(name: str) -> Step:
+    """What an analysis keeps in folders of its own is no output: it resumes from that, until it is redone."""
+    outputs = tuple(f"analyses/{name}/{pattern}" for pattern in ("*.csv", "*.svg", "*.jsonl", SECTION))
+    return Step(f"analyses/{name}", ("cohort", "columns", "models"), outputs, in_place=True)
+
+
+def all_steps(analyses: Iterable[str] = ()) -> list[Step]:
+    before = [INGEST, AUDIT, SPLIT, PAGES, FEATURES, REFERENCE, SCORES, CLINICAL]
+    return [*before, *map(analysis_step, analyses), GATHER, CHANCE, DESCRIBE, REPORT]
+
+
+def runner_of(folder: StudyFolder, manifest: Manifest | None = None) -> StepRunner:
+    manifest = manifest or folder.manifest()
+    facts = {
+        "cohort": lambda: [manifest.cohort, manifest.subjects, describe([manifest.signal, manifest.target])],
+        "columns": lambda: manifest.columns,
+        "models": partial(_trained_models, folder, manifest),
+        "analyses": lambda: manifest.shown_analyses,
+    }
+    return StepRunner(folder.path, all_steps(manifest.analyses), facts)
+
+
+def _trained_models(folder: StudyFolder, manifest: Manifest) -> list[Any]:
+    """A fold that is trained again need not give the same predictions, as on a GPU."""
+    models = []
+    for name, caveats in manifest.shown_models.items():
+        predictions = [written_digest(folder.fold(name, index) / FINISHED) for index in range(manifest.n_folds)]
+        models.append([name, caveats, manifest.fingerprint(name), predictions])
+    return models
