@@ -18,7 +18,7 @@ from eegdx.study.config import using_config
 from eegdx.study.deploy.evaluate import Evaluation, evaluate
 from eegdx.study.deploy.export import export
 from eegdx.study.deploy.predict import ScoringError, predict
-from eegdx.study.deploy.predictor import read_export
+from eegdx.study.deploy.sources import read_export
 from eegdx.study.steps.reporting import audit_lines, write_report
 from eegdx.study.store.folder import StudyFolder
 
@@ -36,7 +36,8 @@ class Study:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
         self._folder = StudyFolder(self.path)
-        self.simulated = (exported[0] if (exported := read_export(self.path)) else self._folder.manifest()).simulated
+        exported = read_export(self.path)
+        self.simulated = exported[0].simulated if exported else self._folder.manifest().simulated
 
     def __repr__(self) -> str:
         return f"Study({str(self.path)!r})"

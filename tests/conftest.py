@@ -44,7 +44,7 @@ def pytest_runtest_protocol(item):
 @pytest.fixture
 def no_report(monkeypatch):
     """For tests that run many studies and never open their reports. `Study.report` still writes one."""
-    for module in ("commands", "deploy.evaluate"):
+    for module in ("commands", "deploy.sources"):
         monkeypatch.setattr(f"eegdx.study.{module}.write_report", lambda *_: None)
 
 

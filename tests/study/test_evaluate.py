@@ -289,3 +289,15 @@ def test_choosing_a_model_keeps_a_negative_verdict(study, trees, cohort, quick, 
     for source in (study, tmp_path / "all", tmp_path / "one"):
         said = succeed("predict", source, file, "--model", "second").err
         assert said.count(negative) == 1 and "second has AUC" in said
+
+
+@pytest.mark.parametrize("names", [("a", "b"), ("b", "a")])
+@pytest.mark.usefixtures("no_report")
+def test_a_corrected_evaluation_counts_whatever_its_folder_is_called(names, study, elsewhere, quick):
+    swapped = {"data.channel_map": {"Fp1": "O2", "O2": "Fp1", "F8": "P3", "P3": "F8"}}
+    wrong, corrected = (study / "external" / name for name in names)
+    assert "20 of the 20" in eegdx.load(study).evaluate(elsewhere, swapped, out=wrong, **quick).summary
+    auc = values(eegdx.load(study).evaluate(elsewhere, out=corrected, **quick))["auc"]
+    said = succeed("predict", study, next(elsewhere.parent.glob("*.edf"))).err
+    [latest] = [line for line in said.splitlines() if "external cohort" in line and "20 of the 20" not in line]
+    assert f"xgboost has AUC {auc:.2f}" in latest

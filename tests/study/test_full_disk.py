@@ -17,7 +17,7 @@ import pytest
 from eegdx.analyses.analysis import Analysis
 from eegdx.core.errors import UserError
 from eegdx.data.simulation.folder import write_edf
-from eegdx.study.deploy.predictor import open_predictor
+from eegdx.study.deploy.sources import open_bundle
 from eegdx.study.engine.cluster import ClusterSettings
 from eegdx.study.engine.executors import Executor
 from tests.running import refusal, start
@@ -58,7 +58,7 @@ def room_for(size):
 
 
 def test_a_file_that_lacks_its_last_byte_is_not_kept(finished, tmp_path):
-    model = open_predictor(finished).stored("xgboost")[0].model()
+    model = open_bundle(finished).stored("xgboost")[0].model()
 
     def recording(folder):
         write_edf(folder / "a.edf", np.sin(np.arange(2000.0))[None], ["Cz"], 100, datetime(2020, 1, 1))

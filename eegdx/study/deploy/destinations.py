@@ -4,7 +4,7 @@ from pathlib import Path
 
 from eegdx.core.errors import UserError
 from eegdx.core.io.ledger import LEDGER, our_files
-from eegdx.study.deploy.predictor import EXPORT
+from eegdx.study.deploy.sources import EXPORT
 from eegdx.study.store.external_results import EVALUATION
 from eegdx.study.store.folder import MANIFEST
 

@@ -1,6 +1,5 @@
 """Score a labelled cohort with a finished study's models. Nothing is fitted on it."""
 
-import errno
 import itertools
 import re
 from collections.abc import Collection, Sequence
@@ -23,9 +22,7 @@ from eegdx.core.errors import UserError
 from eegdx.core.findings import Verdict
 from eegdx.core.io import ledger
 from eegdx.core.io.csv import read_csv, write_csv
-from eegdx.core.io.durable import file_digest
 from eegdx.core.io.files import digest, locked
-from eegdx.core.progress import log
 from eegdx.core.words import counted, listed
 from eegdx.data.audit import audit
 from eegdx.data.layouts.kinds.detect import full_path
@@ -35,20 +32,19 @@ from eegdx.evaluation.splits import row_names
 from eegdx.report.evaluation import Evaluated, write_evaluation_report
 from eegdx.report.sections.cohort import Audited
 from eegdx.screening.appearance import appearance
+from eegdx.study.deploy.bundle import ModelBundle, Overrides
 from eegdx.study.deploy.destinations import check_destination, start_destination
 from eegdx.study.deploy.external_cohort import ExternalCohort, external_settings, read_external
 from eegdx.study.deploy.external_scores import ExternalScores
-from eegdx.study.deploy.predictor import EXPORT, Overrides, Predictor, open_predictor
+from eegdx.study.deploy.sources import Choice, open_bundle
 from eegdx.study.engine.cluster import ClusterSettings
 from eegdx.study.engine.executors import Executor, run_limited
 from eegdx.study.engine.scratch import scratch_folder
 from eegdx.study.steps.methods import software_versions
 from eegdx.study.steps.references import load_profile
-from eegdx.study.steps.reporting import write_report
 from eegdx.study.steps.results import label_names, output_columns
-from eegdx.study.store.adoption import start_ledger
 from eegdx.study.store.changes import subject_records
-from eegdx.study.store.external_results import EVALUATION, EXTERNAL, EvaluationRecord, model_keys, read_record
+from eegdx.study.store.external_results import EVALUATION, EvaluationRecord, read_record
 
 _TABLES = ("recordings", "audit", "predictions", "metrics", "chance", "confounds")
 _CLINICAL = ("clinical_metrics", "subgroup_metrics")
@@ -105,23 +101,22 @@ def evaluate(
     if unknown := [key for key in given if key not in ("split", "clinical", *_SETTABLE)]:
         raise UserError(f"{unknown[0]} cannot be set here, since the study has fixed it. Set only {listed(_SETTABLE)}.")
     execution = {"models": layers.get("models", {}), "clinical": clinical, "workers": workers}
-    predictor = open_predictor(source, None, models, allow, [execution])
-    paths, config = [full_path(path) for path in cohort], predictor.config
+    bundle = open_bundle(source, Choice(models=models, allow=allow, overrides=[execution]))
+    paths, config = [full_path(path) for path in cohort], bundle.config
     distrust(texts_in(config), allow)
-    settings = external_settings(predictor, paths, overrides)
-    request = _request(predictor, models, settings)
-    out = full_path(out) if out else _default_folder(predictor, paths[0], request)
+    settings = external_settings(bundle, paths, overrides)
+    request = _request(bundle, models, settings)
+    out = full_path(out) if out else _default_folder(bundle, paths[0], request)
     _check_free(out, request)
     with ExitStack() as stack:
         cache = full_path(cache or stack.enter_context(scratch_folder()))
         with Executor(config.workers, config.threads, ClusterSettings()) as executor:
-            external = read_external(predictor, settings, cache, executor, group and str(group))
+            external = read_external(bundle, settings, cache, executor, group and str(group))
         with only_from(allow):
-            external = _with_usable_covariates(predictor, external)
-            found = run_limited(partial(_evaluated, predictor, external), config.threads or 1)
+            external = _with_usable_covariates(bundle, external)
+            found = run_limited(partial(_evaluated, bundle, external), config.threads or 1)
     subjects = subject_records(external.ingested)
-    keys = {} if predictor.is_export else model_keys(predictor.folder, predictor.facts.models)
-    record = EvaluationRecord(request=request, cohort=digest(subjects), models=keys, result=found.result())
+    record = bundle.stamped(EvaluationRecord(request=request, cohort=digest(subjects), result=found.result()))
     start_destination(out)
     with locked(out):
         ledger.remove([out / EVALUATION])
@@ -133,17 +128,15 @@ def evaluate(
                 write_csv(out / f"{name}.csv", cast(pd.DataFrame, own))
         write_evaluation_report(found, out, digest(["pseudonyms", subjects]), show_ids)
         record.save(out)
-    if not predictor.is_export:
-        _tell_study(predictor, record, out)
+    bundle.take_note(record, out)
     return Evaluation(out, "\n".join(found.lines()))
 
 
-def _request(predictor: Predictor, models: Sequence[str], settings: DataSettings) -> str:
+def _request(bundle: ModelBundle, models: Sequence[str], settings: DataSettings) -> str:
     """A digest of which models, people and labels were asked for.
 
     A run that only changes how the files are read has the same digest, and replaces the earlier one.
     """
-    study = file_digest(predictor.folder.path / EXPORT) if predictor.is_export else predictor.folder.manifest().id
     tables = [
         (each.table and str(full_path(each.table)), each.sheet)
         for each in (settings, *settings.datasets.values())
@@ -152,10 +145,10 @@ def _request(predictor: Predictor, models: Sequence[str], settings: DataSettings
     chosen = [describe(settings.select), settings.conditions, settings.target, settings.label_per, settings.extremes]
     if settings.visits is not None:
         chosen.append(settings.visits)
-    return digest([study, sorted(models), settings.paths, tables, chosen])
+    return digest([bundle.identity, sorted(models), settings.paths, tables, chosen])
 
 
-def _with_usable_covariates(predictor: Predictor, external: ExternalCohort) -> ExternalCohort:
+def _with_usable_covariates(bundle: ModelBundle, external: ExternalCohort) -> ExternalCohort:
     """Leave out those whose covariate is missing or far out. If they are mostly of one class, it would give them away.
 
     They are left out for all models, which are compared on the same people. A new category stays, with its caveat:
@@ -163,13 +156,13 @@ def _with_usable_covariates(predictor: Predictor, external: ExternalCohort) -> E
     """
     data, recordings = external.ingested.data, external.ingested.recordings.copy()
     reasons: dict[str, str] = {}
-    for model in predictor.facts.models:
-        if lacking := predictor.lacking(model, data):
+    for model in bundle.facts.models:
+        if lacking := bundle.lacking(model, data):
             raise UserError(
                 f"The model {model} needs the column {lacking}, which the cohort lacks. Add it, map it with "
                 "data.columns, or choose other models with --model."
             )
-        for subject, fault in predictor.covariate_faults(model, data, allow_new=True).to_dict().items():
+        for subject, fault in bundle.covariate_faults(model, data, allow_new=True).to_dict().items():
             if fault:
                 reasons.setdefault(str(subject), f"{fault} The model {model} needs it.")
     if not reasons:
@@ -188,13 +181,13 @@ def _with_usable_covariates(predictor: Predictor, external: ExternalCohort) -> E
     return replace(external, ingested=ingested, notes=[*external.notes, Verdict(f"{text} {remedy}", "warning")])
 
 
-def _evaluated(predictor: Predictor, external: ExternalCohort) -> Evaluated:
-    facts, data, seed = predictor.facts, external.ingested.data, predictor.config.seed
+def _evaluated(bundle: ModelBundle, external: ExternalCohort) -> Evaluated:
+    facts, data, seed = bundle.facts, external.ingested.data, bundle.config.seed
     views = appearance(data)
-    profiles = load_profile(predictor.folder.path), profile_of(data, views)
+    profiles = load_profile(bundle.folder.path), profile_of(data, views)
     if profiles[0] and profiles[0].spectra and profiles[0] == profiles[1]:
         raise UserError("This cohort has the same spectra as the training cohort. Give a cohort of other people.")
-    predicted = {model: predictor.predict(model, data, data.grouping.noun) for model in facts.models}
+    predicted = {model: bundle.predict(model, data, data.grouping.noun) for model in facts.models}
     facts = replace(facts, models={model: caveats for model, (_, caveats) in predicted.items()})
     scores = ExternalScores(data, {model: predictions for model, (predictions, _) in predicted.items()}, seed)
     for model, predictions in scores.predictions.items():
@@ -216,18 +209,18 @@ def _evaluated(predictor: Predictor, external: ExternalCohort) -> Evaluated:
         recordings=external.ingested.recordings,
         left_out=external.left_out,
         maybe_known=external.maybe_known,
-        may_overlap=predictor.is_export,
+        may_overlap=not bundle.known.is_complete,
         notes=external.notes,
         profiles=profiles,
-        description=description_of(data, confounds, {m: predictor.config.learners()[m] for m in facts.models}),
-        statuses=pd.DataFrame(predictor.statuses(views), columns=["status", "reason"]),
+        description=description_of(data, confounds, {m: bundle.config.learners()[m] for m in facts.models}),
+        statuses=pd.DataFrame(bundle.statuses(views), columns=["status", "reason"]),
         predictions=scores.predictions,
         metrics=metrics.assign(note=metrics.model.map(lambda model: "; ".join(remarks[model]))),
         audited=audited,
         chance=scores.chance() if scores.can_compare else pd.DataFrame(columns=["model", "p_value", "q_value"]),
         confounds=confounds,
-        confound_section=scores.confound_section(confounds, predictor.config.learners()) if confounds else None,
-        clinical=scores.clinical_use(predictor.thresholds(), predictor.config.clinical.prevalence, remarks),
+        confound_section=scores.confound_section(confounds, bundle.config.learners()) if confounds else None,
+        clinical=scores.clinical_use(bundle.thresholds, bundle.config.clinical.prevalence, remarks),
         provenance={"Seed": str(seed), "Data fingerprint": digest(subject_records(external.ingested))},
         versions=software_versions(),
     )
@@ -244,10 +237,9 @@ def _tables(found: Evaluated) -> list[pd.DataFrame]:
     return [found.recordings, found.audited.table, predictions, found.metrics, found.chance, found.confound_tests]
 
 
-def _default_folder(predictor: Predictor, cohort: Path, request: str) -> Path:
-    """A folder named after the cohort. It holds ids, so for an export it lies beside the export, and not inside it."""
-    source = full_path(predictor.folder.path)
-    root = source.with_name(f"{source.name}-{EXTERNAL}") if predictor.is_export else source / EXTERNAL
+def _default_folder(bundle: ModelBundle, cohort: Path, request: str) -> Path:
+    """A folder named after the cohort."""
+    root = bundle.evaluations_folder
     name = cohort.name if cohort.is_dir() else cohort.parent.name if cohort.stem in _COMMON_NAMES else cohort.stem
     name = re.sub(r"[^\w-]+", "-", name).strip("-")[:60] or "cohort"
     folders = (root / (name if number == 1 else f"{name}-{number}") for number in itertools.count(1))
@@ -268,18 +260,3 @@ def _check_free(out: Path, request: str) -> None:
         )
     for name in (*(f"{table}.csv" for table in _TABLES + _CLINICAL), "report.html", EVALUATION):
         ledger.refuse_foreign(out / name)
-
-
-def _tell_study(predictor: Predictor, record: EvaluationRecord, out: Path) -> None:
-    """Store a summary in the study, wherever the results go, so that its report mentions every evaluation."""
-    folder = predictor.folder
-    try:
-        if out.resolve().parent != (folder.path / EXTERNAL).resolve():
-            with locked(folder.path):
-                start_ledger(folder)
-                record.save(folder.path / EXTERNAL / f"elsewhere-{digest(str(out))[:8]}")
-        write_report(folder)  # With pseudonyms: only a command that asks for a study's real ids shows them.
-    except OSError as error:
-        if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
-            raise
-        log.warning("The study %s cannot be written to, so its report will not show this evaluation.", folder.path)

@@ -16,8 +16,9 @@ from eegdx.data.tables.sheet import column_key
 from eegdx.data.variables import role_of
 from eegdx.learning import Model
 from eegdx.report.facts import ModelFacts, model_card
+from eegdx.study.deploy.bundle import ModelBundle
 from eegdx.study.deploy.destinations import CARD, EXPORTED_FOLDERS, check_destination, start_destination
-from eegdx.study.deploy.predictor import EXPORT, Predictor, open_predictor
+from eegdx.study.deploy.sources import EXPORT, Choice, StudyBundle, open_bundle
 from eegdx.study.steps.references import load_profile, load_references, reference_path, save_profile
 from eegdx.study.store.folder import FORMAT, StudyFolder
 from eegdx.tabular.sharing import rarest_categories
@@ -36,17 +37,17 @@ def export(
     source: Path, out: Path, fold: int | None = None, models: Sequence[str] = (), allow: Collection[str] = ()
 ) -> Path:
     """Write the export and return the path of its model card. If it is refused, nothing is written."""
-    predictor = open_predictor(source, fold, models, allow)
-    if predictor.is_export:
+    bundle = open_bundle(source, Choice(fold, models, allow))
+    if not isinstance(bundle, StudyBundle):
         raise UserError(f"{source} is an exported model already. Copy the folder, or export from the study.")
     check_destination(out, EXPORT)
-    study = digest(["export", predictor.folder.manifest().id])  # The id itself orders the report's pseudonyms.
+    study = digest(["export", bundle.identity])  # The id itself orders the report's pseudonyms.
     _check_replaceable(out, study)
-    _check_folds(predictor)
+    _check_folds(bundle)
     with only_from(allow):
-        config = _config(predictor)
-        shared = {name: _shareable(predictor, name) for name in predictor.facts.models}
-    facts = replace(_facts(predictor.facts), thresholds=predictor.thresholds())
+        config = _config(bundle)
+        shared = {name: _shareable(bundle, name) for name in bundle.facts.models}
+    facts = replace(_facts(bundle.facts), thresholds=bundle.thresholds)
     references, profile = load_references(source, facts.folds), load_profile(source)
     start_destination(out)
     ledger.refuse_foreign(out / CARD)
@@ -74,44 +75,44 @@ def _check_replaceable(out: Path, study: str) -> None:
         raise UserError(f"{out} holds the export of another study, which would be lost. Give a new folder.")
 
 
-def _check_folds(predictor: Predictor) -> None:
-    fewest = min(len(predictor.people(fold.test)) for fold in predictor.folds)
-    if len(predictor.folds) > 1 and fewest < _FEWEST_LEFT_OUT:
+def _check_folds(bundle: ModelBundle) -> None:
+    fewest = min(len(bundle.known.people(fold.test)) for fold in bundle.folds)
+    if len(bundle.folds) > 1 and fewest < _FEWEST_LEFT_OUT:
         raise UserError(
             f"A fold of this study leaves out only {fewest} subject(s), whose values could be worked out from the "
             "differences between the folds' means. Export the models of one fold, as with --fold 0."
         )
     # Each fold's mean is an equation for the subjects' values, and repeats can add up to enough of them.
-    count = len(predictor.people(predictor.signatures or ()))
-    if len(predictor.folds) * _FEWEST_LEFT_OUT > count:
+    count = len(bundle.known.everyone())
+    if len(bundle.folds) * _FEWEST_LEFT_OUT > count:
         raise UserError(
-            f"This study has {len(predictor.folds)} folds for {count} subjects, whose values could be worked out from "
+            f"This study has {len(bundle.folds)} folds for {count} subjects, whose values could be worked out from "
             "so many means. Export the models of one fold, as with --fold 0."
         )
 
 
-def _shareable(predictor: Predictor, name: str) -> list[Model]:
-    models = [stored.model() for stored in predictor.stored(name)]
+def _shareable(bundle: ModelBundle, name: str) -> list[Model]:
+    models = [stored.model() for stored in bundle.stored(name)]
     try:
         shared = [model.for_export() for model in models]
-        if predictor.config.learners()[name].covariates():
-            _check_categories(predictor, shared)
+        if bundle.config.learners()[name].covariates():
+            _check_categories(bundle, shared)
         return shared
     except UserError as error:
-        others = [other for other in predictor.facts.models if other != name]
+        others = [other for other in bundle.facts.models if other != name]
         remedy = f"Choose others with --model: {', '.join(others)}." if others else "Train trees or a linear model."
         raise UserError(f"The model {name} cannot be exported. {error} {remedy}") from error
 
 
-def _check_categories(predictor: Predictor, models: Sequence[Model]) -> None:
+def _check_categories(bundle: ModelBundle, models: Sequence[Model]) -> None:
     """Refuse categories that could identify people.
 
     A model keeps their names, and residualising keeps each one's mean of every feature.
     """
-    for fold, model in zip(predictor.folds, models, strict=True):
-        count = len(predictor.people(fold.train + fold.validation))
+    for fold, model in zip(bundle.folds, models, strict=True):
+        count = len(bundle.known.people(fold.train + fold.validation))
         for column, share in rarest_categories(model):
-            if column_key(column) == column_key(predictor.config.split.group or "") and role_of(column) != "site":
+            if column_key(column) == column_key(bundle.config.split.group or "") and role_of(column) != "site":
                 raise UserError(f"It keeps the name of every {column}, which could identify people.")
             if round(share * count) < _FEWEST_LEFT_OUT:
                 raise UserError(
@@ -124,13 +125,13 @@ def _facts(facts: ModelFacts) -> ModelFacts:
     return replace(facts, external=facts.evaluations(), scores=scores)
 
 
-def _config(predictor: Predictor) -> dict[str, Any]:
-    config, learners = predictor.config, predictor.config.learners()
+def _config(bundle: ModelBundle) -> dict[str, Any]:
+    config, learners = bundle.config, bundle.config.learners()
     data = {key: value for key, value in describe(config.data).items() if key in _DATA_KEYS}
     if re.search(r"[/\\]", re.sub(r"(\{\w+\}|\*)[/\\]", "", data["pattern"])):
         del data["pattern"]  # It names a folder.
     models = {
-        name: rebuilt(describe(learners[name], results_only=True), _for_predicting) for name in predictor.facts.models
+        name: rebuilt(describe(learners[name], results_only=True), _for_predicting) for name in bundle.facts.models
     }
     for name, settings in models.items():
         if path := next(_paths(settings), None):

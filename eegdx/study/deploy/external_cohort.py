@@ -27,7 +27,7 @@ from eegdx.data.tables.sheet import find_column
 from eegdx.data.tables.values import value_key, value_text
 from eegdx.data.target import Target
 from eegdx.data.variables import role_of
-from eegdx.study.deploy.predictor import Overrides, Predictor
+from eegdx.study.deploy.bundle import ModelBundle, Overrides
 
 _UNSTATED = "rest"
 """The condition of a cohort that states none."""
@@ -53,12 +53,12 @@ def could_be_same_condition(first: str, second: str) -> bool:
     return first == second or (pair <= {*RESTING, *EYES} and pair != set(EYES))
 
 
-def external_settings(predictor: Predictor, paths: Sequence[Path], overrides: Overrides) -> DataSettings:
+def external_settings(bundle: ModelBundle, paths: Sequence[Path], overrides: Overrides) -> DataSettings:
     """The settings for reading the new cohort.
 
     Only a few are inherited, since the rest describe the study's own files and table.
     """
-    facts, own = predictor.facts, predictor.config.data
+    facts, own = bundle.facts, bundle.config.data
     inherited = {
         "target": facts.target.name,
         "task": facts.target.task,
@@ -78,23 +78,23 @@ def external_settings(predictor: Predictor, paths: Sequence[Path], overrides: Ov
 
 
 def read_external(
-    predictor: Predictor, settings: DataSettings, cache: Path, run: Runner, group: str | None
+    bundle: ModelBundle, settings: DataSettings, cache: Path, run: Runner, group: str | None
 ) -> ExternalCohort:
     """`group` is the `split.group` that was set for this cohort, if any."""
     notes: list[Verdict] = []
-    cohort = read_cohort(settings, cache, partial(_encode, predictor, notes))
-    cohort = _in_study_conditions(cohort, predictor.facts.signal.conditions, bool(settings.conditions), notes)
-    cohort, sites = _with_relatives(cohort, group, predictor.config.split.group, notes)
+    cohort = read_cohort(settings, cache, partial(_encode, bundle, notes))
+    cohort = _in_study_conditions(cohort, bundle.facts.signal.conditions, bool(settings.conditions), notes)
+    cohort, sites = _with_relatives(cohort, group, bundle.config.split.group, notes)
     try:
-        everyone = ingest(cohort, settings, predictor.config.cleaning, cache, run, predictor.facts.signal)
+        everyone = ingest(cohort, settings, bundle.config.cleaning, cache, run, bundle.facts.signal)
     except UserError:
-        _blame_channels(predictor, cohort, settings, cache)
+        _blame_channels(bundle, cohort, settings, cache)
         raise
     if 2 * len(everyone.data) < len(cohort.labels):
-        _blame_channels(predictor, cohort, settings, cache)
+        _blame_channels(bundle, cohort, settings, cache)
     people = everyone.data.grouping.people(everyone.data.subjects)
-    matches = {row: found for row, own in everyone.signatures.items() if (found := predictor.known_as(own))}
-    known = {people[row]: min(predictor.people(found)) for row, found in matches.items()}
+    matches = {row: found for row, own in everyone.signatures.items() if (found := bundle.known.matching(own))}
+    known = {people[row]: min(bundle.known.people(found)) for row, found in matches.items()}
     if len(known) == people.nunique():
         raise UserError(
             f"All {len(known)} subjects have signals that are in the study, so nothing is left to test on. "
@@ -102,17 +102,17 @@ def read_external(
         )
     ingested = _without(everyone, known)
     others = people[ingested.data.subjects]
-    same_ids = set() if predictor.is_export else set(others) & predictor.people(predictor.signatures or ())
-    related = set(others[_in_study_groups(predictor, cohort, list(matches))[others.index]])
-    notes += _overlap(predictor, len(known), len(same_ids), len(related)) + _adaptations(ingested)
+    same_ids = set(others) & bundle.known.everyone()
+    related = set(others[_in_study_groups(bundle, cohort, list(matches))[others.index]])
+    notes += _overlap(bundle, len(known), len(same_ids), len(related)) + _adaptations(ingested)
     confounds = list(dict.fromkeys([*settings.confounds, *sites]))
     return ExternalCohort(ingested, confounds, cohort.simulated, notes, list(known), len(same_ids | related))
 
 
 def _encode(
-    predictor: Predictor, notes: list[Verdict], values: pd.Series, settings: DataSettings
+    bundle: ModelBundle, notes: list[Verdict], values: pd.Series, settings: DataSettings
 ) -> tuple[Target, pd.Series]:
-    target, gathered = predictor.facts.target, predictor.config.data.merged
+    target, gathered = bundle.facts.target, bundle.config.data.merged
     if target.is_regression:
         return target, values.astype(float).rename(target.name)
     names = {value: value_text(value) for value in sorted(set(values))}
@@ -174,11 +174,11 @@ def _with_relatives(
     return related, []
 
 
-def _in_study_groups(predictor: Predictor, cohort: Cohort, known: Sequence[str]) -> pd.Series:
+def _in_study_groups(bundle: ModelBundle, cohort: Cohort, known: Sequence[str]) -> pd.Series:
     """For each row, whether its group has a name that the study has too, or holds one of the `known` rows."""
-    found, own = pd.Series(False, cohort.labels.index), predictor.config.split.group
+    found, own = pd.Series(False, cohort.labels.index), bundle.config.split.group
     if own and (column := find_column(cohort.subjects, own)):
-        found |= cohort.subjects[column].map(value_key).isin([*map(value_key, predictor.groups())])
+        found |= cohort.subjects[column].map(value_key).isin([*map(value_key, bundle.known.groups())])
     if "group" in cohort.relations:
         found |= cohort.relations["group"].isin(cohort.relations["group"].loc[known])
     return found
@@ -207,9 +207,9 @@ def _in_study_conditions(cohort: Cohort, conditions: tuple[str, ...], chosen: bo
     return replace(cohort, recordings=recordings, conditions=conditions)
 
 
-def _blame_channels(predictor: Predictor, cohort: Cohort, settings: DataSettings, cache: Path) -> None:
+def _blame_channels(bundle: ModelBundle, cohort: Cohort, settings: DataSettings, cache: Path) -> None:
     """Raise `UserError` if the cohort lacks too many of the study's channels, and name the shared ones to train on."""
-    signal, cleaning = predictor.facts.signal, predictor.config.cleaning
+    signal, cleaning = bundle.facts.signal, bundle.config.cleaning
     present = plan_signal(cohort, settings, replace(cleaning, reference="auto", ica=None), cache).ch_names
     lacking = [name for name in signal.ch_names if name not in present]
     most = cleaning.bad_channels.most_interpolated(signal)
@@ -235,8 +235,8 @@ def _without(everyone: Ingested, known: Mapping[str, str]) -> Ingested:
     )
 
 
-def _overlap(predictor: Predictor, left_out: int, same_ids: int, related: int) -> list[Verdict]:
-    if predictor.signatures is None:
+def _overlap(bundle: ModelBundle, left_out: int, same_ids: int, related: int) -> list[Verdict]:
+    if not bundle.known.is_complete:
         return [Verdict("An export cannot recognise its training recordings, so any in this cohort are not left out.")]
     text = f"These scores leave out {counted(left_out, 'subject')} whose recordings are also in the study."
     notes = [Verdict(text, "warning")] if left_out else []

@@ -1,7 +1,7 @@
 """A study's record of its evaluations on other cohorts."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from eegdx.core.config.settings import describe, parse
@@ -23,7 +23,9 @@ class EvaluationRecord:
 
     request: str
     cohort: str
-    models: dict[str, str]
+    models: dict[str, str] = field(default_factory=dict)
+    number: int = 0
+    """Its place in time among the study's evaluations. Unlike a file's date, it survives copying."""
     result: ExternalResult
 
     def save(self, folder: Path) -> None:
@@ -31,7 +33,8 @@ class EvaluationRecord:
 
 
 def read_record(folder: Path) -> EvaluationRecord | None:
-    if not (path := folder / EVALUATION).is_file():
+    path = folder / EVALUATION
+    if not path.is_file():
         return None
     try:
         return parse(EvaluationRecord, read_json(path, "Run `evaluate` again."))
@@ -41,26 +44,40 @@ def read_record(folder: Path) -> EvaluationRecord | None:
 
 
 def external_results(folder: StudyFolder) -> list[ExternalResult]:
-    """The evaluations of the models as they are now.
+    """The evaluations of the models as they are now, leaving out those of a model that has since been trained again.
 
-    Those of a model that has since been trained again are left out.
+    A model counts once on a cohort: by the evaluation that had the most models, and of those by the latest. But a
+    warning is never hidden behind a better result.
     """
-    records = [record for path in sorted(folder.path.glob(f"{EXTERNAL}/*/")) if (record := read_record(path))]
-    keys = model_keys(folder, folder.finished_models()) if records else {}
-    results, counted, warned = [], set[tuple[str, str]](), set[tuple[str, str]]()
-    for record in sorted(records, key=lambda record: -len(record.models)):
-        # A model counts once on a cohort, but a warning is never hidden behind a better result.
+    records = sorted(_records(folder), key=lambda record: -len(record.models))
+    current_keys = model_keys(folder, folder.finished_models()) if records else {}
+    counted: set[tuple[str, str]] = set()
+    warned: set[tuple[str, str]] = set()
+    results = {}
+    by_precedence = sorted(enumerate(records), key=lambda pair: (-len(pair[1].models), -pair[1].number))
+    for place, record in by_precedence:
         is_warning = record.result.tone == "warning"
         shown = warned if is_warning else counted
-        models = [m for m, key in record.models.items() if keys.get(m) == key and (record.cohort, m) not in shown]
+        current = [model for model, key in record.models.items() if current_keys.get(model) == key]
+        models = [model for model in current if (record.cohort, model) not in shown]
         pairs = {(record.cohort, model) for model in models}
         counted |= pairs
         if is_warning:
             warned |= pairs
-        results += [record.result.of_models(models)] if models else []
-    return results
+        if models:
+            results[place] = record.result.of_models(models)
+    return [results[place] for place in sorted(results)]
+
+
+def next_number(folder: StudyFolder) -> int:
+    return 1 + max((record.number for record in _records(folder)), default=0)
 
 
 def model_keys(folder: StudyFolder, models: Iterable[str]) -> dict[str, str]:
     folds = range(folder.manifest().n_folds)
     return {name: digest([file_digest(folder.fold(name, index) / FINISHED) for index in folds]) for name in models}
+
+
+def _records(folder: StudyFolder) -> list[EvaluationRecord]:
+    records = map(read_record, sorted(folder.path.glob(f"{EXTERNAL}/*/")))
+    return [record for record in records if record]
