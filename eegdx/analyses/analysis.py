@@ -67,6 +67,10 @@ class TrainedStudy(Protocol):
     @property
     def workers(self) -> int: ...
 
+    @property
+    def analysis_key(self) -> str:
+        """A digest of the running analysis's settings, which stays the same when its class gains a setting."""
+
     def stored(self, model: str) -> Sequence[StoredFold]: ...
 
     def metrics(self) -> pd.DataFrame:

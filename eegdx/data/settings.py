@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from eegdx.core.config.settings import ADDED_LATER, EXECUTION
+from eegdx.core.config.settings import EXECUTION
 from eegdx.core.errors import UserError
 from eegdx.data.reading import Reading
 from eegdx.data.simulation import Simulation
@@ -95,9 +95,9 @@ class DataSettings(Reading):
     columns: dict[str, str] = field(default_factory=dict)
     pattern: str = "{subject}"
     shared_ids: Literal["same_person", "different_people"] | None = None
-    datasets: dict[str, DatasetSettings | None] = field(default_factory=dict, metadata=ADDED_LATER)
-    label_per: Literal["subject", "session", "recording"] = field(default="subject", metadata=ADDED_LATER)
-    visits: str | None = field(default=None, metadata=ADDED_LATER)
+    datasets: dict[str, DatasetSettings | None] = field(default_factory=dict)
+    label_per: Literal["subject", "session", "recording"] = "subject"
+    visits: str | None = None
     target: str = "diagnosis"
     task: Task | None = None
     positive: Value | None = None

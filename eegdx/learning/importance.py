@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import NotRequired, TypedDict
+from typing import TypedDict
 
 from eegdx.core.errors import require
 from eegdx.core.io.files import digest, read_json, write_json
@@ -28,13 +28,13 @@ class Importance:
 
 
 class ChannelRecord(TypedDict):
-    """One model on one fold's test subjects. Format 1 knew no `method` but Integrated Gradients."""
+    """One model on one fold's test subjects."""
 
     importance: dict[str, float]
     subjects: int
     completeness_error: float
     failure: str
-    method: NotRequired[str]
+    method: str
 
 
 def channel_record(found: Importance, subjects: int) -> ChannelRecord:

@@ -10,7 +10,6 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from eegdx.core.config.settings import ADDED_LATER
 from eegdx.core.errors import UserError
 from eegdx.core.io.files import read_json, write_json
 from eegdx.data.dataset import Dataset
@@ -48,7 +47,7 @@ class Screened(Learner):
     averages: ClassVar[bool] = True
 
     families: dict[str, Learner]
-    every_family: dict[str, Any] | None = field(default=None, metadata=ADDED_LATER)
+    every_family: dict[str, Any] | None = None
     """Settings that are given to every family, such as its `steps` or its `features`."""
     folds: int = 5
     max_mean_rank: float = 3.0

@@ -49,10 +49,10 @@ def check_before_reading(config: Config, cohort: Cohort, folder: StudyFolder, ru
     # Checking a network imports torch, which would take longer than all the rest of a rerun.
     if folder.exists:
         stored, finished = folder.manifest(), folder.finished_models()
-        records = changes.model_records(config)
+        records = changes.model_records(config, stored)
         done = {name for name in finished if not changes.differences(stored.models[name], records.get(name))}
         done -= set(config.redo)
-        records = changes.analysis_records(config)
+        records = changes.analysis_records(config, stored)
         if done >= set(learners):
             analyses = {n: a for n, a in analyses.items() if changes.differences(stored.analyses.get(n), records[n])}
         unchecked = [learner for name, learner in learners.items() if name not in done]

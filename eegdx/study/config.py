@@ -24,7 +24,8 @@ from eegdx.features import FeatureSet
 from eegdx.learning import Ensemble, Learner
 from eegdx.study.engine.cluster import ClusterSettings
 from eegdx.study.store.folder import MANIFEST, StudyFolder, check_names
-from eegdx.study.store.migration import current_config, stored_visits
+from eegdx.study.store.migrations import current_config
+from eegdx.study.store.migrations.recordings import resuming_layer
 from eegdx.study.tracking import WandbSettings
 
 DEFAULT_ANALYSIS = "confounds"
@@ -198,11 +199,10 @@ def _load(sources: Sequence[str | Path | Mapping[str, Any]]) -> Config:
         if "name" not in merged(layers):
             layers.insert(0, {"name": re.sub(r"[^\w.-]+", "-", path.stem).strip("._-") or "study"})
         read = read_config(path, _is_stored)
-        resumes = path.name == "config.yaml" and (path.parent / MANIFEST).exists()
-        layers += [*current_config(read), {"out": str(path.parent)}] if resumes else read
-        if resumes:  # Earlier releases stored the request for real ids, which `report` may since have removed.
-            layers.append({"report": {"show_ids": False}})
-            layers.append({"data": {"visits": stored_visits(StudyFolder(path.parent))}})
+        if path.name == "config.yaml" and (path.parent / MANIFEST).exists():
+            layers += [*current_config(read), {"out": str(path.parent)}, resuming_layer(StudyFolder(path.parent))]
+        else:
+            layers += read
     return _parsed(_merged(layers))
 
 

@@ -14,7 +14,7 @@ from eegdx.data.montages import mne_info
 from eegdx.data.store import SignalInfo
 from eegdx.study.store.changes import subject_records
 from eegdx.study.store.folder import StudyFolder
-from eegdx.study.store.migration import as_stored
+from eegdx.study.store.migrations.recordings import as_stored
 from eegdx.study.stored import stored_config
 
 

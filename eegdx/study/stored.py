@@ -11,9 +11,9 @@ from eegdx.core.config.trust import distrust, texts_in
 from eegdx.core.errors import UserError
 from eegdx.core.io.ledger import is_changed
 from eegdx.study.config import DEFAULT_ANALYSIS, Config, naming_changes
-from eegdx.study.store.changes import analysis_records, cohort_record, differences
+from eegdx.study.store.changes import analysis_records, cohort_record, differences, model_records
 from eegdx.study.store.folder import LOGGED, Manifest, StudyFolder
-from eegdx.study.store.migration import current_config
+from eegdx.study.store.migrations import current_config
 
 
 def stored_config(folder: StudyFolder, allow: Collection[str], overrides: Sequence[Mapping[str, Any]]) -> Config:
@@ -80,11 +80,13 @@ def _describes(content: Mapping[str, Any], manifest: Manifest) -> bool:
     lacks.
     """
     config = parse(Config, merged([content]))
-    models = {name: describe(learner, results_only=True) for name, learner in config.learners().items()}
+    models = {name: model["learner"] for name, model in model_records(config, manifest).items()}
     return not (
-        differences(manifest.cohort, cohort_record(config))
+        differences(manifest.cohort, cohort_record(config, manifest))
         or differences({name: manifest.models[name]["learner"] for name in manifest.shown_models}, models)
-        or differences({name: manifest.analyses[name] for name in manifest.shown_analyses}, analysis_records(config))
+        or differences(
+            {name: manifest.analyses[name] for name in manifest.shown_analyses}, analysis_records(config, manifest)
+        )
     )
 
 

@@ -78,6 +78,11 @@ class Trained:
         return self.executor.workers
 
     @property
+    def analysis_key(self) -> str:
+        assert self.results is not None
+        return digest(self.manifest.analyses[self.results.parent.name])
+
+    @property
     def tracker(self) -> Tracker | None:
         if not self.config.wandb.project:
             return None

@@ -10,7 +10,7 @@ from typing import Any, Self
 import pandas as pd
 
 from eegdx.core.config.components import Component
-from eegdx.core.config.settings import ADDED_LATER, EXECUTION
+from eegdx.core.config.settings import EXECUTION
 from eegdx.core.errors import UserError
 from eegdx.core.io.files import read_json
 from eegdx.core.words import listed
@@ -69,7 +69,7 @@ class TabularLearner(Learner):
     with_covariates: tuple[str, ...] = ()
     """Columns of the subjects' table to train on, beside the EEG features or, with `eeg: false`, alone."""
     eeg: bool = True
-    shrink: bool = field(default=True, metadata=ADDED_LATER)
+    shrink: bool = True
     """Draws the default trees' predicted scores towards the mean, as far as inner folds show them to be noise."""
     threads: int = field(default=1, metadata=EXECUTION)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from eegdx.core.config.settings import ADDED_LATER, EXECUTION, Pluggable, public_path
+from eegdx.core.config.settings import EXECUTION, Pluggable, public_path
 from eegdx.core.config.sources import is_plugged_in, source_digest
 from eegdx.core.errors import UserError, require
 from eegdx.core.io.files import read_json, write_json
@@ -299,7 +299,7 @@ class PretrainedCBraMod(PretrainedEncoder):
     name, repository = "CBraMod", "braindecode/cbramod-pretrained"
     sfreq, patch, microvolts_per_unit = 200.0, 200, 100.0
 
-    proj_out: bool = field(default=False, metadata=ADDED_LATER)
+    proj_out: bool = False
     """Whether to embed through the last layer, which reconstructs the signal in pretraining. Its authors drop it."""
 
     def network(self, ch_names: Sequence[str], n_times: int) -> "torch.nn.Module":

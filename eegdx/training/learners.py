@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from cachetools import LRUCache, cached
 
 from eegdx.core.config.components import Component
-from eegdx.core.config.settings import ADDED_LATER, EXECUTION, describe
+from eegdx.core.config.records import chosen
+from eegdx.core.config.settings import EXECUTION
 from eegdx.core.errors import require
 from eegdx.core.io.durable import file_digest
 from eegdx.core.numbers import evenly_spaced
@@ -79,7 +80,7 @@ class NeuralLearner(Learner):
         )
         # Validation subjects share the confound, so their scores would pick a pass before the adversary took hold.
         patience, arguments = None if self.adversary else self.patience, self.trainers(context.trainer)[0]
-        fit = Fit(self.module, data, arguments, describe(self, results_only=True)["init_args"], self.monitor, patience)
+        fit = Fit(self.module, data, arguments, chosen(self)["init_args"], self.monitor, patience)
         return NeuralModel.of(self.module(), arguments, train.signal, train.target, fit.weights(context))
 
     def module(self, **more: Any) -> "EpochModule":
@@ -210,7 +211,7 @@ class FusionLearner(Learner):
     """The candidate biomarkers. Null takes the study's features."""
     k: int = 20
     """How many of the candidates are joined to the embedding. With 0 the head sees the embedding alone."""
-    rank_with_validation: bool = field(default=False, metadata=ADDED_LATER)
+    rank_with_validation: bool = False
     """Whether the subjects held out for early stopping also help to rank the biomarkers, as in E-MDD."""
     epochs_per_recording: int | None = None
     """The largest number of a recording's epochs that is used, evenly spaced in time, in training and in testing."""
@@ -252,7 +253,7 @@ class FusionLearner(Learner):
         [module.embedding_device, *_], precision = placement(arguments)
         module.embeddings = embeddings
         module.learn(data, precision)
-        settings = describe(self, results_only=True)["init_args"] | {"inputs": module.learned.mean}
+        settings = chosen(self)["init_args"] | {"inputs": module.learned.mean}
         # So small a head would only be slowed by a second device.
         fit = Fit(lambda: module, data, arguments, settings, "loss", self.patience)
         weights = fit.weights(without if of_encoder else context, one_device=True)

@@ -215,7 +215,7 @@ class SubjectModule(LightningModule):
         checkpoint["state_dict"][LEARNED] = self.get_extra_state()
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        # Checkpoints of format 1 lack the extra state. They are only used to resume the fit that wrote them.
+        # A checkpoint of weights alone leaves the module's extra state as it is.
         self.set_extra_state(checkpoint["state_dict"].setdefault(LEARNED, self.get_extra_state()))
         if self.adversary is None:  # An adversary is needed only in training.
             state = checkpoint["state_dict"]

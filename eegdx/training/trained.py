@@ -100,7 +100,7 @@ class FusionModel(NeuralModel):
 
     @classmethod
     def load_head(cls, module: FusionModule, folder: Path, **rest: Any) -> Self:
-        """The encoder is built only when the model first gets data, since format 1 did not store the signal's shape."""
+        """The encoder is built only when the model first gets data, since the signal's shape is not stored."""
         stored = load_tensors(folder / WEIGHTS)
         with np.load(folder / _FUSION) as arrays:
             return cls.with_head(module, Fusion(**arrays), Target(**stored["target"]), stored["weights"], **rest)

@@ -1,45 +1,101 @@
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
 import pytest
 
-from eegdx.core.config.settings import describe
+from eegdx.core.config.components import Component
+from eegdx.core.config.records import chosen, record
+from eegdx.core.config.settings import EXECUTION
+from eegdx.core.errors import UserError
 from eegdx.study.config import load_config
-from eegdx.study.store.changes import cohort_record, differences
-from eegdx.study.store.migration import current_config
+from eegdx.study.store import migrations
+from eegdx.study.store.changes import differences
+from tests.running import ROOT
 
 
-def test_a_record_holds_a_later_setting_only_once_it_is_used():
-    unused = cohort_record(load_config([{}]))
-    assert not {"group", "column"} & set(unused["split"]) and not {"label_per", "datasets"} & set(unused["data"])
-    assert unused["cleaning"]["reference"] == "average"
-    used = cohort_record(
-        load_config([{"split.group": "family", "data.label_per": "session", "cleaning.reference": "native"}])
-    )
-    assert differences(unused, used) == [
-        "data.label_per was not set and is session",
-        "cleaning.reference was average and is native",
-        "split.group was not set and is family",
-    ]
+@dataclass(frozen=True)
+class Before:
+    depth: int = 3
+
+
+@dataclass(frozen=True)
+class After(Before):
+    width: int = 8
+    workers: int = field(default=1, metadata=EXECUTION)
+
+
+def cbramod(**arguments):
+    encoder = {"class_path": "eegdx.training.PretrainedCBraMod", "init_args": arguments}
+    return {"class_path": "eegdx.training.FusionLearner", "init_args": {"encoder": encoder}}
+
+
+def test_a_new_setting_changes_a_stored_record_only_once_it_is_used():
+    stored = record({"parts": [Before()]})
+    assert stored == {"parts": [{"depth": 3}]}
+    assert record({"parts": [After(workers=4)]}, stored) == stored
+    assert record({"parts": [After(width=9)]}, stored) == {"parts": [{"depth": 3, "width": 9}]}
+    assert record(After()) == record(After(), {"depth": 3, "width": 9}) == {"depth": 3, "width": 8}
+
+
+def test_a_new_argument_of_one_of_our_networks_changes_no_stored_record():
+    stored = record(Component("eegdx.models.EEGNet", {"F1": 4}))
+    default = stored["init_args"].pop("drop_prob")
+    assert record(Component("eegdx.models.EEGNet", {"F1": 4}), stored) == stored
+    assert record(Component("eegdx.models.EEGNet", {"F1": 4, "drop_prob": default}), stored) == stored
+    assert record(Component("eegdx.models.EEGNet", {"F1": 4, "drop_prob": 0.9}), stored) != stored
+
+
+def test_what_identifies_a_checkpoint_stays_the_same_when_a_setting_is_added():
+    assert chosen([Before(depth=4)]) == chosen([After(depth=4)]) == [{"depth": 4}]
+    assert chosen(After(width=9)) == {"width": 9}
 
 
 @pytest.mark.parametrize(
     "place", [lambda part: part, lambda part: {"learner": {"class_path": "a.B", "init_args": part}}]
 )
-def test_only_the_value_that_gives_the_earlier_behaviour_is_no_change(place):
-    unset, full, half = (place({"trainer": own}) for own in ({}, {"precision": "32-true"}, {"precision": "16-mixed"}))
+def test_asking_for_full_precision_is_no_change(place):
+    trainers = ({}, {"precision": "32-true"}, {"precision": "16-mixed"})
+    unset, full, half = (place({"trainer": trainer}) for trainer in trainers)
     assert differences(unset, full) == differences(full, unset) == []
     assert differences(unset, half) == ["trainer.precision was not set and is 16-mixed"]
     assert differences(full, half) == ["trainer.precision was 32-true and is 16-mixed"]
 
 
 def test_a_stored_cbramod_keeps_the_projection_that_it_was_trained_with():
-    def models(**arguments):
-        encoder = {"class_path": "eegdx.training.PretrainedCBraMod", "init_args": arguments}
-        return {"models": {"m": {"class_path": "eegdx.training.FusionLearner", "init_args": {"encoder": encoder}}}}
+    def opened(learner):
+        return load_config([migrations.current_config({"models": {"m": learner}})]).models["m"]
 
-    def opened(stored):
-        return load_config([current_config(stored)]).models["m"]
+    released = opened(cbramod(weights=None, device=None))
+    assert released.encoder.proj_out
+    assert not opened(cbramod(weights=None, device=None, proj_out=False)).encoder.proj_out
+    assert not opened(cbramod()).encoder.proj_out
 
-    released, new = opened(models(weights=None, device=None)), opened(models(weights=None, device=None, proj_out=False))
-    assert released.encoder.proj_out and not new.encoder.proj_out and not opened(models()).encoder.proj_out
-    recorded = describe(new, results_only=True)
-    assert recorded["init_args"]["encoder"]["init_args"] == {}
-    assert differences(recorded, describe(released, results_only=True)) == []
+    manifest = {"format": 2, "models": {"m": cbramod()}, "analyses": {}}
+    stored = migrations.current_manifest(manifest, Path())["models"]["m"]
+    assert differences(stored, record(released, stored)) == []
+    without = replace(released, encoder=replace(released.encoder, proj_out=False))
+    assert differences(stored, record(without, stored)) == ["encoder.proj_out was True and is False"]
+
+
+@pytest.mark.parametrize(("number", "projects"), [(2, True), (3, False)])
+def test_so_does_an_exported_one(number, projects):
+    export = migrations.current_export({"format": number, "config": {"models": {"m": cbramod()}}}, Path())
+    assert load_config([export["config"]]).models["m"].encoder.proj_out == projects
+
+
+@pytest.mark.parametrize(("covariates", "kept"), [([], {"age"}), (["recording_date"], {"age", "recording_date"})])
+def test_the_dates_of_format_1_are_compared_only_if_a_model_reads_them(covariates, kept):
+    models, columns = {"m": {"with_covariates": covariates}}, {"age": "a", "recording_date": "b"}
+    manifest = {"format": 1, "models": models, "analyses": {}, "columns": columns}
+    assert set(migrations.current_manifest(manifest, Path())["columns"]) == kept
+
+
+@pytest.mark.parametrize(
+    "migrate", [migrations.current_manifest, migrations.current_export, migrations.current_evaluation]
+)
+def test_a_later_or_a_damaged_format_is_refused(migrate):
+    with pytest.raises(UserError, match="Upgrade eegdx"):
+        migrate({"format": migrations.FORMAT + 1}, Path("stored"))
+    with pytest.raises(UserError, match="stored is damaged"):
+        migrate({"format": "two"}, Path("stored"))

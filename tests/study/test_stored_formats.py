@@ -9,27 +9,39 @@ import pytest
 
 import eegdx
 from eegdx.core.io.ledger import LEDGER
-from eegdx.study.store.folder import FORMAT
+from eegdx.study.store.migrations import FORMAT
 from tests.fixtures.make import SIGNALS
 from tests.layouts import write_table
 from tests.running import ROOT, succeed
 
+FIXTURES = ROOT / "tests/fixtures"
+STORED_FORMATS = [number for number in range(1, FORMAT + 1) if (FIXTURES / f"format-{number}.zip").exists()]
 # For the present format, these repeat what other tests check on new studies.
 present_format_is_slow = pytest.mark.parametrize(
-    "stored", [*range(1, FORMAT), pytest.param(FORMAT, marks=pytest.mark.slow)], indirect=True
+    "stored",
+    [pytest.param(number, marks=pytest.mark.slow if number == FORMAT else ()) for number in STORED_FORMATS],
+    indirect=True,
 )
 FIRST_MODELS = {"xgboost", "logistic", "eegnet", "fusion", "ensemble"}
-MODELS = {1: FIRST_MODELS, 2: FIRST_MODELS | {"tangent"}}
 
 
-@pytest.fixture(params=range(1, FORMAT + 1))
+@pytest.fixture(params=STORED_FORMATS)
 def stored(request, tmp_path):
-    shutil.unpack_archive(ROOT / f"tests/fixtures/format-{request.param}.zip", tmp_path)
+    shutil.unpack_archive(FIXTURES / f"format-{request.param}.zip", tmp_path)
     return tmp_path
 
 
+def stored_format(stored):
+    return json.loads((stored / "study/study.json").read_text())["format"]
+
+
 def stored_models(stored):
-    return MODELS[json.loads((stored / "study/study.json").read_text())["format"]]
+    return FIRST_MODELS if stored_format(stored) == 1 else FIRST_MODELS | {"tangent"}
+
+
+def test_every_format_has_a_fixture():
+    assert list(range(1, FORMAT + 1)) == STORED_FORMATS, "Run `python -m tests.fixtures.make`."
+    assert (FIXTURES / f"format-{FORMAT}-deployed.zip").exists()
 
 
 def test_its_tables_and_report_open(stored):
@@ -58,6 +70,7 @@ def test_fit_brings_its_results_up_to_date_and_trains_nothing(stored):
     options = ["--data.path", cohort, "--cache", stored / "cache"]
     printed = succeed("fit", "--config", study.path / "config.yaml", *options).out
     assert models == {path: path.stat().st_mtime_ns for path in (study.path / "folds").rglob("[!.]*.*")}
+    assert stored_format(stored) == FORMAT
     assert study.predictions.equals(predictions) and study.explanations.text.equals(texts)
     aucs = study.metrics.query("metric == 'auc'")
     assert (aucs.high - aucs.low).min() > 0.3
@@ -68,17 +81,14 @@ def test_fit_brings_its_results_up_to_date_and_trains_nothing(stored):
 
 @pytest.mark.usefixtures("no_report")
 @present_format_is_slow
-def test_unfinished_folds_resume_from_their_checkpoints(stored):
+def test_unfinished_folds_resume_from_their_checkpoints(stored, monkeypatch):
     study, cohort = eegdx.load(stored / "study"), write_table(stored / "cohort", subjects=12, **SIGNALS)
     before, folds = study.predictions, study.path / "folds"
-    kept = {
-        path: path.stat().st_mtime_ns for path in (folds / "eegnet/1/last.ckpt", folds / "fusion/1/encoder/last.ckpt")
-    }
+    monkeypatch.setattr("lightning.pytorch.Trainer.fit", lambda *_, **__: pytest.fail("A network was trained."))
     for model in ("eegnet", "fusion"):
         (folds / model / "1/predictions.npz").unlink()
     succeed("fit", "--config", study.path / "config.yaml", "--data.path", cohort, "--cache", stored / "cache")
     pd.testing.assert_frame_equal(study.predictions, before, atol=1e-4)
-    assert kept == {path: path.stat().st_mtime_ns for path in kept}
     assert "folds_at_once" not in (study.path / "config.yaml").read_text()
 
 

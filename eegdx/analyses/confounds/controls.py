@@ -14,7 +14,6 @@ from eegdx.analyses.confounds.names import NO_CONFOUNDS, child_name, chosen_conf
 from eegdx.analyses.confounds.residuals import has_only_features, leak_check, residualised
 from eegdx.analyses.confounds.subsets import Range, having, is_enough, matched, of_classes, without_small_classes
 from eegdx.analyses.models import chosen_models, subject_scores
-from eegdx.core.config.settings import ADDED_LATER
 from eegdx.core.errors import UserError, require
 from eegdx.core.findings import Section
 from eegdx.core.io.files import digest
@@ -51,7 +50,7 @@ class ConfoundControls(Analysis):
     min_per_class: int = 10
     subsamples: int = 20
     network_subsamples: int = 1
-    metric: ControlledMetric | None = field(default=None, metadata=ADDED_LATER)
+    metric: ControlledMetric | None = None
     """The score in the figure and the verdict. By default AUC, or r in regression. The table always has both."""
 
     def __post_init__(self) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -11,7 +11,6 @@ import pandas as pd
 from eegdx.analyses.analysis import TrainedStudy
 from eegdx.analyses.gsts.shared_folds import with_shared_folds
 from eegdx.analyses.models import subject_scores
-from eegdx.core.config.settings import ADDED_LATER, describe
 from eegdx.core.errors import UserError
 from eegdx.core.io.files import digest
 from eegdx.data.dataset import Dataset
@@ -51,7 +50,7 @@ class Grid:
 
     paradigms: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
-    screening: Screened | None = field(default=None, metadata=ADDED_LATER)
+    screening: Screened | None = None
     """Families to rank over all cells, on the training subjects of each fold. The study's `Screened` models then use
     the families that this keeps. Without it, each of them screens inside its own cell."""
 
@@ -123,7 +122,7 @@ class Grid:
         tasks = with_shared_folds([cell.study.data for cell in cohorts], study.data, study.folds, study.context.seed)
         split = replace(study.split, scheme="given", column="shared_fold")
         # Another grid has other folds and another ranking, and must not replace this one's models.
-        key = digest(describe(self, results_only=True))[:6]
+        key = study.analysis_key[:6]
 
         def children(name: str, learners: Mapping[str, Learner]) -> list[TrainedStudy]:
             return [c.study.child(f"{name}-{key}", d, learners, split) for c, d in zip(cohorts, tasks, strict=True)]

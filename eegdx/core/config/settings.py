@@ -22,8 +22,6 @@ Settings = TypeVar("Settings")
 
 EXECUTION = {"execution": True}
 """Field metadata for a setting that changes how work is done and never its result, so it enters no fingerprint."""
-ADDED_LATER = {"added_later": True}
-"""Field metadata for a setting that stored studies may lack. It enters a fingerprint unless it is at its default."""
 
 _hints: Callable[[Any], dict[str, Any]] = functools.cache(get_type_hints)
 _WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", types.NoneType: "null"}
@@ -35,22 +33,21 @@ class Pluggable:
 
 def describe(value: Any, results_only: bool = False) -> Any:
     """Settings as the plain data that a config holds."""
-    value = value.describe() if isinstance(value, Component) else value
-    fields = dataclasses.fields(value) if results_only and dataclasses.is_dataclass(value) else ()
-    left_out = [field.name for field in fields if field.metadata.get("execution")]
-    left_out += [f.name for f in fields if f.metadata.get("added_later") and getattr(value, f.name) == _default(f)]
-    return _plain(
-        value, {key: describe(part, results_only) for key, part in parts(value).items() if key not in left_out}
-    )
+    if isinstance(value, Component):
+        value = value.describe()
+    held = parts(value)
+    if results_only and dataclasses.is_dataclass(value):
+        for field in dataclasses.fields(value):
+            if field.metadata.get("execution"):
+                del held[field.name]
+    return _plain(value, {key: describe(part, results_only) for key, part in held.items()})
 
 
 def class_paths(described: Any) -> set[str]:
-    own = parts(described)
-    return (
-        {own["class_path"]} | class_paths(own.get("init_args"))
-        if "class_path" in own
-        else set().union(*map(class_paths, own.values()))
-    )
+    held = parts(described)
+    if "class_path" in held:
+        return {held["class_path"]} | class_paths(held.get("init_args"))
+    return set().union(*map(class_paths, held.values()))
 
 
 def assigned(settings: Any, path: Sequence[str], value: Any) -> Any:
@@ -209,13 +206,13 @@ def _dataclass(cls: type[Any], value: Any, key: str) -> Any:
     return cls(**{name: _parse(hints[name], item, _join(key, name)) for name, item in given.items()})
 
 
-def _default(field: dataclasses.Field[Any]) -> Any:
+def default_of(field: dataclasses.Field[Any]) -> Any:
     return field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
 
 
 def _over_default(field: dataclasses.Field[Any], value: Any) -> Any:
     """Setting some keys of a section, or some arguments of a class, leaves the rest of its default as it is."""
-    default = _default(field)
+    default = default_of(field)
     if not isinstance(value, Mapping) or "class_path" in value:
         return value
     if isinstance(default, Component | Pluggable):

@@ -148,7 +148,7 @@ def verify(path: Path, remedy: str = REBUILD) -> None:
 def reading(path: Path, remedy: str = REBUILD) -> Iterator[None]:
     """Turn a missing, damaged or unreadable file into a `UserError`.
 
-    A study of format 1 has no ledger, so its damage shows only when a file fails to parse.
+    In a study that has no ledger, damage shows only when a file fails to parse.
     """
     verify(path, remedy)
     try:

@@ -2,14 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from eegdx.core.config.settings import ADDED_LATER
 from eegdx.core.errors import UserError, require
 from eegdx.data.dataset import Dataset
 from eegdx.data.grouping import UNGROUPED, Grouping
@@ -161,9 +160,9 @@ class SplitSettings:
     repeats: int = 1
     test_fraction: float = 0.3
     validation_fraction: float = 0.2
-    group: str | None = field(default=None, metadata=ADDED_LATER)
+    group: str | None = None
     """A column, such as family or site, whose values never lie on both sides of a split."""
-    column: str | None = field(default=None, metadata=ADDED_LATER)
+    column: str | None = None
     """For the scheme `given`: the column that says train, validation or test, or gives each subject's fold."""
 
     def __post_init__(self) -> None:

@@ -18,7 +18,6 @@ from eegdx.data.split_columns import with_split_columns
 from eegdx.data.variables import Scope, audited_columns
 from eegdx.evaluation.splits import Fold, Folds, check_split, split_dataset
 from eegdx.learning import Learner
-from eegdx.learning.protocols import corrections_of
 from eegdx.study.checks import check_before_reading
 from eegdx.study.config import Config
 from eegdx.study.steps.caveats import unseen_in_folds
@@ -26,11 +25,9 @@ from eegdx.study.steps.methods import methods_paragraph, software_versions
 from eegdx.study.store import changes
 from eegdx.study.store.adoption import start_ledger
 from eegdx.study.store.folder import RESULTS, SIMULATED, SIMULATED_FILE, Manifest, StudyFolder
-from eegdx.study.store.migration import in_stored_condition, with_stored_visits
+from eegdx.study.store.migrations.recordings import in_stored_condition, with_stored_visits
+from eegdx.study.store.migrations.work import migrate_work, with_lasting_caveats
 from eegdx.study.stored import with_default_analyses, with_stored_work
-
-_LEANING = "probabilities lean to the commonest class until it is redone"
-_UNSHRUNK = "predictions are not shrunk towards the mean until it is redone"
 
 
 @dataclass(frozen=True)
@@ -111,7 +108,8 @@ def _record(
         if confounds and not derived:
             config = with_default_analyses(config)
         new = replace(_manifest(config, ingested, simulated, confounds, scope, folds), redone=dict(inherited or {}))
-        manifest = _with_old_caveats(changes.reconcile(folder, new, config, overwrite=derived), folder, config, data)
+        manifest = changes.reconcile(folder, new, config, overwrite=derived)
+        manifest = with_lasting_caveats(manifest, folder, config.learners(), data)
         folder.write_manifest(manifest)
         write_text(folder.path / "config.yaml", f"# {SIMULATED}" * simulated + config.for_storing().as_yaml())
         write_csv(folder.path / "recordings.csv", ingested.recordings)
@@ -129,38 +127,26 @@ def _record(
 def _take_over(folder: StudyFolder, simulated: bool) -> None:
     """Start the ledger, and refuse a user's file under a name that eegdx needs, before any work is lost or done."""
     start_ledger(folder)
+    migrate_work(folder)
     for name in (*RESULTS, *[SIMULATED_FILE] * simulated):
         ledger.refuse_foreign(folder.path / name)
-
-
-def _with_old_caveats(manifest: Manifest, folder: StudyFolder, config: Config, data: Dataset) -> Manifest:
-    """Add a caveat to tabular models of format 1, which lack the corrections that the methods name until redone."""
-    if manifest.versions["eegdx"] != "0.1.0":
-        return manifest
-    shown = dict(manifest.shown_models)
-    key, caveat = (b'"shrinkage"', _UNSHRUNK) if data.target.is_regression else (b'"odds"', _LEANING)
-    for name, learner in config.learners().items():
-        if corrections_of(learner, data) and any(
-            key not in p.read_bytes() for p in folder.model(name).rglob("tabular.json")
-        ):
-            shown[name] += (caveat,)
-    return replace(manifest, shown_models=shown)
 
 
 def _manifest(
     config: Config, ingested: Ingested, simulated: bool, confounds: tuple[str, ...], scope: Scope, folds: Sequence[Fold]
 ) -> Manifest:
-    data = ingested.data
+    data, folder = ingested.data, StudyFolder(config.out_path)
+    stored = folder.manifest() if folder.exists else None
     return Manifest(
         name=config.name,
         simulated=simulated,
         target=data.target,
         signal=data.signal,
-        cohort=changes.cohort_record(config),
+        cohort=changes.cohort_record(config, stored),
         subjects=changes.subject_records(ingested),
         columns=changes.column_records(data),
-        models=changes.model_records(config),
-        analyses=changes.analysis_records(config),
+        models=changes.model_records(config, stored),
+        analyses=changes.analysis_records(config, stored),
         shown_models={name: _caveats(x, data, folds) for name, x in config.learners().items()},
         shown_analyses=tuple(config.active_analyses()),
         confounds=confounds,

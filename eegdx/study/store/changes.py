@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from eegdx.core.config.records import record
 from eegdx.core.config.settings import class_paths, describe
 from eegdx.core.config.sources import is_plugged_in, source_digest
 from eegdx.core.config.walk import without_keys
@@ -19,27 +20,30 @@ from eegdx.data.ingest import Ingested
 from eegdx.learning.protocols import inputs_of
 from eegdx.study.config import Config
 from eegdx.study.store.folder import CHANCE, CLINICAL, FEATURES, GATHERED, GROUP_SCORES, SCORES, Manifest, StudyFolder
-from eegdx.study.store.migration import earlier_form
 from eegdx.training.settings import result_settings
 
 _SHOWN = 6
 _RESULTS = (*SCORES, *CLINICAL, CHANCE, *GATHERED, "report.html")
 
 
-def cohort_record(config: Config) -> dict[str, Any]:
-    sections = {key: describe(getattr(config, key), results_only=True) for key in ("seed", "data", "cleaning", "split")}
-    # A confound adds an analysis and changes no model. A change to the other settings shows in the labels or columns.
-    for key in ("confounds", "columns", "categorical", "missing", "positive", "task"):
-        del sections["data"][key]
-    sections["data"].pop("visits", None)  # It shows in the subjects' recordings, if anyone has several visits.
-    return earlier_form(sections)
+def cohort_record(config: Config, stored: Manifest | None) -> dict[str, Any]:
+    before = stored.cohort if stored else {}
+    sections = {key: record(getattr(config, key), before.get(key)) for key in ("seed", "data", "cleaning", "split")}
+    # A confound adds an analysis and changes no model. The others show in the labels, columns or recordings.
+    for key in ("confounds", "columns", "categorical", "missing", "positive", "task", "visits"):
+        sections["data"].pop(key, None)
+    # The two differ only with few channels, and that difference shows in the recordings' marks.
+    if config.cleaning.reference == "auto":
+        sections["cleaning"]["reference"] = "average"
+    return sections
 
 
-def model_records(config: Config) -> dict[str, Any]:
+def model_records(config: Config, stored: Manifest | None) -> dict[str, Any]:
+    before = {name: model["learner"] for name, model in stored.models.items()} if stored else {}
     trainer = describe(result_settings(config.trainer_arguments))
     return {
         name: {
-            "learner": describe(learner, results_only=True),
+            "learner": record(learner, before.get(name)),
             "trainer": trainer if learner.uses_trainer() else {},
             "inputs": inputs_of(learner),
         }
@@ -47,8 +51,9 @@ def model_records(config: Config) -> dict[str, Any]:
     }
 
 
-def analysis_records(config: Config) -> dict[str, Any]:
-    return {name: describe(analysis, results_only=True) for name, analysis in config.active_analyses().items()}
+def analysis_records(config: Config, stored: Manifest | None) -> dict[str, Any]:
+    before = stored.analyses if stored else {}
+    return {name: record(analysis, before.get(name)) for name, analysis in config.active_analyses().items()}
 
 
 def subject_records(ingested: Ingested) -> dict[str, Any]:
@@ -96,9 +101,12 @@ def source_records(config: Config) -> dict[str, dict[str, str]]:
 def refuse_changed_settings(folder: StudyFolder, config: Config) -> None:
     """The part of `reconcile` that needs no recording, for a refusal before any long work."""
     stored = folder.manifest()
-    _refuse_cohort(folder, stored, differences(stored.cohort, cohort_record(config)))
+    _refuse_cohort(folder, stored, differences(stored.cohort, cohort_record(config, stored)))
     new = replace(
-        stored, models=model_records(config), analyses=analysis_records(config), sources=source_records(config)
+        stored,
+        models=model_records(config, stored),
+        analyses=analysis_records(config, stored),
+        sources=source_records(config),
     )
     _refuse(folder, config, _changes(stored, new, ()))
 
@@ -159,7 +167,9 @@ def differences(stored: Any, new: Any, *, key: str = "") -> list[str]:
                 stored.get(name), new.get(name), key=key if name in ("init_args", "learner") else f"{key}.{name}"
             )
         ]
-    before, now = (digest(_as_numbers(earlier_form(value, key))) for value in (stored, new))
+    if key.endswith("trainer.precision") and {str(stored), str(new)} == {"None", "32-true"}:
+        return []  # Setting it keeps a study in float32 that was begun in float32.
+    before, now = (digest(_as_numbers(value)) for value in (stored, new))
     return [] if before == now else [f"{key.lstrip('.')} was {_brief(stored)} and is {_brief(new)}"]
 
 
@@ -170,8 +180,6 @@ def _changes(stored: Manifest, new: Manifest, columns: Collection[str]) -> dict[
         for name, before in getattr(stored, section).items():
             key, knowing = f"{section}/{name}", new if name in getattr(new, section) else stored
             used = {*knowing.used_columns(key), *(stored.confounds if section == "analyses" else ())}
-            if stored.format == 1 and section == "analyses":
-                used.discard("recording_date")  # It held no dates from scans.tsv, and its analyses run again anyway.
             code = new.sources.get(key, {})
             found = differences(before, getattr(new, section).get(name, before))
             found += [f"the column {column} has other values" for column in columns if column in used]

@@ -26,8 +26,8 @@ from eegdx.data.variables import MEASURED, Scope
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold, Folds, SplitSettings
 from eegdx.report.storage import SECTION
+from eegdx.study.store.migrations import FORMAT, current_manifest
 
-FORMAT = 2
 MANIFEST = "study.json"
 FINISHED = "predictions.npz"
 """A fold's last file, and so the sign that it is finished."""
@@ -152,15 +152,9 @@ class StudyFolder:
         path = self.path / MANIFEST
         remedy = f"Restore it from a copy. If it is right as it is, delete {self.path / ledger.LEDGER / MANIFEST}.sum."
         try:
-            content = json.loads(path.read_bytes())
-            is_later = content["format"] > FORMAT
-        except (ValueError, LookupError, TypeError) as error:
+            content = current_manifest(json.loads(path.read_bytes()), self.path)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise UserError(f"{path} is damaged ({error}). Restore it from a copy.") from error
-        if is_later:
-            raise UserError(
-                f"The study {self.path} has format {content['format']}, and this eegdx reads up to {FORMAT}. "
-                "Upgrade eegdx."
-            )
         ledger.verify(path, remedy)
         manifest = parse(Manifest, content)
         check_names("models", {*manifest.models, *manifest.shown_models})

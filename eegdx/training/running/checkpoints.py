@@ -16,6 +16,8 @@ from eegdx.training.batches.datamodules import EpochDataModule
 from eegdx.training.settings import result_settings
 
 LAST = "last.ckpt"
+_MUST_MATCH = {"subjects": "subjects", "seed": "seed", "learner": "settings"}
+"""The parts of the identity that a user's checkpoint must share with the fit, and the words for them."""
 
 
 def save_tensors(content: Any, path: Path) -> None:
@@ -57,7 +59,7 @@ def identify(settings: Mapping[str, Any], fold: EpochDataModule, arguments: Mapp
     trainer = {"precision": "32-true"} | result_settings(arguments)
     length = [trainer.pop(key) for key in ("max_epochs", "min_epochs")]
     settings = {**settings, "trainer": trainer}
-    parts = {"subjects": subjects, "seed": fold.hparams["seed"], "settings": settings, "length": length}
+    parts = {"subjects": subjects, "seed": fold.hparams["seed"], "learner": settings, "length": length}
     return {name: digest(part) for name, part in parts.items()}
 
 
@@ -67,9 +69,9 @@ def own_checkpoint(path: Path, identity: Mapping[str, str]) -> dict[str, Any] | 
         checkpoint: dict[str, Any] = load_tensors(path)
     except UserError:
         return None
-    # Format 1 had other names for the recordings in the cache. The study's manifest has already checked the subjects.
-    vouched = {} if "hyper_parameters" in checkpoint else {"subjects": identity["subjects"]}
-    return checkpoint if checkpoint.get("identity", {}) | vouched == identity else None
+    if "identity" not in checkpoint or _differing(checkpoint, identity):
+        return None
+    return checkpoint
 
 
 def given_checkpoint(path: Path, identity: Mapping[str, str]) -> dict[str, Any]:
@@ -77,7 +79,10 @@ def given_checkpoint(path: Path, identity: Mapping[str, str]) -> dict[str, Any]:
     checkpoint = load_tensors(path)
     if not isinstance(checkpoint, dict) or not {"identity", "optimizer_states"} <= set(checkpoint):
         raise UserError(f"ckpt_path {path} is not a checkpoint of an eegdx fit. Give a fold's {LAST}.")
-    if other := [name for name in ("subjects", "seed", "settings") if checkpoint["identity"][name] != identity[name]]:
+    # A checkpoint that does not state its subjects may have seen anyone.
+    checkpoint["identity"].setdefault("subjects", None)
+    differing = _differing(checkpoint, identity)
+    if other := [word for name, word in _MUST_MATCH.items() if name in differing]:
         raise UserError(
             f"ckpt_path {path} comes from a fit that differs in its {' and '.join(other)}. "
             "Give a checkpoint of this model and fold."
@@ -88,3 +93,8 @@ def given_checkpoint(path: Path, identity: Mapping[str, str]) -> dict[str, Any]:
             f"Give the fold's {LAST}, or set save_on_train_epoch_end in ModelCheckpoint."
         )
     return checkpoint
+
+
+def _differing(checkpoint: Mapping[str, Any], identity: Mapping[str, str]) -> list[str]:
+    """The parts of the identity that the checkpoint states otherwise."""
+    return [name for name, key in identity.items() if checkpoint["identity"].get(name, key) != key]

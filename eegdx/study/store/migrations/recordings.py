@@ -1,0 +1,85 @@
+"""Lets a study go on with the recordings that it began with, although formats 1 and 2 chose them by other rules."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from eegdx.core.config.layers import load_yaml
+from eegdx.core.errors import UserError
+from eegdx.data.layouts.names import RESTING, session_key
+from eegdx.data.layouts.rules.observations import recorded_conditions
+from eegdx.data.settings import DataSettings
+from eegdx.study.store.folder import StudyFolder
+
+
+def resuming_layer(folder: StudyFolder) -> dict[str, Any]:
+    """What is laid over a study's own config when that is run.
+
+    Formats 1 and 2 stored the request for real ids, which `report` may since have removed.
+    """
+    return {"report": {"show_ids": False}, "data": {"visits": _stored_visits(folder)}}
+
+
+def _stored_visits(folder: StudyFolder) -> str | None:
+    """The study's `data.visits`. Before there was such a setting, all of a person's visits were pooled."""
+    stored = _stored_data(folder)
+    if "visits" in stored or not stored or stored.get("label_per", "subject") != "subject":
+        return stored.get("visits")
+    try:
+        recordings = folder.table("recordings")
+    except UserError:
+        return "all"
+    recordings = recordings[recordings.path.fillna("") != ""]
+    # A file that was left out before it was opened has no session there.
+    recordings = recordings[(recordings.status == "used") | (recordings.session.fillna("") != "")]
+    return "all" if any(_may_hold_visits(rows) for _, rows in recordings.groupby("subject")) else None
+
+
+def with_stored_visits(settings: DataSettings, folder: StudyFolder) -> DataSettings:
+    """Unless the config says otherwise, a study that holds work goes on with the visits that it began with."""
+    if settings.visits is not None or settings.label_per != "subject" or not _holds_work(folder):
+        return settings
+    return replace(settings, visits=_stored_visits(folder))
+
+
+def in_stored_condition(settings: DataSettings, folder: StudyFolder) -> DataSettings:
+    """A study of `rest` stays one, although its files may all state one eye state, which used not to be read."""
+    if settings.conditions or not settings.check_conditions or not _holds_work(folder):
+        return settings
+    conditions = recorded_conditions(folder.manifest().signal.conditions)
+    return replace(settings, conditions=conditions) if set(conditions) <= set(RESTING) else settings
+
+
+def as_stored(settings: DataSettings, folder: StudyFolder) -> DataSettings:
+    """The stored settings, completed so that they give the very recordings that the study was made from."""
+    if "check_conditions" in _stored_data(folder):
+        return in_stored_condition(settings, folder)
+    return replace(settings, visits="all", check_conditions=False)
+
+
+def _stored_data(folder: StudyFolder) -> Mapping[str, Any]:
+    """The `data` section of the study's config. `fit` can go on without one, and writes it again."""
+    path = folder.path / "config.yaml"
+    try:
+        content = load_yaml(path.read_bytes(), str(path))
+    except (OSError, UserError):
+        return {}
+    section = content.get("data") if isinstance(content, Mapping) else None
+    return section if isinstance(section, Mapping) else {}
+
+
+def _may_hold_visits(recordings: pd.DataFrame) -> bool:
+    """Whether one person has several sessions, or several files of a condition, which dates may show to be visits."""
+    sessions = {session_key(str(session)) for session in recordings.session.fillna("")}
+    if sessions == {""}:
+        return bool(recordings.condition.duplicated().any())
+    return len(sessions) > 1
+
+
+def _holds_work(folder: StudyFolder) -> bool:
+    if not folder.exists:
+        return False
+    manifest = folder.manifest()
+    return any(map(folder.has_training, manifest.models)) or any(map(folder.has_analysed, manifest.analyses))
