@@ -33,11 +33,7 @@ def with_age_as_target(data: Dataset, column: str) -> Dataset:
     """The subjects who have an age, with that age as their label."""
     if column == data.target.name:
         raise UserError(f"The study's target is {column} already. Remove this analysis, or set another data.target.")
-    if column not in data.covariates:
-        raise UserError(
-            f"The analysis needs the column {column!r}, which the cohort lacks. "
-            f"Set its age to one of: {', '.join(data.covariates)}."
-        )
+    data.require_covariate(column, f"The analysis's age names the column {column!r}")
     ages = data.covariates[column].dropna()
     if len(ages) and not pd.api.types.is_numeric_dtype(ages):
         raise UserError(f"The column {column} holds text, such as {ages.iloc[0]!r}. Give ages as numbers.")

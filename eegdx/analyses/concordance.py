@@ -39,8 +39,6 @@ from eegdx.tabular import TabularLearner
 
 KEYS = ["measure", "variant"]
 WTS_TARGET, WTS_AGE, CTC, CMA, OVERLAP, UNION = "WTS target", "WTS age", "CTC", "CMA", "top-k overlap", "top-k union"
-NULLS = ("target", "age", "both")
-"""The three null distributions, named for the task whose link to the EEG is shuffled away."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,13 +80,13 @@ def null_measures(
     cma: Mapping[str, float],
     sizes: Sequence[int],
 ) -> list[list[float]]:
-    """The values of `measures` for each of `NULLS`, from one refit of both tasks on permuted subjects."""
+    """From one refit of both tasks on permuted subjects: the `measures` if the target, age, or both are noise."""
     pairs = ((noise[0], observed[1]), (observed[0], noise[1]), noise)
     return [list(measures(*pair, cma, sizes).values()) for pair in pairs]
 
 
 def tested(observed: Mapping[tuple[str, str], float], nulls: Floats, cma_null: Sequence[Mapping]) -> pd.DataFrame:
-    """Each observed value beside its null. `nulls` has the shape (permutations, NULLS, measures), and may be empty.
+    """Each observed value beside its null. `nulls` has the shape (permutations, 3, measures), and may be empty.
 
     A measure of both tasks gets the largest of the three p-values. Age always leaves a trace in the EEG, and that
     alone must not make a meaningless target look concordant.

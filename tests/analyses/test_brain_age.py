@@ -123,7 +123,7 @@ def test_ages_that_cannot_be_predicted_are_refused(tmp_path):
     data = make_dataset(tmp_path, n_epochs=1)
     told = BrainAge(models={"told": TabularLearner(with_covariates=("age",))})
     for analysis, cohort, message in (
-        (BrainAge(age="years"), data, "one of: age, site"),
+        (BrainAge(age="years"), data, "age names the column .years.*columns are: age, site"),
         (BrainAge(age="site"), data, "holds text"),
         (BrainAge(), replace(data, covariates=data.covariates.assign(age=np.nan)), "0 subjects"),
         (BrainAge(), replace(data, target=Target("age", "regression")), "target is age already"),

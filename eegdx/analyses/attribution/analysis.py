@@ -21,7 +21,7 @@ from eegdx.analyses.attribution.patterns import pattern_blocks
 from eegdx.analyses.attribution.screening import screen
 from eegdx.analyses.models import able, chosen_models
 from eegdx.core.config.components import Component
-from eegdx.core.errors import UserError
+from eegdx.core.errors import UserError, require
 from eegdx.core.findings import Block, Section, Text
 from eegdx.data.dataset import Dataset
 from eegdx.learning import Learner
@@ -42,8 +42,7 @@ class Attribution(Analysis):
     """How many features the small models get. An empty list leaves screening out."""
 
     def __post_init__(self) -> None:
-        if min(self.screening, default=1) < 1:
-            raise UserError(f"screening is {list(self.screening)}, but it counts features. List numbers from 1 up.")
+        require("screening", list(self.screening), min(self.screening, default=1) >= 1, "feature counts from 1 up")
 
     def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
         for name in self.models and chosen_models(self.models, learners):
@@ -107,7 +106,8 @@ class Attribution(Analysis):
             if mean_importance(records):
                 channels[name] = records
             failures = [record["failure"] for record in records if record and record["failure"]]
-            failures += [_OTHER_KIND] * (len(by_feature) < len(every))
+            if len(by_feature) < len(every):
+                failures.append(_OTHER_KIND)
             left = len(study.folds) - len(by_feature) - sum(bool(record and record["importance"]) for record in records)
             if left > 0:
                 where = f" in {left} of {len(study.folds)} folds" if left < len(study.folds) else ""

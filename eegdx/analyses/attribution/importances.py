@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from eegdx.analyses.analysis import StoredFold, TrainedStudy
-from eegdx.analyses.models import able, feature_index
+from eegdx.analyses.models import able, feature_index, for_each_fold
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target
@@ -28,11 +28,9 @@ class FeatureRecord(TypedDict):
 
 
 def feature_records(study: TrainedStudy, model: str) -> list[FeatureRecord]:
-    tasks = {
-        f"shap {model} {stored.fold.index}": partial(_by_feature, stored, study.data.select(stored.fold.test).blinded())
-        for stored in study.stored(model)
-    }
-    return [record for record in study.compute(tasks, f"Feature importances of {model}", [model]).values() if record]
+    task = partial(_by_feature, study.data)
+    records = for_each_fold(study, model, task, f"shap {model} ", f"Feature importances of {model}")
+    return [record for record in records if record]
 
 
 def of_commonest_method(records: Sequence[FeatureRecord]) -> list[FeatureRecord]:
@@ -76,7 +74,8 @@ def summed_by(features: pd.DataFrame, column: str) -> pd.DataFrame:
     return table.sort_values("importance", ascending=False, kind="stable").reset_index()
 
 
-def _by_feature(stored: StoredFold, test: Dataset) -> FeatureRecord | None:
+def _by_feature(data: Dataset, stored: StoredFold) -> FeatureRecord | None:
+    test = data.select(stored.fold.test).blinded()
     if not (found := stored.model().innermost().feature_importance(test)):
         return None
     return FeatureRecord(importance={**found.values}, trend={**found.trend}, subjects=len(test), method=found.method)

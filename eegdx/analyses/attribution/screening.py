@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from eegdx.analyses.analysis import StoredFold, TrainedStudy
-from eegdx.analyses.models import able
+from eegdx.analyses.models import able, for_each_fold
 from eegdx.core.config.components import Component
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.metrics import intervals
@@ -24,11 +24,8 @@ def screen(study: TrainedStudy, model: str, sizes: Sequence[int]) -> tuple[pd.Da
     None if some fold has no trees, or no more features than the smallest size.
     """
     data = study.data
-    tasks = {
-        f"screening {model} {sizes} {stored.fold.index}": partial(screen_fold, stored, data, sizes)
-        for stored in study.stored(model)
-    }
-    folds = list(study.compute(tasks, f"Screening the features of {model}", [model]).values())
+    task = partial(screen_fold, data=data, sizes=sizes)
+    folds = for_each_fold(study, model, task, f"screening {model} {sizes} ", f"Screening the features of {model}")
     if not all(folds) or not (sizes := [k for k in sizes if all(str(k) in fold["outputs"] for fold in folds)]):
         return None
     kind: Kind = "value" if data.target.is_regression else "probability"

@@ -140,9 +140,10 @@ def _fallbacks(texts: Sequence[Explained]) -> Iterator[Verdict]:
     if failed := [text.narration.problems for text in texts if text.narration.problems]:
         [(commonest, _)] = Counter(problem for problems in failed for problem in problems).most_common(1)
         unanswered = any(text.narration.draft is None for text in texts)
+        retry = " The next `fit` asks again." if unanswered else ""
         yield Verdict(
             f"The template replaced {len(failed)} of the language model's {len(texts)} texts. "
-            f"The commonest cause: {commonest}." + " The next `fit` asks again." * unanswered,
+            f"The commonest cause: {commonest}.{retry}",
             "warning" if 2 * len(failed) > len(texts) else "neutral",
         )
 

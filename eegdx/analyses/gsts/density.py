@@ -9,7 +9,7 @@ import pandas as pd
 from eegdx.analyses.analysis import Analysis, TrainedStudy
 from eegdx.analyses.gsts.grid import Cell, Grid
 from eegdx.analyses.markers.selections import selecting_models, selections
-from eegdx.analyses.models import feature_index, tabular_learners
+from eegdx.analyses.models import features_of
 from eegdx.core.figures import COLOURS, SEQUENTIAL, draw_bars, draw_scalp, new_figure
 from eegdx.core.findings import Block, Plot, Section, Table, Text
 from eegdx.data.dataset import Dataset
@@ -56,7 +56,7 @@ class SelectionDensity(Analysis):
 
 
 def _shares(cell: Cell, model: str) -> pd.DataFrame:
-    index = feature_index(tabular_learners(cell.study.learners[model]), cell.study.data.signal)[_INDEX]
+    index = features_of(cell.study, model)[_INDEX]
     shares = selections(cell.study, model).shares().reindex(index.index, fill_value=0.0)
     return index.assign(density=shares, **cell.keys).reset_index()
 

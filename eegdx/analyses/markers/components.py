@@ -8,7 +8,7 @@ import pandas as pd
 
 from eegdx.analyses.analysis import Analysis, TrainedStudy
 from eegdx.analyses.markers.selections import selecting_models, selections
-from eegdx.analyses.models import feature_index, tabular_learners
+from eegdx.analyses.models import features_of
 from eegdx.core.figures import draw_bars, new_figure
 from eegdx.core.findings import Block, Plot, Section, Table, Text
 from eegdx.data.dataset import Dataset
@@ -32,7 +32,7 @@ class MarkerComponents(Analysis):
         for model in selecting_models(self.models, study.learners):
             found = selections(study, model)
             shares = found.shares().rename_axis("name")
-            labels = feature_index(tabular_learners(study.learners[model]), study.data.signal)["label"]
+            labels = features_of(study, model)["label"]
             tables[model] = pd.DataFrame({"label": [labels.get(n, n) for n in shares.index], "share_of_folds": shares})
             summary.append((model, found.mean_width(), len(shares), found.stability()))
         table = pd.concat(tables, names=["model"]).reset_index()

@@ -97,9 +97,10 @@ def demographics_table(
     rows: list[tuple[object, ...]] = [(title, *(str(len(group)) for group in groups.values()), "", np.nan)]
     for name in columns:
         rows += describe_column(name, [group[name] for group in groups.values()])
-    first, *last = own = ["characteristic", "test", "p_value"]
+    first, *last = reserved = ["characteristic", "test", "p_value"]
     # A class may be called test, beside one called control.
-    return pd.DataFrame(rows, columns=[first, *(name + " " * (name in own) for name in groups), *last])
+    classes = [f"{name} " if name in reserved else name for name in groups]
+    return pd.DataFrame(rows, columns=[first, *classes, *last])
 
 
 def describe_column(name: str, groups: Sequence[pd.Series]) -> Iterator[tuple[object, ...]]:

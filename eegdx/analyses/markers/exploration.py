@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from eegdx.analyses.analysis import Analysis, TrainedStudy
-from eegdx.core.errors import UserError
+from eegdx.core.errors import UserError, require
 from eegdx.core.figures import class_colour, draw_bars, new_figure
 from eegdx.core.findings import Plot, Section, Table, Text
 from eegdx.core.numbers import benjamini_hochberg
@@ -37,8 +37,7 @@ class Exploration(Analysis):
     min_stability: float = 0.9
 
     def __post_init__(self) -> None:
-        if self.n_bootstraps < 1:
-            raise UserError(f"n_bootstraps is {self.n_bootstraps}. Set 1 or more.")
+        require("n_bootstraps", self.n_bootstraps, self.n_bootstraps >= 1, "1 or more")
 
     def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
         if not data.target.is_binary:

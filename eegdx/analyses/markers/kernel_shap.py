@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from eegdx.analyses.analysis import Analysis, StoredFold, TrainedStudy
-from eegdx.analyses.models import able, chosen_models, feature_index, tabular_learners
-from eegdx.core.errors import UserError
+from eegdx.analyses.models import able, feature_index, features_of, for_each_fold, suitable_models
+from eegdx.core.errors import UserError, require
 from eegdx.core.figures import CHANCE, class_colour, draw_bars, new_figure, wrapped
 from eegdx.core.findings import Block, Plot, Section, Text
 from eegdx.core.small_cells import small_groups
@@ -34,8 +34,7 @@ class KernelShap(Analysis):
     """The largest number of training subjects in the background, whose values replace a feature that is left out."""
 
     def __post_init__(self) -> None:
-        if self.background < 1:
-            raise UserError(f"background is {self.background}. Set 1 or more subjects.")
+        require("background", self.background, self.background >= 1, "1 or more subjects")
 
     def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
         for name in self._models(learners):
@@ -47,15 +46,10 @@ class KernelShap(Analysis):
         data = study.data
         blocks: list[Block] = [Text(f"SHAP values say how far each feature moved {_output(data)}, out of fold.")]
         for model in self._models(study.learners):
-            tasks = {
-                f"shap/{stored.fold.index}": partial(explain_fold, model, stored, data, self.background)
-                for stored in study.stored(model)
-            }
-            folds = study.compute(tasks, f"Kernel SHAP of {model}", [model])
-            values = pd.DataFrame([row for rows in folds.values() for row in rows], columns=_COLUMNS)
-            blocks += _blocks(
-                model, values, feature_index(tabular_learners(study.learners[model]), data.signal)["label"], data
-            )
+            task = partial(explain_fold, model, data=data, background=self.background)
+            folds = for_each_fold(study, model, task, "shap/", f"Kernel SHAP of {model}")
+            values = pd.DataFrame([row for rows in folds for row in rows], columns=_COLUMNS)
+            blocks += _blocks(model, values, features_of(study, model)["label"], data)
         methods = (
             "Test subjects' scores were explained by Kernel SHAP, against a background of at most "
             f"{self.background} of their fold's training subjects."
@@ -63,12 +57,12 @@ class KernelShap(Analysis):
         return Section("Kernel SHAP", "markers", blocks, methods)
 
     def _models(self, learners: Mapping[str, Learner]) -> list[str]:
-        chosen = chosen_models(self.models, learners)
-        tabular = [name for name in chosen if able(learners[name], "table") == learners[name].leaves(False)]
-        if not tabular or (self.models and tabular != chosen):
-            other = next(name for name in chosen if name not in tabular)
-            raise UserError(f"KernelShap explains tabular models, and {other} is not one. Name another model.")
-        return tabular
+        refusal = "KernelShap explains tabular models, and {} is not one. Name another model."
+        return suitable_models(self.models, learners, _is_tabular, refusal)
+
+
+def _is_tabular(learner: Learner) -> bool:
+    return able(learner, "table") == learner.leaves(False)
 
 
 def explain_fold(name: str, stored: StoredFold, data: Dataset, background: int) -> list[tuple[Any, ...]]:

@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from eegdx.analyses.analysis import StoredFold, TrainedStudy
-from eegdx.analyses.models import chosen_models, tabular_learners
-from eegdx.core.errors import UserError
+from eegdx.analyses.models import for_each_fold, suitable_models, tabular_learners
 from eegdx.learning import Learner
 
 
@@ -42,20 +40,19 @@ class Selections:
 
 
 def selections(study: TrainedStudy, model: str) -> Selections:
-    tasks = {f"selection/{stored.fold.index}": partial(_read, stored) for stored in study.stored(model)}
-    folds = list(study.compute(tasks, f"Reading {model}", [model]).values())
+    folds = for_each_fold(study, model, _read, "selection/", f"Reading {model}")
     selected, widths, members, candidates = zip(*folds, strict=True)
     return Selections([set(names) for names in selected], widths, members, max(candidates))
 
 
 def selecting_models(names: Sequence[str], learners: Mapping[str, Learner]) -> list[str]:
     """The named models, each of which must select features. Without names, every model that does."""
-    chosen = chosen_models(names, learners)
-    selecting = [name for name in chosen if any(inner.steps for inner in tabular_learners(learners[name]))]
-    if not selecting or (names and selecting != chosen):
-        without = next(name for name in chosen if name not in selecting)
-        raise UserError(f"The model {without} selects no features, since it has no steps. Name one with a selector.")
-    return selecting
+    refusal = "The model {} selects no features, since it has no steps. Name one with a selector."
+    return suitable_models(names, learners, _selects, refusal)
+
+
+def _selects(learner: Learner) -> bool:
+    return any(inner.steps for inner in tabular_learners(learner))
 
 
 def _read(stored: StoredFold) -> tuple[Any, ...]:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from eegdx.analyses.analysis import Analysis, StoredFold, TrainedStudy
-from eegdx.analyses.models import chosen_models, out_of_fold
+from eegdx.analyses.models import chosen_models, for_each_fold, out_of_fold
 from eegdx.core.findings import Block, Section, Table, Text
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.metrics import intervals
@@ -33,7 +33,7 @@ class TuningChoices(Analysis):
     def run(self, study: TrainedStudy, folder: Path) -> Section:
         counts, thresholds, notes = {}, {}, []
         for model in chosen_models(self.models, study.learners):
-            folds = _folds(study, model)
+            folds = for_each_fold(study, model, partial(_read, study.data), "tuning/", f"Reading {model}")
             if not all(folds):
                 notes.append(Text(f"The model {model} is skipped, because it is not tuned."))
                 continue
@@ -64,21 +64,12 @@ class TuningChoices(Analysis):
         return Section("What tuning chose", "performance", blocks, methods)
 
 
-def _folds(study: TrainedStudy, model: str) -> list[dict[str, Any]]:
-    tasks = {
-        f"tuning/{stored.fold.index}": partial(
-            _read, stored, study.data.select(stored.predictions().subjects).blinded()
-        )
-        for stored in study.stored(model)
-    }
-    return list(study.compute(tasks, f"Reading {model}", [model]).values())
-
-
-def _read(stored: StoredFold, test: Dataset) -> dict[str, Any]:
+def _read(data: Dataset, stored: StoredFold) -> dict[str, Any]:
     """Empty for a model that is not tuned. `predicted` holds the test subjects' classes at the inner threshold."""
     if (tuning := stored.model().tuning()) is None:
         return {}
     model = tuning.at_inner_threshold
+    test = data.select(stored.predictions().subjects).blinded()
     predicted = None if model is None else model.predict(test).predicted.tolist()
     return {"chosen": tuning.chosen, "scores": [*tuning.scores.items()], "predicted": predicted}
 

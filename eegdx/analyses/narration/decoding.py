@@ -35,17 +35,19 @@ class Decoder:
                 tokens, attention_mask=torch.ones_like(tokens), max_new_tokens=max_tokens, **sampling
             )
         reply = self.tokenizer.decode(output[0, tokens.shape[1] :], skip_special_tokens=True)
-        return without_reasoning("<think>" * _opens_reasoning(prompt) + reply)
+        return without_reasoning(f"<think>{reply}" if _opens_reasoning(prompt) else reply)
 
     def constrained(self, request: Request, temperature: float, seed: int) -> str:
         """Let the model choose among each sentence's wordings. It runs only at the tokens where those differ."""
         prompt = self._chat(request)
-        text = _Continuation(self.model, self._encode(prompt + "\n</think>\n\n" * _opens_reasoning(prompt)))
+        if _opens_reasoning(prompt):
+            prompt += "\n</think>\n\n"
+        text = _Continuation(self.model, self._encode(prompt))
         generator = torch.Generator().manual_seed(seed)
         sentences: list[tuple[str, str]] = []
         for claim in request.claims:
             if not sentences or sentences[-1][0] != claim.part:
-                text.unread += self._encode("\n" * bool(sentences) + f"{claim.part}:")
+                text.unread += self._encode(f"\n{claim.part}:" if sentences else f"{claim.part}:")
             options = {wording: self._encode(f" {wording}") for wording in claim.wordings()}
             position = 0
             while len(options) > 1:

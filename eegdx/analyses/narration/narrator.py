@@ -13,7 +13,7 @@ from eegdx.analyses.narration.record import Evidence
 from eegdx.core.config.components import is_allowed
 from eegdx.core.config.settings import Pluggable, describe
 from eegdx.core.config.trust import limits_on
-from eegdx.core.errors import UserError
+from eegdx.core.errors import UserError, require
 from eegdx.core.io.files import digest, read_json, write_json
 from eegdx.core.progress import log
 
@@ -44,10 +44,9 @@ class Narrator(Pluggable, ABC):
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if (self.temperature or 0) < 0:
-            raise UserError(f"The narrator's temperature is {self.temperature}. Set 0 or more.")
-        if self.max_tokens is not None and self.max_tokens < 1:
-            raise UserError(f"The narrator's max_tokens is {self.max_tokens}, which allows no text. Set 1 or more.")
+        for name, least in (("temperature", 0), ("max_tokens", 1)):
+            value = getattr(self, name)
+            require(f"The narrator's {name}", value, value is None or value >= least, f"{least} or more")
 
     @property
     @abstractmethod

@@ -16,7 +16,7 @@ from eegdx.analyses.narration.grammar import assemble
 from eegdx.analyses.narration.narrator import CutOffError, Narrator, NoReplyError, without_reasoning
 from eegdx.analyses.narration.prompts import Request
 from eegdx.core.config.settings import EXECUTION
-from eegdx.core.errors import UserError
+from eegdx.core.errors import UserError, require
 from eegdx.core.progress import log
 
 API_KEY = "EEGDX_LLM_API_KEY"
@@ -48,8 +48,7 @@ class ServedLanguageModel(Narrator):
             )
         if not usable or not self.url.isprintable():
             raise UserError(f"The narrator's url is {self.url!r}. Give an address like http://localhost:8000/v1.")
-        if self.timeout <= 0:
-            raise UserError(f"The narrator's timeout is {self.timeout}. Set a number of seconds above 0.")
+        require("The narrator's timeout", self.timeout, self.timeout > 0, "a number of seconds above 0")
 
     @property
     def origin(self) -> str:
