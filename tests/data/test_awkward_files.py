@@ -12,7 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from eegdx.core.errors import RecordingError
 from eegdx.data.cleaning import Cleaning, Rejection
-from eegdx.data.reading import Reading, read_header
+from eegdx.data.reading import Reading
+from eegdx.data.reading.formats import open_source
 from tests.datasets import EIGHT, NINETEEN
 from tests.recordings import (
     brain,
@@ -130,7 +131,7 @@ def test_files_renamed_by_hand(tmp_path, clean, suffixes):
     assert_close(epochs_of(tmp_path / f"new{suffixes[0]}"), clean)
     save(brain(seed=1))
     with pytest.raises(RecordingError, match="names one data file, and a different one"):
-        read_header(tmp_path / f"new{suffixes[0]}")
+        open_source(tmp_path / f"new{suffixes[0]}")
 
 
 @pytest.mark.parametrize("form", [{"fdt": True}, {"struct": True}, {"fdt": True, "struct": True}])
@@ -216,7 +217,7 @@ def test_vectorised_brainvision_cut_short_is_refused(tmp_path):
     path = write_brainvision(tmp_path / "a.vhdr", DATA)
     path.write_text(path.read_text().replace("Orientation=MULTIPLEXED", "Orientation=VECTORIZED\nDataPoints=6000"))
     with pytest.raises(RecordingError, match="cut short"):
-        read_header(path)
+        open_source(path)
 
 
 @pytest.mark.parametrize("suffix", [".edf", ".vhdr", ".set", ".fif"])
@@ -233,7 +234,7 @@ def test_a_file_without_its_content(tmp_path, suffix, content, cause):
     path = tmp_path / f"Jane Doe{suffix}"
     path.write_bytes(content)
     with pytest.raises(RecordingError, match=cause) as refusal:
-        read_header(path)
+        open_source(path)
     assert "Jane" not in str(refusal.value)
 
 
@@ -241,10 +242,10 @@ def test_a_missing_data_file_and_a_dangling_link(tmp_path):
     path = write_brainvision(tmp_path / "a.vhdr", DATA)
     (tmp_path / "a.eeg").unlink()
     with pytest.raises(RecordingError, match="data file does not exist"):
-        read_header(path)
+        open_source(path)
     (tmp_path / "a.eeg").symlink_to("../.git/annex/objects/xy")
     with pytest.raises(RecordingError, match="git-annex"):
-        read_header(path)
+        open_source(path)
 
 
 def test_a_header_that_shares_anothers_data_file(tmp_path, clean):

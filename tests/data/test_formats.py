@@ -15,7 +15,7 @@ from eegdx.data.cohort import Recording
 from eegdx.data.ingest import clean_recording, ingest, plan_signal
 from eegdx.data.layouts import read_cohort, read_unlabelled
 from eegdx.data.layouts.rules.events import file_events
-from eegdx.data.reading import Reading, read_header
+from eegdx.data.reading import Reading
 from eegdx.data.reading.formats import open_source
 from eegdx.data.reading.readers.clock import timing
 from eegdx.data.settings import DataSettings
@@ -93,10 +93,10 @@ def test_a_renamed_persyst_layout_never_gives_another_persons_signal(tmp_path):
     write(tmp_path / "old.lay", DATA).rename(tmp_path / "new.lay")
     (tmp_path / "old.dat").rename(tmp_path / "new.dat")
     with pytest.raises(RecordingError, match="File="):
-        read_header(tmp_path / "new.lay")
+        open_source(tmp_path / "new.lay")
     write(tmp_path / "old.lay", 2 * DATA)
     with pytest.raises(RecordingError, match="names one data file, and a different one"):
-        read_header(tmp_path / "new.lay")
+        open_source(tmp_path / "new.lay")
 
 
 @pytest.mark.parametrize(
@@ -242,7 +242,7 @@ def test_a_number_in_a_spreadsheets_own_form_is_refused_and_not_dropped(tmp_path
 def test_names_that_could_slip_are_refused(tmp_path):
     (tmp_path / "a.txt").write_text(f"Sample Index {' '.join(EIGHT)}\n" + lines(TIMES, *DATA, separator=" "))
     with pytest.raises(RecordingError, match="10 words for 9 columns"):
-        read_header(tmp_path / "a.txt", WITH_RATE)
+        open_source(tmp_path / "a.txt", WITH_RATE)
 
 
 def test_lost_packets_do_not_overrule_the_given_rate():
@@ -323,7 +323,7 @@ def test_an_ambiguous_or_unsafe_array_is_refused(tmp_path):
     np.save(tmp_path / "c.npy", {"data": DATA})
     for name, cause in {"a.mat": "2 matrices", "b.npy": "which axis", "c.npy": "Python objects"}.items():
         with pytest.raises(RecordingError, match=cause):
-            read_header(tmp_path / name, NUMBERED)
+            open_source(tmp_path / name, NUMBERED)
 
 
 def test_a_folder_of_mixed_formats_lists_each_recording_once(tmp_path):

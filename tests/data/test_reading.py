@@ -13,7 +13,7 @@ from eegdx.core.errors import RecordingError, UserError
 from eegdx.data.cleaning import Cleaning
 from eegdx.data.cohort import Recording
 from eegdx.data.ingest import clean_recording, plan_signal
-from eegdx.data.reading import Reading, read_header
+from eegdx.data.reading import Reading
 from eegdx.data.reading.formats import open_source
 from eegdx.data.reading.marks import skipped_spans
 from eegdx.data.reading.source import Annotation, Piece, check_size
@@ -56,7 +56,7 @@ def assert_read_as_by_mne(path):
 def test_edf_samples_annotations_and_date_equal_mnes(tmp_path, suffix):
     path = write_edf(tmp_path / f"a{suffix}", DATA, annotations=[(1.5, 2, "eyes closed"), (7, None, "Stück")])
     assert_read_as_by_mne(path)
-    assert read_header(path).recording_date == 18263
+    assert open_source(path).header.recording_date == 18263
 
 
 @pytest.mark.parametrize(("name", "refusal"), PUBLIC_FILES.items())
@@ -75,7 +75,7 @@ def test_public_files_are_read_as_by_mne_and_refused_for_what_they_are(real_data
 
 def test_a_public_set_without_its_data_file(real_data):
     with pytest.raises(RecordingError, match="data file does not exist"):
-        read_header(real_data / "formats" / "test_raw_h5.set")
+        open_source(real_data / "formats" / "test_raw_h5.set")
 
 
 def test_absurd_headers_are_refused_quickly_under_a_memory_cap(tmp_path):
@@ -102,10 +102,10 @@ import pathlib, resource, sys
 resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 from eegdx.core.errors import RecordingError
-from eegdx.data.reading import read_header
+from eegdx.data.reading.formats import open_source
 for path in sys.argv[1:]:
     try:
-        read_header(pathlib.Path(path))
+        open_source(pathlib.Path(path))
     except RecordingError as error:
         print(error)
 """
@@ -131,14 +131,14 @@ def test_a_damaged_header_gives_a_reason_and_no_other_error(tmp_path, name):
             content[position] = rng.integers(32, 127)
         path.write_bytes(content)
         try:
-            assert read_header(path).channels
+            assert open_source(path).header.channels
         except RecordingError:
             refused += 1
     assert refused
 
 
 def test_a_removed_date_is_missing(tmp_path):
-    assert read_header(overwrite(write_edf(tmp_path / "a.edf", DATA), 168, b"01.01.85")).recording_date is None
+    assert open_source(overwrite(write_edf(tmp_path / "a.edf", DATA), 168, b"01.01.85")).header.recording_date is None
 
 
 @pytest.mark.parametrize(

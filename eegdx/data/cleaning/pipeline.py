@@ -129,7 +129,9 @@ class _Pipeline:
         if clipped.any() and (keep != accepted(np.concatenate(measures), flat, self.cleaning.rejection)).any():
             self.corrections.add("clipping")
         if keep.sum() < self.cleaning.min_epochs:
-            cause = f" {clipped.sum()} are clipped at the limits of the amplifier or the export." * bool(clipped.any())
+            cause = (
+                f" {clipped.sum()} are clipped at the limits of the amplifier or the export." if clipped.any() else ""
+            )
             raise RecordingError(
                 f"Only {keep.sum()} of {len(keep)} epochs are clean, "
                 f"and cleaning.min_epochs is {self.cleaning.min_epochs}.{cause}"

@@ -14,14 +14,14 @@ Artefact = Literal["muscle", "eye", "heart", "line_noise", "channel_noise"]
 
 def _check_positive(settings: object, section: str, *names: str) -> None:
     for name in names:
-        if (value := getattr(settings, name)) is not None and not 0 < value < float("inf"):
-            raise UserError(f"{section}.{name} is {value}. Set it to a number above 0.")
+        value = getattr(settings, name)
+        require(f"{section}.{name}", value, value is None or 0 < value < float("inf"), "a number above 0")
 
 
 def _check_fraction(settings: object, section: str, *names: str) -> None:
     for name in names:
-        if (value := getattr(settings, name)) is not None and not 0 <= value < 1:
-            raise UserError(f"{section}.{name} is {value}. Set it to at least 0 and less than 1.")
+        value = getattr(settings, name)
+        require(f"{section}.{name}", value, value is None or 0 <= value < 1, "a share from 0 to below 1")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,8 +67,7 @@ class Ica:
 
     def __post_init__(self) -> None:
         _check_fraction(self, "cleaning.ica", "threshold")
-        if self.n_components < 2:
-            raise UserError(f"cleaning.ica.n_components is {self.n_components}, but ICA needs 2 or more.")
+        require("cleaning.ica.n_components", self.n_components, self.n_components >= 2, "2 or more")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,14 +126,12 @@ class Cleaning:
         step, least = self.step_seconds, self.epoch_seconds / MAX_OVERLAPPING
         wanted = f"at least {least:g}, so that at most {MAX_OVERLAPPING} epochs overlap"
         require("cleaning.step_seconds", step, step is None or step >= least, wanted)
-        if not 0.01 <= self.epoch_seconds <= 3600:
-            raise UserError(f"cleaning.epoch_seconds is {self.epoch_seconds:g}. Set 0.01 to 3,600 seconds.")
-        if not 0 < self.band[0] < self.band[1]:
-            raise UserError(f"cleaning.band is {list(self.band)}. Give two rising frequencies above 0, as in [1, 45].")
-        if not all(frequency > 2 for frequency in self.notch):
-            raise UserError(f"cleaning.notch is {list(self.notch)}. Give mains frequencies in Hz, as in [50].")
-        if not self.margin_seconds >= 0:
-            raise UserError(f"cleaning.margin_seconds is {self.margin_seconds}. Set it to 0 or more.")
+        require("cleaning.epoch_seconds", self.epoch_seconds, 0.01 <= self.epoch_seconds <= 3600, "0.01 to 3,600 s")
+        low, high = self.band
+        require("cleaning.band", [low, high], 0 < low < high, "two rising frequencies above 0, as in [1, 45]")
+        is_mains = all(frequency > 2 for frequency in self.notch)
+        require("cleaning.notch", list(self.notch), is_mains, "mains frequencies in Hz, as in [50]")
+        require("cleaning.margin_seconds", self.margin_seconds, self.margin_seconds >= 0, "0 or more")
         if self.ica and self.reference == "native":
             raise UserError(
                 f"cleaning.reference is {self.reference}, but ICLabel knows only average-referenced components. "

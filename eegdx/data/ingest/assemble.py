@@ -169,6 +169,6 @@ def _recordings_table(rows: Sequence[Row], cohort: Cohort) -> pd.DataFrame:
     records += [
         record(each, each.reason, 0) | {"label": labels.get(each.subject, each.label)} for each in cohort.exclusions
     ]
-    columns = [*_COLUMNS, *["observation"] * ("subject" in cohort.relations)]
+    columns = [*_COLUMNS, "observation"] if "subject" in cohort.relations else list(_COLUMNS)
     table = pd.DataFrame(records, columns=columns).astype(dict.fromkeys((*_QUALITY, *_LOSSES), float))
     return table.fillna(dict.fromkeys(("interpolated", "components", "duplicate_of", "reference", "notes"), ""))

@@ -30,7 +30,7 @@ from eegdx.data.layouts.rules.stated import with_stated_conditions
 from eegdx.data.layouts.rules.visits import at_visits
 from eegdx.data.settings import DataSettings
 from eegdx.data.simulation import is_simulated, simulate_once
-from eegdx.data.tables.sheet import column_key, find_column, require_column
+from eegdx.data.tables.sheet import column_key, find_column
 from eegdx.data.tables.values import as_text
 from eegdx.data.target import Target
 
@@ -61,12 +61,12 @@ def read_cohort(
         raise UserError(
             f"The cohort has no participants.tsv with labels. Set data.table to a table of them. {_IN_NAMES}"
         )
-    if not find_column(everything.rows, settings.target):
+    column = find_column(everything.rows, settings.target)
+    if not column:
         raise UserError(
             f"data.target names the column {settings.target!r}, which the cohort does not have. "
             f"Set it to one of {quoted(everything.rows.columns, 30)}. {_IN_NAMES}"
         )
-    column = require_column(everything.rows, settings.target, "data.target")
     check_confounds(everything.rows, settings)
     chosen = require_someone(selected(require_someone(everything), settings))
     require_sessions(chosen, settings)

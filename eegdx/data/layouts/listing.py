@@ -14,7 +14,13 @@ from eegdx.core.io.ledger import is_ours
 from eegdx.data.cohort import Exclusion, Recording
 from eegdx.data.layouts.names import condition_name, session_key, without_zeros
 from eegdx.data.layouts.rows import KEY_NAMES, about_subjects, column_or_blank, stacked
-from eegdx.data.reading.files import ARRAY_SUFFIXES, FOLDER_SUFFIXES, TEXT_SUFFIXES, is_recording, suffix_of
+from eegdx.data.reading.files import (
+    ARRAY_SUFFIXES,
+    FOLDER_SUFFIXES,
+    GENERIC_SUFFIXES,
+    is_recording,
+    suffix_of,
+)
 from eegdx.data.reading.readers.signal_table import holds_signal
 from eegdx.data.settings import Block, DataSettings
 from eegdx.data.tables.values import fold
@@ -100,7 +106,7 @@ def excluded(recording: Recording, reason: str) -> Exclusion:
 def is_signal(path: Path, settings: DataSettings) -> bool:
     """Whether a file holds a signal. A text file must be a long table of numbers, and not one of subjects or events."""
     suffix = suffix_of(path.name)
-    if suffix not in (*TEXT_SUFFIXES, *ARRAY_SUFFIXES) or path.name.startswith("."):
+    if suffix not in GENERIC_SUFFIXES or path.name.startswith("."):
         return is_recording(path)
     return suffix in ARRAY_SUFFIXES or holds_signal(path, [*KEY_NAMES, *settings.columns.values(), "onset"])
 
@@ -163,7 +169,7 @@ def join(files: Sequence[Recording], rows: pd.DataFrame) -> Listing:
     exclusions = [Exclusion(subjects[n], None, NO_FILE, conditions[n], rows.iloc[n].to_dict()) for n in fileless]
     for file in rowless:
         alike = fold(file.subject) not in by_subject and without_zeros(file.subject) in near
-        exclusions.append(excluded(file, NO_ROW + " One id differs only in leading zeros." * alike))
+        exclusions.append(excluded(file, f"{NO_ROW} One id differs only in leading zeros." if alike else NO_ROW))
     return Listing(recordings, rows.iloc[places], exclusions)
 
 

@@ -9,13 +9,15 @@ from eegdx.core.errors import RecordingError
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zip")
 TEXT_SUFFIXES = tuple(map("".join, itertools.product((".csv", ".tsv", ".txt"), ("", *COMPRESSIONS))))
 ARRAY_SUFFIXES = (".npy", ".npz", ".mat")
+GENERIC_SUFFIXES = (*ARRAY_SUFFIXES, *TEXT_SUFFIXES)
+"""Files in these formats can hold anything, and have no header."""
 FOLDER_SUFFIXES = (".mff", ".mefd", ".ds")
 """A recording in these formats is a folder."""
 MNE_SUFFIXES = (
     *(".fif", ".fif.gz", ".eeg", ".lay", ".cnt", ".raw", ".gdf", ".cdt", ".dap", ".data", ".dat", ".nedf", ".nxe"),
     *(".ahdr", ".ns3", ".sqd", ".con", *FOLDER_SUFFIXES),
 )
-SUFFIXES = (".edf", ".bdf", ".vhdr", ".set", *MNE_SUFFIXES, *ARRAY_SUFFIXES, *TEXT_SUFFIXES)
+SUFFIXES = (".edf", ".bdf", ".vhdr", ".set", *MNE_SUFFIXES, *GENERIC_SUFFIXES)
 
 _COMPANIONS = {
     ".vhdr": (".eeg", ".dat", ".vmrk"),
@@ -40,7 +42,7 @@ def suffix_of(name: str) -> str:
 def is_recording(path: Path) -> bool:
     """Whether it is in a format for recordings. Text and arrays can hold anything, and do not count."""
     suffix = suffix_of(path.name)
-    if not suffix or path.name.startswith(".") or suffix in (*TEXT_SUFFIXES, *ARRAY_SUFFIXES):
+    if not suffix or path.name.startswith(".") or suffix in GENERIC_SUFFIXES:
         return False
     if suffix in _SIGNATURES:
         try:

@@ -19,7 +19,7 @@ from eegdx.data.reading.files import (
     suffix_of,
 )
 from eegdx.data.reading.settings import Reading
-from eegdx.data.reading.source import Header, Source
+from eegdx.data.reading.source import Source
 
 # By name, so that a format's library is imported only when a file needs it.
 _READERS = {
@@ -43,10 +43,6 @@ _MACHINE_FAULTS = (
     errno.EIO,
 )
 """Errors of the machine. They may be temporary, so they stop the run and exclude no recording."""
-
-
-def read_header(path: Path, reading: Reading | None = None) -> Header:
-    return open_source(path, reading).header
 
 
 def open_source(path: Path, reading: Reading | None = None) -> Source:

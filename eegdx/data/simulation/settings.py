@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from eegdx.core.errors import UserError
+from eegdx.core.errors import require
 
 TEN_TWENTY = (
     *("Fp1", "Fp2", "F7", "F3", "Fz", "F4", "F8", "T7", "C3", "Cz"),
@@ -85,5 +85,4 @@ class Simulation:
         self._require("conditions", known, "eyes_closed, eyes_open or both")
 
     def _require(self, name: str, holds: bool, remedy: str) -> None:
-        if not holds:
-            raise UserError(f"The simulation's {name} cannot be {getattr(self, name)!r}. Set {remedy}.")
+        require(f"The simulation's {name}", getattr(self, name), holds, remedy)

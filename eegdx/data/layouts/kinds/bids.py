@@ -12,7 +12,7 @@ from eegdx.data.layouts.kinds.datasets import dataset_names, refuse_shared_ids
 from eegdx.data.layouts.listing import Listing, join
 from eegdx.data.layouts.names import condition_name
 from eegdx.data.layouts.rows import beside, read_rows, stacked
-from eegdx.data.reading.files import ARRAY_SUFFIXES, TEXT_SUFFIXES, is_recording, suffix_of
+from eegdx.data.reading.files import GENERIC_SUFFIXES, is_recording, suffix_of
 from eegdx.data.reading.marks import EYES
 from eegdx.data.settings import DataSettings
 from eegdx.data.tables.sheet import find_column, read_sheet
@@ -57,7 +57,7 @@ def bids_files(root: Path) -> list[Recording]:
 def _is_eeg(path: Path) -> bool:
     """Whether a file in an `eeg` folder is a recording. A table or an array counts only if its name ends in `_eeg`."""
     suffix = suffix_of(path.name)
-    is_named = suffix in (*TEXT_SUFFIXES, *ARRAY_SUFFIXES) and path.name.lower().endswith(f"_eeg{suffix}")
+    is_named = suffix in GENERIC_SUFFIXES and path.name.lower().endswith(f"_eeg{suffix}")
     return is_recording(path) or (
         is_named and not any(map(is_recording, path.parent.glob(f"{path.name[: -len(suffix)]}.*")))
     )

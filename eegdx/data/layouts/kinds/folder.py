@@ -12,7 +12,7 @@ from eegdx.data.layouts.kinds.table import list_table
 from eegdx.data.layouts.listing import NO_ROW, Listing, join, signal_files
 from eegdx.data.layouts.names import condition_name, without_zeros
 from eegdx.data.layouts.rows import about_subjects, column_or_blank
-from eegdx.data.reading import SUFFIXES
+from eegdx.data.reading.files import SUFFIXES
 from eegdx.data.reading.marks import EYES
 from eegdx.data.settings import DataSettings
 from eegdx.data.tables.values import fold

@@ -13,8 +13,7 @@ from eegdx.data.cohort import Recording
 from eegdx.data.layouts.listing import NO_FILE, Listing
 from eegdx.data.layouts.names import condition_name
 from eegdx.data.layouts.rows import column_or_blank
-from eegdx.data.reading import SUFFIXES
-from eegdx.data.reading.files import is_plain_folder, is_recording
+from eegdx.data.reading.files import SUFFIXES, is_plain_folder, is_recording
 from eegdx.data.tables.values import fold
 
 

@@ -18,7 +18,7 @@ from eegdx.data.layouts.names import RESTING, condition_name, eyes_named
 from eegdx.data.layouts.rules.conditions import assumed, events_of
 from eegdx.data.layouts.rules.events import eyes_marked
 from eegdx.data.layouts.sidecars import Sidecars
-from eegdx.data.reading.files import ARRAY_SUFFIXES, TEXT_SUFFIXES, suffix_of
+from eegdx.data.reading.files import GENERIC_SUFFIXES, suffix_of
 from eegdx.data.reading.marks import EYES, EYES_CLOSED
 from eegdx.data.settings import DataSettings
 
@@ -61,7 +61,7 @@ class _Statements:
         return dict(reversed(places))
 
     def _marked(self, path: Path) -> list[str]:
-        if suffix_of(path.name) in (*TEXT_SUFFIXES, *ARRAY_SUFFIXES) and not self._sidecars.find(path, "events.tsv"):
+        if suffix_of(path.name) in GENERIC_SUFFIXES and not self._sidecars.find(path, "events.tsv"):
             return []  # These have no header, so every run would have to parse all of their samples.
         events = events_of(path, self._sidecars, self._settings)
         if len(eyes_marked(events)) > 1:

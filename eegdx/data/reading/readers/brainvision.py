@@ -65,7 +65,7 @@ class BrainVision(Source):
         self._encoding, self._n_channels, self._sfreq = reading.event_encoding, n_channels, sfreq
         self._by_channel = self._entry("DataOrientation").upper() == "VECTORIZED"
         self._is_big_endian = self._entry("UseBigEndianOrder").upper() == "YES"
-        self.corrections = ("byte order",) * self._is_big_endian
+        self.corrections = ("byte order",) if self._is_big_endian else ()
         n_times = self._stored.shape[1]
         check_size(n_channels, sfreq, n_times / sfreq)
         if self._by_channel and claimed not in (0, n_times):

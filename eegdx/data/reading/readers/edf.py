@@ -161,7 +161,7 @@ class Edf(Source):
         for signal in filter(self._is_status, self._signals):
             flags = self._digital(self._records(), signal) & _BIOSEMI_RESUMED
             found += ((np.flatnonzero(np.diff(flags) > 0) + 1) * self.header.duration / len(flags)).tolist()
-        self.corrections = ("pauses",) * bool(found)
+        self.corrections = ("pauses",) if found else ()
         return found
 
     def _records(self) -> NDArray[np.uint8]:

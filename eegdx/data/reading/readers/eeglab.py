@@ -47,7 +47,7 @@ class Eeglab(Source):
             stored = data.stat().st_size // (4 * n_channels)
             # The old .dat file holds one channel after another, and the .fdt file one moment after another.
             self._by_channel = data.suffix.lower() == ".dat"
-            self.corrections = ("order of samples",) * self._by_channel
+            self.corrections = ("order of samples",) if self._by_channel else ()
             if self._by_channel and stored < self._n_times:
                 raise RecordingError("The data file is cut short, and holds one channel after another.")
             self._n_times = min(self._n_times, stored)

@@ -36,9 +36,8 @@ _NAMES = {
 def stated_filters(info: mne.Info) -> str:
     """MNE fills in 0 and half the sampling rate where a file states none."""
     high_pass, low_pass = info["highpass"], info["lowpass"]
-    return masked_words(
-        [f"HP:{high_pass:g}" * bool(high_pass), f"LP:{low_pass:g}" * bool(low_pass < info["sfreq"] / 2)]
-    )
+    stated = {f"HP:{high_pass:g}": bool(high_pass), f"LP:{low_pass:g}": low_pass < info["sfreq"] / 2}
+    return masked_words(text for text, is_stated in stated.items() if is_stated)
 
 
 class MneFile(Source):

@@ -8,10 +8,10 @@ import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,7 @@ from eegdx.data.tables.values import as_numbers
 
 _FEWEST_SAMPLES = 128
 _PEEK_BYTES = 2**20
+_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _SPACES = r"\s+"
 # Between spaces, `"EEG Fp1"`, `EEG Fp1` and `Time (s)` are each one name.
 _WORDS = re.compile(r'"[^"]*"|(?:EEG (?=[A-Z]))?\S+(?: [(\[]\w+[)\]](?!\S))?')
@@ -117,8 +118,7 @@ def _content(path: Path, size: int = -1) -> bytes:
                 raise RecordingError(f"The archive holds {len(names)} files. Unpack it.")
             with archive.open(names[0]) as member:
                 return member.read(size)
-    opener = gzip.open if suffix == ".gz" else bz2.open if suffix == ".bz2" else lzma.open if suffix == ".xz" else open
-    with opener(path, "rb") as file:
+    with _OPENERS.get(suffix, open)(path, "rb") as file:
         return bytes(file.read(size))
 
 
