@@ -30,17 +30,6 @@ def pytest_collection_finish():
     gc.freeze()
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_protocol(item):
-    """Figures are laid out and drawn in full only for the slow tests, the report's, and those marked `figures`."""
-    from tests.drawing import save_texts_only
-
-    with pytest.MonkeyPatch.context() as patch:
-        if not (item.path.parent.name == "report" or any(map(item.get_closest_marker, ("slow", "figures")))):
-            patch.setattr("matplotlib.figure.Figure.savefig", save_texts_only)
-        return (yield)
-
-
 @pytest.fixture
 def no_report(monkeypatch):
     """For tests that run many studies and never open their reports. `Study.report` still writes one."""
