@@ -301,3 +301,34 @@ def test_a_corrected_evaluation_counts_whatever_its_folder_is_called(names, stud
     said = succeed("predict", study, next(elsewhere.parent.glob("*.edf"))).err
     [latest] = [line for line in said.splitlines() if "external cohort" in line and "20 of the 20" not in line]
     assert f"xgboost has AUC {auc:.2f}" in latest
+
+
+@pytest.mark.usefixtures("no_report")
+def test_a_second_batch_under_the_first_ones_names_is_another_evaluation(study, quick, tmp_path):
+    def batch(seed):
+        shutil.rmtree(tmp_path / "batch", ignore_errors=True)
+        return write_table(tmp_path / "batch", subjects=4, seed=seed, **LIKE_THE_STUDY)
+
+    first = eegdx.load(study).evaluate(batch(5), **quick)
+    eegdx.load(study).evaluate(batch(5), out=tmp_path / "out", **quick)
+    scores = first.predictions
+    second = eegdx.load(study).evaluate(table := batch(6), **quick)
+    assert second.path != first.path and first.predictions.equals(scores)
+    assert not second.predictions.equals(scores)
+    with pytest.raises(eegdx.UserError, match="another cohort"):
+        eegdx.load(study).evaluate(table, out=tmp_path / "out", **quick)
+
+    # With a label corrected, and the files read otherwise, they are still the same people.
+    rows = pd.read_csv(table)
+    rows.assign(diagnosis=["patient", "patient", "patient", "control"]).to_csv(table, index=False)
+    corrected = eegdx.load(study).evaluate(table, {"data.channel_map.O2": "ignore"}, **quick)
+    assert corrected.path == second.path and list(second.predictions.label).count("patient") == 3
+
+
+@pytest.mark.usefixtures("no_report")
+def test_the_study_remembers_a_batch_whose_results_were_moved_away(study, edited, quick, tmp_path):
+    for size in (3, 4):
+        eegdx.load(study).evaluate(edited(lambda table, n=size: table.head(n)), out=tmp_path / "out", **quick)
+        (tmp_path / "out").rename(tmp_path / f"batch-{size}")
+    page = eegdx.load(study).report().read_text()
+    assert "external cohort of 3" in page and "external cohort of 4" in page

@@ -200,3 +200,34 @@ def test_an_export_never_calls_part_of_its_training_cohort_external(finished, ow
         assert not re.findall("(?i).{0,30}external.{0,30}", text)
     assert all("not shown to be an independent test" in text for text in (evaluation.summary, page))
     assert json.loads(record)["result"]["may_overlap"]
+
+
+def visible_files(folder):
+    paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    return {path: (folder / path).read_bytes() for path in paths if not str(path).startswith(".")}
+
+
+@pytest.mark.parametrize("command", ["export", "evaluate"])
+@pytest.mark.usefixtures("no_report")
+def test_a_repeat_that_fails_midway_leaves_the_finished_one(command, study, strangers, tmp_path, monkeypatch):
+    out, at_failure = tmp_path / "out", []
+    arguments = [out] if command == "export" else [strangers, "--workers", 1, "--out", out]
+    succeed(command, study, *arguments)
+    finished = visible_files(out)
+
+    def fail(*_, **__):
+        at_failure.append(visible_files(out))  # What a kill would leave.
+        raise eegdx.UserError("Cut short.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("jinja2.Template.render", fail)  # The model card and the report come after most other files.
+        assert "Cut short" in refusal(command, study, *arguments)
+    assert at_failure == [finished] and visible_files(out) == finished
+
+
+def test_what_a_killed_evaluation_had_begun_is_not_sent_on(finished, tmp_path):
+    (tmp_path / LEDGER).mkdir()
+    (tmp_path / ".partial-0").mkdir()
+    (tmp_path / ".partial-0/predictions.csv").write_text("subject\nQponm\n")
+    succeed("export", finished, tmp_path)
+    assert b"Qponm" not in b" ".join(contents(tmp_path))

@@ -1,13 +1,12 @@
 """Score a labelled cohort with a finished study's models. Nothing is fitted on it."""
 
-import itertools
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -19,11 +18,9 @@ from eegdx.core.config.layers import merged
 from eegdx.core.config.settings import describe
 from eegdx.core.config.trust import distrust, texts_in, trust_scope
 from eegdx.core.errors import UserError
-from eegdx.core.findings import Verdict
-from eegdx.core.io import ledger
 from eegdx.core.io.csv import read_csv, write_csv
-from eegdx.core.io.files import digest, locked
-from eegdx.core.words import counted, listed
+from eegdx.core.io.files import digest
+from eegdx.core.words import listed
 from eegdx.data.audit import audit
 from eegdx.data.layouts.kinds.detect import full_path
 from eegdx.data.settings import DataSettings
@@ -33,8 +30,8 @@ from eegdx.report.evaluation import Evaluated, write_evaluation_report
 from eegdx.report.sections.cohort import Audited
 from eegdx.screening.appearance import appearance
 from eegdx.study.deploy.bundle import ModelBundle, Overrides
-from eegdx.study.deploy.destinations import check_destination, start_destination
-from eegdx.study.deploy.external_cohort import ExternalCohort, external_settings, read_external
+from eegdx.study.deploy.destinations import EVALUATING, check_destination, writing
+from eegdx.study.deploy.external_cohort import ExternalCohort, external_settings, read_external, with_usable_covariates
 from eegdx.study.deploy.external_scores import ExternalScores
 from eegdx.study.deploy.sources import Choice, open_bundle
 from eegdx.study.engine.cluster import ClusterSettings
@@ -44,12 +41,10 @@ from eegdx.study.steps.methods import software_versions
 from eegdx.study.steps.references import load_profile
 from eegdx.study.steps.results import label_names, output_columns
 from eegdx.study.store.changes import subject_records
-from eegdx.study.store.external_results import EVALUATION, EvaluationRecord, read_record
+from eegdx.study.store.external_results import EvaluationRecord, read_record
 
-_TABLES = ("recordings", "audit", "predictions", "metrics", "chance", "confounds")
-_CLINICAL = ("clinical_metrics", "subgroup_metrics")
-"""Only for two classes."""
 _SETTABLE = ("data", "models", "split.group", "clinical.prevalence")
+_TEXT_COLUMNS = ("model", "path", "reason", "variable", "confound", "study_subject", "subgroup")
 _COMMON_NAMES = ("cohort", "participants", "subjects", "recordings", "labels", "table", "data")
 
 
@@ -70,16 +65,15 @@ class Evaluation:
 
     def table(self, name: str) -> pd.DataFrame:
         """One of its CSV files, without the suffix."""
-        if name not in (*_TABLES, *_CLINICAL):
-            raise UserError(f"An evaluation has no table {name!r}. Ask for one of: {', '.join(_TABLES + _CLINICAL)}.")
-        path, text = (
-            self.path / f"{name}.csv",
-            ("model", "path", "reason", "variable", "confound", "study_subject", "subgroup"),
-        )
+        tables = [output.removesuffix(".csv") for output in EVALUATING.outputs if output.endswith(".csv")]
+        if name not in tables:
+            raise UserError(f"An evaluation has no table {name!r}. Ask for one of: {', '.join(tables)}.")
         has_classes = "auc" in set(read_csv(self.path / "metrics.csv").metric)
-        if name in _CLINICAL and not path.exists():
+        path = self.path / f"{name}.csv"
+        if name.endswith("_metrics") and not path.exists():
             raise UserError(f"This evaluation has no table {name!r}, which is written only for two classes.")
-        return read_csv(path, text=(*text, *(("label", "predicted") if has_classes else ())))
+        class_columns = ("label", "predicted") if has_classes else ()
+        return read_csv(path, text=(*_TEXT_COLUMNS, *class_columns))
 
 
 @trust_scope()
@@ -96,89 +90,56 @@ def evaluate(
 ) -> Evaluation:
     """Test the models at `source` on a labelled cohort. `overrides` may set the keys in `_SETTABLE`."""
     layers = merged(overrides)
-    split, clinical = (dict(layers.get(key) or {}) for key in ("split", "clinical"))
-    group, given = split.get("group"), [*layers, *map("split.{}".format, split), *map("clinical.{}".format, clinical)]
-    if unknown := [key for key in given if key not in ("split", "clinical", *_SETTABLE)]:
-        raise UserError(f"{unknown[0]} cannot be set here, since the study has fixed it. Set only {listed(_SETTABLE)}.")
-    execution = {"models": layers.get("models", {}), "clinical": clinical, "workers": workers}
+    _check_settable(layers)
+    group = (layers.get("split") or {}).get("group")
+    execution = {"models": layers.get("models", {}), "clinical": layers.get("clinical") or {}, "workers": workers}
     bundle = open_bundle(source, Choice(models=models, allow=allow, overrides=[execution]))
-    paths, config = [full_path(path) for path in cohort], bundle.config
+    config = bundle.config
     distrust(texts_in(config), allow)
+    paths = [full_path(path) for path in cohort]
     settings = external_settings(bundle, paths, overrides)
     request = _request(bundle, models, settings)
-    out = full_path(out) if out else _default_folder(bundle, paths[0], request)
-    _check_free(out, request)
+    if out:  # What can be refused now is, before the cohort is cleaned.
+        _check_free(full_path(out), lambda earlier: earlier.request == request)
     with ExitStack() as stack:
         cache = full_path(cache or stack.enter_context(scratch_folder()))
         with Executor(config.workers, config.threads, ClusterSettings()) as executor:
             external = read_external(bundle, settings, cache, executor, group and str(group))
         with only_from(allow):
-            external = _with_usable_covariates(bundle, external)
-            found = run_limited(partial(_evaluated, bundle, external), config.threads or 1)
+            external = with_usable_covariates(bundle, external)
+            evaluated = run_limited(partial(_evaluated, bundle, external), config.threads or 1)
     subjects = subject_records(external.ingested)
-    record = bundle.stamped(EvaluationRecord(request=request, cohort=digest(subjects), result=found.result()))
-    start_destination(out)
-    with locked(out):
-        ledger.remove([out / EVALUATION])
-        ledger.discard(out / "report")
-        for name, table in zip(_TABLES, _tables(found), strict=True):
-            write_csv(out / f"{name}.csv", table)
-        if found.clinical:
-            for name, own in zip(_CLINICAL, (found.clinical.figures, found.clinical.subgroups), strict=True):
-                write_csv(out / f"{name}.csv", cast(pd.DataFrame, own))
-        write_evaluation_report(found, out, digest(["pseudonyms", subjects]), show_ids)
-        record.save(out)
+    record = EvaluationRecord(request=request, cohort=digest(subjects), files=external.files, result=evaluated.result())
+    record = bundle.stamped(record)
+    out = full_path(out) if out else record.folder_in(bundle.evaluations_folder, _cohort_name(paths[0]))
+    _check_free(out, record.repeats)
+    with writing(out, EVALUATING) as folder:
+        for name, table in _tables(evaluated).items():
+            write_csv(folder / f"{name}.csv", table)
+        write_evaluation_report(evaluated, folder, digest(["pseudonyms", subjects]), show_ids)
+        record.save(folder)
     bundle.take_note(record, out)
-    return Evaluation(out, "\n".join(found.lines()))
+    return Evaluation(out, "\n".join(evaluated.lines()))
+
+
+def _check_settable(layers: Mapping[str, Any]) -> None:
+    sections = ("split", "clinical")
+    keys = [key for key in layers if key not in sections]
+    for section in sections:
+        keys += [f"{section}.{key}" for key in layers.get(section) or {}]
+    for key in keys:
+        if key not in _SETTABLE:
+            raise UserError(f"{key} cannot be set here, since the study has fixed it. Set only {listed(_SETTABLE)}.")
 
 
 def _request(bundle: ModelBundle, models: Sequence[str], settings: DataSettings) -> str:
-    """A digest of which models, people and labels were asked for.
-
-    A run that only changes how the files are read has the same digest, and replaces the earlier one.
-    """
-    tables = [
-        (each.table and str(full_path(each.table)), each.sheet)
-        for each in (settings, *settings.datasets.values())
-        if each
-    ]
+    """A digest of which models, cohort and labels were asked for. How the files are read is no part of it."""
+    sections = [section for section in (settings, *settings.datasets.values()) if section]
+    tables = [(section.table and str(full_path(section.table)), section.sheet) for section in sections]
     chosen = [describe(settings.select), settings.conditions, settings.target, settings.label_per, settings.extremes]
     if settings.visits is not None:
         chosen.append(settings.visits)
     return digest([bundle.identity, sorted(models), settings.paths, tables, chosen])
-
-
-def _with_usable_covariates(bundle: ModelBundle, external: ExternalCohort) -> ExternalCohort:
-    """Leave out those whose covariate is missing or far out. If they are mostly of one class, it would give them away.
-
-    They are left out for all models, which are compared on the same people. A new category stays, with its caveat:
-    every subject of another lab has a new site.
-    """
-    data, recordings = external.ingested.data, external.ingested.recordings.copy()
-    reasons: dict[str, str] = {}
-    for model in bundle.facts.models:
-        if lacking := bundle.lacking(model, data):
-            raise UserError(
-                f"The model {model} needs the column {lacking}, which the cohort lacks. Add it, map it with "
-                "data.columns, or choose other models with --model."
-            )
-        for subject, fault in bundle.covariate_faults(model, data, allow_new=True).to_dict().items():
-            if fault:
-                reasons.setdefault(str(subject), f"{fault} The model {model} needs it.")
-    if not reasons:
-        return external
-    remedy = "Correct the table, or choose other models with --model."
-    if len(reasons) == len(data):
-        raise UserError(f"No {data.grouping.noun} can be scored. {' '.join(sorted(set(reasons.values())))} {remedy}")
-    owners = recordings.get("observation", recordings.subject)
-    rows = owners.isin(list(reasons)) & (recordings.status == "used")
-    recordings.loc[rows, "reason"] = owners[rows].map(reasons)
-    recordings.loc[rows, ["status", "n_epochs"]] = ["excluded", 0]
-    kept = [subject for subject in data.subjects if subject not in reasons]
-    signatures = {subject: external.ingested.signatures[subject] for subject in kept}
-    ingested = replace(external.ingested, data=data.select(kept), recordings=recordings, signatures=signatures)
-    text = f"These scores leave out {counted(len(reasons), data.grouping.noun)} whose covariates a model cannot use."
-    return replace(external, ingested=ingested, notes=[*external.notes, Verdict(f"{text} {remedy}", "warning")])
 
 
 def _evaluated(bundle: ModelBundle, external: ExternalCohort) -> Evaluated:
@@ -226,37 +187,41 @@ def _evaluated(bundle: ModelBundle, external: ExternalCohort) -> Evaluated:
     )
 
 
-def _tables(found: Evaluated) -> list[pd.DataFrame]:
-    """In the order of `_TABLES`."""
-    target = found.facts.target
-    rows = row_names(found.labels.index, found.audited.grouping).assign(
-        label=label_names(found.labels.to_numpy(), target)
-    )
-    parts = {m: rows.join(output_columns(each, target)).join(found.statuses) for m, each in found.predictions.items()}
-    predictions = pd.concat(parts, names=["model"]).reset_index(0)
-    return [found.recordings, found.audited.table, predictions, found.metrics, found.chance, found.confound_tests]
+def _tables(evaluated: Evaluated) -> dict[str, pd.DataFrame]:
+    target, labels = evaluated.facts.target, evaluated.labels
+    rows = row_names(labels.index, evaluated.audited.grouping).assign(label=label_names(labels.to_numpy(), target))
+    by_model = {
+        model: rows.join(output_columns(predictions, target)).join(evaluated.statuses)
+        for model, predictions in evaluated.predictions.items()
+    }
+    tables = {
+        "recordings": evaluated.recordings,
+        "audit": evaluated.audited.table,
+        "predictions": pd.concat(by_model, names=["model"]).reset_index(0),
+        "metrics": evaluated.metrics,
+        "chance": evaluated.chance,
+        "confounds": evaluated.confound_tests,
+    }
+    if evaluated.clinical:
+        tables["clinical_metrics"] = evaluated.clinical.figures
+        tables["subgroup_metrics"] = cast(pd.DataFrame, evaluated.clinical.subgroups)
+    return tables
 
 
-def _default_folder(bundle: ModelBundle, cohort: Path, request: str) -> Path:
-    """A folder named after the cohort."""
-    root = bundle.evaluations_folder
-    name = cohort.name if cohort.is_dir() else cohort.parent.name if cohort.stem in _COMMON_NAMES else cohort.stem
-    name = re.sub(r"[^\w-]+", "-", name).strip("-")[:60] or "cohort"
-    folders = (root / (name if number == 1 else f"{name}-{number}") for number in itertools.count(1))
-    return next(folder for folder in folders if not folder.exists() or _is_earlier_run(folder, request))
+def _cohort_name(cohort: Path) -> str:
+    if cohort.is_dir():
+        name = cohort.name
+    elif cohort.stem in _COMMON_NAMES:
+        name = cohort.parent.name
+    else:
+        name = cohort.stem
+    return re.sub(r"[^\w-]+", "-", name).strip("-")[:60] or "cohort"
 
 
-def _is_earlier_run(folder: Path, request: str) -> bool:
-    """Whether the folder holds an earlier run of this request, or an interrupted one, which has no record yet."""
-    record = read_record(folder)
-    return (folder / ledger.LEDGER).is_dir() and (record is None or record.request == request)
-
-
-def _check_free(out: Path, request: str) -> None:
-    check_destination(out, EVALUATION)
-    if (record := read_record(out)) and record.request != request:
+def _check_free(out: Path, may_replace: Callable[[EvaluationRecord], bool]) -> None:
+    check_destination(out, EVALUATING)
+    earlier = read_record(out)
+    if earlier and not may_replace(earlier):
         raise UserError(
             f"{out} holds an evaluation of another cohort or model, which would be lost. Set another --out."
         )
-    for name in (*(f"{table}.csv" for table in _TABLES + _CLINICAL), "report.html", EVALUATION):
-        ledger.refuse_foreign(out / name)

@@ -10,14 +10,13 @@ from eegdx.core.config.components import only_from
 from eegdx.core.config.settings import describe
 from eegdx.core.config.walk import parts, rebuilt
 from eegdx.core.errors import UserError
-from eegdx.core.io import ledger
 from eegdx.core.io.files import digest, read_json, write_json, write_text
 from eegdx.data.tables.sheet import column_key
 from eegdx.data.variables import role_of
 from eegdx.learning import Model
 from eegdx.report.facts import ModelFacts, model_card
 from eegdx.study.deploy.bundle import ModelBundle
-from eegdx.study.deploy.destinations import CARD, EXPORTED_FOLDERS, check_destination, start_destination
+from eegdx.study.deploy.destinations import CARD, EXPORTING, check_destination, writing
 from eegdx.study.deploy.sources import EXPORT, Choice, StudyBundle, open_bundle
 from eegdx.study.steps.references import load_profile, load_references, reference_path, save_profile
 from eegdx.study.store.folder import FORMAT, StudyFolder
@@ -40,37 +39,33 @@ def export(
     bundle = open_bundle(source, Choice(fold, models, allow))
     if not isinstance(bundle, StudyBundle):
         raise UserError(f"{source} is an exported model already. Copy the folder, or export from the study.")
-    check_destination(out, EXPORT)
+    check_destination(out, EXPORTING)
     study = digest(["export", bundle.identity])  # The id itself orders the report's pseudonyms.
     _check_replaceable(out, study)
     _check_folds(bundle)
     with only_from(allow):
         config = _config(bundle)
         shared = {name: _shareable(bundle, name) for name in bundle.facts.models}
-    facts = replace(_facts(bundle.facts), thresholds=bundle.thresholds)
-    references, profile = load_references(source, facts.folds), load_profile(source)
-    start_destination(out)
-    ledger.refuse_foreign(out / CARD)
-    ledger.remove([out / EXPORT])
-    for name in EXPORTED_FOLDERS:
-        ledger.discard(out / name)
-    for name, per_fold in shared.items():
-        for index, model in zip(facts.folds, per_fold, strict=True):
-            (folder := StudyFolder(out).fold(name, index)).mkdir(parents=True, exist_ok=True)
-            with ledger.claiming(folder):  # A user's own model may write files by any means.
-                model.save(folder)
-    for index, reference in zip(facts.folds, references, strict=False):
-        reference.save(reference_path(out, index))
-    if profile:
-        save_profile(out, profile)
-    write_text(out / CARD, model_card(facts, profile, checked=bool(references)))
-    write_json(out / EXPORT, {"format": FORMAT, "study": study, "facts": describe(facts), "config": config})
+    facts = _facts(bundle)
+    references = load_references(source, facts.folds)
+    profile = load_profile(source)
+    with writing(out, EXPORTING) as folder:
+        for name, by_fold in shared.items():
+            for index, model in zip(facts.folds, by_fold, strict=True):
+                fold_folder = StudyFolder(folder).fold(name, index)
+                fold_folder.mkdir(parents=True)
+                model.save(fold_folder)
+        for index, reference in zip(facts.folds, references, strict=False):
+            reference.save(reference_path(folder, index))
+        if profile:
+            save_profile(folder, profile)
+        write_text(folder / CARD, model_card(facts, profile, checked=bool(references)))
+        write_json(folder / EXPORT, {"format": FORMAT, "study": study, "facts": describe(facts), "config": config})
     return out / CARD
 
 
 def _check_replaceable(out: Path, study: str) -> None:
     """Refuse to replace another study's export, which may be the only copy of its models."""
-    ledger.refuse_foreign(out / EXPORT)
     if (out / EXPORT).exists() and read_json(out / EXPORT, "Give a new folder.").get("study") != study:
         raise UserError(f"{out} holds the export of another study, which would be lost. Give a new folder.")
 
@@ -95,7 +90,7 @@ def _shareable(bundle: ModelBundle, name: str) -> list[Model]:
     models = [stored.model() for stored in bundle.stored(name)]
     try:
         shared = [model.for_export() for model in models]
-        if bundle.config.learners()[name].covariates():
+        if bundle.covariates(name):
             _check_categories(bundle, shared)
         return shared
     except UserError as error:
@@ -120,27 +115,30 @@ def _check_categories(bundle: ModelBundle, models: Sequence[Model]) -> None:
                 )
 
 
-def _facts(facts: ModelFacts) -> ModelFacts:
+def _facts(bundle: ModelBundle) -> ModelFacts:
+    facts = bundle.facts
     scores = tuple(row for row in facts.scores if row["model"] in facts.models)
-    return replace(facts, external=facts.evaluations(), scores=scores)
+    return replace(facts, external=facts.evaluations(), scores=scores, thresholds=bundle.thresholds)
 
 
 def _config(bundle: ModelBundle) -> dict[str, Any]:
     config, learners = bundle.config, bundle.config.learners()
     data = {key: value for key, value in describe(config.data).items() if key in _DATA_KEYS}
-    if re.search(r"[/\\]", re.sub(r"(\{\w+\}|\*)[/\\]", "", data["pattern"])):
+    fixed_part = re.sub(r"(\{\w+\}|\*)[/\\]", "", data["pattern"])
+    if re.search(r"[/\\]", fixed_part):
         del data["pattern"]  # It names a folder.
-    models = {
-        name: rebuilt(describe(learners[name], results_only=True), _for_predicting) for name in bundle.facts.models
-    }
-    for name, settings in models.items():
-        if path := next(_paths(settings), None):
+    models = {}
+    for name in bundle.facts.models:
+        models[name] = rebuilt(describe(learners[name], results_only=True), _for_predicting)
+        if path := next(_paths(models[name]), None):
             raise UserError(
                 f"The settings of the model {name} hold the path {path}, and an export holds none. Choose other models "
                 "with --model, or train this one without it."
             )
-    own = {"seed": config.seed, "threads": config.threads, "cleaning": describe(config.cleaning)}
-    return own | {
+    return {
+        "seed": config.seed,
+        "threads": config.threads,
+        "cleaning": describe(config.cleaning),
         "clinical": describe(config.clinical),
         "data": data,
         "split": {"group": config.split.group},
@@ -150,7 +148,8 @@ def _config(bundle: ModelBundle) -> dict[str, Any]:
 
 def _for_predicting(part: Any) -> Any:
     """Drop a learner's arguments for the Trainer, which only training needs and which can name folders."""
-    if not (isinstance(part, Mapping) and isinstance(arguments := part.get("init_args"), Mapping)):
+    arguments = part.get("init_args") if isinstance(part, Mapping) else None
+    if not isinstance(arguments, Mapping):
         return part
     return {**part, "init_args": {key: value for key, value in arguments.items() if key != "trainer"}}
 

@@ -12,6 +12,7 @@ from eegdx.core.config.layers import merged
 from eegdx.core.config.settings import describe, parse
 from eegdx.core.errors import UserError
 from eegdx.core.findings import Verdict
+from eegdx.core.io.files import digest
 from eegdx.core.tasks import Runner
 from eegdx.core.words import counted, listed, quoted
 from eegdx.data.cohort import Cohort
@@ -21,6 +22,7 @@ from eegdx.data.layouts.names import RESTING
 from eegdx.data.layouts.rules.labels import is_control
 from eegdx.data.layouts.rules.observations import recorded_conditions
 from eegdx.data.reading.marks import EYES
+from eegdx.data.reading.memo import FileMemo
 from eegdx.data.settings import DataSettings
 from eegdx.data.split_columns import with_split_columns
 from eegdx.data.tables.sheet import find_column
@@ -45,6 +47,8 @@ class ExternalCohort:
     left_out: Sequence[str]
     maybe_known: int
     """How many of the remaining subjects have an id or a group that also occurs in the study."""
+    files: str
+    """A digest of what the cohort's files hold, whatever they are called and however they are read."""
 
 
 def could_be_same_condition(first: str, second: str) -> bool:
@@ -93,20 +97,66 @@ def read_external(
     if 2 * len(everyone.data) < len(cohort.labels):
         _blame_channels(bundle, cohort, settings, cache)
     people = everyone.data.grouping.people(everyone.data.subjects)
-    matches = {row: found for row, own in everyone.signatures.items() if (found := bundle.known.matching(own))}
-    known = {people[row]: min(bundle.known.people(found)) for row, found in matches.items()}
-    if len(known) == people.nunique():
+    matches = {row: bundle.known.matching(signatures) for row, signatures in everyone.signatures.items()}
+    recognised = [row for row in matches if matches[row]]
+    study_ids = {people[row]: min(bundle.known.people(matches[row])) for row in recognised}
+    if len(study_ids) == people.nunique():
         raise UserError(
-            f"All {len(known)} subjects have signals that are in the study, so nothing is left to test on. "
+            f"All {len(study_ids)} subjects have signals that are in the study, so nothing is left to test on. "
             "Give a cohort of other people."
         )
-    ingested = _without(everyone, known)
+    recordings = everyone.recordings.assign(study_subject=everyone.recordings.subject.map(study_ids))
+    reasons = {row: "The study has this subject's signal." for row in people.index if people[row] in study_ids}
+    ingested = _without(replace(everyone, recordings=recordings), reasons)
     others = people[ingested.data.subjects]
     same_ids = set(others) & bundle.known.everyone()
-    related = set(others[_in_study_groups(bundle, cohort, list(matches))[others.index]])
-    notes += _overlap(bundle, len(known), len(same_ids), len(related)) + _adaptations(ingested)
-    confounds = list(dict.fromkeys([*settings.confounds, *sites]))
-    return ExternalCohort(ingested, confounds, cohort.simulated, notes, list(known), len(same_ids | related))
+    related = set(others[_in_study_groups(bundle, cohort, recognised)[others.index]])
+    notes += _overlap(bundle, len(study_ids), len(same_ids), len(related))
+    notes += _adaptations(ingested)
+    return ExternalCohort(
+        ingested=ingested,
+        confounds=list(dict.fromkeys([*settings.confounds, *sites])),
+        simulated=cohort.simulated,
+        notes=notes,
+        left_out=list(study_ids),
+        maybe_known=len(same_ids | related),
+        files=_files_digest(everyone, settings, cache),
+    )
+
+
+def with_usable_covariates(bundle: ModelBundle, external: ExternalCohort) -> ExternalCohort:
+    """Leave out those whose covariate is missing or far out. If they are mostly of one class, it would give them away.
+
+    They are left out for all models, which are compared on the same people. A new category stays, with its caveat:
+    every subject of another lab has a new site.
+    """
+    data = external.ingested.data
+    reasons: dict[str, str] = {}
+    for model in bundle.facts.models:
+        if lacking := bundle.lacking(model, data):
+            raise UserError(
+                f"The model {model} needs the column {lacking}, which the cohort lacks. Add it, map it with "
+                "data.columns, or choose other models with --model."
+            )
+        for subject, fault in bundle.covariate_faults(model, data, allow_new=True).items():
+            if fault:
+                reasons.setdefault(str(subject), f"{fault} The model {model} needs it.")
+    if not reasons:
+        return external
+    remedy = "Correct the table, or choose other models with --model."
+    if len(reasons) == len(data):
+        raise UserError(f"No {data.grouping.noun} can be scored. {' '.join(sorted(set(reasons.values())))} {remedy}")
+    text = f"These scores leave out {counted(len(reasons), data.grouping.noun)} whose covariates a model cannot use."
+    notes = [*external.notes, Verdict(f"{text} {remedy}", "warning")]
+    return replace(external, ingested=_without(external.ingested, reasons), notes=notes)
+
+
+def _files_digest(ingested: Ingested, settings: DataSettings, cache: Path) -> str:
+    """It takes in the files that were excluded, so that it stays the same when they are read in a better way."""
+    contents = {FileMemo(source.path, settings, cache).known_content for source in ingested.sources}
+    for signatures in ingested.signatures.values():  # The cache does not remember every kind of file.
+        contents.update(signature["content"] for signature in signatures)
+    return digest(sorted(filter(None, contents)))
 
 
 def _encode(
@@ -223,16 +273,16 @@ def _blame_channels(bundle: ModelBundle, cohort: Cohort, settings: DataSettings,
     )
 
 
-def _without(everyone: Ingested, known: Mapping[str, str]) -> Ingested:
-    """`known` gives the study's id for each subject to leave out."""
-    recordings = everyone.recordings.assign(study_subject=everyone.recordings.subject.map(known))
-    rows = recordings.study_subject.notna() & (recordings.status == "used")
-    recordings.loc[rows, ["status", "reason", "n_epochs"]] = ["excluded", "The study has this subject's signal.", 0]
-    people = everyone.data.grouping.people(everyone.data.subjects)
-    data = everyone.data.select(people.index[~people.isin(list(known))])
-    return replace(
-        everyone, data=data, recordings=recordings, signatures={s: everyone.signatures[s] for s in data.subjects}
-    )
+def _without(ingested: Ingested, reasons: Mapping[str, str]) -> Ingested:
+    """Exclude these subjects, sessions or recordings of the dataset, each for its reason."""
+    recordings = ingested.recordings.copy()
+    owners = recordings.get("observation", recordings.subject)
+    rows = owners.isin(list(reasons)) & (recordings.status == "used")
+    recordings.loc[rows, "reason"] = [reasons[owner] for owner in owners[rows]]
+    recordings.loc[rows, ["status", "n_epochs"]] = ["excluded", 0]
+    kept = [subject for subject in ingested.data.subjects if subject not in reasons]
+    signatures = {subject: ingested.signatures[subject] for subject in kept}
+    return replace(ingested, data=ingested.data.select(kept), recordings=recordings, signatures=signatures)
 
 
 def _overlap(bundle: ModelBundle, left_out: int, same_ids: int, related: int) -> list[Verdict]:

@@ -112,7 +112,7 @@ class StudyBundle(ModelBundle):
             if out.resolve().parent != self.evaluations_folder.resolve():
                 with locked(self.folder.path):
                     start_ledger(self.folder)
-                    record.save(self.evaluations_folder / f"elsewhere-{digest(str(out))[:8]}")
+                    record.save(record.folder_in(self.evaluations_folder, f"elsewhere-{digest(str(out))[:8]}"))
             write_report(self.folder)  # With pseudonyms: only a command that asks for a study's real ids shows them.
         except OSError as error:
             if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):

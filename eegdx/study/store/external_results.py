@@ -6,6 +6,7 @@ from pathlib import Path
 
 from eegdx.core.config.settings import describe, parse
 from eegdx.core.errors import UserError
+from eegdx.core.io import ledger
 from eegdx.core.io.durable import file_digest
 from eegdx.core.io.files import digest, read_json, write_json
 from eegdx.core.progress import log
@@ -23,10 +24,30 @@ class EvaluationRecord:
 
     request: str
     cohort: str
+    files: str = ""
+    """Of what the cohort's files held, which tells two batches apart that were saved under the same names."""
     models: dict[str, str] = field(default_factory=dict)
     number: int = 0
     """Its place in time among the study's evaluations. Unlike a file's date, it survives copying."""
     result: ExternalResult
+
+    def repeats(self, earlier: "EvaluationRecord") -> bool:
+        """Whether the same was asked of the same people, so that this evaluation may replace the earlier one."""
+        return self.request == earlier.request and (self.cohort == earlier.cohort or self.files == earlier.files)
+
+    def folder_in(self, root: Path, name: str) -> Path:
+        """The first of `name`, `name-2` and so on in which this evaluation would destroy no other."""
+        folder, number = root / name, 1
+        while folder.exists() and not self._may_take(folder):
+            number += 1
+            folder = root / f"{name}-{number}"
+        return folder
+
+    def _may_take(self, folder: Path) -> bool:
+        earlier = read_record(folder)
+        if earlier is None:
+            return (folder / ledger.LEDGER).is_dir()  # An evaluation was interrupted there.
+        return self.repeats(earlier) and ledger.is_ours(folder / EVALUATION)
 
     def save(self, folder: Path) -> None:
         write_json(folder / EVALUATION, describe(self))
