@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -130,27 +131,32 @@ class Trained:
     def train(self) -> None:
         """Fit every model on every fold that is not finished, or on the one fold that `fold` names."""
         with locked(self.folder.path):
-            repair(self.folder, self.config.studies)
-        learners, folds = self.learners, self._chosen_folds()
-        pending = {name: learner for name, learner in learners.items() if not self.folder.is_finished(name, folds)}
-        if pending and self.results is None:  # An analysis's children mostly reuse what their parent has prepared.
-            recordings = [recording for own in self.data.recordings.values() for recording in own]
-            for is_network in (False, True):
-                group = [learner for learner in pending.values() if learner.uses_trainer() == is_network]
-                tasks = [
-                    partial(prepare, group, r, self.data.signal, self.context.trainer) for r in recordings if group
-                ]
-                self._run(tasks, "Embeddings" if is_network else "Features", group)
+            repair(self.folder, self.manifest, self.config.studies)
+        folds = self._chosen_folds()
+        pending = {name: learner for name, learner in self.learners.items() if not self.folder.is_finished(name, folds)}
+        if self.results is None:  # An analysis's children mostly reuse what their parent has prepared.
+            self._prepare([learner for learner in pending.values() if not learner.uses_trainer()], "Features")
+            self._prepare([learner for learner in pending.values() if learner.uses_trainer()], "Embeddings")
         for wave in waves(pending):
             networks = [name for name in wave if pending[name].uses_trainer()]
+            others = wave[len(networks) :]
             # A single fold cannot be spread over workers, so its network gets their cores as threads.
             alone = bool(networks) and len(self.folds) == 1 and not self.config.threads
             # A GPU may have room for few workers, which must not hold back the other models.
-            for names in [networks, wave[len(networks) :]] if visible_gpus() else [wave]:
-                what = f"Training {', '.join(names)}" + (f" in {self.config.name}" if self.results else "")
-                self._run(
-                    [t for name in names for t in self._tasks(name, folds)], what, [pending[n] for n in names], alone
-                )
+            batches = [networks, others] if visible_gpus() else [wave]
+            for names in batches:
+                what = f"Training {', '.join(names)}"
+                if self.results:
+                    what += f" in {self.config.name}"
+                tasks = [task for name in names for task in self._tasks(name, folds)]
+                self._run(tasks, what, [pending[name] for name in names], alone)
+
+    def _prepare(self, learners: Sequence[Learner], what: str) -> None:
+        if not learners:
+            return
+        recordings = chain.from_iterable(self.data.recordings.values())
+        signal, trainer = self.data.signal, self.context.trainer
+        self._run([partial(prepare, learners, recording, signal, trainer) for recording in recordings], what, learners)
 
     def _run(
         self, tasks: Sequence[Callable[[], Any]], what: str, learners: Sequence[Learner], alone: bool = False
@@ -194,7 +200,9 @@ class Trained:
                 self.context,
                 seed=self.config.seed + fold.index,
                 folder=folders[model],
-                callbacks=[each for analysis in analyses for each in analysis.callbacks(model, learners, folders)],
+                callbacks=[
+                    callback for analysis in analyses for callback in analysis.callbacks(model, learners, folders)
+                ],
                 ckpt_path=Path(given).expanduser().absolute() if given else None,
             )
             return StoredFold(learners[model], fold, folders[model], context)
@@ -209,8 +217,8 @@ class Trained:
     def _inherited(self, child: Config) -> dict[str, int]:
         """A child's model is redone with its namesake here, and with the analysis that trains it."""
         redone = self.manifest.redone
-        own = redone.get(f"analyses/{self.results.parent.name}", 0) if self.results else 0
-        counts = {f"models/{name}": max(own, redone.get(f"models/{name}", 0)) for name in child.models}
+        of_analysis = redone.get(f"analyses/{self.results.parent.name}", 0) if self.results else 0
+        counts = {f"models/{name}": max(of_analysis, redone.get(f"models/{name}", 0)) for name in child.models}
         return {key: count for key, count in counts.items() if count}
 
     def _trained_child(self, opened: Opened) -> "Trained":

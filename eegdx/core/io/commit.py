@@ -17,13 +17,13 @@ from eegdx.core.io.files import locked
 
 
 @contextmanager
-def committing(folder: Path, outputs: Sequence[str]) -> Iterator[Path]:
+def committing(folder: Path, outputs: Sequence[str], staging_in: Path | None = None) -> Iterator[Path]:
     """Yield an empty folder. If the block succeeds, what it wrote there by any means replaces `outputs` in `folder`.
 
     The old files stay until all new ones exist. A kill while they change places leaves a part of one set, without its
     last file, and never files of both. A user's file in the way is refused before anything changes.
     """
-    staging = folder / f"{PARTIAL}{uuid.uuid4().hex}"
+    staging = (staging_in or folder) / f"{PARTIAL}{uuid.uuid4().hex}"
     try:
         with writing_to(folder):
             make_folder(folder / ledger.LEDGER)

@@ -121,7 +121,10 @@ def remove(paths: Iterable[Path]) -> None:
     """Remove those of the files that eegdx wrote, and leave the others."""
     ours = [path for path in paths if is_ours(path)]
     for path in ours:
-        set_aside(path) if is_changed(path) else path.unlink(missing_ok=True)
+        if is_changed(path):
+            set_aside(path)
+        else:
+            path.unlink(missing_ok=True)
     for folder in {path.parent for path in ours if path.parent.is_dir()}:
         sync(folder)
     for entry in filter(None, map(_entry, ours)):
@@ -134,7 +137,8 @@ def discard(folder: Path) -> None:
     remove(ours)
     for inner in sorted({up for path in ours for up in path.parents if up.is_relative_to(folder)}, reverse=True):
         for leftover in (inner / ".lock", *inner.glob(f"{PARTIAL}*")):
-            leftover.unlink(missing_ok=True)
+            if leftover.is_file():
+                leftover.unlink(missing_ok=True)
         with suppress(OSError):
             inner.rmdir()
 

@@ -4,6 +4,7 @@ Outputs are withdrawn before one of their inputs is changed, so a reader may tru
 an analysis changes no input: the outputs stay, without it, until their replacements exist.
 """
 
+import shutil
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,13 +12,11 @@ from typing import Any
 
 from eegdx.core.io import ledger
 from eegdx.core.io.commit import committing, owned_files, remove_owned
-from eegdx.core.io.durable import file_digest
-from eegdx.core.io.files import digest, locked, read_json, write_json
+from eegdx.core.io.disk import writing_to
+from eegdx.core.io.durable import PARTIAL, file_digest
+from eegdx.core.io.files import digest, locked
 from eegdx.core.version import __version__
 from eegdx.study.engine.step import Outcome, Step
-
-_RECORDS = ".steps"
-"""What each step was last made from. Without its record, a step merely runs again."""
 
 
 @dataclass(frozen=True)
@@ -38,14 +37,13 @@ class StepRunner:
         key = self._key(step, settings)
         if not force and self._is_recorded(step, key):
             return
-        with locked(self.root / _RECORDS / "locks" / step.name):
+        with locked(self._workplace(step)):
             if not force and self._is_recorded(step, key):  # Another process has made it meanwhile.
                 return
-            outcome = self._make(step, make)
-            if outcome is Outcome.PROVISIONAL:
-                ledger.remove([self._record_path(step)])
-            else:
-                write_json(self._record_path(step), self._record(step, key))
+            self._record_path(step).unlink(missing_ok=True)
+            if self._make(step, make) is not Outcome.PROVISIONAL:
+                with writing_to(self.root):
+                    self._record_path(step).write_bytes(self._record(step, key))
 
     def is_current(self, step: Step, settings: Any = None) -> bool:
         return self._is_recorded(step, self._key(step, settings))
@@ -75,7 +73,9 @@ class StepRunner:
 
     def _make(self, step: Step, make: Callable[[Path], Outcome | None]) -> Outcome | None:
         if not step.in_place:
-            with committing(self.root, step.outputs) as staging:
+            for leftover in self._workplace(step).glob(f"{PARTIAL}*"):  # From a run that was killed.
+                shutil.rmtree(leftover, ignore_errors=True)
+            with committing(self.root, step.outputs, self._workplace(step)) as staging:
                 return make(staging)
         self._remove(step)
         try:
@@ -98,16 +98,19 @@ class StepRunner:
                 values.append([(path.name, ledger.written_digest(path)) for path in self.files(step)])
         return values
 
-    def _record(self, step: Step, key: str) -> dict[str, Any]:
+    def _record(self, step: Step, key: str) -> bytes:
+        """One digest of a step's key and outputs. If it is lost or torn, the step merely runs again."""
         files = {path.relative_to(self.root).as_posix(): file_digest(path) for path in self.files(step)}
-        return {"key": key, "files": files}
+        return digest([key, files]).encode()
 
     def _is_recorded(self, step: Step, key: str) -> bool:
-        path = self._record_path(step)
         try:
-            return ledger.is_intact(path) and read_json(path) == self._record(step, key)
-        except FileNotFoundError:  # Another process is replacing the outputs.
+            return self._record_path(step).read_bytes() == self._record(step, key)
+        except FileNotFoundError:  # It has not run, or another process is replacing its outputs.
             return False
 
     def _record_path(self, step: Step) -> Path:
-        return self.root / _RECORDS / f"{step.name}.json"
+        return self._workplace(step) / "record"
+
+    def _workplace(self, step: Step) -> Path:
+        return self.root / ".steps" / "work" / step.name

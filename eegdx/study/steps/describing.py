@@ -1,44 +1,43 @@
 """What a study writes while it has the signals at hand: the report's description, and the researcher's own pages."""
 
 from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
 from eegdx.assessment.description import description_of
 from eegdx.core.config.settings import describe
 from eegdx.core.errors import RecordingError
-from eegdx.core.io import ledger
-from eegdx.core.io.files import digest, locked, read_json, write_json, write_text
+from eegdx.core.io.files import read_json, write_json, write_text
 from eegdx.data.ingest import Ingested
 from eegdx.data.ingest.entries import cached_excerpt, cached_recording
 from eegdx.report.recordings import Inspection
 from eegdx.results.cohort import Description
 from eegdx.screening.appearance import VERSION, measured
 from eegdx.study.config import Config
+from eegdx.study.steps.plan import DESCRIBE, PAGES, runner_of
 from eegdx.study.store.folder import DESCRIPTION, PRIVATE, StudyFolder
-
-_PAGES = "recordings-pages"
 
 
 def store_description(folder: StudyFolder, config: Config, ingested: Ingested) -> None:
     """Store the description, and remove an earlier `audit`'s pages if they no longer show these recordings."""
-    with locked(folder.path):
-        if not folder.is_current(_PAGES, _recordings_key(folder, config, ingested), []):
-            ledger.discard(folder.path / PRIVATE)
-        if folder.is_current("description", key := _key(folder), [DESCRIPTION]):
-            return
+    manifest = folder.manifest()
+    runner = runner_of(folder, manifest)
+    if runner.files(PAGES) and not runner.is_current(PAGES, _page_settings(config, ingested)):
+        runner.withdraw([PAGES.name])
+
+    def describe_cohort(out: Path) -> None:
         finished = folder.finished_models()
         learners = {name: learner for name, learner in config.learners().items() if name in finished}
-        description = description_of(ingested.data, folder.manifest().confounds, learners)
-        write_json(folder.path / DESCRIPTION, {"key": key, "parts": description.as_json()})
-        folder.mark_current("description", key)
+        description = description_of(ingested.data, manifest.confounds, learners)
+        write_json(out / DESCRIPTION, {"parts": description.as_json()})
+
+    runner.run(DESCRIBE, describe_cohort, [VERSION, manifest.confounds])
 
 
 def load_description(folder: StudyFolder) -> Description | None:
-    """The stored description.
-
-    A study has none if an earlier version stored it, or if it has changed since its last `fit` or `audit` ended.
-    """
-    stored = read_json(path) if (path := folder.path / DESCRIPTION).exists() else {}
-    return Description.from_json(stored["parts"]) if stored.get("key") == _key(folder) else None
+    """The stored description. A study has none if it has changed since its last `fit` or `audit` ended."""
+    path = folder.path / DESCRIPTION
+    return Description.from_json(read_json(path)["parts"]) if path.exists() else None
 
 
 def write_recording_pages(folder: StudyFolder, config: Config, ingested: Ingested) -> None:
@@ -58,20 +57,13 @@ def write_recording_pages(folder: StudyFolder, config: Config, ingested: Ingeste
         opened=len(sources),
         excerpt=lambda row: cached_excerpt(sources[row], *settings),
     )
-    with locked(folder.path):
-        ledger.discard(folder.path / PRIVATE)
-        folder.mark_current(_PAGES, _recordings_key(folder, config, ingested))
+
+    def write_pages(out: Path) -> None:
         for name, html in inspection.pages():
-            write_text(folder.path / PRIVATE / name, html)
+            write_text(out / PRIVATE / name, html)
+
+    runner_of(folder, manifest).run(PAGES, write_pages, _page_settings(config, ingested), force=True)
 
 
-def _key(folder: StudyFolder) -> str:
-    manifest = folder.manifest()
-    models = {name: manifest.models[name] for name in folder.finished_models()}
-    cohort = [manifest.cohort, manifest.subjects, manifest.columns, manifest.confounds, describe(manifest.signal)]
-    return digest([VERSION, cohort, models])
-
-
-def _recordings_key(folder: StudyFolder, config: Config, ingested: Ingested) -> str:
-    manifest = folder.manifest()
-    return digest([ingested.recordings.to_csv(), manifest.subjects, describe([config.cleaning, manifest.signal])])
+def _page_settings(config: Config, ingested: Ingested) -> list[Any]:
+    return [ingested.recordings.to_csv(), describe(config.cleaning)]

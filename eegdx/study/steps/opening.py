@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 
 import pandas as pd
 
+from eegdx.core.config.settings import describe
 from eegdx.core.errors import UserError
 from eegdx.core.io import ledger
 from eegdx.core.io.csv import write_csv
@@ -22,9 +25,10 @@ from eegdx.study.checks import check_before_reading
 from eegdx.study.config import Config
 from eegdx.study.steps.caveats import unseen_in_folds
 from eegdx.study.steps.methods import methods_paragraph, software_versions
+from eegdx.study.steps.plan import AUDIT, FEATURES, INGEST, SPLIT, runner_of, top_files
 from eegdx.study.store import changes
 from eegdx.study.store.adoption import start_ledger
-from eegdx.study.store.folder import RESULTS, SIMULATED, SIMULATED_FILE, Manifest, StudyFolder
+from eegdx.study.store.folder import CONFIG, SIMULATED, SIMULATED_FILE, Manifest, StudyFolder
 from eegdx.study.store.migrations.recordings import in_stored_condition, with_stored_visits
 from eegdx.study.store.migrations.work import migrate_work, with_lasting_caveats
 from eegdx.study.stored import with_default_analyses, with_stored_work
@@ -49,7 +53,7 @@ def open_on_files(
     it changes. Without `check_models` nothing will be trained, so there may be too few subjects for the folds.
     """
     folder = StudyFolder(config.out_path)
-    folder.check_usable()
+    _check_usable(folder)
     if config.redo and not check_models:
         raise UserError("redo would discard work that only `fit` can make again. Leave it out, and set another --out.")
     config = replace(config, data=with_stored_visits(config.data, folder))
@@ -97,13 +101,12 @@ def _record(
     with locked(folder.path):
         _take_over(folder, simulated)
         declared = [name for name in config.data.confounds if name != data.target.name]
-        inputs = digest([changes.subject_records(ingested), changes.column_records(data), declared, config.seed])
-        audited = folder.is_current("audit", inputs, ["audit.csv"])
         columns, scope = audited_columns(data.covariates, declared, data.target)
-        variables = data.covariates[columns]
-        findings = (
-            folder.table("audit") if audited else audit(variables, data.labels, data.target, config.seed, data.grouping)
-        )
+        audit_settings = [changes.subject_records(ingested), changes.column_records(data), declared, config.seed]
+        if folder.exists and runner_of(folder).is_current(AUDIT, audit_settings):
+            findings = folder.table("audit")
+        else:
+            findings = audit(data.covariates[columns], data.labels, data.target, config.seed, data.grouping)
         confounds = tuple(dict.fromkeys([*declared, *findings.variable[findings.flagged.astype(bool)]]))
         if confounds and not derived:
             config = with_default_analyses(config)
@@ -111,25 +114,52 @@ def _record(
         manifest = changes.reconcile(folder, new, config, overwrite=derived)
         manifest = with_lasting_caveats(manifest, folder, config.learners(), data)
         folder.write_manifest(manifest)
-        write_text(folder.path / "config.yaml", f"# {SIMULATED}" * simulated + config.for_storing().as_yaml())
-        write_csv(folder.path / "recordings.csv", ingested.recordings)
-        folds.save(folder.path / "splits.csv", data.grouping) if folds else folder.remove("splits.csv")
-        write_csv(folder.path / "audit.csv", findings)
-        folder.mark_current("audit", inputs)
-        write_json(folder.path / "signatures.json", ingested.signatures)
-        if simulated:
-            write_text(folder.path / SIMULATED_FILE, SIMULATED)
-        elif ledger.is_intact(folder.path / SIMULATED_FILE):
-            folder.remove(SIMULATED_FILE)
+        heading = f"# {SIMULATED}" if simulated else ""
+        write_text(folder.path / CONFIG, heading + config.for_storing().as_yaml())
+        runner = runner_of(folder, manifest)
+        runner.run(INGEST, partial(_write_ingested, ingested, simulated), force=True)
+        runner.run(AUDIT, lambda out: write_csv(out / "audit.csv", findings), audit_settings)
+        runner.run(SPLIT, partial(_write_folds, folds, data), force=True)
     return Opened(config, manifest, ingested, folds)
+
+
+def _write_ingested(ingested: Ingested, simulated: bool, out: Path) -> None:
+    write_csv(out / "recordings.csv", ingested.recordings)
+    write_json(out / "signatures.json", ingested.signatures)
+    if simulated:
+        write_text(out / SIMULATED_FILE, SIMULATED)
+
+
+def _write_folds(folds: Folds, data: Dataset, out: Path) -> None:
+    if folds:
+        folds.save(out / "splits.csv", data.grouping)
+
+
+def _check_usable(folder: StudyFolder) -> None:
+    if folder.path.is_file():
+        raise UserError(f"out is {folder.path}, which is a file. Set --out to a folder.")
+    names = [*_always_needed(), *FEATURES.outputs, "folds", "analyses", "report", "studies"]
+    taken = [name for name in names if (folder.path / name).exists()]
+    if taken and not folder.exists:
+        raise UserError(
+            f"{folder.path} is not a study, and its {taken[0]} would be overwritten. Set --out to a new folder."
+        )
 
 
 def _take_over(folder: StudyFolder, simulated: bool) -> None:
     """Start the ledger, and refuse a user's file under a name that eegdx needs, before any work is lost or done."""
     start_ledger(folder)
     migrate_work(folder)
-    for name in (*RESULTS, *[SIMULATED_FILE] * simulated):
+    for name in _always_needed():
         ledger.refuse_foreign(folder.path / name)
+    if simulated:
+        ledger.refuse_foreign(folder.path / SIMULATED_FILE)
+
+
+def _always_needed() -> list[str]:
+    """Few studies need the others, so a user's file of such a name is refused only when it is in the way."""
+    seldom = (SIMULATED_FILE, "group_metrics.csv", *FEATURES.outputs)
+    return [CONFIG, *(name for name in top_files() if name not in seldom)]
 
 
 def _manifest(
@@ -152,6 +182,7 @@ def _manifest(
         confounds=confounds,
         sources=changes.source_records(config),
         uses=changes.use_records(config),
+        clinical=digest(describe(config.clinical)),
         audit=scope,
         methods=methods_paragraph(config, data, simulated, folds, ingested.sources),
         versions=software_versions(),

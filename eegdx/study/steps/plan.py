@@ -9,12 +9,12 @@ from eegdx.core.io.ledger import written_digest
 from eegdx.report.storage import SECTION
 from eegdx.study.engine.runner import StepRunner
 from eegdx.study.engine.step import Step
-from eegdx.study.store.folder import DESCRIPTION, FINISHED, Manifest, StudyFolder
+from eegdx.study.store.folder import DESCRIPTION, FINISHED, SIMULATED_FILE, Manifest, StudyFolder
 
 # The inputs that are not steps are `cohort`, `columns`, `models` (their settings and predictions), `analyses` (which
 # are shown) and `clinical settings`. `store.changes` says which of them a new config changes, and the outputs made from
 # those are withdrawn. Whatever should only make a step run again, or is known only to the config, is in its `settings`.
-INGEST = Step("ingest", (), ("config.yaml", "signatures.json", "SIMULATED.txt", "recordings.csv"))
+INGEST = Step("ingest", (), ("signatures.json", SIMULATED_FILE, "recordings.csv"))
 AUDIT = Step("audit", ("cohort", "columns"), ("audit.csv",))
 SPLIT = Step("split", ("cohort",), ("splits.csv",))
 PAGES = Step("pages", ("cohort",), ("private/",))
@@ -34,6 +34,8 @@ REPORT = Step(
     ("audit", "scores", "clinical", "analyses", "gather", "chance", "describe"),
     ("report/*/*", "report/pseudonyms.csv", "report.html"),
 )
+TRACK = Step("track", ("models", "analyses"), ("report/wandb-run.json",))
+"""The tracker writes this itself. Without it, the summary goes to a new run."""
 
 
 def analysis_step(name: str) -> Step:
@@ -44,7 +46,12 @@ def analysis_step(name: str) -> Step:
 
 def all_steps(analyses: Iterable[str] = ()) -> list[Step]:
     before = [INGEST, AUDIT, SPLIT, PAGES, FEATURES, REFERENCE, SCORES, CLINICAL]
-    return [*before, *map(analysis_step, analyses), GATHER, CHANCE, DESCRIBE, REPORT]
+    return [*before, *map(analysis_step, analyses), GATHER, CHANCE, DESCRIBE, REPORT, TRACK]
+
+
+def top_files() -> list[str]:
+    """The names that the steps may need at the top of a study's folder."""
+    return [output for step in all_steps() for output in step.outputs if "/" not in output]
 
 
 def runner_of(folder: StudyFolder, manifest: Manifest | None = None) -> StepRunner:
@@ -54,6 +61,7 @@ def runner_of(folder: StudyFolder, manifest: Manifest | None = None) -> StepRunn
         "columns": lambda: manifest.columns,
         "models": partial(_trained_models, folder, manifest),
         "analyses": lambda: manifest.shown_analyses,
+        "clinical settings": lambda: manifest.clinical,
     }
     return StepRunner(folder.path, all_steps(manifest.analyses), facts)
 

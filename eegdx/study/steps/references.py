@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
 
 from eegdx.assessment.profile import profile_of
 from eegdx.core.config.settings import describe, parse
-from eegdx.core.io.files import digest, locked, read_json, write_json
+from eegdx.core.io.files import read_json, write_json
 from eegdx.core.io.ledger import is_ours
 from eegdx.core.tasks import Runner
 from eegdx.data.dataset import Dataset
@@ -17,6 +18,7 @@ from eegdx.evaluation.splits import Fold
 from eegdx.results.cohort import CohortProfile
 from eegdx.screening.appearance import VERSION, Views, appearance, is_measured, measured
 from eegdx.screening.familiarity import FEWEST_SUBJECTS, Familiarity
+from eegdx.study.steps.plan import REFERENCE, runner_of
 from eegdx.study.store.folder import Manifest, StudyFolder
 
 _FOLDER = "reference"
@@ -27,34 +29,27 @@ def store_references(
     folder: StudyFolder, manifest: Manifest, data: Dataset, folds: Sequence[Fold], run: Runner
 ) -> None:
     """Store the summaries. That of a fold is made only from the subjects that its models are trained on."""
-    inputs = digest([VERSION, manifest.cohort, manifest.subjects, manifest.columns, describe(manifest.signal)])
+    settings = [VERSION, manifest.columns]  # They are no input, since `predict` needs the summaries until the next fit.
+    runner_of(folder, manifest).run(REFERENCE, partial(_summarise, data, folds, run), settings)
+
+
+def _summarise(data: Dataset, folds: Sequence[Fold], run: Runner, out: Path) -> None:
+    measure_recordings(data, run)
     # Large groups are too few to estimate a spread from, so people are the units here, even where a test counts a site
     # once.
     grouping = data.grouping.without_groups() if data.grouping.has_large_groups else data.grouping
     large = [fold.index for fold in folds if _count_units(grouping, fold) >= FEWEST_SUBJECTS]
-    files = [profile_path(folder.path), *(reference_path(folder.path, index) for index in large)]
-    if folder.is_current("reference", inputs, files):
-        return
-    measure_recordings(data, run)
-    with locked(folder.path / _FOLDER):  # The jobs of an array all come here, and the first does the work.
-        if folder.is_current("reference", inputs, files):
-            return
-        folder.mark_current("reference", None)
-        folder.remove(*(f"{_FOLDER}/{path.name}" for path in (folder.path / _FOLDER).glob("*.npz")))
-        views = appearance(data)
-        batches = [large[start : start + _FOLDS_A_TASK] for start in range(0, len(large), _FOLDS_A_TASK)]
-        run(
-            [partial(_store, folder.path, views, data.labels.index, grouping, folds, each) for each in batches],
-            "References",
-        )
-        save_profile(folder.path, profile_of(data, views))
-        folder.mark_current("reference", inputs)
+    views = appearance(data)
+    batches = [large[start : start + _FOLDS_A_TASK] for start in range(0, len(large), _FOLDS_A_TASK)]
+    run([partial(_store, out, views, data.labels.index, grouping, folds, batch) for batch in batches], "References")
+    save_profile(out, profile_of(data, views))
 
 
 def measure_recordings(data: Dataset, run: Runner) -> None:
     """Measure the recordings' spectra in parallel. If the cache has them all, no worker is started."""
-    pending = [each for own in data.recordings.values() for each in own if not is_measured(each)]
-    run([partial(measured, each, data.signal) for each in pending], "Spectra")
+    recordings = chain.from_iterable(data.recordings.values())
+    pending = [recording for recording in recordings if not is_measured(recording)]
+    run([partial(measured, recording, data.signal) for recording in pending], "Spectra")
 
 
 def _store(
@@ -70,7 +65,8 @@ def _store(
 
 
 def _count_units(grouping: Grouping, fold: Fold) -> int:
-    units = grouping.units(rows := fold.train + fold.validation)
+    rows = fold.train + fold.validation
+    units = grouping.units(rows)
     return len(rows) if units is None else len(set(units[:, 0]))
 
 

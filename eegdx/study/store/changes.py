@@ -13,17 +13,16 @@ from eegdx.core.config.sources import is_plugged_in, source_digest
 from eegdx.core.config.walk import without_keys
 from eegdx.core.errors import UserError
 from eegdx.core.io.files import digest
-from eegdx.core.io.ledger import is_intact
 from eegdx.core.words import first_few
 from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import Ingested
 from eegdx.learning.protocols import inputs_of
 from eegdx.study.config import Config
-from eegdx.study.store.folder import CHANCE, CLINICAL, FEATURES, GATHERED, GROUP_SCORES, SCORES, Manifest, StudyFolder
+from eegdx.study.steps.plan import runner_of
+from eegdx.study.store.folder import Manifest, StudyFolder
 from eegdx.training.settings import result_settings
 
 _SHOWN = 6
-_RESULTS = (*SCORES, *CLINICAL, CHANCE, *GATHERED, "report.html")
 
 
 def cohort_record(config: Config, stored: Manifest | None) -> dict[str, Any]:
@@ -117,13 +116,13 @@ def reconcile(folder: StudyFolder, new: Manifest, config: Config, overwrite: boo
         return new
     stored = folder.manifest()
     redone = stored.redone | {key: count for key, count in new.redone.items() if count > stored.redone.get(key, 0)}
+    runner = runner_of(folder, stored)
     if changed := differences(stored.cohort, new.cohort) or _data_differences(stored, new):
         if not overwrite:
             _refuse_cohort(folder, stored, changed)
-        _discard_results(folder)
+        runner.withdraw(runner.facts)
         for name in ("folds", "analyses"):
             folder.discard(folder.path / name)
-        folder.remove(*(name for name in FEATURES if is_intact(folder.path / name)))
         return replace(new, id=stored.id, redone=redone)
     columns = [name for name, key in new.columns.items() if stored.columns.get(name, key) != key]
     changes = _changes(stored, new, columns)
@@ -134,16 +133,15 @@ def reconcile(folder: StudyFolder, new: Manifest, config: Config, overwrite: boo
         redone |= dict.fromkeys(asked, 1 + max(stored.redone.values(), default=0))
     whole = {*changes, *(key for key, count in redone.items() if count > stored.redone.get(key, 0))}
     # The jobs of an array each redo their own fold, and leave the others' alone.
-    folds = [folder.model(name) / str(config.fold) for name in config.learners() if f"models/{name}" in asked - whole]
-    if columns or folds or any(key.startswith("models/") for key in whole):
+    one_fold = {key for key in asked - whole if key.startswith("models/")}
+    runner.withdraw(_changed_inputs(folder, stored, new, whole | one_fold, columns))
+    if one_fold:
         for name in stored.analyses:
-            folder.withdraw(name)
-        folder.remove(*GATHERED)
-    if whole or folds:
-        _discard_results(folder)
-    computed = [folder.analysis(name) / "computed" for name in stored.analyses if folds]
-    for path in (*computed, *folds, *(_folder_of(folder, key) for key in whole)):
-        folder.discard(path)
+            folder.discard(folder.analysis(name) / "computed")
+    for key in one_fold:
+        folder.discard(_folder_of(folder, key) / str(config.fold))
+    for key in whole:
+        folder.discard(_folder_of(folder, key))
     current = _parts(config)
     return replace(
         new,
@@ -156,6 +154,25 @@ def reconcile(folder: StudyFolder, new: Manifest, config: Config, overwrite: boo
         uses={key: found for key, found in stored.uses.items() if key not in current} | new.uses,
         versions=stored.versions if any(map(folder.has_training, stored.models)) else new.versions,
     )
+
+
+def _changed_inputs(
+    folder: StudyFolder, stored: Manifest, new: Manifest, replaced: Collection[str], columns: Collection[str]
+) -> set[str]:
+    """The facts and steps that the new manifest changes. To add a model, an analysis or a column changes none."""
+    names = {key for key in replaced if key.startswith("analyses/")}
+    if any(key.startswith("models/") and _holds_work(folder, key) for key in replaced):
+        names.add("models")
+    dropped_models = set(stored.shown_models) - set(new.shown_models)
+    if dropped_models and dropped_models & set(folder.finished_models()):
+        names.add("models")
+    if any(map(folder.has_analysed, set(stored.shown_analyses) - set(new.shown_analyses))):
+        names.add("analyses")
+    if columns:
+        names.add("columns")
+    if stored.clinical not in (None, new.clinical):
+        names.add("clinical settings")
+    return names
 
 
 def differences(stored: Any, new: Any, *, key: str = "") -> list[str]:
@@ -207,15 +224,10 @@ def _parts(config: Config) -> dict[str, Any]:
 
 
 def _refuse(folder: StudyFolder, config: Config, changes: Mapping[str, list[str]]) -> None:
-    def holds_work(key: str) -> bool:
-        section, name = key.split("/")
-        return folder.has_training(name) if section == "models" else folder.has_analysed(name)
-
     asked = {*_asked_to_redo(config), *(key for key in changes if key.split("/")[1] in config.redo)}
-    if refused := {key: found for key, found in changes.items() if key not in asked and holds_work(key)}:
-        listed = " ".join(
-            f"In {key.replace('/', '.')}, {first_few(found, _SHOWN, '; ')}." for key, found in refused.items()
-        )
+    refused = [key for key in changes if key not in asked and _holds_work(folder, key)]
+    if refused:
+        listed = " ".join(f"In {key.replace('/', '.')}, {first_few(changes[key], _SHOWN, '; ')}." for key in refused)
         names = shlex.quote(",".join(dict.fromkeys(key.split("/")[1] for key in refused)))
         raise UserError(
             f"The study {folder.path} holds work with other settings or code. {listed} "
@@ -229,6 +241,11 @@ def _refuse_cohort(folder: StudyFolder, stored: Manifest, changed: list[str]) ->
             f"The study {folder.path} holds work on another cohort or other folds: {first_few(changed, _SHOWN, '; ')}. "
             "Set --out to a new folder, or delete that one to start again."
         )
+
+
+def _holds_work(folder: StudyFolder, key: str) -> bool:
+    section, name = key.split("/")
+    return folder.has_training(name) if section == "models" else folder.has_analysed(name)
 
 
 def _folder_of(folder: StudyFolder, key: str) -> Path:
@@ -259,11 +276,6 @@ def _data_differences(stored: Manifest, new: Manifest) -> list[str]:
     return differences(*shared) + found
 
 
-def _discard_results(folder: StudyFolder) -> None:
-    folder.remove(*_RESULTS, *[GROUP_SCORES] * is_intact(folder.path / GROUP_SCORES))
-    folder.discard(folder.path / "report")
-
-
 def _as_numbers(value: Any) -> Any:
     """Read numeric text as numbers, since an option such as `--data.select.session 01` may be stored as either."""
     if isinstance(value, list | tuple):
@@ -274,4 +286,7 @@ def _as_numbers(value: Any) -> Any:
 def _brief(value: Any) -> str:
     if isinstance(value, Mapping) and "class_path" in value:
         return str(value["class_path"])
-    return "not set" if value is None else text if len(text := str(value)) < 80 else f"{text[:76]} ..."
+    if value is None:
+        return "not set"
+    text = str(value)
+    return text if len(text) < 80 else f"{text[:76]} ..."

@@ -25,10 +25,10 @@ from eegdx.data.target import Target
 from eegdx.data.variables import MEASURED, Scope
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold, Folds, SplitSettings
-from eegdx.report.storage import SECTION
 from eegdx.study.store.migrations import FORMAT, current_manifest
 
 MANIFEST = "study.json"
+CONFIG = "config.yaml"
 FINISHED = "predictions.npz"
 """A fold's last file, and so the sign that it is finished."""
 LOGGED = "logged.json"
@@ -101,6 +101,8 @@ class Manifest:
     """With the same keys: a counter that rises when the model or analysis is redone. Child studies follow it."""
     uses: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """With the same keys: the columns that it reads. A model or analysis that is not listed may read any column."""
+    clinical: str | None = None
+    """A digest of the config's `clinical` section."""
     audit: Scope = Scope()
     methods: str
     versions: dict[str, str]
@@ -122,7 +124,7 @@ class Manifest:
         return self.uses.get(key, [name for name in self.columns if name not in MEASURED])
 
     def history(self, key: str) -> list[Any]:
-        return [each[key] for each in (self.sources, self.redone) if key in each]
+        return [records[key] for records in (self.sources, self.redone) if key in records]
 
     @property
     def n_folds(self) -> int:
@@ -164,19 +166,6 @@ class StudyFolder:
     def write_manifest(self, manifest: Manifest) -> None:
         write_json(self.path / MANIFEST, describe(manifest))
 
-    def check_usable(self) -> None:
-        if self.path.is_file():
-            raise UserError(f"out is {self.path}, which is a file. Set --out to a folder.")
-        taken = [
-            name
-            for name in (*RESULTS, *FEATURES, "folds", "analyses", "report", "studies")
-            if (self.path / name).exists()
-        ]
-        if taken and not self.exists:
-            raise UserError(
-                f"{self.path} is not a study, and its {taken[0]} would be overwritten. Set --out to a new folder."
-            )
-
     def is_current(self, step: str, inputs: str, files: Iterable[str | Path]) -> bool:
         """Whether `step` last ran on these inputs in this version of eegdx, and its files are intact."""
         marker = self.path / ".steps" / step
@@ -195,19 +184,12 @@ class StudyFolder:
     def analysis(self, name: str) -> Path:
         return self.path / "analyses" / name
 
-    def withdraw(self, analysis: str) -> None:
-        """Take an analysis's results out of the study's until it has run again. What it has computed stays."""
-        ledger.remove(self.analysis(analysis) / name for name in (SECTION, *GATHERED))
-
     def remove(self, *names: str) -> None:
         ledger.remove(self.path / name for name in names)
 
     def discard(self, folder: Path) -> None:
-        """Remove a folder's work.
-
-        The files that mark it as finished go first, so an interruption cannot leave them behind.
-        """
-        ledger.remove(path for path in ledger.our_files(folder) if path.name in (FINISHED, SECTION))
+        """Remove a folder's work. What marks a fold as finished goes first, so an interruption cannot leave it."""
+        ledger.remove(path for path in ledger.our_files(folder) if path.name == FINISHED)
         ledger.discard(folder)
 
     def changed_files(self) -> list[Path]:
@@ -223,7 +205,7 @@ class StudyFolder:
     def table(self, name: str) -> pd.DataFrame:
         path = self.path / f"{name}.csv"
         if not path.exists():
-            there = ", ".join(sorted(each.stem for each in self.path.glob("*.csv"))) or "none"
+            there = ", ".join(sorted(table.stem for table in self.path.glob("*.csv"))) or "none"
             raise UserError(
                 f"The study {self.path} has no {name}.csv: nothing in its config writes it, or the command that does "
                 f"has not finished. Its main tables are: {there}."
