@@ -98,6 +98,14 @@ def test_every_row_of_a_table_gets_a_row(finished, cohort, tmp_path):
     assert list(raised.value.table.status) == list(table.status)
 
 
+@pytest.mark.parametrize("as_sheet", [False, True])
+def test_a_table_none_of_whose_files_exists_gets_its_rows(as_sheet, finished, cohort, tmp_path):
+    (table := tmp_path / "new.csv").write_text("subject,path\na,gone.edf\nb,lost.edf\nc,\n")
+    rows = failing(finished, *([tmp_path, "--data.table", table] if as_sheet else [table]))
+    assert list(rows.subject) == ["a", "b", "c"] and set(rows.status) == {"failed"}
+    assert list(rows) == list(predict(finished, cohort)) and all("no file" in reason for reason in rows.reason)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [(["--fold", 3], "0 to 2"), (["--model", "net"], "no finished model net"), (["--explain"], "No analysis")],

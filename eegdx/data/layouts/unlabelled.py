@@ -14,7 +14,7 @@ from eegdx.data.layouts.kinds.detect import full_path, has_layout, list_cohort
 from eegdx.data.layouts.kinds.folder import FileNames
 from eegdx.data.layouts.kinds.mumtaz import mumtaz_recording
 from eegdx.data.layouts.kinds.published import BLOCKS, kind_of, tdbrain_recording
-from eegdx.data.layouts.kinds.table import list_table
+from eegdx.data.layouts.kinds.table import NoFilesError, list_table
 from eegdx.data.layouts.labelled import in_order
 from eegdx.data.layouts.listing import Listing, excluded, is_signal, signal_files
 from eegdx.data.layouts.names import RESTING
@@ -60,7 +60,12 @@ def read_unlabelled(
         if not paths:
             raise UserError("That folder holds no recording. Check the path.")
     known = recorded_conditions(conditions)
-    listing = _in_stated_conditions(cohorts[0], settings, known) if cohorts else _files(paths, settings, known)
+    try:
+        listing = _in_stated_conditions(cohorts[0], settings, known) if cohorts else _files(paths, settings, known)
+    except NoFilesError as error:
+        log.warning("%s", error)
+        failures += error.exclusions
+        return (), pd.DataFrame()
     if cohorts or not _scores_single_files(settings, known):
         listing = at_visits_for_scoring(listing, known, settings)
     stated = sorted({each.condition for each in listing.recordings} - {""})

@@ -6,9 +6,8 @@ from pathlib import Path, PureWindowsPath
 
 import pandas as pd
 
-from eegdx.core.errors import UserError
 from eegdx.data.cohort import Exclusion, Recording
-from eegdx.data.layouts.kinds.table import list_table
+from eegdx.data.layouts.kinds.table import NoFilesError, list_table
 from eegdx.data.layouts.listing import NO_ROW, Listing, join, signal_files
 from eegdx.data.layouts.names import condition_name, without_zeros
 from eegdx.data.layouts.rows import about_subjects, column_or_blank
@@ -24,7 +23,8 @@ _PARTS = {"*": "[^/]*", "{condition}": "(?P<condition>[^/]+?)", "{session}": "(?
 def list_folder(folder: Path, rows: pd.DataFrame, settings: DataSettings) -> Listing:
     files = signal_files(folder, settings)
     if not files:
-        raise UserError(f"{folder} holds no recording in a format that is read. Check data.path.")
+        message = f"{folder} holds no recording in a format that is read. Check data.path."
+        raise NoFilesError(message, join([], rows).exclusions)
     pattern = settings.pattern
     names = FileNames(pattern, set(map(fold, rows["subject"])))
     results = [names.read(path, folder) for path in files]
@@ -34,10 +34,11 @@ def list_folder(folder: Path, rows: pd.DataFrame, settings: DataSettings) -> Lis
         return listing
     listing = join([each for each in results if isinstance(each, Recording)], rows)
     if not listing.recordings:
-        raise UserError(
+        raise NoFilesError(
             f"No file in {folder} matches a subject of the table under the pattern {pattern!r}. One file is "
             f"{files[0].relative_to(folder).as_posix()!r}, and the first id is {next(iter(rows['subject']), '')!r}. "
-            "Set data.pattern, as in '{subject}_{condition}.edf'. Ids are text, so 1 is not 001."
+            "Set data.pattern, as in '{subject}_{condition}.edf'. Ids are text, so 1 is not 001.",
+            listing.exclusions,
         )
     return listing.excluding(each for each in results if isinstance(each, Exclusion))
 

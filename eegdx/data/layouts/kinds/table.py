@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,12 +10,20 @@ import pandas as pd
 
 from eegdx.core.errors import UserError
 from eegdx.core.words import quoted
-from eegdx.data.cohort import Recording
+from eegdx.data.cohort import Exclusion, Recording
 from eegdx.data.layouts.listing import NO_FILE, Listing
 from eegdx.data.layouts.names import condition_name
 from eegdx.data.layouts.rows import column_or_blank
 from eegdx.data.reading.files import SUFFIXES, is_plain_folder, is_recording
 from eegdx.data.tables.values import fold
+
+
+class NoFilesError(UserError):
+    """None of a table's files exists. `exclusions` has one for each row."""
+
+    def __init__(self, message: str, exclusions: Sequence[Exclusion] = ()) -> None:
+        super().__init__(message)
+        self.exclusions = exclusions
 
 
 def list_table(rows: pd.DataFrame, folder: Path) -> Listing:
@@ -51,15 +60,16 @@ def list_table(rows: pd.DataFrame, folder: Path) -> Listing:
         for subject, cell, condition, session in zip(*columns, strict=True)
     ]
     exists = [os.path.lexists(each.path) and not is_plain_folder(each.path) for each in recordings]
-    if not any(exists):
-        raise UserError(
-            f"None of the table's files exists: {rows.index[0]} gives {rows['path'].iloc[0]!r}, and there is no "
-            f"{recordings[0].path}. Write paths relative to {folder}, or in full."
-        )
     listing = Listing(recordings, rows).keep(exists, NO_FILE)
     listing = replace(
         listing, exclusions=[replace(e, path=None) if e.path == folder else e for e in listing.exclusions]
     )
+    if not any(exists):
+        raise NoFilesError(
+            f"None of the table's files exists: {rows.index[0]} gives {rows['path'].iloc[0]!r}, and there is no "
+            f"{recordings[0].path}. Write paths relative to {folder}, or in full.",
+            listing.exclusions,
+        )
     for place, recording in zip(listing.rows.index, listing.recordings, strict=True):
         if fold(recording.subject) in ("", "n/a", "#n/a"):
             raise UserError(f"There is a file but no subject in {place}. Write the subject's id on each of their rows.")
