@@ -42,7 +42,7 @@ _CLIPPED_SHARE_OF_EPOCHS = 0.25
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CleaningResult:
     """The result of cleaning one recording. Every field except `epochs` can be stored as JSON."""
 
     epochs: Epochs
@@ -55,7 +55,7 @@ class Outcome:
 
 def clean(
     recording: Recording, reading: Reading, cleaning: Cleaning, signal: SignalInfo, excerpt: Excerpt | None = None
-) -> Outcome:
+) -> CleaningResult:
     """`excerpt` is filled in as far as cleaning gets."""
     # On one thread, sums are taken in one order, and the epochs do not depend on how the work is spread.
     with warnings.catch_warnings(action="ignore"), mne.use_log_level("error"), _THREADS.limit(limits=1):
@@ -76,7 +76,7 @@ class _Pipeline:
         if cleaning.reference == "auto" and signal.reference == "native":
             self.corrections.add("few channels")
 
-    def run(self, units: str | None, excerpt: Excerpt) -> Outcome:
+    def run(self, units: str | None, excerpt: Excerpt) -> CleaningResult:
         scalp, signal = self.scalp, self.signal
         self._check_header()
         blocks = [block for block in scalp.blocks if self._onsets(block[1] - block[0]).size]
@@ -168,7 +168,7 @@ class _Pipeline:
             "rolloff_above_band": spectrum.rolloff((0.75 * top, top), (1.15 * top, np.inf)),
         }
         mains = {str(frequency): spectrum.mains_power(frequency) for frequency in MAINS}
-        return Outcome(kept, quality, variables, mains, landmarks.encoded(), sorted(self.corrections))
+        return CleaningResult(kept, quality, variables, mains, landmarks.encoded(), sorted(self.corrections))
 
     def _begin(self, excerpt: Excerpt, parts: Sequence[Samples], weights: Samples) -> Samples:
         """The excerpt shows the middle of the longest part, which is returned."""
