@@ -135,11 +135,13 @@ class Config:
 
         Real ids are shown only by a command that asks for them, so that request is not stored.
         """
-        paths = {key: _absolute_text(getattr(self.data, key)) for key in ("path", "table")}
-        paths["datasets"] = {
-            n: own and replace(own, table=_absolute_text(own.table)) for n, own in self.data.datasets.items()
+        datasets = {
+            name: dataset and replace(dataset, table=_absolute_text(dataset.table))
+            for name, dataset in self.data.datasets.items()
         }
-        data, report = replace(self.data, **paths), replace(self.report, show_ids=False)
+        path, table = _absolute_text(self.data.path), _absolute_text(self.data.table)
+        data = replace(self.data, path=path, table=table, datasets=datasets)
+        report = replace(self.report, show_ids=False)
         return replace(self, out=None, cache=str(self.cache_path), data=data, report=report)
 
     def _learner(self, name: str, inside: tuple[str, ...] = ()) -> Learner:
@@ -246,12 +248,14 @@ def _merged(layers: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """The analysis that runs by default can be given settings without its class."""
     content = merged(layers)
     analyses = content.get("analyses")
-    own = analyses.get(DEFAULT_ANALYSIS) if isinstance(analyses, dict) else None
-    if isinstance(own, Mapping) and "class_path" not in own:
-        analyses[DEFAULT_ANALYSIS] = None  # type: ignore[index]
-        default = {"class_path": "eegdx.analyses.confounds.ConfoundTest", **own}
-        return merged([content, {f"analyses.{DEFAULT_ANALYSIS}": default}])
-    return content
+    if not isinstance(analyses, dict):
+        return content
+    settings = analyses.get(DEFAULT_ANALYSIS)
+    if not isinstance(settings, Mapping) or "class_path" in settings:
+        return content
+    analyses[DEFAULT_ANALYSIS] = None
+    with_class = {"class_path": "eegdx.analyses.confounds.ConfoundTest", **settings}
+    return merged([content, {f"analyses.{DEFAULT_ANALYSIS}": with_class}])
 
 
 @cache
@@ -264,4 +268,6 @@ def _absolute(path: str) -> Path:
 
 
 def _absolute_text(paths: Any) -> Any:
-    return tuple(map(_absolute_text, paths)) if isinstance(paths, tuple) else paths and str(_absolute(paths))
+    if isinstance(paths, tuple):
+        return tuple(map(_absolute_text, paths))
+    return paths and str(_absolute(paths))

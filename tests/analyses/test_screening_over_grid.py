@@ -14,6 +14,7 @@ from eegdx.analyses.analysis import StoredFold
 from eegdx.analyses.gsts import Grid
 from eegdx.analyses.gsts.shared_folds import with_shared_folds
 from eegdx.core.config.components import Component
+from eegdx.core.config.records import chosen, record
 from eegdx.core.config.settings import describe, parse
 from eegdx.core.errors import UserError
 from eegdx.evaluation.predictions import Predictions
@@ -70,6 +71,9 @@ class Study:
     @property
     def folds(self):
         return split_dataset(self.data, self.split, 0)
+
+    def record_of(self, settings):
+        return record(settings)
 
     def variant(self, name, overrides):
         return Study(self.tasks, self.folder / name, self.tasks[overrides.get("data.target", "a")], self.learners)
@@ -157,4 +161,4 @@ def test_every_family_gets_the_shared_settings_and_keeps_its_own_tuning():
     learner = Screened(families=families, every_family={"steps": ["eegdx.tabular.GranularitySelector"]})
     first, tuned = parse(Learner, describe(learner)).wrapped()
     assert [each.steps for each in (first, *tuned.wrapped())] == [(Component("eegdx.tabular.GranularitySelector"),)] * 3
-    assert "every_family" not in describe(Screened(families=families), results_only=True)["init_args"]
+    assert "every_family" not in chosen(Screened(families=families))["init_args"]

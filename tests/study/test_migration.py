@@ -1,4 +1,4 @@
-import re
+import shutil
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -8,9 +8,13 @@ from eegdx.core.config.components import Component
 from eegdx.core.config.records import chosen, record
 from eegdx.core.config.settings import EXECUTION
 from eegdx.core.errors import UserError
+from eegdx.core.io.files import read_json, write_json
+from eegdx.core.io.ledger import LEDGER
 from eegdx.study.config import load_config
 from eegdx.study.store import migrations
 from eegdx.study.store.changes import differences
+from eegdx.study.store.folder import StudyFolder
+from eegdx.study.store.migrations.work import migrate_work
 from tests.running import ROOT
 
 
@@ -99,3 +103,21 @@ def test_a_later_or_a_damaged_format_is_refused(migrate):
         migrate({"format": migrations.FORMAT + 1}, Path("stored"))
     with pytest.raises(UserError, match="stored is damaged"):
         migrate({"format": "two"}, Path("stored"))
+
+
+def test_importances_of_format_1_get_their_method_and_its_failures_are_forgotten(tmp_path):
+    shutil.unpack_archive(ROOT / "tests/fixtures/format-1.zip", tmp_path)
+    study = tmp_path / "study"
+    (study / LEDGER).mkdir()
+    by_channel = {"importance": {"O1": 1.0}, "subjects": 6, "completeness_error": 0.0, "failure": ""}
+    by_feature = {"importance": {"alpha": 1.0}, "trend": {"alpha": -1.0}, "subjects": 6}
+    network, failed = (study / f"folds/eegnet/{fold}/integrated_gradients-0123456789.json" for fold in (0, 1))
+    trees, other = (study / f"analyses/attribution/computed/{name}.json" for name in ("trees", "other"))
+    write_json(network, by_channel)
+    write_json(failed, by_channel | {"importance": {}, "failure": "memory ran out"})
+    write_json(trees, by_feature)
+    write_json(other, [0.5])
+    migrate_work(StudyFolder(study))
+    assert read_json(network) == by_channel | {"method": "Integrated Gradients"}
+    assert read_json(trees) == by_feature | {"method": "TreeSHAP"}
+    assert read_json(other) == [0.5] and not failed.exists()

@@ -8,6 +8,7 @@ import torch
 from safetensors.torch import save_file
 from scipy import stats
 
+from eegdx.core.config.records import chosen
 from eegdx.core.config.settings import describe, parse
 from eegdx.core.errors import UserError
 from eegdx.data.target import Target
@@ -77,8 +78,8 @@ def test_biomarkers_can_be_ranked_on_the_whole_development_set(data):
     names = list(learner.fit(train, validation, FitContext(seed=0)).module.learned.names)
     assert names == list(rank_biomarkers(table, development.labels, data.target).index[:40])
     assert names != list(rank_biomarkers(table, train.labels, data.target).index[:40])
-    assert describe(learner, results_only=True)["init_args"]["rank_with_validation"]
-    assert "rank_with_validation" not in describe(small_fusion(), results_only=True)["init_args"]
+    assert chosen(learner)["init_args"]["rank_with_validation"]
+    assert "rank_with_validation" not in chosen(small_fusion())["init_args"]
 
 
 def test_a_recordings_vectors_are_computed_once_for_a_fit_and_once_for_a_prediction(data, monkeypatch):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NotRequired, TypedDict
+from typing import TypedDict
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from eegdx.data.dataset import Dataset
 from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target
 from eegdx.learning import Learner, Model
-from eegdx.learning.importance import INTEGRATED_GRADIENTS, TREE_SHAP, ChannelRecord, Gradients, channel_record
+from eegdx.learning.importance import ChannelRecord, Gradients, channel_record
 
 INDEX = ["view", "family", "channel", "region", "band", "condition", "label"]
 
@@ -24,7 +24,7 @@ class FeatureRecord(TypedDict):
     importance: dict[str, float]
     trend: dict[str, float]
     subjects: int
-    method: NotRequired[str]
+    method: str
 
 
 def feature_records(study: TrainedStudy, model: str) -> list[FeatureRecord]:
@@ -35,7 +35,7 @@ def feature_records(study: TrainedStudy, model: str) -> list[FeatureRecord]:
 
 def of_commonest_method(records: Sequence[FeatureRecord]) -> list[FeatureRecord]:
     """Tuning may choose trees in one fold and a linear model in another, and their importances cannot be averaged."""
-    methods = [record.get("method", TREE_SHAP) for record in records]
+    methods = [record["method"] for record in records]
     commonest = max(methods, key=methods.count, default=None)
     return [record for record, method in zip(records, methods, strict=True) if method == commonest]
 
@@ -62,7 +62,7 @@ def features_table(records: Sequence[FeatureRecord], index: pd.DataFrame, target
             [mean == 0, trend > mean / 2, trend < -mean / 2], ["", up, down], "mixed"
         )
     table = table.join(index[INDEX].reindex(names).fillna({"view": "other"}).fillna(""))
-    table.attrs["method"] = records[0].get("method", TREE_SHAP)
+    table.attrs["method"] = records[0]["method"]
     table.attrs["bands"] = list(index.band.unique())  # From low to high, which the sorting below loses.
     return table.sort_values("importance", ascending=False, kind="stable").reset_index()
 
@@ -91,11 +91,10 @@ def channel_records(study: TrainedStudy, model: str, settings: Gradients) -> lis
     """One for each fold."""
     folds = {f"channel gradients {settings.key} {model} {stored.fold.index}": stored for stored in study.stored(model)}
     records = {key: settings.load(stored.folder) for key, stored in folds.items()}
-    # A stored failure is checked again, since format 1 also stored those that pass, such as too little memory.
     tasks = {
         key: partial(_by_channel, stored, study.data.select(stored.fold.test).blinded(), settings)
         for key, stored in folds.items()
-        if not (record := records[key]) or record["failure"]
+        if not records[key]
     }
     return list((records | study.compute(tasks, f"Channel importances of {model}", [model])).values())
 
@@ -111,7 +110,7 @@ def mean_importance(records: Sequence[ChannelRecord | None]) -> dict[str, float]
 
 
 def method_of(records: Sequence[ChannelRecord | None]) -> str:
-    return next(record.get("method", INTEGRATED_GRADIENTS) for record in records if record and record["importance"])
+    return next(record["method"] for record in records if record and record["importance"])
 
 
 def _by_channel(stored: StoredFold, test: Dataset, settings: Gradients) -> ChannelRecord | None:

@@ -63,8 +63,10 @@ def read_config(
         )
     content = content or {}
     names = content.pop("include", None) or []
-    found = [find_config(str(name), path.parent) for name in (names if isinstance(names, list) else [names])]
-    layers = [layer for other in found for layer in read_config(other, is_stored, (*including, path.resolve()))]
+    layers = []
+    for name in _as_list(names):
+        included = find_config(str(name), path.parent)
+        layers += read_config(included, is_stored, (*including, path.resolve()))
     layers.append(content)
     return [_as_stored(layer) for layer in layers] if is_stored(path) else layers
 
@@ -87,7 +89,8 @@ def check_size(content: Any, what: str) -> None:
         value, depth = pending.pop()
         if depth > MAX_DEPTH:
             raise _too_deep(what)
-        if (count := count + 1) > MAX_VALUES:
+        count += 1
+        if count > MAX_VALUES:
             raise UserError(f"{what} holds over {MAX_VALUES:,} values, which is the limit. Check its anchors.")
         if isinstance(value, Mapping):
             pending += [(item, depth + 1 + str(key).count(".")) for key, item in value.items()]
@@ -165,4 +168,6 @@ def _too_deep(what: str) -> UserError:
 def _as_list(value: Any) -> list[Any]:
     if isinstance(value, Typed) and value.is_list:
         return value.items()
-    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
+    if isinstance(value, list | tuple):
+        return list(value)
+    return [] if value is None else [value]

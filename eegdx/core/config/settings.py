@@ -54,7 +54,8 @@ def assigned(settings: Any, path: Sequence[str], value: Any) -> Any:
     """Settings to `parse`, with one value replaced. `path` may leave out `init_args`, and enters a list by number."""
     if not path:
         return value
-    key, opened = path[0], {} if settings is None else _plain(settings, parts(settings))
+    key = path[0]
+    opened = {} if settings is None else _plain(settings, parts(settings))
     if isinstance(opened, list) and key.isdecimal() and int(key) < len(opened):
         opened[int(key)] = assigned(opened[int(key)], path[1:], value)
     elif not isinstance(opened, dict):
@@ -72,7 +73,9 @@ def _plain(value: Any, held: dict[Any, Any]) -> Any:
         return {"class_path": public_path(type(value)), "init_args": held}
     if isinstance(value, Mapping) or dataclasses.is_dataclass(value):
         return held
-    return [*held.values()] if isinstance(value, list | tuple) else str(value) if isinstance(value, Path) else value
+    if isinstance(value, list | tuple):
+        return list(held.values())
+    return str(value) if isinstance(value, Path) else value
 
 
 def parse(kind: type[Settings], description: Any, key: str = "") -> Settings:
@@ -135,15 +138,15 @@ def _either(kind: Any, value: Any, key: str) -> Any:
         return None
     options = [option for option in get_args(kind) if option is not types.NoneType]
     if isinstance(value, Typed):
-        if value.is_list and (lists := [option for option in options if get_origin(option) is tuple]):
+        lists = [option for option in options if get_origin(option) is tuple]
+        if value.is_list and lists:
             return _parse(lists[0], value, key)
         if str in options:
             # Convert to a number only if it is spelt the same afterwards: 1.10 may be the name of a class.
-            return (
-                plain(value)
-                if int in options and str(plain(value)).lower() == value.lower() and not value.is_list
-                else str(value)
-            )
+            is_spelt_alike = str(plain(value)).lower() == value.lower()
+            if int in options and is_spelt_alike and not value.is_list:
+                return plain(value)
+            return str(value)
     if type(value) in options:
         return value
     failures = []

@@ -1,4 +1,4 @@
-"""A digest of the code of a user's class, so that results of an earlier version are not taken for current ones.
+"""A digest of the code of a user's class, so that its results are not taken for current ones once it has changed.
 
 The digest covers the class and every definition that it uses, in its own module and in the user's other modules.
 Comments, layout and unrelated definitions are ignored. No module is run, except for the packages that hold them.
@@ -40,13 +40,13 @@ def source_digest(class_path: str, whole_modules: bool = False) -> str | None:
         edited.append(source != _as_imported(name, file))
         return source
 
-    found = _digest(class_path, whole_modules, on_disk)
-    if any(edited) and found != _digest(class_path, whole_modules, _as_imported):
+    key = _digest(class_path, whole_modules, on_disk)
+    if any(edited) and key != _digest(class_path, whole_modules, _as_imported):
         raise UserError(
             f"The code of {class_path} has changed since Python imported it, so the old code would run. "
             "Restart Python, or reload the modules that you changed."
         )
-    return found
+    return key
 
 
 def _as_imported(name: str, file: Path) -> bytes:
@@ -69,15 +69,16 @@ def _digest(class_path: str, whole_modules: bool, read: Reader) -> str | None:
         seen.add((where, wanted))
         if where not in modules:
             modules[where] = _Module.find(where, package, read)
-        if found := modules[where]:
-            for statement in found.statements_of(wanted):
-                uses = set(found.uses(statement, wanted))
-                pending += uses
-                # Of an import, only what is used counts.
-                is_import = isinstance(statement, ast.Import | ast.ImportFrom) and not whole_modules
-                code[where, statement.lineno, wanted * is_import] = (
-                    str(sorted(uses)) if is_import else ast.unparse(statement)
-                )
+        parsed = modules[where]
+        if parsed is None:
+            continue
+        for statement in parsed.statements_of(wanted):
+            uses = set(parsed.uses(statement, wanted))
+            pending += uses
+            if isinstance(statement, ast.Import | ast.ImportFrom) and not whole_modules:
+                code[where, statement.lineno, wanted] = str(sorted(uses))  # Of an import, only what is used counts.
+            else:
+                code[where, statement.lineno, ""] = ast.unparse(statement)
     return digest([code[place] for place in sorted(code)]) if code else None
 
 
@@ -85,8 +86,8 @@ class _Module:
     def __init__(self, name: str, file: Path, source: bytes) -> None:
         self.name, self.package = name, name if file.stem == "__init__" else name.rpartition(".")[0]
         self.body = ast.parse(source).body
-        functions = {each.name for each in self.body if isinstance(each, ast.FunctionDef)}
-        self.bound = [_bound(each) | ({_EVERYTHING} if _calls(each, functions) else set()) for each in self.body]
+        functions = {part.name for part in self.body if isinstance(part, ast.FunctionDef)}
+        self.bound = [_bound(part) | ({_EVERYTHING} if _calls(part, functions) else set()) for part in self.body]
 
     @classmethod
     def find(cls, name: str, own_package: str, read: Reader) -> "_Module | None":
@@ -99,7 +100,7 @@ class _Module:
 
     def statements_of(self, name: str) -> list[ast.stmt]:
         pairs = zip(self.body, self.bound, strict=True)
-        return [each for each, bound in pairs if name == _EVERYTHING or bound & {name, _EVERYTHING}]
+        return [part for part, bound in pairs if name == _EVERYTHING or bound & {name, _EVERYTHING}]
 
     def uses(self, statement: ast.stmt, wanted: str) -> Iterator[Use]:
         """The names that a statement uses.
@@ -147,7 +148,7 @@ def _bound(statement: ast.stmt) -> set[str]:
 def _calls(statement: ast.stmt, functions: set[str]) -> bool:
     """Whether it calls one of the module's own functions, or is decorated by one, and so could change anything."""
     callers = [statement.value] if isinstance(statement, ast.Expr) else getattr(statement, "decorator_list", [])
-    return any(isinstance(node, ast.Name) and node.id in functions for each in callers for node in ast.walk(each))
+    return any(isinstance(node, ast.Name) and node.id in functions for part in callers for node in ast.walk(part))
 
 
 def _binding(alias: ast.alias) -> str:

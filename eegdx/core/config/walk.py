@@ -9,7 +9,9 @@ def parts(value: Any) -> dict[Any, Any]:
     """The items directly inside a value, by field name, key or index."""
     if _is_instance(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return dict(value if isinstance(value, Mapping) else enumerate(value) if isinstance(value, list | tuple) else ())
+    if isinstance(value, Mapping):
+        return dict(value)
+    return dict(enumerate(value)) if isinstance(value, list | tuple) else {}
 
 
 def rebuilt(value: Any, change: Callable[[Any], Any]) -> Any:

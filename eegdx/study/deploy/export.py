@@ -19,7 +19,8 @@ from eegdx.study.deploy.bundle import ModelBundle
 from eegdx.study.deploy.destinations import CARD, EXPORTING, check_destination, writing
 from eegdx.study.deploy.sources import EXPORT, Choice, StudyBundle, open_bundle
 from eegdx.study.steps.references import load_profile, load_references, reference_path, save_profile
-from eegdx.study.store.folder import FORMAT, StudyFolder
+from eegdx.study.store.folder import StudyFolder
+from eegdx.study.store.migrations import FORMAT
 from eegdx.tabular.sharing import rarest_categories
 
 _DATA_KEYS = (

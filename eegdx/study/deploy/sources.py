@@ -24,8 +24,8 @@ from eegdx.study.steps.clinical_results import stored_thresholds
 from eegdx.study.steps.reporting import model_facts, write_report
 from eegdx.study.store.adoption import start_ledger
 from eegdx.study.store.external_results import EXTERNAL, EvaluationRecord, model_keys, next_number
-from eegdx.study.store.folder import FORMAT, StudyFolder, check_names
-from eegdx.study.store.migration import current_config
+from eegdx.study.store.folder import StudyFolder, check_names
+from eegdx.study.store.migrations import current_export
 from eegdx.study.stored import stored_config
 
 EXPORT = "model.json"
@@ -131,7 +131,7 @@ class ExportBundle(ModelBundle):
         facts, settings = exported
         facts = choice.narrowed(facts, finished=list(facts.models))
         with only_from(choice.allow):
-            config = parse(Config, merged([current_config(settings), _WITHOUT_OWN_COHORT, *choice.overrides]))
+            config = parse(Config, merged([settings, _WITHOUT_OWN_COHORT, *choice.overrides]))
         folds = [Fold(0, index, (), (), ()) for index in facts.folds]
         return cls(folder, facts, config, folds)
 
@@ -167,8 +167,7 @@ def read_export(path: Path) -> tuple[ModelFacts, dict[str, Any]] | None:
     content = read_json(path / EXPORT, "Ask for a new copy of the exported model.")
     if not isinstance(content, dict) or not {"format", "facts", "config"} <= set(content):
         return None
-    if content["format"] > FORMAT:
-        raise UserError(f"{path} has format {content['format']}, and this eegdx reads up to {FORMAT}. Upgrade eegdx.")
+    content = current_export(content, path)
     facts = parse(ModelFacts, content["facts"])
     check_names("models", facts.models)
     return facts, content["config"]

@@ -12,6 +12,7 @@ from eegdx.core.io.files import digest, read_json, write_json
 from eegdx.core.progress import log
 from eegdx.report.external import ExternalResult
 from eegdx.study.store.folder import FINISHED, StudyFolder
+from eegdx.study.store.migrations import FORMAT, current_evaluation
 
 EXTERNAL = "external"
 EVALUATION = "evaluation.json"
@@ -50,7 +51,7 @@ class EvaluationRecord:
         return self.repeats(earlier) and ledger.is_ours(folder / EVALUATION)
 
     def save(self, folder: Path) -> None:
-        write_json(folder / EVALUATION, describe(self))
+        write_json(folder / EVALUATION, {"format": FORMAT, **describe(self)})
 
 
 def read_record(folder: Path) -> EvaluationRecord | None:
@@ -58,7 +59,8 @@ def read_record(folder: Path) -> EvaluationRecord | None:
     if not path.is_file():
         return None
     try:
-        return parse(EvaluationRecord, read_json(path, "Run `evaluate` again."))
+        content = read_json(path, "Run `evaluate` again.")
+        return parse(EvaluationRecord, current_evaluation(content, folder))
     except UserError as error:
         log.warning("An evaluation is left out. %s", error)
         return None

@@ -1,1 +1,0 @@
-from eegdx.study.store.migrations import current_config as current_config
