@@ -15,7 +15,7 @@ from eegdx.data.store import SignalInfo
 from eegdx.study.store.changes import subject_records
 from eegdx.study.store.folder import StudyFolder
 from eegdx.study.store.migrations.recordings import as_stored
-from eegdx.study.stored import stored_config
+from eegdx.study.stored import renamed_cohorts, stored_config
 
 
 def stored_dataset(folder: StudyFolder) -> Dataset:
@@ -23,7 +23,9 @@ def stored_dataset(folder: StudyFolder) -> Dataset:
     manifest = folder.manifest()
     unneeded = {"models": dict.fromkeys(manifest.models), "analyses": dict.fromkeys(manifest.analyses)}
     config = stored_config(folder, (), [unneeded])
-    cohort = read_cohort(as_stored(config.data, folder), config.cache_path)
+    cohort = read_cohort(
+        as_stored(config.data, folder), config.cache_path, renamed=renamed_cohorts(config.data, folder)
+    )
     ingested = ingest(cohort, config.data, config.cleaning, config.cache_path)
     found = subject_records(ingested)
     if other := [s for s, record in manifest.subjects.items() if found.get(s, {}).get("signal") != record["signal"]]:

@@ -9,20 +9,23 @@ from eegdx.core.config.layers import load_yaml, merged
 from eegdx.core.config.settings import describe, parse
 from eegdx.core.config.trust import distrust, texts_in
 from eegdx.core.errors import UserError
-from eegdx.core.io.ledger import is_changed
+from eegdx.data.layouts.kinds.datasets import dataset_names
+from eegdx.data.layouts.kinds.detect import named_cohorts
+from eegdx.data.settings import DataSettings
 from eegdx.study.config import DEFAULT_ANALYSIS, Config, naming_changes
 from eegdx.study.store.changes import analysis_records, cohort_record, differences, model_records
-from eegdx.study.store.folder import LOGGED, Manifest, StudyFolder
+from eegdx.study.store.folder import CONFIG, LOGGED, Manifest, StudyFolder
 from eegdx.study.store.migrations import current_config
+from eegdx.study.store.migrations.recordings import first_cohort_names
 
 
 def stored_config(folder: StudyFolder, allow: Collection[str], overrides: Sequence[Mapping[str, Any]]) -> Config:
-    path = folder.path / "config.yaml"
+    path = folder.path / CONFIG
     if not path.exists():
         raise UserError(f"The study {folder.path} has no config.yaml. Restore it, or run its `fit` command again.")
     with naming_changes([path]), only_from(allow):
         content = current_config(load_yaml(path.read_bytes(), str(path)))
-        if not isinstance(content, dict) or (is_changed(path) and not _describes(content, folder.manifest())):
+        if not isinstance(content, dict) or not _describes(content, folder.manifest(), overrides):
             raise UserError(f"{path} is damaged, or was edited and no longer describes the study. Restore it.")
         return parse(Config, merged([content, *overrides]))
 
@@ -50,7 +53,9 @@ def with_stored_work(config: Config, folder: StudyFolder) -> Config:
     trainer = config.trainer
     if not any(learner.uses_trainer() for learner in config.models.values() if learner is not None):
         trainer = {key: value for name in kept for key, value in manifest.models[name]["trainer"].items()} | trainer
-    kept_analyses = {name: stored.with_features(found) for name in analyses if (found := stored.analyses.get(name))}
+    kept_analyses = {
+        name: stored.with_features(analysis) for name in analyses if (analysis := stored.analyses.get(name))
+    }
     taken_trainer = [value for key, value in trainer.items() if key not in config.trainer]
     distrust(texts_in(describe([kept, kept_analyses, taken_trainer])), config.packages())
     completed = replace(
@@ -63,6 +68,23 @@ def with_stored_work(config: Config, folder: StudyFolder) -> Config:
     return completed
 
 
+def renamed_cohorts(settings: DataSettings, folder: StudyFolder) -> dict[str, str]:
+    """For each of several cohorts whose folder was renamed, the name that it keeps in the study, by its new name.
+
+    The name is part of the subjects' ids, groups and columns. Whether the recordings are the same is checked later.
+    """
+    paths = named_cohorts(settings)
+    if not paths or not folder.holds_work():
+        return {}
+    before = folder.manifest().datasets or first_cohort_names(folder, paths)
+    now = dataset_names(paths)
+    if len(before) != len(now):
+        return {}
+    new = [name for name in now if name not in before]
+    gone = [name for name in before if name not in now]
+    return dict(zip(new, gone, strict=True))
+
+
 def with_default_analyses(config: Config) -> Config:
     """Add the confound test, for a study that has confounds. Setting `analyses.confounds` to null turns it off."""
     from eegdx.analyses.confounds import ConfoundTest
@@ -73,21 +95,28 @@ def with_default_analyses(config: Config) -> Config:
     return replace(config, analyses={DEFAULT_ANALYSIS: ConfoundTest(), **config.analyses})
 
 
-def _describes(content: Mapping[str, Any], manifest: Manifest) -> bool:
-    """Whether an edited config still matches the study.
+def _describes(content: Mapping[str, Any], manifest: Manifest, overrides: Sequence[Mapping[str, Any]]) -> bool:
+    """Whether a config, which may have been edited, matches the study. Paths and the like may change.
 
-    Paths and the like may change. This also catches a truncated file, which would parse with defaults for what it
-    lacks.
+    This also catches a truncated file, which would parse with defaults for what it lacks. What the overrides set to
+    null is not checked, since it is not used, and its classes may be slow to import or not allowed.
     """
-    config = parse(Config, merged([content]))
-    models = {name: model["learner"] for name, model in model_records(config, manifest).items()}
-    return not (
-        differences(manifest.cohort, cohort_record(config, manifest))
-        or differences({name: manifest.models[name]["learner"] for name in manifest.shown_models}, models)
-        or differences(
-            {name: manifest.analyses[name] for name in manifest.shown_analyses}, analysis_records(config, manifest)
-        )
+    layers = merged(overrides)
+    nulls = {section: _null_names(layers.get(section)) for section in ("models", "analyses")}
+    config = parse(
+        Config, merged([content, {section: dict.fromkeys(names) for section, names in nulls.items() if names}])
     )
+    changed = differences(manifest.cohort, cohort_record(config, manifest))
+    models, analyses = model_records(config, manifest), analysis_records(config, manifest)
+    for name in set(manifest.shown_models) - nulls["models"]:
+        changed += differences(manifest.models[name]["learner"], models.get(name, {}).get("learner"))
+    for name in set(manifest.shown_analyses) - nulls["analyses"]:
+        changed += differences(manifest.analyses[name], analyses.get(name))
+    return not changed
+
+
+def _null_names(section: Any) -> set[str]:
+    return {name for name, value in section.items() if value is None} if isinstance(section, Mapping) else set()
 
 
 def _in_order(named: Mapping[str, Any], first: Collection[str]) -> dict[str, Any]:

@@ -122,7 +122,8 @@ class Trained:
     def variant(self, name: str, overrides: Mapping[str, Any]) -> "Trained":
         self.variants.append(name)
         config = self._derived(name).overridden(overrides)
-        opened = open_on_files(config, self.executor, self._inherited(config), check_models=bool(config.learners()))
+        renamed = self.opened.renamed if config.data.paths == self.config.data.paths else None
+        opened = open_on_files(config, self.executor, self._inherited(config), bool(config.learners()), renamed)
         return self._trained_child(opened)
 
     def log(self, values: Mapping[str, float]) -> None:

@@ -6,6 +6,7 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
+import yaml
 
 import eegdx
 from eegdx.analyses.attribution import Attribution
@@ -16,7 +17,7 @@ from eegdx.core.config.settings import describe
 from eegdx.core.io.ledger import LEDGER
 from eegdx.learning.importance import Gradients
 from tests.fixtures.make import CONFIG, SIGNALS
-from tests.running import run, succeed
+from tests.running import ROOT, refusal, run, succeed
 from tests.study.plugins import Counting
 
 TREES = {name: CONFIG["models"][name] for name in ("xgboost", "logistic")}
@@ -117,6 +118,23 @@ def test_a_config_that_is_cut_short_is_named_and_one_with_other_paths_still_pred
         for command in (["predict", study, new], ["fit", "--config", config]):
             outcome = run(*command)
             assert (outcome.status, "config.yaml is damaged" in outcome.err) == (2, True), outcome.err
+
+
+@pytest.mark.parametrize("source", ["new", "format-1", "format-2"])
+def test_an_edited_config_is_checked_in_a_copy_without_hidden_files(source, finished, cohort, tmp_path):
+    original, new = finished, min(cohort.parent.glob("*.edf"))
+    if source != "new":
+        shutil.unpack_archive(ROOT / f"tests/fixtures/{source}.zip", tmp_path)
+        original, new = tmp_path / "study", tmp_path / "new/cohort.csv"
+    copy = shutil.copytree(original, tmp_path / "copy", ignore=shutil.ignore_patterns(".*"))
+    predict = ["predict", copy, new, "--model", "xgboost"]
+    succeed(*predict)
+    content = yaml.safe_load((copy / "config.yaml").read_text())
+    content["features"]["bands"] = {"alpha": [9, 12]}
+    (copy / "config.yaml").write_text(yaml.safe_dump(content))
+    assert "no longer describes the study" in refusal(*predict)
+    succeed("report", copy)  # This starts a ledger, with the edited config in it.
+    assert "no longer describes the study" in refusal(*predict)
 
 
 def test_a_large_entry_of_the_cache_is_checked_too(tmp_path):

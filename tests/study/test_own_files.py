@@ -6,7 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from eegdx.core.io import ledger
+from eegdx.core.io.files import write_text
 from eegdx.core.io.ledger import LEDGER
+from eegdx.study.store.adoption import start_ledger
+from eegdx.study.store.folder import StudyFolder
 from tests.running import refusal, succeed
 
 CHANCE = ["--analyses.chance", "eegdx.analyses.significance.PermutationTest", "--analyses.chance.refit", "never"]
@@ -67,6 +71,35 @@ def test_a_study_without_a_ledger_does_not_take_the_users_table_for_its_own(tree
     put(study, ["confounds.csv"])
     assert "confounds.csv was not written by eegdx" in refusal("fit", *trees, "--out", study)
     assert still_there(study, ["confounds.csv"])
+
+
+@pytest.mark.parametrize("has_inventory", [True, False])
+@pytest.mark.usefixtures("no_report")
+def test_a_copy_without_hidden_files_can_be_redone(has_inventory, small, tmp_path):
+    options = ["--config", "starter/quick", *small, "--features.preset", "band_power"]
+    succeed("fit", *options, "--out", tmp_path / "study")
+    ignored = [".*"] if has_inventory else [".*", "eegdx-files.txt"]
+    copy = shutil.copytree(tmp_path / "study", tmp_path / "copy", ignore=shutil.ignore_patterns(*ignored))
+    put(copy, ["folds/spectrum/0/mine.npz"])
+    before = (copy / "folds/spectrum/0/linear.npz").stat().st_mtime_ns
+    succeed("fit", *options, "--out", copy, "--redo", "spectrum", "--models.spectrum.features.bands.alpha", "[9, 12]")
+    assert (copy / "folds/spectrum/0/linear.npz").stat().st_mtime_ns != before
+    assert still_there(copy, ["folds/spectrum/0/mine.npz"]) and not list(copy.rglob("*.changed-*"))
+
+
+def test_a_copy_without_hidden_files_knows_every_file_whatever_its_name(study, tmp_path):
+    write_text(study / "folds/xgboost/0/of a new model.bin", "ours")
+    write_text(study / "folds/xgboost/0/once ours.bin", "ours")
+    ledger.remove([study / "folds/xgboost/0/once ours.bin"])
+    put(study, ["folds/xgboost/0/once ours.bin", "folds/xgboost/0/tuned.json"])
+    (tmp_path / "outside.txt").write_text("mine")
+    with (study / "eegdx-files.txt").open("a") as file:
+        file.write('+ "../outside.txt"\n+ "cut sho')
+    copy = shutil.copytree(study, tmp_path / "copy", ignore=shutil.ignore_patterns(".*"))
+    start_ledger(StudyFolder(copy))
+    visible = {path.relative_to(study) for path in ledger.our_files(study) if ".steps" not in path.parts}
+    assert {path.relative_to(copy) for path in ledger.our_files(copy)} == visible
+    assert Path("folds/xgboost/0/of a new model.bin") in visible and not ledger.is_ours(tmp_path / "outside.txt")
 
 
 def test_an_edited_result_is_kept_beside_the_rebuilt_one(trees, study, finished):

@@ -1,12 +1,15 @@
 """After any change of data or models, a study shows what a fresh one would, or refuses."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import eegdx
+from eegdx.core.io.files import write_json
 from tests.datasets import EIGHT
-from tests.layouts import write_bids
+from tests.layouts import write_bids, write_table
 from tests.running import refusal, succeed
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -47,6 +50,50 @@ def test_corrected_column_gives_the_results_of_a_fresh_study(options, redo, tabl
     after = fit("old", *(["--redo", redo] if redo == "xgboost" else []))
     assert after.equals(fit("fresh"))
     assert not after.equals(before)
+
+
+@pytest.mark.parametrize("change", ["column", "settings"])
+def test_an_audit_leaves_no_stale_clinical_table(change, trees, own_cohort, study):
+    tables = [study / name for name in ("clinical_metrics.csv", "subgroup_metrics.csv", "added_value.csv")]
+    options, scores = [*trees, "--data.path", own_cohort, "--out", study], (study / "metrics.csv").read_text()
+    succeed("audit", *options)
+    before = [path.read_text() for path in tables]
+    if change == "column":
+        correct_ages(own_cohort)
+    else:
+        options += ["--clinical.prevalence", 0.02]
+    succeed("audit", *options)
+    assert not any(path.exists() for path in tables) and (study / "metrics.csv").read_text() == scores
+    succeed("fit", *options)
+    assert [path.read_text() for path in tables] != before
+
+
+def test_results_stay_until_an_added_model_has_finished(trees, study):
+    before = {path: path.read_bytes() for path in study.glob("*metrics.csv")}
+    succeed("fit", *trees, "--models.other", "eegdx.tabular.TabularLearner", "--fold", 0, "--out", study)
+    assert len(before) == 4 and {path: path.read_bytes() for path in before} == before
+
+
+@pytest.mark.parametrize("has_names", [True, False])
+def test_a_study_of_several_cohorts_goes_on_after_one_is_renamed(has_names, trees, cohort, tmp_path):
+    tables = [
+        write_table(tmp_path / name, subjects=8, channels=EIGHT, conditions=("eyes_closed",), seed=seed)
+        for seed, name in enumerate(("north", "south"), 1)
+    ]
+    study, design = tmp_path / "study", ["--split.scheme", "by_group", "--split.group", "dataset"]
+    options = [*trees, *design, "--data.shared_ids", "different_people", "--out", study]
+    succeed("fit", *options, "--data.path", json.dumps([*map(str, tables)]), "--data.datasets.north.layout", "table")
+    predictions, trained = eegdx.load(study).predictions, (study / "folds/xgboost/0/predictions.npz").stat().st_mtime_ns
+    if not has_names:  # As format 2 stored it.
+        manifest = json.loads((study / "study.json").read_text())
+        write_json(study / "study.json", {key: value for key, value in manifest.items() if key != "datasets"})
+    moved = json.dumps([str(tables[1]), str((tmp_path / "north").rename(tmp_path / "clinic") / tables[0].name)])
+    succeed("fit", *options, "--data.path", moved, "--data.datasets.clinic.layout", "table")
+    succeed("fit", "--config", study / "config.yaml")
+    assert eegdx.load(study).predictions.equals(predictions) and set(predictions.group) == {"north", "south"}
+    assert (study / "folds/xgboost/0/predictions.npz").stat().st_mtime_ns == trained
+    other = json.dumps([str(tables[1]), str(cohort)])
+    assert "another cohort" in refusal("fit", *options, "--data.path", other, "--data.datasets.north.layout", "table")
 
 
 def test_verdicts_go_with_the_model_that_they_describe(trees, study):

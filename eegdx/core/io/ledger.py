@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from eegdx.core.errors import UserError
+from eegdx.core.io import inventory
 from eegdx.core.io.durable import PARTIAL, commit, file_digest, is_staged, staged, sync
 from eegdx.core.progress import log
 
@@ -56,6 +57,12 @@ def our_files(folder: Path) -> list[Path]:
     return sorted(path for path in paths if path.is_file() and not path.name.startswith(PARTIAL))
 
 
+def complete_inventory(root: Path) -> None:
+    """List what the ledger has and the inventory lacks, as after damage to it."""
+    (root / inventory.INVENTORY).open("a").close()
+    inventory.note(root, sorted(set(our_files(root)) - inventory.listed(root)), are_ours=True)
+
+
 def refuse_foreign(path: Path) -> None:
     if path.exists() and _entry(path) and not is_ours(path):
         raise UserError(f"{path} was not written by eegdx, and would be replaced. Move it, or set another --out.")
@@ -75,7 +82,7 @@ def admit(path: Path, content: Path) -> None:
         if is_changed(path):
             set_aside(path)
     if not (old == new and entry.is_file() and new in _digests(entry)):
-        _record(entry, [new, *([old] if old and path.exists() else [])])
+        _record(path, entry, [new, old] if old and path.exists() else [new])
 
 
 def claim(paths: Iterable[Path]) -> None:
@@ -84,7 +91,7 @@ def claim(paths: Iterable[Path]) -> None:
         if path.is_file() and (entry := _entry(path)):
             sync(path)
             sync(path.parent)
-            _record(entry, [file_digest(path)])
+            _record(path, entry, [file_digest(path)])
 
 
 @contextmanager
@@ -127,8 +134,11 @@ def remove(paths: Iterable[Path]) -> None:
             path.unlink(missing_ok=True)
     for folder in {path.parent for path in ours if path.parent.is_dir()}:
         sync(folder)
-    for entry in filter(None, map(_entry, ours)):
-        entry.unlink(missing_ok=True)
+    for path in ours:
+        if entry := _entry(path):
+            entry.unlink(missing_ok=True)
+            with suppress(OSError):  # Removing files has to work on a full disk.
+                _note(path, is_ours=False)
 
 
 def discard(folder: Path) -> None:
@@ -166,13 +176,22 @@ def reading(path: Path, remedy: str = REBUILD) -> Iterator[None]:
         raise UserError(f"{path} cannot be read ({type(error).__name__}: {error}). {advice}") from error
 
 
-def _entry(path: Path) -> Path | None:
-    """The path of a file's ledger entry, or None if the file is not inside a study."""
+def _root(path: Path) -> Path | None:
+    """The nearest folder with a ledger."""
     if is_staged(path):
         return None
-    path = path.absolute()
-    root = next((folder for folder in path.parents if (folder / LEDGER).is_dir()), None)
-    return root and root / LEDGER / f"{path.relative_to(root)}.sum"
+    return next((folder for folder in path.absolute().parents if (folder / LEDGER).is_dir()), None)
+
+
+def _entry(path: Path) -> Path | None:
+    """The path of a file's ledger entry, or None if the file is not inside a study."""
+    root = _root(path)
+    return root and root / LEDGER / f"{path.absolute().relative_to(root)}.sum"
+
+
+def _note(path: Path, is_ours: bool) -> None:
+    if root := _root(path):
+        inventory.note(root, [path], is_ours)
 
 
 def _digests(entry: Path) -> list[str]:
@@ -186,7 +205,9 @@ def _allows(entry: Path, digest: str) -> bool:
     return digest in (_digests(entry) or [digest])
 
 
-def _record(entry: Path, digests: Iterable[str]) -> None:
+def _record(path: Path, entry: Path, digests: Iterable[str]) -> None:
+    if not entry.exists():
+        _note(path, is_ours=True)
     with staged(entry) as partial:
         content = " ".join(digests).encode()
         partial.write_bytes(b"%s %d" % (content, zlib.crc32(content)))

@@ -1,7 +1,7 @@
 """A cohort to train on."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
@@ -47,13 +47,14 @@ def read_cohort(
     settings: DataSettings,
     cache: Path,
     encode: Callable[[pd.Series, DataSettings], tuple[Target, pd.Series]] = labels.encode,
+    renamed: Mapping[str, str] | None = None,
 ) -> Cohort:
     """Reads tables, names and sidecars, and no signal. The order of a table's rows does not change the result."""
     if not settings.paths:
         if not settings.simulate:
             raise UserError("data.path is not set. Set it to a table or a folder of recordings.")
         settings = replace(settings, path=str(simulate_once(cache, settings.simulate)), layout=None)
-    everything = list_cohort(settings)
+    everything = list_cohort(settings, renamed)
     if settings.label_per != "subject":  # The ids of observations hold the condition, which may also be the target.
         everything = with_stated_conditions(with_blocks(everything, settings), settings)
     everything = _with_names_as_columns(observed(everything, settings), settings)

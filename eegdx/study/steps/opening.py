@@ -17,6 +17,8 @@ from eegdx.data.audit import audit
 from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import Ingested, ingest
 from eegdx.data.layouts import read_cohort
+from eegdx.data.layouts.kinds.datasets import dataset_names
+from eegdx.data.layouts.kinds.detect import named_cohorts
 from eegdx.data.split_columns import with_split_columns
 from eegdx.data.variables import Scope, audited_columns
 from eegdx.evaluation.splits import Fold, Folds, check_split, split_dataset
@@ -31,7 +33,7 @@ from eegdx.study.store.adoption import start_ledger
 from eegdx.study.store.folder import CONFIG, SIMULATED, SIMULATED_FILE, Manifest, StudyFolder
 from eegdx.study.store.migrations.recordings import in_stored_condition, with_stored_visits
 from eegdx.study.store.migrations.work import migrate_work, with_lasting_caveats
-from eegdx.study.stored import with_default_analyses, with_stored_work
+from eegdx.study.stored import renamed_cohorts, with_default_analyses, with_stored_work
 
 
 @dataclass(frozen=True)
@@ -42,10 +44,16 @@ class Opened:
     manifest: Manifest
     ingested: Ingested
     folds: Folds
+    renamed: Mapping[str, str]
+    """The names that cohorts keep in this study, by the new names of their folders."""
 
 
 def open_on_files(
-    config: Config, run: Runner, inherited: Mapping[str, int] | None = None, check_models: bool = True
+    config: Config,
+    run: Runner,
+    inherited: Mapping[str, int] | None = None,
+    check_models: bool = True,
+    renamed: Mapping[str, str] | None = None,
 ) -> Opened:
     """Read, clean, audit and split the cohort, and record the study.
 
@@ -56,8 +64,15 @@ def open_on_files(
     _check_usable(folder)
     if config.redo and not check_models:
         raise UserError("redo would discard work that only `fit` can make again. Leave it out, and set another --out.")
-    config = replace(config, data=with_stored_visits(config.data, folder))
-    cohort = read_cohort(in_stored_condition(config.data, folder), config.cache_path)
+    if renamed is None:
+        renamed = renamed_cohorts(config.data, folder)
+    datasets = {
+        renamed.get(name, name): settings
+        for name, settings in config.data.datasets.items()
+        if settings or name not in renamed
+    }
+    config = replace(config, data=with_stored_visits(replace(config.data, datasets=datasets), folder))
+    cohort = read_cohort(in_stored_condition(config.data, folder), config.cache_path, renamed=renamed)
     cohort = with_split_columns(cohort, config.split.group, config.split.column)
     if check_models:
         check_split(cohort.labels, cohort.target, config.split, config.seed, cohort.grouping)
@@ -69,7 +84,7 @@ def open_on_files(
             changes.refuse_changed_settings(folder, config)
     signal = check_before_reading(config, cohort, folder, run) if check_models else None
     ingested = ingest(cohort, config.data, config.cleaning, config.cache_path, run, signal)
-    return _record(config, ingested, cohort.simulated, inherited, needs_folds=check_models)
+    return _record(config, ingested, cohort.simulated, inherited, renamed, needs_folds=check_models)
 
 
 def open_on_data(config: Config, data: Dataset, parent: Opened, inherited: Mapping[str, int]) -> Opened:
@@ -85,11 +100,16 @@ def open_on_data(config: Config, data: Dataset, parent: Opened, inherited: Mappi
         names = dict(enumerate(data.target.classes))
         labels = data.labels.map(names) if names else data.labels
         ingested = replace(ingested, recordings=ingested.recordings.assign(label=lambda r: r[key].map(labels)))
-    return _record(config, ingested, parent.manifest.simulated, inherited)
+    return _record(config, ingested, parent.manifest.simulated, inherited, parent.renamed)
 
 
 def _record(
-    config: Config, ingested: Ingested, simulated: bool, inherited: Mapping[str, int] | None, needs_folds: bool = True
+    config: Config,
+    ingested: Ingested,
+    simulated: bool,
+    inherited: Mapping[str, int] | None,
+    renamed: Mapping[str, str],
+    needs_folds: bool = True,
 ) -> Opened:
     folder, data, derived = StudyFolder(config.out_path), ingested.data, inherited is not None
     try:
@@ -110,7 +130,9 @@ def _record(
         confounds = tuple(dict.fromkeys([*declared, *findings.variable[findings.flagged.astype(bool)]]))
         if confounds and not derived:
             config = with_default_analyses(config)
-        new = replace(_manifest(config, ingested, simulated, confounds, scope, folds), redone=dict(inherited or {}))
+        new = _manifest(config, ingested, simulated, confounds, scope, folds)
+        cohorts = named_cohorts(config.data)
+        new = replace(new, redone=dict(inherited or {}), datasets=tuple(dataset_names(cohorts, renamed)))
         manifest = changes.reconcile(folder, new, config, overwrite=derived)
         manifest = with_lasting_caveats(manifest, folder, config.learners(), data)
         folder.write_manifest(manifest)
@@ -120,7 +142,7 @@ def _record(
         runner.run(INGEST, partial(_write_ingested, ingested, simulated), force=True)
         runner.run(AUDIT, lambda out: write_csv(out / "audit.csv", findings), audit_settings)
         runner.run(SPLIT, partial(_write_folds, folds, data), force=True)
-    return Opened(config, manifest, ingested, folds)
+    return Opened(config, manifest, ingested, folds, renamed)
 
 
 def _write_ingested(ingested: Ingested, simulated: bool, out: Path) -> None:

@@ -100,7 +100,7 @@ def source_records(config: Config) -> dict[str, dict[str, str]]:
 def refuse_changed_settings(folder: StudyFolder, config: Config) -> None:
     """The part of `reconcile` that needs no recording, for a refusal before any long work."""
     stored = folder.manifest()
-    _refuse_cohort(folder, stored, differences(stored.cohort, cohort_record(config, stored)))
+    _refuse_cohort(folder, differences(stored.cohort, cohort_record(config, stored)))
     new = replace(
         stored,
         models=model_records(config, stored),
@@ -119,7 +119,7 @@ def reconcile(folder: StudyFolder, new: Manifest, config: Config, overwrite: boo
     runner = runner_of(folder, stored)
     if changed := differences(stored.cohort, new.cohort) or _data_differences(stored, new):
         if not overwrite:
-            _refuse_cohort(folder, stored, changed)
+            _refuse_cohort(folder, changed)
         runner.withdraw(runner.facts)
         for name in ("folds", "analyses"):
             folder.discard(folder.path / name)
@@ -235,8 +235,8 @@ def _refuse(folder: StudyFolder, config: Config, changes: Mapping[str, list[str]
         )
 
 
-def _refuse_cohort(folder: StudyFolder, stored: Manifest, changed: list[str]) -> None:
-    if changed and (any(map(folder.has_training, stored.models)) or any(map(folder.has_analysed, stored.analyses))):
+def _refuse_cohort(folder: StudyFolder, changed: list[str]) -> None:
+    if changed and folder.holds_work():
         raise UserError(
             f"The study {folder.path} holds work on another cohort or other folds: {first_few(changed, _SHOWN, '; ')}. "
             "Set --out to a new folder, or delete that one to start again."

@@ -101,6 +101,8 @@ class Manifest:
     """With the same keys: a counter that rises when the model or analysis is redone. Child studies follow it."""
     uses: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """With the same keys: the columns that it reads. A model or analysis that is not listed may read any column."""
+    datasets: tuple[str, ...] = ()
+    """The names of several cohorts, which outlast a renaming of their folders."""
     clinical: str | None = None
     """A digest of the config's `clinical` section."""
     audit: Scope = Scope()
@@ -173,6 +175,7 @@ class StudyFolder:
         return same and all(ledger.is_intact(self.path / name) for name in files)
 
     def mark_current(self, step: str, inputs: str | None) -> None:
+        ledger.claim([self.path / ".steps" / step])
         write_json(self.path / ".steps" / step, [__version__, inputs])
 
     def model(self, name: str) -> Path:
@@ -238,6 +241,12 @@ class StudyFolder:
 
     def has_analysed(self, analysis: str) -> bool:
         return bool(ledger.our_files(self.analysis(analysis)))
+
+    def holds_work(self) -> bool:
+        if not self.exists:
+            return False
+        manifest = self.manifest()
+        return any(map(self.has_training, manifest.models)) or any(map(self.has_analysed, manifest.analyses))
 
 
 def check_names(key: str, names: Iterable[str]) -> None:

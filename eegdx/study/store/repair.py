@@ -26,6 +26,7 @@ def repair(folder: StudyFolder, manifest: Manifest, own_children: Collection[str
             case _ if maker:
                 runner.withdraw([maker.name])
         ledger.remove([path])
+    ledger.complete_inventory(folder.path)
     if _has_lost_fold(folder, manifest):
         runner.withdraw(["models"])
     children = [StudyFolder(path) for path in folder.path.glob("studies/*/") if path.name not in own_children]

@@ -1,6 +1,6 @@
 """BIDS roots: their recordings, and the tables that describe their subjects."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -68,8 +68,8 @@ def prefixed(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(subject=[each if "sub-" in fold(each) else f"sub-{each}" for each in rows["subject"]])
 
 
-def list_bids(roots: Sequence[Path], settings: DataSettings) -> Listing:
-    names = dataset_names(roots) if len(roots) > 1 else [""]
+def list_bids(roots: Sequence[Path], settings: DataSettings, renamed: Mapping[str, str] | None = None) -> Listing:
+    names = dataset_names(roots, renamed) if len(roots) > 1 else [""]
     files = [bids_files(root) for root in roots]
     refuse_shared_ids(files, settings, "BIDS root")
     table = prefixed(read_rows(Path(settings.table).expanduser(), settings)) if settings.table else None

@@ -1,7 +1,7 @@
 """Several cohorts as one, whatever their layouts. The column `dataset` says which is which."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,9 +17,12 @@ from eegdx.data.tables.values import fold
 
 
 def list_datasets(
-    paths: Sequence[Path], settings: DataSettings, list_one: Callable[[list[Path], DataSettings], Listing]
+    paths: Sequence[Path],
+    settings: DataSettings,
+    list_one: Callable[[list[Path], DataSettings], Listing],
+    renamed: Mapping[str, str] | None,
 ) -> Listing:
-    names = dataset_names(paths)
+    names = dataset_names(paths, renamed)
     if unknown := [name for name, own in settings.datasets.items() if own and name not in names]:
         raise UserError(
             f"data.datasets names {unknown[0]!r}, but the cohorts in data.path are called {quoted(names, 20)}. "
@@ -38,8 +41,8 @@ def list_datasets(
     return Listing.joined(parts)
 
 
-def dataset_names(paths: Sequence[Path]) -> list[str]:
-    """A name for each cohort: the shortest end of its path that is unique.
+def dataset_names(paths: Sequence[Path], renamed: Mapping[str, str] | None = None) -> list[str]:
+    """A name for each cohort: the shortest end of its path that is unique, or what `renamed` gives for that.
 
     A table is named after its folder, unless another table shares that folder.
     """
@@ -47,9 +50,10 @@ def dataset_names(paths: Sequence[Path]) -> list[str]:
     named = [each if folders.count(each) == 1 else path for each, path in zip(folders, paths, strict=True)]
     stems = [path.with_suffix("") if path.is_file() else path for path in named]
     named = stems if len(set(stems)) == len(stems) else named
-    depths = range(1, max(len(path.parts) for path in named) + 1)
+    depths = range(1, max((len(path.parts) for path in named), default=1) + 1)
     choices = (["/".join(path.parts[-depth:]) for path in named] for depth in depths)
-    return next(names for names in choices if len(set(names)) == len(paths))
+    unique = next(names for names in choices if len(set(names)) == len(paths))
+    return [renamed.get(name, name) for name in unique] if renamed else unique
 
 
 def refuse_shared_ids(files: Sequence[Sequence[Recording]], settings: DataSettings, source: str) -> None:

@@ -1,6 +1,7 @@
 """Which layout a path is in."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,24 +29,42 @@ def full_path(text: str | Path) -> Path:
     return Path(os.path.abspath(Path(text).expanduser()))  # noqa: PTH100
 
 
-def list_cohort(settings: DataSettings) -> Listing:
-    paths = list(dict.fromkeys(map(full_path, settings.paths)))
+def list_cohort(settings: DataSettings, renamed: Mapping[str, str] | None = None) -> Listing:
+    paths = _paths(settings)
     for path in paths:
         if not path.exists():
             raise UserError(f"data.path is {path}, which does not exist. Set it to a table or a folder of recordings.")
-    as_one = len(paths) == 1 or (_are_alike(paths, settings) and not any(settings.datasets.values()))
-    listing = _list(paths, settings) if as_one else list_datasets(paths, settings, _list)
+    if _are_one(paths, settings):
+        listing = _list(paths, settings, renamed)
+    else:
+        listing = list_datasets(paths, settings, _list, renamed)
     # An id in two letter cases is one person, whose visits must stay in one fold.
     spellings = as_text(pd.Series([f"id {subject}" for subject in listing.subjects], dtype=object))
     recordings = [replace(each, subject=name[3:]) for each, name in zip(listing.recordings, spellings, strict=True)]
     return replace(listing, recordings=recordings)
 
 
+def named_cohorts(settings: DataSettings) -> list[Path]:
+    """The paths after which the column `dataset` names its cohorts. A single cohort has no name."""
+    paths = _paths(settings)
+    if paths and _are_one(paths, settings):
+        paths = [root for path in paths for root in _roots(path)]
+    return paths if len(paths) > 1 else []
+
+
 def has_layout(folder: Path, settings: DataSettings) -> bool:
     return bool(_roots(folder)) or _is_mumtaz(signal_files(folder, settings))
 
 
-def _list(paths: list[Path], settings: DataSettings) -> Listing:
+def _paths(settings: DataSettings) -> list[Path]:
+    return list(dict.fromkeys(map(full_path, settings.paths)))
+
+
+def _are_one(paths: list[Path], settings: DataSettings) -> bool:
+    return len(paths) == 1 or (_are_alike(paths, settings) and not any(settings.datasets.values()))
+
+
+def _list(paths: list[Path], settings: DataSettings, renamed: Mapping[str, str] | None = None) -> Listing:
     first, layout = paths[0], settings.layout
     table = full_path(settings.table) if settings.table else None
     if len(paths) == 1 and not is_plain_folder(first):
@@ -61,7 +80,7 @@ def _list(paths: list[Path], settings: DataSettings) -> Listing:
             if len(roots) > 1:
                 raise UserError(f"data.path holds {len(roots)} roots, but TDBRAIN is one. Set it to one of them.")
             return list_tdbrain(roots[0], settings)
-        listing = replace(list_bids(roots, settings), blocks=BLOCKS.get(kind, {}))
+        listing = replace(list_bids(roots, settings, renamed), blocks=BLOCKS.get(kind, {}))
         return without_second_runs(listing) if kind == "hbn" else listing
     if layout not in (None, "folder", "mumtaz"):
         raise UserError(f"data.layout is {layout}, but {first} has no folder sub-*/eeg or sub-*/ses-*/eeg.")

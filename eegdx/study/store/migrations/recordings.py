@@ -1,13 +1,15 @@
 """Lets a study go on with the recordings that it began with, although formats 1 and 2 chose them by other rules."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from eegdx.core.config.layers import load_yaml
 from eegdx.core.errors import UserError
+from eegdx.data.layouts.kinds.datasets import dataset_names
 from eegdx.data.layouts.names import RESTING, session_key
 from eegdx.data.layouts.rules.observations import recorded_conditions
 from eegdx.data.settings import DataSettings
@@ -39,14 +41,14 @@ def _stored_visits(folder: StudyFolder) -> str | None:
 
 def with_stored_visits(settings: DataSettings, folder: StudyFolder) -> DataSettings:
     """Unless the config says otherwise, a study that holds work goes on with the visits that it began with."""
-    if settings.visits is not None or settings.label_per != "subject" or not _holds_work(folder):
+    if settings.visits is not None or settings.label_per != "subject" or not folder.holds_work():
         return settings
     return replace(settings, visits=_stored_visits(folder))
 
 
 def in_stored_condition(settings: DataSettings, folder: StudyFolder) -> DataSettings:
     """A study of `rest` stays one, although its files may all state one eye state, which used not to be read."""
-    if settings.conditions or not settings.check_conditions or not _holds_work(folder):
+    if settings.conditions or not settings.check_conditions or not folder.holds_work():
         return settings
     conditions = recorded_conditions(folder.manifest().signal.conditions)
     return replace(settings, conditions=conditions) if set(conditions) <= set(RESTING) else settings
@@ -57,6 +59,31 @@ def as_stored(settings: DataSettings, folder: StudyFolder) -> DataSettings:
     if "check_conditions" in _stored_data(folder):
         return in_stored_condition(settings, folder)
     return replace(settings, visits="all", check_conditions=False)
+
+
+def first_cohort_names(folder: StudyFolder, paths: Sequence[Path]) -> list[str]:
+    """Format 2 stored no names of cohorts. Where its recordings lay shows what a renamed folder was called."""
+    try:
+        recordings = [Path(text) for text in folder.table("recordings").path.dropna()]
+    except UserError:
+        return dataset_names(paths)
+    homes = [path.parent if path.is_file() else path for path in paths]
+    moved = [recording for recording in recordings if not any(map(recording.is_relative_to, homes))]
+    earlier = []
+    for path, home in zip(paths, homes, strict=True):
+        is_in_place = homes.count(home) > 1 or any(recording.is_relative_to(home) for recording in recordings)
+        old_home = None if is_in_place else _old_home(home, moved)
+        earlier.append(old_home or path)
+        moved = [recording for recording in moved if not (old_home and recording.is_relative_to(old_home))]
+    return dataset_names(earlier)
+
+
+def _old_home(home: Path, moved: Sequence[Path]) -> Path | None:
+    for recording in moved:
+        for parent in reversed(recording.parents):
+            if (home / recording.relative_to(parent)).exists():
+                return parent
+    return None
 
 
 def _stored_data(folder: StudyFolder) -> Mapping[str, Any]:
@@ -76,10 +103,3 @@ def _may_hold_visits(recordings: pd.DataFrame) -> bool:
     if sessions == {""}:
         return bool(recordings.condition.duplicated().any())
     return len(sessions) > 1
-
-
-def _holds_work(folder: StudyFolder) -> bool:
-    if not folder.exists:
-        return False
-    manifest = folder.manifest()
-    return any(map(folder.has_training, manifest.models)) or any(map(folder.has_analysed, manifest.analyses))
