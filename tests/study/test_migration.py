@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from eegdx.core.config.components import Component
-from eegdx.core.config.records import chosen, record
+from eegdx.core.config.records import chosen, record, record_within
 from eegdx.core.config.settings import EXECUTION
 from eegdx.core.errors import UserError
 from eegdx.core.io.files import read_json, write_json
@@ -40,6 +40,12 @@ def test_a_new_setting_changes_a_stored_record_only_once_it_is_used():
     assert record({"parts": [After(workers=4)]}, stored) == stored
     assert record({"parts": [After(width=9)]}, stored) == {"parts": [{"depth": 3, "width": 9}]}
     assert record(After()) == record(After(), {"depth": 3, "width": 9}) == {"depth": 3, "width": 8}
+
+
+def test_settings_that_several_analyses_share_keep_their_stored_record():
+    stored = {"first": {"other": {"depth": 5}, "shared": {"depth": 4}}, "added": {"shared": record(After(depth=4))}}
+    assert record_within(After(depth=4), stored) == {"depth": 4}
+    assert record_within(After(depth=4, width=9), stored) == {"depth": 4, "width": 9}
 
 
 def test_a_new_argument_of_one_of_our_networks_changes_no_stored_record():

@@ -53,6 +53,15 @@ def test_its_tables_and_report_open(stored):
     assert study.report().read_text().count("This is research output and no diagnosis.") == 12
 
 
+def test_reading_it_changes_nothing(stored, tmp_path_factory):
+    before = {path: path.stat().st_mtime_ns for path in stored.rglob("*")}
+    study = eegdx.load(stored / "study")
+    study.predict(stored / "new/cohort.csv", force=True)
+    eegdx.compare(study)
+    study.export(tmp_path_factory.mktemp("export"), models="xgboost")
+    assert {path: path.stat().st_mtime_ns for path in stored.rglob("*")} == before
+
+
 def test_it_predicts_and_explains_as_it_did(stored):
     printed = succeed("predict", stored / "study", stored / "new/cohort.csv", "--explain", "--force").out
     found, expected = pd.read_csv(io.StringIO(printed)), pd.read_csv(stored / "expected.csv")

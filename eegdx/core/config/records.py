@@ -1,12 +1,13 @@
 """Records of the settings that decide results. A new setting changes no record while it has its default."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from eegdx.core.config.components import Component
 from eegdx.core.config.settings import Pluggable, default_of, describe
 from eegdx.core.config.walk import parts
+from eegdx.core.io.files import digest
 
 _NOTHING: Mapping[str, Any] = {}
 """Stands for a stored record that lacks every setting, at every depth."""
@@ -25,6 +26,22 @@ def record(settings: Any, stored: Any = None) -> Any:
 def chosen(settings: Any) -> Any:
     """The record of only those settings that differ from their defaults."""
     return record(settings, _NOTHING)
+
+
+def record_within(settings: Any, stored: Any) -> Any:
+    """The first record of these settings that `stored` holds at any depth, or else a new one."""
+    new = record(settings)
+    for section in _sections(stored):
+        if section and set(section) <= set(new) and digest(record(settings, section)) == digest(section):
+            return section
+    return new
+
+
+def _sections(stored: Any) -> Iterator[Any]:
+    if isinstance(stored, Mapping):
+        yield stored
+    for part in parts(stored).values():
+        yield from _sections(part)
 
 
 def _trim(described: Any, settings: Any, stored: Any) -> None:
