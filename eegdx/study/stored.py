@@ -103,9 +103,8 @@ def _describes(content: Mapping[str, Any], manifest: Manifest, overrides: Sequen
     """
     layers = merged(overrides)
     nulls = {section: _null_names(layers.get(section)) for section in ("models", "analyses")}
-    config = parse(
-        Config, merged([content, {section: dict.fromkeys(names) for section, names in nulls.items() if names}])
-    )
+    unused = {section: dict.fromkeys(names) for section, names in nulls.items() if names}
+    config = parse(Config, merged([content, unused]))
     changed = differences(manifest.cohort, cohort_record(config, manifest))
     models, analyses = model_records(config, manifest), analysis_records(config, manifest)
     for name in set(manifest.shown_models) - nulls["models"]:

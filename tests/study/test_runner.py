@@ -2,6 +2,7 @@
 
 import itertools
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -63,6 +64,21 @@ def test_a_provisional_result_is_kept_and_made_again(tmp_path):
     runner = StepRunner(tmp_path, [APART])
     runner.run(APART, lambda out: write_text(out / "apart.txt", "draft") or Outcome.PROVISIONAL)
     assert visible(tmp_path) == {"apart.txt": "draft"} and not runner.is_current(APART)
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_result_whose_input_changes_while_it_is_made_is_not_kept(in_place, tmp_path):
+    run_all(tmp_path, 1)
+    step = replace(FIRST, in_place=in_place)
+    runner = StepRunner(tmp_path, [step])
+
+    def make(out):
+        runner.withdraw(["number"])
+        write_text(out / "first.txt", "stale")
+
+    with pytest.raises(UserError, match="Another run has changed"):
+        runner.run(step, make)
+    assert "first.txt" not in visible(tmp_path)
 
 
 def write_set(folder, files):

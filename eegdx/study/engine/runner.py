@@ -6,10 +6,12 @@ an analysis changes no input: the outputs stay, without it, until their replacem
 
 import shutil
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from eegdx.core.errors import UserError
 from eegdx.core.io import ledger
 from eegdx.core.io.commit import committing, owned_files, remove_owned
 from eegdx.core.io.disk import writing_to
@@ -17,6 +19,8 @@ from eegdx.core.io.durable import PARTIAL, file_digest
 from eegdx.core.io.files import digest, locked
 from eegdx.core.version import __version__
 from eegdx.study.engine.step import Outcome, Step
+
+Make = Callable[[Path], Outcome | None]
 
 
 @dataclass(frozen=True)
@@ -27,9 +31,7 @@ class StepRunner:
     steps: Sequence[Step]
     facts: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
 
-    def run(
-        self, step: Step, make: Callable[[Path], Outcome | None], settings: Any = None, force: bool = False
-    ) -> None:
+    def run(self, step: Step, make: Make, settings: Any = None, force: bool = False) -> None:
         """Call `make`, unless the step's outputs were made from these inputs and settings, and are intact.
 
         `make` gets a folder that stands for the study's. `settings` are all else that the outputs depend on.
@@ -40,10 +42,11 @@ class StepRunner:
         with locked(self._workplace(step)):
             if not force and self._is_recorded(step, key):  # Another process has made it meanwhile.
                 return
-            self._record_path(step).unlink(missing_ok=True)
-            if self._make(step, make) is not Outcome.PROVISIONAL:
-                with writing_to(self.root):
-                    self._record_path(step).write_bytes(self._record(step, key))
+            self._write_record(step, b"")
+            making = self._make_in_place if step.in_place else self._make_staged
+            outcome = making(step, make)
+            if outcome is not Outcome.PROVISIONAL:
+                self._write_record(step, self._record(step, key))
 
     def is_current(self, step: Step, settings: Any = None) -> bool:
         return self._is_recorded(step, self._key(step, settings))
@@ -69,20 +72,33 @@ class StepRunner:
         """Remove the outputs that a change to these facts or steps would make wrong. Call it before the change."""
         with locked(self.root):
             for step in reversed(self.reached_by(names)):
+                self._record_path(step).unlink(missing_ok=True)
                 self._remove(step)
 
-    def _make(self, step: Step, make: Callable[[Path], Outcome | None]) -> Outcome | None:
-        if not step.in_place:
-            for leftover in self._workplace(step).glob(f"{PARTIAL}*"):  # From a run that was killed.
-                shutil.rmtree(leftover, ignore_errors=True)
-            with committing(self.root, step.outputs, self._workplace(step)) as staging:
-                return make(staging)
+    def _make_staged(self, step: Step, make: Make) -> Outcome | None:
+        workplace = self._workplace(step)
+        for leftover in workplace.glob(f"{PARTIAL}*"):  # From a run that was killed.
+            shutil.rmtree(leftover, ignore_errors=True)
+        with ExitStack() as until_committed, committing(self.root, step.outputs, workplace) as staging:
+            outcome = make(staging)
+            until_committed.enter_context(locked(self.root))
+            self._refuse_withdrawn(step)
+        return outcome
+
+    def _make_in_place(self, step: Step, make: Make) -> Outcome | None:
         self._remove(step)
         try:
-            return make(self.root)
+            outcome = make(self.root)
+            self._refuse_withdrawn(step)
         except Exception:
             self._remove(step)
             raise
+        return outcome
+
+    def _refuse_withdrawn(self, step: Step) -> None:
+        """A running step has an empty record, which a withdrawal removes."""
+        if not self._record_path(step).exists():
+            raise UserError(f"Another run has changed the study {self.root}. Give each run its own --out.")
 
     def _remove(self, step: Step) -> None:
         with locked(self.root):
@@ -108,6 +124,10 @@ class StepRunner:
             return self._record_path(step).read_bytes() == self._record(step, key)
         except FileNotFoundError:  # It has not run, or another process is replacing its outputs.
             return False
+
+    def _write_record(self, step: Step, record: bytes) -> None:
+        with writing_to(self.root):
+            self._record_path(step).write_bytes(record)
 
     def _record_path(self, step: Step) -> Path:
         return self._workplace(step) / "record"

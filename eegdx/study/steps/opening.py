@@ -19,6 +19,7 @@ from eegdx.data.ingest import Ingested, ingest
 from eegdx.data.layouts import read_cohort
 from eegdx.data.layouts.kinds.datasets import dataset_names
 from eegdx.data.layouts.kinds.detect import named_cohorts
+from eegdx.data.settings import DataSettings
 from eegdx.data.split_columns import with_split_columns
 from eegdx.data.variables import Scope, audited_columns
 from eegdx.evaluation.splits import Fold, Folds, check_split, split_dataset
@@ -66,12 +67,7 @@ def open_on_files(
         raise UserError("redo would discard work that only `fit` can make again. Leave it out, and set another --out.")
     if renamed is None:
         renamed = renamed_cohorts(config.data, folder)
-    datasets = {
-        renamed.get(name, name): settings
-        for name, settings in config.data.datasets.items()
-        if settings or name not in renamed
-    }
-    config = replace(config, data=with_stored_visits(replace(config.data, datasets=datasets), folder))
+    config = replace(config, data=with_stored_visits(_by_kept_names(config.data, renamed), folder))
     cohort = read_cohort(in_stored_condition(config.data, folder), config.cache_path, renamed=renamed)
     cohort = with_split_columns(cohort, config.split.group, config.split.column)
     if check_models:
@@ -145,6 +141,15 @@ def _record(
     return Opened(config, manifest, ingested, folds, renamed)
 
 
+def _by_kept_names(settings: DataSettings, renamed: Mapping[str, str]) -> DataSettings:
+    """`data.datasets` may call a renamed cohort by either name."""
+    datasets = {name: chosen for name, chosen in settings.datasets.items() if name not in renamed}
+    for new_name, kept_name in renamed.items():
+        if settings.datasets.get(new_name):
+            datasets[kept_name] = settings.datasets[new_name]
+    return replace(settings, datasets=datasets)
+
+
 def _write_ingested(ingested: Ingested, simulated: bool, out: Path) -> None:
     write_csv(out / "recordings.csv", ingested.recordings)
     write_json(out / "signatures.json", ingested.signatures)
@@ -199,7 +204,7 @@ def _manifest(
         columns=changes.column_records(data),
         models=changes.model_records(config, stored),
         analyses=changes.analysis_records(config, stored),
-        shown_models={name: _caveats(x, data, folds) for name, x in config.learners().items()},
+        shown_models={name: _caveats(learner, data, folds) for name, learner in config.learners().items()},
         shown_analyses=tuple(config.active_analyses()),
         confounds=confounds,
         sources=changes.source_records(config),

@@ -14,7 +14,7 @@ from eegdx.study.store.folder import DESCRIPTION, FINISHED, SIMULATED_FILE, Mani
 # The inputs that are not steps are `cohort`, `columns`, `models` (their settings and predictions), `analyses` (which
 # are shown) and `clinical settings`. `store.changes` says which of them a new config changes, and the outputs made from
 # those are withdrawn. Whatever should only make a step run again, or is known only to the config, is in its `settings`.
-INGEST = Step("ingest", (), ("signatures.json", SIMULATED_FILE, "recordings.csv"))
+INGEST = Step("ingest", ("cohort",), ("signatures.json", SIMULATED_FILE, "recordings.csv"))
 AUDIT = Step("audit", ("cohort", "columns"), ("audit.csv",))
 SPLIT = Step("split", ("cohort",), ("splits.csv",))
 PAGES = Step("pages", ("cohort",), ("private/",))

@@ -62,7 +62,7 @@ def subject_records(ingested: Ingested) -> dict[str, Any]:
 
     def signal(subject: str) -> str:
         contents = [signature["content"] for signature in ingested.signatures[subject]]
-        recordings = [(each.condition, each.n_epochs, each.marks) for each in data.recordings[subject]]
+        recordings = [(clean.condition, clean.n_epochs, clean.marks) for clean in data.recordings[subject]]
         return digest([contents, recordings, weights.get(subject)])
 
     relations = {subject: {"relations": row} for subject, row in data.grouping.table.to_dict("index").items()}
@@ -87,14 +87,14 @@ def source_records(config: Config) -> dict[str, dict[str, str]]:
 
     The trainer's callbacks and loggers are left out, since they may change at any time.
     """
-
-    def sources(settings: Any) -> dict[str, str]:
-        paths = {
-            path for path in class_paths(without_keys(describe(settings), "trainer".__eq__)) if is_plugged_in(path)
-        }
-        return {path: found for path in sorted(paths) if (found := source_digest(path))}
-
-    return {key: found for key, settings in _parts(config).items() if (found := sources(settings))}
+    records = {}
+    for key, settings in _parts(config).items():
+        described = without_keys(describe(settings), lambda name: name == "trainer")
+        digests = {path: source_digest(path) for path in sorted(class_paths(described)) if is_plugged_in(path)}
+        sources = {path: code for path, code in digests.items() if code}
+        if sources:
+            records[key] = sources
+    return records
 
 
 def refuse_changed_settings(folder: StudyFolder, config: Config) -> None:
@@ -149,9 +149,9 @@ def reconcile(folder: StudyFolder, new: Manifest, config: Config, overwrite: boo
         columns=stored.columns | new.columns,
         models=stored.models | new.models,
         analyses=stored.analyses | new.analyses,
-        sources={key: found for key, found in stored.sources.items() if key not in whole} | new.sources,
+        sources={key: code for key, code in stored.sources.items() if key not in whole} | new.sources,
         redone=redone,
-        uses={key: found for key, found in stored.uses.items() if key not in current} | new.uses,
+        uses={key: used for key, used in stored.uses.items() if key not in current} | new.uses,
         versions=stored.versions if any(map(folder.has_training, stored.models)) else new.versions,
     )
 
@@ -194,19 +194,20 @@ def _changes(stored: Manifest, new: Manifest, columns: Collection[str]) -> dict[
     """The differences from the stored study, under the keys `models/<name>` and `analyses/<name>`."""
     changes = {}
     for section in ("models", "analyses"):
+        now = getattr(new, section)
         for name, before in getattr(stored, section).items():
-            key, knowing = f"{section}/{name}", new if name in getattr(new, section) else stored
-            used = {*knowing.used_columns(key), *(stored.confounds if section == "analyses" else ())}
-            code = new.sources.get(key, {})
-            found = differences(before, getattr(new, section).get(name, before))
-            found += [f"the column {column} has other values" for column in columns if column in used]
-            found += [
-                f"the code of {c} has changed"
-                for c, was in stored.sources.get(key, {}).items()
-                if code.get(c, was) != was
-            ]
-            if found:
-                changes[key] = found
+            key = f"{section}/{name}"
+            latest = new if name in now else stored
+            used = set(latest.used_columns(key))
+            if section == "analyses":
+                used.update(stored.confounds)
+            reasons = differences(before, now.get(name, before))
+            reasons += [f"the column {column} has other values" for column in columns if column in used]
+            for path, code in stored.sources.get(key, {}).items():
+                if new.sources.get(key, {}).get(path, code) != code:
+                    reasons.append(f"the code of {path} has changed")
+            if reasons:
+                changes[key] = reasons
     return changes
 
 
@@ -220,7 +221,7 @@ def _asked_to_redo(config: Config) -> set[str]:
 
 def _parts(config: Config) -> dict[str, Any]:
     sections: dict[str, Mapping[str, Any]] = {"models": config.learners(), "analyses": config.active_analyses()}
-    return {f"{section}/{name}": each for section, named in sections.items() for name, each in named.items()}
+    return {f"{section}/{name}": part for section, named in sections.items() for name, part in named.items()}
 
 
 def _refuse(folder: StudyFolder, config: Config, changes: Mapping[str, list[str]]) -> None:
@@ -263,17 +264,18 @@ def _data_differences(stored: Manifest, new: Manifest) -> list[str]:
         "other groups or folds": [s for s in both if before[s].get("relations") != now[s].get("relations")],
         "other recordings": [subject for subject in both if before[subject]["signal"] != now[subject]["signal"]],
     }
-    found = [f"{what} ({first_few(subjects, _SHOWN)})" for what, subjects in groups.items() if subjects]
-    shared = [
-        {
-            "target": describe(each.target),
-            "channels": each.signal.ch_names,
-            "band": each.signal.band,
-            "sfreq": each.signal.sfreq,
-        }
-        for each in (stored, new)
-    ]
-    return differences(*shared) + found
+    in_subjects = [f"{what} ({first_few(subjects, _SHOWN)})" for what, subjects in groups.items() if subjects]
+    return differences(_shared_by_subjects(stored), _shared_by_subjects(new)) + in_subjects
+
+
+def _shared_by_subjects(manifest: Manifest) -> dict[str, Any]:
+    signal = manifest.signal
+    return {
+        "target": describe(manifest.target),
+        "channels": signal.ch_names,
+        "band": signal.band,
+        "sfreq": signal.sfreq,
+    }
 
 
 def _as_numbers(value: Any) -> Any:
