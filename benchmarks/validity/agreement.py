@@ -9,7 +9,7 @@ from scipy.stats import spearmanr
 from benchmarks.validity.cohorts import XGBOOST, Ridge, RidgeModel, classes
 from eegdx.analyses.attribution.trees_and_networks import agreement_with_trees
 from eegdx.analyses.concordance import Task, TreeRefits, refitted_maps
-from eegdx.evaluation.inference.permutation import ALPHA
+from eegdx.evaluation.codes import ALPHA
 from eegdx.evaluation.splits import SplitSettings, split_dataset
 from eegdx.learning import FitContext
 from eegdx.learning.importance import Gradients, Importance

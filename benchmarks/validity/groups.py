@@ -12,8 +12,9 @@ from eegdx.analyses.confounds import ConfoundTest
 from eegdx.analyses.significance import PermutationTest
 from eegdx.data.audit import audit
 from eegdx.data.grouping import UNGROUPED
+from eegdx.evaluation.codes import ALPHA, REFITTED
 from eegdx.evaluation.inference.comparison import compare_models
-from eegdx.evaluation.inference.permutation import ALPHA, REFITTED, Within
+from eegdx.evaluation.inference.permutation import Within
 from eegdx.evaluation.inference.strata import strata
 from eegdx.evaluation.metrics import headline_name, intervals
 from eegdx.evaluation.predictions import Predictions

@@ -7,7 +7,6 @@ import pandas as pd
 
 from eegdx.core.config.components import Component
 from eegdx.core.numbers import holm
-from eegdx.core.words import listed
 from eegdx.data.dataset import Dataset
 from eegdx.data.variables import age_and_sex
 from eegdx.evaluation.inference.comparison import Difference, compare_models
@@ -16,6 +15,7 @@ from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold
 from eegdx.learning import FitContext, Learner
 from eegdx.learning.folds import cross_validate
+from eegdx.results.tables import REFERENCES
 from eegdx.tabular import TabularLearner
 
 
@@ -41,9 +41,9 @@ def added_value_table(
     The models' rows also have `gain, gain_low, gain_high, p_value, p_holm`. The gain is over the reference or a guess,
     whichever is better: in a matched cohort the reference scores well below chance, and any model would beat it.
     """
-    found = age_and_sex(data.covariates, data.target)
+    columns_by_role = age_and_sex(data.covariates, data.target)
     labels, target, metric = data.labels, data.target, headline_name(data.target)
-    learner = reference_learner(list(found.values()), target.is_regression)
+    learner = reference_learner(list(columns_by_role.values()), target.is_regression)
     reference = cross_validate(learner, data, folds, FitContext(seed=seed))
     constant = float(labels.mean()) if target.is_regression else 0.5
     guess = [Predictions.from_outputs(p.subjects, p.kind, np.full_like(p.outputs, constant)) for p in reference]
@@ -53,7 +53,7 @@ def added_value_table(
         gains = _least([compare_models(parts, rival, labels, target, metric, seed) for rival in rivals])
         rows.append({"model": model, "metric": metric, **own, **gains})
     scores = intervals(Predictions.pooled(reference), labels, target, seed).reset_index()
-    scores.insert(0, "model", f"{listed(found)} alone (no EEG)")  # No model's name can hold brackets.
+    scores.insert(0, "model", REFERENCES[tuple(columns_by_role)])
     return pd.concat([scores, pd.DataFrame(rows).assign(p_holm=lambda table: holm(table.p_value))], ignore_index=True)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -12,27 +12,18 @@ import pandas as pd
 from eegdx.analyses.analysis import Analysis, TrainedStudy
 from eegdx.analyses.models import chosen_models, out_of_fold, tested_subjects
 from eegdx.analyses.refits import Refits
+from eegdx.assessment.assessment import chance_row, chance_table
 from eegdx.core.errors import UserError, require
 from eegdx.core.figures import COLOURS, new_figure
-from eegdx.core.findings import Plot, Section, Table, Text, Verdict
-from eegdx.core.numbers import benjamini_hochberg
+from eegdx.core.findings import Plot, Section, Table, Text
 from eegdx.core.progress import log
-from eegdx.core.words import listed, with_p
 from eegdx.data.dataset import Dataset
-from eegdx.evaluation.inference.permutation import (
-    ALPHA,
-    FIXED,
-    FLIPPED,
-    LEAST_FIXED,
-    REFITTED,
-    WIDENED,
-    Permuted,
-    Within,
-    cannot_pass,
-)
+from eegdx.evaluation.codes import REFITTED
+from eegdx.evaluation.inference.permutation import LEAST_FIXED, Permuted, Within, cannot_pass
 from eegdx.evaluation.inference.strata import Strata
 from eegdx.evaluation.metrics import METRICS, PermutedMetric, metric_name, metrics_for
 from eegdx.learning import Learner
+from eegdx.report.sections.chance import chance_verdict, describe_tests
 
 MAX_PERMUTATIONS = 1_000_000
 
@@ -112,28 +103,6 @@ class Permuting(Analysis):
         return cannot_pass(sign * result.score, sign * result.null, self.permutations)
 
 
-def describe_tests(table: pd.DataFrame, planned: int = 0) -> str:
-    """For the methods paragraph: which test ran for which model, and whether any stopped short of `planned`."""
-    how = {
-        REFITTED: "the whole pipeline was refitted for each, in the study's own folds",
-        FIXED: "the test subjects' scores were held fixed",
-        WIDENED: "the out-of-fold scores were held fixed, and the null's variance doubled since folds share subjects",
-        FLIPPED: "the scores were held fixed, and the sign of each group's or person's share of the statistic was "
-        "drawn anew, since their rows lie in different strata",
-    }
-    sentences = []
-    for test, rows in ((test, rows) for test in how if len(rows := table[table.test == test])):
-        least, most = rows.permutations.min(), rows.permutations.max()
-        count = most if least == most else f"{least} to {most}"
-        sentences.append(f"For {listed(rows.model.unique())}, there were {count} permutations and {how[test]}.")
-        if test == REFITTED and least < planned:
-            sentences.append(
-                f"A test stopped before the planned {planned} once it could no longer reach p ≤ {ALPHA:g} "
-                "(Besag and Clifford's sequential test)."
-            )
-    return " ".join(sentences)
-
-
 TABLE = "permutation_test"
 
 
@@ -173,30 +142,6 @@ class PermutationTest(Permuting):
                 f"metric is {self.metric}, but the task is {data.target.task}. Set {' or '.join(possible)}."
             )
         return self.metric or possible[0]
-
-
-def chance_row(model: str, result: Permuted) -> dict[str, Any]:
-    found = {"model": model, "metric": result.metric, "score": result.score, "null_mean": result.null.mean()}
-    return found | {"p_value": result.p_value, "test": result.test, "permutations": result.permutations}
-
-
-def chance_table(rows: Sequence[Mapping[Any, Any]]) -> pd.DataFrame:
-    table = pd.DataFrame(rows).drop(columns="q_value", errors="ignore")
-    table.insert(5, "q_value", benjamini_hochberg(table.p_value))
-    return table
-
-
-def chance_verdict(table: pd.DataFrame) -> Verdict:
-    """Never a good one, since a model that reads a confound beats chance too."""
-    passed = table.q_value <= ALPHA
-    parts = [
-        f"{claim}: {with_p(rows.model, rows.p_value)}."
-        for claim, rows in (("Better than chance", table[passed]), ("Not shown to beat chance", table[~passed]))
-        if len(rows)
-    ]
-    if len(table) > 1:
-        parts.append(f"This allows for having tested {len(table)} models.")
-    return Verdict(" ".join(parts), "neutral" if passed.any() else "warning")
 
 
 def _plot(results: Mapping[str, Permuted], name: str) -> Plot:

@@ -17,12 +17,31 @@ class Text:
     text: str
 
 
+Tone = Literal["good", "warning", "neutral"]
+Standing = Literal["passed", "undecided", "failed"]
+TONES: dict[Standing, Tone] = {"passed": "good", "undecided": "neutral", "failed": "warning"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """What a test found about the variables in `names`. Decisions rest on these fields, and never on their wording."""
+
+    test: str
+    standing: Standing
+    names: tuple[str, ...] = ()
+
+    def worded(self, *sentences: str) -> "Verdict":
+        return Verdict(" ".join(sentences), TONES[self.standing], self)
+
+
 @dataclass(frozen=True)
 class Verdict:
     """One plain sentence that also stands on the report's first screen and in the terminal."""
 
     text: str
-    tone: Literal["good", "warning", "neutral"] = "neutral"
+    tone: Tone = "neutral"
+    finding: Finding | None = None
+    """What it puts into words. It is stored beside them."""
 
 
 @dataclass(frozen=True)

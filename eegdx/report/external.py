@@ -9,7 +9,7 @@ import pandas as pd
 from eegdx.core.findings import Verdict
 from eegdx.core.words import counted, listed
 from eegdx.data.target import Target
-from eegdx.evaluation.metrics import metric_name, metric_title, metrics_for
+from eegdx.evaluation.metrics.table import metric_name, metric_title, metrics_for
 from eegdx.report.headline import estimate
 
 NOT_VALIDATED = (

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from eegdx.data.target import Target
-from eegdx.evaluation.metrics import metric_title, metrics_for
+from eegdx.evaluation.metrics.table import metric_title, metrics_for
 
 SIMULATED_LINE = "SIMULATED DATA: these results say nothing about real people."
 OWN_VERDICT = "The study's own verdict: "

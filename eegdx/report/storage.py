@@ -7,8 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from eegdx.core.findings import Block, Plot, Section, Table
-from eegdx.core.io import ledger
+from eegdx.core.findings import TONES, Block, Finding, Plot, Section, Table, Verdict
 from eegdx.core.io.csv import write_csv
 from eegdx.core.io.files import read_json, write_json, write_text
 
@@ -31,6 +30,10 @@ class StoredSection:
         return [block for block in self.blocks if block["kind"] == "verdict"]
 
     @property
+    def findings(self) -> list[Finding]:
+        return [_finding(verdict) for verdict in self.verdicts]
+
+    @property
     def files(self) -> list[Path]:
         suffixes = {"table": [".csv"], "plot": [".csv", ".svg"]}
         return [self.file(block, suffix) for block in self.blocks for suffix in suffixes.get(block["kind"], ())]
@@ -48,13 +51,10 @@ def save_section(section: Section, folder: Path, simulated: bool) -> None:
 
 
 def save_sections(sections: Mapping[str, Section], folder: Path, simulated: bool) -> list[StoredSection]:
-    """Each in a folder of its name, without the tables and figures that only an earlier report had."""
-    stored = []
+    """Each in a folder of its name."""
     for name, section in sections.items():
         save_section(section, folder / name, simulated)
-        stored.append(load_section(folder / name))
-        ledger.remove(set(ledger.our_files(folder / name)) - {folder / name / SECTION, *stored[-1].files})
-    return stored
+    return [load_section(folder / name) for name in sections]
 
 
 def load_section(folder: Path) -> StoredSection:
@@ -75,8 +75,18 @@ def finished(figure: "Figure", simulated: bool) -> "Figure":
     return figure
 
 
+def _finding(verdict: dict[str, Any]) -> Finding:
+    """A bare `Verdict`, as from a user's own analysis, has only its tone to state how it stands."""
+    if fields := verdict.get("finding"):
+        return Finding(test=fields["test"], standing=fields["standing"], names=tuple(fields["names"]))
+    standings = {tone: standing for standing, tone in TONES.items()}
+    return Finding(test="stated", standing=standings.get(verdict["tone"], "undecided"))
+
+
 def _save_block(block: Block, folder: Path, simulated: bool, taken: set[str]) -> dict[str, Any]:
     kind = type(block).__name__.lower()
+    if isinstance(block, Verdict) and block.finding is None:
+        return {"kind": kind, "text": block.text, "tone": block.tone}
     if not isinstance(block, Table | Plot):
         return {"kind": kind, **asdict(block)}
     name = _file_name(block.name)

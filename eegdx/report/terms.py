@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from eegdx.core.words import capitalised
 from eegdx.data.variables import variable_name
-from eegdx.evaluation.inference.permutation import FIXED, FLIPPED, REFITTED, WIDENED
-from eegdx.evaluation.metrics import metric_name
+from eegdx.evaluation.codes import FIXED, FLIPPED, REFITTED, WIDENED
+from eegdx.evaluation.metrics.table import metric_name
 
 VARIABLES = {
     "recording_date": "the date in the file's header, or in its BIDS table of scans.",

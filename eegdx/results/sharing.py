@@ -8,7 +8,7 @@ from eegdx.core.small_cells import common_values, withheld_cells, withheld_group
 from eegdx.data.dataset import Dataset
 from eegdx.data.grouping import Grouping
 from eegdx.data.target import Target
-from eegdx.evaluation.metrics import metrics_for
+from eegdx.evaluation.metrics.table import metrics_for
 from eegdx.results.cohort import label_groups
 
 

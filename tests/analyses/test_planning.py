@@ -54,7 +54,7 @@ def test_the_reference_equals_scikit_learn_on_the_same_folds():
     reference, model = table.iloc[0], table.iloc[-1]
     assert (reference.model, reference.metric) == ("age and sex alone (no EEG)", "auc")
     assert reference.value == pytest.approx(np.mean(aucs)) and model.gain == pytest.approx(model.value - np.mean(aucs))
-    assert "Better than age and sex alone: model." in added_value_section(table.assign(note=""), BINARY).blocks[0].text
+    assert "Better than age and sex alone: model." in added_value_section(table, BINARY, {}).blocks[0].text
 
 
 @pytest.mark.parametrize("target", [BINARY, THREE, SCORE], ids=["two", "three", "score"])
@@ -79,7 +79,7 @@ def test_a_reference_below_chance_in_a_matched_cohort_is_no_gain():
     )
     assert table.value[0] < 0.45 and table.gain.iloc[-1] == pytest.approx(table.value.iloc[-1] - 0.5)
     assert reference_rows(table, BINARY)[0].caveats == ["no better than a guess"]
-    assert "Not shown to beat age alone" in added_value_section(table.assign(note=""), BINARY).blocks[0].text
+    assert "Not shown to beat age alone" in added_value_section(table, BINARY, {}).blocks[0].text
 
 
 @pytest.mark.slow

@@ -7,12 +7,13 @@ import pytest
 
 from eegdx.core.errors import RecordingError, UserError
 from eegdx.data.cleaning import Cleaning, Ica
-from eegdx.data.ingest import ingest, plan_signal, recording_notes
+from eegdx.data.ingest import ingest, plan_signal
 from eegdx.data.layouts import read_cohort
 from eegdx.data.reading import Reading
 from eegdx.data.settings import DataSettings
 from eegdx.features import Asymmetry, Connectivity, FeatureSet, Microstates
 from eegdx.features.regions import Regions
+from eegdx.report.sections.cohort import recording_notes
 from tests.datasets import NINETEEN
 from tests.recordings import brain, cleaned, cohort_of, epochs_of, error, write
 

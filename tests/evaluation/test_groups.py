@@ -16,7 +16,8 @@ from benchmarks.validity import groups as cases
 from benchmarks.validity import rate
 from eegdx.core.errors import UserError
 from eegdx.data.grouping import Grouping, shuffled_rows
-from eegdx.evaluation.inference.permutation import FLIPPED, Within
+from eegdx.evaluation.codes import FLIPPED
+from eegdx.evaluation.inference.permutation import Within
 from eegdx.evaluation.inference.strata import Strata, strata
 from eegdx.evaluation.metrics import group_metrics_table, headline, intervals
 from eegdx.evaluation.metrics.curves import roc

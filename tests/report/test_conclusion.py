@@ -3,11 +3,14 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
-from eegdx.analyses.significance import chance_table
+from eegdx.assessment.assessment import chance_table
+from eegdx.core.findings import Finding
 from eegdx.data.target import Target
-from eegdx.report.conclusion import StudyEvidence
+from eegdx.data.variables import Scope
+from eegdx.report.conclusion import conclusion, untested_verdicts
 from eegdx.report.external import ExternalResult
 from eegdx.report.headline import with_interval
+from eegdx.results.tables import Audited, Results
 
 MDD = Target("diagnosis", "classification", ("H", "MDD"))
 NO = "These scores are no evidence that EEG detects MDD: "
@@ -18,7 +21,9 @@ def evidence(chance, *tests, confounds=(), target=MDD, **more):
     rows = [dict(model=m, metric="auc", score=0.9, null_mean=0.5, p_value=p, test="") for m, p in chance.items()]  # noqa: C408
     table = pd.DataFrame(tests, columns=["model", "confound", "verdict", "p_value"]).assign(**more)
     names = [*table.confound.unique(), *confounds]
-    return StudyEvidence(target, dict.fromkeys(chance, ()), names, names, chance_table(rows), table)
+    audit = Audited(pd.DataFrame({"variable": names, "flagged": True}), Scope(), target)
+    tables = {"chance": chance_table(rows), "confounds": table}
+    return Results(table=tables.get, labels=pd.Series(), audit=audit, models=dict.fromkeys(chance, ()), confounds=names)
 
 
 AGE, MAINS = ("a", "age", "passed", 0.001), ("a", "mains_power", "passed_as_measured", 0.001)
@@ -53,7 +58,11 @@ CASES = [
         f"{NO}allowing for their number",
     ),
     (evidence({"a": 0.001}, AGE, MAINS), "neutral", "recording set-up (mains interference) is not ruled out."),
-    (replace(evidence({"a": 0.001}, AGE), doubted=True), "warning", "mixed: a control for confounds gives a warning"),
+    (
+        replace(evidence({"a": 0.001}, AGE), findings=[Finding(test="control", standing="failed")]),
+        "warning",
+        "mixed: a control for confounds gives a warning",
+    ),
     (evidence({"a": 0.001, "b": 0.001}, AGE), "warning", "not every model has been tested against age."),
     (evidence({"a": 0.001}), "neutral", "but no confound was tested"),
     (
@@ -81,7 +90,7 @@ CASES = [
 
 @pytest.mark.parametrize(("found", "tone", "words"), CASES)
 def test_the_weakest_result_decides(found, tone, words):
-    verdict = found.conclusion()
+    verdict = conclusion(found)
     assert (verdict.tone, words in verdict.text, verdict.text.count(". ")) == (tone, True, 0), verdict.text
 
 
@@ -97,7 +106,7 @@ def test_above_the_table_an_external_result_gives_the_range_of_its_models():
 
 
 def test_a_confound_is_untested_for_the_models_that_its_test_left_out():
-    texts = [each.text for each in evidence({"a": 0.001, "b": 0.001}, AGE, confounds=["site"]).untested()]
+    texts = [each.text for each in untested_verdicts(evidence({"a": 0.001, "b": 0.001}, AGE, confounds=["site"]))]
     assert texts == [
         "Untested: age was flagged by the audit, and b has not been tested against it.",
         "Untested: site was flagged by the audit, and no model has been tested against it.",

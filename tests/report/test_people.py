@@ -15,10 +15,11 @@ from eegdx.assessment.description import description_of
 from eegdx.data.grouping import Grouping
 from eegdx.data.target import Target
 from eegdx.data.variables import Scope
-from eegdx.report.sections.cohort import Audited, audit_verdicts, cohort_sentence
+from eegdx.report.sections.cohort import audit_verdicts, cohort_sentence
 from eegdx.report.sections.demographics import Characteristics
 from eegdx.report.sections.flow import flow_blocks
 from eegdx.results.cohort import Description
+from eegdx.results.tables import Audited
 from tests.datasets import BINARY, make_dataset
 
 FEW_EPOCHS = "Only {} of 20 epochs are clean, and cleaning.min_epochs is 5."

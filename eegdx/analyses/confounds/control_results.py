@@ -9,19 +9,21 @@ import numpy as np
 import pandas as pd
 
 from eegdx.analyses.analysis import TrainedStudy
-from eegdx.analyses.confounds.confound_test import compares_few, is_inseparable, tested_strata, within_metric
 from eegdx.analyses.confounds.residuals import Leak
-from eegdx.analyses.models import out_of_fold, subject_scores
+from eegdx.analyses.models import out_of_fold, subject_scores, tested_subjects
 from eegdx.analyses.significance import PermutationTest
+from eegdx.assessment.confounds import compares_few, is_inseparable, strata_of, within_metric
 from eegdx.core.figures import CHANCE, Axes, new_figure
-from eegdx.core.findings import Block, Plot, Table, Text, Verdict
+from eegdx.core.findings import Block, Plot, Standing, Table, Text
 from eegdx.core.words import counted, listed
 from eegdx.data.dataset import Dataset
-from eegdx.data.variables import is_constant, variable_name, why_no_proof
+from eegdx.data.variables import is_constant, variable_name
 from eegdx.evaluation.inference.matching import imbalance
 from eegdx.evaluation.inference.permutation import Within
-from eegdx.evaluation.inference.strata import overlap
+from eegdx.evaluation.inference.strata import Strata, overlap
 from eegdx.evaluation.metrics import METRICS, metric_name, metric_title, metrics_for
+from eegdx.report.sections.confounds import control_verdict
+from eegdx.results.confounds import ControlFinding, ControlledScores
 
 TITLE = "What remains once a confound is controlled"
 NONE, WITHIN, MATCHED = "none", "within strata", "matched"
@@ -54,7 +56,8 @@ class Remains:
     @cached_property
     def inseparable(self) -> list[str]:
         """The study's confounds that nearly fix the target. A single one decides the study's conclusion."""
-        return [name for name in self.study.confounds if is_inseparable(self.study, name)]
+        subjects = tested_subjects(self.study)
+        return [name for name in self.study.confounds if is_inseparable(self.study.data, subjects, name)]
 
     def stay_above_chance(self, confound: str, control: str, models: Sequence[str]) -> bool:
         keys = {(confound, control, model, self.metric or self.metrics[0]) for model in models}
@@ -67,7 +70,7 @@ class Remains:
         """The study's own scores, and the same predictions judged within strata, which needs no training."""
         data, metric = self.study.data, within_metric(self.study.data)
         self.add_child(confound, NONE, self.study)
-        alike = tested_strata(self.study, [confound])
+        alike = self._strata(confound)
         mixed = overlap(data.labels, data.target, alike.codes).mixed
         for model in self.models if mixed and not compares_few(data, alike) else ():
             within = Within(out_of_fold(self.study, model), data.labels, alike)
@@ -126,7 +129,9 @@ class Remains:
         # Scores within strata exist only as AUC or r, and they stand in where nobody could be matched.
         matched = set(table.confound[table.control == MATCHED])
         stated = pd.concat([judged[judged.confound.isin(matched)], first[~first.confound.isin(matched)]])
-        blocks: list[Block] = [self._verdict(name, stated[stated.confound == name]) for name in varying]
+        findings = [self._finding(name, stated[stated.confound == name]) for name in varying]
+        data = self.study.data
+        blocks: list[Block] = [control_verdict(finding, len(data), data.grouping.noun) for finding in findings]
         blocks += [Text(text) for text in _against_chance(judged)]
         caption = (
             "Each model's score under each control, with its 95% interval and its own chance level. Delta conf is the "
@@ -154,39 +159,49 @@ class Remains:
         keys = (confound, control, model, metric, len(data), lacking, n_classes or np.nan)
         self.rows.append(dict(zip(_KEYS, keys, strict=True)) | {"chance": chance} | found)
 
-    def _verdict(self, confound: str, rows: pd.DataFrame) -> Verdict:
-        parts, noun, name = [], self.study.data.grouping.noun, variable_name(confound)
-        if (left := self.too_few.get((confound, MATCHED))) is not None:
-            parts.append(f"Matching on {name} leaves {left} of {len(self.study.data)} {noun}s, too few to train on.")
-        was_matched = (rows.control == MATCHED).any()
-        kept = rows[rows.control == (MATCHED if was_matched else WITHIN)]
-        if kept.empty:
-            who = "Too few" if compares_few(self.study.data, tested_strata(self.study, [confound])) else "No"
-            parts.append(f"{who} subjects with different labels are alike in {name}.")
-            return Verdict(" ".join(parts), "warning")
-        uncontrolled = rows[rows.control == NONE]
-        full, metric = uncontrolled.set_index("model").score, kept.metric.iloc[0]
-        changes = listed(f"{full[m]:.2f} to {s:.2f} for {m}" for m, s in zip(kept.model, kept.score, strict=True))
-        start = f"Matched on {name}" if was_matched else f"Within strata of {name}"
-        parts.append(f"{start} ({kept.subjects.iloc[0]} {noun}s), {metric_name(metric)} goes from {changes}.")
-        if not METRICS[metric].has_fixed_chance:
-            before, after = uncontrolled.chance.iloc[0], kept.chance.iloc[0]
-            parts.append(f"Chance {'is' if before == after else f'goes from {before:.2f} to'} {after:.2f}.")
-        above = kept.model[kept.low > kept.chance]
-        if not was_matched:  # The confound test judges these scores, and a second opinion could contradict it.
-            return Verdict(" ".join(parts), "neutral" if left is None else "warning")
-        if lacking := [model for model in self.models if model not in set(kept.model)]:
-            parts.append(f"This was not run for {listed(lacking)}.")
-        if len(above):
-            parts.append(f"Still above chance: {listed(above)}.")
-        if len(above) < len(kept):
-            parts.append(f"The 95% interval reaches down to chance for {listed(kept.model.drop(above.index))}.")
-            return Verdict(" ".join(parts), "warning")
-        if confound in self.study.data.signs:
-            return Verdict(" ".join([*parts, why_no_proof(confound)]))
-        if (classes := kept.classes.iloc[0]) < len(self.study.data.target.classes):
-            return Verdict(" ".join([*parts, f"That holds for the {classes:.0f} classes that could be matched."]))
-        return Verdict(" ".join(parts), "neutral" if lacking else "good")
+    def _finding(self, confound: str, rows: pd.DataFrame) -> ControlFinding:
+        data, scores = self.study.data, self._controlled(rows)
+        too_few, is_sign = self.too_few.get((confound, MATCHED)), confound in data.signs
+        standing: Standing = "passed"
+        if scores is None:
+            standing = "failed"
+        elif not scores.is_matched:  # The confound test judges these scores, and a second opinion could contradict it.
+            standing = "undecided" if too_few is None else "failed"
+        elif len(scores.above_chance) < len(scores.after):
+            standing = "failed"
+        elif is_sign or scores.fewer_classes or scores.not_run:
+            standing = "undecided"
+        return ControlFinding(
+            test="control",
+            standing=standing,
+            names=(confound,),
+            too_few_matched=too_few,
+            compares_few=compares_few(data, self._strata(confound)),
+            is_sign=is_sign,
+            scores=scores,
+        )
+
+    def _controlled(self, rows: pd.DataFrame) -> ControlledScores | None:
+        is_matched = bool((rows.control == MATCHED).any())
+        before, after = rows[rows.control == NONE], rows[rows.control == (MATCHED if is_matched else WITHIN)]
+        if after.empty:
+            return None
+        first = after.iloc[0]
+        return ControlledScores(
+            is_matched=is_matched,
+            subjects=int(first.subjects),
+            metric=first.metric,
+            before=dict(zip(before.model, before.score, strict=True)),
+            after=dict(zip(after.model, after.score, strict=True)),
+            chance_before=float(before.chance.iloc[0]),
+            chance_after=float(first.chance),
+            above_chance=tuple(after.model[after.low > after.chance]),
+            not_run=tuple(model for model in self.models if model not in set(after.model)),
+            fewer_classes=int(first.classes) if first.classes < len(self.study.data.target.classes) else None,
+        )
+
+    def _strata(self, confound: str) -> Strata:
+        return strata_of(self.study.data, tested_subjects(self.study), [confound])
 
     def _notes(self, table: pd.DataFrame) -> list[str]:
         everyone = self.study.data

@@ -15,13 +15,15 @@ from eegdx.analyses.confounds.subsets import of_classes
 from eegdx.analyses.models import chosen_models, subject_scores
 from eegdx.core.errors import UserError
 from eegdx.core.figures import CHANCE, new_figure
-from eegdx.core.findings import Block, Plot, Section, Table, Text, Verdict
-from eegdx.core.words import listed, p_text
+from eegdx.core.findings import Block, Plot, Section, Table, Text
+from eegdx.core.words import listed
 from eegdx.data.dataset import Dataset
 from eegdx.data.variables import variable_name
-from eegdx.evaluation.inference.permutation import ALPHA
+from eegdx.evaluation.codes import ALPHA
 from eegdx.evaluation.metrics import METRICS, PairwiseMetric, metric_name, metric_title
 from eegdx.learning import Learner
+from eegdx.report.sections.confounds import gap_verdict
+from eegdx.results.confounds import GapFinding
 
 _REPORTED = ("balanced_accuracy", "auc", "f1")
 
@@ -64,7 +66,8 @@ class PairwiseProblems(Analysis):
         if confounds:
             tests = self._mantel(table, confounds, study)
             caption = f"The correlation over pairs between gap and {name}, with Mantel's one-sided test."
-            blocks = [*self._verdicts(tests), *blocks, Table("mantel", caption, tests), self._plot(table, confounds)]
+            verdicts = map(gap_verdict, self._findings(tests))
+            blocks = [*verdicts, *blocks, Table("mantel", caption, tests), self._plot(table, confounds)]
             if len(classes) == 3:
                 blocks.append(Text("Three classes have six orders, so Mantel's p cannot fall below 0.17."))
             methods += f" Their {name} was set against the pairs' gaps in {listed(confounds)} by Mantel's test."
@@ -100,18 +103,12 @@ class PairwiseProblems(Analysis):
                 )
         return pd.DataFrame(rows, columns=["model", "confound", "pearson", "p_pearson", "spearman", "p_spearman"])
 
-    def _verdicts(self, tests: pd.DataFrame) -> list[Verdict]:
-        return [
-            Verdict(
-                f"Classes that differ more in {variable_name(str(name))} are easier to tell apart for "
-                + listed(
-                    f"{r['model']} (r = {r['pearson']:.2f}, {p_text(r['p_pearson'])})" for r in rows.to_dict("records")
-                )
-                + ".",
-                "warning",
-            )
-            for name, rows in tests[tests.p_pearson <= ALPHA].groupby("confound", sort=False)
-        ]
+    def _findings(self, tests: pd.DataFrame) -> list[GapFinding]:
+        findings = []
+        for name, rows in tests[tests.p_pearson <= ALPHA].groupby("confound", sort=False):
+            correlations = {row["model"]: (row["pearson"], row["p_pearson"]) for row in rows.to_dict("records")}
+            findings.append(GapFinding(test="gaps", standing="failed", names=(str(name),), correlations=correlations))
+        return findings
 
     def _bars(self, pairs: pd.DataFrame, study: TrainedStudy) -> Plot:
         """Each pair's scores, followed by the study's own on all classes at once."""

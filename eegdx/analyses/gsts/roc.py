@@ -9,15 +9,16 @@ import pandas as pd
 from eegdx.analyses.analysis import TrainedStudy
 from eegdx.analyses.gsts.grid import CELL, Grid
 from eegdx.analyses.models import chosen_models, out_of_fold
-from eegdx.analyses.significance import PermutationTest, describe_tests
+from eegdx.analyses.significance import PermutationTest
 from eegdx.core.errors import UserError
 from eegdx.core.figures import CHANCE, new_figure
 from eegdx.core.findings import Plot, Section, Table, Verdict
 from eegdx.core.numbers import benjamini_hochberg
 from eegdx.data.dataset import Dataset
-from eegdx.evaluation.inference.permutation import ALPHA
+from eegdx.evaluation.codes import ALPHA
 from eegdx.evaluation.metrics.curves import roc
 from eegdx.learning import Learner
+from eegdx.report.sections.chance import describe_tests
 
 
 @dataclass(frozen=True, kw_only=True)

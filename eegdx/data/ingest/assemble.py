@@ -21,7 +21,7 @@ from eegdx.data.ingest.entries import Cleaned, cached_recording, clean_recording
 from eegdx.data.ingest.plan import nothing_usable, plan_signal
 from eegdx.data.reading import Reading
 from eegdx.data.store import SignalInfo
-from eegdx.data.variables import MEASURED, MIXED_EYES, MIXED_REFERENCES, TEXTS
+from eegdx.data.variables import MEASURED, TEXTS
 
 _QUALITY = ("epochs_rejected", "fraction_kept", "channels_interpolated", "components_removed", "alpha_peak")
 """The numeric quality columns of `recordings.csv`."""
@@ -87,14 +87,6 @@ def ingest(
     )
     signatures = {subject: [cleaned.signature for cleaned in own] for subject, own in used.items()}
     return Ingested(data, _recordings_table(rows, cohort), signatures, cohort.recordings)
-
-
-def recording_notes(recordings: pd.DataFrame) -> list[str]:
-    """A sentence for each kind of note on the used recordings. Tables of older studies have no notes."""
-    used = recordings[recordings.status == "used"]
-    notes = used["notes"].dropna().astype(str) if "notes" in used else []
-    counts = {note: sum(note in own for own in notes) for note in (MIXED_REFERENCES, MIXED_EYES)}
-    return [f"In {n} of {len(used)} recordings, {note[0].lower()}{note[1:]}" for note, n in counts.items() if n]
 
 
 def subject_variables(recordings: Mapping[str, Sequence[Cleaned]]) -> pd.DataFrame:

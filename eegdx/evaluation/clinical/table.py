@@ -10,13 +10,12 @@ from numpy.typing import NDArray
 from eegdx.core.errors import require
 from eegdx.evaluation.clinical.prevalence import predictive_values
 from eegdx.evaluation.clinical.thresholds import Aim, StudyThreshold, decided
+from eegdx.evaluation.codes import INNER_FOLDS, OTHER_FOLDS, STUDY, VALIDATION  # noqa: F401
 from eegdx.evaluation.inference.intervals import Bounded, effective_subjects, share_interval
 from eegdx.evaluation.metrics import two_class_scores
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.weighted import Floats
 
-OTHER_FOLDS, INNER_FOLDS, VALIDATION, STUDY = "other folds", "inner folds", "validation subjects", "the study"
-"""Whose scores set a threshold."""
 CLINICAL_COLUMNS = ["fixed", "aim", "chosen_on", "prevalence", "metric", "value", "low", "high"]
 
 
@@ -105,12 +104,6 @@ def clinical_table(
         figures["threshold"] = (cutoff.overall, np.nan, np.nan)
         table += rows(aim.fixed, aim.level, cutoff.chosen_on, figures)
     return pd.DataFrame(table, columns=CLINICAL_COLUMNS)
-
-
-def of_models(tables: Mapping[str, pd.DataFrame], notes: Mapping[str, Sequence[str]]) -> pd.DataFrame:
-    """With the columns `model` and `note`, as in `metrics.csv`."""
-    table = pd.concat(tables, names=["model"]).reset_index(0).reset_index(drop=True)
-    return table.assign(note=["; ".join(notes[model]) for model in table.model])
 
 
 def study_thresholds(table: pd.DataFrame) -> tuple[StudyThreshold, ...]:

@@ -1,25 +1,31 @@
 """The models beside what age and sex predict without the EEG."""
 
+from collections.abc import Mapping, Sequence
+
 import pandas as pd
 
 from eegdx.core.findings import Block, Section, Table, Text
 from eegdx.core.words import listed
 from eegdx.data.target import Target
-from eegdx.evaluation.inference.permutation import ALPHA
-from eegdx.evaluation.metrics import metric_name, metric_title
+from eegdx.evaluation.codes import ALPHA
+from eegdx.evaluation.metrics.table import metric_name, metric_title
 from eegdx.report.headline import Headline, headline_rows, with_interval
 from eegdx.report.sections.clinical import caveat_blocks
+from eegdx.results.tables import REFERENCES
 
 
 def reference_rows(added: pd.DataFrame, target: Target) -> list[Headline]:
     """`added` is `added_value.csv`, which starts with the reference."""
-    name, caveats = added.model.iloc[0], ["no better than a guess"] * _is_useless(added)
+    name = added.model.iloc[0]
+    caveats = ["no better than a guess"] if _is_useless(added) else []
     return headline_rows(added[added.model == name].assign(level="subject"), target, {name: caveats})
 
 
-def added_value_section(added: pd.DataFrame, target: Target) -> Section:
-    models = added[added.model != added.model.iloc[0]]
-    metric, inputs = models.metric.iloc[0], added.model.iloc[0].partition(" alone")[0]
+def added_value_section(added: pd.DataFrame, target: Target, caveats: Mapping[str, Sequence[str]]) -> Section:
+    reference = added.model.iloc[0]
+    [inputs] = [listed(roles) for roles, name in REFERENCES.items() if name == reference]
+    models = added[added.model != reference]
+    metric = models.metric.iloc[0]
     rows = added[added.metric == metric]
     table = pd.DataFrame(
         {
@@ -40,7 +46,7 @@ def added_value_section(added: pd.DataFrame, target: Target) -> Section:
     blocks: list[Block] = [
         Text(
             f"Anyone can ask for a person's {inputs}, so an EEG is worth recording only if it tells more. "
-            + " ".join(f"{claim}: {listed(own.model)}." for claim, own in claims.items() if len(own))
+            + " ".join(f"{claim}: {listed(named.model)}." for claim, named in claims.items() if len(named))
         ),
         Table("added_value", caption, table, rows=len(table)),
         Text(
@@ -55,7 +61,7 @@ def added_value_section(added: pd.DataFrame, target: Target) -> Section:
         f"{metric_name(metric)} was compared with it and with a constant guess by a paired bootstrap, "
         "with Holm's correction over models."
     )
-    return Section("What EEG adds", "performance", [*blocks, *caveat_blocks(models)], methods)
+    return Section("What EEG adds", "performance", [*blocks, *caveat_blocks(caveats)], methods)
 
 
 def _is_useless(added: pd.DataFrame) -> bool:

@@ -1,21 +1,19 @@
 """Who is in the study, who is not, and what the audit found."""
 
-from dataclasses import dataclass
-
 import pandas as pd
 
 from eegdx.core.findings import Block, Section, Table, Text, Verdict
 from eegdx.core.words import counted, listed
 from eegdx.data.grouping import UNGROUPED, Grouping
-from eegdx.data.ingest import recording_notes
 from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target
-from eegdx.data.variables import ALSO_PHYSIOLOGY, Scope, variable_name
-from eegdx.evaluation.metrics import score_above_chance
+from eegdx.data.variables import ALSO_PHYSIOLOGY, MIXED_EYES, MIXED_REFERENCES, variable_name
+from eegdx.evaluation.metrics.table import score_above_chance
 from eegdx.report.sections.demographics import Characteristics
 from eegdx.report.sections.eeg import eeg_section
 from eegdx.report.sections.flow import flow_blocks
 from eegdx.results.cohort import Description
+from eegdx.results.tables import Audited
 
 _AUDIT = (
     "The audit asks whether something other than brain activity, such as age or the way that the files were recorded, "
@@ -24,24 +22,6 @@ _AUDIT = (
 _MOST_NAMED = 12
 _FEW_SUBJECTS = 100
 """In two equal classes. With fewer, a difference of 0.7 standard deviations is missed in over a quarter of cohorts."""
-
-
-@dataclass(frozen=True)
-class Audited:
-    """`table` is `audit.csv`."""
-
-    table: pd.DataFrame
-    scope: Scope
-    target: Target
-    grouping: Grouping = UNGROUPED
-
-    @property
-    def flagged(self) -> pd.DataFrame:
-        return self.table[self.table.flagged.astype(bool)]
-
-    @property
-    def tested(self) -> list[str]:
-        return [name for name in self.table.variable if name not in (*self.scope.constant, *self.scope.unknown)]
 
 
 def cohort_sentence(labels: pd.Series, target: Target, grouping: Grouping = UNGROUPED) -> str:
@@ -59,6 +39,16 @@ def exclusion_lines(recordings: pd.DataFrame) -> list[str]:
     count = int((recordings.status == "excluded").sum())
     verb = "is" if count == 1 else "are"
     return [f"{count} of {len(recordings)} recordings {verb} excluded; recordings.csv says why."] if count else []
+
+
+def recording_notes(recordings: pd.DataFrame) -> list[str]:
+    """A sentence for each kind of note on the used recordings."""
+    used, sentences = recordings[recordings.status == "used"], []
+    cells = used["notes"].dropna().astype(str) if "notes" in used else []
+    for note in (MIXED_REFERENCES, MIXED_EYES):
+        if count := sum(note in cell for cell in cells):
+            sentences.append(f"In {count} of {len(used)} recordings, {note[0].lower()}{note[1:]}")
+    return sentences
 
 
 def audit_verdicts(recordings: pd.DataFrame, audit: Audited, labels: pd.Series) -> list[Verdict]:

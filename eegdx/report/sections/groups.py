@@ -8,10 +8,19 @@ from eegdx.core.words import first_few, listed
 from eegdx.data.grouping import Grouping
 from eegdx.data.target import Target
 from eegdx.data.variables import role_of
-from eegdx.evaluation.metrics import headline_name, metric_name, metrics_for
+from eegdx.evaluation.metrics.table import headline_name, metric_name, metrics_for
 from eegdx.results.sharing import shared_group_scores
+from eegdx.results.tables import Results
 
 _MOST_NAMED = 12
+
+
+def held_out_blocks(results: Results, show_ids: bool) -> list[Verdict | Table]:
+    column = results.held_out_column
+    scores = results.table("group_metrics") if column else None
+    if column is None or scores is None:
+        return []
+    return group_blocks(scores, column, results.labels, results.target, results.grouping, show_ids)
 
 
 def group_blocks(

@@ -1,6 +1,5 @@
 """How well each model does on subjects that it has not seen."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import pandas as pd
@@ -9,65 +8,65 @@ from eegdx.core.figures import CHANCE, COLOURS, LINES, new_figure, wrapped
 from eegdx.core.findings import Block, Plot, Section, Table, Text
 from eegdx.core.small_cells import WHY_WITHHELD
 from eegdx.core.words import listed
-from eegdx.data.grouping import UNGROUPED, Grouping
 from eegdx.data.target import Target
-from eegdx.evaluation.metrics import curves
-from eegdx.evaluation.predictions import Predictions
 from eegdx.report.headline import estimate
+from eegdx.report.sections.chance import chance_block, chance_verdict, describe_tests
+from eegdx.report.sections.groups import held_out_blocks
 from eegdx.results.sharing import withheld_classes
+from eegdx.results.tables import Curves, Results
 
 _OUT_OF_FOLD = (
     "Every prediction is for a subject whom the model saw neither in training nor in early stopping. The intervals are "
     "for these models on new subjects who were recruited and recorded in the same way. They say nothing about another "
     "clinic."
 )
+_EXTERNAL = (
+    "Nothing was fitted, scaled or chosen on this cohort. Another recording of someone in the study cannot be "
+    "recognised. The intervals are for new subjects who were recruited and recorded as this cohort was."
+)
 
 
-def performance_section(
-    metrics: pd.DataFrame,
-    predictions: Mapping[str, Predictions],
-    labels: pd.Series,
-    target: Target,
-    histories: Sequence[pd.DataFrame],
-    grouping: Grouping = UNGROUPED,
-    scope: str = _OUT_OF_FOLD,
-) -> Section:
-    """`metrics` is what `shared_scores` leaves."""
-    noun, withheld = grouping.noun, withheld_classes(labels, target, grouping)
-    blocks: list[Block] = [
-        Text(scope),
-        *(_scores(str(level), noun, rows) for level, rows in metrics.groupby("level", sort=False)),
-    ]
-    if target.is_regression:
-        blocks.append(_scatter(predictions, labels, target))
-    else:
-        tables = [
-            pd.concat({m: curve(p, labels, target) for m, p in predictions.items()}, names=["model"]).reset_index(0)
-            for curve in (curves.roc, curves.calibration, curves.confusion)
-        ]
-        if withheld:
-            names = listed(map(target.class_name, withheld))
-            text = f"The curves, and the scores that rest on {names}, are not shown."
-            blocks.append(Text(f"{text} {WHY_WITHHELD} metrics.csv has every score."))
-            tables[2] = tables[2].astype({"count": "Int64"})
-            tables[2].loc[tables[2].label.isin(withheld), ["count", "share"]] = None
-        elif labels.nunique() > 1:
-            blocks += [
-                _roc(tables[0], target, noun),
-                *([_calibration(tables[1], target, noun)] if len(tables[1]) else []),
-            ]
-            blocks += _epoch_roc(predictions, labels, target)
-        if tables[2]["count"].any():
-            blocks.append(_confusion(tables[2], target))
-    if histories:
-        blocks.append(_learning(pd.concat(histories)))
-    return Section("Performance", "performance", blocks)
+def performance_section(results: Results, curves: Curves, show_ids: bool = False) -> Section:
+    assert results.metrics is not None
+    blocks: list[Block] = [Text(_EXTERNAL if results.is_external else _OUT_OF_FOLD)]
+    for level, rows in results.metrics.groupby("level", sort=False):
+        blocks.append(_scores(str(level), results.grouping.noun, rows))
+    blocks += _figures(results, curves)
+    blocks += held_out_blocks(results, show_ids)
+    chance, methods = results.chance, ""
+    if len(chance):
+        blocks.append(chance_block(chance))
+    if len(chance) and not results.is_external:
+        blocks.insert(0, chance_verdict(chance))
+        methods = (  # Only an analysis refits, and its own methods say what it planned.
+            "Every model was tested against chance by one-sided permutation of the subjects' labels, with Benjamini "
+            f"and Hochberg's correction over models. {describe_tests(chance)}"
+        )
+    return Section("Performance", "performance", blocks, methods)
 
 
-def chance_block(chance: pd.DataFrame) -> Table:
-    """`chance` is `chance.csv`."""
-    caption = "Each model against shuffled labels. q is the p-value after correcting for the number of models."
-    return Table("chance", caption, chance, rows=40)
+def _figures(results: Results, curves: Curves) -> list[Block]:
+    target, noun, confusion = results.target, results.grouping.noun, curves.confusion
+    withheld = withheld_classes(results.labels, target, results.grouping)
+    blocks: list[Block] = []
+    if curves.predicted is not None:
+        blocks.append(_scatter(curves.predicted, results.labels, target))
+    if withheld and confusion is not None:
+        text = f"The curves, and the scores that rest on {listed(map(target.class_name, withheld))}, are not shown."
+        blocks.append(Text(f"{text} {WHY_WITHHELD} metrics.csv has every score."))
+        confusion = confusion.astype({"count": "Int64"})
+        confusion.loc[confusion.label.isin(withheld), ["count", "share"]] = None
+    elif curves.roc is not None:
+        blocks.append(_roc(curves.roc, target, noun))
+        if curves.calibration is not None and len(curves.calibration):
+            blocks.append(_calibration(curves.calibration, target, noun))
+        if curves.epoch_roc is not None:
+            blocks.append(replace(_roc(curves.epoch_roc, target, "epoch"), name="epoch_roc"))
+    if confusion is not None and confusion["count"].any():
+        blocks.append(_confusion(confusion, target))
+    if curves.history is not None:
+        blocks.append(_learning(curves.history))
+    return blocks
 
 
 def _scores(level: str, noun: str, metrics: pd.DataFrame) -> Table:
@@ -100,16 +99,6 @@ def _roc(points: pd.DataFrame, target: Target, noun: str) -> Plot:
         "The dotted line is chance."
     )
     return Plot("roc", caption, figure, points)
-
-
-def _epoch_roc(predictions: Mapping[str, Predictions], labels: pd.Series, target: Target) -> list[Plot]:
-    """For the models that score epochs, if there are any."""
-    found = {m: curves.roc(p, labels, target, "epoch") for m, p in predictions.items() if p.epoch_rows is not None}
-    return (
-        [replace(_roc(pd.concat(found, names=["model"]).reset_index(0), target, "epoch"), name="epoch_roc")]
-        if found
-        else []
-    )
 
 
 def _calibration(points: pd.DataFrame, target: Target, noun: str) -> Plot:
@@ -145,16 +134,14 @@ def _confusion(counts: pd.DataFrame, target: Target) -> Plot:
     return Plot("confusion", "Predictions by true and predicted class, shaded by share of the row.", figure, counts)
 
 
-def _scatter(predictions: Mapping[str, Predictions], labels: pd.Series, target: Target) -> Plot:
-    figure, axes = new_figure(len(predictions), columns=4, size=(2.8, 2.9) if len(predictions) > 2 else (3.6, 3.4))
-    tables = []
-    for ax, (model, part) in zip(axes, predictions.items(), strict=True):
-        table = pd.DataFrame({"model": model, "label": labels.loc[list(part.subjects)].array, "predicted": part.score})
-        tables.append(table.sort_values("predicted"))  # In no order that leads back to subjects.
-        ax.scatter("label", "predicted", data=tables[-1], s=12, alpha=0.7)
-        ax.plot(*[[labels.min(), labels.max()]] * 2, **CHANCE)
+def _scatter(points: pd.DataFrame, labels: pd.Series, target: Target) -> Plot:
+    models, span = points.groupby("model", sort=False), [labels.min(), labels.max()]
+    figure, axes = new_figure(models.ngroups, columns=4, size=(2.8, 2.9) if models.ngroups > 2 else (3.6, 3.4))
+    for ax, (model, rows) in zip(axes, models, strict=True):
+        ax.scatter("label", "predicted", data=rows, s=12, alpha=0.7)
+        ax.plot(span, span, **CHANCE)
         ax.set(xlabel=f"True {target.spoken}", ylabel=f"Predicted {target.spoken}", title=model)
-    return Plot("predicted", "Predicted against true values. On the dotted line they agree.", figure, pd.concat(tables))
+    return Plot("predicted", "Predicted against true values. On the dotted line they agree.", figure, points)
 
 
 def _learning(history: pd.DataFrame) -> Plot:

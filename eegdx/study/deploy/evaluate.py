@@ -3,14 +3,16 @@
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from eegdx.assessment.assessment import Assessment, by_model
+from eegdx.assessment.curves import curves_of
 from eegdx.assessment.description import description_of
 from eegdx.assessment.profile import profile_of
 from eegdx.core.config.components import only_from
@@ -25,26 +27,25 @@ from eegdx.data.audit import audit
 from eegdx.data.layouts.kinds.detect import full_path
 from eegdx.data.settings import DataSettings
 from eegdx.data.variables import audited_columns
-from eegdx.evaluation.splits import row_names
-from eegdx.report.evaluation import Evaluated, write_evaluation_report
-from eegdx.report.sections.cohort import Audited
+from eegdx.evaluation.clinical.table import given_cutoffs
+from eegdx.report.evaluation import Evaluated
+from eegdx.results.tables import Audited, Results
 from eegdx.screening.appearance import appearance
 from eegdx.study.deploy.bundle import ModelBundle, Overrides
 from eegdx.study.deploy.destinations import EVALUATING, check_destination, writing
 from eegdx.study.deploy.external_cohort import ExternalCohort, external_settings, read_external, with_usable_covariates
-from eegdx.study.deploy.external_scores import ExternalScores
 from eegdx.study.deploy.sources import Choice, open_bundle
 from eegdx.study.engine.cluster import ClusterSettings
 from eegdx.study.engine.executors import Executor, run_limited
 from eegdx.study.engine.scratch import scratch_folder
 from eegdx.study.steps.methods import software_versions
 from eegdx.study.steps.references import load_profile
-from eegdx.study.steps.results import label_names, output_columns
 from eegdx.study.store.changes import subject_records
 from eegdx.study.store.external_results import EvaluationRecord, read_record
 
 _SETTABLE = ("data", "models", "split.group", "clinical.prevalence")
 _TEXT_COLUMNS = ("model", "path", "reason", "variable", "confound", "study_subject", "subgroup")
+_NO_CONFOUND_TESTS = pd.DataFrame(columns=["model", "confound", "p_value", "verdict"])
 _COMMON_NAMES = ("cohort", "participants", "subjects", "recordings", "labels", "table", "data")
 
 
@@ -107,16 +108,16 @@ def evaluate(
             external = read_external(bundle, settings, cache, executor, group and str(group))
         with only_from(allow):
             external = with_usable_covariates(bundle, external)
-            evaluated = run_limited(partial(_evaluated, bundle, external), config.threads or 1)
+            evaluated, tables = run_limited(partial(_evaluated, bundle, external), config.threads or 1)
     subjects = subject_records(external.ingested)
     record = EvaluationRecord(request=request, cohort=digest(subjects), files=external.files, result=evaluated.result())
     record = bundle.stamped(record)
     out = full_path(out) if out else record.folder_in(bundle.evaluations_folder, _cohort_name(paths[0]))
     _check_free(out, record.repeats)
     with writing(out, EVALUATING) as folder:
-        for name, table in _tables(evaluated).items():
+        for name, table in tables.items():
             write_csv(folder / f"{name}.csv", table)
-        write_evaluation_report(evaluated, folder, digest(["pseudonyms", subjects]), show_ids)
+        evaluated.write_report(folder, digest(["pseudonyms", subjects]), show_ids)
         record.save(folder)
     bundle.take_note(record, out)
     return Evaluation(out, "\n".join(evaluated.lines()))
@@ -142,70 +143,79 @@ def _request(bundle: ModelBundle, models: Sequence[str], settings: DataSettings)
     return digest([bundle.identity, sorted(models), settings.paths, tables, chosen])
 
 
-def _evaluated(bundle: ModelBundle, external: ExternalCohort) -> Evaluated:
-    facts, data, seed = bundle.facts, external.ingested.data, bundle.config.seed
+def _evaluated(bundle: ModelBundle, external: ExternalCohort) -> tuple[Evaluated, dict[str, pd.DataFrame]]:
+    """What was found, and the tables to store."""
+    facts, data, config = bundle.facts, external.ingested.data, bundle.config
     views = appearance(data)
     profiles = load_profile(bundle.folder.path), profile_of(data, views)
     if profiles[0] and profiles[0].spectra and profiles[0] == profiles[1]:
         raise UserError("This cohort has the same spectra as the training cohort. Give a cohort of other people.")
-    predicted = {model: bundle.predict(model, data, data.grouping.noun) for model in facts.models}
-    facts = replace(facts, models={model: caveats for model, (_, caveats) in predicted.items()})
-    scores = ExternalScores(data, {model: predictions for model, (predictions, _) in predicted.items()}, seed)
-    for model, predictions in scores.predictions.items():
-        if not np.isfinite(predictions.outputs).all():
-            raise UserError(f"The model {model} gives no finite prediction for some subjects. Check data.units.")
-    declared = [name for name in external.confounds if name != data.target.name]
-    columns, scope = audited_columns(data.covariates, declared, data.target)
-    tested = data.covariates[columns if scores.can_compare else []]
-    audited = Audited(audit(tested, data.labels, data.target, seed, data.grouping), scope, data.target, data.grouping)
-    # A confound of the training cohort may drive the predictions here too.
-    inherited = [name for name in facts.confounds if name in data.covariates and data.covariates[name].notna().any()]
-    confounds = list(dict.fromkeys([*declared, *audited.flagged.variable, *inherited])) if scores.can_compare else []
-    simulated = ["simulated"] * (facts.simulated or external.simulated)
-    metrics, remarks = scores.metrics(), {model: [*simulated, *own] for model, own in facts.models.items()}
-    return Evaluated(
-        facts=facts,
-        simulated=external.simulated,
+    assessment = _assessment(bundle, external)
+    audited, confounds = _audited(assessment, external.confounds, facts.confounds)
+    tests = assessment.confound_tests(confounds) if confounds else None
+    statuses = pd.DataFrame(bundle.statuses(views), columns=["status", "reason"])
+    tables = {
+        "recordings": external.ingested.recordings,
+        "audit": audited.table,
+        "predictions": by_model({model: assessment.rows(model).join(statuses) for model in facts.models}),
+        "metrics": assessment.metrics(),
+        "chance": assessment.chance(),
+        "confounds": tests.table if tests else _NO_CONFOUND_TESTS,
+    }
+    if data.target.is_binary:
+        cutoffs = {model: given_cutoffs(bundle.thresholds, model) for model in facts.models}
+        tables["clinical_metrics"] = assessment.clinical(cutoffs, config.clinical.prevalence)
+        tables["subgroup_metrics"] = assessment.subgroups()
+    results = Results(
+        table=tables.get,
         labels=data.labels,
+        audit=audited,
+        models=assessment.caveats,
+        confounds=confounds,
+        findings=tests.all_findings if tests else (),
+        simulated=external.simulated,
+        is_external=True,
+    )
+    evaluated = Evaluated(
+        facts=facts,
+        results=results,
+        curves=curves_of(assessment, tables.get("clinical_metrics")),
+        confound_tests=tests,
         recordings=external.ingested.recordings,
         left_out=external.left_out,
         maybe_known=external.maybe_known,
         may_overlap=not bundle.known.is_complete,
         notes=external.notes,
         profiles=profiles,
-        description=description_of(data, confounds, {m: bundle.config.learners()[m] for m in facts.models}),
-        statuses=pd.DataFrame(bundle.statuses(views), columns=["status", "reason"]),
-        predictions=scores.predictions,
-        metrics=metrics.assign(note=metrics.model.map(lambda model: "; ".join(remarks[model]))),
-        audited=audited,
-        chance=scores.chance() if scores.can_compare else pd.DataFrame(columns=["model", "p_value", "q_value"]),
-        confounds=confounds,
-        confound_section=scores.confound_section(confounds, bundle.config.learners()) if confounds else None,
-        clinical=scores.clinical_use(bundle.thresholds, bundle.config.clinical.prevalence, remarks),
-        provenance={"Seed": str(seed), "Data fingerprint": digest(subject_records(external.ingested))},
+        description=description_of(data, confounds, {model: config.learners()[model] for model in facts.models}),
+        statuses=statuses,
+        provenance={"Seed": str(config.seed), "Data fingerprint": digest(subject_records(external.ingested))},
         versions=software_versions(),
     )
+    return evaluated, tables
 
 
-def _tables(evaluated: Evaluated) -> dict[str, pd.DataFrame]:
-    target, labels = evaluated.facts.target, evaluated.labels
-    rows = row_names(labels.index, evaluated.audited.grouping).assign(label=label_names(labels.to_numpy(), target))
-    by_model = {
-        model: rows.join(output_columns(predictions, target)).join(evaluated.statuses)
-        for model, predictions in evaluated.predictions.items()
-    }
-    tables = {
-        "recordings": evaluated.recordings,
-        "audit": evaluated.audited.table,
-        "predictions": pd.concat(by_model, names=["model"]).reset_index(0),
-        "metrics": evaluated.metrics,
-        "chance": evaluated.chance,
-        "confounds": evaluated.confound_tests,
-    }
-    if evaluated.clinical:
-        tables["clinical_metrics"] = evaluated.clinical.figures
-        tables["subgroup_metrics"] = cast(pd.DataFrame, evaluated.clinical.subgroups)
-    return tables
+def _assessment(bundle: ModelBundle, external: ExternalCohort) -> Assessment:
+    data, predictions, caveats = external.ingested.data, {}, {}
+    for model in bundle.facts.models:
+        predictions[model], caveats[model] = bundle.predict(model, data, data.grouping.noun)
+        if not np.isfinite(predictions[model].outputs).all():
+            raise UserError(f"The model {model} gives no finite prediction for some subjects. Check data.units.")
+    return Assessment(data, predictions, bundle.config.seed, caveats, bundle.facts.simulated or external.simulated)
+
+
+def _audited(assessment: Assessment, declared: Sequence[str], at_home: Sequence[str]) -> tuple[Audited, list[str]]:
+    """The audit, and the confounds to test. One of the training cohort may drive the predictions here too."""
+    data = assessment.data
+    declared = [name for name in declared if name != data.target.name]
+    columns, scope = audited_columns(data.covariates, declared, data.target)
+    variables = data.covariates[columns if assessment.can_compare else []]
+    table = audit(variables, data.labels, data.target, assessment.seed, data.grouping)
+    audited = Audited(table, scope, data.target, data.grouping)
+    if not assessment.can_compare:
+        return audited, []
+    inherited = [name for name in at_home if name in data.covariates and data.covariates[name].notna().any()]
+    return audited, list(dict.fromkeys([*declared, *audited.flagged.variable, *inherited]))
 
 
 def _cohort_name(cohort: Path) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from eegdx.assessment.assessment import output_columns
 from eegdx.core.config.components import only_from
 from eegdx.core.errors import UserError
 from eegdx.core.progress import log
@@ -20,7 +21,6 @@ from eegdx.study.deploy.sources import Choice, StudyBundle, open_bundle
 from eegdx.study.deploy.withholding import FAILED, WITHHELD, check_recordings, with_covariate_faults
 from eegdx.study.engine.executors import run_limited
 from eegdx.study.engine.scratch import scratch_folder
-from eegdx.study.steps.results import output_columns
 
 _COUNTS = ["n_epochs", "channels_interpolated"]
 _LAST_COLUMNS = ["status", "reason", *_COUNTS]

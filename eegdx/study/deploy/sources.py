@@ -20,12 +20,12 @@ from eegdx.evaluation.splits import Fold
 from eegdx.report.facts import ModelFacts
 from eegdx.study.config import Config
 from eegdx.study.deploy.bundle import KnownSubjects, ModelBundle, Overrides
-from eegdx.study.steps.clinical_results import stored_thresholds
 from eegdx.study.steps.reporting import model_facts, write_report
 from eegdx.study.store.adoption import start_ledger
 from eegdx.study.store.external_results import EXTERNAL, EvaluationRecord, model_keys, next_number
 from eegdx.study.store.folder import StudyFolder, check_names
 from eegdx.study.store.migrations import current_export
+from eegdx.study.store.results import StoredResults
 from eegdx.study.stored import stored_config
 
 EXPORT = "model.json"
@@ -97,7 +97,7 @@ class StudyBundle(ModelBundle):
 
     @property
     def thresholds(self) -> tuple[StudyThreshold, ...]:
-        return stored_thresholds(self.folder, self.facts.models)
+        return StoredResults(self.folder).thresholds(self.facts.models)
 
     @property
     def evaluations_folder(self) -> Path:

@@ -6,12 +6,14 @@ from statsmodels.stats.multitest import multipletests
 
 from benchmarks.validity import rate
 from benchmarks.validity.verdicts import against_chance
-from eegdx.analyses.significance import PermutationTest, chance_row, chance_table, describe_tests
+from eegdx.analyses.significance import PermutationTest
+from eegdx.assessment.assessment import chance_row, chance_table
 from eegdx.core.config.components import Component
 from eegdx.core.errors import UserError
 from eegdx.evaluation.inference.permutation import cannot_pass, p_value
 from eegdx.evaluation.splits import SplitSettings
 from eegdx.learning import Balanced, Ensemble, Tuned
+from eegdx.report.sections.chance import describe_tests
 from eegdx.tabular import TabularLearner
 from tests.confounded import BINARY, FEATURES, SCORE, THREE, Linear, MemoryStudy, Network, Quick, confounded, table_of
 

@@ -1,0 +1,51 @@
+"""The tests against chance in words."""
+
+import pandas as pd
+
+from eegdx.core.findings import Table, Verdict
+from eegdx.core.words import listed, with_p
+from eegdx.evaluation.codes import ALPHA, FIXED, FLIPPED, REFITTED, WIDENED
+
+
+def chance_verdict(table: pd.DataFrame) -> Verdict:
+    """Never a good one, since a model that reads a confound beats chance too."""
+    passed = table.q_value <= ALPHA
+    parts = [
+        f"{claim}: {with_p(rows.model, rows.p_value)}."
+        for claim, rows in (("Better than chance", table[passed]), ("Not shown to beat chance", table[~passed]))
+        if len(rows)
+    ]
+    if len(table) > 1:
+        parts.append(f"This allows for having tested {len(table)} models.")
+    return Verdict(" ".join(parts), "neutral" if passed.any() else "warning")
+
+
+def chance_block(chance: pd.DataFrame) -> Table:
+    """`chance` is `chance.csv`."""
+    caption = "Each model against shuffled labels. q is the p-value after correcting for the number of models."
+    return Table("chance", caption, chance, rows=40)
+
+
+def describe_tests(table: pd.DataFrame, planned: int = 0) -> str:
+    """For the methods paragraph: which test ran for which model, and whether any stopped short of `planned`."""
+    how = {
+        REFITTED: "the whole pipeline was refitted for each, in the study's own folds",
+        FIXED: "the test subjects' scores were held fixed",
+        WIDENED: "the out-of-fold scores were held fixed, and the null's variance doubled since folds share subjects",
+        FLIPPED: "the scores were held fixed, and the sign of each group's or person's share of the statistic was "
+        "drawn anew, since their rows lie in different strata",
+    }
+    sentences = []
+    for test in how:
+        rows = table[table.test == test]
+        if rows.empty:
+            continue
+        least, most = rows.permutations.min(), rows.permutations.max()
+        count = most if least == most else f"{least} to {most}"
+        sentences.append(f"For {listed(rows.model.unique())}, there were {count} permutations and {how[test]}.")
+        if test == REFITTED and least < planned:
+            sentences.append(
+                f"A test stopped before the planned {planned} once it could no longer reach p ≤ {ALPHA:g} "
+                "(Besag and Clifford's sequential test)."
+            )
+    return " ".join(sentences)

@@ -1,0 +1,121 @@
+"""The results of some models on one cohort, be it a study's own or another lab's."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import pandas as pd
+
+from eegdx.core.findings import Finding
+from eegdx.core.words import listed
+from eegdx.data.grouping import UNGROUPED, Grouping
+from eegdx.data.target import Target
+from eegdx.data.variables import Scope
+from eegdx.results.outcome import Outcome, judge, judged_tests
+from eegdx.results.sharing import shared_scores
+
+REFERENCES = {roles: f"{listed(roles)} alone (no EEG)" for roles in (("age",), ("sex",), ("age", "sex"))}
+"""The reference's name in `added_value.csv`, by what it predicts from. No model's name can hold brackets."""
+
+
+@dataclass(frozen=True)
+class Audited:
+    """`table` is `audit.csv`."""
+
+    table: pd.DataFrame
+    scope: Scope
+    target: Target
+    grouping: Grouping = UNGROUPED
+
+    @property
+    def flagged(self) -> pd.DataFrame:
+        return self.table[self.table.flagged.astype(bool)]
+
+    @property
+    def tested(self) -> list[str]:
+        return [name for name in self.table.variable if name not in (*self.scope.constant, *self.scope.unknown)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Curves:
+    """The numbers behind the figures, each with a column `model`. Those that do not apply are None."""
+
+    predicted: pd.DataFrame | None = None
+    roc: pd.DataFrame | None = None
+    epoch_roc: pd.DataFrame | None = None
+    calibration: pd.DataFrame | None = None
+    confusion: pd.DataFrame | None = None
+    predictive_values: pd.DataFrame | None = None
+    net_benefit: pd.DataFrame | None = None
+    history: pd.DataFrame | None = None
+    example_risk: tuple[float, float] | None = None
+    """A probability, and the risk that it is at the assumed prevalence."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Results:
+    table: Callable[[str], pd.DataFrame | None]
+    """A table by the name of its CSV file, or None if there is none for these models."""
+    labels: pd.Series
+    audit: Audited
+    models: Mapping[str, Sequence[str]]
+    """Each with its caveats."""
+    confounds: Sequence[str]
+    findings: Sequence[Finding] = ()
+    """Those of every test and control for confounds."""
+    simulated: bool = False
+    is_external: bool = False
+    held_out_column: str | None = None
+    """The column, such as the site, whose groups were each tested by models that never saw them."""
+
+    @property
+    def target(self) -> Target:
+        return self.audit.target
+
+    @property
+    def grouping(self) -> Grouping:
+        return self.audit.grouping
+
+    @cached_property
+    def metrics(self) -> pd.DataFrame | None:
+        """Less the scores that are withheld."""
+        metrics = self.table("metrics")
+        return None if metrics is None else shared_scores(metrics, self.labels, self.target, self.grouping)
+
+    @cached_property
+    def chance(self) -> pd.DataFrame:
+        table = self.table("chance")
+        return pd.DataFrame() if table is None else table
+
+    @cached_property
+    def confound_tests(self) -> pd.DataFrame:
+        table = self.table("confounds")
+        return judged_tests(pd.DataFrame() if table is None else table, self.models)
+
+    @cached_property
+    def untested(self) -> dict[str, list[str]]:
+        """By confound: the models that have not been tested against it."""
+        tested = set(zip(self.confound_tests.model, self.confound_tests.confound, strict=True))
+        lacking = {name: [model for model in self.models if (model, name) not in tested] for name in self.confounds}
+        return {name: models for name, models in lacking.items() if models or not self.models}
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        """The decision behind the sentence that opens every summary."""
+        if self.chance.empty and not self.is_external:
+            return Outcome("unfinished")
+        if self.chance.empty:
+            accuracy = self._scores("accuracy")
+            return Outcome("one_label", guessing=list(accuracy.model[accuracy.value < 0.5]))
+        doubted = any(finding.standing == "failed" for finding in self.findings)
+        outcome = judge(self.chance, self.confound_tests, self.untested, doubted)
+        if not self.is_external or outcome.kind == "chance":
+            return outcome
+        # A shift between labs can keep subjects in the right order, and still put them all on one side of the line.
+        scores = self._scores("r2" if self.target.is_regression else "balanced_accuracy")
+        return replace(outcome, guessing=list(scores.model[~(scores.low > scores.chance)]))
+
+    def _scores(self, metric: str) -> pd.DataFrame:
+        metrics = self.table("metrics")
+        assert metrics is not None
+        return metrics[metrics.metric == metric]
