@@ -15,6 +15,8 @@ from eegdx.core.progress import log
 if TYPE_CHECKING:
     from eegdx.study.config import Config
 
+_MOST_NAMED = 10
+
 
 def _with_config(command: Callable[["Config"], None]) -> Callable[[Namespace], None]:
     """Run a command on the config that the arguments give, unless --print_config asks only to print it."""
@@ -44,7 +46,8 @@ def fit(config: "Config") -> None:
         say(f"Fold {config.fold} is finished. Run the command without --fold to collect the study.")
         return
     say(*reporting.result_lines(folder))
-    for name in (name for name, overrides in config.studies.items() if overrides is not None):
+    children = [name for name, overrides in config.studies.items() if overrides is not None]
+    for name in children:
         said = reporting.audit_lines(folder)
         lines = [line for line in reporting.result_lines(folder.child(name)) if line not in said]
         say("", f"Child study {name}", *lines)
@@ -62,8 +65,10 @@ def audit(config: "Config") -> None:
     recordings = folder.table("recordings")
     excluded = recordings[recordings.status == "excluded"].fillna({"subject": "", "path": "", "duplicate_of": ""})
     for reason, rows in excluded.groupby("reason"):
-        names = [f"{r.subject or r.path}{r.duplicate_of and f' = {r.duplicate_of}'}" for r in rows.itertuples()]
-        say(f"Excluded ({len(names)}): {reason}\n  {', '.join(names[:10])}{', ...' * (len(names) > 10)}")
+        names = [_excluded_name(row) for row in rows.head(_MOST_NAMED).itertuples()]
+        if len(rows) > _MOST_NAMED:
+            names.append("...")
+        say(f"Excluded ({len(rows)}): {reason}\n  {', '.join(names)}")
     say("", folder.table("audit").to_string(index=False, float_format="{:.3g}".format, na_rep=""), "")
     say(*reporting.audit_lines(folder))
     say(f"Every recording, for you alone: {folder.path / PRIVATE / page_name(0)}")
@@ -163,6 +168,11 @@ def download(arguments: Namespace) -> None:
 
     download_mumtaz(arguments.folder)
     log.info("The Mumtaz cohort is in %s", arguments.folder)
+
+
+def _excluded_name(row: Any) -> str:
+    name = row.subject or row.path
+    return f"{name} = {row.duplicate_of}" if row.duplicate_of else str(name)
 
 
 def _source(key: str, text: str) -> str | dict[str, Any]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -62,23 +63,28 @@ def external_settings(bundle: ModelBundle, paths: Sequence[Path], overrides: Ove
 
     Only a few are inherited, since the rest describe the study's own files and table.
     """
-    facts, own = bundle.facts, bundle.config.data
+    facts, study_data = bundle.facts, bundle.config.data
+    states_conditions = facts.signal.conditions != (_UNSTATED,)
     inherited = {
         "target": facts.target.name,
         "task": facts.target.task,
-        "conditions": []
-        if facts.signal.conditions == (_UNSTATED,)
-        else list(recorded_conditions(facts.signal.conditions)),
-        "label_per": own.label_per,
-        "montage": own.montage,
-        "skip_annotations": describe(own.skip_annotations),
+        "conditions": list(recorded_conditions(facts.signal.conditions)) if states_conditions else [],
+        "label_per": study_data.label_per,
+        "montage": study_data.montage,
+        "skip_annotations": describe(study_data.skip_annotations),
     }
     settings = parse(DataSettings, merged([{"data": inherited}, *overrides])["data"], "data")
-    if settings.paths or settings.channels or settings.task != facts.target.task:
-        key = "path" if settings.paths else "channels" if settings.channels else "task"
-        why = "The cohort is the command's second argument" if settings.paths else "The study's models have fixed it"
-        raise UserError(f"data.{key} is {getattr(settings, key)!r}, but it cannot be set here. {why}. Leave it out.")
+    if settings.paths:
+        raise _not_settable(settings, "path", "The cohort is the command's second argument")
+    if settings.channels:
+        raise _not_settable(settings, "channels", "The study's models have fixed it")
+    if settings.task != facts.target.task:
+        raise _not_settable(settings, "task", "The study's models have fixed it")
     return replace(settings, path=tuple(map(str, paths)))
+
+
+def _not_settable(settings: DataSettings, key: str, why: str) -> UserError:
+    return UserError(f"data.{key} is {getattr(settings, key)!r}, but it cannot be set here. {why}. Leave it out.")
 
 
 def read_external(
@@ -162,55 +168,79 @@ def _files_digest(ingested: Ingested, settings: DataSettings, cache: Path) -> st
 def _encode(
     bundle: ModelBundle, notes: list[Verdict], values: pd.Series, settings: DataSettings
 ) -> tuple[Target, pd.Series]:
-    target, gathered = bundle.facts.target, bundle.config.data.merged
+    """Number the cohort's labels as the study's classes."""
+    target = bundle.facts.target
     if target.is_regression:
         return target, values.astype(float).rename(target.name)
-    names = {value: value_text(value) for value in sorted(set(values))}
-    by_key = {value_key(member): name for name, members in gathered.items() for member in members}
-    by_key |= {value_key(name): name for name in target.classes}
-    classes = {value: by_key.get(value_key(value), "") for value in names}
-    if len(controls := [name for name in target.classes if is_control(name)]) == 1:
-        classes |= {value: controls[0] for value, name in names.items() if is_control(name) and not classes[value]}
+    labels = sorted(set(values))
     if target.is_binary and settings.positive is not None:
-        others = [value for value in names if value_key(value) != value_key(settings.positive)]
-        if len(others) > 1:
-            raise UserError(
-                f"data.positive is {str(settings.positive)!r}, which leaves {quoted(map(names.get, others))} for the "
-                f"one class {target.classes[0]}. Map the classes with data.merge, or choose two with data.select."
-            )
-        classes = {value: target.classes[value not in others] for value in names}
-        # Two cohorts may use codes such as 1 and 2 the other way round, but hardly words.
-        words = {value_key(name): name for name in target.classes if not name.isdigit()}
-        if turned := [names[value] for value, name in classes.items() if words.get(value_key(value), name) != name]:
-            raise UserError(
-                f"data.positive is {str(settings.positive)!r}, which would read {turned[0]!r} as the study's other "
-                f"class. The study has fixed {target.classes[1]!r} as positive. Leave data.positive out."
-            )
-    if unknown := [names[value] for value, name in classes.items() if name not in target.classes]:
+        classes = _classes_by_positive(labels, target, settings.positive)
+    else:
+        classes = _classes_by_name(labels, target, bundle.config.data)
+    unknown = [value_text(label) for label, name in classes.items() if name not in target.classes]
+    if unknown:
         raise UserError(
             f"{settings.target!r} holds {quoted(unknown)}, but the study's classes are {quoted(target.classes)}. Say "
             f'which is which, as in --data.merge.{target.classes[-1]} "[{unknown[0]}]", or leave those subjects out '
             f'with --data.select.{settings.target} "!={unknown[0]}".'
         )
-    if renamed := [f"{names[v]} as {name}" for v, name in classes.items() if value_key(v) != value_key(name)]:
+    renamed = [
+        f"{value_text(label)} as {name}" for label, name in classes.items() if value_key(label) != value_key(name)
+    ]
+    if renamed:
         notes.append(Verdict(f"The cohort's classes were read as the study's: {listed(renamed)}."))
-    return target, values.map(lambda value: target.classes.index(classes[value])).astype(int).rename(target.name)
+    return target, values.map(lambda label: target.classes.index(classes[label])).astype(int).rename(target.name)
+
+
+def _classes_by_name(labels: Sequence[Any], target: Target, study_data: DataSettings) -> dict[Any, str]:
+    """The study's class for each label, or an empty text."""
+    by_key = {value_key(member): name for name, members in study_data.merged.items() for member in members}
+    by_key |= {value_key(name): name for name in target.classes}
+    controls = [name for name in target.classes if is_control(name)]
+    classes = {}
+    for label in labels:
+        classes[label] = by_key.get(value_key(label), "")
+        if not classes[label] and len(controls) == 1 and is_control(value_text(label)):
+            classes[label] = controls[0]
+    return classes
+
+
+def _classes_by_positive(labels: Sequence[Any], target: Target, positive: Any) -> dict[Any, str]:
+    negative_class, positive_class = target.classes
+    others = [label for label in labels if value_key(label) != value_key(positive)]
+    if len(others) > 1:
+        raise UserError(
+            f"data.positive is {str(positive)!r}, which leaves {quoted(map(value_text, others))} for the "
+            f"one class {negative_class}. Map the classes with data.merge, or choose two with data.select."
+        )
+    classes = {label: negative_class if label in others else positive_class for label in labels}
+    # Two cohorts may use codes such as 1 and 2 the other way round, but hardly words.
+    words = {value_key(name): name for name in target.classes if not name.isdigit()}
+    for label, name in classes.items():
+        if words.get(value_key(label), name) != name:
+            raise UserError(
+                f"data.positive is {str(positive)!r}, which would read {value_text(label)!r} as the study's other "
+                f"class. The study has fixed {positive_class!r} as positive. Leave data.positive out."
+            )
+    return classes
 
 
 def _with_relatives(
-    cohort: Cohort, asked: str | None, own: str | None, notes: list[Verdict]
+    cohort: Cohort, asked: str | None, study_group: str | None, notes: list[Verdict]
 ) -> tuple[Cohort, list[str]]:
     """Apply `split.group` to the new cohort.
 
     A family counts once, as in the study, and a column of sites becomes a confound.
     """
-    if not (group := asked or own) or group == "subject":
+    group = asked or study_group
+    if not group or group == "subject":
         return cohort, []
     if not asked and not find_column(cohort.subjects, group):
         notes.append(Verdict(f"The cohort has no column {group}, so its subjects are taken to be unrelated."))
         return cohort, []
     related = with_split_columns(cohort, group, None)
-    if len((grouping := related.grouping).group_sizes) == 1:
+    grouping = related.grouping
+    if len(grouping.group_sizes) == 1:
         notes.append(
             Verdict(f"Everyone in this cohort has the same {group}, so each person counts as one observation.")
         )
@@ -226,20 +256,22 @@ def _with_relatives(
 
 def _in_study_groups(bundle: ModelBundle, cohort: Cohort, known: Sequence[str]) -> pd.Series:
     """For each row, whether its group has a name that the study has too, or holds one of the `known` rows."""
-    found, own = pd.Series(False, cohort.labels.index), bundle.config.split.group
-    if own and (column := find_column(cohort.subjects, own)):
-        found |= cohort.subjects[column].map(value_key).isin([*map(value_key, bundle.known.groups())])
+    is_shared = pd.Series(False, cohort.labels.index)
+    study_group = bundle.config.split.group
+    column = study_group and find_column(cohort.subjects, study_group)
+    if column:
+        is_shared |= cohort.subjects[column].map(value_key).isin([*map(value_key, bundle.known.groups())])
     if "group" in cohort.relations:
-        found |= cohort.relations["group"].isin(cohort.relations["group"].loc[known])
-    return found
+        groups = cohort.relations["group"]
+        is_shared |= groups.isin(groups.loc[known])
+    return is_shared
 
 
 def _in_study_conditions(cohort: Cohort, conditions: tuple[str, ...], chosen: bool, notes: list[Verdict]) -> Cohort:
     # A model of single recordings takes any of its conditions.
-    singly = cohort.grouping.noun == "recording" and len(conditions) == 1
-    if set(cohort.conditions) == set(conditions) or (
-        singly and {*recorded_conditions(cohort.conditions)} <= {*recorded_conditions(conditions)}
-    ):
+    is_single = cohort.grouping.noun == "recording" and len(conditions) == 1
+    are_known = set(recorded_conditions(cohort.conditions)) <= set(recorded_conditions(conditions))
+    if set(cohort.conditions) == set(conditions) or (is_single and are_known):
         return replace(cohort, conditions=conditions)
     theirs, ours = listed(cohort.conditions), listed(conditions)
     alike = all(map(could_be_same_condition, cohort.conditions, conditions))
@@ -252,7 +284,8 @@ def _in_study_conditions(cohort: Cohort, conditions: tuple[str, ...], chosen: bo
     notes.append(Verdict(text, "neutral" if alike else "warning"))
     renamed = dict(zip(cohort.conditions, conditions, strict=True))
     recordings = tuple(
-        replace(each, condition=renamed.get(each.condition, each.condition)) for each in cohort.recordings
+        replace(recording, condition=renamed.get(recording.condition, recording.condition))
+        for recording in cohort.recordings
     )
     return replace(cohort, recordings=recordings, conditions=conditions)
 
@@ -288,8 +321,10 @@ def _without(ingested: Ingested, reasons: Mapping[str, str]) -> Ingested:
 def _overlap(bundle: ModelBundle, left_out: int, same_ids: int, related: int) -> list[Verdict]:
     if not bundle.known.is_complete:
         return [Verdict("An export cannot recognise its training recordings, so any in this cohort are not left out.")]
-    text = f"These scores leave out {counted(left_out, 'subject')} whose recordings are also in the study."
-    notes = [Verdict(text, "warning")] if left_out else []
+    notes = []
+    if left_out:
+        text = f"These scores leave out {counted(left_out, 'subject')} whose recordings are also in the study."
+        notes.append(Verdict(text, "warning"))
     if same_ids:
         text = f"For {counted(same_ids, 'subject')}, the id also occurs in the study, with other recordings."
         notes.append(Verdict(f"{text} If they are the same people, the scores are optimistic.", "warning"))
