@@ -47,11 +47,11 @@ def added_value_table(
     reference = cross_validate(learner, data, folds, FitContext(seed=seed))
     constant = float(labels.mean()) if target.is_regression else 0.5
     guess = [Predictions.from_outputs(p.subjects, p.kind, np.full_like(p.outputs, constant)) for p in reference]
-    rivals, rows = [reference, [each.grouped(data.grouping) for each in guess]], []
+    rivals, rows = [reference, [part.grouped(data.grouping) for part in guess]], []
     for model, parts in models.items():
-        own = intervals(Predictions.pooled(parts), labels, target, seed).loc[metric].to_dict()
+        score = intervals(Predictions.pooled(parts), labels, target, seed).loc[metric].to_dict()
         gains = _least([compare_models(parts, rival, labels, target, metric, seed) for rival in rivals])
-        rows.append({"model": model, "metric": metric, **own, **gains})
+        rows.append({"model": model, "metric": metric, **score, **gains})
     scores = intervals(Predictions.pooled(reference), labels, target, seed).reset_index()
     scores.insert(0, "model", REFERENCES[tuple(columns_by_role)])
     return pd.concat([scores, pd.DataFrame(rows).assign(p_holm=lambda table: holm(table.p_value))], ignore_index=True)
@@ -60,8 +60,8 @@ def added_value_table(
 def _least(over: Sequence[Difference]) -> dict[str, float]:
     """A gain must be shown over every rival."""
     return {
-        "gain": min(each.difference for each in over),
-        "gain_low": min(each.low for each in over),
-        "gain_high": min(each.high for each in over),
-        "p_value": max(each.p_value if each.difference > 0 else 1.0 for each in over),
+        "gain": min(gain.difference for gain in over),
+        "gain_low": min(gain.low for gain in over),
+        "gain_high": min(gain.high for gain in over),
+        "p_value": max(gain.p_value if gain.difference > 0 else 1.0 for gain in over),
     }

@@ -91,8 +91,8 @@ class Permuting(Analysis):
         nulls = np.empty((0, len(scores)))
         for numbers in refits.stages(model):
             labels = refits.labels(numbers)[strata.codes.index].to_numpy(dtype=float)
-            found = zip(labels, *refits.predictions(model, numbers), strict=True)
-            nulls = np.vstack([nulls, *(within.refitted_scores(metric, *each) for each in found)])
+            shuffles = zip(labels, *refits.predictions(model, numbers), strict=True)
+            nulls = np.vstack([nulls, *(within.refitted_scores(metric, *shuffle) for shuffle in shuffles)])
             result = Permuted(metric, scores, nulls, REFITTED, minutes * len(nulls) / self.permutations)
             if refits.may_stop and self._has_failed(result):
                 break

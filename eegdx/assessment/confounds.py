@@ -50,15 +50,16 @@ class Stratified:
         joint = together.reindex(columns=["model", "verdict", "p_value"]).set_index("model")
         table["together_verdict"] = table.model.map(joint.verdict)
         table["together_p_value"] = table.model.map(joint.p_value)
-        fails_together = not joint.verdict.isin(PASSED).all()
+        findings: list[Finding] = [_finding(name, table[table.confound == name]) for name in confounds]
+        if not joint.verdict.isin(PASSED).all():
+            findings.append(Finding(test="together", standing="failed", names=names))
         return ConfoundTests(
             target=data.target,
             noun=data.grouping.noun,
             neighbours=self.neighbours,
             table=table,
             together=together,
-            findings=tuple(_finding(name, table[table.confound == name]) for name in confounds),
-            joint_finding=Finding(test="together", standing="failed", names=names) if fails_together else None,
+            findings=tuple(findings),
         )
 
     def _row(self, model: str, names: Sequence[str]) -> dict[str, Any]:

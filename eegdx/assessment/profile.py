@@ -35,10 +35,10 @@ def profile_of(data: Dataset, views: Views) -> CohortProfile:
             details[role.capitalize()] = _summary(data.covariates[columns[0]], people, classes)
     details |= {name: _summary(data.covariates[name], people, classes) for name in SET_UP if name in data.signs}
     spectra = {}
-    for name, own in pd.DataFrame(decibels(views, data.signal), data.labels.index).groupby(groups):
-        if len(rows := own.groupby(people).mean()) >= FEWEST_PEOPLE:
+    for name, in_class in pd.DataFrame(decibels(views, data.signal), data.labels.index).groupby(groups):
+        if len(rows := in_class.groupby(people).mean()) >= FEWEST_PEOPLE:
             # In half decibels: an exact mean, less that of a fold which lacks one subject, would give that subject.
-            mean, spread = (tuple(((2 * each).round() / 2).tolist()) for each in (rows.mean(), rows.std()))
+            mean, spread = (tuple(((2 * statistic).round() / 2).tolist()) for statistic in (rows.mean(), rows.std()))
             spectra[str(name)] = (mean, spread)
     return CohortProfile(details=details, frequencies=tuple(frequencies(data.signal).tolist()), spectra=spectra)
 

@@ -54,7 +54,8 @@ class ExternalResult:
 
     @property
     def size(self) -> str:
-        return f"{self.subjects} {self.noun}s" + f" of {self.people} subjects" * (self.noun != "subject")
+        rows = f"{self.subjects} {self.noun}s"
+        return rows if self.noun == "subject" else f"{rows} of {self.people} subjects"
 
     @property
     def label(self) -> str:
@@ -102,10 +103,10 @@ class ExternalResult:
         return Verdict(" ".join(filter(None, sentences)), tone)
 
     def _each_model(self, study: dict[tuple[str, str], pd.Series]) -> str:
-        own, parts = _by_key(self.scores), []
+        external, parts = _by_key(self.scores), []
         for model in self.models:
             figures = [
-                f"{metric_name(metric)} {estimate(own[model, metric])}"
+                f"{metric_name(metric)} {estimate(external[model, metric])}"
                 + (f" ({study[model, metric]['value']:.2f} inside the study)" if (model, metric) in study else "")
                 for metric in self.shown
             ]
@@ -133,7 +134,7 @@ def side_by_side(internal: Records, results: Sequence[ExternalResult], target: T
     metrics = metrics_for("summary", target)
     if target.is_binary:
         metrics += ("sensitivity", "specificity")
-    cohorts = [(each.label, _by_key(each.scores)) for each in results]
+    cohorts = [(result.label, _by_key(result.scores)) for result in results]
     cohorts.append((INSIDE, _by_key(internal)))
     models = dict.fromkeys(model for _, scores in reversed(cohorts) for model, _ in scores)
     rows = [

@@ -56,7 +56,9 @@ def aim(target: Target) -> str:
     """What is predicted, for the page's title."""
     if target.is_binary:
         return f"predicting {target.spoken} from EEG (“{target.classes[1]}” against “{target.classes[0]}”)"
-    return f"predicting {target.spoken} from EEG" + f", in {len(target.classes)} classes" * bool(target.classes)
+    if target.classes:
+        return f"predicting {target.spoken} from EEG, in {len(target.classes)} classes"
+    return f"predicting {target.spoken} from EEG"
 
 
 def legend(target: Target) -> str:

@@ -50,8 +50,8 @@ class Page:
         return str(subject) if self.pseudonyms is None else self.pseudonyms.get(subject, "(withheld)")
 
     def verdicts(self, *topics: str) -> list[dict[str, Any]]:
-        found = [verdict for section in self.sections if section.topic in topics for verdict in section.verdicts]
-        return sorted(found, key=lambda verdict: verdict["tone"] != "warning")
+        on_topic = [verdict for section in self.sections if section.topic in topics for verdict in section.verdicts]
+        return sorted(on_topic, key=lambda verdict: verdict["tone"] != "warning")
 
     def table(self, section: StoredSection, block: dict[str, Any]) -> dict[str, Any]:
         data = read_csv(section.file(block, ".csv"), text=[*block["text"], *_ID_COLUMNS])

@@ -16,7 +16,6 @@ from eegdx.data.store import SignalInfo
 from eegdx.evaluation.weighted import Floats
 from eegdx.report.page import template
 from eegdx.screening import appearance
-from eegdx.screening.unusual import unusualness
 
 PER_PAGE = 50
 MARK = "<!doctype html>\n<!-- eegdx: for the researcher alone -->"
@@ -30,7 +29,10 @@ _HIGHEST = 70
 
 @dataclass(frozen=True, kw_only=True)
 class Inspection:
-    """`measures` holds `appearance.measured` for the rows of `recordings` that were cleaned, by their index."""
+    """`measures` holds `appearance.measured` for the rows of `recordings` that were cleaned, by their index.
+
+    `recordings` also has the columns `z` and `measure`, which say how unusual each is.
+    """
 
     name: str
     simulated: bool
@@ -46,23 +48,17 @@ class Inspection:
         rows, html = self.ranked(), template("recordings.html", autoescape=True)
         drawn = rows[rows.number > 0]
         names = [page_name(number) for number in range(max(1, -(-len(drawn) // PER_PAGE)))]
-        usual = {condition: np.median(own, axis=0) for condition, own in self._spectra_by_condition(rows)}
+        usual = {condition: np.median(spectra, axis=0) for condition, spectra in self._spectra_by_condition(rows)}
         for number, name in reversed(list(enumerate(names))):
-            own = drawn.iloc[number * PER_PAGE : (number + 1) * PER_PAGE]
-            cards = [row | self._pictures(row["row"], usual.get(row["condition"])) for row in _records(own)]
+            on_page = drawn.iloc[number * PER_PAGE : (number + 1) * PER_PAGE]
+            cards = [row | self._pictures(row["row"], usual.get(row["condition"])) for row in _records(on_page)]
             listed = [] if number else _records(rows)
             shown = {"study": self, "names": names, "current": name, "cards": cards, "listed": listed, "rows": rows}
             yield name, html.render(mark=MARK, lane=_LANE, seconds=SECONDS, plot=_PLOT, **shown)
 
     def ranked(self) -> pd.DataFrame:
         """The excluded, then the most unusual of each condition, and last, with `number` 0, those never opened."""
-        rows = self.recordings.assign(z=np.nan, measure="")
-        used = rows[(rows.status == "used") & rows.index.isin(list(self.measures))]
-        for _, own in used.groupby("condition"):
-            spectra, power = appearance.powers(np.array([self.measures[row] for row in own.index]), self.signal)
-            rejected = (own.epochs_rejected / (own.epochs_rejected + own.n_epochs)).to_numpy()
-            found = unusualness(spectra, power, self.signal.ch_names, rejected, own.channels_interpolated.to_numpy())
-            rows.loc[own.index, ["z", "measure"]] = found.set_axis(own.index)
+        rows = self.recordings
         opened = np.arange(len(rows)) < self.opened
         order = np.lexsort((-rows.z.fillna(np.inf), rows.status == "used", ~opened))
         rows = rows.assign(row=rows.index).iloc[order]
@@ -70,8 +66,8 @@ class Inspection:
         return rows.assign(number=numbers, page=[page_name((number - 1) // PER_PAGE) for number in numbers])
 
     def _spectra_by_condition(self, rows: pd.DataFrame) -> Iterator[tuple[Any, Floats]]:
-        for condition, own in rows[rows.z.notna()].groupby("condition"):
-            yield condition, appearance.powers(np.array([self.measures[row] for row in own.index]), self.signal)[0]
+        for condition, alike in rows[rows.z.notna()].groupby("condition"):
+            yield condition, appearance.powers(np.array([self.measures[row] for row in alike.index]), self.signal)[0]
 
     def _pictures(self, row: int, usual: Floats | None) -> dict[str, Any]:
         excerpt, curves = self.excerpt(row) or Excerpt(), {}
@@ -117,20 +113,21 @@ def _paths(traces: Traces, scale: float) -> dict[str, str]:
 
 
 def _spectrum(curves: dict[str, Floats], highest: float) -> dict[str, Any] | None:
-    curves = {name: own[:, (own[0] <= highest) & np.isfinite(own[1])] for name, own in curves.items()}
-    if not (curves := {name: own for name, own in curves.items() if own.size}):
+    curves = {name: curve[:, (curve[0] <= highest) & np.isfinite(curve[1])] for name, curve in curves.items()}
+    curves = {name: curve for name, curve in curves.items() if curve.size}
+    if not curves:
         return None
-    (width, height), levels = _PLOT, np.concatenate([own[1] for own in curves.values()])
+    (width, height), levels = _PLOT, np.concatenate([curve[1] for curve in curves.values()])
     top = 10 * int(levels.max() // 10 + 1)
     bottom = max(10 * int(levels.min() // 10), top - 80)
     step = 10 * -(-(top - bottom) // 40)
 
-    def points(own: Floats) -> str:
-        x, y = own[0] * width / highest, (top - own[1].clip(bottom)) * height / (top - bottom)
+    def points(curve: Floats) -> str:
+        x, y = curve[0] * width / highest, (top - curve[1].clip(bottom)) * height / (top - bottom)
         return " ".join(f"{a:.1f},{b:.1f}" for a, b in zip(x.tolist(), y.tolist(), strict=True))
 
     return {
-        "curves": {name: points(own) for name, own in curves.items()},
+        "curves": {name: points(curve) for name, curve in curves.items()},
         "x": {hz: round(hz * width / highest) for hz in range(0, int(highest) + 1, 10 * -(-int(highest) // 80))},
         "y": {db: round((top - db) * height / (top - bottom)) for db in range(top, bottom - 1, -step)},
     }

@@ -27,12 +27,8 @@ class ConfoundTests:
     neighbours: int
     table: pd.DataFrame
     together: pd.DataFrame
-    findings: tuple[ConfoundFinding, ...]
-    joint_finding: Finding | None
-
-    @property
-    def all_findings(self) -> list[Finding]:
-        return [*self.findings, self.joint_finding] if self.joint_finding else [*self.findings]
+    findings: tuple[Finding, ...]
+    """One for each confound, and one more if a model fails against all together."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,7 +14,8 @@ from eegdx.data.variables import Scope
 from eegdx.results.outcome import Outcome, judge, judged_tests
 from eegdx.results.sharing import shared_scores
 
-REFERENCES = {roles: f"{listed(roles)} alone (no EEG)" for roles in (("age",), ("sex",), ("age", "sex"))}
+_ROLES: list[tuple[str, ...]] = [("age",), ("sex",), ("age", "sex")]
+REFERENCES = {roles: f"{listed(roles)} alone (no EEG)" for roles in _ROLES}
 """The reference's name in `added_value.csv`, by what it predicts from. No model's name can hold brackets."""
 
 

@@ -1,11 +1,13 @@
 """Which recordings least resemble the rest of their cohort. Labels play no part in it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
+from eegdx.data.store import SignalInfo
 from eegdx.evaluation.weighted import Floats
+from eegdx.screening import appearance
 
 _LEAST_SPREADS = {
     "overall amplitude": 1.0,
@@ -31,9 +33,21 @@ def unusualness(
     z = excess / np.maximum(_MAD_TO_SD * np.median(np.abs(excess), axis=0), list(_LEAST_SPREADS.values()))
     z[:, 0] = np.abs(z[:, 0])  # Only the amplitude can also be too low.
     names = list(_LEAST_SPREADS)
-    measures = [names[own.argmax()].format(channels[size.argmax()]) for own, size in zip(z, sizes, strict=True)]
+    measures = [names[row.argmax()].format(channels[size.argmax()]) for row, size in zip(z, sizes, strict=True)]
     return pd.DataFrame({"z": z.max(axis=1).clip(0), "measure": measures})
 
 
 def _from_median(values: Floats) -> Floats:
     return np.asarray(values - np.median(values, axis=0))
+
+
+def with_unusualness(recordings: pd.DataFrame, measures: Mapping[int, Floats], signal: SignalInfo) -> pd.DataFrame:
+    """`recordings.csv` with `z` and `measure`, within each condition. `measures` are by the table's index."""
+    table = recordings.assign(z=np.nan, measure="")
+    used = table[(table.status == "used") & table.index.isin(list(measures))]
+    for _, rows in used.groupby("condition"):
+        spectra, power = appearance.powers(np.array([measures[row] for row in rows.index]), signal)
+        rejected = (rows.epochs_rejected / (rows.epochs_rejected + rows.n_epochs)).to_numpy()
+        scores = unusualness(spectra, power, signal.ch_names, rejected, rows.channels_interpolated.to_numpy())
+        table.loc[rows.index, ["z", "measure"]] = scores.set_axis(rows.index)
+    return table

@@ -62,7 +62,8 @@ def _models(
             if not study.is_finished(model, folds):
                 raise UserError(f"The model {model} in {study.path} has unfinished folds. Run its `fit` command again.")
             models[prefix + model] = study.predictions(model, folds)
-            notes[prefix + model] = ["simulated"] * manifest.simulated + [f"{prefix}{model}: {c}" for c in caveats]
+            notes[prefix + model] = ["simulated"] if manifest.simulated else []
+            notes[prefix + model] += [f"{prefix}{model}: {caveat}" for caveat in caveats]
     return models, notes
 
 
@@ -83,7 +84,8 @@ def _check_comparable(first: StudyFolder, second: StudyFolder) -> None:
             f"{start}: their subjects have different labels, of {a.target.name} and of {b.target.name}. "
             "Fit both with the same data.target, classes and data.positive."
         )
-    if not np.array_equal(*(each.grouping.units(sorted(each.subjects)) for each in (a, b))):  # type: ignore[arg-type]
+    subjects = sorted(a.subjects)
+    if not np.array_equal(a.grouping.units(subjects), b.grouping.units(subjects)):  # type: ignore[arg-type]
         raise UserError(f"{start}: they group their subjects differently. Fit both with the same split.group.")
     if people(first) != people(second):
         raise UserError(

@@ -35,7 +35,7 @@ def test_predictions_alone_give_the_confound_test_of_a_study_without_refitting(e
     assessment = Assessment(study.data, {"linear": Predictions.pooled(study.predictions["linear"])}, seed=0)
     tests = assessment.confound_tests(["age"])
     pd.testing.assert_frame_equal(tests.table, ConfoundTest(refit="never").tests(study).table)
-    assert [(finding.names, finding.standing) for finding in tests.all_findings] == [(("age",), standing)]
+    assert [(finding.names, finding.standing) for finding in tests.findings] == [(("age",), standing)]
 
 
 @pytest.mark.parametrize("name", ["ALPHA", "REFITTED", "FIXED", "WIDENED", "FLIPPED"])

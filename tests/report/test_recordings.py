@@ -14,7 +14,7 @@ from eegdx.data.cleaning.excerpt import RATE, SECONDS, Excerpt
 from eegdx.data.simulation.folder import write_edf
 from eegdx.report.recordings import PER_PAGE, Inspection
 from eegdx.screening.appearance import measured
-from eegdx.screening.unusual import unusualness
+from eegdx.screening.unusual import unusualness, with_unusualness
 from tests.datasets import EIGHT, make_dataset
 from tests.layouts import write_table
 
@@ -86,6 +86,7 @@ def test_many_recordings_give_small_pages_and_one_list_that_leads_to_each(count,
     table[["label", "session", "path", "reason", "duplicate_of", "interpolated", "components"]] = ""
     table.loc[[count - 1, count], "status"] = "excluded"
     known = {row: measures[row % 4] for row in range(count)}
+    table = with_unusualness(table, known, data.signal)
     shown = {"name": "many", "simulated": True, "signal": data.signal, "recordings": table, "measures": known}
     pages = dict(Inspection(**shown, opened=count, excerpt=lambda _: Excerpt(before=traces, after=traces)).pages())
     assert max(map(len, pages.values())) < 3_000_000

@@ -75,10 +75,10 @@ class Remains:
         for model in self.models if mixed and not compares_few(data, alike) else ():
             within = Within(out_of_fold(self.study, model), data.labels, alike)
             low, high = within.interval(metric)
-            found = {"score": within.score(metric), "low": low, "high": high, "subjects": mixed}
+            figures = {"score": within.score(metric), "low": low, "high": high, "subjects": mixed}
             if len(data.target.classes) > 2:
-                found["classes"] = int(np.isfinite(within.scores(metric)).sum())
-            self._add(confound, WITHIN, model, metric, data, found)
+                figures["classes"] = int(np.isfinite(within.scores(metric)).sum())
+            self._add(confound, WITHIN, model, metric, data, figures)
 
     def add_child(self, confound: str, control: str, child: TrainedStudy) -> None:
         table = subject_scores(child)
@@ -86,16 +86,16 @@ class Remains:
             for metric in self.metrics:
                 value, low, high = table.loc[(model, metric), ["value", "low", "high"]]
                 p_value = PermutationTest(metric=metric, refit="never").test(child, model).p_value
-                found = {"score": value, "low": low, "high": high, "p_fixed_scores": p_value}
-                self._add(confound, control, model, metric, child.data, found)
+                figures = {"score": value, "low": low, "high": high, "p_fixed_scores": p_value}
+                self._add(confound, control, model, metric, child.data, figures)
 
     def add_subsamples(self, confound: str, control: str, model: str, like: Dataset, draws: pd.DataFrame) -> None:
         """`draws` has each subsample's `metric, value, low, high`."""
         for metric in self.metrics:
-            own = draws[draws.metric == metric]
-            found = {"score": own.value.mean(), "low": own.low.mean(), "high": own.high.mean()}
-            found |= {"subsamples": len(own), "sd": own.value.std()}
-            self._add(confound, random_like(control), model, metric, like, found)
+            drawn = draws[draws.metric == metric]
+            figures = {"score": drawn.value.mean(), "low": drawn.low.mean(), "high": drawn.high.mean()}
+            figures |= {"subsamples": len(drawn), "sd": drawn.value.std()}
+            self._add(confound, random_like(control), model, metric, like, figures)
 
     def add_balance(self, confound: str, control: str, subset: Dataset) -> None:
         """Records the balance of every confound, since controlling one can leave another as it was, or worsen it."""
@@ -152,12 +152,14 @@ class Remains:
             blocks += _correlation_blocks(self.leaks)
         return blocks
 
-    def _add(self, confound: str, control: str, model: str, metric: str, data: Dataset, found: dict[str, Any]) -> None:
+    def _add(
+        self, confound: str, control: str, model: str, metric: str, data: Dataset, figures: dict[str, Any]
+    ) -> None:
         n_classes = len(data.target.classes)
         lacking = int(self.study.data.covariates[confound].isna().sum())
         chance = METRICS[metric].chance_among(n_classes)
         keys = (confound, control, model, metric, len(data), lacking, n_classes or np.nan)
-        self.rows.append(dict(zip(_KEYS, keys, strict=True)) | {"chance": chance} | found)
+        self.rows.append(dict(zip(_KEYS, keys, strict=True)) | {"chance": chance} | figures)
 
     def _finding(self, confound: str, rows: pd.DataFrame) -> ControlFinding:
         data, scores = self.study.data, self._controlled(rows)
@@ -257,11 +259,11 @@ class Remains:
         chance = rows.groupby("control", sort=False).chance.first()
         ticks, thickness = np.arange(len(chance)), 0.7 / len(self.models)
         for number, model in enumerate(self.models):
-            own = rows[rows.model == model]
-            places = chance.index.get_indexer(pd.Index(own.control)) + thickness * (number + 0.5) - 0.35
-            [dots] = left.plot(own.score, places, "o", markersize=4)
-            left.hlines(places, own.low, own.high, color=dots.get_color(), linewidth=1)
-            right.barh(places, 100 * own.retained.fillna(0), thickness, color=dots.get_color())
+            of_model = rows[rows.model == model]
+            places = chance.index.get_indexer(pd.Index(of_model.control)) + thickness * (number + 0.5) - 0.35
+            [dots] = left.plot(of_model.score, places, "o", markersize=4)
+            left.hlines(places, of_model.low, of_model.high, color=dots.get_color(), linewidth=1)
+            right.barh(places, 100 * of_model.retained.fillna(0), thickness, color=dots.get_color())
         left.vlines(chance, ticks - 0.5, ticks + 0.5, **CHANCE)
         left.set_yticks(ticks, chance.index)
         right.axvline(100, **CHANCE)
@@ -320,8 +322,8 @@ def _correlation_blocks(leaks: Sequence[Leak]) -> list[Block]:
     panels = table.groupby(["model", "confound"], sort=False)
     figure, axes = new_figure(panels.ngroups)
     for ax, ((model, confound), rows) in zip(axes, panels, strict=True):
-        for control, own in rows.groupby("control", sort=False):
-            ax.hist(own.abs_r, bins=40, range=(0, 1), histtype="step", label=control)
+        for control, of_control in rows.groupby("control", sort=False):
+            ax.hist(of_control.abs_r, bins=40, range=(0, 1), histtype="step", label=control)
         ax.set(title=model, xlabel=f"Absolute correlation with {variable_name(confound)}", ylabel="Features")
         ax.legend(frameon=False, fontsize=8)
     caption = (

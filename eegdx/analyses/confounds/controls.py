@@ -126,12 +126,14 @@ class ConfoundControls(Analysis):
             return
         learners = {model: study.learners[model] for model in remains.models}
         # What the user has asked for by name, a model or a range, is always trained.
-        optional = [m for m, own in learners.items() if own.uses_trainer() and control == MATCHED and not self.models]
+        optional = [
+            m for m, learner in learners.items() if learner.uses_trainer() and control == MATCHED and not self.models
+        ]
         if optional and (inseparable := remains.inseparable):
             names, target = listed(map(variable_name, inseparable), "or"), study.data.target.spoken
             why = f"This cohort cannot separate {names} from {target}, so no result could change the conclusion."
             remains.add_not_run(confound, control, optional, why)
-            learners, optional = {model: own for model, own in learners.items() if model not in optional}, []
+            learners, optional = {model: learner for model, learner in learners.items() if model not in optional}, []
         if not learners:
             return
         child = study.child(child_name(folder, confound, *control.split(" ", 1)), subset, learners)
@@ -166,25 +168,30 @@ class ConfoundControls(Analysis):
         def samples(count: int) -> dict[int, Dataset]:
             """A draw can leave a class with too few groups for the study's split."""
             drawn = {number: sample(number) for number in range(count)}
-            return {n: each for n, each in drawn.items() if can_split(each, study.split, study.context.seed)}
+            return {
+                n: subsample for n, subsample in drawn.items() if can_split(subsample, study.split, study.context.seed)
+            }
 
         # As child studies, networks' folds spread over the workers and resume, and ensembles reuse their members.
         count = self.network_subsamples if any(learner.uses_trainer() for learner in learners.values()) else 0
         children = [
-            study.child(child_name(folder, *words, "random", str(n)), each, learners)
-            for n, each in samples(count).items()
+            study.child(child_name(folder, *words, "random", str(n)), subsample, learners)
+            for n, subsample in samples(count).items()
         ]
         for model, learner in learners.items():
             if learner.uses_trainer():
-                found = [subject_scores(child).loc[model].reset_index() for child in children]
+                draws = [subject_scores(child).loc[model].reset_index() for child in children]
             else:
                 task = partial(_cross_validated, learner, study.learners, study.split, study.context)
                 key = f"subsample with intervals/{digest([pool.subjects, subset.subjects])}"
-                tasks = {f"{key}/{number}": partial(task, each) for number, each in samples(self.subsamples).items()}
+                tasks = {
+                    f"{key}/{number}": partial(task, subsample)
+                    for number, subsample in samples(self.subsamples).items()
+                }
                 computed = study.compute(tasks, f"Subsamples of {len(subset)} for {model}", [model])
-                found = list(map(pd.DataFrame, computed.values()))
-            if found:
-                remains.add_subsamples(confound, control, model, subset, pd.concat(found))
+                draws = list(map(pd.DataFrame, computed.values()))
+            if draws:
+                remains.add_subsamples(confound, control, model, subset, pd.concat(draws))
 
     def _methods(self, remains: Remains) -> str:
         controls = " ".join(row["control"] for row in remains.rows)

@@ -95,8 +95,8 @@ class PairwiseProblems(Analysis):
 
         rows = []
         for name in confounds:
-            for model, own in table.groupby("model", sort=False):
-                gaps, scores = (squareform(own[column].to_numpy()) for column in (f"gap_{name}", self.metric))
+            for model, of_model in table.groupby("model", sort=False):
+                gaps, scores = (squareform(of_model[column].to_numpy()) for column in (f"gap_{name}", self.metric))
                 seed = study.context.seed
                 rows.append(
                     (model, name, *mantel(gaps, scores, "pearson", seed), *mantel(gaps, scores, "spearman", seed))
@@ -120,10 +120,10 @@ class PairwiseProblems(Analysis):
         problems = table.iloc[:: len(models)]
         ticks, thickness = np.arange(len(problems)), 0.8 / len(models)
         figure, [ax] = new_figure(size=(7, 1.2 + len(problems) * (0.15 + 0.1 * len(models))))
-        for number, (model, own) in enumerate(table.groupby("model", sort=False)):
+        for number, (model, of_model) in enumerate(table.groupby("model", sort=False)):
             places = ticks + thickness * (number + 0.5) - 0.4
-            ax.barh(places, own.value, thickness, label=model)
-            ax.hlines(places, own.low, own.high, color="black", linewidth=0.8)
+            ax.barh(places, of_model.value, thickness, label=model)
+            ax.hlines(places, of_model.low, of_model.high, color="black", linewidth=0.8)
         ax.vlines(problems.chance, ticks - 0.5, ticks + 0.5, color="black", linestyle=":", linewidth=1)
         ax.set_yticks(ticks, problems.problem)
         ax.set(xlabel=metric_title(self.metric), xlim=(0, 1), ylim=(len(ticks) - 0.5, -0.5))
@@ -135,7 +135,8 @@ class PairwiseProblems(Analysis):
         figure, axes = new_figure(len(confounds))
         for ax, name in zip(axes, confounds, strict=True):
             dots = [
-                ax.plot(own[f"gap_{name}"], own[self.metric], "o")[0] for _, own in table.groupby("model", sort=False)
+                ax.plot(of_model[f"gap_{name}"], of_model[self.metric], "o")[0]
+                for _, of_model in table.groupby("model", sort=False)
             ]
             ax.axhline(METRICS[self.metric].chance_among(2), **CHANCE)
             ax.set(xlabel=f"Gap in {variable_name(name)}", ylabel=metric_title(self.metric))

@@ -60,8 +60,8 @@ def residualised(learner: Learner, how: Residualisation) -> Any:
         if not (isinstance(part, Learner) and "features" in part.abilities()):
             return part
         tabular = cast(TabularLearner, part)
-        own = tabular.residualise.confounds if tabular.residualise else ()
-        return replace(tabular, residualise=replace(how, confounds=tuple(dict.fromkeys([*own, *how.confounds]))))
+        earlier = tabular.residualise.confounds if tabular.residualise else ()
+        return replace(tabular, residualise=replace(how, confounds=tuple(dict.fromkeys([*earlier, *how.confounds]))))
 
     return rebuilt(learner, change)
 
@@ -78,24 +78,24 @@ def leak_check(
         return []
     # Trees cannot name a site that they never saw, so there the check has to divide the sites.
     choices = (recovering, replace(recovering, grouping=data.grouping.without_groups()))
-    if not (possible := [each for each in choices if can_split(each, _SPLIT, study.context.seed)]):
+    if not (possible := [choice for choice in choices if can_split(choice, _SPLIT, study.context.seed)]):
         return []
     recovering = possible[0]
     leaves = cast(list[TabularLearner], study.learners[model].leaves())
     sets = {repr(leaf.features): leaf.features for leaf in leaves}
     trees = {
-        (own, control): TabularLearner(features=features, residualise=how, shrink=False)
-        for own, features in sets.items()
+        (key, control): TabularLearner(features=features, residualise=how, shrink=False)
+        for key, features in sets.items()
         for control, how in {"": None, **variants}.items()
     }
     values = data.covariates[confound].tolist()
     keys = {name: f"leak/{confound}/{digest([describe(learner), values])}" for name, learner in trees.items()}
     tasks = {keys[name]: partial(_recovered, learner, recovering, study.context) for name, learner in trees.items()}
-    found, metric = study.compute(tasks, f"Recovering {confound}"), headline_name(recovering.target)
+    recovered, metric = study.compute(tasks, f"Recovering {confound}"), headline_name(recovering.target)
 
     def leak(control: str) -> Leak:
-        worst = max(sets, key=lambda own: found[keys[own, control]]["score"])
-        before, after = found[keys[worst, ""]], found[keys[worst, control]]
+        worst = max(sets, key=lambda key: recovered[keys[key, control]]["score"])
+        before, after = recovered[keys[worst, ""]], recovered[keys[worst, control]]
         correlations = pd.DataFrame({"before": before["correlations"], "after": after["correlations"]})
         return Leak(model, confound, control, metric, before["score"], after["score"], correlations.dropna())
 

@@ -97,9 +97,9 @@ def cohort_sections(
     lists = {
         "The same for every subject": [*map(variable_name, audit.scope.constant)],
         "Known for no subject, and so not tested": [*map(variable_name, audit.scope.unknown)],
-        "Columns of the table that were not tested": list(audit.scope.untested)
-        * (len(audit.scope.untested) > _MOST_NAMED),
     }
+    if len(audit.scope.untested) > _MOST_NAMED:
+        lists["Columns of the table that were not tested"] = list(audit.scope.untested)
     audited += [Text(f"{title}: {listed(names)}.") for title, names in lists.items() if names]
     return {
         "cohort": Section("The people", "cohort", people),

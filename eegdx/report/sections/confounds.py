@@ -18,11 +18,11 @@ _SHOWN = ("model", "confound", "verdict", "score", "confound_only", "within_stra
 
 def confound_verdicts(tests: ConfoundTests) -> list[Verdict]:
     """Those that failed come first."""
-    worded: list[tuple[Finding, Verdict]] = [(finding, _verdict(finding, tests)) for finding in tests.findings]
-    if tests.joint_finding:
-        worded.append((tests.joint_finding, _joint_verdict(tests.joint_finding, tests)))
-    worded.sort(key=lambda pair: pair[0].standing != "failed")
-    return [verdict for _, verdict in worded]
+    ordered = sorted(tests.findings, key=lambda finding: finding.standing != "failed")
+    return [
+        _verdict(finding, tests) if isinstance(finding, ConfoundFinding) else _joint_verdict(finding, tests)
+        for finding in ordered
+    ]
 
 
 def confound_section(tests: ConfoundTests, planned: int = 0) -> Section:

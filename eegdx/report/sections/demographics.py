@@ -39,20 +39,20 @@ class Characteristics:
 
     def tables(self) -> list[Block]:
         """Age, sex, site and the confounds come first, and the table's other columns fold away."""
-        found = self.description
-        own = [str(name) for name in found.variables if name not in found.signs]
-        main = [name for name in own if role_of(name) or name in found.confounds]
-        dated = list(found.variables.filter([_DATE]).select_dtypes("number").dropna(axis=1, how="all"))
-        columns = [found.variables[name] for name in (*main, *dated)]
+        description = self.description
+        in_table = [str(name) for name in description.variables if name not in description.signs]
+        main = [name for name in in_table if role_of(name) or name in description.confounds]
+        dated = list(description.variables.filter([_DATE]).select_dtypes("number").dropna(axis=1, how="all"))
+        columns = [description.variables[name] for name in (*main, *dated)]
         if self.target.is_regression:
-            columns.insert(0, found.members.label.rename(self.target.name))
+            columns.insert(0, description.members.label.rename(self.target.name))
         caption = "Who the subjects are: the mean (standard deviation), or the number (percent) of those with a value."
-        if not any(role_of(name) in ("age", "sex") for name in (*own, self.target.name)):
+        if not any(role_of(name) in ("age", "sex") for name in (*in_table, self.target.name)):
             caption += " The cohort's table gives neither age nor sex."
         table = self._table(columns)
         caption += _explained(table.Variable) + _why_withheld(table)
         blocks: list[Block] = [Table("demographics", caption, table, rows=120, folded=len(table) > 24)]
-        if others := [found.variables[name] for name in own if name not in main]:
+        if others := [description.variables[name] for name in in_table if name not in main]:
             table = self._table(others)
             caption = (
                 f"The numbers and yes-or-no answers in the table's other columns, up to {MOST_OTHER_COLUMNS} of them."
@@ -62,22 +62,24 @@ class Characteristics:
         return blocks
 
     def flagged(self, names: Sequence[str]) -> list[Block]:
-        found = self.description
-        if not (names := [name for name in names if name in found.variables][:_MOST_PANELS]):
+        description = self.description
+        if not (names := [name for name in names if name in description.variables][:_MOST_PANELS]):
             return []
         figure, axes = new_figure(len(names), columns=2 if len(names) == 4 else 3, size=(3.6, 2.2))
         # Fixed margins, since laying out this many panels automatically takes a second.
         figure.set_layout_engine(None)
         width, height = figure.get_size_inches()
         figure.subplots_adjust(0.6 / width, 0.6 / height, 1, 1, wspace=0.25, hspace=0.55)
-        counts = {name: self._draw(ax, found.variables[name]) for ax, name in zip(axes, names, strict=True)}
-        labels = [wrapped(name, 30) for name in found.groups]
+        counts = {name: self._draw(ax, description.variables[name]) for ax, name in zip(axes, names, strict=True)}
+        labels = [wrapped(name, 30) for name in description.groups]
         columns = 2 * min(len(names), 2)
         figure.legend(
             axes[0].collections, labels, loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, frameon=False
         )
         meanings = [
-            f"{capitalised(variable_name(n))}: {VARIABLES[n]}" for n in names if n in VARIABLES and n in found.signs
+            f"{capitalised(variable_name(n))}: {VARIABLES[n]}"
+            for n in names
+            if n in VARIABLES and n in description.signs
         ]
         table = pd.concat(counts, names=["variable", "value"]).stack().rename("count").reset_index()
         caption = (
@@ -125,7 +127,7 @@ class Characteristics:
             else:
                 summary = _months if column.name == _DATE else _mean
                 known = [column[part].dropna() for part in parts]
-                cells = [_summarised(each, summary) for each in known]
+                cells = [_summarised(numbers, summary) for numbers in known]
                 if small_groups(members.person, members.group.where(column.notna())) and not are_few(known[-1].index):
                     cells[-1] = WITHHELD  # Less the other groups' means, it would give that of the few.
                 rows.append([title, *cells])
@@ -179,8 +181,8 @@ class Characteristics:
             ax.annotate(_MISSING, (edges[-1] + 1.5 * step, missing.sum()), ha="center", va="bottom", size=8)
         heights = counts.fillna(0).to_numpy(float)
         xs = np.c_[lefts, rights, rights, lefts] + 0.05 * step * np.array([1, -1, -1, 1])
-        for group, own, tops in zip(groups, heights.T, heights.cumsum(axis=1).T, strict=True):
-            ys = tops[:, None] - own[:, None] * np.array([1, 1, 0, 0])
+        for group, sizes, tops in zip(groups, heights.T, heights.cumsum(axis=1).T, strict=True):
+            ys = tops[:, None] - sizes[:, None] * np.array([1, 1, 0, 0])
             bars = PolyCollection(list(np.dstack([xs, ys])), facecolors=class_colour(group, groups), linewidths=0)
             ax.add_collection(bars)
         for bar in np.flatnonzero(counts.isna().any(axis=1)):
@@ -249,7 +251,8 @@ def _explained(labels: Iterable[str]) -> str:
         f"{_MOST_CATEGORIES} commonest."
     )
     numbered = f" Text that could be a person's name is numbered from the commonest value, as “{_KIND} 1”."
-    return rare * (_OTHERS in values) + numbered * (f"{_KIND} 1" in values)
+    meanings = {_OTHERS: rare, f"{_KIND} 1": numbered}
+    return "".join(sentence for stand_in, sentence in meanings.items() if stand_in in values)
 
 
 def _share(values: pd.Series, value: str) -> str:

@@ -62,9 +62,9 @@ def _spectra(spectra: pd.DataFrame, groups: Sequence[str]) -> Plot:
     conditions = spectra.groupby("condition", sort=False)
     figure, axes = new_figure(conditions.ngroups, size=(4.4, 3.7))
     for ax, (condition, rows) in zip(axes, conditions, strict=True):
-        for group, own in rows.groupby("group", sort=False):
-            label = f"{wrapped(group, 30)} (n = {own.subjects.iloc[0]})"
-            draw_spectrum(ax, own, class_colour(group, groups), groups.index(str(group)), label)
+        for group, curve in rows.groupby("group", sort=False):
+            label = f"{wrapped(group, 30)} (n = {curve.subjects.iloc[0]})"
+            draw_spectrum(ax, curve, class_colour(group, groups), groups.index(str(group)), label)
         if conditions.ngroups > 1:  # A study's only condition may be assumed, and the methods say whether it is.
             ax.set_title(_spoken(str(condition)))
         ax.set_ylim((spectra["mean"] - spectra.sd).min() - 1, (spectra["mean"] + spectra.sd).max() + 1)
@@ -93,18 +93,18 @@ def _maps(power: pd.DataFrame, condition: str, names_condition: bool, scalp: Sca
         top += len(names) * _CELL + _SCALE
         for name, centre in zip(names, centres, strict=True):
             ax.text(_MARGIN - 0.05, centre, wrapped(name, 14, lines=5), ha="right", va="center", size=9)
-        for middle, own in zip(middles, rows.swapaxes(0, 1), strict=True):
+        for middle, in_band in zip(middles, rows.swapaxes(0, 1), strict=True):
             most = np.abs(rows).max()
-            low, high = (-most, most) if colours == DIVERGING else (own.min(), own.max())
-            for centre, each in zip(centres, own, strict=True):
-                scalp.draw(ax, each, (middle, centre), _RADIUS, cmap=colours, vmin=low, vmax=high)
+            low, high = (-most, most) if colours == DIVERGING else (in_band.min(), in_band.max())
+            for centre, by_channel in zip(centres, in_band, strict=True):
+                scalp.draw(ax, by_channel, (middle, centre), _RADIUS, cmap=colours, vmin=low, vmax=high)
             if colours == SEQUENTIAL or middle == middles[len(bands) // 2]:
                 _scale(ax, middle, top - _SCALE, colours, low, high)
     state = f" ({_spoken(condition).lower()})" if names_condition else ""
     caption = (
         f"Mean band power over the scalp{state}, in dB of 1 µV². "
         "The nose points up, and dots are channels. Each band has its own scale"
-        f"{', and the differences share one' * (len(parts) > 1)}."
+        f"{', and the differences share one' if len(parts) > 1 else ''}."
     )
     return Plot(f"band_power_{condition}".rstrip("_"), caption, figure, power)
 

@@ -91,7 +91,10 @@ def _kinds(reasons: pd.Series) -> pd.Series:
     """Reasons that differ only in their numbers and lists are one kind, which the commonest of them stands for."""
     first = reasons.map(lambda reason: re.split(r"(?<=\.) (?=[A-Z])", reason)[0].replace(" eyes_", " eyes "))
     keys = first.map(lambda sentence: _PARTICULARS.sub("", sentence))
-    names = {key: "For example: " * (own.nunique() > 1) + own.mode().iloc[0] for key, own in first.groupby(keys)}
+    names = {}
+    for key, alike in first.groupby(keys):
+        commonest = alike.mode().iloc[0]
+        names[key] = f"For example: {commonest}" if alike.nunique() > 1 else commonest
     kinds = keys.map(names).astype(str)
     common = kinds.value_counts().index
     return kinds if len(common) <= _MOST_REASONS else kinds.where(kinds.isin(common[: _MOST_REASONS - 1]), _OTHERS)
@@ -104,8 +107,9 @@ def _ranked(excluded: pd.DataFrame) -> list[str]:
 def _diagram(table: pd.DataFrame, groups: Sequence[str]) -> Figure:
     boxes = []
     for step, reason, recordings, subjects, *counts in table.itertuples(index=False, name=None):
-        left, people = _INDENT * (step == "Excluded"), counted(subjects, "subject")
-        head = f"{step}: {counted(recordings, 'recording')}, {people}{' lost' * (step == 'Excluded')}"
+        left, head = 0.0, f"{step}: {counted(recordings, 'recording')}, {counted(subjects, 'subject')}"
+        if step == "Excluded":
+            left, head = _INDENT, f"{head} lost"
         by_class = ", ".join(
             f"{name} (n = {n})".replace(" ", "\xa0")
             for name, n in zip(groups, counts, strict=True)

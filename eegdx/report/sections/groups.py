@@ -45,8 +45,8 @@ def group_blocks(
         caption += f" {WHY_WITHHELD}"
     defined = large[large.metric == headline].dropna(subset="value")
     verdicts = [
-        Verdict(f"{metric_name(headline)} of {model} by {column}: {_each(own)}.")
-        for model, own in defined.groupby("model", sort=False)
+        Verdict(f"{metric_name(headline)} of {model} by {column}: {_each(rows)}.")
+        for model, rows in defined.groupby("model", sort=False)
     ]
     withheld = large.group[large.is_withheld & (large.metric == headline)].unique()
     if len(withheld):

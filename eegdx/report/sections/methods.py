@@ -29,7 +29,7 @@ def methods_section(
     """`paragraphs` has one to a line. `sections` are the page's others, in order. An evaluation is `external`."""
     blocks: list[Block] = [*map(Text, paragraphs.splitlines())]
     if description is not None and len(table := description.predictors):
-        counts = "; ".join(f"“{model}” had {_number(own)}" for model, own in table.groupby("model", sort=False))
+        counts = "; ".join(f"“{model}” had {_number(kinds)}" for model, kinds in table.groupby("model", sort=False))
         blocks.append(Text(f"Before any selection, {counts}."))
         caption = "The predictors of each model, by kind."
         blocks.append(Table("predictors", caption, table, rows=200, folded=True))

@@ -172,7 +172,7 @@ def _evaluated(bundle: ModelBundle, external: ExternalCohort) -> tuple[Evaluated
         audit=audited,
         models=assessment.caveats,
         confounds=confounds,
-        findings=tests.all_findings if tests else (),
+        findings=tests.findings if tests else (),
         simulated=external.simulated,
         is_external=True,
     )

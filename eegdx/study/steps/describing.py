@@ -13,6 +13,7 @@ from eegdx.data.ingest.entries import cached_excerpt, cached_recording
 from eegdx.report.recordings import Inspection
 from eegdx.results.cohort import Description
 from eegdx.screening.appearance import VERSION, measured
+from eegdx.screening.unusual import with_unusualness
 from eegdx.study.config import Config
 from eegdx.study.steps.plan import DESCRIBE, PAGES, runner_of
 from eegdx.study.store.folder import DESCRIPTION, PRIVATE, StudyFolder
@@ -52,7 +53,7 @@ def write_recording_pages(folder: StudyFolder, config: Config, ingested: Ingeste
         name=manifest.name,
         simulated=manifest.simulated,
         signal=manifest.signal,
-        recordings=ingested.recordings,
+        recordings=with_unusualness(ingested.recordings, measures, manifest.signal),
         measures=measures,
         opened=len(sources),
         excerpt=lambda row: cached_excerpt(sources[row], *settings),
