@@ -1,3 +1,4 @@
+import re
 import shutil
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -127,3 +128,17 @@ def test_importances_of_format_1_get_their_method_and_its_failures_are_forgotten
     assert read_json(network) == by_channel | {"method": "Integrated Gradients"}
     assert read_json(trees) == by_feature | {"method": "TreeSHAP"}
     assert read_json(other) == [0.5] and not failed.exists()
+
+
+def test_no_source_but_the_migrations_mentions_an_older_format():
+    mention = re.compile(
+        r"\bformats? \d|\bformat(\"\])? *[=!<>]=? *\d|\b0\.1\.0\b|added_later"
+        r"|(earlier|older|previous) (version|release|format|stud(y|ies))",
+        re.IGNORECASE,
+    )
+    # The report warns of any results that `fit` has yet to bring up to date, and need not know the reason.
+    warning = "they are from an earlier version or an unfinished run"
+    sources = [path for path in (ROOT / "eegdx").rglob("*.py") if "migrations" not in path.relative_to(ROOT).parts]
+    assert len(sources) > 100
+    lines = [(path.name, line) for path in sources for line in path.read_text(encoding="utf-8").splitlines()]
+    assert [(name, line) for name, line in lines if mention.search(line) and warning not in line] == []

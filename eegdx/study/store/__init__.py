@@ -1,1 +1,1 @@
-"""A study's folder, its manifest, and the migrations of older formats."""
+"""A study's folder, its manifest, and its migrations."""

@@ -17,6 +17,7 @@ from eegdx.evaluation.splits import Fold
 from eegdx.report.storage import SECTION, StoredSection, load_section
 from eegdx.results.tables import Audited, Curves, Results
 from eegdx.study.store.folder import Manifest, StudyFolder
+from eegdx.study.store.migrations import awaits_verdicts
 
 _FOR_ALL_MODELS = ("chance", "clinical_metrics", "subgroup_metrics", "added_value")
 """These are shown only if they cover the study's models, as they do once `fit` has finished."""
@@ -58,9 +59,8 @@ class StoredResults:
     @cached_property
     def results(self) -> Results:
         manifest, table = self.manifest, cache(self._table)
-        tests = table("confounds")
-        # Tests without verdicts are out of date. The report says so, and does not call their confounds untested.
-        is_out_of_date = tests is not None and "verdict" not in tests and table("chance") is None
+        # The report then says that it is out of date, and does not call the confounds untested.
+        is_out_of_date = awaits_verdicts(table("confounds")) and table("chance") is None
         confound_sections = [section for section in self.analyses if section.topic == "confounds"]
         return Results(
             table=table,

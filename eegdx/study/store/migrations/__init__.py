@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from eegdx.core.config.walk import rebuilt, without_keys
 from eegdx.core.errors import UserError
 from eegdx.core.io.files import json_text
@@ -52,6 +54,11 @@ def current_evaluation(content: Any, folder: Path) -> Any:
     record = dict(content)
     _checked_format(record.pop("format", 2), f"The evaluation {folder}")
     return record
+
+
+def awaits_verdicts(confound_tests: pd.DataFrame | None) -> bool:
+    """Whether these are tests of format 1, which have no verdicts. Only `fit` can add them, as it has the cohort."""
+    return confound_tests is not None and "verdict" not in confound_tests
 
 
 def _checked_format(number: Any, subject: str) -> int:
