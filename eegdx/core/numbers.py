@@ -21,6 +21,12 @@ def benjamini_hochberg(p_values: ArrayLike) -> NDArray[np.float64]:
     return np.asarray((ranked * len(ranked) / np.arange(len(ranked), 0, -1)).cummin().sort_index())
 
 
+def median_row(values: NDArray[np.floating]) -> NDArray[np.float64]:
+    """The median of finite values along the first axis. For many short columns, sorting beats `np.median`'s search."""
+    ordered, count = np.sort(values, axis=0), len(values)
+    return np.asarray((ordered[(count - 1) // 2] + ordered[count // 2]) / 2)
+
+
 def evenly_spaced(total: int, most: int | None) -> NDArray[np.int64]:
     """Up to `most` evenly spaced indices below `total`. With None, all of them."""
     count = min(total, most or total)

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from eegdx.core.numbers import evenly_spaced
+from eegdx.core.numbers import evenly_spaced, median_row
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.evaluation.weighted import Floats
@@ -94,7 +94,7 @@ def _measure(recording: CleanRecording, signal: SignalInfo) -> Floats:
     epochs = recording.epochs()[evenly_spaced(recording.n_epochs, _MOST_EPOCHS)]
     window, steps = np.hanning(signal.n_times), _steps(signal)
     fourier = np.fft.rfft(epochs * window)
-    density = np.median(np.abs(fourier) ** 2, axis=0) * 2 / (signal.sfreq * window @ window)
+    density = median_row(np.abs(fourier) ** 2) * 2 / (signal.sfreq * window @ window)
     power = np.log10(np.column_stack([density[:, step].mean(axis=1) for step in steps]) + _TINY)
     level, inside = power.mean(), np.concatenate(steps)
     chosen = fourier[:, evenly_spaced(signal.n_chans, _MOST_CHANNELS)][:, :, inside]

@@ -12,6 +12,7 @@ from scipy import signal
 from eegdx.core.config.settings import describe, parse
 from eegdx.core.errors import RecordingError, UserError
 from eegdx.data.cleaning import BadChannels, Cleaning, Ica, Rejection
+from eegdx.data.cleaning.spectra import RawSpectrum
 from eegdx.data.ingest import plan_signal
 from eegdx.data.reading import Reading, scalp
 from tests.datasets import EIGHT, NINETEEN
@@ -32,6 +33,14 @@ def as_epochs(samples, n_times):
 def power(epochs, sfreq, low, high):
     frequencies, density = signal.periodogram(epochs, sfreq, "hann")
     return density[..., (frequencies >= low) & (frequencies <= high)].mean(axis=0).sum(axis=-1)
+
+
+@pytest.mark.parametrize(("sfreq", "seconds"), [(95, 7), (128, 8)])
+def test_the_raw_spectrum_is_the_median_of_scipys_periodograms(sfreq, seconds):
+    drifting = 5000 + np.random.default_rng(0).normal(0, 10, (3, sfreq * seconds)).cumsum(axis=1)
+    frequencies, density = signal.periodogram(as_epochs(drifting, sfreq), sfreq, "hann", detrend="linear")
+    expected = [frequencies, 10 * np.log10(np.median(density, axis=0)).mean(axis=0)]
+    assert_allclose(RawSpectrum([drifting], sfreq).decibels(np.ones(3)), expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("name", ["confound", "marker", "gsts", "emdd"])

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.signal import periodogram
 
+from eegdx.core.numbers import median_row
 from eegdx.data.cleaning.bad_channels import Mask
 from eegdx.data.reading.source import Samples
 from eegdx.data.reading.stretches import runs
@@ -53,7 +54,8 @@ def without_calibration(part: Samples, factors: Samples, live: Mask, sfreq: floa
     rows = np.flatnonzero(live)[:: -(-live.sum() // 16)]
     seconds = (part[rows, : part.shape[1] // length * length] * factors[rows, None]).reshape(len(rows), -1, length)
     levels = seconds.mean(axis=2, keepdims=True)
-    waves, common = seconds - levels, np.median(seconds - levels, axis=0)
+    waves = seconds - levels
+    common = median_row(waves)
     # The inputs' gains differ by a few per cent.
     gains = (waves * common).sum(axis=2) / np.maximum((common**2).sum(axis=1), 1e-12)
     differences = np.median((waves - gains.clip(0.9, 1.1)[..., None] * common).std(axis=2), axis=0)

@@ -39,6 +39,7 @@ from eegdx.data.variables import MIXED_EYES, MIXED_REFERENCES
 _THREADS = ThreadpoolController()
 _CLIPPED_SHARE_OF_SAMPLES = 0.01
 _CLIPPED_SHARE_OF_EPOCHS = 0.25
+_MOST_VALUES_KEPT_FILTERED = 2**23
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,10 @@ class _Pipeline:
         limits, weights = Limits(parts), scalp.weights * factors
         shown: Samples | None = self._begin(excerpt, parts, weights)
         excerpt.spectrum = spectrum.decibels(factors)
-        bad = self._bad_channels(parts, weights, scalp.own @ spectrum.flat)
+        # Filtering and mixing are both linear, so one pass of the filter serves the bad channels and the epochs.
+        is_short = len(loaded) == len(blocks) and sum(part.size for part in parts) <= _MOST_VALUES_KEPT_FILTERED
+        passed = [self._filtered(part) for part in parts] if is_short else []
+        bad = self._bad_channels(passed or map(self._filtered, parts), weights, scalp.own @ spectrum.flat)
         bad = self._with_clipped(bad, parts, limits)
         interpolated = [n for n in signal.ch_names if n in self.missing or bad[scalp.names.index(n)]]
         excerpt.bad_channels = interpolated
@@ -112,7 +116,8 @@ class _Pipeline:
                 if not (onsets := self._onsets(part.shape[1])).size:
                     continue
                 landmarks.add(part)
-                samples = resampled(self._filtered(mixing @ part), scalp.sfreq, signal.sfreq, signal.band[1])
+                samples = mixing @ (passed.pop(0) if is_short else self._filtered(part))
+                samples = resampled(samples, scalp.sfreq, signal.sfreq, signal.band[1])
                 epochs = cut(samples, onsets, signal.sfreq, signal.n_times)
                 starts.append(onsets - (excerpt.start if part is shown else np.inf))
                 if part is shown:
@@ -210,13 +215,13 @@ class _Pipeline:
             self.corrections.add("calibration")
         return kept
 
-    def _bad_channels(self, parts: Sequence[Samples], weights: Samples, flat: Mask) -> Mask:
+    def _bad_channels(self, filtered_parts: Iterable[Samples], weights: Samples, flat: Mask) -> Mask:
         names, bad = np.array(self.scalp.names), flat | self.scalp.marked_bad
         # A reference electrode that the file does not store has no samples, so it cannot be tested.
         tested = ~bad & self.scalp.own.any(axis=1)
         if not tested.any():
             return np.ones_like(bad)
-        samples = np.hstack([self._filtered(weights[tested] @ part) for part in parts])
+        samples = np.hstack([weights[tested] @ part for part in filtered_parts])
         bad[tested] = outlying_channels(samples, self.scalp.sfreq, self.cleaning.bad_channels)
         if self.signal.reference == "average" and flat.any() and (good := tested & ~bad).any():
             unmarked = names[flat & ~self.scalp.marked_bad].tolist()

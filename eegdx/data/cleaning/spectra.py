@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.signal import find_peaks, periodogram
+from scipy import fft
+from scipy.signal import find_peaks
 
+from eegdx.core.numbers import median_row
 from eegdx.data.cleaning.epochs import Epochs
 from eegdx.data.reading.source import Samples
 from eegdx.data.store import SignalInfo
@@ -23,8 +25,8 @@ class RawSpectrum:
         windows = [p[:, i : i + length] for p in parts for i in range(0, p.shape[1] - length + 1, length)]
         chosen = np.stack(windows[:: -(-len(windows) // _MOST_WINDOWS)])
         self.flat = np.median(np.ptp(chosen, axis=2), axis=0) == 0
-        self._frequencies, power = periodogram(chosen, sfreq, "hann", detrend="linear")
-        self._power = np.median(power, axis=0)
+        self._frequencies, power = _periodogram(_without_slope(chosen), sfreq, length)
+        self._power = median_row(power)
 
     def amplitudes(self) -> NDArray[np.float64]:
         """Root mean squares from 2 to 40 Hz, which leaves out offsets, drift and mains."""
@@ -66,6 +68,21 @@ class RawSpectrum:
         return np.asarray(10 * np.log10(self._power[~self.flat][:, chosen]) @ weights / weights.sum())
 
 
+def _without_slope(windows: Samples) -> Samples:
+    times = np.linspace(-1, 1, windows.shape[-1])
+    slopes: Samples = windows @ times / (times @ times)
+    return windows - slopes[..., None] * times
+
+
+def _periodogram(windows: NDArray[np.floating], sfreq: float, n_fft: int) -> tuple[Samples, Samples]:
+    """Frequencies and density under a Hann window. SciPy's own takes several times as long on short windows."""
+    taper = np.hanning(windows.shape[-1] + 1)[:-1]
+    lines = fft.rfft((windows - windows.mean(axis=-1, keepdims=True)) * taper, n_fft)
+    power = (lines.real**2 + lines.imag**2) / (sfreq * taper @ taper)
+    power[..., 1 : (n_fft + 1) // 2] *= 2  # These lines stand for their negative frequencies too.
+    return fft.rfftfreq(n_fft, 1 / sfreq), power
+
+
 def _median(decibels: Samples) -> float | None:
     return round(median, 2) if np.isfinite(median := float(np.median(decibels))) else None
 
@@ -74,7 +91,7 @@ def alpha_peak(epochs: Epochs, signal: SignalInfo) -> float | None:
     """The most prominent peak from 7 to 13 Hz over the rear third of the electrodes, if there is one."""
     rear = np.argsort([y for _, y, _ in signal.positions])[: -(-signal.n_chans // 3)]
     chosen = epochs[:: -(-len(epochs) // _MOST_WINDOWS), rear]
-    frequencies, power = periodogram(chosen, signal.sfreq, "hann", max(signal.n_times, round(4 * signal.sfreq)))
+    frequencies, power = _periodogram(chosen, signal.sfreq, max(signal.n_times, round(4 * signal.sfreq)))
     near = (frequencies >= _ALPHA[0] - 2) & (frequencies <= _ALPHA[1] + 2)
     peaks, shape = find_peaks(10 * np.log10(power.mean(axis=(0, 1))[near]), prominence=1.5)
     found = zip(shape["prominences"], frequencies[near][peaks].tolist(), strict=True)
