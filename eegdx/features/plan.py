@@ -1,5 +1,6 @@
 """A feature set applied to one study's signal: its columns, and each subject's values."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from threading import Lock
@@ -33,7 +34,7 @@ class Learned:
 
     def __init__(self, arrays: Sequence[Array]) -> None:
         self.arrays = list(arrays)
-        self.key = digest(self.arrays)
+        self.key = tuple(hashlib.sha256(array.tobytes()).digest() for array in self.arrays)
 
 
 class Plan:
@@ -149,7 +150,19 @@ class Plan:
         return row
 
     def _epochs(self, recording: CleanRecording) -> Epochs:
-        return Epochs(recording.epochs(), self.layout)
+        return _EpochsOnDisk(recording, self.layout)
+
+
+class _EpochsOnDisk(Epochs):
+    """Opens the file only if a family asks for the samples, which none does once its values are cached."""
+
+    def __init__(self, recording: CleanRecording, layout: Layout) -> None:
+        self._recording = recording
+        self.layout = layout
+
+    @cached_property
+    def data(self) -> NDArray[np.float32]:  # type: ignore[override]
+        return self._recording.epochs()
 
 
 def _chosen(index: pd.DataFrame, keep: Filter, drop: Filter) -> NDArray[np.bool_]:

@@ -103,30 +103,32 @@ def _coupling(measure: str, coefficients: Coefficients) -> Array:
     n_chans, n_freqs = coefficients.shape[1:]
     live = (coefficients != 0).any(axis=-1).astype(float)
     shared = live.T @ live
+    if measure == "dwpli":
+        return np.where(shared >= 2, _summed_dwpli(coefficients) / n_freqs, np.nan)
     total = np.zeros((n_chans, n_chans))
     for spectrum in np.ascontiguousarray(coefficients.transpose(2, 0, 1)):
         if measure == "coherence":
             cross = spectrum.T @ spectrum.conj()
             power = (spectrum.real**2 + spectrum.imag**2).T @ live
             total += (cross.real**2 + cross.imag**2) / (power * power.T)
-        elif measure == "plv":
+        else:
             phases = np.nan_to_num(spectrum / np.abs(spectrum))
             total += np.abs(phases.T @ phases.conj()) / shared
-        else:
-            total += _dwpli(spectrum)
     return np.where(shared >= 2, total / n_freqs, np.nan)
 
 
-def _dwpli(spectrum: Coefficients) -> Array:
-    """Vinck's estimator of the squared weighted phase lag index, from (epochs, channels)."""
-    real, imaginary = np.ascontiguousarray(spectrum.real.T), np.ascontiguousarray(spectrum.imag.T)
+def _summed_dwpli(coefficients: Coefficients) -> Array:
+    """Vinck's estimator of the squared weighted phase lag index, summed over the frequencies."""
+    by_channel = coefficients.transpose(1, 2, 0)
+    real, imaginary = np.ascontiguousarray(by_channel.real), np.ascontiguousarray(by_channel.imag)
+    ones = np.ones(len(coefficients))  # A product sums short rows faster than `sum` does.
     index = np.zeros((len(real), len(real)))
     for channel in range(len(real) - 1):
-        lagged = imaginary[channel] * real[channel + 1 :] - real[channel] * imaginary[channel + 1 :]
-        squares = np.einsum("ij,ij->i", lagged, lagged)
-        index[channel, channel + 1 :] = (lagged.sum(axis=1) ** 2 - squares) / (
-            np.abs(lagged).sum(axis=1) ** 2 - squares
-        )
+        lagged = imaginary[channel] * real[channel + 1 :]
+        lagged -= real[channel] * imaginary[channel + 1 :]
+        squares = np.vecdot(lagged, lagged)
+        by_frequency = ((lagged @ ones) ** 2 - squares) / ((np.abs(lagged) @ ones) ** 2 - squares)
+        index[channel, channel + 1 :] = by_frequency.sum(axis=1)
     return index + index.T
 
 

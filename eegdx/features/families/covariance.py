@@ -3,9 +3,12 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from threading import Lock
 from typing import ClassVar
 
 import numpy as np
+from cachetools import LRUCache, cached
+from numpy.typing import NDArray
 from scipy import fft
 
 from eegdx.core.errors import require
@@ -13,6 +16,7 @@ from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.features.epochs import Array
 from eegdx.features.family import Feature, MixingFamily, Rows, channel_place, in_band
 from eegdx.features.layout import Layout
+from eegdx.features.matrices import as_matrices, as_vectors, inverse_root, logarithm, riemannian_mean
 
 _VERSION = 1  # Of the cached covariances.
 _EPOCHS_AT_ONCE = 16
@@ -21,6 +25,12 @@ _LEAST_POWER = 1e-12  # µV². Below it a band is flat, and has no logarithm.
 
 def band_covariances(recording: CleanRecording, layout: Layout) -> Array:
     """(bands, channels, channels) in µV²: the real part of the cross-spectrum, summed over a band, of all epochs."""
+    return _stored_covariances(recording, layout).astype(float)
+
+
+# Every fit of every fold reads these three times.
+@cached(LRUCache(16 * 2**20, getsizeof=lambda covariances: covariances.nbytes + 1024), lock=Lock())
+def _stored_covariances(recording: CleanRecording, layout: Layout) -> NDArray[np.float32]:
     signal = layout.signal
 
     def compute() -> Array:
@@ -36,7 +46,7 @@ def band_covariances(recording: CleanRecording, layout: Layout) -> Array:
         return (2 * sums / (len(epochs) * signal.n_times * (taper**2).sum())).astype(np.float32)
 
     settings = " ".join(f"{n:g}" for n in (_VERSION, signal.sfreq, *chain(*layout.bands.values())))
-    return recording.derived("covariances", settings, compute).astype(float)
+    return recording.derived("covariances", settings, compute)
 
 
 def usable_rank(signal: SignalInfo, components: int | None) -> int:
@@ -101,9 +111,6 @@ class TangentSpace(MixingFamily):
         band_covariances(recording, layout)
 
     def fit(self, subjects: Sequence[Sequence[CleanRecording]], layout: Layout, seed: int) -> Array:
-        from pyriemann.utils.base import invsqrtm
-        from pyriemann.utils.mean import mean_riemann
-
         def of_subjects() -> Iterable[Array]:
             """Read twice, so that the whole matrices of a dense montage are never all in memory."""
             return (np.mean([band_covariances(each, layout) for each in own], axis=0) for own in subjects)
@@ -111,24 +118,19 @@ class TangentSpace(MixingFamily):
         axes = principal_axes(of_subjects(), usable_rank(layout.signal, self.components))
         reduced = np.stack([self._reduced(each, axes) for each in of_subjects()], axis=1)
         # The mean is only the point of reference, so a rough one serves as well as an exact one.
-        means = np.array([mean_riemann(band, tol=0.05) for band in reduced])
-        return np.concatenate([axes, invsqrtm(means)], axis=1)
+        means = np.array([riemannian_mean(band, tolerance=0.05) for band in reduced])
+        return np.concatenate([axes, inverse_root(means)], axis=1)
 
     def apply(self, learned: Array, recording: CleanRecording, layout: Layout) -> Array:
-        from pyriemann.utils.base import logm
-        from pyriemann.utils.tangentspace import upper
-
         axes, whitening = np.split(learned, [layout.signal.n_chans], axis=1)
         covariances = band_covariances(recording, layout)
-        vectors = upper(logm(whitening @ self._reduced(covariances, axes) @ whitening))
+        vectors = as_vectors(logarithm(whitening @ self._reduced(covariances, axes) @ whitening))
         return np.where(_trace(covariances)[:, 0] > _LEAST_POWER, vectors, np.nan).reshape(1, -1)
 
     def locate(self, learned: Array, pattern: Array, layout: Layout) -> tuple[Array, Array]:
         """Back among the channels, a channel's row holds its covariances, and the diagonal its own power."""
-        from pyriemann.utils.tangentspace import unupper
-
         axes = learned[:, : layout.signal.n_chans]
-        matrices = axes @ unupper(pattern.reshape(len(axes), -1)) @ axes.mT
+        matrices = axes @ as_matrices(pattern.reshape(len(axes), -1)) @ axes.mT
         return np.linalg.norm(matrices, axis=-1).ravel(), matrices.diagonal(axis1=1, axis2=2).ravel()
 
     def _reduced(self, covariances: Array, axes: Array) -> Array:
