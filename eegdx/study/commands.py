@@ -1,6 +1,6 @@
 """`fit`, `audit` and `features`, each from a config to a study folder."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
@@ -84,41 +84,59 @@ def _workers_will_train_networks(config: Config) -> bool:
 
 def _fit(config: Config, executor: Executor) -> StudyFolder:
     children = _child_configs(config)
-    study = Trained(open_on_files(config, executor), executor)
-    folder = study.folder
-    if not all(folder.is_finished(name, study.folds) for name in study.learners):
-        log.info("%s", starting_line(folder))
-    store_references(folder, study.manifest, study.data, study.folds, executor)
-    study.train()
-    if config.fold is not None and len(study.folds) > 1:
-        return folder
-    collect_scores(folder, study.manifest, study.folds)
     failures: dict[str, str] = {}
-    with _surviving("The step for clinical use", failures):
-        collect_clinical(study)
-    finished = []
-    for name, analysis in study.config.active_analyses().items():
-        with _surviving(f"The analysis {name}", failures):
-            analyse(study, name, analysis)
-            finished.append(name)
-    with locked(folder.path):
-        collect_analyses(folder, finished)
-        collect_chance(folder, study.manifest, study.folds, finished)
-    store_description(folder, study.config, study.opened.ingested)
-    write_report(folder, config.report.show_ids)
-    if study.tracker:
-        logged: dict[str, float] = {}
-        for name in finished:
-            logged |= read_json(folder.analysis(name) / LOGGED)
-        track_summary(folder, study.tracker, study.tracked_config(list(study.learners)), logged)
+    study = Trained(open_on_files(config, executor), executor)  # Ingests, audits and splits.
+    _train(study)
+    if config.fold is not None and len(study.folds) > 1:
+        return study.folder
+    _assess(study, failures)
+    analyses = _analyse(study, failures)
+    _report(study, analyses)
     for child in children:
         log.info("Child study %s", child.name)
         with _surviving(f"The child study {child.name}", failures), trust_scope():
             _fit(child, executor)
     if failures:
         listed = " ".join(f"{what} did not finish. {error}" for what, error in failures.items())
-        raise UserError(f"{listed} The other results are in {folder.path}.")
-    return folder
+        raise UserError(f"{listed} The other results are in {study.folder.path}.")
+    return study.folder
+
+
+def _train(study: Trained) -> None:
+    if not all(study.folder.is_finished(name, study.folds) for name in study.learners):
+        log.info("%s", starting_line(study.folder))
+    store_references(study.folder, study.manifest, study.data, study.folds, study.executor)
+    study.train()
+
+
+def _assess(study: Trained, failures: dict[str, str]) -> None:
+    collect_scores(study.folder, study.manifest, study.folds)
+    with _surviving("The step for clinical use", failures):
+        collect_clinical(study)
+
+
+def _analyse(study: Trained, failures: dict[str, str]) -> list[str]:
+    """Returns the names of the analyses that have finished."""
+    finished = []
+    for name, analysis in study.config.active_analyses().items():
+        with _surviving(f"The analysis {name}", failures):
+            analyse(study, name, analysis)
+            finished.append(name)
+    with locked(study.folder.path):
+        collect_analyses(study.folder, finished)
+        collect_chance(study.folder, study.manifest, study.folds, finished)
+    return finished
+
+
+def _report(study: Trained, analyses: Sequence[str]) -> None:
+    folder = study.folder
+    store_description(folder, study.config, study.opened.ingested)
+    write_report(folder, study.config.report.show_ids)
+    if study.tracker:
+        logged: dict[str, float] = {}
+        for name in analyses:
+            logged |= read_json(folder.analysis(name) / LOGGED)
+        track_summary(folder, study.tracker, study.tracked_config(list(study.learners)), logged)
 
 
 def _child_configs(config: Config) -> list[Config]:

@@ -130,7 +130,13 @@ def test_an_edited_config_is_checked_in_a_copy_without_hidden_files(source, fini
     predict = ["predict", copy, new, "--model", "xgboost"]
     succeed(*predict)
     content = yaml.safe_load((copy / "config.yaml").read_text())
-    content["features"]["bands"] = {"alpha": [9, 12]}
+    content["features"]["bands"] = {
+        "delta": [1, 4],
+        "theta": [4, 6],
+        "alpha": [6, 9],
+        "beta": [9, 30],
+        "gamma": [30, 45],
+    }
     (copy / "config.yaml").write_text(yaml.safe_dump(content))
     assert "no longer describes the study" in refusal(*predict)
     succeed("report", copy)  # This starts a ledger, with the edited config in it.

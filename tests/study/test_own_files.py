@@ -97,7 +97,7 @@ def test_a_copy_without_hidden_files_knows_every_file_whatever_its_name(study, t
         file.write('+ "../outside.txt"\n+ "cut sho')
     copy = shutil.copytree(study, tmp_path / "copy", ignore=shutil.ignore_patterns(".*"))
     start_ledger(StudyFolder(copy))
-    visible = {path.relative_to(study) for path in ledger.our_files(study) if ".steps" not in path.parts}
+    visible = {path.relative_to(study) for path in ledger.our_files(study)}
     assert {path.relative_to(copy) for path in ledger.our_files(copy)} == visible
     assert Path("folds/xgboost/0/of a new model.bin") in visible and not ledger.is_ours(tmp_path / "outside.txt")
 

@@ -17,8 +17,7 @@ from eegdx.core.config.settings import describe, parse
 from eegdx.core.errors import UserError
 from eegdx.core.io import ledger
 from eegdx.core.io.csv import read_csv
-from eegdx.core.io.files import digest, locked, read_json, write_json
-from eegdx.core.version import __version__
+from eegdx.core.io.files import digest, locked, write_json
 from eegdx.data.grouping import Grouping
 from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target
@@ -33,26 +32,6 @@ FINISHED = "predictions.npz"
 """A fold's last file, and so the sign that it is finished."""
 LOGGED = "logged.json"
 """What an analysis gave the tracker. It outlasts the analysis's results, and so shows that it has once finished."""
-SCORES = ("predictions.csv", "metrics.csv", "fold_metrics.csv")
-GROUP_SCORES = "group_metrics.csv"
-CHANCE = "chance.csv"
-CLINICAL = ("clinical_metrics.csv", "subgroup_metrics.csv", "added_value.csv")
-GATHERED = ("confounds.csv", "explanations.jsonl")
-"""The study's files that are put together from the analyses' files of the same name."""
-RESULTS = (
-    "config.yaml",
-    "recordings.csv",
-    "audit.csv",
-    "splits.csv",
-    "signatures.json",
-    "report.html",
-    CHANCE,
-    *SCORES,
-    *CLINICAL,
-    *GATHERED,
-)
-"""What `fit` writes at the top of the folder, beside the manifest."""
-FEATURES = ("features.csv", "feature_index.csv")
 DESCRIPTION = "reference/description.json"
 PRIVATE = "private"
 """The folder of the pages that are for the researcher alone."""
@@ -168,16 +147,6 @@ class StudyFolder:
     def write_manifest(self, manifest: Manifest) -> None:
         write_json(self.path / MANIFEST, describe(manifest))
 
-    def is_current(self, step: str, inputs: str, files: Iterable[str | Path]) -> bool:
-        """Whether `step` last ran on these inputs in this version of eegdx, and its files are intact."""
-        marker = self.path / ".steps" / step
-        same = ledger.is_intact(marker) and read_json(marker) == [__version__, inputs]
-        return same and all(ledger.is_intact(self.path / name) for name in files)
-
-    def mark_current(self, step: str, inputs: str | None) -> None:
-        ledger.claim([self.path / ".steps" / step])
-        write_json(self.path / ".steps" / step, [__version__, inputs])
-
     def model(self, name: str) -> Path:
         return self.path / "folds" / name
 
@@ -186,9 +155,6 @@ class StudyFolder:
 
     def analysis(self, name: str) -> Path:
         return self.path / "analyses" / name
-
-    def remove(self, *names: str) -> None:
-        ledger.remove(self.path / name for name in names)
 
     def discard(self, folder: Path) -> None:
         """Remove a folder's work. What marks a fold as finished goes first, so an interruption cannot leave it."""
