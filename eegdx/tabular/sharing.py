@@ -32,8 +32,6 @@ _SUMMARISING = (
     *(f"pyriemann.estimation.{name}." for name in ("Covariances", "Shrinkage")),
 )
 """Their estimators keep coefficients, trees or moments, unless they have one of `_ROWS`."""
-_MEDIAN_DECIMALS = 1
-"""Of a standard deviation, counted from the mean."""
 
 
 def check_inputs(inputs: Inputs) -> None:
@@ -59,19 +57,6 @@ def without_subjects(steps: Sequence[Any], estimator: Any) -> dict[str, Any]:
             )
         vars(each).update({name: None for name in _BY_PRODUCTS if name in vars(each)})
     return parts
-
-
-def round_medians(model: Any) -> None:
-    """Round, in place, the medians that stand in for missing EEG features.
-
-    The median of an odd number is one subject's value, and whoever had their recording could prove by it that they took
-    part. A mean in its place would move the score of someone who lacks a feature much further.
-    """
-    for inputs in (each for each in _objects(model, set()) if isinstance(each, Inputs)):
-        features = slice(len(inputs.columns))
-        for scaling in filter(None, (inputs.imputing, inputs.scaling)):
-            z_scores = np.round(scaling.transform(scaling.fill), _MEDIAN_DECIMALS)
-            scaling.fill[features] = (scaling.mean + z_scores * scaling.spread)[features]
 
 
 def rarest_categories(model: Any) -> Iterator[tuple[str, float]]:

@@ -231,25 +231,3 @@ def test_what_a_killed_evaluation_had_begun_is_not_sent_on(finished, tmp_path):
     (tmp_path / ".partial-0/predictions.csv").write_text("subject\nQponm\n")
     succeed("export", finished, tmp_path)
     assert b"Qponm" not in b" ".join(contents(tmp_path))
-
-
-@pytest.mark.parametrize("residualise", ["null", "{confounds: [age], normalise: false}"])
-@pytest.mark.usefixtures("no_report")
-def test_no_stored_median_is_a_training_subjects_value(residualise, trees, strangers, tmp_path):
-    options = [*trees, "--split.folds", 2, "--out", study := tmp_path / "study"]  # Nine subjects train each fold.
-    succeed("fit", *options, "--models.xgboost.residualise", residualise)
-    exported = eegdx.load(study).export(tmp_path / "model")
-    succeed("features", *options, "--models.xgboost.residualise", residualise)
-    name = "folds/xgboost/0/" + ("scaling.npz" if residualise == "null" else "imputing.npz")
-    columns = json.loads((study / name).with_name("inputs.json").read_text())["columns"]
-    features = pd.read_csv(study / "features.csv")[columns].to_numpy()
-
-    def matches(folder):
-        with np.load(folder / name) as stored:
-            return np.isclose(features, stored["fill"], rtol=1e-6, atol=0).any(axis=0).mean()
-
-    assert matches(study) == 1 and matches(exported.path) < 0.02
-    with np.load(study / name) as exact, np.load(exported.path / name) as rounded:
-        assert (np.abs(exact["fill"] - rounded["fill"]) * exact["gain"]).max() <= 0.0501
-    expected = eegdx.load(study).predict(strangers, force=True)
-    assert exported.predict(strangers, force=True).score.equals(expected.score)

@@ -21,7 +21,7 @@ from eegdx.study.deploy.sources import EXPORT, Choice, StudyBundle, open_bundle
 from eegdx.study.steps.references import load_profile, load_references, reference_path, save_profile
 from eegdx.study.store.folder import StudyFolder
 from eegdx.study.store.migrations import FORMAT
-from eegdx.tabular.sharing import rarest_categories, round_medians
+from eegdx.tabular.sharing import rarest_categories
 
 _DATA_KEYS = (
     *("channels", "channel_map", "montage", "units", "skip_annotations", "sfreq", "encoding", "pattern", "columns"),
@@ -91,7 +91,6 @@ def _shareable(bundle: ModelBundle, name: str) -> list[Model]:
     models = [stored.model() for stored in bundle.stored(name)]
     try:
         shared = [model.for_export() for model in models]
-        round_medians(shared)
         if bundle.covariates(name):
             _check_categories(bundle, shared)
         return shared
