@@ -47,7 +47,8 @@ def timed(checkout: Path, scratch: Path, *arguments: object) -> tuple[float, flo
         while process.poll() is None:
             with suppress(psutil.NoSuchProcess):
                 used |= {each.pid: sum(each.cpu_times()[:2]) for each in (process, *process.children(recursive=True))}
-            time.sleep(0.2)
+            with suppress(psutil.TimeoutExpired):
+                process.wait(0.2)
     if process.returncode:
         raise SystemExit((scratch / "log").read_text())
     return time.perf_counter() - start, sum(used.values())
