@@ -8,9 +8,11 @@ from collections.abc import Sequence
 from eegdx.cli.parser import parse_arguments
 from eegdx.core.errors import UserError
 from eegdx.core.io.disk import full_disk, full_disk_message, writing_to
+from eegdx.core.memory import collect_old_objects_rarely
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    collect_old_objects_rarely()
     try:
         arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
         from eegdx.cli import commands

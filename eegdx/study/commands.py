@@ -37,8 +37,9 @@ def fit(config: Config) -> StudyFolder:
         Executor(config.workers, config.threads, config.cluster) as executor,
     ):
         check_redo(config)
-        if _workers_will_train_networks(config):
-            executor.preload("eegdx.training.modules")
+        if not StudyFolder(config.out_path).exists:  # A stored study may have no work left.
+            trains_networks = _workers_will_train_networks(config)
+            executor.preload("eegdx.training.modules" if trains_networks else "eegdx.data.cleaning.pipeline")
         return _fit(config, executor)
 
 
@@ -76,8 +77,8 @@ def _write_features(config: Config, data: Dataset, out: Path) -> None:
 
 
 def _workers_will_train_networks(config: Config) -> bool:
-    """A stored study may have none left, a single fold trains in this process, and a GPU has workers of its own."""
-    if StudyFolder(config.out_path).exists or config.fold is not None or config.split.splitter.has_one_fold:
+    """A single fold trains in this process, and a GPU has workers of its own."""
+    if config.fold is not None or config.split.splitter.has_one_fold:
         return False
     return any(learner.uses_trainer() for learner in config.learners().values()) and not visible_gpus()
 

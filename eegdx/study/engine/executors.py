@@ -19,6 +19,7 @@ from threadpoolctl import ThreadpoolController
 from eegdx.core.config.trust import keeping_distrust
 from eegdx.core.errors import UserError, is_out_of_memory
 from eegdx.core.io.disk import writing_to
+from eegdx.core.memory import KEEP_FREED_MEMORY, collect_old_objects_rarely
 from eegdx.core.progress import escape_unprintable, log, progress, silence_libraries
 from eegdx.core.tasks import Result
 from eegdx.study.engine.cluster import Cluster, ClusterSettings, visible_gpus
@@ -151,6 +152,7 @@ def _start_pool(workers: int, threads: int) -> Any:
         gpus.put(gpu)
     # Loky would take the import of torch for a leak, and start the worker again.
     environment = dict.fromkeys(_THREAD_VARIABLES, str(threads)) | {"LOKY_MAX_MEMORY_LEAK_SIZE": str(2**32)}
+    environment |= KEEP_FREED_MEMORY
     return loky.ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(os.getpid(), gpus), env=environment)
 
 
@@ -160,6 +162,7 @@ def _import(module: str) -> None:
 
 def _start_worker(parent: int, gpus: Any) -> None:
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    collect_old_objects_rarely()
     silence_libraries()
     escape_unprintable()
     gpus.put(gpu := gpus.get())  # Workers take the GPUs in turn.
