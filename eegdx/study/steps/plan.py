@@ -1,6 +1,6 @@
 """Every step of a study: what it is made from, and the files that it writes. Run one with `runner_of(folder).run`."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -56,7 +56,7 @@ def top_files() -> list[str]:
 
 def runner_of(folder: StudyFolder, manifest: Manifest | None = None) -> StepRunner:
     manifest = manifest or folder.manifest()
-    facts = {
+    facts: dict[str, Callable[[], Any]] = {
         "cohort": lambda: [manifest.cohort, manifest.subjects, describe([manifest.signal, manifest.target])],
         "columns": lambda: manifest.columns,
         "models": partial(_trained_models, folder, manifest),
