@@ -20,6 +20,8 @@ from tests.tables import BINARY, SCORE, THREE, table_dataset
 POPULATION = 6000
 EFFECTS = (0.0, 1.3, 2.7)
 """Between two classes. The fitted models reach an AUC of about 0.5, 0.75 and 0.95."""
+BETWEEN = 1.8
+"""An AUC of about 0.86, where its interval holds least often."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,12 @@ def covered(design, seed):
     return judged(design, *simulated(design, seed), seed)
 
 
+def auc_covered(design, seed):
+    data, pooled, true = simulated(design, seed)
+    low, high = _bounds(design, data, pooled, ["auc"], seed)["auc"]
+    return {} if np.isnan(low) else {"covered": float(low <= true["auc"] <= high), "width": high - low}
+
+
 def simulated(design, seed):
     data, learner = design.draw(np.random.default_rng(seed), design.n), XGBOOST if design.kind == "XGBoost" else Ridge()
     folds = make_folds(data.labels, data.target, SCHEMES[design.scheme], seed)
@@ -68,14 +76,16 @@ def simulated(design, seed):
 
 
 def judged(design, data, pooled, truth, seed):
+    bounds = _bounds(design, data, pooled, truth, seed)
+    return {m: float(low <= truth[m] <= high and low < high) for m, (low, high) in bounds.items() if not np.isnan(low)}
+
+
+def _bounds(design, data, pooled, metrics, seed):
     if design.confound:
         alike = strata(data.covariates.loc[sorted(set(pooled.subjects))], data.labels, data.target)
-        [metric] = truth
-        bounds = {metric: Within(pooled, data.labels, alike).interval(metric)}
-    else:
-        table = intervals(pooled, data.labels, data.target, seed, "epoch" if design.kind == "epochs" else "subject")
-        bounds = {metric: (table.low[metric], table.high[metric]) for metric in truth}
-    return {m: float(low <= truth[m] <= high and low < high) for m, (low, high) in bounds.items() if not np.isnan(low)}
+        return {metric: Within(pooled, data.labels, alike).interval(metric) for metric in metrics}
+    table = intervals(pooled, data.labels, data.target, seed, "epoch" if design.kind == "epochs" else "subject")
+    return {metric: (table.low[metric], table.high[metric]) for metric in metrics}
 
 
 @functools.lru_cache(2)
@@ -146,3 +156,8 @@ def designs():
     kinds += [(kind, "leave-one-out", 40, "age") for kind in ("two classes", "score")]
     found = [Design(n, effect, scheme, kind, name) for kind, scheme, n, name in kinds for effect in EFFECTS]
     return [*found, *(Design(60, effect, kind="XGBoost") for effect in EFFECTS)]
+
+
+def high_auc_designs():
+    strong = [design for design in designs() if design.effect == EFFECTS[-1] and not design.target.is_regression]
+    return [*strong, *(replace(design, effect=BETWEEN) for design in strong)]

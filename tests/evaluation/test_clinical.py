@@ -233,7 +233,9 @@ def test_the_subjects_needed_give_statsmodels_wilson_interval_its_width():
     # Fisher's z: 3 + 1.25 (1.96 / atanh(0.1))², and Hanley and McNeil's variance for large samples.
     assert subjects_needed("r", 0, 0.2, cross_validated=False) == 480
     variance = 2 * (0.8 / 1.2 + 2 * 0.64 / 1.8 - 2 * 0.64)
-    assert subjects_needed("auc", 0.8, 0.02, cross_validated=False) == pytest.approx(1.25 * 196**2 * variance, rel=0.01)
+    factor = 1.25 * (1 - 0.4 * 0.6**2)  # For small samples, and for an AUC that is 0.6 of the way to perfect.
+    needed = subjects_needed("auc", 0.8, 0.02, cross_validated=False)
+    assert needed == pytest.approx(factor * 196**2 * variance, rel=0.01)
 
 
 @pytest.mark.parametrize(

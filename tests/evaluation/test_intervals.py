@@ -1,3 +1,4 @@
+import math
 from functools import partial
 
 import numpy as np
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 from statsmodels.stats.proportion import proportion_confint
 
 from benchmarks.validity import rate
-from benchmarks.validity.coverage import Design, covered
+from benchmarks.validity.coverage import Design, auc_covered, covered
 from eegdx.evaluation.metrics import intervals
 from eegdx.evaluation.predictions import Predictions
 from eegdx.report.headline import Estimate
@@ -28,6 +29,8 @@ def test_two_people_prove_nothing():
 
 def test_the_intervals_are_wilsons_and_newcombes(monkeypatch):
     monkeypatch.setattr("eegdx.evaluation.inference.intervals._SMALL_SAMPLES", 1)
+    monkeypatch.setattr("eegdx.evaluation.inference.intervals._NEAR_PERFECT", 1)
+    monkeypatch.setattr("eegdx.evaluation.inference.intervals._TOWARDS_OBSERVED", 0)
     labels = pd.Series(np.repeat([0, 1], [30, 12])).rename(str)
     score = np.random.default_rng(0).normal(size=42) + labels.to_numpy()
     table = intervals(Predictions.from_outputs(labels.index, "decision", np.c_[-score, score]), labels, BINARY, 0)
@@ -77,6 +80,21 @@ def test_a_narrow_interval_is_not_printed_as_a_point():
 )
 def test_coverage(design):
     assert rate(partial(covered, design), 100).min() >= 0.91
+
+
+@pytest.mark.parametrize("design", [Design(60, 2.7), Design(60, 1.8), Design(120, 2.7, "locked")], ids=str)
+def test_the_interval_of_a_high_auc_is_narrower_than_newcombes_and_still_holds(design, monkeypatch):
+    rates = rate(partial(auc_covered, design), 120)
+    assert rates.covered >= 0.91
+    monkeypatch.setattr("eegdx.evaluation.inference.intervals._NEAR_PERFECT", 1)
+    monkeypatch.setattr("eegdx.evaluation.inference.intervals._TOWARDS_OBSERVED", 0)
+    assert rates.width < (0.75 if design.effect > 2 else 0.92) * rate(partial(auc_covered, design), 120).width
+
+
+@pytest.mark.parametrize(("n", "beats_chance"), [(4, False), (6, False), (8, True)])
+def test_a_perfect_auc_of_equal_groups_excludes_chance_only_if_luck_seldom_gives_it(n, beats_chance):
+    assert (1 / math.comb(n, n // 2) < 0.025) == beats_chance
+    assert (intervals(*perfect(n), BINARY, 0).low["auc"] > 0.5) == beats_chance
 
 
 def test_coverage_at_chance_needs_the_allowance_for_shared_training_sets(monkeypatch):

@@ -26,6 +26,11 @@ _SMALL_SAMPLES = 1.25
 """A factor on the variance. Without it, the few values that a small sample can give leave gaps in the coverage."""
 _SHARED_TRAINING = 1.1
 """Added to that in cross-validation, where subjects train each other's models. It fades as the signal grows."""
+_TOWARDS_OBSERVED = 0.35
+"""An AUC's variance is taken this far from the candidate to the observed value. A high AUC errs far more easily
+downwards than upwards, and with the candidate's own variance its interval would reach too low and not high enough."""
+_NEAR_PERFECT = 0.6
+"""A factor on the variance of a perfect AUC, near which Newcombe's formula overstates it. It is 1 at chance."""
 
 
 # The kinds of interval that the table of metrics names. Each takes a sample whose first draw counts everyone once, and
@@ -110,15 +115,18 @@ def fisher(sample: Sample, values: Floats) -> Interval:
 
 
 def auc_interval(value: float, classes: Sequence[Cells], cross_validated: bool) -> Interval:
-    """Newcombe's score interval (2006, method 5), for a weighted mean of AUCs over cells, and then over classes."""
+    """A score interval with Newcombe's variance (2006, method 5), for a weighted mean over cells, and then classes."""
 
-    def variance(auc: float) -> float:
+    def variance(candidate: float) -> float:
+        auc = candidate + _TOWARDS_OBSERVED * (value - candidate)
+        signal = 2 * auc - 1
+        factor = variance_factor(cross_validated, signal) * (_NEAR_PERFECT + (1 - _NEAR_PERFECT) * unexplained(signal))
         shape = (1 - auc) / (2 - auc) + auc / (1 + auc)
         by_class = [np.sum(weights**2 * (1 + ((m + k) / 2 - 1) * shape) / (m * k)) for weights, m, k in classes]
         # A pair of subjects in the wrong order lowers the AUC of two classes.
-        return auc * (1 - auc) * float(np.mean(by_class)) * min(1, 2 / len(classes))
+        return factor * auc * (1 - auc) * float(np.mean(by_class)) * min(1, 2 / len(classes))
 
-    return _score_interval(value, variance, cross_validated)
+    return _score_interval(value, variance)
 
 
 def correlation_interval(value: float, subjects: float, cross_validated: bool, variance: float = 0.0) -> Interval:
@@ -159,16 +167,21 @@ def variance_factor(cross_validated: bool, signal: float) -> float:
     return _SMALL_SAMPLES + _SHARED_TRAINING * unexplained(signal)
 
 
-def _score_interval(value: float, variance: Callable[[float], float], cross_validated: bool) -> Interval:
+def _score_interval(value: float, variance: Callable[[float], float]) -> Interval:
     """All values from 0 to 1 from which `value` lies within 1.96 of their own standard errors."""
     if np.isnan(value):
         return NO_INTERVAL
 
+    def holds(candidate: float) -> bool:
+        return (value - candidate) ** 2 <= _Z**2 * variance(candidate)
+
     def bound(outside: float) -> float:
+        if holds(outside):
+            return outside
         inside = value
         for _ in range(30):
             middle = (inside + outside) / 2
-            if (value - middle) ** 2 <= _Z**2 * variance_factor(cross_validated, 2 * middle - 1) * variance(middle):
+            if holds(middle):
                 inside = middle
             else:
                 outside = middle
@@ -183,7 +196,11 @@ def share_interval(value: float, subjects: ArrayLike, cross_validated: bool) -> 
     if not sizes.all():
         return NO_INTERVAL
     scale = float(np.sum(1 / sizes)) / len(sizes) ** 2
-    return _score_interval(value, lambda share: share * (1 - share) * scale, cross_validated)
+
+    def variance(share: float) -> float:
+        return variance_factor(cross_validated, 2 * share - 1) * (share * (1 - share) * scale)
+
+    return _score_interval(value, variance)
 
 
 def _fold_cells(rows: Scored, number: int) -> Cells:

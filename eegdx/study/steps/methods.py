@@ -114,8 +114,9 @@ def _scores(split: SplitSettings, data: Dataset, folds: Sequence[Fold]) -> str:
     else:
         pooled = "Scores"
     return (
-        f"{pooled} were pooled over test subjects. The 95% intervals are Newcombe's for AUC and Wilson's for "
-        f"proportions, {widened}. Probabilities were judged with the classes weighted equally."
+        f"{pooled} were pooled over test subjects. The 95% intervals are score intervals, with Wilson's variance for "
+        f"proportions and Newcombe's for AUC, {widened}. That of AUC was corrected for its skew near 1. "
+        "Probabilities were judged with the classes weighted equally."
     )
 
 
