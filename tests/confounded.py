@@ -110,7 +110,7 @@ class MemoryStudy:
 
     def stored(self, model):
         return [
-            SimpleNamespace(fold=fold, predictions=lambda part=part: part)
+            SimpleNamespace(fold=fold, predictions=lambda part=part: part, held_out=lambda: None)
             for fold, part in zip(self.folds, self.predictions[model], strict=True)
         ]
 

@@ -12,7 +12,7 @@ from functools import partial
 import loky
 import pandas as pd
 
-from benchmarks.validity import agreement, audits, clinical, coverage, groups, rate
+from benchmarks.validity import agreement, audits, clinical, coverage, groups, probabilities, rate
 from benchmarks.validity import verdicts as v
 from eegdx.core.progress import silence_libraries
 from tests.tables import SCORE
@@ -156,6 +156,14 @@ CASES = [
         for scheme, n in (("five folds", 120), ("leave-one-out", 40))
     ),
     ("M", "Folds offset by 1 SD", v.offset_folds, 200, NO_TARGET),
+    *(
+        ("Q", f"High AUC, {design}", partial(coverage.auc_covered, design), 500, ("covered", LEAST_COVERAGE, 1))
+        for design in coverage.high_auc_designs()
+    ),
+    *(
+        ("W", f"Probabilities, {each}", partial(probabilities.judged, each), 100, NO_TARGET)
+        for each in probabilities.DESIGNS
+    ),
     *grouped_cases(),
     *clinical_cases(),
     *(
@@ -226,7 +234,7 @@ def measure_verdicts(pool, cases, share):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--only", default="ABCDEFGHIJKLMNPTU", help="letters of the cases; P is the test against chance"
+        "--only", default="ABCDEFGHIJKLMNPQTUW", help="letters of the cases; P is the test against chance"
     )
     parser.add_argument("--share", type=float, default=1.0, help="of the usual number of cohorts")
     parser.add_argument("--named", default="", help="only the cases with this in their title, such as refitted")

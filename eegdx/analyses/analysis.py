@@ -17,6 +17,7 @@ from eegdx.data.dataset import Dataset
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold, SplitSettings
 from eegdx.learning import FitContext, Learner, Model
+from eegdx.learning.calibration import Calibration
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,10 @@ class StoredFold:
 
     def predictions(self) -> Predictions:
         return Predictions.load(self.folder / "predictions.npz")
+
+    def held_out(self) -> Predictions | None:
+        """`Model.held_out`, without loading the model."""
+        return Calibration.load(self.folder).held_out
 
 
 class TrainedStudy(Protocol):

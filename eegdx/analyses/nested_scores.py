@@ -26,10 +26,15 @@ _MOST_SECONDS = 15.0
 
 def held_out_scores(study: TrainedStudy, model: str, nested: bool) -> tuple[list[HeldOut], str]:
     """For each fold, and how they were got. None if that is too slow, unless a network has a single test set."""
+    kept = _from_calibration(study, model)
+    if all(kept):
+        return kept, INNER_FOLDS
     learner, first = study.learners[model], study.folds[0]
     fit_seconds = learner.fit_seconds(len(first.train + first.validation), study.data)
     if nested or _FOLDS * len(study.folds) * fit_seconds <= _MOST_SECONDS:
-        per_fold, source = _from_inner_folds(study, model), INNER_FOLDS
+        # New fits are not calibrated, so their scores cannot serve a fold that is.
+        per_fold = [old or new for old, new in zip(kept, _from_inner_folds(study, model), strict=True)]
+        source = INNER_FOLDS
     elif len(study.folds) == 1 and learner.trains_network and first.validation:
         task = partial(_validation_scores, study.stored(model)[0], study.data)
         per_fold, source = _computed(study, model, {"validation": task}), VALIDATION
@@ -38,6 +43,14 @@ def held_out_scores(study: TrainedStudy, model: str, nested: bool) -> tuple[list
     if nested or all(held_out["scores"] for held_out in per_fold):
         return per_fold, source
     return [], ""
+
+
+def _from_calibration(study: TrainedStudy, model: str) -> list[HeldOut]:
+    """The scores that calibrated each fold's model. They are empty for a fold whose model was not."""
+    if not study.learners[model].calibrates:
+        return [{} for _ in study.folds]
+    per_fold = [stored.held_out() for stored in study.stored(model)]
+    return [{} if predictions is None else _held_out(predictions, study.data) for predictions in per_fold]
 
 
 def _from_inner_folds(study: TrainedStudy, model: str) -> list[HeldOut]:

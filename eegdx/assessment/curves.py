@@ -38,6 +38,7 @@ def curves_of(assessment: Assessment, clinical: pd.DataFrame | None) -> Curves:
         if predictions.epoch_rows is not None
     }
     performance = Curves(
+        calibrated=[model for model, predictions in models.items() if predictions.uncalibrated is not None],
         confusion=confusion,
         roc=of_all_models(curves.roc),
         calibration=of_all_models(curves.calibration),

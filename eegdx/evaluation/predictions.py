@@ -25,6 +25,8 @@ class Predictions:
 
     `units` and `sites` are those of the cohort's `Grouping`. They travel with the predictions, so that every score,
     interval and test respects them.
+
+    A calibrated model gives its probabilities from before that step in `uncalibrated`.
     """
 
     subjects: tuple[str, ...]
@@ -36,6 +38,7 @@ class Predictions:
     folds: NDArray[np.intp] | None = None
     units: NDArray[np.intp] | None = None
     sites: NDArray[np.intp] | None = None
+    uncalibrated: NDArray[np.float64] | None = None
 
     @classmethod
     def from_outputs(cls, subjects: Sequence[str], kind: Kind, outputs: NDArray[Any]) -> Self:
@@ -56,6 +59,7 @@ class Predictions:
         epoch_outputs = [part.epoch_outputs for part in parts if part.epoch_outputs is not None]
         epoch_rows = [p.epoch_rows + start for p, start in zip(parts, starts, strict=False) if p.epoch_rows is not None]
         has_epochs = len(epoch_rows) == len(parts)
+        is_calibrated = any(part.uncalibrated is not None for part in parts)
         return cls(
             tuple(subject for part in parts for subject in part.subjects),
             parts[0].kind,
@@ -66,6 +70,7 @@ class Predictions:
             np.repeat(np.arange(len(parts)), np.diff(starts)),
             _joined([part.units for part in parts]),
             _joined([part.sites for part in parts]),
+            np.concatenate([part.ranking for part in parts]) if is_calibrated else None,
         )
 
     def grouped(self, grouping: Grouping) -> Self:
@@ -73,7 +78,8 @@ class Predictions:
 
     def select(self, rows: NDArray[np.bool_]) -> Self:
         """At subject level."""
-        arrays = {name: getattr(self, name) for name in ("outputs", "predicted", "folds", "units", "sites")}
+        names = ("outputs", "predicted", "folds", "units", "sites", "uncalibrated")
+        arrays = {name: getattr(self, name) for name in names}
         chosen = {name: array[rows] for name, array in arrays.items() if array is not None}
         subjects = tuple(np.array(self.subjects, dtype=object)[rows])
         return replace(self, subjects=subjects, epoch_outputs=None, epoch_rows=None, **chosen)
@@ -86,6 +92,11 @@ class Predictions:
     @property
     def fold_numbers(self) -> NDArray[np.intp]:
         return np.zeros(len(self.subjects), dtype=np.intp) if self.folds is None else self.folds
+
+    @property
+    def ranking(self) -> NDArray[np.float64]:
+        """The outputs that rank subjects, also of different folds, each of which has a calibration of its own."""
+        return self.outputs if self.uncalibrated is None else self.uncalibrated
 
     @property
     def score(self) -> NDArray[np.float64]:

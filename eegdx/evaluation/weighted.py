@@ -28,6 +28,7 @@ class Scored:
     owners: NDArray[np.intp]
     folds: NDArray[np.intp]
     by_site: bool = False
+    uncalibrated: Floats | None = None
 
     @classmethod
     def alone(cls, kind: Kind, truth: NDArray[Any], outputs: Floats, predicted: NDArray[Any]) -> Self:
@@ -44,6 +45,10 @@ class Scored:
     @property
     def cross_validated(self) -> bool:
         return bool(self.folds.any())
+
+    @property
+    def ranking(self) -> Floats:
+        return self.outputs if self.uncalibrated is None else self.uncalibrated
 
     @property
     def n_classes(self) -> int:
@@ -171,7 +176,7 @@ def known_mean(scores: Floats) -> Floats:
 
 
 def _class_auc(rows: Scored, counts: Floats, number: int) -> Floats:
-    score, positive = rows.outputs[:, number], rows.truth == number
+    score, positive = rows.ranking[:, number], rows.truth == number
     if positive.all() or not positive.any() or np.isnan(score).any():
         return np.full(len(counts), np.nan)
     groups = comparisons(rows, positive)

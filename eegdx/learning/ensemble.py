@@ -1,4 +1,4 @@
-"""The equal-weight mean of other models."""
+"""The equal-weight mean of other models, which is calibrated as a whole."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 
 from eegdx.core.errors import UserError
-from eegdx.data.dataset import Dataset
+from eegdx.data.dataset import Dataset, places
 from eegdx.evaluation.predictions import Predictions
+from eegdx.learning.calibration import UNCALIBRATED, Calibration
 from eegdx.learning.learner import FitContext, Learner, Model, Selection
 from eegdx.learning.protocols import gives_probabilities
 
@@ -17,23 +19,30 @@ from eegdx.learning.protocols import gives_probabilities
 @dataclass(frozen=True)
 class EnsembleModel(Model):
     members: Mapping[str, Model]
+    calibration: Calibration = field(default=UNCALIBRATED, kw_only=True)
 
     def predict(self, data: Dataset) -> Predictions:
         parts = {name: model.predict(data) for name, model in self.members.items()}
         for name, part in parts.items():
             if part.kind == "decision":
                 raise _scores_only(name)
-        mean = np.mean([part.outputs for part in parts.values()], axis=0)
-        return Predictions.from_outputs(data.subjects, next(iter(parts.values())).kind, mean)
+        mean = np.mean([part.ranking for part in parts.values()], axis=0)
+        kind = next(iter(parts.values())).kind
+        return self.calibration.predictions(Predictions.from_outputs(data.subjects, kind, mean))
+
+    def held_out(self) -> Predictions | None:
+        return self.calibration.held_out
 
     def save(self, folder: Path) -> None:
+        self.calibration.save(folder)
         for number, model in enumerate(self.members.values()):
             member = _member_folder(folder, number)
             member.mkdir(parents=True, exist_ok=True)
             model.save(member)
 
     def for_export(self) -> Model:
-        return replace(self, members={name: model.for_export() for name, model in self.members.items()})
+        members = {name: model.for_export() for name, model in self.members.items()}
+        return replace(self, members=members, calibration=self.calibration.for_export())
 
     def categories(self) -> Mapping[str, Sequence[str]]:
         return {name: values for model in self.members.values() for name, values in model.categories().items()}
@@ -58,6 +67,7 @@ class Ensemble(Learner):
     """
 
     averages: ClassVar[bool] = True
+    calibrates: ClassVar[bool] = True
 
     members: tuple[str, ...]
     learners: dict[str, Learner] = field(default_factory=dict)
@@ -71,14 +81,19 @@ class Ensemble(Learner):
             if name in context.peers:
                 return context.peers[name]
             folder = context.folder and _member_folder(context.folder, number)
-            return self._learner(name).fit(train, validation, replace(context, folder=folder))
+            learner = self._learner(name)
+            calibrate = context.calibrate and learner.calibrates
+            return learner.fit(train, validation, replace(context, folder=folder, calibrate=calibrate))
 
-        return EnsembleModel({name: member(number, name) for number, name in enumerate(self.members)})
+        members = {name: member(number, name) for number, name in enumerate(self.members)}
+        held_out = _mean_held_out(list(members.values())) if context.calibrate else None
+        if held_out is None:
+            return EnsembleModel(members)
+        return EnsembleModel(members, calibration=Calibration.fit(held_out, train.joined(validation)))
 
     def load(self, folder: Path) -> EnsembleModel:
-        return EnsembleModel(
-            {name: self._learner(name).load(_member_folder(folder, n)) for n, name in enumerate(self.members)}
-        )
+        members = {name: self._learner(name).load(_member_folder(folder, n)) for n, name in enumerate(self.members)}
+        return EnsembleModel(members, calibration=Calibration.load(folder))
 
     def wrapped(self) -> Sequence[Learner]:
         return list(self.learners.values())
@@ -102,6 +117,16 @@ class Ensemble(Learner):
         if name not in self.learners:
             raise UserError(f"The ensemble's member {name} is not among the models. Add it, or take it out of members.")
         return self.learners[name]
+
+
+def _mean_held_out(members: Sequence[Model]) -> Predictions | None:
+    """Of the subjects whom every member held out. It costs no fit, and is None if some member held out nobody."""
+    parts = [part for member in members if (part := member.held_out()) is not None]
+    if len(parts) < len(members):
+        return None
+    subjects = sorted(set.intersection(*(set(part.subjects) for part in parts)))
+    aligned = [part.ranking[places(pd.Index(part.subjects), subjects)] for part in parts]
+    return Predictions.from_outputs(subjects, "probability", np.mean(aligned, axis=0))
 
 
 def _member_folder(folder: Path, number: int) -> Path:

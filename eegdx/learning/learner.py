@@ -69,6 +69,10 @@ class Model(ABC):
     def feature_importance(self, data: Dataset) -> Importance | None:
         return None
 
+    def held_out(self) -> Predictions | None:
+        """If it was fitted with `FitContext.calibrate`: its training subjects' scores from fits without them."""
+        return None
+
     def selection(self) -> Selection:
         return Selection()
 
@@ -108,6 +112,8 @@ class FitContext:
     """This fold's models for the names in `Learner.needs`."""
     validation_fraction: float = 0.0
     """In `Learner.refit`: the share of the training subjects to set aside for validation."""
+    calibrate: bool = False
+    """Set for a study's own models if `Learner.calibrates`. The fits of tests and analyses need only a ranking."""
 
 
 class Learner(Pluggable, ABC):
@@ -118,6 +124,8 @@ class Learner(Pluggable, ABC):
 
     trains_network: ClassVar[bool] = False
     averages: ClassVar[bool] = False
+    calibrates: ClassVar[bool] = False
+    """Whether `fit` heeds `FitContext.calibrate`."""
 
     @abstractmethod
     def fit(self, train: Dataset, validation: Dataset, context: FitContext) -> Model:

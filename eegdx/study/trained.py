@@ -205,6 +205,7 @@ class Trained:
                     callback for analysis in analyses for callback in analysis.callbacks(model, learners, folders)
                 ],
                 ckpt_path=Path(given).expanduser().absolute() if given else None,
+                calibrate=learners[model].calibrates and self.results is None,
             )
             return StoredFold(learners[model], fold, folders[model], context)
 

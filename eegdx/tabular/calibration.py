@@ -1,8 +1,7 @@
-"""How far to trust a model's scores, judged by those of training subjects who were held out from its fit.
+"""Corrections of a tabular model's outputs, from those of training subjects who were held out from its fit.
 
 Class weights alone do not give probabilities for equally common classes: a flexible model memorises its few patients,
-and assigns every new subject to the larger class. Slopes and shares are found for many labellings at once, along the
-first axis.
+and assigns every new subject to the larger class. Slopes are found for many labellings at once, along the first axis.
 """
 
 from collections.abc import Iterator, Sequence
@@ -18,7 +17,8 @@ from eegdx.core.errors import UserError
 from eegdx.core.progress import log
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.predictions import Predictions
-from eegdx.evaluation.weighted import Floats, ratio
+from eegdx.evaluation.weighted import Floats
+from eegdx.learning.calibration import LEAST_SLOPE, count_independent, trusted_shares
 from eegdx.learning.inner_folds import InnerFolds, TooFewSubjectsError
 from eegdx.tabular.estimators import classifier_kind, fold_count, leaves_classes_equal
 
@@ -34,8 +34,6 @@ SHRINKING_IN_WORDS = (
     "The trees' predictions were shrunk towards the training mean, by the slope of the true values on the predictions "
     f"in {INNER_FOLDS} inner folds of the training subjects, times a James-Stein factor."
 )
-LEAST_SLOPE = 0.05
-"""A model with no evidence says next to nothing, but it still ranks the subjects, and never in reverse."""
 _SLOPE_SD = 2.0
 """Of the normal prior on a slope. It keeps the slope finite where a few subjects are separated perfectly."""
 _STEEPEST, _BISECTIONS = 1000.0, 30
@@ -140,22 +138,3 @@ def class_slopes(scores: Floats, members: np.ndarray, weights: Floats) -> Floats
         rising = gradients > slopes / _SLOPE_SD**2
         low, high = np.where(rising, slopes, low), np.where(rising, high, slopes)
     return low
-
-
-def trusted_shares(predicted: Floats, values: Floats, weights: Floats, independent: int) -> Floats:
-    """The share of a prediction's distance from the mean that is kept, from `LEAST_SLOPE` to 1.
-
-    It is the slope of the true `values` on the held-out predictions, times the James-Stein factor 1 - 1/t², since a
-    slope that is estimated from `independent` people is partly luck.
-    """
-    predicted, values = (rows - np.average(rows, axis=1, weights=weights)[:, None] for rows in (predicted, values))
-    shared, spread = (predicted * values) @ weights, np.square(predicted) @ weights
-    explained = ratio(shared**2, spread * (np.square(values) @ weights))
-    luck = ratio(1 - explained, explained * max(independent - 2, 1))
-    return np.clip(np.nan_to_num(ratio(shared, spread) * np.maximum(1 - luck, 0)), LEAST_SLOPE, 1)
-
-
-def count_independent(data: Dataset) -> int:
-    """A person or a family is one observation. A site is held out whole, but each of its people counts."""
-    units = data.grouping.units(data.subjects)
-    return len(data) if units is None else len(np.unique(units[:, 0]))

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import pandas as pd
 
@@ -19,6 +19,7 @@ from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.evaluation.predictions import Predictions
 from eegdx.features import FeatureSet
 from eegdx.learning import FitContext, Learner
+from eegdx.learning.calibration import Calibration
 from eegdx.learning.folds import label_matrix
 from eegdx.learning.learner import Ability
 from eegdx.tabular.calibration import (
@@ -59,6 +60,8 @@ _joined = lru_cache(1)(Dataset.joined)
 class TabularLearner(Learner):
     """Imputes, residualises, standardises, runs `steps` and fits `estimator`, all on the fold's own subjects."""
 
+    calibrates: ClassVar[bool] = True
+
     estimator: Component | None = None
     """A scikit-learn classifier or regressor. By default XGBoost with the settings in `boosting`."""
     boosting: Boosting = Boosting()
@@ -70,7 +73,7 @@ class TabularLearner(Learner):
     """Columns of the subjects' table to train on, beside the EEG features or, with `eeg: false`, alone."""
     eeg: bool = True
     shrink: bool = True
-    """Draws the default trees' predicted scores towards the mean, as far as inner folds show them to be noise."""
+    """Calibrates the default trees' probabilities, or draws their predicted scores to the mean, by inner folds."""
     threads: int = field(default=1, metadata=EXECUTION)
 
     def __post_init__(self) -> None:
@@ -96,12 +99,20 @@ class TabularLearner(Learner):
         def uncorrected(subjects: Dataset) -> TabularModel:
             return self._fitted(self._preparation.fit(subjects, seed), seed)
 
+        corrects = self._needs_correction(data)
+        calibrates = context.calibrate and self._shrinks and not data.target.is_regression
         with self._explaining_failure(data):
             model = uncorrected(data)
-            if self._needs_correction(data):
-                with unless_too_few(data, self._parts(data), seed):
-                    correction = Correction.fit(calibration_folds(data, seed).predictions(uncorrected), data)
-                    model = replace(model, odds=correction.odds, shrinkage=correction.shrinkage)
+            if not (corrects or calibrates):
+                return model
+            with unless_too_few(data, self._parts(data), seed):
+                held_out = calibration_folds(data, seed).predictions(uncorrected)
+                correction = Correction.fit(held_out, data) if corrects else Correction()
+                model = replace(model, odds=correction.odds, shrinkage=correction.shrinkage)
+                if calibrates:
+                    corrected = correction.applied(held_out.outputs)
+                    held_out = Predictions.from_outputs(held_out.subjects, held_out.kind, corrected)
+                    model = replace(model, calibration=Calibration.fit(held_out, data))
         return model
 
     def refit(
@@ -132,7 +143,8 @@ class TabularLearner(Learner):
         else:
             [estimator] = load_estimators(folder / "estimator.skops", packages)
         steps = load_estimators(folder / "steps.skops", packages) if self.steps else []
-        return TabularModel(Inputs.load(folder, self.feature_set), steps, estimator, packages=packages, **stored)
+        inputs, calibration = Inputs.load(folder, self.feature_set), Calibration.load(folder)
+        return TabularModel(inputs, steps, estimator, packages=packages, calibration=calibration, **stored)
 
     def check(self, data: Dataset, trainer: Mapping[str, Any]) -> None:
         if self.feature_set is not None:
@@ -217,10 +229,14 @@ class TabularLearner(Learner):
     def _packages(self) -> list[str]:
         return packages_of([self.estimator, *self.steps])
 
+    @property
+    def _shrinks(self) -> bool:
+        return self.shrink and self.estimator is None
+
     def _needs_correction(self, data: Dataset) -> bool:
         """Whether it is also fitted in inner folds, to shrink predicted scores or to allow for unequal classes."""
         if data.target.is_regression:
-            return self.shrink and self.estimator is None
+            return self._shrinks
         return needs_odds(self.estimator, data)
 
     @contextmanager

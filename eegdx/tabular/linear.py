@@ -1,9 +1,9 @@
 """A regularised linear model on subject-level features, which needs no tuning and refits in no time."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -18,10 +18,10 @@ from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.weighted import Floats, ratio
 from eegdx.features import FeatureSet
 from eegdx.learning import FitContext, Learner
+from eegdx.learning.calibration import UNCALIBRATED, Calibration, count_independent
 from eegdx.learning.folds import label_matrix
 from eegdx.learning.importance import PATTERNS, Importance
 from eegdx.learning.learner import Ability, Model, Selection
-from eegdx.tabular.calibration import count_independent
 from eegdx.tabular.cost import ridge_seconds
 from eegdx.tabular.estimators import numbered_labels
 from eegdx.tabular.inputs import Inputs, covariate, features_by_kind, features_in_words
@@ -44,9 +44,14 @@ class LinearModel(Model):
     intercepts: Floats
     patterns: Floats
     """Each feature's correlation with the scores of the training subjects."""
+    calibration: Calibration = UNCALIBRATED
+    """It has no share, since the weights are calibrated already."""
 
     def predict(self, data: Dataset) -> Predictions:
         return _predictions(data, self.inputs.transform(data) @ self.weights + self.intercepts)
+
+    def held_out(self) -> Predictions | None:
+        return self.calibration.held_out
 
     def feature_importance(self, data: Dataset) -> Importance:
         """Patterns (Haufe et al., 2014), since a weight can be large on a feature that only cancels noise."""
@@ -68,17 +73,20 @@ class LinearModel(Model):
 
     def save(self, folder: Path) -> None:
         self.inputs.save(folder)
+        self.calibration.save(folder)
         with replacing(folder / _FILE) as partial:
             np.savez(partial, weights=self.weights, intercepts=self.intercepts, patterns=self.patterns)
 
     def for_export(self) -> Model:
         check_inputs(self.inputs)
-        return self
+        return replace(self, calibration=self.calibration.for_export())
 
 
 @dataclass(frozen=True, kw_only=True)
 class LinearLearner(Learner):
     """Ridge regression on the classes or the score, with its penalty and calibration found inside the fold."""
+
+    calibrates: ClassVar[bool] = True
 
     features: FeatureSet | None = None
     standardise: bool = True
@@ -91,10 +99,13 @@ class LinearLearner(Learner):
 
     def fit(self, train: Dataset, validation: Dataset, context: FitContext) -> LinearModel:
         data, inputs, values, ridge = self._prepared(train.joined(validation), context.seed)
-        coefficients, intercepts, _ = _solved(ridge, data, data.labels.to_numpy()[None])
+        coefficients, intercepts, _, [held_out] = _solved(ridge, data, data.labels.to_numpy()[None])
         weights = self._scales(inputs)[:, None] * ridge.axes @ coefficients[0]
         patterns = _correlations(values, values @ weights, data.training_weights().to_numpy())
-        return LinearModel(inputs, weights, intercepts[0], patterns)
+        model = LinearModel(inputs, weights, intercepts[0], patterns)
+        if not context.calibrate or data.target.is_regression:
+            return model
+        return replace(model, calibration=Calibration(held_out=_predictions(data, held_out)))
 
     def refit(
         self, train: Dataset, test: Dataset, labellings: Sequence[pd.Series], context: FitContext
@@ -106,7 +117,7 @@ class LinearLearner(Learner):
 
     def load(self, folder: Path) -> LinearModel:
         with np.load(folder / _FILE) as stored:
-            return LinearModel(Inputs.load(folder, self.feature_set), **stored)
+            return LinearModel(Inputs.load(folder, self.feature_set), calibration=Calibration.load(folder), **stored)
 
     def check(self, data: Dataset, trainer: Mapping[str, Any]) -> None:
         self.feature_set.check(data.signal)
@@ -168,9 +179,10 @@ def _solved(ridge: Ridge, data: Dataset, labels: np.ndarray) -> RidgeFits:
         return ridge.regress(labels.astype(float), count_independent(data))
     present, _ = numbered_labels(data)
     fits = ridge.classify(np.searchsorted(present, labels), len(present))
-    intercepts = np.full((len(labels), data.target.n_outputs), -np.inf)
-    intercepts[:, present] = fits.intercepts
-    return RidgeFits(fits.coefficients @ np.eye(data.target.n_outputs)[present], intercepts, fits.penalties)
+    columns = np.eye(data.target.n_outputs)[present]
+    lacking = np.where(columns.any(axis=0), 0, -np.inf)
+    intercepts, held_out = fits.intercepts @ columns + lacking, fits.held_out @ columns + lacking
+    return RidgeFits(fits.coefficients @ columns, intercepts, fits.penalties, held_out)
 
 
 def _predictions(data: Dataset, scores: Floats) -> Predictions:

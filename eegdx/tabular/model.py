@@ -12,6 +12,7 @@ from eegdx.core.io.files import write_json
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.predictions import Kind, Predictions
 from eegdx.evaluation.weighted import Floats
+from eegdx.learning.calibration import UNCALIBRATED, Calibration
 from eegdx.learning.importance import TREE_SHAP, Importance
 from eegdx.learning.learner import Model, Selection
 from eegdx.tabular.calibration import Correction
@@ -38,6 +39,7 @@ class TabularModel(Model):
     odds: Sequence[float] | None = None
     shrinkage: Sequence[float] | None = None
     """This and `odds` are those of `Correction`."""
+    calibration: Calibration = UNCALIBRATED
 
     @property
     def kind(self) -> Kind:
@@ -58,12 +60,15 @@ class TabularModel(Model):
         return pd.DataFrame(self._matrix(data), data.labels.index, list(self.names))
 
     def predict(self, data: Dataset) -> Predictions:
-        return Predictions.from_outputs(data.subjects, self.kind, self.outputs(self._matrix(data)))
+        outputs = self._uncalibrated(self._matrix(data))
+        return self.calibration.predictions(Predictions.from_outputs(data.subjects, self.kind, outputs))
 
     def outputs(self, values: Floats) -> Floats:
         """`Predictions.outputs` for rows like those of `table`."""
-        outputs = estimator_outputs(self.estimator, values, self.classes, self.n_outputs)
-        return Correction(self.odds, self.shrinkage).applied(outputs)
+        return self.calibration.probabilities(self._uncalibrated(values))
+
+    def held_out(self) -> Predictions | None:
+        return self.calibration.held_out
 
     def selection(self) -> Selection:
         return Selection(frozenset(self.selected), frozenset(self.names), frozenset(self.candidates))
@@ -95,6 +100,7 @@ class TabularModel(Model):
 
     def save(self, folder: Path) -> None:
         self.inputs.save(folder)
+        self.calibration.save(folder)
         if self.steps:
             save_estimators(folder / "steps.skops", list(self.steps), self.packages)
         if is_xgboost(type(self.estimator)):
@@ -108,13 +114,17 @@ class TabularModel(Model):
 
     def for_export(self) -> Model:
         check_inputs(self.inputs)
-        return replace(self, **without_subjects(self.steps, self.estimator))
+        return replace(self, calibration=self.calibration.for_export(), **without_subjects(self.steps, self.estimator))
 
     def categories(self) -> Mapping[str, Sequence[str]]:
         return {**self.inputs.covariates.categories, **self.inputs.confounds.categories}
 
     def spreads(self) -> Mapping[str, tuple[float, float]]:
         return self.inputs.spreads
+
+    def _uncalibrated(self, values: Floats) -> Floats:
+        outputs = estimator_outputs(self.estimator, values, self.classes, self.n_outputs)
+        return Correction(self.odds, self.shrinkage).applied(outputs)
 
     def _matrix(self, data: Dataset) -> Floats:
         return after_steps(self.inputs.transform(data), self.steps)

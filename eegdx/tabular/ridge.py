@@ -9,7 +9,8 @@ import numpy as np
 
 from eegdx.data.grouping import Codes
 from eegdx.evaluation.weighted import Floats
-from eegdx.tabular.calibration import class_slopes, trusted_shares
+from eegdx.learning.calibration import trusted_shares
+from eegdx.tabular.calibration import class_slopes
 
 PENALTIES = np.logspace(-2, 3, 11)
 """As multiples of a subject's mean squared distance from the centre, so that they suit any number of features."""
@@ -23,6 +24,8 @@ class RidgeFits(NamedTuple):
     intercepts: Floats
     penalties: Floats
     """The chosen ones of `PENALTIES`."""
+    held_out: Floats
+    """(labellings, subjects, outputs): the scores of the training subjects, each from a fit without their group."""
 
 
 class Ridge:
@@ -45,7 +48,7 @@ class Ridge:
         coefficients, held_out, penalties = self._solved(values[..., None])
         shares = trusted_shares(held_out[..., 0], values, self.weights, independent)
         means = np.average(values, axis=1, weights=self.weights)[:, None]
-        return self._fits(coefficients * shares[:, None, None], means, penalties)
+        return self._fits(coefficients, held_out, shares, means, penalties)
 
     def classify(self, labels: Codes, n_classes: int) -> RidgeFits:
         """The scores are logits for equally common classes. Each labelling must hold every class."""
@@ -56,10 +59,14 @@ class Ridge:
         balanced = self.weights * targets.mean(axis=2)
         middle = np.einsum("ls,lsc->lc", balanced, held_out) / len(self.weights)
         slopes = class_slopes(held_out - middle[:, None], members, balanced)
-        return self._fits(coefficients * slopes[:, None, None], -middle * slopes[:, None], penalties)
+        return self._fits(coefficients, held_out, slopes, -middle * slopes[:, None], penalties)
 
-    def _fits(self, coefficients: Floats, at_centre: Floats, penalties: Floats) -> RidgeFits:
-        return RidgeFits(coefficients, at_centre - self.centre @ self.axes @ coefficients, penalties)
+    def _fits(
+        self, coefficients: Floats, held_out: Floats, slopes: Floats, at_centre: Floats, penalties: Floats
+    ) -> RidgeFits:
+        coefficients = coefficients * slopes[:, None, None]
+        intercepts = at_centre - self.centre @ self.axes @ coefficients
+        return RidgeFits(coefficients, intercepts, penalties, held_out * slopes[:, None, None] + at_centre[:, None])
 
     def _solved(self, targets: Floats) -> tuple[Floats, Floats, Floats]:
         """Under each labelling's best penalty: the coefficients, and the scores of those who are left out.

@@ -11,8 +11,9 @@ from sklearn.model_selection import LeaveOneGroupOut
 from eegdx.core.errors import UserError
 from eegdx.evaluation.metrics import headline
 from eegdx.learning import FitContext
+from eegdx.learning.calibration import LEAST_SLOPE, count_independent, trusted_shares
 from eegdx.tabular import LinearLearner, Residualisation
-from eegdx.tabular.calibration import LEAST_SLOPE, class_slopes, count_independent, trusted_shares
+from eegdx.tabular.calibration import class_slopes
 from eegdx.tabular.ridge import PENALTIES, Ridge
 from tests.tables import BINARY, SCORE, THREE, Given, fit, grouped, out_of_fold, planted, table_dataset
 

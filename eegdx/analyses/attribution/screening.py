@@ -14,6 +14,7 @@ from eegdx.core.config.components import Component
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.metrics import intervals
 from eegdx.evaluation.predictions import Kind, Predictions
+from eegdx.learning.calibration import UNCALIBRATED
 from eegdx.tabular.estimators import build, fit_weighted, is_trees
 from eegdx.tabular.scores import explained_share
 
@@ -62,7 +63,8 @@ def screen_fold(stored: StoredFold, data: Dataset, sizes: Sequence[int]) -> dict
     def outputs(component: Component, columns: np.ndarray) -> np.ndarray:
         estimator = build(component, stored.context.seed)
         fit_weighted(estimator, values[:, columns], labels, train, stored.context.seed)
-        return replace(model, estimator=estimator, odds=None, shrinkage=None).outputs(held_out[:, columns])
+        plain = replace(model, estimator=estimator, odds=None, shrinkage=None, calibration=UNCALIBRATED)
+        return plain.outputs(held_out[:, columns])
 
     return {
         "ranking": [model.names[column] for column in order[: max(sizes)]],

@@ -88,7 +88,7 @@ class Within:
             values = strata.graded.to_numpy(dtype=float)
             confounds = np.c_[_normal_scores(values), values] if self._kind == "value" else _normal_scores(values)
             self._graded = confounds[self._owners]
-        self._outputs = self._adjusted(predictions.outputs)
+        self._outputs = self._adjusted(predictions.ranking)
         self._predicted = predictions.predicted[rows]
 
     @property

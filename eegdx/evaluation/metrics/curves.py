@@ -23,7 +23,7 @@ def roc(predictions: Predictions, labels: pd.Series, target: Target, level: Leve
     rows = scored(predictions, labels, level)
     points: list[tuple[str, float, float]] = []
     for number in weighted.scored_classes(len(target.classes)):
-        positive, score = rows.truth == number, rows.outputs[:, number]
+        positive, score = rows.truth == number, rows.ranking[:, number]
         if positive.all() or not positive.any():
             continue
         curves = [roc_curve(positive[inside], score[inside])[:2] for inside in weighted.comparisons(rows, positive)]

@@ -114,10 +114,10 @@ def scored(predictions: Predictions, labels: pd.Series, level: Level = "subject"
     """The rows of one level beside their labels, all under a single owner."""
     kind, rows = predictions.kind, _subject_rows(predictions, level)
     truth = labels.loc[list(predictions.subjects)].to_numpy()[rows]
-    outputs, predicted = predictions.outputs, predictions.predicted
+    outputs, predicted, uncalibrated = predictions.outputs, predictions.predicted, predictions.uncalibrated
     if level == "epoch" and predictions.epoch_outputs is not None:
-        outputs, predicted = predictions.epoch_outputs, decide(kind, predictions.epoch_outputs)
-    alone = Scored.alone(kind, truth, outputs, predicted)
+        outputs, predicted, uncalibrated = predictions.epoch_outputs, decide(kind, predictions.epoch_outputs), None
+    alone = replace(Scored.alone(kind, truth, outputs, predicted), uncalibrated=uncalibrated)
     return replace(alone, folds=predictions.fold_numbers[rows], by_site=predictions.sites is not None)
 
 

@@ -1,5 +1,6 @@
 """How well each model does on subjects that it has not seen."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import pandas as pd
@@ -42,7 +43,17 @@ def performance_section(results: Results, curves: Curves, show_ids: bool = False
             "Every model was tested against chance by one-sided permutation of the subjects' labels, with Benjamini "
             f"and Hochberg's correction over models. {describe_tests(chance)}"
         )
+    if curves.calibrated:
+        methods = f"{_calibration_methods(curves.calibrated)} {methods}".strip()
     return Section("Performance", "performance", blocks, methods)
+
+
+def _calibration_methods(models: Sequence[str]) -> str:
+    return (
+        f"The probabilities of {listed(f'“{model}”' for model in models)} were calibrated in each fold on held-out "
+        "predictions for its training subjects: by temperature scaling if they were too timid and of two classes, and "
+        "by James-Stein shrinkage towards equal odds. Subjects were ranked, and models were averaged, before that step."
+    )
 
 
 def _figures(results: Results, curves: Curves) -> list[Block]:

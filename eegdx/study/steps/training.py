@@ -46,6 +46,8 @@ class Training:
                 return
             peers = {name: learner.load(self.study.fold(name, index)) for name, learner in self.peers.items()}
             context = replace(stored.context, peers={n: x.placed(stored.context.trainer) for n, x in peers.items()})
+            # A user's subclass may learn from all training subjects before it has some of them held out.
+            context = replace(context, calibrate=context.calibrate and not _is_plugged_in(stored.learner))
             if self.tracker:
                 run = self.tracker.run(f"{self.model}-fold-{index}", self.model, stored.folder, self.tracked_config)
                 context = replace(context, log=stack.enter_context(run).log)
