@@ -2,6 +2,7 @@ import io
 import shutil
 
 import mne
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -31,7 +32,8 @@ def test_moved_study_gives_the_out_of_fold_values_of_trees_and_networks(trees, n
     assert list(scored)[7:] == ["status", "reason", "n_epochs", "channels_interpolated"]
     assert list(scored.model) == ["xgboost", "eegnet", "both"]
     assert list(scored.score) == pytest.approx(list(expected.score), abs=1e-9)
-    assert scored.score[2] == pytest.approx(scored.score[:2].mean())
+    before_calibration = np.load(study / "folds/xgboost/1/predictions.npz")["uncalibrated"][0, 1]
+    assert scored.score[2] == pytest.approx((before_calibration + scored.score[1]) / 2)
     assert not scored.seen_in_training.any()
 
     averaged = predict(study, file, "--force")
