@@ -72,9 +72,8 @@ class TrainedStudy(Protocol):
     @property
     def workers(self) -> int: ...
 
-    @property
-    def analysis_key(self) -> str:
-        """A digest of the running analysis's settings, which stays the same when its class gains a setting."""
+    def record_of(self, settings: Any) -> Any:
+        """Part of an analysis's settings as the study recorded it, so that a new setting changes no key made of it."""
 
     def stored(self, model: str) -> Sequence[StoredFold]: ...
 

@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from eegdx.analyses.analysis import StoredFold
+from eegdx.core.config.records import record_within
 from eegdx.core.config.settings import describe
 from eegdx.core.errors import UserError
 from eegdx.core.io.files import digest, locked, read_json, write_json
@@ -79,11 +80,6 @@ class Trained:
         return self.executor.workers
 
     @property
-    def analysis_key(self) -> str:
-        assert self.results is not None
-        return digest(self.manifest.analyses[self.results.parent.name])
-
-    @property
     def tracker(self) -> Tracker | None:
         if not self.config.wandb.project:
             return None
@@ -96,6 +92,9 @@ class Trained:
         settings |= {"target": describe(self.data.target), "subjects": len(self.data)}
         settings["models"] = {name: self.manifest.models[name] for name in models}
         return dict(shareable(settings, self.manifest.subjects))
+
+    def record_of(self, settings: Any) -> Any:
+        return record_within(settings, self.manifest.analyses)
 
     def stored(self, model: str) -> Sequence[StoredFold]:
         return self._stored(model, self.folds, with_callbacks=False)

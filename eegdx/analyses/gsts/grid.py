@@ -122,7 +122,7 @@ class Grid:
         tasks = with_shared_folds([cell.study.data for cell in cohorts], study.data, study.folds, study.context.seed)
         split = replace(study.split, scheme="given", column="shared_fold")
         # Another grid has other folds and another ranking, and must not replace this one's models.
-        key = study.analysis_key[:6]
+        key = digest(study.record_of(self))[:6]
 
         def children(name: str, learners: Mapping[str, Learner]) -> list[TrainedStudy]:
             return [c.study.child(f"{name}-{key}", d, learners, split) for c, d in zip(cohorts, tasks, strict=True)]
