@@ -25,11 +25,12 @@ def inverse_root(matrices: Array) -> Array:
 
 def riemannian_mean(matrices: Array, tolerance: float) -> Array:
     """Of (matrices, n, n), by gradient descent from their ordinary mean, in the steps that pyRiemann takes."""
-    mean: Array = matrices.mean(axis=0)
+    shares = np.full(len(matrices), 1 / len(matrices))
+    mean: Array = np.average(matrices, axis=0, weights=shares)
     step, shortest = 1.0, np.inf
     for _ in range(_MOST_STEPS):
         root, whitening = _of_eigenvalues(np.sqrt, mean), inverse_root(mean)
-        gradient = logarithm(whitening @ matrices @ whitening).mean(axis=0)
+        gradient = np.einsum("m,mij->ij", shares, logarithm(whitening @ matrices @ whitening))
         mean = root @ _of_eigenvalues(np.exp, step * gradient) @ root
         length = float(np.linalg.norm(gradient))
         if step * length < shortest:
