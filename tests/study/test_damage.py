@@ -56,6 +56,7 @@ def kinds(root, rng):
         if path.is_file() and path.stat().st_size:
             kind = re.sub(r"[0-9a-f]{10,}|\d+", "", path.relative_to(root).as_posix())
             kind = re.sub(r"(report|analyses)/\w+/(?!section|logged)\w+\.|(studies/\w+/\w+)/.*", r"\1\2", kind)
+            kind = re.sub(r"\.steps/.*", ".steps", kind)
             groups[(path.suffixes[0], "folds" in kind) if LEDGER in kind else kind].append(path)
     return [paths[rng.integers(len(paths))] for paths in groups.values()]
 
