@@ -68,7 +68,7 @@ class Study:
 
     def predict(
         self,
-        *files: str | Path | Iterable[str | Path],
+        *files: str | Path | Iterable[str | Path] | Mapping[str, Any],
         fold: int | None = None,
         models: str | Iterable[str] = (),
         allow: str | Iterable[str] = (),
@@ -76,10 +76,12 @@ class Study:
     ) -> pd.DataFrame:
         """Score new recordings, as `eegdx predict` does.
 
+        A mapping among the files gives options, such as `{"cleaning.min_epochs": 2}`.
         A file or model that cannot be scored raises `UserError`, whose `table` has all the rows.
         """
-        paths = [Path(file) for given in files for file in _as_list(given)]
-        scored = predict(self.path, paths, fold, _as_list(models), _as_list(allow), force=force)
+        options = [describe(given) for given in files if isinstance(given, Mapping)]
+        paths = [Path(file) for given in files if not isinstance(given, Mapping) for file in _as_list(given)]
+        scored = predict(self.path, paths, fold, _as_list(models), _as_list(allow), force=force, overrides=options)
         if scored.failures:
             error = ScoringError(" ".join(scored.failures))
             error.table = scored.table

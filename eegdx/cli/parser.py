@@ -34,6 +34,7 @@ You can set any key of a config as an option, and a later argument overrides an 
 example: eegdx %s --config starter/quick --data.path cohort.csv"""
 _STUDY = "the study's folder, as `fit` wrote it"
 _MODELS = "a finished study's folder, or a folder that `export` wrote"
+_SHORT_RECORDINGS = "To score recordings with fewer clean epochs than the study asked for: --cleaning.min_epochs 2."
 _WITH_OPTIONS = {
     "fit": "train and test a study's models, or resume an interrupted study",
     "audit": "read and clean a cohort, and look for duplicates and confounds, without training",
@@ -53,9 +54,10 @@ def parse_arguments(argv: Sequence[str]) -> Namespace:
     if argv and argv[0] in (*_WITH_OPTIONS, "simulate"):
         options, rest = _take_options(argv, r"(?!help$|print_config$)[\w.+ -]+")
     elif argv and argv[0] in ("predict", "evaluate"):
-        options, rest = _take_options(
-            argv, r"(data|analyses|models)\.[\w.+ -]+" + r"|split\.group|clinical\.\w+" * (argv[0] == "evaluate")
-        )
+        keys = r"(data|analyses|models|cleaning)\.[\w.+ -]+"
+        if argv[0] == "evaluate":
+            keys += r"|split\.group|clinical\.\w+"
+        options, rest = _take_options(argv, keys)
     arguments = _parser().parse_args(rest)
     arguments.options = options
     return arguments
@@ -93,7 +95,8 @@ def _parser() -> ArgumentParser:
     predict = command(
         "predict",
         "score raw recordings with a finished study or an export, as CSV on standard output",
-        "Dotted options, such as --data.units uV, override the study's settings for reading the new files.",
+        "Dotted options, such as --data.units uV, override the study's settings for reading the new files.\n"
+        + _SHORT_RECORDINGS,
     )
     predict.add_argument("study", type=Path, help=_MODELS)
     predict.add_argument("files", type=Path, nargs="+", metavar="file", help="recordings, or one table of them")
@@ -106,7 +109,7 @@ def _parser() -> ArgumentParser:
         "test a finished study or an exported model on a labelled cohort from elsewhere",
         "The --data options of `fit` say how to read the cohort, such as --data.table FILE or --data.target COLUMN.\n"
         'To map its classes to those of the study: --data.merge.patient "[MDD, BD]".\n'
-        "To state the prevalence that predictive values assume: --clinical.prevalence 0.25.",
+        "To state the prevalence that predictive values assume: --clinical.prevalence 0.25.\n" + _SHORT_RECORDINGS,
     )
     evaluate.add_argument("study", type=Path, help=_MODELS)
     evaluate.add_argument("cohort", type=Path, nargs="+", help="a table, a folder in a known layout, or BIDS roots")

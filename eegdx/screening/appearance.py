@@ -15,7 +15,10 @@ from eegdx.evaluation.weighted import Floats
 VERSION = 2
 """Raise it with every change to what is computed here."""
 Views = dict[str, Floats]
-"""`level`, `spectrum`, `map` and `correlations`, each with a row per subject and the conditions side by side."""
+"""`level`, `spectrum`, `map` and `correlations`, each with a row per subject and the conditions side by side.
+
+`seconds` has the length of clean signal behind each condition.
+"""
 
 _MOST_EPOCHS, _MOST_CHANNELS, _MOST_STEPS = 150, 32, 100
 _BAND_EDGES = (0, 4, 8, 13, 30, np.inf)
@@ -27,7 +30,17 @@ _TINY = 1e-12
 def appearance(data: Dataset) -> Views:
     """The level is the mean log10 power, and the spectrum and the map of power are measured from it."""
     parts = _parts(by_condition(data), data.signal)
-    return {name: part.reshape(len(data), -1) for name, part in parts.items() if name != "bands"}
+    views = {name: part.reshape(len(data), -1) for name, part in parts.items() if name != "bands"}
+    return views | {"seconds": _clean_seconds(data)}
+
+
+def _clean_seconds(data: Dataset) -> Floats:
+    signal = data.signal
+    epochs = np.zeros((len(data), len(signal.conditions)))
+    for row, subject in enumerate(data.subjects):
+        for recording in data.recordings[subject]:
+            epochs[row, signal.conditions.index(recording.condition)] += recording.n_epochs
+    return epochs * signal.n_times / signal.sfreq
 
 
 def by_condition(data: Dataset) -> Floats:

@@ -34,6 +34,9 @@ _AXES, _INNER_FOLDS = 3, 10
 _ENOUGH, _MOST_SUBJECTS = 15, 300
 _LEVEL_LIMIT, _LEAST_LEVEL_SPREAD = 4.0, 0.15
 _FEWEST_PAIRS, _CLEAR_PATTERN = 28, 0.5
+_STEADY_SECONDS = 10
+_NOISE = {"spectrum": 0.09, "map": 0.025, "correlations": 0.025}
+"""The sampling variance of a view's values, times the seconds of signal. It is the mean of three real cohorts."""
 _TINY = 1e-12
 
 
@@ -53,10 +56,12 @@ class _Ellipsoid:
         rest = variances[count:].sum() / (rows.shape[1] - count)
         return cls(mean, axes[:count], np.append(variances[:count], rest) + _TINY)
 
-    def log_distances(self, rows: Floats) -> Floats:
+    def log_distances(self, rows: Floats, noise: Floats | float = 0.0) -> Floats:
+        """`noise` is a variance that each row has in every direction, beyond that of the fitted rows."""
+        variances = self.variances + np.reshape(noise, (-1, 1))
         along = (rows - self.mean) @ self.axes.T
         across = ((rows - self.mean - along @ self.axes) ** 2).sum(axis=1)
-        return np.asarray(np.log(np.column_stack([along**2, across]) @ (1 / self.variances) + _TINY) / 2)
+        return np.asarray(np.log((np.column_stack([along**2, across]) / variances).sum(axis=1) + _TINY) / 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +101,8 @@ class Familiarity:
         found = {"level": np.abs(views["level"].mean(axis=1) - usual) / spread - _LEVEL_LIMIT}
         for name, ellipsoid in self.ellipsoids.items():
             usual, spread = self.scales[name]
-            found[name] = (ellipsoid.log_distances(views[name]) - usual) / spread - self.limit
+            distances = ellipsoid.log_distances(views[name], _NOISE[name] * _shortness(views))
+            found[name] = (distances - usual) / spread - self.limit
         if self.least_agreement > 0:
             pattern = self.ellipsoids["correlations"].mean
             found["places"] = self.least_agreement - _agreement(views["correlations"], pattern)
@@ -134,6 +140,13 @@ def are_many(unfamiliar: int, total: int) -> bool:
 
     # In a long list, a share only a little above the usual one is the reference's own imprecision.
     return unfamiliar > 2 * OWN_SHARE * total and bool(bdtrc(unfamiliar - 1, total, OWN_SHARE) < 0.01)
+
+
+def _shortness(views: Views) -> Floats | float:
+    """How much noisier each subject's views are for being short, in 1/s. Noise alone must not make them unfamiliar."""
+    if "seconds" not in views:
+        return 0.0
+    return np.asarray(np.maximum(1 / views["seconds"] - 1 / _STEADY_SECONDS, 0).mean(axis=1))
 
 
 def _held_out_distances(rows: Floats, owners: np.ndarray) -> Floats:

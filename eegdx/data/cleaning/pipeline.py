@@ -201,8 +201,15 @@ class _Pipeline:
             raise RecordingError(
                 f"The recording is too short: {sum(lengths) / scalp.sfreq:.4g} s are usable, at most "
                 f"{max(lengths, default=0) / scalp.sfreq:.4g} s of them unbroken. That gives {possible} epochs of "
-                f"{cleaning.epoch_seconds:g} s, and cleaning.min_epochs is {cleaning.min_epochs}."
+                f"{cleaning.epoch_seconds:g} s, and cleaning.min_epochs is {cleaning.min_epochs}. "
+                + self._remedy_for_shortness(possible)
             )
+
+    def _remedy_for_shortness(self, epochs: int) -> str:
+        if epochs:
+            return f"To use it, set --cleaning.min_epochs {epochs}."
+        needed = self.cleaning.epoch_seconds + 2 * self.cleaning.margin_seconds
+        return f"Even one epoch needs {needed:g} s, as set by cleaning.epoch_seconds and cleaning.margin_seconds."
 
     def _usable(self, blocks: Iterable[list[Samples]], fault: str) -> list[Samples]:
         if not (parts := [part for block in blocks for part in block if self._onsets(part.shape[1]).size]):

@@ -43,7 +43,7 @@ from eegdx.study.steps.references import load_profile
 from eegdx.study.store.changes import subject_records
 from eegdx.study.store.external_results import EvaluationRecord, read_record
 
-_SETTABLE = ("data", "models", "split.group", "clinical.prevalence")
+_SETTABLE = ("data", "models", "cleaning.min_epochs", "split.group", "clinical.prevalence")
 _TEXT_COLUMNS = ("model", "path", "reason", "variable", "confound", "study_subject", "subgroup")
 _NO_CONFOUND_TESTS = pd.DataFrame(columns=["model", "confound", "p_value", "verdict"])
 _COMMON_NAMES = ("cohort", "participants", "subjects", "recordings", "labels", "table", "data")
@@ -93,7 +93,8 @@ def evaluate(
     layers = merged(overrides)
     _check_settable(layers)
     group = (layers.get("split") or {}).get("group")
-    execution = {"models": layers.get("models", {}), "clinical": layers.get("clinical") or {}, "workers": workers}
+    execution = {section: layers.get(section) or {} for section in ("models", "cleaning", "clinical")}
+    execution["workers"] = workers
     bundle = open_bundle(source, Choice(models=models, allow=allow, overrides=[execution]))
     config = bundle.config
     distrust(texts_in(config), allow)
@@ -124,7 +125,7 @@ def evaluate(
 
 
 def _check_settable(layers: Mapping[str, Any]) -> None:
-    sections = ("split", "clinical")
+    sections = ("cleaning", "split", "clinical")
     keys = [key for key in layers if key not in sections]
     for section in sections:
         keys += [f"{section}.{key}" for key in layers.get(section) or {}]

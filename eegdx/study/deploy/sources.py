@@ -1,7 +1,7 @@
 """The kinds of folder that open as a `ModelBundle`: a study, and an export of one."""
 
 import errno
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -62,12 +62,22 @@ class Choice:
 
 
 def open_bundle(path: Path, choice: Choice = Choice()) -> ModelBundle:
+    _check_cleaning(choice.overrides)
     kind = ExportBundle if read_export(path) else StudyBundle
     bundle = kind.open(StudyFolder(path), choice)
     for name in bundle.facts.models:
         if bundle.config.models.get(name) is None:
             raise UserError(f"models.{name} is null. To score with only some of the models, name them with --model.")
     return bundle
+
+
+def _check_cleaning(overrides: Overrides) -> None:
+    """Only `min_epochs` leaves the epochs as the models know them."""
+    cleaning = merged(overrides).get("cleaning", {})
+    keys = [f"cleaning.{key}" for key in cleaning] if isinstance(cleaning, Mapping) else ["cleaning"]
+    for key in keys:
+        if key != "cleaning.min_epochs":
+            raise UserError(f"{key} cannot be set here, since the study has fixed it. Set only cleaning.min_epochs.")
 
 
 class StudyBundle(ModelBundle):
