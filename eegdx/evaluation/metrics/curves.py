@@ -7,7 +7,7 @@ from eegdx.data.target import Target
 from eegdx.evaluation import weighted
 from eegdx.evaluation.metrics.scoring import Level, scored
 from eegdx.evaluation.predictions import Predictions
-from eegdx.evaluation.weighted import Sample
+from eegdx.evaluation.weighted import Floats, Sample
 
 _MAX_EPOCH_RATES = 1001
 
@@ -18,15 +18,13 @@ def roc(predictions: Predictions, labels: pd.Series, target: Target, level: Leve
     It is the mean of the folds' curves, so that its area is the AUC. A cohort can have a million epochs, so a curve
     over epochs with very many steps is read at evenly spaced false positive rates.
     """
-    from sklearn.metrics import roc_curve  # Slow to import, and splits and metrics do without it.
-
     rows = scored(predictions, labels, level)
     points: list[tuple[str, float, float]] = []
     for number in weighted.scored_classes(len(target.classes)):
         positive, score = rows.truth == number, rows.ranking[:, number]
         if positive.all() or not positive.any():
             continue
-        curves = [roc_curve(positive[inside], score[inside])[:2] for inside in weighted.comparisons(rows, positive)]
+        curves = [roc_corners(positive[inside], score[inside]) for inside in weighted.comparisons(rows, positive)]
         rates = np.unique(np.concatenate([fpr for fpr, _ in curves]))
         if level == "epoch" and len(rates) > _MAX_EPOCH_RATES:
             rates = np.linspace(0, 1, _MAX_EPOCH_RATES)
@@ -35,6 +33,16 @@ def roc(predictions: Predictions, labels: pd.Series, target: Target, level: Leve
         heights = np.mean([np.interp(sides, fpr, tpr) for fpr, tpr in curves], axis=0).round(9)
         points += [(target.classes[number], *point) for point in zip(rates, heights, strict=True)]
     return pd.DataFrame(points, columns=["class", "fpr", "tpr"])
+
+
+def roc_corners(positive: np.ndarray, score: Floats) -> tuple[Floats, Floats]:
+    """The false and true positive rates of scikit-learn's `roc_curve`, which takes half a second to import."""
+    distinct, ranks = np.unique(-score, return_inverse=True)
+    steps = np.array([np.bincount(ranks[members], minlength=len(distinct)) for members in (~positive, positive)])
+    is_corner = np.ones(len(distinct), bool)
+    is_corner[1:-1] = np.diff(steps[:, 1:]).any(axis=0)
+    false, true = np.pad(steps.cumsum(axis=1)[:, is_corner], [(0, 0), (1, 0)])
+    return false / false[-1], true / true[-1]
 
 
 def confusion(predictions: Predictions, labels: pd.Series, target: Target) -> pd.DataFrame:
