@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from cachetools import LRUCache, cached
 
 from eegdx.core.config.components import Component
-from eegdx.core.config.records import chosen
 from eegdx.core.config.settings import EXECUTION
 from eegdx.core.errors import require
 from eegdx.core.io.durable import file_digest
@@ -80,7 +79,7 @@ class NeuralLearner(Learner):
         )
         # Validation subjects share the confound, so their scores would pick a pass before the adversary took hold.
         patience, arguments = None if self.adversary else self.patience, self.trainers(context.trainer)[0]
-        fit = Fit(self.module, data, arguments, chosen(self)["init_args"], self.monitor, patience)
+        fit = Fit(self.module, data, arguments, self, self.monitor, patience)
         return NeuralModel.of(self.module(), arguments, train.signal, train.target, fit.weights(context))
 
     def module(self, **more: Any) -> "EpochModule":
@@ -253,9 +252,8 @@ class FusionLearner(Learner):
         [module.embedding_device, *_], precision = placement(arguments)
         module.embeddings = embeddings
         module.learn(data, precision)
-        settings = chosen(self)["init_args"] | {"inputs": module.learned.mean}
         # So small a head would only be slowed by a second device.
-        fit = Fit(lambda: module, data, arguments, settings, "loss", self.patience)
+        fit = Fit(lambda: module, data, arguments, self, "loss", self.patience, {"inputs": module.learned.mean})
         weights = fit.weights(without if of_encoder else context, one_device=True)
         (trained := self._module(encoder)).embeddings = embeddings
         return FusionModel.with_head(

@@ -6,8 +6,12 @@ from pathlib import Path
 import pytest
 from torch.testing import assert_close
 
+from eegdx.core.config.settings import describe
 from eegdx.core.errors import UserError
+from eegdx.core.io.files import digest
 from eegdx.training import Adversary
+from eegdx.training.running.checkpoints import load_tensors, save_tensors
+from eegdx.training.settings import result_settings
 from tests.datasets import make_dataset
 from tests.networks import Killed, callback, fit, small_learner
 
@@ -73,6 +77,19 @@ def test_ckpt_path_resumes_only_its_own_fit(data, uninterrupted, tmp_path):
         fit(small_learner(weight_decay=0.5), data, **context)
     with pytest.raises(UserError, match="missing, damaged"):
         fit(small_learner(), data, ckpt_path=tmp_path / "history.csv")
+
+
+def test_a_checkpoint_of_format_2_resumes_only_its_own_model(data, uninterrupted, tmp_path):
+    killed_fit(small_learner(), data, tmp_path, 2)
+    checkpoint = load_tensors(path := tmp_path / "last.ckpt")
+    settings = describe(small_learner(), results_only=True)["init_args"]
+    trainer = {"precision": "32-true"} | result_settings(small_learner().trainers(TRAINER)[0])
+    del checkpoint["identity"]["learner"], trainer["max_epochs"], trainer["min_epochs"]
+    checkpoint["identity"]["settings"] = digest(settings | {"trainer": trainer})
+    save_tensors(checkpoint, path)
+    with pytest.raises(UserError, match="differs in its settings"):
+        fit(small_learner(weight_decay=0.5), data, ckpt_path=path, trainer=TRAINER)
+    assert_identical(fit(small_learner(), data, ckpt_path=path, trainer=TRAINER), uninterrupted)
 
 
 @pytest.mark.parametrize("options", [{}, {"save_on_train_epoch_end": False}, {"every_n_train_steps": 2}])

@@ -74,14 +74,19 @@ def own_checkpoint(path: Path, identity: Mapping[str, str]) -> dict[str, Any] | 
     return checkpoint
 
 
-def given_checkpoint(path: Path, identity: Mapping[str, str]) -> dict[str, Any]:
-    """The checkpoint that the user named. One from another fold is refused: it has seen this fold's test subjects."""
+def given_checkpoint(path: Path, identity: Mapping[str, str], all_settings: str) -> dict[str, Any]:
+    """The checkpoint that the user named. One from another fold is refused: it has seen this fold's test subjects.
+
+    A checkpoint may state a digest of `all_settings`, defaults included, in place of the identity's `learner`.
+    """
     checkpoint = load_tensors(path)
     if not isinstance(checkpoint, dict) or not {"identity", "optimizer_states"} <= set(checkpoint):
         raise UserError(f"ckpt_path {path} is not a checkpoint of an eegdx fit. Give a fold's {LAST}.")
     # A checkpoint that does not state its subjects may have seen anyone.
     checkpoint["identity"].setdefault("subjects", None)
     differing = _differing(checkpoint, identity)
+    if "learner" not in checkpoint["identity"] and checkpoint["identity"].get("settings") != all_settings:
+        differing.append("learner")
     if other := [word for name, word in _MUST_MATCH.items() if name in differing]:
         raise UserError(
             f"ckpt_path {path} comes from a fit that differs in its {' and '.join(other)}. "

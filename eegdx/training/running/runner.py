@@ -5,7 +5,7 @@ import signal
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,9 +20,10 @@ from lightning.pytorch.profilers import Profiler
 from lightning.pytorch.utilities import rank_zero_only
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
+from eegdx.core.config.records import chosen, record
 from eegdx.core.errors import UserError, require
 from eegdx.core.progress import bar
-from eegdx.learning.learner import FitContext
+from eegdx.learning.learner import FitContext, Learner
 from eegdx.training.batches.datamodules import EpochDataModule
 from eegdx.training.callbacks import Course, History
 from eegdx.training.devices import FULL, check_placement, contained, full_float32, placement
@@ -46,14 +47,15 @@ _UNUSABLE = {
 
 @dataclass(frozen=True)
 class Fit:
-    """One fit, new or resumed. `arguments` are the Trainer's, and `settings` are the learner's, as plain data."""
+    """One fit, new or resumed. `arguments` are the Trainer's, and `inputs` identify what else the learner is given."""
 
     new_module: Callable[[], SubjectModule]
     data: EpochDataModule
     arguments: Mapping[str, Any]
-    settings: Mapping[str, Any]
+    learner: Learner
     monitor: str
     patience: int | None
+    inputs: Mapping[str, Any] = field(default_factory=dict)
 
     def weights(self, context: FitContext, one_device: bool = False) -> dict[str, torch.Tensor]:
         """Train or resume as needed, and return the network's weights after its best pass."""
@@ -62,9 +64,10 @@ class Fit:
         return weights
 
     def _weights(self, context: FitContext, one_device: bool) -> dict[str, torch.Tensor]:
-        identity, path, checkpoint = identify(self.settings, self.data, self.arguments), context.ckpt_path, None
+        identity, path, checkpoint = self._identity(chosen(self.learner)), context.ckpt_path, None
         if path:
-            checkpoint = given_checkpoint(path, identity)
+            with_defaults = self._identity(record(self.learner)["init_args"])
+            checkpoint = given_checkpoint(path, identity, with_defaults["learner"])
         elif context.folder and (checkpoint := own_checkpoint(context.folder / LAST, identity)):
             path = context.folder / LAST
         if checkpoint and self._is_finished(checkpoint):
@@ -74,6 +77,9 @@ class Fit:
             return history.course.weights
         train, devices = partial(self._train, identity, context.folder, path), placement(self.arguments).devices
         return train(context.log) if one_device or len(devices) == 1 else run_in_ranks(train, devices, context.log)
+
+    def _identity(self, settings: Mapping[str, Any]) -> dict[str, str]:
+        return identify({**settings, **self.inputs}, self.data, self.arguments)
 
     def _is_finished(self, checkpoint: Mapping[str, Any]) -> bool:
         passes = self.arguments["max_epochs"] + checkpoint.get("added_passes", 0)
