@@ -4,12 +4,20 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from eegdx.core.small_cells import common_values, withheld_cells, withheld_groups
+from eegdx.core.small_cells import common_values, small_groups, withheld_cells, withheld_groups
 from eegdx.data.dataset import Dataset
 from eegdx.data.grouping import Grouping
 from eegdx.data.target import Target
 from eegdx.evaluation.metrics.table import metrics_for
 from eegdx.results.cohort import label_groups
+
+
+def small_classes(data: Dataset) -> list[str]:
+    """The classes of a few people, with which no other class may be compared."""
+    if data.target.is_regression:
+        return []
+    numbers = small_groups(data.grouping.people(data.subjects), data.labels)
+    return [data.target.classes[int(number)] for number in sorted(numbers)]
 
 
 def withheld_classes(labels: pd.Series, target: Target, grouping: Grouping) -> list[str]:

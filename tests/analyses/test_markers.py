@@ -113,6 +113,14 @@ def test_exploration_ranks_the_planted_features_first_and_says_that_it_only_desc
     assert section.blocks[0].text.startswith("Descriptive only")
 
 
+def test_exploration_tells_nothing_of_a_class_of_four(tmp_path):
+    data = make_dataset(tmp_path)
+    patients = data.labels.index[data.labels == 1]
+    study = SimpleNamespace(data=data.select(data.labels.index.difference(patients[4:])), context=FitContext(seed=0))
+    [block] = Exploration(features=FeatureSet(preset="band_power")).run(study, tmp_path).blocks
+    assert "fewer than 5 people is withheld" in block.text
+
+
 def explained(estimator, data, folder):
     learner = TabularLearner(features=Given(), estimator=Component(f"sklearn.{estimator}"))
     fold = Fold(0, 0, tuple(data.subjects[:20]), tuple(data.subjects[20:26]), tuple(data.subjects[26:]))

@@ -10,11 +10,13 @@ import pandas as pd
 
 from eegdx.analyses.analysis import TrainedStudy
 from eegdx.analyses.confounds.residuals import Leak
+from eegdx.analyses.confounds.subsets import having
 from eegdx.analyses.models import out_of_fold, subject_scores, tested_subjects
 from eegdx.analyses.significance import PermutationTest
 from eegdx.assessment.confounds import compares_few, is_inseparable, strata_of, within_metric
 from eegdx.core.figures import CHANCE, Axes, new_figure
 from eegdx.core.findings import Block, Plot, Standing, Table, Text
+from eegdx.core.small_cells import WHY_WITHHELD, are_few
 from eegdx.core.words import counted, listed
 from eegdx.data.dataset import Dataset
 from eegdx.data.variables import is_constant, variable_name
@@ -24,6 +26,7 @@ from eegdx.evaluation.inference.strata import Strata, overlap
 from eegdx.evaluation.metrics import METRICS, metric_name, metric_title, metrics_for
 from eegdx.report.sections.confounds import control_verdict
 from eegdx.results.confounds import ControlFinding, ControlledScores
+from eegdx.results.sharing import small_classes
 
 TITLE = "What remains once a confound is controlled"
 NONE, WITHIN, MATCHED = "none", "within strata", "matched"
@@ -100,7 +103,7 @@ class Remains:
     def add_balance(self, confound: str, control: str, subset: Dataset) -> None:
         """Records the balance of every confound, since controlling one can leave another as it was, or worsen it."""
         for name in self.confounds if len(subset) else ():
-            before, after = (imbalance(d.covariates[name], d.labels, d.target) for d in (self.study.data, subset))
+            before, after = (_shared_imbalance(data, name) for data in (self.study.data, subset))
             row = {"confound": confound, "control": control, "subjects": len(subset), "variable": name}
             self.balance.append(row | {"before": before, "after": after})
 
@@ -145,6 +148,8 @@ class Remains:
             blocks += _not_run_blocks(pd.DataFrame(self.not_run))
         if self.balance:
             caption = "The largest standardised difference between classes. Up to 0.1 counts as balanced."
+            if pd.DataFrame(self.balance).isna().any(axis=None):
+                caption += f" {WHY_WITHHELD}"
             blocks.append(Table("balance", caption, pd.DataFrame(self.balance), rows=60))
         if self.leaks:
             caption = "How well trees recover the confound from the features, before and after residualising them."
@@ -303,6 +308,14 @@ def _against_chance(table: pd.DataFrame) -> list[str]:
                 "The classes can still differ inside a range."
             )
     return sentences
+
+
+def _shared_imbalance(data: Dataset, confound: str) -> float:
+    """With the other classes' means, it would give that of a class in which few people have a value."""
+    known = having(data, confound)
+    if small_classes(known) or are_few(known.grouping.people(known.subjects)):
+        return np.nan
+    return imbalance(data.covariates[confound], data.labels, data.target)
 
 
 def _correlation_blocks(leaks: Sequence[Leak]) -> list[Block]:

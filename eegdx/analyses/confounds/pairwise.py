@@ -16,6 +16,7 @@ from eegdx.analyses.models import chosen_models, subject_scores
 from eegdx.core.errors import UserError
 from eegdx.core.figures import CHANCE, new_figure
 from eegdx.core.findings import Block, Plot, Section, Table, Text
+from eegdx.core.small_cells import FEWEST_PEOPLE, WHY_WITHHELD
 from eegdx.core.words import listed
 from eegdx.data.dataset import Dataset
 from eegdx.data.variables import variable_name
@@ -24,7 +25,9 @@ from eegdx.evaluation.metrics import METRICS, PairwiseMetric, metric_name, metri
 from eegdx.learning import Learner
 from eegdx.report.sections.confounds import gap_verdict
 from eegdx.results.confounds import GapFinding
+from eegdx.results.sharing import shared_scores, small_classes
 
+_TITLE = "Pairs of classes"
 _REPORTED = ("balanced_accuracy", "auc", "f1")
 
 
@@ -52,7 +55,12 @@ class PairwiseProblems(Analysis):
         return self.confounds
 
     def run(self, study: TrainedStudy, folder: Path) -> Section:
-        classes, confounds = study.data.target.classes, chosen_confounds(self.confounds, study.confounds, study.data)
+        confounds = chosen_confounds(self.confounds, study.confounds, study.data)
+        small = small_classes(study.data)
+        classes = [name for name in study.data.target.classes if name not in small]
+        notes: list[Block] = [Text(f"No pair has the class {listed(small, 'or')}. {WHY_WITHHELD}")] if small else []
+        if len(classes) < 2:
+            return Section(_TITLE, "confounds", notes)
         table = pd.DataFrame(
             [row for pair in combinations(classes, 2) for row in self._rows(study, folder, pair, confounds)]
         )
@@ -61,9 +69,10 @@ class PairwiseProblems(Analysis):
             f"Each pair of classes, trained anew. Low and high bound the {name}. A gap is the difference between the "
             "classes' means, or for categories the share of one class that would have to move to match the other."
         )
-        blocks: list[Block] = [Table("pairs", caption, table, rows=90), self._bars(table, study)]
-        methods = "The models were trained anew on every pair of classes."
-        if confounds:
+        blocks: list[Block] = [*notes, Table("pairs", caption, table, rows=90), self._bars(table, study)]
+        but_small = f" of {FEWEST_PEOPLE} or more people" if small else ""
+        methods = f"The models were trained anew on every pair of classes{but_small}."
+        if confounds and len(classes) > 2:
             tests = self._mantel(table, confounds, study)
             caption = f"The correlation over pairs between gap and {name}, with Mantel's one-sided test."
             verdicts = map(gap_verdict, self._findings(tests))
@@ -71,7 +80,7 @@ class PairwiseProblems(Analysis):
             if len(classes) == 3:
                 blocks.append(Text("Three classes have six orders, so Mantel's p cannot fall below 0.17."))
             methods += f" Their {name} was set against the pairs' gaps in {listed(confounds)} by Mantel's test."
-        return Section("Pairs of classes", "confounds", blocks, methods)
+        return Section(_TITLE, "confounds", blocks, methods)
 
     def _rows(
         self, study: TrainedStudy, folder: Path, pair: tuple[str, str], confounds: Sequence[str]
@@ -112,10 +121,12 @@ class PairwiseProblems(Analysis):
 
     def _bars(self, pairs: pd.DataFrame, study: TrainedStudy) -> Plot:
         """Each pair's scores, followed by the study's own on all classes at once."""
-        models, scores = list(pairs.model.unique()), subject_scores(study).xs(self.metric, level="metric")
+        models, data = list(pairs.model.unique()), study.data
+        shared = shared_scores(subject_scores(study).reset_index(), data.labels, data.target, data.grouping)
+        scores = shared[shared.metric == self.metric].set_index("model")
         names, chance = pairs.positive + " vs " + pairs.negative, METRICS[self.metric].chance_among(2)
         binary = pairs.assign(problem=names, value=pairs[self.metric], chance=chance)
-        whole = scores.loc[models].reset_index().assign(problem=f"all {len(study.data.target.classes)} classes")
+        whole = scores.loc[models].reset_index().assign(problem=f"all {len(data.target.classes)} classes")
         table = pd.concat([binary, whole], ignore_index=True)[["problem", "model", "value", "low", "high", "chance"]]
         problems = table.iloc[:: len(models)]
         ticks, thickness = np.arange(len(problems)), 0.8 / len(models)

@@ -12,10 +12,13 @@ from eegdx.core.errors import UserError, require
 from eegdx.core.figures import class_colour, draw_bars, new_figure
 from eegdx.core.findings import Plot, Section, Table, Text
 from eegdx.core.numbers import benjamini_hochberg
+from eegdx.core.small_cells import WHY_WITHHELD
 from eegdx.data.dataset import Dataset
 from eegdx.features import FeatureSet
 from eegdx.learning import Learner
+from eegdx.results.sharing import small_classes
 
+_TITLE = "Feature exploration (descriptive)"
 _SHOWN = 15
 _STATISTICS = ["auc", "hedges_g", "stability", "p_value", "q_value"]
 
@@ -68,6 +71,8 @@ class Exploration(Analysis):
 
     def run(self, study: TrainedStudy, folder: Path) -> Section:
         data = study.data
+        if small_classes(data):
+            return Section(_TITLE, "markers", [Text(f"The classes are not compared. {WHY_WITHHELD}")])
         table = self.explore(data, study.context.seed)
         summary = _summary(table, data.signal.ch_names)
         text = (
@@ -78,7 +83,7 @@ class Exploration(Analysis):
         )
         caption = f"Every feature, by direction-adjusted AUC. A positive g means higher in {data.target.classes[1]}."
         return Section(
-            "Feature exploration (descriptive)",
+            _TITLE,
             "markers",
             [
                 Text(text),

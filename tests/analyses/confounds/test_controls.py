@@ -14,6 +14,7 @@ from eegdx.core.config.settings import describe, parse
 from eegdx.core.errors import UserError
 from eegdx.core.findings import Plot, Text
 from eegdx.data.target import Target
+from eegdx.evaluation.splits import SplitSettings
 from eegdx.features import FeatureSet, FittedFeatures
 from eegdx.learning import Balanced, Ensemble, Tuned
 from eegdx.study.store.folder import check_names
@@ -218,6 +219,28 @@ def test_pairs_that_differ_most_in_age_are_the_easiest():
     whole = study.metrics().set_index("metric").value["balanced_accuracy"]
     assert [bar.get_width() for bar in plot.figure.axes[0].patches] == [*pairs.balanced_accuracy, whole]
     assert plot.data.chance.tolist() == pytest.approx([0.5] * 10 + [0.2])
+
+
+def with_a_class_of_four(target):
+    data = confounded(n=40 * len(target.classes), age=0.7, target=target)
+    last = data.labels.index[data.labels == len(target.classes) - 1]
+    return MemoryStudy(data.select(data.labels.index.difference(last[4:])), split=SplitSettings(folds=2))
+
+
+@pytest.mark.parametrize("large", [("control", "a"), ("control", "a", "b")])
+def test_a_class_of_four_is_in_no_pair(large):
+    study = with_a_class_of_four(Target("diagnosis", "classification", (*large, "rare")))
+    section = PairwiseProblems().run(study, FOLDER)
+    pairs = table_of(section, "pairs")
+    assert {*pairs.positive, *pairs.negative} == set(large)
+    assert any("No pair has the class rare" in block.text for block in section.blocks if isinstance(block, Text))
+    assert ("Mantel" in section.methods) == (len(large) == 3)
+
+
+def test_the_balance_of_a_class_of_four_is_withheld():
+    section = ConfoundControls(subsamples=0, residualise=()).run(with_a_class_of_four(THREE), FOLDER)
+    [row] = table_of(section, "balance").itertuples()
+    assert np.isnan(row.before) and row.after <= 0.1  # Matching has dropped that class.
 
 
 def test_the_gap_in_categories_is_the_total_variation():
