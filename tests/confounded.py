@@ -8,11 +8,11 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 
+from eegdx.assessment.assessment import Assessment
 from eegdx.core.findings import Table, Verdict
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target
-from eegdx.evaluation.metrics import metrics_table
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import SplitSettings, split_dataset
 from eegdx.learning import FitContext, Learner, Model
@@ -115,11 +115,8 @@ class MemoryStudy:
         ]
 
     def metrics(self):
-        data = self.data
-        return pd.concat(
-            metrics_table(parts, self.folds, data.labels, data.target, 0).assign(model=name)
-            for name, parts in self.predictions.items()
-        )
+        pooled = {name: Predictions.pooled(parts) for name, parts in self.predictions.items()}
+        return Assessment(self.data, pooled, 0).metrics()
 
     def compute(self, tasks, description, models=()):
         for key, task in tasks.items():

@@ -8,7 +8,7 @@ import numpy as np
 
 from eegdx.analyses.analysis import StoredFold, TrainedStudy
 from eegdx.data.dataset import Dataset
-from eegdx.evaluation.clinical.table import INNER_FOLDS, VALIDATION
+from eegdx.evaluation.codes import INNER_FOLDS, VALIDATION
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold
 from eegdx.learning import FitContext, Learner

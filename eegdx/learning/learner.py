@@ -59,7 +59,10 @@ class Model(ABC):
         return self.predict(data)
 
     def for_export(self) -> "Model":
-        """A model that predicts the same and saves nothing of a single subject, or a `UserError` that says why not."""
+        """A model that predicts the same and saves no subject's row, or a `UserError` that says why not.
+
+        A summary that it keeps, such as a median, can still equal one subject's value.
+        """
         raise UserError(f"{type(self).__name__} has no method for_export, so what it stores of subjects is unknown.")
 
     def channel_importance(self, data: Dataset, gradients: Gradients) -> Importance | None:

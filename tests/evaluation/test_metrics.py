@@ -9,7 +9,7 @@ from sklearn import metrics as reference
 from sklearn.calibration import calibration_curve
 from sklearn.utils.class_weight import compute_sample_weight
 
-from eegdx.evaluation.metrics import curves, fold_metrics_table, intervals, metrics_table, scores
+from eegdx.evaluation.metrics import curves, fold_metrics_table, intervals, scores
 from eegdx.evaluation.metrics.scoring import bootstrap_counts
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold
@@ -137,9 +137,9 @@ def test_curves_equal_scikit_learn():
 def test_tables_cover_both_levels_and_refuse_other_subjects():
     predictions, labels = guesses(BINARY, 0, epochs=True)
     fold = Fold(0, 0, (), (), predictions.subjects)
-    assert set(metrics_table([predictions], [fold], labels, BINARY, 0).level) == {"subject", "epoch"}
+    assert set(fold_metrics_table([predictions], [fold], labels, BINARY).level) == {"subject", "epoch"}
     with pytest.raises(ValueError, match="not those of its test subjects"):
-        metrics_table([predictions], [Fold(0, 0, (), (), fold.test[1:])], labels, BINARY, 0)
+        fold_metrics_table([predictions], [Fold(0, 0, (), (), fold.test[1:])], labels, BINARY)
 
 
 @pytest.mark.filterwarnings("error")

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from eegdx.core.errors import require
 from eegdx.evaluation.clinical.prevalence import predictive_values
 from eegdx.evaluation.clinical.thresholds import Aim, StudyThreshold, decided
-from eegdx.evaluation.codes import INNER_FOLDS, OTHER_FOLDS, STUDY, VALIDATION  # noqa: F401
+from eegdx.evaluation.codes import OTHER_FOLDS, STUDY
 from eegdx.evaluation.inference.intervals import Bounded, effective_subjects, share_interval
 from eegdx.evaluation.metrics import two_class_scores
 from eegdx.evaluation.predictions import Predictions

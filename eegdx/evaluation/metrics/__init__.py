@@ -5,7 +5,6 @@ from eegdx.evaluation.metrics.scoring import (
     group_metrics_table,
     headline,
     intervals,
-    metrics_table,
     scores,
     two_class_scores,
 )
@@ -36,7 +35,6 @@ __all__ = [
     "metric_name",
     "metric_title",
     "metrics_for",
-    "metrics_table",
     "score_above_chance",
     "scores",
     "two_class_scores",

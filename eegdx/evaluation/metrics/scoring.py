@@ -66,16 +66,6 @@ def bootstrap_counts(n_subjects: int, seed: int, draws: int = DRAWS) -> Floats:
     return np.bincount(cells.ravel(), minlength=cells.size).reshape(cells.shape).astype(float)
 
 
-def metrics_table(
-    per_fold: Sequence[Predictions], folds: Sequence[Fold], labels: pd.Series, target: Target, seed: int
-) -> pd.DataFrame:
-    """`level, metric, value, low, high, chance`, over all folds and repeats."""
-    _check_out_of_fold(per_fold, folds)
-    pooled = Predictions.pooled(per_fold)
-    tables = {level: intervals(pooled, labels, target, seed, level) for level in _levels(pooled)}
-    return pd.concat(tables, names=["level", "metric"]).reset_index()
-
-
 def fold_metrics_table(
     per_fold: Sequence[Predictions], folds: Sequence[Fold], labels: pd.Series, target: Target
 ) -> pd.DataFrame:
