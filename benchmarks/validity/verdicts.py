@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from benchmarks.validity import designs
 from benchmarks.validity.cohorts import XGBOOST, Ridge, classes, features, study
 from eegdx.analyses.confounds import ConfoundTest
 from eegdx.analyses.models import out_of_fold
@@ -16,7 +17,7 @@ from eegdx.evaluation.inference.permutation import ALPHA
 from eegdx.evaluation.metrics import headline, headline_name, intervals
 from eegdx.evaluation.predictions import Predictions
 from eegdx.tabular import LinearLearner
-from tests.tables import BINARY, THREE, Given, table_dataset
+from tests.tables import BINARY, Given, table_dataset
 
 LOGISTIC = replace(XGBOOST, estimator=Component("sklearn.linear_model.LogisticRegression"))
 SVM = replace(XGBOOST, estimator=Component("sklearn.svm.SVC"))
@@ -32,73 +33,38 @@ def _judged(data, seed, scheme="five folds", refit="never", learner=None):
     return {"passes": verdicts <= {"passed", "passed_as_measured"}, "clears": verdicts == {"passed"}}
 
 
-def _labels(rng, n, target):
-    return rng.normal(0.5, 0.5, n) if target.is_regression else classes(rng, n)
-
-
 def against_chance(seed, effect=0.0, scheme="five folds", target=BINARY, models=1, n=48, refit="never", learner=None):
     """Whether any of `models`, each with features of its own, is said to beat chance."""
     rng = np.random.default_rng(seed)
-    labels, p_values = _labels(rng, n, target), []
+    labels, p_values = designs.labels_for(rng, n, target), []
     for _ in range(models):
         trained = study(table_dataset(features(rng, n, effect * labels), labels, target), seed, scheme, learner)
         p_values.append(PermutationTest(refit=refit, permutations=PERMUTATIONS[refit]).test(trained, "model").p_value)
     return {"passes": benjamini_hochberg(p_values).min() <= ALPHA}
 
 
-def hidden_machine(seed, effect=0.0, reliability=0.5, n=60):
-    """E: the features carry the machine, which most patients were recorded on. `mains_power` is a noisy sign of it."""
-    rng = np.random.default_rng(seed)
-    labels = classes(rng, n)
-    machine = rng.random(n) < 0.1 + 0.8 * labels
-    sign = machine + rng.normal(0, 0.5 * np.sqrt(1 / reliability - 1), n)
-    return _judged(table_dataset(features(rng, n, effect * labels, 4 * machine), labels, mains_power=sign), seed)
+def hidden_machine(seed, effect=0.0, reliability=0.5):
+    return _judged(designs.hidden_machine(seed, effect, reliability), seed)
 
 
-def recording_days(seed, effect=0.0, purity=1.0, n=60, **how):
-    """F: three subjects a day, `purity` of whom are of the day's class. The day gives 20% of the features' variance."""
-    rng = np.random.default_rng(seed)
-    day = np.arange(n) // 3
-    labels = classes(rng, n // 3)[day] ^ (rng.random(n) > purity)
-    values = features(rng, n, effect * labels) + 0.5 * features(rng, n // 3)[day]
-    return _judged(table_dataset(values, labels, recording_date=18000.0 + day), seed, **how)
+def recording_days(seed, effect=0.0, purity=1.0, **how):
+    return _judged(designs.recording_days(seed, effect, purity), seed, **how)
 
 
 def two_confounds(seed, effect=0.0, n=60, whole_years=False):
-    """G: patients are older and have less schooling, by a standard deviation each, and the features read both."""
-    rng = np.random.default_rng(seed)
-    labels = classes(rng, n)
-    age, schooling = rng.normal(size=n) + labels, rng.normal(size=n) - labels
-    values, digits = features(rng, n, effect * labels, 1.5 * age, 1.5 * schooling), 0 if whole_years else 6
-    years = {"age": (40 + 12 * age).round(digits), "schooling": (13 + 3 * schooling).round(digits)}
-    return _judged(table_dataset(values, labels, **years), seed)
+    return _judged(designs.two_confounds(seed, effect, n, whole_years), seed)
 
 
 def pure_age(seed, effect=0.0, target=BINARY, n=60, **how):
-    """H: three features are age with a little noise, and patients are 1.5 standard deviations older."""
-    rng = np.random.default_rng(seed)
-    labels = _labels(rng, n, target)
-    age = rng.normal(size=n) + 1.5 * labels
-    values = np.c_[age[:, None] + rng.normal(0, 0.1, (n, 3)), effect * labels + rng.normal(0, 1 if effect else 0.1, n)]
-    return _judged(table_dataset(values, labels, target, age=age), seed, **how)
+    return _judged(designs.pure_age(seed, effect, target, n), seed, **how)
 
 
 def one_site(seed, effect=0.0, target=BINARY, n=60, **how):
-    """The features read the site exactly, and three in four patients are at one site."""
-    rng = np.random.default_rng(seed)
-    labels = _labels(rng, n, target)
-    at_b = rng.random(n) < 0.25 + 0.5 * labels
-    values = features(rng, n, effect * labels, 4 * at_b)
-    return _judged(table_dataset(values, labels, target, site=np.where(at_b, "B", "A")), seed, **how)
+    return _judged(designs.one_site(seed, effect, target, n), seed, **how)
 
 
-def class_of_one_site(seed, effect=0.0, n=90):
-    """I: two classes truly differ. The third is all of one site, unless it has an `effect` and sites are mixed."""
-    rng = np.random.default_rng(seed)
-    labels = rng.permutation(n) % 3
-    at_b = rng.random(n) < 0.5 if effect else labels == 2
-    values = features(rng, n, 2.5 * (labels == 1), effect * (labels == 2), 4 * at_b)
-    return _judged(table_dataset(values, labels, THREE, site=np.where(at_b, "B", "A")), seed)
+def class_of_one_site(seed, effect=0.0):
+    return _judged(designs.class_of_one_site(seed, effect), seed)
 
 
 def rare_patients(seed, n=200):
@@ -123,7 +89,7 @@ def leaning_probabilities(seed, effect=0.0, n=60):
 def two_models(seed, effects=(1.85, 0.95), n=60, scheme="five folds", target=BINARY):
     """L: each model has features of its own."""
     rng = np.random.default_rng(seed)
-    labels = _labels(rng, n, target)
+    labels = designs.labels_for(rng, n, target)
     studies = [study(table_dataset(features(rng, n, e * labels), labels, target), seed, scheme) for e in effects]
     parts, metric = [each.predictions["model"] for each in studies], headline_name(target)
     found = compare_models(*parts, studies[0].data.labels, target, metric, seed)

@@ -1,0 +1,130 @@
+"""Whether scores follow an outcome beyond some covariates, in closed form: nothing is shuffled and nothing refitted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from eegdx.data.grouping import Codes
+from eegdx.evaluation.weighted import Floats
+
+SHARED_TRAINING = 2.0
+"""The factor on a variance in cross-validation.
+
+Two people of different folds each help to train the model that scores the other, so their chance likeness counts twice.
+"""
+_FEWEST_FREE = 3
+_NEGLIGIBLE = 1e-9
+_Z_ONE_SIDED, _Z_POWER = 1.645, 0.842
+
+
+@dataclass(frozen=True)
+class Association:
+    """A partial correlation, and its one-sided p-value. `free` is the number of independent observations behind it."""
+
+    r: float = 0.0
+    p_value: float = 1.0
+    free: int = 0
+
+    @property
+    def z(self) -> float:
+        return fisher(self.r)
+
+
+def normal_scores(values: Floats, cells: Codes) -> Floats:
+    """The normal quantiles of the ranks within each cell. Equal values get equal scores."""
+    from scipy.special import ndtri  # Slow to import.
+
+    by_cell = pd.Series(values).groupby(cells)
+    quantiles = (by_cell.rank() - 0.375) / (by_cell.transform("size") + 0.25)
+    return np.asarray(ndtri(quantiles.to_numpy()))
+
+
+def association(
+    scores: Floats, outcome: Floats, covariates: Floats, cells: Codes, owners: Codes, variance_factor: float = 1.0
+) -> Association:
+    """Test the slope of `scores` on `outcome`, among rows of the same cell and given the columns of `covariates`.
+
+    Rows of one owner, such as a family's, may depend on each other in any way.
+    """
+    from scipy.special import stdtr  # Slow to import.
+
+    # A cell with a single outcome says nothing of the slope, and would only blur the variance.
+    rows = (pd.Series(outcome).groupby(cells).transform("nunique") > 1).to_numpy()
+    if not rows.any():
+        return Association()
+    cells, owners = (np.unique(codes[rows], return_inverse=True)[1] for codes in (cells, owners))
+    residuals, rank = _residuals(np.column_stack([scores, outcome])[rows], covariates[rows], cells)
+    scores, outcome = residuals.T
+    n_rows, n_owners = len(scores), int(owners.max()) + 1
+    spare_rows = n_rows - rank - (int(cells.max()) + 1) - 1
+    free = min(spare_rows, n_owners - 1)
+    if free < _FEWEST_FREE or min(scores @ scores, outcome @ outcome) < _NEGLIGIBLE:
+        return Association(free=max(free, 0))
+    if n_owners == n_rows:
+        variance = _independent_variance(scores, outcome, spare_rows)
+    else:
+        variance = _clustered_variance(scores, outcome, owners, rank)
+    statistic = scores @ outcome / np.sqrt(variance_factor * variance + _NEGLIGIBLE**2)
+    r = scores @ outcome / np.sqrt((scores @ scores) * (outcome @ outcome))
+    return Association(float(r), float(stdtr(free, -statistic)), free)
+
+
+def explained_share(outcome: Floats, covariates: Floats) -> float:
+    """The adjusted R² of the outcome on the covariates."""
+    residuals, rank = _residuals(outcome[:, None], covariates, np.zeros(len(outcome), dtype=np.intp))
+    spare_rows = max(len(outcome) - rank - 1, 1)
+    return float(1 - np.square(residuals).sum() / spare_rows / max(outcome.var(ddof=1), _NEGLIGIBLE))
+
+
+def mean_above_zero(values: Floats, variance_factor: float = 1.0) -> float:
+    """The p-value of a one-sided t-test."""
+    from scipy.special import stdtr  # Slow to import.
+
+    if len(values) < 2:
+        return 1.0
+    error = np.sqrt(variance_factor * values.var(ddof=1) / len(values)) + _NEGLIGIBLE
+    return float(stdtr(len(values) - 1, -values.mean() / error))
+
+
+def weaker_than(first: Association, second: Association) -> float:
+    """The one-sided p-value for a lower correlation in the first of two separate samples."""
+    from scipy.special import ndtr  # Slow to import.
+
+    if min(first.free, second.free) < _FEWEST_FREE:
+        return 1.0
+    return float(ndtr((first.z - second.z) / np.sqrt(1 / (first.free - 1) + 1 / (second.free - 1))))
+
+
+def observations_needed(r: float, variance_factor: float) -> int:
+    """How many independent observations show a correlation of `r` with 80% power."""
+    return int(np.ceil(variance_factor * ((_Z_ONE_SIDED + _Z_POWER) / fisher(r)) ** 2)) + 3
+
+
+def fisher(r: float) -> float:
+    return float(np.arctanh(np.clip(r, -0.999, 0.999)))
+
+
+def _residuals(columns: Floats, covariates: Floats, cells: Codes) -> tuple[Floats, int]:
+    """What the cells' means and the covariates leave of the columns, and the rank of the covariates."""
+    table = pd.DataFrame(np.hstack([columns, covariates]))
+    centred = (table - table.groupby(cells).transform("mean")).to_numpy()
+    columns, covariates = np.hsplit(centred, [columns.shape[1]])
+    axes, lengths, _ = np.linalg.svd(covariates, full_matrices=False)
+    # An absolute limit, since a covariate that is constant within cells leaves only rounding errors.
+    axes = axes[:, lengths > np.sqrt(_NEGLIGIBLE)]
+    return columns - axes @ (axes.T @ columns), axes.shape[1]
+
+
+def _independent_variance(scores: Floats, outcome: Floats, spare_rows: int) -> float:
+    """The larger of the classical variance and the sandwich. The first fails for unequal spreads, the second if few."""
+    errors = scores - outcome * (scores @ outcome) / (outcome @ outcome)
+    classical = (errors @ errors) * (outcome @ outcome)
+    sandwich = len(scores) * np.square(errors * outcome).sum()
+    return float(max(classical, sandwich) / spare_rows)
+
+
+def _clustered_variance(scores: Floats, outcome: Floats, owners: Codes, rank: int) -> float:
+    """The sandwich with no slope taken out, which keeps its level with few owners."""
+    totals = np.bincount(owners, scores * outcome)
+    return float(totals @ totals * len(scores) / (len(scores) - rank))
