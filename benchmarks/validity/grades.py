@@ -86,6 +86,7 @@ DESIGNS = {
     "V5 Dose": _null(designs.dose, ("dose",)),
     "V6 Effects of each site's own": Design(designs.local_effects, WHOLE_CLAIM, split=_BY_GROUP),
     "V7 Gain of 1.25": _signals(NOT_THE_SETUP, patients=Take(gain=1.25)),
+    "V7 Gain of 1.1": _signals(NOT_THE_SETUP, patients=Take(gain=1.1)),
     "V7 Low-pass at 35 Hz": _signals(NOT_THE_SETUP, patients=Take(low_pass=35)),
     "V7 Hidden amplifier": _signals(
         NOT_THE_SETUP, patients=Take(amplifier="B"), controls=Take(amplifier="A"), share=0.75

@@ -57,6 +57,8 @@ def next_step(conclusion: Conclusion) -> str:
             return "Report only the part that holds. This cohort has no trace of the rest to plan a larger one by."
         case "rethink":
             return "Choose another measure or question, and test it in new people. This cohort has no trace to follow."
+        case "widen":
+            return f"Add people who differ in {conclusion.target.spoken}."
         case "match":
             return _matching(step)
         case "record_alike":
@@ -84,6 +86,8 @@ def _outcome(conclusion: Conclusion) -> str:
     if deciding.passed:
         return f"{_claim(conclusion)}{_p(deciding)}{_parts_shown(conclusion)}"
     match deciding.test:
+        case "chance" if deciding.p_value is None:
+            return f"cannot be tested against chance, since everyone here has the same {target}"
         case "chance":
             return f"is not shown to predict {target} better than chance{_p(deciding)}"
         case "separable":
@@ -193,7 +197,7 @@ def _on_covariates(conclusion: Conclusion) -> list[str]:
     if conclusion.deciding.test in ("chance", "separable"):
         return []
     if not adjustment.names:
-        sentences.append("No covariate, such as age or sex, was adjusted for, since the table has none that varies.")
+        sentences.append("No covariate was adjusted for, since the table gives no age, sex or site that varies.")
     if adjustment.zero_if_blank:
         sentences.append(
             f"{capitalised(_variables(adjustment.zero_if_blank))} counts as 0 in those groups that lack it, which "

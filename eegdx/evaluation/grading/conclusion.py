@@ -14,6 +14,7 @@ PARTS: tuple[Test, ...] = ("pair", "within_diagnoses", "within_people", "across_
 Action = Literal[
     "recruit",
     "rethink",
+    "widen",
     "match",
     "record_alike",
     "recruit_unexposed",

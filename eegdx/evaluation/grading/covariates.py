@@ -1,6 +1,6 @@
 """The covariates that a grade adjusts for, and the columns by which they enter its tests."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -58,8 +58,8 @@ def adjusted_names(data: Dataset, declared: Iterable[str], flagged: Iterable[str
     return sorted(name for name in names if name in data.covariates and data.covariates[name].nunique(dropna=False) > 1)
 
 
-def signal_signs(data: Dataset, flagged: Iterable[str]) -> list[str]:
-    return sorted(set(flagged) & set(SIGNAL_SIGNS) & set(data.signs))
+def signal_signs(data: Dataset, names: Iterable[Hashable]) -> list[str]:
+    return sorted(set(map(str, names)) & set(SIGNAL_SIGNS) & set(data.signs))
 
 
 def covariate(data: Dataset, name: str) -> Covariate:

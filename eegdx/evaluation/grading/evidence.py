@@ -79,7 +79,7 @@ class Evidence:
         return known
 
     def chance(self) -> Finding:
-        return Evidence(self.predictions, self.data, ()).any_contrast("chance", ())
+        return replace(self, covariates=()).any_contrast("chance", ())
 
     def inseparable(self) -> list[Finding]:
         """The covariates that nearly determine the target in this cohort, the worst first."""
@@ -105,6 +105,19 @@ class Evidence:
         return Finding(
             test=test, passed=p_value <= ALPHA, names=best.names, p_value=p_value, r=best.r, people=self._people(rows)
         )
+
+    def rests_on(self, sign: Covariate) -> bool:
+        """Whether the sign goes with the target, and the model is not shown to predict beyond it."""
+        known = sign.values.dropna()
+        p_values = []
+        for contrast in self.contrasts:
+            table = contrast.table[contrast.table.index.isin(known.index)]
+            ranks = known.loc[table.index].rank()
+            result = self._tested(Contrast(contrast.classes, table.assign(score=ranks)), None, 1.0)
+            p_values.append(2 * min(result.p_value, 1 - result.p_value) if result.r else 1.0)
+        if min(p_values) > ALPHA:
+            return False
+        return not replace(self, covariates=[*self.covariates, sign]).any_contrast("covariates", ()).passed
 
     def parts(self) -> list[Finding]:
         """A finding for each part of the claim that this design makes."""
@@ -226,7 +239,7 @@ class Evidence:
 
 
 def _ranked_within(folds: Codes, labels: Floats, by_site: bool) -> Codes:
-    """Each fold's model has its own scale, so scores are ranked within folds, unless those are too small or too pure."""
+    """Each fold's model has its own scale, so scores are ranked within folds, unless those are small or pure."""
     by_fold = pd.Series(labels).groupby(folds)
     can_rank = (by_fold.transform("nunique") > 1) & (by_fold.transform("size") >= _FEWEST_TO_RANK)
     return folds if by_site or can_rank.mean() > 0.8 else np.zeros_like(folds)

@@ -54,7 +54,12 @@ def grade_study(
     evidence = _evidence(predictions, data, declared, flagged)
     findings, parts = _main_findings(evidence), evidence.parts()
     signs, removal = signal_signs(data, flagged), None
-    if signs and all(finding.passed for finding in findings):
+    is_sound = all(finding.passed for finding in findings)
+    if is_sound:
+        # The audit corrects for its many tests, and so misses differences that are enough for a model.
+        unflagged = [name for name in signal_signs(data, data.covariates) if name not in signs]
+        signs = sorted([*signs, *(name for name in unflagged if evidence.rests_on(covariate(data, name)))])
+    if is_sound and signs:
         removal = _removal(signs, data)
         cleared, parts = _put_to_test(signs, removal, without_setup(removal), evidence, parts)
         findings.append(cleared)
@@ -85,7 +90,9 @@ def grade_evaluation(
         return replace(conclusion, grade="replicated", next_step=NextStep(action="calibrate"))
     if conclusion.grade == "partial":
         return replace(conclusion, grade="not_shown")
-    if conclusion.grade == "not_shown" and conclusion.deciding.p_value is not None and _falls_short(transfer):
+    if len(present) < 2:
+        return replace(conclusion, next_step=NextStep(action="widen"))
+    if conclusion.grade == "not_shown" and _falls_short(transfer):
         return replace(conclusion, grade="not_replicated", next_step=NextStep(action="train_across_labs"))
     return conclusion
 
@@ -95,15 +102,14 @@ def with_evaluations(study: Conclusion, evaluations: Mapping[str, Conclusion]) -
 
     No other lab can mend a study that shows nothing itself, or only a part.
     """
-    home = study.home_grade or study.grade
     if study.home_grade is not None:
         raise ValueError("This conclusion already takes in evaluations. Start from the one that grade_study gave.")
     relevant = {name: each for name, each in sorted(evaluations.items()) if each.model == study.model}
     if not relevant:
         return study
     listed = tuple(Elsewhere(name=name, grade=each.grade) for name, each in relevant.items())
-    study = replace(study, home_grade=home, evaluations=listed)
-    if home in ("not_shown", "confounded"):
+    study = replace(study, home_grade=study.grade, evaluations=listed)
+    if study.grade in ("not_shown", "confounded"):
         return study
     replications = [each for each in relevant.values() if each.grade == "replicated"]
     if any(each.grade == "not_replicated" for each in relevant.values()):
