@@ -41,7 +41,7 @@ MOST_CLAIMS, LEAST_SUPPORTED, MOST_DISAGREEING = 0.07, 0.8, 0.06
 ANY_EFFECT = ("doubtful", "partial", "supported")
 WHOLE_CLAIM = ("doubtful", "supported")
 NOT_THE_SETUP = ("partial", "supported")
-FEATURE_EFFECT, SIGNAL_EFFECT = 2.0, 1.8
+FEATURE_EFFECT, SIGNAL_EFFECT = 1.8, 1.8
 """These give the ensemble a mean AUC of about 0.85."""
 
 
@@ -217,7 +217,8 @@ def main():
         results = measure(name, arguments.cohorts, arguments.work, arguments.stored)
         if len(results):
             rows[name] = summary(DESIGNS[name], results)
-            print(f"{name}: {time.process_time() - start:.1f} s", file=sys.stderr, flush=True)
+            figures = ", ".join(f"{key} {value:.3g}" for key, value in rows[name].items() if value)
+            print(f"{name} ({time.process_time() - start:.0f} s): {figures}", file=sys.stderr, flush=True)
     table = pd.DataFrame.from_dict(rows, orient="index")
     columns = ["cohorts", "score", *GRADES, "false claims", "seeds differ", "met"]
     print(table.reindex(columns=columns).to_string(float_format="{:.3f}".format, na_rep=""))

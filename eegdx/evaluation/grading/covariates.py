@@ -22,6 +22,7 @@ The other signs, such as dates and headers, are facts about the recording, and a
 _DIAGNOSIS_COLUMNS = ("diagnosis", "diagnoses", "dx", "indication", "disorder", "group")
 _NONE_TAKEN = ("none", "no", "n", "false", "0", "unmedicated", "untreated")
 _MOST_DIAGNOSES = 20
+_SHARE_UNTREATED = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,11 @@ class Covariate:
     kind: Literal["category", "number", "dose"]
     must_be_known: bool
     """Whether a row without a value is left out. Kept in, it would pass the covariate's effect off as the target's."""
+    dose_degree: int = 2
+    """A freer curve than a parabola would jump from 0 to the smallest dose, and so take up the diagnosis itself.
+
+    Patients who take none tell the two apart, and so allow a cubic, which fits more closely.
+    """
 
     def columns(self, rows: pd.Index) -> Floats:
         values = self.values.loc[rows]
@@ -40,7 +46,7 @@ class Covariate:
         known = values.notna().to_numpy()
         if not known.any():
             return np.empty((len(rows), 0))
-        curve = _dose_curve(values[known]) if self.kind == "dose" else _smooth_curve(values[known])
+        curve = _dose_curve(values[known], self.dose_degree) if self.kind == "dose" else _smooth_curve(values[known])
         columns = np.zeros((len(rows), curve.shape[1]))
         columns[known] = curve
         return np.column_stack([columns, known])
@@ -73,8 +79,9 @@ def covariate(data: Dataset, name: str) -> Covariate:
     unexposed = _unexposed(data, values)
     if role is None and unexposed.any():
         if is_number:
+            degree = 3 if (values[~unexposed] == 0).mean() >= _SHARE_UNTREATED else 2
             values = values.mask(unexposed, 0.0)
-            return Covariate(name, values, "dose", _mostly_known(values))
+            return Covariate(name, values, "dose", _mostly_known(values), degree)
         values = values.mask(unexposed | _says_none(values), "none")
     is_smooth = is_number and role != "site" and (role == "age" or is_graded(values))
     return Covariate(name, values, "number" if is_smooth else "category", _mostly_known(values))
@@ -138,8 +145,7 @@ def _smooth_curve(values: pd.Series) -> Floats:
     return np.column_stack([standardised, np.polynomial.legendre.legvander(ranks, degree)[:, 1:]])
 
 
-def _dose_curve(values: pd.Series) -> Floats:
-    """A parabola. A freer curve would jump from 0 to the smallest dose, and so take up the diagnosis itself."""
+def _dose_curve(values: pd.Series, degree: int) -> Floats:
     doses = values.to_numpy(dtype=float)
     doses = doses / (np.abs(doses).max() or 1)
-    return np.column_stack([doses, doses**2])
+    return np.asarray(doses[:, None] ** np.arange(1, degree + 1))
