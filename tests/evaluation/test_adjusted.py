@@ -3,7 +3,13 @@ import pytest
 import statsmodels.api as sm
 from scipy import stats
 
-from eegdx.evaluation.inference.adjusted import association, mean_above_zero, normal_scores, observations_needed
+from eegdx.evaluation.inference.adjusted import (
+    Association,
+    association,
+    mean_above_zero,
+    normal_scores,
+    observations_needed,
+)
 
 
 def sample(seed, n=60, unequal=False):
@@ -57,7 +63,13 @@ def test_normal_scores_ignore_each_cell_s_scale():
 
 def test_the_test_over_sites_is_student_s():
     values = np.array([0.5, 0.1, 0.4, 0.7])
-    assert mean_above_zero(values) == pytest.approx(stats.ttest_1samp(values, 0, alternative="greater").pvalue)
+    assert mean_above_zero([Association(np.tanh(z), free=100) for z in values]) == pytest.approx(
+        stats.ttest_1samp(values, 0, alternative="greater").pvalue
+    )
+
+
+def test_two_small_sites_that_agree_by_luck_show_nothing():
+    assert mean_above_zero([Association(0.4, free=20)] * 2) > 0.1
 
 
 def test_the_planned_number_gives_80_percent_power():

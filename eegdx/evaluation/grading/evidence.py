@@ -151,7 +151,7 @@ class Evidence:
         results = {value_text(site): self._at(sites == site, sites == site) for site in scored}
         if self.data.grouping.by_site:
             # Whole sites were held out, so the claim is about new sites, and each is one observation.
-            p_value = mean_above_zero(np.array([result.z for result in results.values()]), self.variance_factor)
+            p_value = mean_above_zero(list(results.values()), self.variance_factor)
             yield Finding(test="across_sites", passed=p_value <= ALPHA, names=tuple(results), p_value=p_value)
         if len(scored) < 2:
             return

@@ -1,5 +1,6 @@
 """Whether scores follow an outcome beyond some covariates, in closed form: nothing is shuffled and nothing refitted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,6 +30,11 @@ class Association:
     @property
     def z(self) -> float:
         return fisher(self.r)
+
+    @property
+    def variance(self) -> float:
+        """Of `z`, from sampling alone."""
+        return 1 / max(self.free - 1, 1)
 
 
 def normal_scores(values: Floats, cells: Codes) -> Floats:
@@ -77,14 +83,18 @@ def explained_share(outcome: Floats, covariates: Floats) -> float:
     return float(1 - np.square(residuals).sum() / spare_rows / max(outcome.var(ddof=1), _NEGLIGIBLE))
 
 
-def mean_above_zero(values: Floats, variance_factor: float = 1.0) -> float:
-    """The p-value of a one-sided t-test."""
+def mean_above_zero(samples: Sequence[Association], variance_factor: float = 1.0) -> float:
+    """The p-value of a one-sided t-test of the samples' correlations, on Fisher's scale.
+
+    A few samples can agree by luck, so their variance is taken to be at least that of sampling alone.
+    """
     from scipy.special import stdtr  # Slow to import.
 
-    if len(values) < 2:
+    if len(samples) < 2:
         return 1.0
-    error = np.sqrt(variance_factor * values.var(ddof=1) / len(values)) + _NEGLIGIBLE
-    return float(stdtr(len(values) - 1, -values.mean() / error))
+    values = np.array([sample.z for sample in samples])
+    variance = max(variance_factor * values.var(ddof=1), np.mean([sample.variance for sample in samples]))
+    return float(stdtr(len(values) - 1, -values.mean() / np.sqrt(variance / len(values))))
 
 
 def weaker_than(first: Association, second: Association) -> float:
@@ -93,7 +103,7 @@ def weaker_than(first: Association, second: Association) -> float:
 
     if min(first.free, second.free) < _FEWEST_FREE:
         return 1.0
-    return float(ndtr((first.z - second.z) / np.sqrt(1 / (first.free - 1) + 1 / (second.free - 1))))
+    return float(ndtr((first.z - second.z) / np.sqrt(first.variance + second.variance)))
 
 
 def observations_needed(r: float, variance_factor: float) -> int:
