@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from eegdx.core.files import digest, read_json, write_json
 from scipy import signal as filters
 
 from benchmarks.validity.cohorts import classes
+from eegdx.core.io.files import digest, read_json, write_json
 from eegdx.data.cleaning.filters import filtered
 from eegdx.data.cleaning.spectra import RawSpectrum
 from eegdx.data.dataset import Dataset

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eegdx.analyses.analysis import StoredFold, TrainedStudy
-from eegdx.core.cache import caching, is_cached
 from eegdx.core.errors import UserError
-from eegdx.core.files import digest
+from eegdx.core.io.cache import caching, is_cached
+from eegdx.core.io.files import digest
 from eegdx.core.numbers import evenly_spaced
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from eegdx.core.settings import describe, parse
 
 from benchmarks.validity import designs, groups
 from benchmarks.validity.cohorts import Ridge, classes, features
+from eegdx.core.config.settings import describe, parse
 from eegdx.evaluation.grading.conclusion import Conclusion, Removal, Transfer
 from eegdx.evaluation.grading.grades import grade_evaluation, grade_study, with_evaluations
 from eegdx.evaluation.predictions import Predictions

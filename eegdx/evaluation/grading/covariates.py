@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from eegdx.data.dataset import Dataset
-from eegdx.data.layouts.labels import is_control
+from eegdx.data.layouts.rules.labels import is_control
 from eegdx.data.tables.values import fold
 from eegdx.data.variables import ALSO_PHYSIOLOGY, columns_with_role, role_of
 from eegdx.evaluation.inference.strata import is_graded, strata

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from eegdx.data.dataset import Dataset
-from eegdx.data.layouts.labels import is_control
+from eegdx.data.layouts.rules.labels import is_control
 from eegdx.data.tables.values import value_text
 from eegdx.evaluation.grading.conclusion import Adjustment, Finding, NextStep
 from eegdx.evaluation.grading.covariates import Covariate
