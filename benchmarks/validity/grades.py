@@ -103,6 +103,7 @@ DESIGNS = {
     "G Two confounds": _null(designs.two_confounds, ("schooling",)),
     "H Pure age": _null(designs.pure_age),
     "H Pure age, a score": _null(designs.pure_age, target=SCORE),
+    "H Pure age, repeated folds": _null(designs.pure_age, split={"repeats": 3}),
     "H Pure age, locked": _null(designs.pure_age, split=_LOCKED),
     "H Pure age, a third blank": _null(designs.blank_ages),
     "H Exact site": _null(designs.one_site),

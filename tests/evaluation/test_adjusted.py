@@ -7,8 +7,8 @@ from eegdx.evaluation.inference.adjusted import (
     Association,
     association,
     mean_above_zero,
-    normal_scores,
     observations_needed,
+    standardised,
 )
 
 
@@ -56,9 +56,9 @@ def test_copies_of_a_person_count_once():
     assert false_passes(np.arange(120)) > 0.13
 
 
-def test_normal_scores_ignore_each_cell_s_scale():
-    scores = normal_scores(np.array([1.0, 2, 3, 500, 100, 900]), np.array([0, 0, 0, 1, 1, 1]))
-    assert scores == pytest.approx(stats.norm.ppf((np.array([1, 2, 3, 2, 1, 3]) - 0.375) / 3.25))
+def test_each_fold_s_offset_and_scale_are_taken_out():
+    scores = standardised(np.array([1.0, 2, 3, 500, 100, 900, 7, 7]), np.array([0, 0, 0, 1, 1, 1, 2, 2]))
+    assert scores == pytest.approx([-1, 0, 1, 0, -1, 1, 0, 0])
 
 
 def test_the_test_over_sites_is_student_s():

@@ -69,6 +69,11 @@ def test_age_sex_and_site_are_adjusted_for_though_nothing_flags_them():
     assert counts["supported"] + counts["partial"] <= 4
 
 
+@pytest.mark.parametrize("split", [{"repeats": 3}, {"folds": 10}])
+def test_stratified_folds_do_not_pass_age_off_as_the_diagnosis(split):
+    assert grades(designs.pure_age, split=split, cohorts=20)["supported"] <= 3
+
+
 def test_the_order_of_confounds_and_of_rows_changes_nothing():
     data = designs.two_confounds(0, effect=2)
     predictions = predicted(data)

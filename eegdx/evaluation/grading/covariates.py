@@ -138,7 +138,7 @@ def _smooth_curve(values: pd.Series) -> Floats:
 
     A larger cohort would show a smaller misfit as an effect, so it gets a higher degree.
     """
-    degree = max(2, round(len(values) ** (1 / 3)) - 1)
+    degree = max(2, round(values.index.nunique() ** (1 / 3)) - 1)
     ranks = 2 * values.rank().to_numpy() / (len(values) + 1) - 1
     numbers = values.to_numpy(dtype=float)
     standardised = (numbers - numbers.mean()) / (numbers.std() or 1)

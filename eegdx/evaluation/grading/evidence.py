@@ -21,6 +21,7 @@ from eegdx.evaluation.inference.adjusted import (
     association,
     mean_above_zero,
     normal_scores,
+    standardised,
     weaker_than,
 )
 from eegdx.evaluation.inference.strata import class_overlaps
@@ -28,7 +29,9 @@ from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.weighted import Floats
 
 ALPHA = 0.05
-_FEWEST_TO_RANK = 4
+_SITE_ALPHA = 0.01
+"""For calling a site worse than the others. At 0.05, chance gaps between sites would often decide the grade."""
+_SMALLEST_FOLD = 4
 _FEWEST_AT_SITE = 3
 """Rows of each class. A score needs twice as many in all."""
 _SHARE_WHO_CHANGE = 0.25
@@ -37,10 +40,18 @@ _SHARE_WHO_CHANGE = 0.25
 
 @dataclass(frozen=True, eq=False)
 class Contrast:
-    """Two classes, or a score. `table` has each tested row's `outcome`, and its `score` as a mean over the repeats."""
+    """Two classes, or a score. `table` has the `outcome`, `score` and `fold` of a row for each time it was tested."""
 
     classes: tuple[str, ...]
     table: pd.DataFrame
+
+    @cached_property
+    def by_row(self) -> pd.DataFrame:
+        """The `outcome`, and the `score` as a mean over the repeats."""
+        return self.table.groupby(level=0).agg({"outcome": "first", "score": "mean"})
+
+    def among(self, chosen: pd.Series) -> "Contrast":
+        return Contrast(self.classes, self.table[chosen.loc[self.table.index].to_numpy()])
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,12 +119,11 @@ class Evidence:
 
     def rests_on(self, sign: Covariate) -> bool:
         """Whether the sign goes with the target, and the model is not shown to predict beyond it."""
-        known = sign.values.dropna()
         p_values = []
         for contrast in self.contrasts:
-            table = contrast.table[contrast.table.index.isin(known.index)]
-            ranks = known.loc[table.index].rank()
-            result = self._tested(Contrast(contrast.classes, table.assign(score=ranks)), None, 1.0)
+            table = contrast.among(sign.values.notna()).by_row
+            table = table.assign(score=sign.values.loc[table.index].rank(), fold=0)
+            result = self._tested(Contrast(contrast.classes, table), None, 1.0)
             p_values.append(2 * min(result.p_value, 1 - result.p_value) if result.r else 1.0)
         if min(p_values) > ALPHA:
             return False
@@ -157,7 +167,7 @@ class Evidence:
             return
         for site, (name, result) in zip(scored, results.items(), strict=True):
             here = sites == site
-            is_behind = weaker_than(result, self._at(~here, here)) <= ALPHA / len(scored)
+            is_behind = weaker_than(result, self._at(~here, here)) <= _SITE_ALPHA / len(scored)
             tested = self.data.labels.index[here].intersection(list(self.predictions.subjects))
             yield Finding(
                 test="site",
@@ -172,12 +182,11 @@ class Evidence:
     def _contrasts_at(self, chosen: pd.Series) -> list[Contrast]:
         """Cut down to the chosen rows, if enough of them were tested."""
         contrasts = []
-        for contrast in self.contrasts:
-            table = contrast.table[chosen.loc[contrast.table.index]]
-            counts = table.outcome.value_counts()
-            is_enough = len(counts) > 1 and len(table) >= 2 * _FEWEST_AT_SITE
+        for contrast in (contrast.among(chosen) for contrast in self.contrasts):
+            counts = contrast.by_row.outcome.value_counts()
+            is_enough = len(counts) > 1 and counts.sum() >= 2 * _FEWEST_AT_SITE
             if is_enough and (not contrast.classes or counts.min() >= _FEWEST_AT_SITE):
-                contrasts.append(Contrast(contrast.classes, table))
+                contrasts.append(contrast)
         return contrasts
 
     def _at(self, chosen: pd.Series, site: pd.Series) -> Association:
@@ -212,42 +221,45 @@ class Evidence:
         if table.empty:
             return Association()
         columns = np.hstack([np.empty((len(rows), 0)), *(covariate.columns(rows) for covariate in self.covariates)])
-        cells = np.zeros(len(rows), dtype=np.intp) if within is None else pd.factorize(within.loc[rows])[0]
-        if (sites := grouping.sites(rows)) is not None:
-            cells = cells * (sites.max() + 1) + sites
+        cells = table.fold.to_numpy()
+        for codes in (grouping.sites(rows), None if within is None else pd.factorize(within.loc[rows])[0]):
+            if codes is not None:
+                cells = cells * (codes.max() + 1) + codes
         units = grouping.units(rows)
-        owners = np.arange(len(rows)) if units is None else units[:, 0]
+        owners = pd.factorize(rows)[0] if units is None else units[:, 0]
         return association(table.score.to_numpy(), table.outcome.to_numpy(), columns, cells, owners, variance_factor)
 
     def _usable(self, contrast: Contrast, within: pd.Series | None) -> pd.DataFrame:
         usable = self.complete if within is None else self.complete & within.notna()
-        return contrast.table[usable.loc[contrast.table.index]]
+        return contrast.among(usable).table
 
     def _people(self, rows: Iterable[str]) -> int:
         return int(self.data.grouping.people(rows).nunique())
 
     def _scored(self, scores: Floats, labels: Floats, chosen: NDArray[np.bool_]) -> pd.DataFrame:
-        scores, labels = scores[chosen], labels[chosen]
-        cells = _ranked_within(self.predictions.fold_numbers[chosen], labels, self.data.grouping.by_site)
+        """Each fold's model has its own offset and scale, so rows are compared within folds where they can be.
+
+        Ranks within folds would leak the label: a stratified fold has fewer other patients to outrank a patient.
+        """
+        scores, labels, folds = scores[chosen], labels[chosen], self.predictions.fold_numbers[chosen]
+        if len(set(folds)) > 1 and (self.data.grouping.by_site or _can_compare_within(folds, labels)):
+            scores = standardised(scores, folds)
+        else:
+            scores, folds = normal_scores(scores), np.zeros_like(folds)
         rows = np.array(self.predictions.subjects, dtype=object)[chosen]
-        table = (
-            pd.DataFrame({"score": normal_scores(scores, cells), "outcome": labels})
-            .groupby(rows)
-            .agg({"score": "mean", "outcome": "first"})
-        )
-        return table.assign(outcome=normal_scores(table.outcome.to_numpy(), np.zeros(len(table), dtype=np.intp)))
+        return pd.DataFrame({"score": scores, "outcome": normal_scores(labels), "fold": folds}, rows)
 
 
-def _ranked_within(folds: Codes, labels: Floats, by_site: bool) -> Codes:
-    """Each fold's model has its own scale, so scores are ranked within folds, unless those are small or pure."""
+def _can_compare_within(folds: Codes, labels: Floats) -> bool:
+    """Not under leave-one-out, or where most folds hold a single class."""
     by_fold = pd.Series(labels).groupby(folds)
-    can_rank = (by_fold.transform("nunique") > 1) & (by_fold.transform("size") >= _FEWEST_TO_RANK)
-    return folds if by_site or can_rank.mean() > 0.8 else np.zeros_like(folds)
+    is_mixed = (by_fold.transform("nunique") > 1) & (by_fold.transform("size") >= _SMALLEST_FOLD)
+    return bool(is_mixed.mean() > 0.8)
 
 
 def _plain_score(contrast: Contrast) -> float:
     """The AUC, or the correlation, with no adjustment."""
-    scores, outcome = contrast.table.score, contrast.table.outcome
+    scores, outcome = contrast.by_row.score, contrast.by_row.outcome
     if not contrast.classes:
         return float(scores.corr(outcome)) if scores.nunique() > 1 else 0.0
     positive = outcome == outcome.max()

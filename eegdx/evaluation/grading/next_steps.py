@@ -65,7 +65,7 @@ def _after_adjusting(deciding: Finding, evidence: Evidence, adjustment: Adjustme
 
 
 def _share_of_target(covariate: Covariate, evidence: Evidence) -> float:
-    tables = [contrast.table for contrast in evidence.contrasts if len(contrast.table) > 1]
+    tables = [contrast.by_row for contrast in evidence.contrasts if len(contrast.by_row) > 1]
     return max(explained_share(table.outcome.to_numpy(), covariate.columns(table.index)) for table in tables)
 
 

@@ -15,6 +15,7 @@ SHARED_TRAINING = 2.0
 Two people of different folds each help to train the model that scores the other, so their chance likeness counts twice.
 """
 _FEWEST_FREE = 3
+_FARTHEST = 3.0
 _NEGLIGIBLE = 1e-9
 _Z_ONE_SIDED, _Z_POWER = 1.645, 0.842
 
@@ -37,13 +38,18 @@ class Association:
         return 1 / max(self.free - 1, 1)
 
 
-def normal_scores(values: Floats, cells: Codes) -> Floats:
-    """The normal quantiles of the ranks within each cell. Equal values get equal scores."""
+def normal_scores(values: Floats) -> Floats:
+    """The normal quantiles of the ranks. Equal values get equal scores."""
     from scipy.special import ndtri  # Slow to import.
 
+    return np.asarray(ndtri((pd.Series(values).rank().to_numpy() - 0.375) / (len(values) + 0.25)))
+
+
+def standardised(values: Floats, cells: Codes) -> Floats:
+    """Z-scores within each cell, with outliers drawn in. A cell of equal values gets zeros."""
     by_cell = pd.Series(values).groupby(cells)
-    quantiles = (by_cell.rank() - 0.375) / (by_cell.transform("size") + 0.25)
-    return np.asarray(ndtri(quantiles.to_numpy()))
+    spread = by_cell.transform("std").where(by_cell.transform("nunique") > 1, np.inf)
+    return np.asarray(((values - by_cell.transform("mean")) / spread).clip(-_FARTHEST, _FARTHEST))
 
 
 def association(
@@ -64,13 +70,13 @@ def association(
     scores, outcome = residuals.T
     n_rows, n_owners = len(scores), int(owners.max()) + 1
     spare_rows = n_rows - rank - (int(cells.max()) + 1) - 1
-    free = min(spare_rows, n_owners - 1)
+    free = min(spare_rows, n_owners - rank - 2)
     if free < _FEWEST_FREE or min(scores @ scores, outcome @ outcome) < _NEGLIGIBLE:
         return Association(free=max(free, 0))
     if n_owners == n_rows:
         variance = _independent_variance(scores, outcome, spare_rows)
     else:
-        variance = _clustered_variance(scores, outcome, owners, rank)
+        variance = _clustered_variance(scores, outcome, cells, owners, rank)
     statistic = scores @ outcome / np.sqrt(variance_factor * variance + _NEGLIGIBLE**2)
     r = scores @ outcome / np.sqrt((scores @ scores) * (outcome @ outcome))
     return Association(float(r), float(stdtr(free, -statistic)), free)
@@ -134,7 +140,9 @@ def _independent_variance(scores: Floats, outcome: Floats, spare_rows: int) -> f
     return float(max(classical, sandwich) / spare_rows)
 
 
-def _clustered_variance(scores: Floats, outcome: Floats, owners: Codes, rank: int) -> float:
+def _clustered_variance(scores: Floats, outcome: Floats, cells: Codes, owners: Codes, rank: int) -> float:
     """The sandwich with no slope taken out, which keeps its level with few owners."""
     totals = np.bincount(owners, scores * outcome)
-    return float(totals @ totals * len(scores) / (len(scores) - rank))
+    # Fitting shrinks the residuals. The mean of a cell that has a single owner takes nothing from that owner's total.
+    shared_cells = int((pd.Series(owners).groupby(cells).nunique() > 1).sum())
+    return float(totals @ totals / (1 - rank / len(totals)) / (1 - shared_cells / len(scores)))
