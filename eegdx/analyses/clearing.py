@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold
 from eegdx.learning import FitContext, Learner
 from eegdx.learning.folds import cross_validate
+from eegdx.learning.protocols import Prepares, following
 
 Outputs = dict[str, Any]
 """A fold's predictions as plain data."""
@@ -94,9 +96,9 @@ def _key(removal: Removal) -> str:
 
 
 def _prepare(learner: Learner, data: Dataset, removal: Removal, context: FitContext) -> None:
-    for recordings in levelled(data, removal).recordings.values():
-        for recording in recordings:
-            learner.prepare(recording, data.signal, context.trainer)
+    for recording in chain.from_iterable(levelled(data, removal).recordings.values()):
+        for part in following(Prepares, learner):
+            part.prepare(recording, data.signal, context.trainer)
 
 
 def _fit(learners: Mapping[str, Learner], model: str, data: Dataset, context: FitContext, fold: Fold) -> Outputs:

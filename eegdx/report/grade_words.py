@@ -93,7 +93,7 @@ def _outcome(conclusion: Conclusion) -> str:
         case "separable":
             return f"{beats_chance}, but this cohort cannot tell {target} from {names}"
         case "covariates":
-            return f"{beats_chance}, but is not shown to do so beyond {names or 'the site'}{_p(deciding)}"
+            return f"{beats_chance}, but is not shown to do so beyond {names}{_p(deciding)}"
         case "setup":
             return f"{_claim(conclusion)}, but {_uncleared(conclusion)}"
         case _:

@@ -99,6 +99,14 @@ def test_only_what_was_planted_is_claimed(design, effect, declared, split, wrong
     assert grades(design, declared, split, cohorts=5, effect=effect)["supported"] >= 4
 
 
+def test_the_column_of_diagnoses_is_found_by_its_controls():
+    data = designs.symptom_score(0)
+    decoys = {"age group": np.arange(60) % 3, "smoker": np.where(np.arange(60) % 2, "yes", "no")}
+    data = replace(data, covariates=data.covariates.rename(columns={"diagnosis": "status"}).assign(**decoys))
+    conclusion = graded(data)
+    assert (conclusion.grade, conclusion.deciding.names) == ("partial", ("status",))
+
+
 def test_the_pair_that_fails_is_named():
     conclusion = graded(designs.two_illnesses(0))
     assert conclusion.deciding.names == ("b", "c")

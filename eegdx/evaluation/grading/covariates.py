@@ -92,10 +92,10 @@ def diagnosis_column(data: Dataset) -> str | None:
     if not data.target.is_regression:
         return None
     table = data.covariates
-    names = sorted(n for n in table if n not in data.signs and 1 < table[n].nunique() <= _MOST_DIAGNOSES)
+    others = sorted(name for name in table if name not in data.signs and role_of(name) is None)
+    names = [name for name in others if 1 < table[name].nunique() <= _MOST_DIAGNOSES]
     by_name = [name for usual in _DIAGNOSIS_COLUMNS for name in names if usual in fold(name).replace("_", " ").split()]
-    texts = [name for name in names if not pd.api.types.is_numeric_dtype(table[name])]
-    with_controls = [name for name in texts if any(is_control(str(value)) for value in table[name].dropna().unique())]
+    with_controls = [name for name in names if _names_controls(table[name])]
     both = [name for name in by_name if name in with_controls]
     return next(iter([*both, *by_name, *with_controls]), None)
 
@@ -123,6 +123,12 @@ def _unexposed(data: Dataset, values: pd.Series) -> pd.Series:
     lacks = values.isna() | (values == 0)
     unexposed = lacks.groupby(groups, dropna=False).transform("all")
     return unexposed & (not unexposed.all())
+
+
+def _names_controls(values: pd.Series) -> bool:
+    """A bare no, as in a column of smokers, does not count."""
+    texts = {fold(str(value)) for value in values.dropna().unique()}
+    return any(map(is_control, texts - {*_NONE_TAKEN, "negative"}))
 
 
 def _says_none(values: pd.Series) -> pd.Series:
