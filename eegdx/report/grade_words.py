@@ -29,10 +29,9 @@ def reason(conclusion: Conclusion) -> str:
     model = f"The model {conclusion.model}"
     if conclusion.transfer is not None:
         return f"{model} {_in_another_lab(conclusion, conclusion.transfer)}."
-    at_home = f"{model} {_outcome(conclusion)}."
     if conclusion.home_grade in (None, conclusion.grade):
-        return at_home
-    return f"{at_home} {_elsewhere(conclusion)}"
+        return f"{model} {_outcome(conclusion)}."
+    return f"In its own cohort, the model {conclusion.model} {_outcome(conclusion)}. {_elsewhere(conclusion)}"
 
 
 def remarks(conclusion: Conclusion) -> list[str]:

@@ -150,8 +150,12 @@ def _put_to_test(
     data = evidence.data
     measured = [covariate(data, name) for name in removal.adjusted]
     without = Evidence(predictions, data, [*evidence.covariates, *measured])
-    lost = {(part.test, part.names): part for part in without.parts() if not part.passed and part.test != "site"}
-    weakest = [lost.get((part.test, part.names), part) if part.passed else part for part in parts]
+    lost = {(part.test, part.names): part for part in without.parts() if not part.passed}
+    weakest = []
+    for part in parts:
+        # A site keeps the score of the model itself, since that is shown beside the pooled one.
+        can_be_lost = part.passed and part.test != "site"
+        weakest.append(lost.get((part.test, part.names), part) if can_be_lost else part)
     return without.any_contrast("setup", signs), weakest
 
 
