@@ -13,13 +13,14 @@ from eegdx.core.errors import UserError
 from eegdx.core.io.ledger import reading
 from eegdx.core.progress import console, log
 from eegdx.data.dataset import Dataset
+from eegdx.report.stated import StatedConclusion
 from eegdx.study import commands
 from eegdx.study.config import using_config
 from eegdx.study.deploy.evaluate import Evaluation, evaluate
 from eegdx.study.deploy.export import export
 from eegdx.study.deploy.predict import ScoringError, predict
 from eegdx.study.deploy.sources import read_export
-from eegdx.study.steps.reporting import audit_lines, write_report
+from eegdx.study.steps.reporting import audit_lines, conclusion_of, write_report
 from eegdx.study.store.folder import StudyFolder
 
 if TYPE_CHECKING:
@@ -41,6 +42,12 @@ class Study:
 
     def __repr__(self) -> str:
         return f"Study({str(self.path)!r})"
+
+    @property
+    def conclusion(self) -> StatedConclusion:
+        """The `grade`, `model`, `reason` and `text`, with every evaluation taken in."""
+        exported = read_export(self.path)
+        return exported[0].stated() if exported else conclusion_of(self._folder)
 
     @property
     def metrics(self) -> pd.DataFrame:

@@ -14,6 +14,7 @@ data:
 split: {scheme: kfold, folds: 5}
 features: {preset: confound}
 trainer: {max_epochs: 100, min_epochs: 0, check_val_every_n_epoch: 5, gradient_clip_val: 1.0}
+primary: ensemble
 models:
   xgboost:
     class_path: eegdx.tabular.TabularLearner
@@ -61,6 +62,7 @@ analyses:
 studies:
   eyes_open: # Table 1's second row: EEGNet on one condition, without augmentation.
     data: {conditions: [eyes_open]}
+    primary: eegnet
     models:
       eegnet:
         init_args:

@@ -5,6 +5,7 @@ include: [cleaning/emdd]
 seed: 42
 split: {scheme: locked, test_fraction: 0.3}
 features: {preset: emdd}
+primary: eegpt
 models:
   eegpt:
     class_path: eegdx.training.FusionLearner

@@ -1,6 +1,7 @@
 # The seven combinations of granularities, each without selection and under the same families as in main.yaml.
 include: [base.yaml]
 name: gsts-ablation
+primary: all
 models:
   all: &all
     class_path: eegdx.learning.Screened

@@ -3,6 +3,7 @@
 include: [base.yaml]
 name: gsts-diagnosis
 data: {target: diagnosis, conditions: [], extremes: null}
+primary: gsts
 models:
   full: &full
     class_path: eegdx.tabular.TabularLearner

@@ -1,6 +1,7 @@
 # GSTS on HBN, four paradigms by four targets: selection, then the mean of the tuned families that screening keeps.
 include: [base.yaml]
 name: gsts
+primary: gsts
 models:
   gsts:
     class_path: eegdx.learning.Screened

@@ -4,6 +4,7 @@ name: gsts-pearl
 data:
   target: BDI
   extremes: [0.5, 0.5] # Split at the median, so that nobody is left out.
+primary: gsts
 models:
   full: &full
     class_path: eegdx.learning.Screened

@@ -1,6 +1,7 @@
 # GSTS's six model families on all features, tested against the dummy, and the mean of those that screening keeps.
 include: [base.yaml]
 name: gsts-screening
+primary: screened
 models:
   dummy:
     class_path: eegdx.tabular.TabularLearner

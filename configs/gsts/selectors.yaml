@@ -1,6 +1,7 @@
 # GSTS against other ways to select features. Each comes before the same families, and `gsts` is main.yaml's model.
 include: [base.yaml]
 name: gsts-selectors
+primary: gsts
 models:
   full: &full
     class_path: eegdx.learning.Screened

@@ -2,6 +2,7 @@
 include: [base.yaml]
 name: marker
 features: {preset: marker3}
+primary: rbf_svm
 models:
   rbf_svm:
     class_path: eegdx.learning.Tuned

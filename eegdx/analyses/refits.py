@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -21,9 +20,7 @@ from eegdx.learning.folds import refit_fold
 from eegdx.learning.protocols import averaged_members
 
 _KEPT = ("outputs", "predicted")
-_LOOKS, _ROUND = (25, 50, 100), 200
-"""A test may stop after these numbers of shuffles, and then after each round. A model at chance mostly stops first."""
-_QUICK_MINUTES = 0.1
+_ROUND = 200
 _MOST_TASKS = 16
 """For one block of shuffles. Under leave-one-out, a task then takes several folds."""
 _BLOCK_SECONDS = 60
@@ -37,22 +34,10 @@ class Refits:
     study: TrainedStudy
     cells: pd.Series
     permutations: int
-    may_stop: bool
     what: str
 
-    def minutes(self, model: str) -> float:
-        """The projected time of all permutations on one core."""
-        return self.permutations * len(self.study.folds) * self._fit_seconds(model) / 60
-
-    def is_quick(self, model: str) -> bool:
-        """Whether a shortcut would save less than it costs to prepare the folds again."""
-        return self.minutes(model) <= _QUICK_MINUTES
-
-    def stages(self, model: str) -> list[range]:
-        """The shuffles between one look at the result and the next. No stage spans two rounds."""
-        looks = _LOOKS if self.may_stop and not self.is_quick(model) else ()
-        ends = {min(end, self.permutations) for end in (*looks, *range(0, self.permutations + _ROUND, _ROUND))}
-        return [range(*pair) for pair in pairwise(sorted(ends))]
+    def rounds(self) -> list[range]:
+        return [range(start, min(start + _ROUND, self.permutations)) for start in range(0, self.permutations, _ROUND)]
 
     def labels(self, numbers: range) -> pd.DataFrame:
         """A row for each shuffle. They are drawn a round at a time, and so are the same for every model."""
@@ -61,24 +46,22 @@ class Refits:
         return drawn.loc[numbers]
 
     def predictions(self, model: str, numbers: range) -> tuple[Floats, Floats]:
-        """For each shuffle, the `outputs` and `predicted` of the pooled folds."""
+        """For each shuffle of a round, the `outputs` and `predicted` of the pooled folds."""
         study = self.study
         if members := averaged_members(model, study.learners):
             outputs = np.mean([self.predictions(member, numbers)[0] for member in members], axis=0)
             kind: Kind = "value" if study.data.target.is_regression else "probability"
             return outputs, np.array([decide(kind, shuffle) for shuffle in outputs])
-        stages = [stage for stage in self.stages(model) if stage.start < numbers.stop and numbers.start < stage.stop]
-        blocks = [block for stage in stages for block in self._computed(model, stage)]
-        wanted = slice(numbers.start - stages[0].start, numbers.stop - stages[0].start)
+        blocks = self._computed(model, numbers)
         outputs, predicted = (
-            np.concatenate([np.hstack([part[name] for part in block]) for block in blocks])[wanted].astype(float)
+            np.concatenate([np.hstack([part[name] for part in block]) for block in blocks]).astype(float)
             for name in _KEPT
         )
         return outputs, predicted
 
-    def _computed(self, model: str, stage: range) -> list[list[Any]]:
+    def _computed(self, model: str, numbers: range) -> list[list[Any]]:
         """For each block of shuffles, the results of its tasks in the order of the folds."""
-        study, labels = self.study, self.labels(stage)
+        study, labels = self.study, self.labels(numbers)
         task = partial(_refitted, study.learners[model], study.data, study.context)
         size = max(1, int(_BLOCK_SECONDS / max(self._fit_seconds(model), 1e-6)))
         step = -(-len(study.folds) // _MOST_TASKS)

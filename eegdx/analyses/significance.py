@@ -1,8 +1,7 @@
-"""Permutation tests of a study's models, with refitting where the budget allows."""
+"""Permutation tests of a study's models."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
 from pathlib import Path
 from typing import Literal
 
@@ -19,9 +18,9 @@ from eegdx.core.findings import Plot, Section, Table, Text
 from eegdx.core.progress import log
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.codes import REFITTED
-from eegdx.evaluation.inference.permutation import LEAST_FIXED, Permuted, Within, cannot_pass
+from eegdx.evaluation.inference.permutation import LEAST_FIXED, Permuted, Within
 from eegdx.evaluation.inference.strata import Strata
-from eegdx.evaluation.metrics import METRICS, PermutedMetric, metric_name, metrics_for
+from eegdx.evaluation.metrics import PermutedMetric, metric_name, metrics_for
 from eegdx.learning import Learner
 from eegdx.report.sections.chance import chance_verdict, describe_tests
 
@@ -37,10 +36,9 @@ class Permuting(Analysis):
     permutations: int = 199
     """The number of shuffles. The test with fixed scores takes no time, so it uses at least 1,999."""
     refit: Literal["auto", "always", "never"] = "auto"
-    """`auto` refits if the projected time fits the budget, and stops once the test cannot pass. Otherwise it shuffles
-    the labels against fixed scores. `always` refits for every permutation, whatever that costs."""
+    """Only `always` refits the model for every shuffle. The others shuffle the labels against fixed scores."""
     budget: float = 3.0
-    """Minutes of one core for each model."""
+    """It has no effect. Stored studies and users' configs hold it."""
 
     def __post_init__(self) -> None:
         if self.permutations < 19:
@@ -48,59 +46,26 @@ class Permuting(Analysis):
         require(
             "permutations", self.permutations, self.permutations <= MAX_PERMUTATIONS, f"at most {MAX_PERMUTATIONS:,}"
         )
-        if not self.budget >= 0:
-            raise UserError(f"budget is {self.budget}. Set a number of minutes, 0 or more.")
 
     def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
         chosen_models(self.models, learners)
 
-    def permute(
-        self,
-        study: TrainedStudy,
-        model: str,
-        strata: Strata,
-        metric: str,
-        what: str,
-        spent: float = 0.0,
-        suffices: Callable[[Permuted], bool] | None = None,
-    ) -> Permuted:
-        """Shuffle labels within `strata`. `spent` is how much of the model's budget is gone.
-
-        Under `refit: auto`, a slow model is not refitted if `suffices` accepts the test with fixed scores.
-        """
+    def permute(self, study: TrainedStudy, model: str, strata: Strata, metric: str, what: str) -> Permuted:
+        """Shuffle labels within `strata`."""
         within = Within(out_of_fold(study, model), study.data.labels, strata)
         scores = within.scores(metric)
-        fixed = cache(partial(within.fixed_score_test, metric, max(self.permutations, LEAST_FIXED), study.context.seed))
-        if not np.isfinite(scores).any() or within.divides_units or self.refit == "never":
-            return fixed()
         # No label of a single test set has touched the model, so there fixed scores give the exact test.
-        if len(study.folds) == 1:
-            return fixed()
-        refits = Refits(study, within.cells(by_fold=True), self.permutations, self.refit == "auto", what)
-        minutes = refits.minutes(model)
-        if self.refit == "auto":
-            if not np.isfinite(minutes) or (suffices and not refits.is_quick(model) and suffices(fixed())):
-                return fixed()
-            if spent + minutes > self.budget:
-                log.info(
-                    "Refitting %s would overrun its budget of %g core-minutes. Using fixed scores.", model, self.budget
-                )
-                return fixed()
-        if not refits.is_quick(model):
-            log.info("Refitting %s %s, on up to %d shuffles of the labels", model, what, self.permutations)
-        nulls = np.empty((0, len(scores)))
-        for numbers in refits.stages(model):
+        can_refit = len(study.folds) > 1 and np.isfinite(scores).any() and not within.divides_units
+        if self.refit != "always" or not can_refit:
+            return within.fixed_score_test(metric, max(self.permutations, LEAST_FIXED), study.context.seed)
+        log.info("Refitting %s %s, on %d shuffles of the labels", model, what, self.permutations)
+        refits = Refits(study, within.cells(by_fold=True), self.permutations, what)
+        nulls = []
+        for numbers in refits.rounds():
             labels = refits.labels(numbers)[strata.codes.index].to_numpy(dtype=float)
             shuffles = zip(labels, *refits.predictions(model, numbers), strict=True)
-            nulls = np.vstack([nulls, *(within.refitted_scores(metric, *shuffle) for shuffle in shuffles)])
-            result = Permuted(metric, scores, nulls, REFITTED, minutes * len(nulls) / self.permutations)
-            if refits.may_stop and self._has_failed(result):
-                break
-        return result
-
-    def _has_failed(self, result: Permuted) -> bool:
-        sign = METRICS[result.metric].sign
-        return cannot_pass(sign * result.score, sign * result.null, self.permutations)
+            nulls += [within.refitted_scores(metric, *shuffle) for shuffle in shuffles]
+        return Permuted(metric, scores, np.vstack(nulls), REFITTED)
 
 
 TABLE = "permutation_test"
@@ -132,7 +97,7 @@ class PermutationTest(Permuting):
             "performance",
             [Text(chance_verdict(table).text), Table(TABLE, caption, table), _plot(results, name)],
             f"Each model's {name} was tested against chance by one-sided permutation of the subjects' labels, with "
-            f"Benjamini and Hochberg's correction over models. {describe_tests(table, self.permutations)}",
+            f"Benjamini and Hochberg's correction over models. {describe_tests(table)}",
         )
 
     def _metric(self, data: Dataset) -> str:

@@ -13,6 +13,9 @@ from eegdx.data.dataset import Dataset
 from eegdx.data.target import Target
 from eegdx.evaluation.clinical.subgroups import subgroup_table, subgroups
 from eegdx.evaluation.clinical.table import Cutoffs, clinical_table
+from eegdx.evaluation.grading.conclusion import Conclusion, Primary, Transfer
+from eegdx.evaluation.grading.covariates import sites_of
+from eegdx.evaluation.grading.grades import WithoutSetup, grade_evaluation, grade_study
 from eegdx.evaluation.inference.permutation import LEAST_FIXED, Permuted, Within
 from eegdx.evaluation.inference.strata import NEIGHBOURS, Strata
 from eegdx.evaluation.metrics import group_metrics_table, headline_name, intervals, metrics_for
@@ -20,6 +23,7 @@ from eegdx.evaluation.metrics.scoring import Level
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import row_names
 from eegdx.results.confounds import ConfoundTests
+from eegdx.results.shared_conclusion import shared_conclusion
 
 Row = Mapping[Any, Any]
 
@@ -83,6 +87,35 @@ class Assessment:
         among = self._among_present()
         return Stratified(among.data, among.predictions, self.seed, neighbours, permute).tests(confounds)
 
+    def conclusion(
+        self,
+        primary: Primary,
+        metrics: pd.DataFrame,
+        declared: Sequence[str],
+        flagged: Sequence[str],
+        without_setup: WithoutSetup,
+        group: str | None,
+    ) -> Conclusion:
+        """The grade in a study's own cohort. `metrics` is what `metrics()` gave, and `group` is `split.group`."""
+        model = primary.model
+        conclusion = grade_study(model, self._ranked(model), self.data, declared, flagged, without_setup)
+        return self._completed(replace(conclusion, score=self._headline(model, metrics)), primary, group)
+
+    def conclusion_elsewhere(
+        self,
+        model: str,
+        primary: Primary | None,
+        metrics: pd.DataFrame,
+        declared: Sequence[str],
+        flagged: Sequence[str],
+        home: float | None,
+        group: str | None,
+    ) -> Conclusion:
+        """The grade in another lab's cohort. `home` is the model's headline score in its own study."""
+        transfer = replace(self._headline(model, metrics), home=_known(home))
+        conclusion = grade_evaluation(model, self._ranked(model), self.data, declared, flagged, transfer)
+        return self._completed(replace(conclusion, is_guessing=self._is_guessing(model, metrics)), primary, group)
+
     def clinical(self, cutoffs: Mapping[str, Sequence[Cutoffs]], prevalence: float) -> pd.DataFrame:
         tables = {
             model: clinical_table(predictions, self.data.labels, cutoffs[model], prevalence)
@@ -96,6 +129,28 @@ class Assessment:
             model: subgroup_table(predictions, self.data, columns) for model, predictions in self.predictions.items()
         }
         return self._noted(tables)
+
+    def _ranked(self, model: str) -> Predictions:
+        """Each fold has a calibration of its own, which must not change how subjects are ranked."""
+        predictions = self.predictions[model]
+        return replace(predictions, outputs=predictions.ranking)
+
+    def _completed(self, conclusion: Conclusion, primary: Primary | None, group: str | None) -> Conclusion:
+        caveats = tuple(self.caveats.get(conclusion.model, ()))
+        conclusion = replace(conclusion, primary=primary, caveats=caveats, simulated=self.simulated)
+        return shared_conclusion(conclusion, self.data, sites_of(self.data), group)
+
+    def _headline(self, model: str, metrics: pd.DataFrame) -> Transfer:
+        name = headline_name(self.data.target)
+        row = _score_row(metrics, model, name)
+        return Transfer(metric=name, value=_known(row.value), low=_known(row.low), high=_known(row.high), home=None)
+
+    def _is_guessing(self, model: str, metrics: pd.DataFrame) -> bool:
+        """A shift between labs can keep subjects in the right order, and still put them all on one side of the line."""
+        if not self.can_compare:
+            return not self.data.target.is_regression and bool(_score_row(metrics, model, "accuracy").value < 0.5)
+        row = _score_row(metrics, model, "r2" if self.data.target.is_regression else "balanced_accuracy")
+        return not row.low > row.chance
 
     def _noted(self, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
         table = by_model(tables)
@@ -171,6 +226,14 @@ def output_columns(predictions: Predictions, target: Target) -> pd.DataFrame:
 
 def label_names(labels: np.ndarray, target: Target) -> np.ndarray:
     return labels if target.is_regression else np.array(target.classes, dtype=object)[labels.astype(int)]
+
+
+def _score_row(metrics: pd.DataFrame, model: str, metric: str) -> pd.Series:
+    return metrics[(metrics.model == model) & (metrics.level == "subject") & (metrics.metric == metric)].iloc[0]
+
+
+def _known(value: float | None) -> float | None:
+    return float(value) if value is not None and np.isfinite(value) else None
 
 
 def _narrowed(predictions: Predictions, present: list[int], labels: pd.Series) -> Predictions:

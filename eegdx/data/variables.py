@@ -139,7 +139,7 @@ def age_and_sex(covariates: pd.DataFrame, target: Target) -> dict[str, str]:
 def why_no_proof(sign: str) -> str:
     """A sentence on why passing a test against one of `MEASURED` does not rule out a confound."""
     kind = "can be physiology, or only" if sign in ALSO_PHYSIOLOGY else "is only"
-    return f"{capitalised(variable_name(sign))} {kind} a sign of the set-up, so that rules nothing out."
+    return f"{capitalised(variable_name(sign))} {kind} a sign of the set-up, so this test alone cannot clear it."
 
 
 def is_constant(column: pd.Series) -> bool:

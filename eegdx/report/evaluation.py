@@ -9,15 +9,17 @@ import pandas as pd
 from eegdx.core.findings import Block, Table, Text, Verdict
 from eegdx.core.words import counted, listed
 from eegdx.data.variables import variable_name
+from eegdx.evaluation.grading.conclusion import Conclusion
 from eegdx.evaluation.metrics.table import metrics_for
-from eegdx.report.conclusion import conclusion
 from eegdx.report.external import ExternalResult, Records, score_records, side_by_side
 from eegdx.report.facts import ModelFacts
-from eegdx.report.headline import OWN_VERDICT, SIMULATED_LINE, aim, aligned
+from eegdx.report.grade_words import at_home
+from eegdx.report.headline import SIMULATED_LINE, aim, aligned
 from eegdx.report.sections.cohort import audit_verdicts, cohort_sentence, exclusion_lines
 from eegdx.report.sections.confounds import confound_section, confound_verdicts
 from eegdx.report.sections.differences import differences_section
-from eegdx.report.summary import Report
+from eegdx.report.stated import StatedConclusion, stated
+from eegdx.report.summary import FURTHER_TESTS, Report
 from eegdx.results.cohort import CohortProfile, Description
 from eegdx.results.confounds import ConfoundTests
 from eegdx.results.tables import Curves, Results
@@ -29,6 +31,8 @@ class Evaluated:
 
     facts: ModelFacts
     results: Results
+    conclusions: Mapping[str, Conclusion]
+    """Every model's. That of `results` leads."""
     curves: Curves
     confound_tests: ConfoundTests | None
     recordings: pd.DataFrame
@@ -42,8 +46,12 @@ class Evaluated:
     provenance: Mapping[str, str]
     versions: Mapping[str, str]
 
+    @property
+    def conclusion(self) -> StatedConclusion:
+        return stated(self.results.conclusion)
+
     def result(self) -> ExternalResult:
-        results, status, verdict = self.results, self.statuses.status, conclusion(self.results)
+        results, status = self.results, self.statuses.status
         return ExternalResult(
             subjects=len(results.labels),
             noun=results.grouping.noun,
@@ -55,26 +63,26 @@ class Evaluated:
             unfamiliar=None if (status == "unchecked").any() else int((status == "unfamiliar").sum()),
             scores=score_records(results.metrics),
             shown=self._shown_metrics(),
-            conclusion=verdict.text,
-            tone=verdict.tone,
+            conclusions=dict(self.conclusions),
         )
 
     def lines(self) -> list[str]:
         """For the terminal."""
         results, result = self.results, self.result()
         scores = side_by_side(self._study_scores, [result], results.target)
-        lines = [SIMULATED_LINE] if self._simulated else []
-        lines += [result.verdict(self._study_scores, brief=True).text, ""]
+        lines = [self.conclusion.text, *(verdict.text for verdict in self._below_conclusion()), ""]
         lines += [aligned([list(scores.columns), *scores.to_numpy().tolist()]), ""]
-        lines.append(OWN_VERDICT + self.facts.verdict)
+        if self._simulated:
+            lines.append(SIMULATED_LINE)
         lines += [f"{model}: {caveat}" for model, caveats in results.models.items() for caveat in caveats]
         lines.append(cohort_sentence(results.labels, results.target, results.grouping))
         lines += exclusion_lines(self.recordings)
         blocks = [*self.notes, *self._familiarity(), *audit_verdicts(self._recordings, results.audit, results.labels)]
         blocks += self._untested()
+        lines += [block.text for block in blocks if isinstance(block, Verdict)]
         if self.confound_tests:
-            blocks += confound_verdicts(self.confound_tests)
-        return lines + [block.text for block in blocks if isinstance(block, Verdict)]
+            lines += ["", FURTHER_TESTS, *(verdict.text for verdict in confound_verdicts(self.confound_tests))]
+        return lines
 
     def write_report(self, folder: Path, secret: str, show_ids: bool) -> None:
         facts = self.facts
@@ -95,7 +103,8 @@ class Evaluated:
             signal=facts.signal,
             description=self.description,
             study_scores=self._study_scores,
-            study_verdict=Verdict(facts.verdict),
+            conclusion=self.conclusion,
+            below_conclusion=self._below_conclusion(),
             external=[self.result()],
             untested=self._untested(),
             methods=methods,
@@ -112,6 +121,13 @@ class Evaluated:
         if self.confound_tests:
             sections["confounds"] = confound_section(self.confound_tests)
         report.write(folder, sections, secret)
+
+    def _below_conclusion(self) -> list[Verdict]:
+        """This cohort, and the study's own."""
+        facts = self.facts
+        cohort = self.result().verdict(self._study_scores, facts.primary_model, brief=True, graded=False)
+        home = at_home(facts.conclusion) if facts.conclusion else facts.stated().text
+        return [cohort, Verdict(f"The study in its own cohort: {home}")]
 
     @property
     def _simulated(self) -> bool:

@@ -1,23 +1,24 @@
 """What an evaluation on another cohort found, in the words and the table that stand beside the study's own scores."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import pandas as pd
 
-from eegdx.core.findings import Verdict
+from eegdx.core.findings import Tone, Verdict
 from eegdx.core.words import counted, listed
 from eegdx.data.target import Target
+from eegdx.evaluation.grading.conclusion import FAVOURABLE, Conclusion
 from eegdx.evaluation.metrics.table import metric_name, metric_title, metrics_for
+from eegdx.report.grade_words import TITLES, briefly
 from eegdx.report.headline import estimate
 
 NOT_VALIDATED = (
     "These models have never been evaluated on another cohort, so nothing is known of how they do elsewhere."
 )
 INSIDE = "inside the study"
-_TOGETHER = "The verdict on all the models that were evaluated together: "
-_UNWORDED = "That evaluation ended in a warning, whose words this export lacks. Ask for a new export."
+_NO_GRADE = "That evaluation has no grade yet, and `evaluate` gives one."
 _MAY_OVERLAP = (
     "An export cannot recognise the people who trained it, so this is not shown to be an independent test. If any of "
     "them are in this cohort, these scores and their verdict are optimistic."
@@ -45,8 +46,11 @@ class ExternalResult:
     scores: Records
     shown: tuple[str, ...]
     """The metrics that its sentence gives."""
-    conclusion: str
-    tone: Literal["good", "warning", "neutral"]
+    conclusions: dict[str, Conclusion] = field(default_factory=dict)
+    """Every model's, so that none is missing if another becomes the primary one."""
+    stored_verdict: str = ""
+    """What was said of all its models together, if it has no grades."""
+    has_stored_warning: bool = False
 
     @property
     def models(self) -> list[str]:
@@ -61,17 +65,22 @@ class ExternalResult:
     def label(self) -> str:
         return f"overlap not excluded, {self.size}" if self.may_overlap else f"external, {self.size}"
 
-    def of_models(self, models: Collection[str]) -> Self:
-        """The conclusion stays, marked as that of all models. One drawn afresh over fewer would reward picking them."""
-        if set(self.models) <= set(models):
-            return self
-        scores = tuple(row for row in self.scores if row["model"] in models)
-        conclusion = self.conclusion and _TOGETHER + self.conclusion.removeprefix(_TOGETHER)
-        tone: Literal["warning", "neutral"] = "warning" if self.tone == "warning" else "neutral"
-        return replace(self, scores=scores, conclusion=conclusion, tone=tone)
+    def is_negative(self, model: str) -> bool:
+        conclusion = self.conclusions.get(model)
+        return self.has_stored_warning if conclusion is None else conclusion.grade not in FAVOURABLE
 
-    def verdict(self, internal: Records, brief: bool = False) -> Verdict:
-        """`brief` is for a place where the table of scores follows."""
+    def of_models(self, models: Collection[str], keep_negative: bool = False) -> Self:
+        """With `keep_negative`, the unfavourable grades of the other models stay."""
+        scores = tuple(row for row in self.scores if row["model"] in models)
+        conclusions = {
+            model: conclusion
+            for model, conclusion in self.conclusions.items()
+            if model in models or (keep_negative and self.is_negative(model))
+        }
+        return replace(self, scores=scores, conclusions=conclusions)
+
+    def verdict(self, internal: Records, primary: str | None, brief: bool = False, graded: bool = True) -> Verdict:
+        """`brief` is for where the table of scores follows, and `graded` is off where the grade stands above."""
         if self.may_overlap:
             kind = "a simulated" if self.simulated else "a"
         else:
@@ -81,9 +90,8 @@ class ExternalResult:
         sentences = [f"On {kind} cohort of {self.size}, {figures}."]
         if self.may_overlap:
             sentences.append(_MAY_OVERLAP)
-        sentences.append(self.conclusion)
-        if self.tone == "warning" and not self.conclusion:
-            sentences.append(_UNWORDED)
+        if graded:
+            sentences += self._grades(primary)
         if self.left_out:
             sentences.append(
                 f"This leaves out {counted(self.left_out, 'subject')} who had the study's own signals, so this cohort "
@@ -99,8 +107,25 @@ class ExternalResult:
                 if self.unfamiliar
                 else "None of them is unfamiliar."
             )
-        tone = "neutral" if self.may_overlap and self.tone == "good" else self.tone
-        return Verdict(" ".join(filter(None, sentences)), tone)
+        return Verdict(" ".join(sentences), self._tone(primary) if graded else "neutral")
+
+    def _grades(self, primary: str | None) -> list[str]:
+        if not self.conclusions:
+            stored = f"Its verdict on all the models that were evaluated together: {self.stored_verdict}"
+            return [_NO_GRADE, stored] if self.stored_verdict else [_NO_GRADE]
+        sentences = [briefly(self.conclusions[primary])] if primary in self.conclusions else []
+        if primary not in self.models:
+            sentences += [
+                f"For the secondary model {model}, the grade there is “{TITLES[conclusion.grade].lower()}”."
+                for model, conclusion in self.conclusions.items()
+                if model != primary
+            ]
+        return sentences
+
+    def _tone(self, primary: str | None) -> Tone:
+        if primary in self.models and primary in self.conclusions:
+            return "warning" if self.is_negative(primary) else "good"
+        return "warning" if self.has_stored_warning or any(map(self.is_negative, self.conclusions)) else "neutral"
 
     def _each_model(self, study: dict[tuple[str, str], pd.Series]) -> str:
         external, parts = _by_key(self.scores), []

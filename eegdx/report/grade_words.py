@@ -1,10 +1,13 @@
 """Puts a conclusion into words. It decides nothing."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
+from eegdx.core.findings import Verdict
+from eegdx.core.small_cells import WITHHELD
 from eegdx.core.words import capitalised, counted, listed, p_text
 from eegdx.data.variables import variable_name
-from eegdx.evaluation.grading.conclusion import Conclusion, Finding, Grade, NextStep, Transfer
+from eegdx.evaluation.grading.conclusion import FAVOURABLE, Conclusion, Finding, Grade, NextStep, Transfer
 
 TITLES: dict[Grade, str] = {
     "not_shown": "Not shown",
@@ -16,12 +19,50 @@ TITLES: dict[Grade, str] = {
     "not_replicated": "Not replicated",
 }
 _SCORES = {"auc": "AUC", "r2": "R²"}
+_NO_COVARIATE = "No covariate was adjusted for, since the table gives no age, sex or site that varies."
 
 
 def text(conclusion: Conclusion) -> str:
     """The whole conclusion: its grade, the reason, any remarks and the next step."""
-    sentences = [f"{TITLES[conclusion.grade]}.", reason(conclusion), *remarks(conclusion)]
-    return " ".join([*sentences, f"Next step: {next_step(conclusion)}"])
+    return " ".join(parts(conclusion))
+
+
+def parts(conclusion: Conclusion) -> tuple[str, str, str]:
+    body = " ".join([reason(conclusion), *remarks(conclusion)])
+    return f"{TITLES[conclusion.grade]}.", body, f"Next step: {next_step(conclusion)}"
+
+
+def briefly(conclusion: Conclusion) -> str:
+    return f"{TITLES[conclusion.grade]}. {reason(conclusion)}"
+
+
+def at_home(conclusion: Conclusion) -> str:
+    """A study's grade and reason without its evaluations."""
+    return briefly(replace(conclusion, grade=conclusion.home_grade or conclusion.grade, home_grade=None))
+
+
+def adjusted_verdict(conclusion: Conclusion) -> Verdict:
+    """The test against all covariates together, which is the one that the grade rests on."""
+    [finding] = [finding for finding in conclusion.findings if finding.test == "covariates"]
+    names = conclusion.adjustment.names
+    if not names:
+        return Verdict(f"{_NO_COVARIATE} To adjust for a column, name it in --data.confounds.")
+    if conclusion.deciding.test == "separable":
+        inseparable = _variables(conclusion.deciding.names)
+        return Verdict(f"This cohort cannot tell {conclusion.target.spoken} from {inseparable}.", "warning")
+    beyond = f"beyond {_variables(names)}{' together' if len(names) > 1 else ''}{_p(finding)}"
+    if not finding.passed:
+        return Verdict(f"The model {conclusion.model} is not shown to predict {beyond}.", "warning")
+    sentences = [f"The model {conclusion.model} predicts {beyond}.", *_on_signs(conclusion)]
+    return Verdict(" ".join(sentences), "good" if conclusion.grade in FAVOURABLE else "neutral")
+
+
+def worst_site_note(conclusion: Conclusion) -> str:
+    """For the model's row in the table of scores. It is empty without sites, or if the score is withheld."""
+    worst = conclusion.worst_site
+    if worst is None or worst.score is None:
+        return ""
+    return f"worst site {worst.names[0]}: {'r' if conclusion.target.is_regression else 'AUC'} {worst.score:z.2f}"
 
 
 def reason(conclusion: Conclusion) -> str:
@@ -36,12 +77,22 @@ def reason(conclusion: Conclusion) -> str:
 
 def remarks(conclusion: Conclusion) -> list[str]:
     """What a reader should know besides the reason."""
-    sentences = [*_on_signs(conclusion), *_on_sites(conclusion), *_on_covariates(conclusion)]
+    sentences = [*_on_score(conclusion), *_on_sites(conclusion), *_on_signs(conclusion), *_on_covariates(conclusion)]
+    if conclusion.is_guessing and (conclusion.deciding.test != "chance" or conclusion.deciding.p_value is None):
+        what = "values" if conclusion.target.is_regression else "classes"
+        sentences.append(f"The {what} that it predicts here are not shown to beat a guess.")
     if conclusion.absent_classes:
         sentences.append(f"This cohort has nobody of the class {listed(conclusion.absent_classes, 'or')}.")
     if conclusion.home_grade == conclusion.grade:
         sentences.append(_elsewhere(conclusion))
-    return sentences
+    if conclusion.ungraded_evaluations:
+        earlier = counted(conclusion.ungraded_evaluations, "earlier evaluation")
+        sentences.append(f"This leaves out {earlier} without a grade, until eegdx evaluate is run again.")
+    if conclusion.caveats:
+        sentences.append(f"Note on this model: {'; '.join(conclusion.caveats)}.")
+    if conclusion.simulated:
+        sentences.append("This rests on simulated data.")
+    return [*sentences, *_on_primary(conclusion)]
 
 
 def next_step(conclusion: Conclusion) -> str:
@@ -69,13 +120,15 @@ def next_step(conclusion: Conclusion) -> str:
         case "add_sites":
             return f"Add at least {counted(step.sites or 1, 'site')}, since each site counts as one observation."
         case "inspect_site":
-            return f"Find out how the site {step.names[0]} differs in its set-up or its people, and test there again."
+            return f"Find out how {_site(step.names[0])} differs in its set-up or its people, and test there again."
         case "test_elsewhere":
-            return f"Test the model with `eegdx evaluate` on at least {step.people} people from another lab."
+            return f"Test the model with eegdx evaluate on at least {step.people} people from another lab."
         case "train_across_labs":
             return "Compare the labs' people and set-ups. Then train on several labs, and test in one that is left out."
         case "calibrate":
-            return "Before scoring people in a lab, calibrate the model on its healthy people, and test it there."
+            return "Scores shift between labs, so test the model with eegdx evaluate in any lab where it is to be used."
+        case "exclude_overlap":
+            return "Evaluate this cohort with the study itself, which can look for its own people in it."
 
 
 def _outcome(conclusion: Conclusion) -> str:
@@ -130,7 +183,7 @@ def _part_missed(conclusion: Conclusion, finding: Finding) -> str:
         case "across_sites":
             claim = f"with {counted(len(finding.names), 'site')} it is not shown to hold across sites"
         case _:
-            claim = f"at the site {finding.names[0]} it does worse than elsewhere, and is not shown to work"
+            claim = f"at {_site(finding.names[0])} it does worse than elsewhere, and is not shown to work"
     return claim + _p(finding)
 
 
@@ -151,14 +204,40 @@ def _removed(conclusion: Conclusion) -> str:
 
 def _in_another_lab(conclusion: Conclusion, transfer: Transfer) -> str:
     outcome = _outcome(conclusion)
-    if transfer.value is None:
-        return outcome
-    score = f"Its {_SCORES.get(transfer.metric, transfer.metric)} in this cohort is {transfer.value:.2f}"
-    if transfer.low is not None and transfer.high is not None:
-        score += f" (95% interval {transfer.low:.2f} to {transfer.high:.2f})"
-    if transfer.home is not None:
-        score += f", against {transfer.home:.2f} in its own study"
-    return f"{outcome}. {score}"
+    if conclusion.next_step.action == "exclude_overlap":
+        outcome += ". That is a replication only if nobody here trained the model, which an export cannot check"
+    return outcome if transfer.value is None else f"{outcome}. {_score(transfer, 'in this cohort')}"
+
+
+def _score(score: Transfer, where: str) -> str:
+    words = f"Its {_SCORES.get(score.metric, score.metric)} {where} is {score.value:z.2f}"
+    if score.low is not None and score.high is not None:
+        words += f" (95% interval {score.low:z.2f} to {score.high:z.2f})"
+    if score.home is not None:
+        words += f", against {score.home:z.2f} in its own study"
+    return words
+
+
+def _on_score(conclusion: Conclusion) -> list[str]:
+    if conclusion.score is None or conclusion.score.value is None:
+        return []
+    return [f"{_score(conclusion.score, 'in the study')}."]
+
+
+def _on_primary(conclusion: Conclusion) -> list[str]:
+    primary, model = conclusion.primary, conclusion.model
+    if primary is None:
+        return []
+    if primary.model != model:
+        return [f"{model} is a secondary model, and the grade of the study is about {primary.model} alone."]
+    if primary.is_late:
+        return [
+            f"{model} was made the primary model after results were seen, in place of {primary.planned[-1]}, so this "
+            "may be too favourable."
+        ]
+    if primary.is_first_listed:
+        return [f"{model} is the primary model because it is listed first, and the setting primary chose no other."]
+    return []
 
 
 def _elsewhere(conclusion: Conclusion) -> str:
@@ -168,7 +247,7 @@ def _elsewhere(conclusion: Conclusion) -> str:
         "confounded": "is confounded",
         "not_shown": "is not shown",
     }
-    results = [f"{verbs[each.grade]} in the cohort {each.name}" for each in conclusion.evaluations]
+    results = [f"{verbs[each.grade]} in a cohort of {each.name}" for each in conclusion.evaluations]
     return f"Elsewhere, the result {listed(results)}."
 
 
@@ -183,12 +262,17 @@ def _on_signs(conclusion: Conclusion) -> list[str]:
 
 
 def _on_sites(conclusion: Conclusion) -> list[str]:
-    sites = [finding for finding in conclusion.findings if finding.test == "site"]
-    if not sites or conclusion.deciding.test == "chance":
+    worst = conclusion.worst_site
+    if worst is None or conclusion.deciding.test == "chance":
         return []
-    worst = min(sites, key=lambda finding: finding.score or 0.0)
+    if worst.score is None:
+        return ["The score of the worst site is withheld, since it would give away something of a few people."]
     metric = "a correlation" if conclusion.target.is_regression else "an AUC"
-    return [f"The worst site is {worst.names[0]}, with {metric} of {worst.score:.2f} in {worst.people} people."]
+    return [f"The worst site is {worst.names[0]}, with {metric} of {worst.score:z.2f} in {worst.people} people."]
+
+
+def _site(name: str) -> str:
+    return "a small site" if name == WITHHELD else f"the site {name}"
 
 
 def _on_covariates(conclusion: Conclusion) -> list[str]:
@@ -196,7 +280,7 @@ def _on_covariates(conclusion: Conclusion) -> list[str]:
     if conclusion.deciding.test in ("chance", "separable"):
         return []
     if not adjustment.names:
-        sentences.append("No covariate was adjusted for, since the table gives no age, sex or site that varies.")
+        sentences.append(_NO_COVARIATE)
     if adjustment.zero_if_blank:
         sentences.append(
             f"{capitalised(_variables(adjustment.zero_if_blank))} counts as 0 in those groups that lack it, which "

@@ -10,7 +10,6 @@ from eegdx.data.target import Target
 from eegdx.evaluation.metrics.table import metric_title, metrics_for
 
 SIMULATED_LINE = "SIMULATED DATA: these results say nothing about real people."
-OWN_VERDICT = "The study's own verdict: "
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from eegdx.core.io.files import digest
 from eegdx.core.io.ledger import reading
 from eegdx.report import terms
 from eegdx.report.headline import Estimate, Headline
+from eegdx.report.stated import StatedConclusion
 from eegdx.report.storage import StoredSection
 
 _ID_COLUMNS = ("subject", "duplicate_of")
@@ -30,7 +31,7 @@ class Page:
     simulated: bool
     summary: str
     external: Sequence[Verdict]
-    """One for each evaluation on another cohort. They lead the page."""
+    """What follows the conclusion: each evaluation on another cohort, or on an evaluation's page its study."""
     side_by_side: pd.DataFrame | None
     """It takes the headline's place, with each model's `caveats`."""
     caveats: Mapping[str, Sequence[str]]
@@ -39,8 +40,11 @@ class Page:
     """It says how to read the scores."""
     sections: Sequence[StoredSection]
     """In the page's order."""
-    conclusion: Verdict | None
-    untested: Sequence[Verdict]
+    conclusion: StatedConclusion | None
+    adjusted: Verdict | None
+    """The test against the covariates on which the grade rests."""
+    confound_verdicts: Sequence[Verdict]
+    """The other tests for confounds that belong on the first screen."""
     pseudonyms: Mapping[str, str] | None
     """None shows the real ids."""
 
@@ -108,7 +112,7 @@ def write_pseudonyms(subjects: Iterable[str], secret: str, folder: Path) -> dict
 def check_renders(section: StoredSection) -> None:
     """So that a section that cannot be shown fails as its own analysis, and not as the whole report."""
     blank: dict[str, Any] = {field.name: {} for field in fields(Page)}
-    render(replace(Page(**blank), sections=[section], untested=[], side_by_side=None))
+    render(replace(Page(**blank), sections=[section], side_by_side=None))
 
 
 def _image(section: StoredSection, block: dict[str, Any]) -> str:

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from eegdx.core.findings import TONES, Block, Finding, Plot, Section, Table, Verdict
+from eegdx.core.findings import Block, Plot, Section, Table, Verdict
 from eegdx.core.io.csv import write_csv
 from eegdx.core.io.files import read_json, write_json, write_text
 
@@ -28,10 +28,6 @@ class StoredSection:
     @property
     def verdicts(self) -> list[dict[str, Any]]:
         return [block for block in self.blocks if block["kind"] == "verdict"]
-
-    @property
-    def findings(self) -> list[Finding]:
-        return [_finding(verdict) for verdict in self.verdicts]
 
     @property
     def files(self) -> list[Path]:
@@ -73,14 +69,6 @@ def finished(figure: "Figure", simulated: bool) -> "Figure":
     if simulated:
         figure.text(1, 0, "Simulated data", ha="right", va="top", size=8, color="0.35")
     return figure
-
-
-def _finding(verdict: dict[str, Any]) -> Finding:
-    """A bare `Verdict`, as from a user's own analysis, has only its tone to state how it stands."""
-    if fields := verdict.get("finding"):
-        return Finding(test=fields["test"], standing=fields["standing"], names=tuple(fields["names"]))
-    standings = {tone: standing for standing, tone in TONES.items()}
-    return Finding(test="stated", standing=standings.get(verdict["tone"], "undecided"))
 
 
 def _save_block(block: Block, folder: Path, simulated: bool, taken: set[str]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """The page and the terminal's lines for any `Results`, be they a study's or an evaluation's."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
@@ -9,20 +9,24 @@ import pandas as pd
 from eegdx.core.findings import Section, Verdict
 from eegdx.core.io.files import write_text
 from eegdx.data.store import SignalInfo
-from eegdx.report.conclusion import conclusion, untested_verdicts
 from eegdx.report.external import INSIDE, ExternalResult, Records, score_records, side_by_side
-from eegdx.report.headline import OWN_VERDICT, Headline, headline_rows, headline_text, legend
+from eegdx.report.grade_words import adjusted_verdict, worst_site_note
+from eegdx.report.headline import Headline, headline_rows, headline_text, legend
 from eegdx.report.page import Page, in_order, render, write_pseudonyms
 from eegdx.report.sections.added_value import added_value_section, reference_rows
-from eegdx.report.sections.chance import chance_verdict
+from eegdx.report.sections.chance import secondary_chance
 from eegdx.report.sections.clinical import ClinicalUse
 from eegdx.report.sections.cohort import cohort_sections, cohort_sentence
+from eegdx.report.sections.confounds import untested_verdicts
 from eegdx.report.sections.groups import held_out_blocks
 from eegdx.report.sections.methods import methods_section
 from eegdx.report.sections.performance import performance_section
+from eegdx.report.stated import StatedConclusion
 from eegdx.report.storage import StoredSection, save_sections
 from eegdx.results.cohort import Description
 from eegdx.results.tables import Curves, Results
+
+FURTHER_TESTS = "Further tests, which do not decide the grade:"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +40,8 @@ class Report:
     signal: SignalInfo
     description: Description | None
     study_scores: Records
-    study_verdict: Verdict | None
+    conclusion: StatedConclusion | None
+    below_conclusion: Sequence[Verdict]
     external: Sequence[ExternalResult]
     untested: Sequence[Verdict]
     methods: str
@@ -70,22 +75,22 @@ class Report:
         )
         stored += save_sections({"methods": methods}, parts, self.simulated)
         pseudonyms = write_pseudonyms([*self.recordings.subject.dropna(), *results.labels.index], secret, parts)
-        headline, verdict = _headline(results), self.study_verdict
-        if verdict and self.external:
-            verdict = replace(verdict, text=OWN_VERDICT + verdict.text)
+        headline = _headline(results)
+        tests = _section_verdicts(results, [section for section in stored if section.topic == "confounds"])
         page = Page(
             title=self.title,
             name=self.name,
             simulated=self.simulated,
             summary=cohort_sentence(results.labels, results.target, results.grouping),
-            external=[result.verdict(self.study_scores, brief=True) for result in self.external],
+            external=self.below_conclusion,
             side_by_side=self._side_by_side() if self.external else None,
             caveats={row.model: row.caveats for row in headline},
             headline=headline,
             legend=legend(results.target),
             sections=stored,
-            conclusion=verdict,
-            untested=self.untested,
+            conclusion=self.conclusion,
+            adjusted=adjusted_verdict(results.conclusion) if results.conclusion else None,
+            confound_verdicts=[*self.untested, *sorted(tests, key=lambda verdict: verdict.tone != "warning")],
             pseudonyms=None if self.show_ids else pseudonyms,
         )
         write_text(folder / "report.html", render(page))
@@ -98,28 +103,47 @@ class Report:
         return pd.DataFrame(rows).fillna("–")
 
 
-def score_lines(results: Results, external: Sequence[ExternalResult]) -> list[str]:
-    """The conclusions and the table of scores."""
+def external_verdicts(results: Results, external: Sequence[ExternalResult], primary: str | None) -> list[Verdict]:
+    return [result.verdict(score_records(results.metrics), primary, brief=True) for result in external]
+
+
+def score_lines(results: Results, conclusion: StatedConclusion, external: Sequence[Verdict]) -> list[str]:
+    """The conclusion, the evaluations and the table of scores."""
     if results.metrics is None:
         return []
-    lines = [result.verdict(score_records(results.metrics)).text for result in external]
-    verdict = conclusion(results).text
-    lines.append(OWN_VERDICT + verdict if external else verdict)
-    return [*lines, "", headline_text(_headline(results)), ""]
+    return [conclusion.text, *(verdict.text for verdict in external), "", headline_text(_headline(results)), ""]
 
 
 def finding_lines(results: Results, analyses: Iterable[StoredSection]) -> list[str]:
-    verdicts = [chance_verdict(results.chance)] if len(results.chance) else []
+    verdicts = secondary_chance(results)
     verdicts += untested_verdicts(results)
     verdicts += [block for block in held_out_blocks(results, show_ids=True) if isinstance(block, Verdict)]
-    lines = [verdict.text for verdict in verdicts]
-    return lines + [verdict["text"] for section in analyses for verdict in section.verdicts]
+    lines = [verdict.text for verdict in [*verdicts, *_section_verdicts(results, analyses)]]
+    return ["", FURTHER_TESTS, *lines] if lines and results.conclusion else lines
+
+
+def _is_superseded(results: Results, names: Iterable[str]) -> bool:
+    """Whether a test is about a sign of the set-up that the grade has cleared, which no such test could do."""
+    return results.conclusion is not None and bool(set(names) & set(results.conclusion.cleared_signs))
+
+
+def _section_verdicts(results: Results, sections: Iterable[StoredSection]) -> list[Verdict]:
+    verdicts = []
+    for section in sections:
+        for verdict in section.verdicts:
+            finding = verdict.get("finding") or {}
+            if not _is_superseded(results, finding.get("names", ())):
+                verdicts.append(Verdict(verdict["text"], verdict["tone"]))
+    return verdicts
 
 
 def _headline(results: Results) -> list[Headline]:
     if results.metrics is None:
         return []
-    return [*headline_rows(results.metrics, results.target, results.models), *_reference(results)]
+    notes = dict(results.models)
+    if results.conclusion and (note := worst_site_note(results.conclusion)):
+        notes[results.conclusion.model] = [*notes[results.conclusion.model], note]
+    return [*headline_rows(results.metrics, results.target, notes), *_reference(results)]
 
 
 def _reference(results: Results) -> list[Headline]:

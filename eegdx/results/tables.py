@@ -1,17 +1,16 @@
 """The results of some models on one cohort, be it a study's own or another lab's."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import pandas as pd
 
-from eegdx.core.findings import Finding
 from eegdx.core.words import listed
 from eegdx.data.grouping import UNGROUPED, Grouping
 from eegdx.data.target import Target
 from eegdx.data.variables import Scope
-from eegdx.results.outcome import Outcome, judge, judged_tests
+from eegdx.evaluation.grading.conclusion import Conclusion
 from eegdx.results.sharing import shared_scores
 
 _ROLES: list[tuple[str, ...]] = [("age",), ("sex",), ("age", "sex")]
@@ -64,8 +63,8 @@ class Results:
     models: Mapping[str, Sequence[str]]
     """Each with its caveats."""
     confounds: Sequence[str]
-    findings: Sequence[Finding] = ()
-    """Those of every test and control for confounds."""
+    conclusion: Conclusion | None = None
+    """The grade in this cohort alone, if there is one yet."""
     simulated: bool = False
     is_external: bool = False
     held_out_column: str | None = None
@@ -91,34 +90,13 @@ class Results:
         return pd.DataFrame() if table is None else table
 
     @cached_property
-    def confound_tests(self) -> pd.DataFrame:
-        table = self.table("confounds")
-        return judged_tests(pd.DataFrame() if table is None else table, self.models)
-
-    @cached_property
     def untested(self) -> dict[str, list[str]]:
-        """By confound: the models that have not been tested against it."""
-        tested = set(zip(self.confound_tests.model, self.confound_tests.confound, strict=True))
+        """By confound: the models that have not been tested against it. A grade tests its model against all."""
+        table = self.table("confounds")
+        # A user's own analysis may leave out any column.
+        tests = (pd.DataFrame() if table is None else table).reindex(columns=["model", "confound", "verdict"]).dropna()
+        tested = set(zip(tests.model, tests.confound, strict=True))
+        if self.conclusion:
+            tested |= {(self.conclusion.model, name) for name in self.confounds}
         lacking = {name: [model for model in self.models if (model, name) not in tested] for name in self.confounds}
         return {name: models for name, models in lacking.items() if models or not self.models}
-
-    @cached_property
-    def outcome(self) -> Outcome:
-        """The decision behind the sentence that opens every summary."""
-        if self.chance.empty and not self.is_external:
-            return Outcome("unfinished")
-        if self.chance.empty:
-            accuracy = self._scores("accuracy")
-            return Outcome("one_label", guessing=list(accuracy.model[accuracy.value < 0.5]))
-        doubted = any(finding.standing == "failed" for finding in self.findings)
-        outcome = judge(self.chance, self.confound_tests, self.untested, doubted)
-        if not self.is_external or outcome.kind == "chance":
-            return outcome
-        # A shift between labs can keep subjects in the right order, and still put them all on one side of the line.
-        scores = self._scores("r2" if self.target.is_regression else "balanced_accuracy")
-        return replace(outcome, guessing=list(scores.model[~(scores.low > scores.chance)]))
-
-    def _scores(self, metric: str) -> pd.DataFrame:
-        metrics = self.table("metrics")
-        assert metrics is not None
-        return metrics[metrics.metric == metric]

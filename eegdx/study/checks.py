@@ -42,6 +42,8 @@ def check_before_reading(config: Config, cohort: Cohort, folder: StudyFolder, ru
     learners, analyses = config.learners(), config.active_analyses()
     if not (learners or analyses or config.studies):
         raise UserError("The config has no models. Add some, or put --config starter/quick before it.")
+    if config.primary is not None and config.primary not in config.models:
+        raise UserError(f"primary is {config.primary}, but the models are: {', '.join(learners)}. Name one of them.")
     if config.ckpt_path:
         _check_checkpoint(config, cohort)
     if config.wandb.project:

@@ -22,6 +22,7 @@ from eegdx.study.engine.executors import Executor
 from eegdx.study.steps.analysing import analyse
 from eegdx.study.steps.clinical import collect_clinical
 from eegdx.study.steps.describing import store_description, write_recording_pages
+from eegdx.study.steps.grading import grade
 from eegdx.study.steps.opening import open_on_files
 from eegdx.study.steps.plan import FEATURES, runner_of
 from eegdx.study.steps.references import measure_recordings, store_references
@@ -114,6 +115,8 @@ def _assess(study: Trained, failures: dict[str, str]) -> None:
     collect_scores(study.folder, study.manifest, study.folds)
     with _surviving("The step for clinical use", failures):
         collect_clinical(study)
+    with _surviving("The grading", failures):
+        grade(study)
 
 
 def _analyse(study: Trained, failures: dict[str, str]) -> list[str]:

@@ -63,6 +63,7 @@ class Config:
     features: FeatureSet = field(default_factory=FeatureSet)
     trainer: dict[str, Any] = field(default_factory=dict)
     models: dict[str, Learner | None] = field(default_factory=dict)
+    primary: str | None = None
     analyses: dict[str, Analysis | None] = field(default_factory=dict)
     studies: dict[str, dict[str, Any] | None] = field(default_factory=dict)
 

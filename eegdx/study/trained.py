@@ -213,7 +213,7 @@ class Trained:
     def _derived(self, name: str) -> Config:
         if name.casefold() in map(str.casefold, self.config.studies):
             raise UserError(f"It would overwrite your child study {name}. Rename the analysis or that study.")
-        return replace(self.config.child(name), analyses={}, redo=())
+        return replace(self.config.child(name), analyses={}, redo=(), primary=None)
 
     def _inherited(self, child: Config) -> dict[str, int]:
         """A child's model is redone with its namesake here, and with the analysis that trains it."""

@@ -13,20 +13,12 @@ from eegdx.report.storage import load_section, save_section
 from tests.confounded import MemoryStudy, confounded
 
 
-def stored_findings(folder, *blocks):
-    save_section(Section("Title", "confounds", blocks), folder, simulated=False)
-    return load_section(folder).findings
-
-
 def test_a_stored_finding_keeps_its_fields_whatever_its_words_and_tone(tmp_path):
     finding = Finding(test="control", standing="failed", names=("age",))
-    assert stored_findings(tmp_path, Text("A note."), Verdict("All is well.", "good", finding)) == [finding]
-
-
-@pytest.mark.parametrize(("tone", "standing"), [("warning", "failed"), ("neutral", "undecided"), ("good", "passed")])
-def test_a_users_bare_verdict_stands_as_its_tone_says(tmp_path, tone, standing):
-    [finding] = stored_findings(tmp_path, Verdict("My own test.", tone))
-    assert finding.standing == standing
+    blocks = [Text("A note."), Verdict("All is well.", "good", finding)]
+    save_section(Section("Title", "confounds", blocks), tmp_path, simulated=False)
+    [verdict] = load_section(tmp_path).verdicts
+    assert verdict["finding"] == {"test": "control", "standing": "failed", "names": ["age"]}
 
 
 @pytest.mark.parametrize(("effect", "standing"), [(0, "failed"), (3, "passed")])

@@ -73,7 +73,7 @@ def test_finding_nothing_is_no_all_clear(tmp_path):
     printed, html = fit(write_cohort(tmp_path, 0))
     for text in (printed, html):
         assert re.search(r"Age \(years\), Gender, centre, .* were tested, and none was flagged", text)
-        assert "little power" in text and "not tested: BDI" in text and "Not shown to beat chance: xgboost" in text
+        assert "little power" in text and "not tested: BDI" in text and "xgboost is not shown to predict" in text
     assert "verdict good" not in html and "BDI" not in set(eegdx.load(tmp_path / "study").table("audit").variable)
 
 
@@ -90,12 +90,12 @@ def test_the_terminal_gives_the_cohort_and_the_audit_once(trees, tmp_path):
 def test_another_amplifier_opens_the_results_and_its_name_is_kept_nowhere(tmp_path):
     cohort = write_cohort(tmp_path, 0, "a 35 Hz low-pass that no header states")
     printed, html = fit(cohort, "--analyses.confounds", "null")
-    assert printed.startswith("These scores are not yet evidence") and "can also be physiology" in printed
-    assert all("Untested: roll-off in the band was flagged" in text for text in (printed, html))
-    printed, html = fit(cohort)
     opening = printed.splitlines()[0]
-    assert opening.startswith("These scores are no evidence") and "cannot separate the two" in opening
-    assert html.index(opening) < html.index("How good is each model") and "Untested" not in html
+    assert opening.startswith("Doubtful.") and "roll-off in the band" in opening and "can also be physiology" in printed
+    assert "is not shown to survive below" in opening and "Untested" not in printed + html
+    printed, html = fit(cohort)
+    assert printed.splitlines()[0] == opening and "cannot show whether a model reads" in printed
+    assert html.index("<strong>Doubtful.") < html.index("How good is each model")
     kept = [path for name in ("study", "cache") for path in (tmp_path / name).rglob("*.*")]
     assert not any(re.search(rb"(?i)ward_a|case12", path.read_bytes()) for path in kept if path.is_file())
 

@@ -66,22 +66,23 @@ def test_it_scores_as_predict_does_and_the_study_leads_with_the_result(study, el
 
     own, page = (study / "report.html").read_text(), (out / "report.html").read_text()
     lead = f"external cohort of 20 subjects, xgboost has AUC {table.value['auc']:.2f}"
-    assert own.index(lead) < own.index('id="conclusion"') and lead in page
+    assert own.index("<strong>Replicated.") < own.index(lead) < own.index('id="answers"') and lead in page
     assert all(
         text in page for text in ("inside the study", "How the cohorts differ", "Sampling rate", "into ten bins")
     )
     assert not re.search("Qponm|Zyxwv", own + page)
     assert lead in succeed("predict", study, next(elsewhere.parent.glob("*.edf"))).err
-    assert lead in succeed("fit", *trees, "--out", study).out.splitlines()[0]
+    first, second, *_ = succeed("fit", *trees, "--out", study).out.splitlines()
+    assert first.startswith("Replicated.") and lead in second
 
     succeed("fit", *trees, "--out", study, "--models.xgboost.boosting.n_estimators", 3, "--redo", "xgboost")
     assert "external cohort" not in (study / "report.html").read_text()
 
 
-def test_a_cohort_without_the_effect_is_no_evidence(study, quick, tmp_path):
+def test_a_cohort_without_the_effect_does_not_replicate(study, quick, tmp_path):
     cohort = write_bids(tmp_path / "bids", subjects=16, seed=4, **LIKE_THE_STUDY | {"effect": 0})
     evaluation = eegdx.load(study).evaluate(cohort, out=tmp_path / "out", **quick)
-    assert "no evidence" in evaluation.summary and evaluation.path == tmp_path / "out"
+    assert evaluation.summary.startswith("Not replicated.") and evaluation.path == tmp_path / "out"
     assert "external cohort of 16" in (study / "report.html").read_text()
 
 
@@ -273,7 +274,10 @@ def test_no_later_command_brings_back_the_ids_that_report_removed(trees, own_coh
 def test_choosing_a_model_keeps_a_negative_verdict(study, trees, cohort, quick, tmp_path):
     succeed("fit", *trees, "--out", study, "--models.second", "eegdx.tabular.TabularLearner")
     null = write_table(tmp_path / "null", subjects=16, seed=4, **LIKE_THE_STUDY | {"effect": 0})
-    file, negative = cohort.with_name("p01_eyes_closed.edf"), "These scores are no evidence"
+    file, negative = (
+        cohort.with_name("p01_eyes_closed.edf"),
+        "Not replicated. The model xgboost is not shown to predict",
+    )
     assert negative not in succeed("predict", study, file).err
 
     assert negative in eegdx.load(study).evaluate(null, models="xgboost", **quick).summary

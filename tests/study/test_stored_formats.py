@@ -85,7 +85,8 @@ def test_fit_brings_its_results_up_to_date_and_trains_nothing(stored):
     assert (aucs.high - aucs.low).min() > 0.3
     assert {"sex", "overall_amplitude"} <= set(study.table("audit").variable)
     assert study.table("confounds").verdict.notna().all() and set(study.table("chance").model) == names
-    assert "evidence" in printed.splitlines()[0] and "Do not rely" not in (study.path / "report.html").read_text()
+    assert (study.conclusion.model, printed.splitlines()[0]) == ("ensemble", study.conclusion.text)
+    assert study.conclusion.grade is not None and "Do not rely" not in (study.path / "report.html").read_text()
 
 
 @pytest.mark.usefixtures("no_report")

@@ -60,8 +60,8 @@ def test_one_odd_file_casts_no_doubt_and_every_call_repeats_the_verdict(finished
     assert table.n_epochs[0] == eegdx.load(finished).table("recordings").n_epochs[0]
     alone, said = predict(finished, files["noise"])
     assert list(alone) == list(table) and alone.score.isna().all()
-    verdict = said.partition("The study's verdict: ")[2].splitlines()[0]
-    assert verdict.removesuffix(".").split(":")[0] in (finished / "report.html").read_text()
+    assert eegdx.load(finished).conclusion.text in said.splitlines()[0]
+    assert list(alone.grade) == ["supported"]
     assert "never been evaluated on another cohort" in said
 
 

@@ -23,7 +23,7 @@ from eegdx.report.sections.chance import describe_tests
 
 @dataclass(frozen=True, kw_only=True)
 class RocPanels(PermutationTest):
-    """The false discovery rate is controlled over all panels and models. Each of their tests has its own `budget`."""
+    """The false discovery rate is controlled over all panels and models."""
 
     grid: Grid = Grid()
 
@@ -63,7 +63,7 @@ class RocPanels(PermutationTest):
         )
         methods = (
             "In each combination of paradigm and target, AUC was tested against chance by one-sided permutation, with "
-            f"Benjamini and Hochberg's correction over all of them. {describe_tests(table, self.permutations)} "
+            f"Benjamini and Hochberg's correction over all of them. {describe_tests(table)} "
             f"{self.grid.in_words(study)}"
         )
         return Section("Paradigms and targets", "performance", blocks, methods.strip())

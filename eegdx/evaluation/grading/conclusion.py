@@ -6,6 +6,7 @@ from typing import Literal
 from eegdx.data.target import Target
 
 Grade = Literal["not_shown", "confounded", "doubtful", "partial", "supported", "replicated", "not_replicated"]
+FAVOURABLE: tuple[Grade, ...] = ("supported", "replicated")
 Test = Literal[
     "chance", "separable", "covariates", "setup", "pair", "within_diagnoses", "within_people", "across_sites", "site"
 ]
@@ -24,6 +25,7 @@ Action = Literal[
     "test_elsewhere",
     "train_across_labs",
     "calibrate",
+    "exclude_overlap",
 ]
 
 
@@ -83,7 +85,7 @@ class NextStep:
 
 @dataclass(frozen=True, kw_only=True)
 class Transfer:
-    """An evaluation's headline score with its 95% interval, beside the model's score in its own study."""
+    """A headline score with its 95% interval. An evaluation has the model's score in its own study as `home`."""
 
     metric: str
     value: float | None
@@ -98,6 +100,21 @@ class Elsewhere:
 
     name: str
     grade: Grade
+
+
+@dataclass(frozen=True, kw_only=True)
+class Primary:
+    """The model that a study's conclusion is about."""
+
+    model: str
+    planned: tuple[str, ...]
+    """What was primary, or named as such, before the study had results."""
+    is_first_listed: bool = False
+    """Whether it is primary only for being the first of several."""
+
+    @property
+    def is_late(self) -> bool:
+        return self.model not in self.planned
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,3 +138,21 @@ class Conclusion:
     home_grade: Grade | None = None
     """For a study with `evaluations`: its grade without them, to which the findings belong."""
     evaluations: tuple[Elsewhere, ...] = ()
+    ungraded_evaluations: int = 0
+    """How many more evaluations the model has had, which have no grade."""
+    primary: Primary | None = None
+    """The study's. In an evaluation, `model` may be another."""
+    score: Transfer | None = None
+    """A study's pooled score."""
+    worst_site: Finding | None = None
+    caveats: tuple[str, ...] = ()
+    simulated: bool = False
+    may_overlap: bool = False
+    """For an evaluation: whether the people who trained the model could not be looked for, as with an export."""
+    is_guessing: bool = False
+    """For an evaluation: whether the predicted classes or values are not shown to beat a guess."""
+
+    @property
+    def cleared_signs(self) -> tuple[str, ...]:
+        is_cleared = any(finding.test == "setup" and finding.passed for finding in self.findings)
+        return self.signs if is_cleared else ()

@@ -97,6 +97,14 @@ def grade_evaluation(
     return conclusion
 
 
+def with_possible_overlap(evaluation: Conclusion) -> Conclusion:
+    """For a cohort that may hold people who trained the model. They can only flatter it, so a failure stands."""
+    evaluation = replace(evaluation, may_overlap=True)
+    if evaluation.grade != "replicated":
+        return evaluation
+    return replace(evaluation, grade="not_shown", next_step=NextStep(action="exclude_overlap"))
+
+
 def with_evaluations(study: Conclusion, evaluations: Mapping[str, Conclusion]) -> Conclusion:
     """A study's conclusion once it takes in the evaluations of its model, by name.
 
@@ -163,6 +171,7 @@ def _concluded(model: str, evidence: Evidence, findings: Sequence[Finding], sign
     failed = [finding for finding in findings if not finding.passed]
     deciding = failed[0] if failed else next(finding for finding in findings if finding.test == "covariates")
     adjustment = _adjustment(evidence)
+    sites = [finding for finding in findings if finding.test == "site"]
     return Conclusion(
         grade=_IF_FAILED[deciding.test] if failed else "supported",
         model=model,
@@ -172,6 +181,7 @@ def _concluded(model: str, evidence: Evidence, findings: Sequence[Finding], sign
         next_step=next_step(deciding, evidence, adjustment),
         adjustment=adjustment,
         signs=tuple(signs),
+        worst_site=min(sites, key=lambda finding: finding.score or 0.0, default=None),
     )
 
 

@@ -34,14 +34,13 @@ _WIDENING = np.sqrt(2)
 class Permuted:
     """`scores` has a value for each class against the rest if there are several such AUCs, and else one value.
 
-    `nulls` has a row of them for each shuffle. `refitting_minutes` is what the test took from the budget.
+    `nulls` has a row of them for each shuffle.
     """
 
     metric: str
     scores: Floats
     nulls: Floats
     test: str
-    refitting_minutes: float = 0.0
 
     @property
     def score(self) -> float:
@@ -266,19 +265,8 @@ def rebalanced(labels: NDArray[Any], truth: NDArray[Any], target: Target, seed: 
 
 
 def p_value(observed: float, null: ArrayLike) -> float:
-    """One-sided. Ties and undefined scores count against the model.
-
-    It stays valid for a test that stops as soon as it `cannot_pass`.
-    """
+    """One-sided. Ties and undefined scores count against the model."""
     return (1 + _count_reaching(observed, null)) / (1 + np.size(null))
-
-
-def cannot_pass(observed: float, null: ArrayLike, permutations: int) -> bool:
-    """Whether so many shuffles have reached the score that the rest cannot bring p down to `ALPHA`.
-
-    Stopping there is Besag and Clifford's (1991) sequential test, and never changes the verdict.
-    """
-    return (1 + _count_reaching(observed, null)) / (1 + permutations) > ALPHA
 
 
 def _count_reaching(observed: float, null: ArrayLike) -> int:

@@ -11,6 +11,7 @@ from eegdx.data.variables import variable_name, why_no_proof
 from eegdx.evaluation.metrics.table import METRICS, metric_name, score_above_chance
 from eegdx.report.sections.chance import describe_tests
 from eegdx.results.confounds import PASSED, ConfoundFinding, ConfoundTests, ControlFinding, GapFinding
+from eegdx.results.tables import Results
 
 TITLE = "Is it the target or a confound?"
 _SHOWN = ("model", "confound", "verdict", "score", "confound_only", "within_strata", "p_value", "test")
@@ -25,8 +26,17 @@ def confound_verdicts(tests: ConfoundTests) -> list[Verdict]:
     ]
 
 
-def confound_section(tests: ConfoundTests, planned: int = 0) -> Section:
-    """`planned` is the number of permutations with refitting."""
+def untested_verdicts(results: Results) -> list[Verdict]:
+    """For the confounds, declared or flagged, that some model has not been tested against."""
+    verdicts = []
+    for name, models in results.untested.items():
+        why = "flagged by the audit" if name in set(results.audit.flagged.variable) else "declared a confound"
+        who = "no model has been" if len(models) == len(results.models) else f"{listed(models, 'or')} has not been"
+        verdicts.append(Verdict(f"Untested: {variable_name(name)} was {why}, and {who} tested against it.", "warning"))
+    return verdicts
+
+
+def confound_section(tests: ConfoundTests) -> Section:
     table, together = tests.table, tests.together
     overall, within = metric_name(table.metric.iloc[0]), metric_name(table.within_metric.iloc[0])
     caption = (
@@ -51,7 +61,7 @@ def confound_section(tests: ConfoundTests, planned: int = 0) -> Section:
         f"within strata (categories, or blocks of {tests.neighbours} neighbouring values, with the scores' "
         f"remaining slope on the confound removed), with the {within} within strata as the statistic. "
     )
-    return Section(TITLE, "confounds", blocks, (methods + describe_tests(table, planned)).strip())
+    return Section(TITLE, "confounds", blocks, (methods + describe_tests(table)).strip())
 
 
 def control_verdict(finding: ControlFinding, cohort_size: int, noun: str) -> Verdict:

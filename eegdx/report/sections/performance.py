@@ -11,7 +11,7 @@ from eegdx.core.small_cells import WHY_WITHHELD
 from eegdx.core.words import listed
 from eegdx.data.target import Target
 from eegdx.report.headline import estimate
-from eegdx.report.sections.chance import chance_block, chance_verdict, describe_tests
+from eegdx.report.sections.chance import chance_block, describe_tests, secondary_chance
 from eegdx.report.sections.groups import held_out_blocks
 from eegdx.results.sharing import withheld_classes
 from eegdx.results.tables import Curves, Results
@@ -38,7 +38,7 @@ def performance_section(results: Results, curves: Curves, show_ids: bool = False
     if len(chance):
         blocks.append(chance_block(chance))
     if len(chance) and not results.is_external:
-        blocks.insert(0, chance_verdict(chance))
+        blocks[:0] = secondary_chance(results)
         methods = (  # Only an analysis refits, and its own methods say what it planned.
             "Every model was tested against chance by one-sided permutation of the subjects' labels, with Benjamini "
             f"and Hochberg's correction over models. {describe_tests(chance)}"

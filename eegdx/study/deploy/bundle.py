@@ -19,6 +19,7 @@ from eegdx.evaluation.predictions import Predictions, decide
 from eegdx.evaluation.splits import Fold
 from eegdx.learning import FitContext
 from eegdx.report.facts import ModelFacts
+from eegdx.report.stated import StatedConclusion, stated
 from eegdx.screening.appearance import Views
 from eegdx.screening.familiarity import FEWEST_SUBJECTS, unfamiliarity
 from eegdx.study.config import Config
@@ -89,6 +90,10 @@ class ModelBundle(ABC):
     @abstractmethod
     def take_note(self, record: EvaluationRecord, out: Path) -> None:
         """Learn of an evaluation that has been written to `out`."""
+
+    def conclusion(self) -> StatedConclusion:
+        """The study's, as this folder knows it now."""
+        return stated(self.facts.conclusion, self.facts.stored_verdict)
 
     def stored(self, model: str) -> list[StoredFold]:
         learner = self.config.learners()[model]

@@ -10,6 +10,7 @@ from eegdx.core.io import ledger
 from eegdx.core.io.commit import committing, owned_files
 from eegdx.core.io.durable import PARTIAL
 from eegdx.core.io.files import locked
+from eegdx.report.stated import CONCLUSION
 from eegdx.study.deploy.sources import EXPORT
 from eegdx.study.engine.step import Step
 from eegdx.study.store.external_results import EVALUATION
@@ -29,6 +30,7 @@ EVALUATING = Step(
         "confounds.csv",
         "clinical_metrics.csv",
         "subgroup_metrics.csv",
+        CONCLUSION,
         "report/",
         "report.html",
         EVALUATION,

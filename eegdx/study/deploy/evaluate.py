@@ -24,11 +24,18 @@ from eegdx.core.io.csv import read_csv, write_csv
 from eegdx.core.io.files import digest
 from eegdx.core.words import listed
 from eegdx.data.audit import audit
+from eegdx.data.dataset import Dataset
 from eegdx.data.layouts.kinds.detect import full_path
 from eegdx.data.settings import DataSettings
 from eegdx.data.variables import audited_columns
 from eegdx.evaluation.clinical.table import given_cutoffs
+from eegdx.evaluation.grading.conclusion import Conclusion
+from eegdx.evaluation.grading.covariates import SIGNAL_SIGNS
+from eegdx.evaluation.grading.grades import with_possible_overlap
+from eegdx.evaluation.metrics import headline_name
 from eegdx.report.evaluation import Evaluated
+from eegdx.report.grade_words import TITLES
+from eegdx.report.stated import StatedConclusion, load_conclusion
 from eegdx.results.tables import Audited, Results
 from eegdx.screening.appearance import appearance
 from eegdx.study.deploy.bundle import ModelBundle, Overrides
@@ -55,6 +62,10 @@ class Evaluation:
 
     path: Path
     summary: str = field(repr=False)
+
+    @property
+    def conclusion(self) -> StatedConclusion:
+        return load_conclusion(self.path)
 
     @property
     def metrics(self) -> pd.DataFrame:
@@ -93,6 +104,7 @@ def evaluate(
     layers = merged(overrides)
     _check_settable(layers)
     group = (layers.get("split") or {}).get("group")
+    group = group and str(group)
     execution = {section: layers.get(section) or {} for section in ("models", "cleaning", "clinical")}
     execution["workers"] = workers
     bundle = open_bundle(source, Choice(models=models, allow=allow, overrides=[execution]))
@@ -106,10 +118,10 @@ def evaluate(
     with ExitStack() as stack:
         cache = full_path(cache or stack.enter_context(scratch_folder()))
         with Executor(config.workers, config.threads, ClusterSettings()) as executor:
-            external = read_external(bundle, settings, cache, executor, group and str(group))
+            external = read_external(bundle, settings, cache, executor, group)
         with only_from(allow):
             external = with_usable_covariates(bundle, external)
-            evaluated, tables = run_limited(partial(_evaluated, bundle, external), config.threads or 1)
+            evaluated, tables = run_limited(partial(_evaluated, bundle, external, group), config.threads or 1)
     subjects = subject_records(external.ingested)
     record = EvaluationRecord(request=request, cohort=digest(subjects), files=external.files, result=evaluated.result())
     record = bundle.stamped(record)
@@ -119,9 +131,18 @@ def evaluate(
         for name, table in tables.items():
             write_csv(folder / f"{name}.csv", table)
         evaluated.write_report(folder, digest(["pseudonyms", subjects]), show_ids)
+        evaluated.conclusion.save(folder)
         record.save(folder)
     bundle.take_note(record, out)
-    return Evaluation(out, "\n".join(evaluated.lines()))
+    return Evaluation(out, "\n".join([*evaluated.lines(), *_on_the_study(bundle)]))
+
+
+def _on_the_study(bundle: ModelBundle) -> list[str]:
+    """What this evaluation has made of the study's grade."""
+    now = bundle.conclusion()
+    if now.grade is None or now.data == bundle.facts.conclusion:
+        return []
+    return ["", f"With its evaluations, the study's grade for {now.model} is now “{TITLES[now.grade].lower()}”."]
 
 
 def _check_settable(layers: Mapping[str, Any]) -> None:
@@ -144,7 +165,9 @@ def _request(bundle: ModelBundle, models: Sequence[str], settings: DataSettings)
     return digest([bundle.identity, sorted(models), settings.paths, tables, chosen])
 
 
-def _evaluated(bundle: ModelBundle, external: ExternalCohort) -> tuple[Evaluated, dict[str, pd.DataFrame]]:
+def _evaluated(
+    bundle: ModelBundle, external: ExternalCohort, group: str | None
+) -> tuple[Evaluated, dict[str, pd.DataFrame]]:
     """What was found, and the tables to store."""
     facts, data, config = bundle.facts, external.ingested.data, bundle.config
     views = appearance(data)
@@ -167,19 +190,22 @@ def _evaluated(bundle: ModelBundle, external: ExternalCohort) -> tuple[Evaluated
         cutoffs = {model: given_cutoffs(bundle.thresholds, model) for model in facts.models}
         tables["clinical_metrics"] = assessment.clinical(cutoffs, config.clinical.prevalence)
         tables["subgroup_metrics"] = assessment.subgroups()
+    conclusions = _conclusions(bundle, assessment, tables["metrics"], external.confounds, audited, group)
+    leading = facts.primary_model if facts.primary_model in conclusions else next(iter(conclusions))
     results = Results(
         table=tables.get,
         labels=data.labels,
         audit=audited,
         models=assessment.caveats,
         confounds=confounds,
-        findings=tests.findings if tests else (),
+        conclusion=conclusions[leading],
         simulated=external.simulated,
         is_external=True,
     )
     evaluated = Evaluated(
         facts=facts,
         results=results,
+        conclusions=conclusions,
         curves=curves_of(assessment, tables.get("clinical_metrics")),
         confound_tests=tests,
         recordings=external.ingested.recordings,
@@ -194,6 +220,32 @@ def _evaluated(bundle: ModelBundle, external: ExternalCohort) -> tuple[Evaluated
         versions=software_versions(),
     )
     return evaluated, tables
+
+
+def _conclusions(
+    bundle: ModelBundle,
+    assessment: Assessment,
+    metrics: pd.DataFrame,
+    declared: Sequence[str],
+    audited: Audited,
+    group: str | None,
+) -> dict[str, Conclusion]:
+    """The study's confounds are adjusted for here too. Its signs in the signals were its own equipment's."""
+    facts, data = bundle.facts, assessment.data
+    inherited = [name for name in _known_here(facts.confounds, data) if name not in SIGNAL_SIGNS]
+    declared = [name for name in (*declared, *inherited) if name != data.target.name]
+    flagged, group = list(audited.flagged.variable), group or bundle.config.split.group
+    at_home = {row["model"]: row["value"] for row in facts.scores if row["metric"] == headline_name(data.target)}
+    conclusions = {}
+    for model in facts.models:
+        home = at_home.get(model)
+        conclusion = assessment.conclusion_elsewhere(model, facts.primary, metrics, declared, flagged, home, group)
+        conclusions[model] = conclusion if bundle.known.is_complete else with_possible_overlap(conclusion)
+    return conclusions
+
+
+def _known_here(names: Sequence[str], data: Dataset) -> list[str]:
+    return [name for name in names if name in data.covariates and data.covariates[name].notna().any()]
 
 
 def _assessment(bundle: ModelBundle, external: ExternalCohort) -> Assessment:
@@ -215,8 +267,7 @@ def _audited(assessment: Assessment, declared: Sequence[str], at_home: Sequence[
     audited = Audited(table, scope, data.target, data.grouping)
     if not assessment.can_compare:
         return audited, []
-    inherited = [name for name in at_home if name in data.covariates and data.covariates[name].notna().any()]
-    return audited, list(dict.fromkeys([*declared, *audited.flagged.variable, *inherited]))
+    return audited, list(dict.fromkeys([*declared, *audited.flagged.variable, *_known_here(at_home, data)]))
 
 
 def _cohort_name(cohort: Path) -> str:

@@ -15,6 +15,8 @@ from eegdx.core.errors import UserError
 from eegdx.core.progress import log
 from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import Cleaned
+from eegdx.evaluation.grading.conclusion import FAVOURABLE
+from eegdx.report.facts import ModelFacts
 from eegdx.study.deploy.bundle import ModelBundle, Overrides
 from eegdx.study.deploy.newcomers import Newcomers, read_newcomers
 from eegdx.study.deploy.sources import Choice, StudyBundle, open_bundle
@@ -55,10 +57,10 @@ def predict(
     bundle = open_bundle(source, Choice(fold, models, allow, overrides, with_analyses=explain))
     if explain and not isinstance(bundle, StudyBundle):
         raise UserError("--explain compares with the study's subjects, whom an export does not hold. Use the study.")
+    for line in (bundle.facts.stated().text, *bundle.facts.validation()):
+        log.warning("%s", line)
     if bundle.facts.simulated:
         log.warning("This study was trained on simulated data. Its scores say nothing about real people.")
-    for line in (f"The study's verdict: {bundle.facts.verdict}", *bundle.facts.validation()):
-        log.warning("%s", line)
     with only_from(allow), scratch_folder() as cache:
         return run_limited(partial(_score, bundle, paths, explain, force, cache), bundle.config.threads or 1)
 
@@ -85,11 +87,19 @@ def _score(bundle: ModelBundle, paths: Sequence[Path], explain: bool, force: boo
         if explain and len(scored):
             parts.append(_explanations(bundle, model, scored))
         tables.append(_row_for_each_input(model, newcomers.inputs, parts))
-    table = pd.concat(tables, ignore_index=True)
+    table = pd.concat(tables, ignore_index=True).assign(**_grade_columns(bundle.facts))
     if explain and table.score.notna().any() and "text" not in table:
         failures.append("No analysis of this study explains these models. Fit one that does, as emdd/eegnet has.")
     table = table[[*table.columns.drop(_LAST_COLUMNS), *_LAST_COLUMNS]]
     return ScoredFiles(table.astype(dict.fromkeys(_COUNTS, "Int64")), failures)
+
+
+def _grade_columns(facts: ModelFacts) -> dict[str, str]:
+    """The study's grade and whose it is. A favourable one does not stand beside secondary models alone."""
+    conclusion = facts.conclusion
+    if conclusion is None or (conclusion.grade in FAVOURABLE and conclusion.model not in facts.models):
+        return {"grade": "ungraded", "graded_model": ""}
+    return {"grade": conclusion.grade, "graded_model": conclusion.model}
 
 
 def _model_columns(bundle: ModelBundle, model: str, scored: Dataset) -> pd.DataFrame:

@@ -18,9 +18,10 @@ from eegdx.data.layouts.kinds.detect import full_path
 from eegdx.evaluation.clinical.thresholds import StudyThreshold
 from eegdx.evaluation.splits import Fold
 from eegdx.report.facts import ModelFacts
+from eegdx.report.stated import StatedConclusion
 from eegdx.study.config import Config
 from eegdx.study.deploy.bundle import KnownSubjects, ModelBundle, Overrides
-from eegdx.study.steps.reporting import model_facts, write_report
+from eegdx.study.steps.reporting import conclusion_of, model_facts, write_report
 from eegdx.study.store.adoption import start_ledger
 from eegdx.study.store.external_results import EXTERNAL, EvaluationRecord, model_keys, next_number
 from eegdx.study.store.folder import StudyFolder, check_names
@@ -112,6 +113,9 @@ class StudyBundle(ModelBundle):
     @property
     def evaluations_folder(self) -> Path:
         return full_path(self.folder.path) / EXTERNAL
+
+    def conclusion(self) -> StatedConclusion:
+        return conclusion_of(self.folder)
 
     def stamped(self, record: EvaluationRecord) -> EvaluationRecord:
         return replace(record, models=model_keys(self.folder, self.facts.models), number=next_number(self.folder))

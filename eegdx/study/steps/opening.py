@@ -34,6 +34,7 @@ from eegdx.study.store.adoption import start_ledger
 from eegdx.study.store.folder import CONFIG, SIMULATED, SIMULATED_FILE, Manifest, StudyFolder
 from eegdx.study.store.migrations.recordings import in_stored_condition, with_stored_visits
 from eegdx.study.store.migrations.work import migrate_work, with_lasting_caveats
+from eegdx.study.store.primary import chosen_primary
 from eegdx.study.stored import renamed_cohorts, with_default_analyses, with_stored_work
 
 
@@ -194,6 +195,9 @@ def _manifest(
 ) -> Manifest:
     data, folder = ingested.data, StudyFolder(config.out_path)
     stored = folder.manifest() if folder.exists else None
+    models = changes.model_records(config, stored)
+    learners = {name: record["learner"] for name, record in models.items()}
+    settled = stored.primary if stored and folder.has_results() else None
     return Manifest(
         name=config.name,
         simulated=simulated,
@@ -202,11 +206,12 @@ def _manifest(
         cohort=changes.cohort_record(config, stored),
         subjects=changes.subject_records(ingested),
         columns=changes.column_records(data),
-        models=changes.model_records(config, stored),
+        models=models,
         analyses=changes.analysis_records(config, stored),
         shown_models={name: _caveats(learner, data, folds) for name, learner in config.learners().items()},
         shown_analyses=tuple(config.active_analyses()),
         confounds=confounds,
+        primary=chosen_primary(config.primary, learners, settled),
         sources=changes.source_records(config),
         uses=changes.use_records(config),
         clinical=digest(describe(config.clinical)),

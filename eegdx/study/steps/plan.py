@@ -6,14 +6,17 @@ from typing import Any
 
 from eegdx.core.config.settings import describe
 from eegdx.core.io.ledger import written_digest
+from eegdx.report.stated import CONCLUSION
 from eegdx.report.storage import SECTION
 from eegdx.study.engine.runner import StepRunner
 from eegdx.study.engine.step import Step
-from eegdx.study.store.folder import DESCRIPTION, FINISHED, SIMULATED_FILE, Manifest, StudyFolder
+from eegdx.study.store.folder import DESCRIPTION, FINISHED, HOME_GRADE, SIMULATED_FILE, Manifest, StudyFolder
+from eegdx.study.store.migrations.verdicts import KEPT_VERDICT
 
 # The inputs that are not steps are `cohort`, `columns`, `models` (their settings and predictions), `analyses` (which
-# are shown) and `clinical settings`. `store.changes` says which of them a new config changes, and the outputs made from
-# those are withdrawn. Whatever should only make a step run again, or is known only to the config, is in its `settings`.
+# are shown), `clinical settings` and `claim` (the primary model and the confounds). `store.changes` says which of them
+# a new config changes, and the outputs made from those are withdrawn. Whatever should only make a step run again, or is
+# known only to the config, is in its `settings`.
 INGEST = Step("ingest", ("cohort",), ("signatures.json", SIMULATED_FILE, "recordings.csv"))
 AUDIT = Step("audit", ("cohort", "columns"), ("audit.csv",))
 SPLIT = Step("split", ("cohort",), ("splits.csv",))
@@ -26,12 +29,14 @@ CLINICAL = Step(
     ("models", "columns", "clinical settings"),
     ("added_value.csv", "subgroup_metrics.csv", "clinical_metrics.csv"),
 )
+GRADE = Step("grade", ("cohort", "columns", "models", "claim"), (KEPT_VERDICT, HOME_GRADE))
+CONCLUDE = Step("conclude", ("grade",), (CONCLUSION,))
 GATHER = Step("gather", ("analyses",), ("explanations.jsonl", "confounds.csv"))
 CHANCE = Step("chance", ("models", "analyses"), ("chance.csv",))
 DESCRIBE = Step("describe", ("cohort", "columns", "models"), (DESCRIPTION,))
 REPORT = Step(
     "report",
-    ("audit", "scores", "clinical", "analyses", "gather", "chance", "describe"),
+    ("audit", "scores", "clinical", "grade", "analyses", "gather", "chance", "describe"),
     ("report/*/*", "report/pseudonyms.csv", "report.html"),
 )
 TRACK = Step("track", ("models", "analyses"), ("report/wandb-run.json",))
@@ -45,7 +50,7 @@ def analysis_step(name: str) -> Step:
 
 
 def all_steps(analyses: Iterable[str] = ()) -> list[Step]:
-    before = [INGEST, AUDIT, SPLIT, PAGES, FEATURES, REFERENCE, SCORES, CLINICAL]
+    before = [INGEST, AUDIT, SPLIT, PAGES, FEATURES, REFERENCE, SCORES, CLINICAL, GRADE, CONCLUDE]
     return [*before, *map(analysis_step, analyses), GATHER, CHANCE, DESCRIBE, REPORT, TRACK]
 
 
@@ -62,6 +67,7 @@ def runner_of(folder: StudyFolder, manifest: Manifest | None = None) -> StepRunn
         "models": partial(_trained_models, folder, manifest),
         "analyses": lambda: manifest.shown_analyses,
         "clinical settings": lambda: manifest.clinical,
+        "claim": lambda: [describe(manifest.primary), sorted(manifest.confounds)],
     }
     return StepRunner(folder.path, all_steps(manifest.analyses), facts)
 

@@ -6,29 +6,30 @@ from pathlib import Path
 from typing import Any
 
 from eegdx.core.config.settings import describe
-from eegdx.core.findings import Plot
+from eegdx.core.findings import Plot, Verdict
 from eegdx.core.io.durable import file_digest
 from eegdx.core.io.files import locked
 from eegdx.core.small_cells import FEWEST_PEOPLE
 from eegdx.core.words import capitalised, listed
 from eegdx.data.variables import variable_name
-from eegdx.report.conclusion import conclusion, untested_verdicts
 from eegdx.report.external import ExternalResult, score_records
 from eegdx.report.facts import ModelFacts
 from eegdx.report.headline import SIMULATED_LINE, aim
 from eegdx.report.sections.cohort import audit_verdicts, cohort_sentence, exclusion_lines
+from eegdx.report.sections.confounds import untested_verdicts
 from eegdx.report.sections.performance import performance_section
+from eegdx.report.stated import StatedConclusion
 from eegdx.report.storage import finished
-from eegdx.report.summary import Report, finding_lines, score_lines
+from eegdx.report.summary import Report, external_verdicts, finding_lines, score_lines
 from eegdx.study.steps.describing import load_description
-from eegdx.study.steps.plan import REPORT, runner_of
+from eegdx.study.steps.plan import CONCLUDE, REPORT, runner_of
 from eegdx.study.store.adoption import start_ledger
+from eegdx.study.store.conclusion import study_conclusion, verdict_without_grade
 from eegdx.study.store.external_results import external_results
 from eegdx.study.store.folder import MANIFEST, StudyFolder
+from eegdx.study.store.migrations.verdicts import keep_verdict
 from eegdx.study.store.results import StoredResults
 from eegdx.study.tracking import Tracker, tracked_image
-
-_NO_VERDICT = "There is none yet, since its `fit` command has not finished."
 
 
 def write_report(folder: StudyFolder, show_ids: bool = False, force: bool = False) -> None:
@@ -38,8 +39,16 @@ def write_report(folder: StudyFolder, show_ids: bool = False, force: bool = Fals
         stored, external = StoredResults(folder), external_results(folder)
         paths = [folder.path / MANIFEST, folder.path / "recordings.csv"]
         settings = [show_ids, FEWEST_PEOPLE, describe(external), [file_digest(path) for path in paths if path.exists()]]
-        make = partial(_write_page, stored, external, show_ids)
-        runner_of(folder, stored.manifest).run(REPORT, make, settings, force)
+        runner, conclusion = runner_of(folder, stored.manifest), study_conclusion(stored, external)
+        if conclusion.grade is None:
+            keep_verdict(folder.path)
+        else:
+            runner.run(CONCLUDE, conclusion.save, describe(conclusion))
+        runner.run(REPORT, partial(_write_page, stored, conclusion, external, show_ids), settings, force)
+
+
+def conclusion_of(folder: StudyFolder) -> StatedConclusion:
+    return study_conclusion(StoredResults(folder), external_results(folder))
 
 
 def starting_line(folder: StudyFolder) -> str:
@@ -61,13 +70,13 @@ def audit_lines(folder: StudyFolder) -> list[str]:
 
 
 def result_lines(folder: StudyFolder) -> list[str]:
-    stored = StoredResults(folder)
-    scores = score_lines(stored.results, external_results(folder))
+    stored, external = StoredResults(folder), external_results(folder)
+    scores = score_lines(stored.results, study_conclusion(stored, external), _external_verdicts(stored, external))
     return [*scores, *audit_lines(folder), *finding_lines(stored.results, stored.analyses)]
 
 
 def model_facts(folder: StudyFolder) -> ModelFacts:
-    stored = StoredResults(folder)
+    stored, external = StoredResults(folder), external_results(folder)
     manifest, results = stored.manifest, stored.results
     return ModelFacts(
         name=manifest.name,
@@ -78,9 +87,11 @@ def model_facts(folder: StudyFolder) -> ModelFacts:
         folds=tuple(range(manifest.n_folds)),
         confounds=manifest.confounds,
         cohort=cohort_sentence(manifest.labels, manifest.target, manifest.grouping),
-        verdict=_NO_VERDICT if results.metrics is None else conclusion(results).text,
+        primary=manifest.primary,
+        conclusion=study_conclusion(stored, external).data,
+        stored_verdict=verdict_without_grade(stored),
         scores=score_records(results.metrics),
-        external=tuple(external_results(folder)),
+        external=tuple(external),
         methods=manifest.methods,
         versions=manifest.versions,
     )
@@ -90,7 +101,8 @@ def track_summary(
     folder: StudyFolder, tracker: Tracker, config: Mapping[str, Any], logged: Mapping[str, float]
 ) -> None:
     stored, values = StoredResults(folder), dict[str, Any](logged)
-    results = stored.results
+    results, conclusion = stored.results, conclusion_of(folder)
+    values |= {f"conclusion/{name}": getattr(conclusion, name) for name in ("grade", "model", "reason", "text")}
     with tracker.run("summary", "summary", folder.path / "report", config) as run:
         if results.metrics is not None:
             for row in results.metrics.dropna(subset="value").itertuples():
@@ -102,7 +114,14 @@ def track_summary(
         run.log(values)
 
 
-def _write_page(stored: StoredResults, external: Sequence[ExternalResult], show_ids: bool, out: Path) -> None:
+def _external_verdicts(stored: StoredResults, external: Sequence[ExternalResult]) -> list[Verdict]:
+    primary = stored.manifest.primary
+    return external_verdicts(stored.results, external, primary.model if primary else None)
+
+
+def _write_page(
+    stored: StoredResults, conclusion: StatedConclusion, external: Sequence[ExternalResult], show_ids: bool, out: Path
+) -> None:
     manifest, results = stored.manifest, stored.results
     report = Report(
         title=capitalised(aim(manifest.target)),
@@ -114,7 +133,8 @@ def _write_page(stored: StoredResults, external: Sequence[ExternalResult], show_
         signal=manifest.signal,
         description=load_description(stored.folder),
         study_scores=score_records(results.metrics),
-        study_verdict=None if results.metrics is None else conclusion(results),
+        conclusion=None if results.metrics is None else conclusion,
+        below_conclusion=_external_verdicts(stored, external),
         external=external,
         untested=untested_verdicts(results),
         methods=manifest.methods,

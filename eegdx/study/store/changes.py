@@ -19,7 +19,7 @@ from eegdx.data.ingest import Ingested
 from eegdx.learning.protocols import inputs_of
 from eegdx.study.config import Config
 from eegdx.study.steps.plan import runner_of
-from eegdx.study.store.folder import Manifest, StudyFolder
+from eegdx.study.store.folder import HOME_GRADE, Manifest, StudyFolder
 from eegdx.training.settings import result_settings
 
 _SHOWN = 6
@@ -172,6 +172,9 @@ def _changed_inputs(
         names.add("columns")
     if stored.clinical not in (None, new.clinical):
         names.add("clinical settings")
+    is_other_claim = stored.primary != new.primary or set(stored.confounds) != set(new.confounds)
+    if is_other_claim and (folder.path / HOME_GRADE).exists():
+        names.add("claim")
     return names
 
 

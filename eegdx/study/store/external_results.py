@@ -79,14 +79,15 @@ def external_results(folder: StudyFolder) -> list[ExternalResult]:
     results = {}
     by_precedence = sorted(enumerate(records), key=lambda pair: (-len(pair[1].models), -pair[1].number))
     for place, record in by_precedence:
-        is_warning = record.result.tone == "warning"
-        shown = warned if is_warning else counted
-        current = [model for model, key in record.models.items() if current_keys.get(model) == key]
-        models = [model for model in current if (record.cohort, model) not in shown]
-        pairs = {(record.cohort, model) for model in models}
-        counted |= pairs
-        if is_warning:
-            warned |= pairs
+        models = []
+        for model, key in record.models.items():
+            is_negative, pair = record.result.is_negative(model), (record.cohort, model)
+            if current_keys.get(model) != key or pair in (warned if is_negative else counted):
+                continue
+            models.append(model)
+            counted.add(pair)
+            if is_negative:
+                warned.add(pair)
         if models:
             results[place] = record.result.of_models(models)
     return [results[place] for place in sorted(results)]

@@ -22,6 +22,7 @@ from eegdx.data.grouping import Grouping
 from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target
 from eegdx.data.variables import MEASURED, Scope
+from eegdx.evaluation.grading.conclusion import Primary
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold, Folds, SplitSettings
 from eegdx.study.store.migrations import FORMAT, current_manifest
@@ -33,6 +34,8 @@ FINISHED = "predictions.npz"
 LOGGED = "logged.json"
 """What an analysis gave the tracker. It outlasts the analysis's results, and so shows that it has once finished."""
 DESCRIPTION = "reference/description.json"
+HOME_GRADE = "reference/grade.json"
+"""The conclusion in the study's own cohort, before any evaluation is taken in."""
 PRIVATE = "private"
 """The folder of the pages that are for the researcher alone."""
 SIMULATED_FILE = "SIMULATED.txt"
@@ -74,6 +77,7 @@ class Manifest:
     """The models in the results, each with its caveats. `models` also remembers those that were set to null."""
     shown_analyses: tuple[str, ...]
     confounds: tuple[str, ...]
+    primary: Primary | None = None
     sources: dict[str, dict[str, str]] = field(default_factory=dict)
     """By `models/<name>` or `analyses/<name>`: a digest of the code of each of the user's classes in it."""
     redone: dict[str, int] = field(default_factory=dict)
@@ -198,6 +202,10 @@ class StudyFolder:
         manifest = self.manifest()
         folds = range(manifest.n_folds)
         return [m for m in manifest.shown_models if all((self.fold(m, index) / FINISHED).exists() for index in folds)]
+
+    def has_results(self) -> bool:
+        """Whether any fold has been tested, so that someone may have seen how a model does."""
+        return any(self.path.glob(f"folds/*/*/{FINISHED}"))
 
     def has_training(self, model: str) -> bool:
         """Whether anything of this model would be lost: a result, a checkpoint, or a fit in progress."""

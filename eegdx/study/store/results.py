@@ -8,15 +8,18 @@ import pandas as pd
 
 from eegdx.assessment.assessment import Assessment
 from eegdx.assessment.curves import curves_of
+from eegdx.core.config.settings import parse
 from eegdx.core.io.csv import read_csv
+from eegdx.core.io.files import read_json
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.clinical.table import ClinicalSettings, cutoffs, study_thresholds
 from eegdx.evaluation.clinical.thresholds import StudyThreshold
+from eegdx.evaluation.grading.conclusion import Conclusion
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold
 from eegdx.report.storage import SECTION, StoredSection, load_section
 from eegdx.results.tables import Audited, Curves, Results
-from eegdx.study.store.folder import Manifest, StudyFolder
+from eegdx.study.store.folder import HOME_GRADE, Manifest, StudyFolder
 from eegdx.study.store.migrations import awaits_verdicts
 
 _FOR_ALL_MODELS = ("chance", "clinical_metrics", "subgroup_metrics", "added_value")
@@ -61,14 +64,13 @@ class StoredResults:
         manifest, table = self.manifest, cache(self._table)
         # The report then says that it is out of date, and does not call the confounds untested.
         is_out_of_date = awaits_verdicts(table("confounds")) and table("chance") is None
-        confound_sections = [section for section in self.analyses if section.topic == "confounds"]
         return Results(
             table=table,
             labels=manifest.labels,
             audit=self.audit,
             models={model: manifest.shown_models[model] for model in self._models},
             confounds=() if is_out_of_date else manifest.confounds,
-            findings=[finding for section in confound_sections for finding in section.findings],
+            conclusion=self._conclusion(),
             simulated=manifest.simulated,
             held_out_column=manifest.split.group if manifest.grouping.has_large_groups else None,
         )
@@ -95,6 +97,11 @@ class StoredResults:
     @cached_property
     def _assessment(self) -> Assessment:
         return assessment_of(self.manifest, fold_predictions(self.folder, self._models, self.folder.folds()))
+
+    def _conclusion(self) -> Conclusion | None:
+        path = self.folder.path / HOME_GRADE
+        conclusion = parse(Conclusion, read_json(path)) if path.exists() else None
+        return conclusion if conclusion and conclusion.model in self._models else None
 
     def _table(self, name: str) -> pd.DataFrame | None:
         table = self.folder.table(name) if (self.folder.path / f"{name}.csv").exists() else None

@@ -8,14 +8,11 @@ from benchmarks.validity import rate
 from benchmarks.validity.verdicts import pure_age, recording_days, two_confounds
 from eegdx.analyses.confounds import ConfoundTest
 from eegdx.analyses.significance import PermutationTest
-from eegdx.core.config.components import Component
 from eegdx.core.errors import UserError
 from eegdx.evaluation.inference.strata import strata
 from eegdx.evaluation.splits import SplitSettings
-from eegdx.tabular import TabularLearner
 from tests.confounded import (
     BINARY,
-    FEATURES,
     SCORE,
     THREE,
     Linear,
@@ -120,7 +117,7 @@ def test_passing_a_sign_of_the_set_up_rules_nothing_out(tmp_path):
     )
     [verdict] = verdicts_of(section)
     assert (table_of(section, "confounds").verdict.item(), verdict.tone) == ("passed_as_measured", "neutral")
-    assert "rules nothing out" in verdict.text
+    assert "this test alone cannot clear it" in verdict.text
 
 
 @pytest.mark.parametrize(
@@ -162,46 +159,33 @@ def test_nearly_pure_age_passes_only_if_its_slope_within_strata_is_left_in(monke
     assert rate(pure_age, 150, scheme="locked", target=SCORE)["passes"] > 0.1
 
 
-def test_the_budget_goes_to_the_first_confounds(tmp_path):
-    learner = TabularLearner(
-        estimator=Component("sklearn.linear_model.RidgeClassifier"), eeg=False, with_covariates=FEATURES
-    )
-    study = MemoryStudy(confounded(), {"ridge": learner}, ("site", "age"), QUICK)
-    table = table_of(ConfoundTest(permutations=19, budget=0.015).run(study, tmp_path), "confounds")
-    assert table.test.tolist() == ["refitted", "fixed scores, widened"]
-    assert table.permutations.tolist() == [19, 1999]
+@pytest.mark.parametrize("seconds", [0.001, 500])
+def test_neither_a_models_speed_nor_the_order_of_confounds_picks_the_test(seconds):
+    def table(*confounds):
+        study = MemoryStudy(confounded(effect=0.5), {"model": Quick(seconds)}, confounds, QUICK)
+        tests = ConfoundTest(permutations=39).tables(study)[0]
+        assert not study.kept
+        return tests.set_index("confound").sort_index()[["test", "permutations", "p_value", "verdict"]]
 
-
-@pytest.mark.parametrize(
-    ("effect", "seconds", "verdict", "test"),
-    [
-        (4, 0.5, "passed", "fixed scores, widened"),
-        (0.5, 0.5, "passed", "refitted"),
-        (0, 0.5, "not_shown", "fixed scores, widened"),
-        (4, 0.001, "passed", "refitted"),
-    ],
-)
-def test_a_slow_model_is_refitted_only_where_fixed_scores_leave_doubt(effect, seconds, verdict, test):
-    study = MemoryStudy(confounded(effect=effect), {"model": Quick(seconds)}, ("site",), QUICK)
-    row = ConfoundTest(permutations=39).tables(study)[0].iloc[0]
-    assert (row.verdict, row.test) == (verdict, test)
+    assert table("site", "age").equals(table("age", "site"))
+    assert set(table("site", "age").test) == {"fixed scores, widened"}
 
 
 def test_confounds_with_the_same_strata_share_one_test():
     data = confounded(effect=0.5)
     data = with_columns(data, machine=data.covariates.site.map({"A": "z", "B": "y"}))
     study = MemoryStudy(data, {"model": Quick(0.5)}, ("site", "machine"), QUICK)
-    table = ConfoundTest(permutations=39, budget=1).tables(study)[0]  # That is enough for one test.
+    table = ConfoundTest(permutations=39, refit="always").tables(study)[0]
     assert table.test.tolist() == ["refitted"] * 2 and table.p_value.nunique() == 1
+    assert len(study.kept) == len(study.folds)
 
 
-@pytest.mark.parametrize(("refit", "slow"), [("auto", "fixed scores, widened"), ("always", "refitted")])
-def test_an_inseparable_confound_is_never_refitted_and_spares_slow_models_the_other_refits(refit, slow):
+def test_an_inseparable_confound_is_never_refitted():
     data = confounded(effect=0.5)
     data = with_columns(data, ward=np.where(np.arange(80) < 6, "a", data.labels.map({0: "a", 1: "b"})))
     study = MemoryStudy(data, {"quick": Quick(), "slow": Quick(0.5)}, ("site", "ward"), QUICK)
-    table = ConfoundTest(permutations=19, refit=refit).tables(study)[0]
-    assert table.test.tolist() == ["refitted", slow, *["fixed scores, widened"] * 2]
+    table = ConfoundTest(permutations=19, refit="always").tables(study)[0]
+    assert table.test.tolist() == [*["refitted"] * 2, *["fixed scores, widened"] * 2]
     assert table.verdict.tolist()[2:] == ["inseparable"] * 2
 
 

@@ -10,7 +10,6 @@ from eegdx.analyses.significance import PermutationTest
 from eegdx.assessment.assessment import chance_row, chance_table
 from eegdx.core.config.components import Component
 from eegdx.core.errors import UserError
-from eegdx.evaluation.inference.permutation import cannot_pass, p_value
 from eegdx.evaluation.splits import SplitSettings
 from eegdx.learning import Balanced, Ensemble, Tuned
 from eegdx.report.sections.chance import describe_tests
@@ -18,7 +17,6 @@ from eegdx.tabular import TabularLearner
 from tests.confounded import BINARY, FEATURES, SCORE, THREE, Linear, MemoryStudy, Network, Quick, confounded, table_of
 
 REFIT = PermutationTest(permutations=19, refit="always")
-AUTO = PermutationTest(permutations=59)
 LOGISTIC = TabularLearner(
     estimator=Component("sklearn.linear_model.LogisticRegression"), eeg=False, with_covariates=FEATURES
 )
@@ -60,14 +58,13 @@ def test_leave_one_out_is_refitted_on_training_sets_that_keep_their_balance():
     assert 0.38 < result.null.mean() < 0.62
 
 
-def test_the_budget_networks_and_locked_tests_choose_the_test():
+def test_only_the_config_and_the_split_choose_the_test():
     study = MemoryStudy(confounded(effect=2), {"logistic": LOGISTIC, "network": Network()}, split=QUICK)
-    auto = PermutationTest(permutations=19)
-    assert auto.test(study, "logistic").test == "refitted"
-    assert replace(auto, budget=0.001).test(study, "logistic").test == "fixed scores, widened"
-    assert replace(auto, budget=1e9).test(study, "network").test == "fixed scores, widened"
-    assert REFIT.test(study, "network").test == "refitted"
-    locked = auto.test(replace(study, split=SplitSettings(scheme="locked")), "logistic")
+    for model in study.learners:
+        for budget in (0.001, 1e9):
+            assert PermutationTest(permutations=19, budget=budget).test(study, model).test == "fixed scores, widened"
+        assert REFIT.test(study, model).test == "refitted"
+    locked = REFIT.test(replace(study, split=SplitSettings(scheme="locked")), "logistic")
     assert (locked.test, locked.permutations) == ("fixed scores", 1999)
 
 
@@ -80,19 +77,10 @@ def test_an_interrupted_test_resumes_to_the_same_null():
     assert (replace(REFIT, metric="accuracy").test(study, "linear").null != whole).any()
 
 
-def test_a_test_stops_once_it_cannot_pass_and_runs_on_while_it_can():
-    results = [AUTO.test(MemoryStudy(confounded(effect=e), {"m": Quick(0.1)}, split=QUICK), "m") for e in (0, 3)]
-    assert [(result.permutations, result.p_value <= 0.05) for result in results] == [(25, False), (59, True)]
-    assert "stopped before the planned 59" in describe_tests(chance_table([chance_row("m", results[0])]), 59)
-
-
-def test_stopping_early_keeps_the_verdict_and_a_valid_p_value():
-    draws, p_values = np.random.default_rng(0).random((4000, 200)), []
-    for score, *null in draws:
-        stop = next((n for n in (25, 50, 100) if cannot_pass(score, null[:n], 199)), 199)
-        p_values.append(p_value(score, null[:stop]))
-    assert np.array_equal(np.array(p_values) <= 0.05, (draws[:, 1:] >= draws[:, :1]).sum(axis=1) < 10)
-    assert all(np.mean(np.array(p_values) <= level) < level + 0.015 for level in (0.05, 0.1, 0.2, 0.4, 0.8))
+def test_refitting_runs_every_permutation_of_every_round():
+    result = replace(REFIT, permutations=230).test(MemoryStudy(confounded(), {"m": Quick(0.1)}, split=QUICK), "m")
+    assert result.permutations == 230 and (result.null[:30] != result.null[200:]).any()
+    assert "there were 230 permutations" in describe_tests(chance_table([chance_row("m", result)]))
 
 
 @pytest.mark.parametrize("target", [BINARY, SCORE])

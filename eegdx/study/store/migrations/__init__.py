@@ -10,9 +10,12 @@ from typing import Any
 
 import pandas as pd
 
+from eegdx.core.config.settings import describe
 from eegdx.core.config.walk import rebuilt, without_keys
 from eegdx.core.errors import UserError
 from eegdx.core.io.files import json_text
+from eegdx.study.store.migrations.verdicts import current_facts, current_result
+from eegdx.study.store.primary import default_primary
 
 FORMAT = 3
 _CBRAMOD = "eegdx.training.PretrainedCBraMod"
@@ -30,6 +33,9 @@ def current_manifest(content: Mapping[str, Any], folder: Path) -> dict[str, Any]
     if stored_format < 3:
         for section in ("models", "analyses"):
             manifest[section] = rebuilt(manifest[section], _with_projection)
+    if "primary" not in manifest:
+        learners = {name: manifest["models"][name]["learner"] for name in manifest["shown_models"]}
+        manifest["primary"] = describe(default_primary(learners))
     return manifest | {"format": FORMAT}
 
 
@@ -44,6 +50,9 @@ def current_export(content: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     export = dict(content)
     if _checked_format(export["format"], str(folder)) < 3:
         export["config"] = rebuilt(export["config"], _with_projection)
+    if "primary" not in export["facts"]:
+        primary = default_primary(export["config"]["models"])
+        export["facts"] = current_facts(export["facts"]) | {"primary": describe(primary)}
     return export | {"format": FORMAT}
 
 
@@ -53,6 +62,8 @@ def current_evaluation(content: Any, folder: Path) -> Any:
         return content
     record = dict(content)
     _checked_format(record.pop("format", 2), f"The evaluation {folder}")
+    if "result" in record:
+        record["result"] = current_result(record["result"])
     return record
 
 

@@ -1,0 +1,62 @@
+"""The conclusion as every reader gets it: in the terminal, the report, the model card, W&B and `conclusion.json`."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from eegdx.core.config.settings import describe, parse
+from eegdx.core.findings import Tone
+from eegdx.core.io.files import read_json, write_json
+from eegdx.evaluation.grading.conclusion import FAVOURABLE, Conclusion, Grade
+from eegdx.report import grade_words
+
+CONCLUSION = "conclusion.json"
+_NO_GRADE = "There is no grade yet. The study's `fit` command gives one, and trains no finished model again."
+
+
+@dataclass(frozen=True, kw_only=True)
+class StatedConclusion:
+    """`text` is all of it: the grade, the reason, any remarks and the next step. `data` is what it was worded from.
+
+    Without a grade, `grade` and `model` are None, and the text says how to get one.
+    """
+
+    grade: Grade | None
+    model: str | None
+    reason: str
+    text: str
+    data: Conclusion | None = field(default=None, repr=False)
+
+    def __str__(self) -> str:
+        return self.text
+
+    @property
+    def tone(self) -> Tone:
+        return "good" if self.grade in FAVOURABLE else "warning"
+
+    @property
+    def parts(self) -> tuple[str, str, str]:
+        """The text's title, its body and its next step, for a page to set apart."""
+        if self.data is None:
+            return "", self.text, ""
+        return grade_words.parts(self.data)
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / CONCLUSION, describe(self))
+
+
+def stated(conclusion: Conclusion | None, stored_verdict: str = "") -> StatedConclusion:
+    """`stored_verdict` is what was said of results that have no grade."""
+    if conclusion is None:
+        text = f"{_NO_GRADE} The verdict until then: {stored_verdict}" if stored_verdict else _NO_GRADE
+        return StatedConclusion(grade=None, model=None, reason=_NO_GRADE, text=text)
+    return StatedConclusion(
+        grade=conclusion.grade,
+        model=conclusion.model,
+        reason=grade_words.reason(conclusion),
+        text=grade_words.text(conclusion),
+        data=conclusion,
+    )
+
+
+def load_conclusion(folder: Path) -> StatedConclusion:
+    return parse(StatedConclusion, read_json(folder / CONCLUSION))
