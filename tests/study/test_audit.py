@@ -73,7 +73,7 @@ def test_finding_nothing_is_no_all_clear(tmp_path):
     printed, html = fit(write_cohort(tmp_path, 0))
     for text in (printed, html):
         assert re.search(r"Age \(years\), Gender, centre, .* were tested, and none was flagged", text)
-        assert "little power" in text and "not tested: BDI" in text and "xgboost is not shown to predict" in text
+        assert "little power" in text and "not tested: BDI" in text and "is not shown to do so beyond Age" in text
     assert "verdict good" not in html and "BDI" not in set(eegdx.load(tmp_path / "study").table("audit").variable)
 
 
