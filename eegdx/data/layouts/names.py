@@ -24,7 +24,8 @@ _PHRASES = {
 _OTHER_IDS = re.compile(r"(?i)sub-[^\W_]+|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?=\d*[a-f]+\d)[0-9a-f]{8,}")
 # `s01ec` and `ec2` state a condition, and `ec017` is an id.
 _NUMBERED_WORD = re.compile(r"(?:[a-z]*\d+)?([a-z]+)\d?")
-_FILLER = re.compile(rf"{_REST}|raw|eeg|run|clean(?:ed)?|eyes?|closed|open|ec|eo")
+_PROCESSING = r"raw|clean(?:ed)?|filt(?:ered)?|ica|(?:pre)?proc(?:essed)?|epochs?|epoched|export(?:ed)?"
+_FILLER = re.compile(rf"{_REST}|{_PROCESSING}|eeg|run|ses|session|visit|pre|post|eyes?|closed|open|ec|eo")
 
 
 def condition_name(text: str) -> str:

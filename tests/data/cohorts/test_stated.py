@@ -16,6 +16,7 @@ FORMS = [
     ("{}eo.edf", "{}ec.edf"),
     ("{} eyes open 2.edf", "{} Eyes-Closed 2.edf"),
     ("{}_open_raw.fif", "{}_closed_raw.fif"),
+    ("{}_open_filtered.edf", "{}_closed_ica.edf"),
     ("open/{}.edf", "closed/{}.edf"),
     ("MDD_EO/{}/export.edf", "MDD_EC/{}/export.edf"),
 ]
@@ -51,6 +52,13 @@ def test_groups_in_different_conditions_are_not_compared(listed, settings, caplo
     with pytest.raises(UserError, match=r"data\.conditions"):
         listed([*FORMS[0]] * 2, **settings)
     assert "eyes_closed (2) and eyes_open (2)" in caplog.text
+
+
+@pytest.mark.parametrize("column", ["Eyes", "eye state", "task", "session"])
+def test_another_column_states_the_eyes(listed, column):
+    table = {column: ["open", "EO", "closed", "EC"]}
+    assert conditions(listed(["{}.edf"] * 4, table)) == {"s02": CLOSED, "s03": CLOSED}
+    assert set(conditions(listed(["{}.edf"] * 4, table, check_conditions=False)).values()) == {"rest"}
 
 
 def test_a_condition_of_the_users_own_is_split_by_the_eyes(listed):

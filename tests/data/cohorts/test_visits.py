@@ -47,6 +47,8 @@ def test_the_first_visit_is_known_from_dates_or_numbers(columns, visits):
         {"session": ["010224", "310124"]},
         {"session": ["01/02/2024", "02/01/2024"]},
         {"timepoint": ["post", "pre"]},
+        {"ses": ["post", "pre"]},
+        {"redcap_event_name": ["followup_arm_1", "baseline_arm_1"]},
         {"session": ["post", "pre"], "date": ["2024-03-01", ""]},
         {"session": ["post", "pre"], "date of birth": ["1980-03-01", "1980-03-02"]},
     ],
@@ -70,6 +72,48 @@ def test_runs_and_conditions_of_one_visit_stay_together(columns):
     assert sorted(used(columns(PEOPLE | {"session": ["pre", "PRE", "post", "post"]}))) == [*"0123"]
     two_days = {"condition": ["EC", "EO"] * 2, "date": ["2024-01-30", "2024-01-31"] * 2}
     assert used(columns(PEOPLE | two_days, conditions=("EC", "EO"))) == [*"0123"]
+
+
+def test_sessions_that_are_named_after_their_conditions_are_one_visit(columns):
+    table = PEOPLE | {"session": ["EC", "EO"] * 2, "condition": ["eyes_closed", "eyes_open"] * 2}
+    assert used(columns(table, conditions=("EC", "EO"))) == [*"0123"]
+
+
+@pytest.fixture
+def named(touch, columns):
+    """The files that are used, of two people who each have a file of both forms."""
+
+    def read_names(forms, **settings):
+        paths = [form.format(person) for person in "ab" for form in forms]
+        touch(*paths)
+        recordings = columns(PEOPLE | {"path": paths}, **settings).recordings
+        return [path for path in paths if any(recording.path.match(path) for recording in recordings)]
+
+    return read_names
+
+
+@pytest.mark.parametrize("forms", [("{}_session10.edf", "{}_session2.edf"), ("Visit 2/{}.edf", "Visit 1/{}.edf")])
+def test_numbered_visits_in_paths_give_the_first(named, forms):
+    assert named(forms) == [forms[1].format("a"), forms[1].format("b")]
+
+
+@pytest.mark.parametrize("forms", [("{}_post.edf", "{}_pre.edf"), ("follow-up/{}.edf", "pre/{}.edf")])
+def test_visits_in_paths_are_not_pooled_unasked(named, forms):
+    with pytest.raises(UserError, match=ASKS):
+        named(forms)
+    assert named(forms, visits="pre") == [forms[1].format("a"), forms[1].format("b")]
+
+
+@pytest.mark.parametrize(
+    "forms",
+    [
+        ("pre/{}_1.edf", "pre/{}_2.edf"),
+        ("{}_pre_processed.edf", "{}_post-processed.edf"),
+        ("{}_prefrontal.edf", "{}_posterior.edf"),
+    ],
+)
+def test_other_words_in_paths_name_no_visits(named, forms):
+    assert len(named(forms)) == 4
 
 
 def test_a_chosen_visit_gives_the_label(columns):

@@ -1,4 +1,4 @@
-"""The condition that a file's name, folders and events state, where the layout gave none or another."""
+"""The condition that a file's name, folders, row and events state, where the layout gave none or another."""
 
 import os
 from collections import Counter, defaultdict
@@ -21,8 +21,10 @@ from eegdx.data.layouts.sidecars import Sidecars
 from eegdx.data.reading.files import GENERIC_SUFFIXES, suffix_of
 from eegdx.data.reading.marks import EYES, EYES_CLOSED
 from eegdx.data.settings import DataSettings
+from eegdx.data.tables.sheet import column_key
 
 _VAGUE = ("", *RESTING)
+_EYE_COLUMNS = ("eyes", "eye_state", "eyes_state", "eye_condition", "task", "paradigm", "session")
 _BY_EVENTS = "its events"
 # A later marker is as likely to end the other state, as when people are told to open their eyes at the end.
 _OPENING_SECONDS = 10
@@ -34,6 +36,7 @@ class _Statements:
     def __init__(self, listing: Listing, roots: Sequence[str | Path], settings: DataSettings) -> None:
         self._settings = settings
         self._sidecars = Sidecars(settings.event_encoding)
+        self._in_columns = _stated_in_columns(listing, settings)
         self._given = {root if root.is_dir() else root.parent for root in map(full_path, roots)}
         elsewhere = defaultdict(list)
         for path in (full_path(recording.path) for recording in listing.recordings):
@@ -54,6 +57,8 @@ class _Statements:
             places += [(state, "its folder") for state in eyes_named(folder, ids, is_folder=True)]
         if with_events and recording.condition in (*_VAGUE, *EYES):
             places += [(state, _BY_EVENTS) for state in self._marked(path)]
+        if len(in_columns := self._in_columns.get(recording, {})) == 1:  # Several rows may match one file.
+            places += in_columns.items()
         if recording.condition in EYES:
             places.append((recording.condition, "the table or layout"))
         if not places:
@@ -78,6 +83,19 @@ class _Statements:
         is_plain = root not in self._given or "eye" in root.name.casefold()
         state = condition_name(root.name)
         return [state] if state in EYES and is_plain else []
+
+
+def _stated_in_columns(listing: Listing, settings: DataSettings) -> dict[Recording, dict[str, str]]:
+    """The eye states in columns such as `eyes` or `task`. Where a person has several labels, they may be the labels."""
+    stated: dict[Recording, dict[str, str]] = defaultdict(dict)
+    keys = set(map(column_key, _EYE_COLUMNS)) - {settings.target_key}
+    for column in listing.rows if settings.label_per == "subject" else ():
+        if column_key(column) not in keys:
+            continue
+        for recording, cell in zip(listing.recordings, listing.rows[column], strict=True):
+            if (state := condition_name(str(cell))) in EYES:
+                stated[recording][state] = f"the column {column}"
+    return stated
 
 
 def with_stated_conditions(listing: Listing, settings: DataSettings) -> Listing:
@@ -128,7 +146,7 @@ def _renamed(condition: str, states: dict[Recording, str], settings: DataSetting
         return {}
     if len(counts) > 1:
         kinds = listed(f"{state} ({count})" for state, count in sorted(counts.items()))
-        log.warning("The names, folders or events of the files state several conditions: %s.", kinds)
+        log.warning("The names, folders, rows or events of the files state several conditions: %s.", kinds)
     prefix = "" if condition in _VAGUE else f"{condition}_"
     return {file: replace(file, condition=prefix + state) for file, state in states.items() if state}
 

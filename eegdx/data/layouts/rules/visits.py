@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
+from pathlib import Path
 
 import pandas as pd
 
@@ -12,7 +13,7 @@ from eegdx.core.progress import log
 from eegdx.core.words import counted, quoted
 from eegdx.data.cohort import Recording
 from eegdx.data.layouts.listing import Listing
-from eegdx.data.layouts.names import session_key
+from eegdx.data.layouts.names import condition_name, session_key
 from eegdx.data.layouts.sidecars import Sidecars
 from eegdx.data.settings import DataSettings
 from eegdx.data.tables.sheet import column_key, find_column
@@ -20,11 +21,17 @@ from eegdx.data.tables.values import NO_NUMBER, as_days, as_numbers, fold
 
 UNUSED_VISIT = "Left out by data.visits, which uses another visit."
 
-_VISIT_COLUMNS = ("visit", "visit_id", "visit_number", "visit_no", "visit_name", "timepoint", "time_point")
+_VISIT_COLUMNS = (
+    *("visit", "visit_id", "visit_number", "visit_no", "visit_name", "timepoint", "time_point"),
+    *("ses", "session_number", "session_no", "session_name", "wave", "redcap_event_name"),
+)
 # A date of birth or of a diagnosis does not say when a recording was made.
 _OCCASION = r"(?:acq|acquisition|eeg|exam|examination|measurement|recording|scan|session|test|visit)"
 _DATE_COLUMN = re.compile(rf"(?:{_OCCASION} ?)?date(?: ?time)?|date (?:of )?{_OCCASION}|acq time")
 _SESSION_IN_PATH = re.compile(r"(?<![^_/])ses-([^\W_]+)")
+_VISIT_WORD = re.compile(
+    r"(?<![^\W\d_])(?:(?:visit|session|ses)[ _-]?\d+|pre|post|baseline|follow[ _-]?up)(?![^\W\d_])(?![ _-]?process)"
+)
 _TIME_OF_DAY = re.compile(r"[ t]\d\d?:\d\d.*")
 # A longer number is more likely a date such as 310124, whose order is not that of the number.
 _NUMBERED = re.compile(r"(\D*)(\d{1,4})(\D*)")
@@ -67,12 +74,15 @@ def at_visits_for_scoring(listing: Listing, conditions: Sequence[str], settings:
 
 
 def _visit_names(listing: Listing) -> list[str]:
-    """Each recording's visit: its session, else a column such as `visit`, else `ses-` in its path, else its date."""
+    """Each recording's visit: its session, else a column such as `visit`, else its path, else its date."""
     in_column = _cells(listing.rows, find_column(listing.rows, *_VISIT_COLUMNS))
     names = []
     for recording, session, cell in zip(listing.recordings, listing.sessions, in_column, strict=True):
         in_path = _SESSION_IN_PATH.findall("/".join(recording.path.parts[-3:]))
-        names.append(session or cell or (in_path[-1] if in_path else ""))
+        name = session or cell or (in_path[-1] if in_path else "")
+        is_condition = condition_name(name) == recording.condition  # As in the sessions `EO` and `EC`.
+        names.append("" if is_condition else name)
+    names = _with_words_of_paths(listing.recordings, names)
 
     # Conditions that were recorded on different days are one visit, unless one of them was repeated.
     dates = [_TIME_OF_DAY.sub("", fold(cell)) for cell in _date_cells(listing.rows)]
@@ -86,6 +96,24 @@ def _visit_names(listing: Listing) -> list[str]:
         date if subject in returning and not name else name
         for subject, name, date in zip(listing.subjects, names, dates, strict=True)
     ]
+
+
+def _with_words_of_paths(recordings: Sequence[Recording], names: list[str]) -> list[str]:
+    """Words such as `pre` or `visit2` name visits only if they tell someone's files of one condition apart."""
+    words = [_visit_word(recording.path) for recording in recordings]
+    words_of = defaultdict(set)
+    for recording, name, word in zip(recordings, names, words, strict=True):
+        if word and not name:
+            words_of[recording.subject, recording.condition].add(session_key(word))
+    if all(len(distinct) == 1 for distinct in words_of.values()):
+        return names
+    return [name or word for name, word in zip(names, words, strict=True)]
+
+
+def _visit_word(path: Path) -> str:
+    """The last such word, since the folders further up may be anyone's."""
+    words = _VISIT_WORD.findall(fold("/".join(path.parts[-3:])))
+    return words[-1] if words else ""
 
 
 def _at_named_visit(listing: Listing, name: str) -> Listing:
