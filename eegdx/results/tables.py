@@ -26,6 +26,8 @@ class Audited:
     scope: Scope
     target: Target
     grouping: Grouping = UNGROUPED
+    cleared: Sequence[str] = ()
+    """The signs of the set-up without which the primary model's effect survives."""
 
     @property
     def flagged(self) -> pd.DataFrame:

@@ -126,7 +126,12 @@ def _flags(audit: Audited) -> Verdict:
     if weak := [variable_name(name) for name in scores if name not in named]:
         start = "It also goes" if parts else f"{target} goes"
         parts.append(f"{start} with {listed(weak)}, though too weakly to be predicted that way.")
-    return Verdict(f"Audit: {' '.join(parts)} A model may be using that.", "warning")
+    cleared = [variable_name(name) for name in scores if name in audit.cleared]
+    if len(cleared) < len(scores):
+        parts.append("A model may be using that.")
+    if cleared:
+        parts.append(f"For the primary model, the conclusion clears {listed(cleared)}.")
+    return Verdict(f"Audit: {' '.join(parts)}", "warning" if len(cleared) < len(scores) else "neutral")
 
 
 def _no_flag(audit: Audited, labels: pd.Series) -> Verdict:

@@ -52,7 +52,8 @@ class StoredResults:
     @cached_property
     def audit(self) -> Audited:
         manifest = self.manifest
-        return Audited(self.folder.table("audit"), manifest.audit, manifest.target, manifest.grouping)
+        cleared = self._conclusion.cleared_signs if self._conclusion else ()
+        return Audited(self.folder.table("audit"), manifest.audit, manifest.target, manifest.grouping, cleared)
 
     @cached_property
     def analyses(self) -> list[StoredSection]:
@@ -70,7 +71,7 @@ class StoredResults:
             audit=self.audit,
             models={model: manifest.shown_models[model] for model in self._models},
             confounds=() if is_out_of_date else manifest.confounds,
-            conclusion=self._conclusion(),
+            conclusion=self._conclusion,
             simulated=manifest.simulated,
             held_out_column=manifest.split.group if manifest.grouping.has_large_groups else None,
         )
@@ -98,6 +99,7 @@ class StoredResults:
     def _assessment(self) -> Assessment:
         return assessment_of(self.manifest, fold_predictions(self.folder, self._models, self.folder.folds()))
 
+    @cached_property
     def _conclusion(self) -> Conclusion | None:
         path = self.folder.path / HOME_GRADE
         conclusion = parse(Conclusion, read_json(path)) if path.exists() else None
