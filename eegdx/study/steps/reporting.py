@@ -21,14 +21,16 @@ from eegdx.report.sections.performance import performance_section
 from eegdx.report.stated import StatedConclusion
 from eegdx.report.storage import finished
 from eegdx.report.summary import Report, external_verdicts, finding_lines, score_lines
+from eegdx.report.tried import tried_line, tried_verdict
 from eegdx.study.steps.describing import load_description
-from eegdx.study.steps.plan import CONCLUDE, REPORT, runner_of
+from eegdx.study.steps.plan import CONCLUDE, REPORT, TALLY, runner_of
 from eegdx.study.store.adoption import start_ledger
 from eegdx.study.store.conclusion import study_conclusion, verdict_without_grade
 from eegdx.study.store.external_results import external_results
 from eegdx.study.store.folder import MANIFEST, StudyFolder
 from eegdx.study.store.migrations.verdicts import keep_verdict
 from eegdx.study.store.results import StoredResults
+from eegdx.study.store.tried import configuration, count_configurations, record_present
 from eegdx.study.tracking import Tracker, tracked_image
 
 
@@ -44,7 +46,14 @@ def write_report(folder: StudyFolder, show_ids: bool = False, force: bool = Fals
             keep_verdict(folder.path)
         else:
             runner.run(CONCLUDE, conclusion.save, describe(conclusion))
-        runner.run(REPORT, partial(_write_page, stored, conclusion, external, show_ids), settings, force)
+            runner.run(TALLY, partial(record_present, folder, stored.manifest), configuration(stored.manifest))
+        tried = _count_tried(stored)
+        make = partial(_write_page, stored, conclusion, external, tried, show_ids)
+        runner.run(REPORT, make, [*settings, tried], force)
+
+
+def _count_tried(stored: StoredResults) -> int:
+    return 0 if stored.results.metrics is None else count_configurations(stored.folder, stored.manifest)
 
 
 def conclusion_of(folder: StudyFolder) -> StatedConclusion:
@@ -71,7 +80,10 @@ def audit_lines(folder: StudyFolder) -> list[str]:
 
 def result_lines(folder: StudyFolder) -> list[str]:
     stored, external = StoredResults(folder), external_results(folder)
-    scores = score_lines(stored.results, study_conclusion(stored, external), _external_verdicts(stored, external))
+    below_conclusion, tried = _external_verdicts(stored, external), _count_tried(stored)
+    if tried > 1:
+        below_conclusion.append(Verdict(tried_line(tried)))
+    scores = score_lines(stored.results, study_conclusion(stored, external), below_conclusion)
     return [*scores, *audit_lines(folder), *finding_lines(stored.results, stored.analyses)]
 
 
@@ -120,9 +132,17 @@ def _external_verdicts(stored: StoredResults, external: Sequence[ExternalResult]
 
 
 def _write_page(
-    stored: StoredResults, conclusion: StatedConclusion, external: Sequence[ExternalResult], show_ids: bool, out: Path
+    stored: StoredResults,
+    conclusion: StatedConclusion,
+    external: Sequence[ExternalResult],
+    tried: int,
+    show_ids: bool,
+    out: Path,
 ) -> None:
     manifest, results = stored.manifest, stored.results
+    below_conclusion = _external_verdicts(stored, external)
+    if tried > 1:
+        below_conclusion.append(tried_verdict(tried))
     report = Report(
         title=capitalised(aim(manifest.target)),
         name=manifest.name,
@@ -134,7 +154,7 @@ def _write_page(
         description=load_description(stored.folder),
         study_scores=score_records(results.metrics),
         conclusion=None if results.metrics is None else conclusion,
-        below_conclusion=_external_verdicts(stored, external),
+        below_conclusion=below_conclusion,
         external=external,
         untested=untested_verdicts(results),
         methods=manifest.methods,
