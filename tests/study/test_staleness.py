@@ -1,6 +1,7 @@
 """After any change of data or models, a study shows what a fresh one would, or refuses."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -52,7 +53,7 @@ def test_corrected_column_gives_the_results_of_a_fresh_study(options, redo, tabl
     assert not after.equals(before)
 
 
-@pytest.mark.parametrize("change", ["column", "settings"])
+@pytest.mark.parametrize("change", ["column", "lost column", "settings"])
 def test_an_audit_leaves_no_stale_clinical_table(change, trees, own_cohort, study):
     tables = [study / name for name in ("clinical_metrics.csv", "subgroup_metrics.csv", "added_value.csv")]
     options, scores = [*trees, "--data.path", own_cohort, "--out", study], (study / "metrics.csv").read_text()
@@ -60,12 +61,37 @@ def test_an_audit_leaves_no_stale_clinical_table(change, trees, own_cohort, stud
     before = [path.read_text() for path in tables]
     if change == "column":
         correct_ages(own_cohort)
+    elif change == "lost column":
+        pd.read_csv(own_cohort).drop(columns="age").to_csv(own_cohort, index=False)
     else:
         options += ["--clinical.prevalence", 0.02]
     succeed("audit", *options)
     assert not any(path.exists() for path in tables) and (study / "metrics.csv").read_text() == scores
     succeed("fit", *options)
     assert [path.read_text() for path in tables] != before
+
+
+def test_no_summary_keeps_a_column_that_the_table_has_lost(trees, own_cohort, study):
+    options = [*trees, *DEMOGRAPHICS, "--data.path", own_cohort, "--out", study]
+    summaries = ("reference/cohort.json", "reference/description.json", "analyses/people/demographics.csv")
+
+    def tell_of_age():
+        return [bool(re.search(r"\bage\b", (study / name).read_text(), re.IGNORECASE)) for name in summaries]
+
+    succeed("fit", *options)
+    assert all(tell_of_age())
+    pd.read_csv(own_cohort).drop(columns="age").to_csv(own_cohort, index=False)
+    succeed("fit", *options)
+    assert not any(tell_of_age())
+
+
+def test_a_lost_column_cannot_come_back_with_other_values_unnoticed(trees, own_cohort, tmp_path):
+    options, table = [*trees, *ON_AGE, "--data.path", own_cohort, "--out", tmp_path / "study"], pd.read_csv(own_cohort)
+    succeed("fit", *options)
+    table.drop(columns="age").to_csv(own_cohort, index=False)
+    succeed("audit", *options, "--models.xgboost", "null")
+    table.assign(age=table.age + 1).to_csv(own_cohort, index=False)
+    assert "the column age has other values" in refusal("fit", *options)
 
 
 def test_results_stay_until_an_added_model_has_finished(trees, study):

@@ -22,10 +22,8 @@ def collect_clinical(study: Trained) -> None:
     def make(out: Path) -> Outcome:
         return run_limited(partial(_write_tables, study, out), study.executor.threads)
 
-    # The manifest also remembers the columns that the table has lost.
-    settings = [describe(study.config.clinical), list(study.data.covariates)]
     if study.manifest.shown_models:
-        runner_of(study.folder, study.manifest).run(CLINICAL, make, settings)
+        runner_of(study.folder, study.manifest).run(CLINICAL, make, describe(study.config.clinical))
 
 
 def _write_tables(study: Trained, out: Path) -> Outcome:

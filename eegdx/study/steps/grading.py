@@ -25,8 +25,7 @@ def grade(study: Trained) -> None:
     def make(out: Path) -> None:
         run_limited(partial(_write_grade, study, primary, declared, out), study.executor.threads)
 
-    # The manifest also remembers the columns that the table has lost.
-    runner_of(study.folder, manifest).run(GRADE, make, [declared, list(study.data.covariates)])
+    runner_of(study.folder, manifest).run(GRADE, make, declared)
 
 
 def _declared(study: Trained) -> list[str]:

@@ -124,7 +124,7 @@ def reconcile(folder: StudyFolder, new: Manifest, config: Config, overwrite: boo
         for name in ("folds", "analyses"):
             folder.discard(folder.path / name)
         return replace(new, id=stored.id, redone=redone)
-    columns = [name for name, key in new.columns.items() if stored.columns.get(name, key) != key]
+    columns = [name for name, key in new.columns.items() if stored.known_columns.get(name, key) != key]
     changes = _changes(stored, new, columns)
     if not overwrite:
         _refuse(folder, config, changes)
@@ -146,7 +146,7 @@ def reconcile(folder: StudyFolder, new: Manifest, config: Config, overwrite: boo
     return replace(
         new,
         id=stored.id,
-        columns=stored.columns | new.columns,
+        lost_columns={name: key for name, key in stored.known_columns.items() if name not in new.columns},
         models=stored.models | new.models,
         analyses=stored.analyses | new.analyses,
         sources={key: code for key, code in stored.sources.items() if key not in whole} | new.sources,
@@ -168,7 +168,7 @@ def _changed_inputs(
         names.add("models")
     if any(map(folder.has_analysed, set(stored.shown_analyses) - set(new.shown_analyses))):
         names.add("analyses")
-    if columns:
+    if columns or stored.columns.keys() - new.columns.keys():
         names.add("columns")
     if stored.clinical not in (None, new.clinical):
         names.add("clinical settings")

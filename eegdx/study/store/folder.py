@@ -71,6 +71,8 @@ class Manifest:
     """For each id: the label, a digest of the recordings, and under `relations` its row of the `Grouping`."""
     columns: dict[str, str]
     """A digest of each covariate."""
+    lost_columns: dict[str, str] = field(default_factory=dict)
+    """The same of those that the table no longer has. A stored model may have read them, and they may come back."""
     models: dict[str, Any]
     analyses: dict[str, Any]
     shown_models: dict[str, tuple[str, ...]]
@@ -100,13 +102,17 @@ class Manifest:
     def data_fingerprint(self) -> str:
         return digest(self.subjects)
 
+    @property
+    def known_columns(self) -> dict[str, str]:
+        return self.lost_columns | self.columns
+
     def fingerprint(self, model: str) -> str:
         key = f"models/{model}"
-        columns = {name: self.columns.get(name) for name in self.used_columns(key)}
+        columns = {name: self.known_columns.get(name) for name in self.used_columns(key)}
         return digest([self.cohort, self.subjects, self.models.get(model), columns, *self.history(key)])
 
     def used_columns(self, key: str) -> Iterable[str]:
-        return self.uses.get(key, [name for name in self.columns if name not in MEASURED])
+        return self.uses.get(key, [name for name in self.known_columns if name not in MEASURED])
 
     def history(self, key: str) -> list[Any]:
         return [records[key] for records in (self.sources, self.redone) if key in records]
