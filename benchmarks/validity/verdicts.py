@@ -12,8 +12,8 @@ from eegdx.analyses.models import out_of_fold
 from eegdx.analyses.significance import PermutationTest
 from eegdx.core.config.components import Component
 from eegdx.core.numbers import benjamini_hochberg
+from eegdx.evaluation.codes import ALPHA
 from eegdx.evaluation.inference.comparison import compare_models
-from eegdx.evaluation.inference.permutation import ALPHA
 from eegdx.evaluation.metrics import headline, headline_name, intervals
 from eegdx.evaluation.predictions import Predictions
 from eegdx.tabular import LinearLearner

@@ -15,15 +15,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from eegdx.data.grouping import UNGROUPED, Codes, Grouping, shuffled_rows
 from eegdx.data.target import Target
+from eegdx.evaluation.codes import FIXED, FLIPPED, WIDENED
 from eegdx.evaluation.inference.intervals import Interval, auc_interval, class_sizes, correlation_interval
 from eegdx.evaluation.inference.strata import Strata
 from eegdx.evaluation.metrics import METRICS
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.weighted import Floats, Sample, Scored, compared_within, known_mean, ratio, scored_classes
 
-REFITTED, FIXED, WIDENED = "refitted", "fixed scores", "fixed scores, widened"
-FLIPPED = "fixed scores, signs flipped by group"
-ALPHA = 0.05
 LEAST_FIXED = 1999
 _AT_ONCE = 200
 _WIDENING = np.sqrt(2)
