@@ -88,6 +88,10 @@ def test_a_stored_study_goes_on_pooling(trees, visits, sessions, tmp_path):
     predictions = (study / "predictions.csv").read_bytes()
     subject = used(study).subject.value_counts().index[0]
     assert len(eegdx.load(study).epochs(subject)) == used(study).query("subject == @subject").n_epochs.astype(int).sum()
+    succeed("export", study, tmp_path / "export")
+    for source in (study, tmp_path / "export"):
+        scores = eegdx.load(source).predict(command[-1])
+        assert scores.path.str.count(".edf").sum() == 18
     succeed("audit", "--config", study / "config.yaml", "--out", tmp_path / "elsewhere")
     assert len(used(tmp_path / "elsewhere")) == 18
     copy = shutil.copytree(study, tmp_path / "copy")

@@ -26,6 +26,7 @@ from eegdx.study.store.adoption import start_ledger
 from eegdx.study.store.external_results import EXTERNAL, EvaluationRecord, model_keys, next_number
 from eegdx.study.store.folder import StudyFolder, check_names
 from eegdx.study.store.migrations import current_export
+from eegdx.study.store.migrations.recordings import resuming_layer
 from eegdx.study.store.results import StoredResults
 from eegdx.study.stored import stored_config
 
@@ -92,7 +93,7 @@ class StudyBundle(ModelBundle):
         if not finished:
             raise UserError(f"The study {folder.path} has no finished model. Run its `fit` command to the end.")
         facts = choice.narrowed(facts, finished)
-        layers = [_WITHOUT_OWN_COHORT, *choice.overrides]
+        layers = [resuming_layer(folder), _WITHOUT_OWN_COHORT, *choice.overrides]
         if not choice.with_analyses:
             layers.append({"analyses": dict.fromkeys(folder.manifest().analyses)})
         return cls(folder, facts, stored_config(folder, choice.allow, layers), folds)

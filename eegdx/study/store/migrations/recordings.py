@@ -17,7 +17,7 @@ from eegdx.study.store.folder import StudyFolder
 
 
 def resuming_layer(folder: StudyFolder) -> dict[str, Any]:
-    """What is laid over a study's own config when that is run.
+    """What is laid over a study's own config when that is run, or its models are used.
 
     Formats 1 and 2 stored the request for real ids, which `report` may since have removed.
     """
