@@ -76,7 +76,7 @@ class Network(Linear):
 
 @dataclass(frozen=True)
 class Quick(Linear):
-    """With a projected time, so that `refit: auto` can refit it."""
+    """With a projected time."""
 
     seconds: float = 0.001
 

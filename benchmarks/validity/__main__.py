@@ -122,13 +122,11 @@ CASES = [
         for how, settings, cohorts in (
             ("", {}, 1000),
             (", refitted", {"refit": "always"}, 400),
-            (", refitted where in doubt", {"refit": "auto"}, 400),
             (", locked", {"scheme": "locked"}, 1000),
         )
         for cell in with_power("H", name + how, partial(case, **settings), cohorts, 1.5)
     ),
     *with_power("H", "Exact site", v.one_site, 400, 1.5),
-    ("H", "Exact site, refitted where in doubt", partial(v.one_site, refit="auto"), 400, FALSE_PASSES),
     ("H", "Exact site, an SVM, refitted", partial(v.one_site, refit="always", learner=v.SVM), 200, FALSE_PASSES),
     *with_power("H", "Exact site, a score, locked", partial(v.one_site, target=SCORE, scheme="locked"), 1000, 1.5),
     *with_power("I", "A class of one site", v.class_of_one_site, 400, 2.5),
@@ -191,9 +189,7 @@ CASES = [
             ("P", "Chance", v.against_chance),
             ("P", "Chance, a score", partial(v.against_chance, target=SCORE)),
         )
-        for cell in with_power(
-            letter, f"{name}, LinearLearner", partial(case, refit="auto", learner=v.LINEAR), 400, 1.5
-        )
+        for cell in with_power(letter, f"{name}, LinearLearner", partial(case, learner=v.LINEAR), 400, 1.5)
     ),
     *with_power("T", "Trees and a network", agreement.trees_and_network, 200, 1.5),
     ("T", "Effects at unrelated places", partial(agreement.trees_and_network, effect=1.5, apart=True), 50, NO_TARGET),

@@ -77,7 +77,7 @@ class Ridge(Learner):
         return [Predictions.from_outputs(subjects, kind, each) for each in outputs]
 
     def fit_seconds(self, subjects, data):
-        """That of a slow model, so that `refit: auto` takes all its shortcuts."""
+        """Short enough that all shuffles of a fold are one task."""
         return 0.02
 
     def _solved(self, train, labels):

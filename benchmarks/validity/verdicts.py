@@ -22,7 +22,7 @@ from tests.tables import BINARY, Given, table_dataset
 LOGISTIC = replace(XGBOOST, estimator=Component("sklearn.linear_model.LogisticRegression"))
 SVM = replace(XGBOOST, estimator=Component("sklearn.svm.SVC"))
 LINEAR = LinearLearner(features=Given())
-PERMUTATIONS = {"never": 19, "always": 19, "auto": 199}
+PERMUTATIONS = {"never": 19, "always": 19}
 """19 are enough to measure a rate. `auto` takes the default number, since its early stops depend on it."""
 
 

@@ -236,7 +236,7 @@ def _on_primary(conclusion: Conclusion) -> list[str]:
             "may be too favourable."
         ]
     if primary.is_first_listed:
-        return [f"{model} is the primary model because it is listed first, and the setting primary chose no other."]
+        return [f"{model} is the primary model because it is listed first."]
     return []
 
 
@@ -266,7 +266,7 @@ def _on_sites(conclusion: Conclusion) -> list[str]:
     if worst is None or conclusion.deciding.test == "chance":
         return []
     if worst.score is None:
-        return ["The score of the worst site is withheld, since it would give away something of a few people."]
+        return ["The score of the worst site is withheld."]
     metric = "a correlation" if conclusion.target.is_regression else "an AUC"
     return [f"The worst site is {worst.names[0]}, with {metric} of {worst.score:z.2f} in {worst.people} people."]
 

@@ -10,7 +10,7 @@ from eegdx.data.dataset import Dataset
 from eegdx.data.tables.values import value_text
 from eegdx.data.variables import role_of
 from eegdx.evaluation.grading.conclusion import Conclusion, Finding, NextStep
-from eegdx.results.cohort import label_groups
+from eegdx.results.cohort import holds_answers, label_groups
 
 
 def shared_conclusion(conclusion: Conclusion, data: Dataset, sites: pd.Series | None, group: str | None) -> Conclusion:
@@ -61,8 +61,13 @@ def _shared_step(step: NextStep, data: Dataset) -> NextStep:
     """The controls to recruit are a difference of two counts, and their values are those of some patients."""
     if step.action != "match" or step.people is None:
         return step
-    values = data.covariates[step.names[0]]
-    common = map(value_text, common_values(data.grouping.people(values.index), values))
-    if step.people < FEWEST_PEOPLE or (step.category is not None and step.category not in common):
+    if step.people < FEWEST_PEOPLE or (step.category is not None and not _may_name(step.category, step.names[0], data)):
         return NextStep(action="match", names=step.names)
     return replace(step, people=FEWEST_PEOPLE * math.ceil(step.people / FEWEST_PEOPLE))
+
+
+def _may_name(category: str, column: str, data: Dataset) -> bool:
+    """Other text than a sex, a site or an answer could name a family or a clinician."""
+    values = data.covariates[column]
+    is_plain = pd.api.types.is_numeric_dtype(values) or role_of(column) is not None or holds_answers(values)
+    return is_plain and category in map(value_text, common_values(data.grouping.people(values.index), values))

@@ -53,7 +53,7 @@ class Curves:
     example_risk: tuple[float, float] | None = None
     """A probability, and the risk that it is at the assumed prevalence."""
     calibrated: Sequence[str] = ()
-    """The models that were calibrated after their fit. Those that an earlier version stored were not."""
+    """The models that were calibrated after their fit."""
 
 
 @dataclass(frozen=True, kw_only=True)

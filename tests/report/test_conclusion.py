@@ -58,11 +58,13 @@ def test_a_site_with_a_few_patients_has_no_score_in_the_words_or_the_data():
     assert '"people": 16' not in json_text(describe(stated(conclusion)))
 
 
-def test_the_controls_to_recruit_give_away_no_count():
+@pytest.mark.parametrize(("column", "expected"), [("sex", ("F", 30)), ("clinician", (None, None))])
+def test_the_controls_to_recruit_give_away_no_count_and_no_name(column, expected):
     labels = np.repeat([0, 1], 30)
-    sex = np.where((labels == 1) | (np.arange(60) < 2), "F", "M")
-    conclusion = concluded(assessed(labels, 4.0 * (sex == "F") + np.random.default_rng(0).normal(size=60), sex=sex))
-    assert (conclusion.grade, conclusion.next_step.category, conclusion.next_step.people) == ("confounded", "F", 30)
+    values = np.where((labels == 1) | (np.arange(60) < 2), "F", "M")
+    assessment = assessed(labels, 4.0 * (values == "F") + np.random.default_rng(0).normal(size=60), **{column: values})
+    conclusion = assessment.conclusion(PRIMARY, assessment.metrics(), [column], (), lambda _: None, None)
+    assert (conclusion.grade, conclusion.next_step.category, conclusion.next_step.people) == ("confounded", *expected)
 
 
 @pytest.mark.parametrize(("shift", "is_guessing"), [(0, False), (9, True)])

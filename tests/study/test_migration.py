@@ -82,7 +82,7 @@ def test_a_stored_cbramod_keeps_the_projection_that_it_was_trained_with():
     assert not opened(cbramod(weights=None, device=None, proj_out=False)).encoder.proj_out
     assert not opened(cbramod()).encoder.proj_out
 
-    manifest = {"format": 2, "models": {"m": cbramod()}, "analyses": {}}
+    manifest = {"format": 2, "models": {"m": cbramod()}, "analyses": {}, "primary": None}
     stored = migrations.current_manifest(manifest, Path())["models"]["m"]
     assert differences(stored, record(released, stored)) == []
     without = replace(released, encoder=replace(released.encoder, proj_out=False))
@@ -91,14 +91,15 @@ def test_a_stored_cbramod_keeps_the_projection_that_it_was_trained_with():
 
 @pytest.mark.parametrize(("number", "projects"), [(2, True), (3, False)])
 def test_so_does_an_exported_one(number, projects):
-    export = migrations.current_export({"format": number, "config": {"models": {"m": cbramod()}}}, Path())
+    stored = {"format": number, "facts": {}, "config": {"models": {"m": cbramod()}}}
+    export = migrations.current_export(stored, Path())
     assert load_config([export["config"]]).models["m"].encoder.proj_out == projects
 
 
 @pytest.mark.parametrize(("covariates", "kept"), [([], {"age"}), (["recording_date"], {"age", "recording_date"})])
 def test_the_dates_of_format_1_are_compared_only_if_a_model_reads_them(covariates, kept):
     models, columns = {"m": {"with_covariates": covariates}}, {"age": "a", "recording_date": "b"}
-    manifest = {"format": 1, "models": models, "analyses": {}, "columns": columns}
+    manifest = {"format": 1, "models": models, "analyses": {}, "columns": columns, "primary": None}
     assert set(migrations.current_manifest(manifest, Path())["columns"]) == kept
 
 
