@@ -17,6 +17,7 @@ _ALWAYS = (
     *("config.yaml", "recordings.csv", "audit.csv", "splits.csv", "signatures.json", "report.html"),
     *("report/pseudonyms.csv", "report/wandb-run.json", "external/elsewhere-*/evaluation.json"),
     *("reference/[0-9]*.npz", "reference/cohort.json", "reference/description.json"),
+    *("reference/grade.json", "reference/verdict.json"),
 )
 _BY_MODEL = (
     *("predictions", "metrics", "fold_metrics", "group_metrics", "chance", "confounds"),
@@ -24,14 +25,15 @@ _BY_MODEL = (
 )
 _STARTS = {f"{table}.csv": "model," for table in _BY_MODEL} | {
     "explanations.jsonl": "{",
+    "conclusion.json": "{\n grade:",
     "SIMULATED.txt": SIMULATED,
     "private/recordings*.html": MARK,
 }
 """How each optional file starts. Not every study has these, so a file of the same name may be the user's."""
 _IN_FOLDS = re.compile(
-    r"(predictions|inner|features|scaling|imputing|residuals|fusion|linear)\.npz|network\.pt|last\.ckpt|history\.csv"
+    r"(predictions|inner|features|scaling|imputing|residuals|fusion|linear|held_out)\.npz|network\.pt|last\.ckpt|history\.csv"
     r"|estimator\.ubj|(estimator|steps|pipeline)\.skops"
-    r"|(inputs|tabular|encoder|tuned|screened|pipeline|inner_scores|wandb-run)\.json"
+    r"|(inputs|tabular|encoder|tuned|screened|pipeline|inner_scores|wandb-run|calibration)\.json"
     r"|(integrated_gradients|agreement)-[0-9a-f]{10}\.json"
 )
 _IN_SECTIONS = ("section.json", "logged.json", "confounds.csv", "explanations.jsonl", "ablations.jsonl")
