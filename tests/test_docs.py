@@ -67,16 +67,18 @@ def test_commands_and_code_run(page, cohort, tmp_path, monkeypatch):
 def check_the_tutorials_story(printed):
     _, _, true, _, false, _, _, _, scored = printed
     assert list(pd.read_csv("study/audit.csv").query("flagged").variable) == ["age"]
-    assert "better than chance and beyond age" in true and "no evidence" in false
+    assert true.startswith("Supported.") and "better than chance and beyond age, sex and site" in true
+    assert false.startswith("Confounded.") and "more of the class control whose age is" in false
     inside, only_age, outside = (
         pd.read_csv(f"{folder}/metrics.csv").query("model == 'ensemble'").set_index("metric")
         for folder in ("study", "false-study", "study/external/other-lab")
     )
     assert only_age.low["auc"] > 0.5
     quoted = [*inside.loc["auc", ["value", "low", "high"]], inside.value["sensitivity"]]
-    assert quoted == pytest.approx([0.92, 0.76, 0.97, 0.85], abs=0.03)
+    assert quoted == pytest.approx([0.92, 0.81, 0.97, 0.85], abs=0.03)
     assert list(outside.value[["auc", "sensitivity"]]) == pytest.approx([0.80, 0.52], abs=0.05)
-    assert pd.read_csv(io.StringIO(scored))[["predicted", "status"]].to_numpy().tolist() == [["control", "ok"]]
+    answers = pd.read_csv(io.StringIO(scored))[["predicted", "grade", "status"]]
+    assert answers.to_numpy().tolist() == [["control", "replicated", "ok"]]
 
 
 @every_page
