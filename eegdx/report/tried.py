@@ -1,7 +1,7 @@
 """What it means for one success that several configurations were tried on the cohort."""
 
 from eegdx.core.findings import Verdict
-from eegdx.evaluation.grading.evidence import ALPHA
+from eegdx.evaluation.codes import ALPHA
 
 
 def tried_line(count: int) -> str:
