@@ -137,6 +137,8 @@ def compares_few(data: Dataset, alike: Strata, number: int | None = None) -> boo
     labels = data.labels.loc[alike.codes.index]
     if number is not None and len(data.target.classes) > 2:
         labels = labels == number
+        if are_few(data.grouping.people(labels.index[labels])):
+            return True
     is_mixed = labels.groupby(alike.codes).transform("nunique") > 1
     return are_few(data.grouping.people(labels.index[is_mixed]))
 

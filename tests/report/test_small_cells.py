@@ -85,6 +85,19 @@ def test_no_bar_holds_a_few_people_and_no_edge_is_a_persons_value(data, seed):
     assert "97.3" not in plot.data.to_csv()
 
 
+@pytest.mark.parametrize("known", [24, 3])
+def test_the_bars_do_not_show_where_a_class_of_four_lies(data, known):
+    controls, patients = (data.labels.index[data.labels == number] for number in (0, 1))
+    few = data.select([*controls, *patients[:4]])
+    tables = []
+    for oldest in (70, 95):
+        ages = pd.Series(np.linspace(20, 60, known), controls[:known]).reindex(few.labels.index)
+        ages[patients[:4]] = [65, 66, 67, oldest]
+        [plot] = characteristics(with_columns(few, age=ages)).flagged(["age"])
+        tables.append(plot.data)
+    assert tables[0].equals(tables[1])
+
+
 def test_the_class_of_one_excluded_person_follows_from_no_count(data):
     used = [(f"s{n}", BINARY.classes[n % 2], None) for n in range(20)]
     shown = []

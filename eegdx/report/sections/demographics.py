@@ -173,6 +173,8 @@ class Characteristics:
             counts, edges = _histogram(column[members.index], members.group, len(groups))
             step = 2 * np.ptp(edges) / _MOST_BINS
             ax.locator_params(axis="x", nbins=5)
+            if WITHHELD in counts.index:
+                ax.set_xticks([])
         lefts, rights = edges[:-1], edges[1:]
         missing = np.bincount(members.group[column[members.index].isna()], minlength=len(groups))
         if missing.any():
@@ -208,13 +210,17 @@ class Characteristics:
 def _histogram(values: pd.Series, groups: pd.Series, n_groups: int) -> tuple[pd.DataFrame, np.ndarray]:
     """Counts by bin and group, and the bins' edges. There is one value for each person in a group.
 
-    The edges are round numbers, since the least and the greatest value are each one person's.
+    The edges are round numbers, since the least and the greatest value are each one person's. A small group does not
+    move them, or the bars beyond the other groups would show where its people lie.
     """
     from matplotlib.ticker import MaxNLocator
 
     values, groups = values.dropna(), groups[values.notna()]
-    edges = np.asarray(MaxNLocator(_MOST_BINS).tick_values(values.min(), values.max()))
     small = small_groups(values.index, groups)
+    values, groups = values[~groups.isin(small)], groups[~groups.isin(small)]
+    if values.empty:
+        return pd.DataFrame(np.nan, [WITHHELD], range(n_groups)), np.array([0.0, 1.0])
+    edges = np.asarray(MaxNLocator(_MOST_BINS).tick_values(values.min(), values.max()))
     counts = np.zeros((len(edges) - 1, n_groups))
     np.add.at(counts, (np.digitize(values, edges[1:-1]), groups.to_numpy()), 1)
     counts[:, small] = np.nan

@@ -7,7 +7,9 @@ import pytest
 from benchmarks.validity import rate
 from benchmarks.validity.verdicts import pure_age, recording_days, two_confounds
 from eegdx.analyses.confounds import ConfoundTest
+from eegdx.analyses.models import out_of_fold
 from eegdx.analyses.significance import PermutationTest
+from eegdx.assessment.confounds import Stratified
 from eegdx.core.errors import UserError
 from eegdx.evaluation.inference.strata import strata
 from eegdx.evaluation.splits import SplitSettings
@@ -200,3 +202,13 @@ def test_a_locked_test_is_judged_on_its_own_subjects(tmp_path):
 def test_refusals(name, message):
     with pytest.raises(UserError, match=message):
         ConfoundTest(confounds=(name,)).check(confounded(), {"linear": Linear()}, ())
+
+
+def test_a_class_of_four_has_no_score_within_strata():
+    data = confounded(n=90, effect=3, target=THREE)
+    study = MemoryStudy(data.select(data.labels.index.difference(data.labels.index[data.labels == 1][4:])))
+    study = replace(study, confounds=("site",), split=SplitSettings(folds=2))
+    table = Stratified(study.data, {"linear": out_of_fold(study, "linear")}, 0, 5, None).tests(["site"]).table
+    [row] = table.itertuples()
+    assert row.weakest_class == "mdd" and row.mixed_subjects > 5
+    assert np.isnan([row.within_strata, row.within_low, row.within_high]).all()
