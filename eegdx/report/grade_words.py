@@ -6,7 +6,7 @@ from dataclasses import replace
 from eegdx.core.findings import Verdict
 from eegdx.core.small_cells import WITHHELD
 from eegdx.core.words import capitalised, counted, listed, p_text
-from eegdx.data.variables import variable_name
+from eegdx.data.variables import role_of, variable_name
 from eegdx.evaluation.grading.conclusion import FAVOURABLE, Conclusion, Finding, Grade, NextStep, Transfer
 
 TITLES: dict[Grade, str] = {
@@ -20,6 +20,10 @@ TITLES: dict[Grade, str] = {
 }
 _SCORES = {"auc": "AUC", "r2": "R²"}
 _NO_COVARIATE = "No covariate was adjusted for, since the table gives no age, sex or site that varies."
+_NO_DIAGNOSES = (
+    "No column of diagnoses divides these people. If they include both patients and controls, the model may read only "
+    "who is ill, and a column named diagnosis would test that."
+)
 
 
 def text(conclusion: Conclusion) -> str:
@@ -78,6 +82,8 @@ def reason(conclusion: Conclusion) -> str:
 def remarks(conclusion: Conclusion) -> list[str]:
     """What a reader should know besides the reason."""
     sentences = [*_on_score(conclusion), *_on_sites(conclusion), *_on_signs(conclusion), *_on_covariates(conclusion)]
+    if _lacks_diagnoses(conclusion):
+        sentences.append(_NO_DIAGNOSES)
     if conclusion.is_guessing and (conclusion.deciding.test != "chance" or conclusion.deciding.p_value is None):
         what = "values" if conclusion.target.is_regression else "classes"
         sentences.append(f"The {what} that it predicts here are not shown to beat a guess.")
@@ -103,6 +109,8 @@ def next_step(conclusion: Conclusion) -> str:
                 f"Recruit about {step.people:,} more people{_whom(conclusion.deciding)}, which gives 80% power if the "
                 "effect is as large as it seems here."
             )
+        case "test_more":
+            return "Test more people: recruit them, or use cross-validation if only a part of the cohort was tested."
         case "rethink" if conclusion.grade == "partial":
             return "Report only the part that holds. This cohort has no trace of the rest to plan a larger one by."
         case "rethink":
@@ -162,8 +170,9 @@ def _claim(conclusion: Conclusion) -> str:
 
 def _parts_shown(conclusion: Conclusion) -> str:
     held = [finding for finding in conclusion.findings if finding.passed]
-    words = {"within_diagnoses": "within diagnoses", "within_people": "within people", "across_sites": "across sites"}
-    parts = [words[finding.test] for finding in held if finding.test in words]
+    words = {"within_people": "within people", "across_sites": "across sites"}
+    parts = [_among_the_same(finding) for finding in held if finding.test == "within_diagnoses"]
+    parts += [words[finding.test] for finding in held if finding.test in words]
     pairs = [_pair(conclusion, finding, "against") for finding in held if finding.test == "pair"]
     if any(finding.test == "pair" and not finding.passed for finding in conclusion.findings):
         parts += [f"for {pair}" for pair in pairs]
@@ -177,7 +186,7 @@ def _part_missed(conclusion: Conclusion, finding: Finding) -> str:
         case "pair":
             claim = f"it is not shown to tell {_pair(conclusion, finding, 'from')}"
         case "within_diagnoses":
-            claim = f"it is not shown to do so among people of the same {_variables(finding.names)}"
+            claim = f"it is not shown to do so {_among_the_same(finding)}"
         case "within_people":
             claim = "it is not shown to follow the change within a person"
         case "across_sites":
@@ -185,6 +194,11 @@ def _part_missed(conclusion: Conclusion, finding: Finding) -> str:
         case _:
             claim = f"at {_site(finding.names[0])} it does worse than elsewhere, and is not shown to work"
     return claim + _p(finding)
+
+
+def _among_the_same(finding: Finding) -> str:
+    """It names the column, which is only taken to hold the diagnoses."""
+    return f"among people of the same {_variables(finding.names)}"
 
 
 def _uncleared(conclusion: Conclusion) -> str:
@@ -216,6 +230,15 @@ def _score(score: Transfer, where: str) -> str:
     if score.home is not None:
         words += f", against {score.home:z.2f} in its own study"
     return words
+
+
+def _lacks_diagnoses(conclusion: Conclusion) -> bool:
+    """Whether a score is claimed that could be a symptom's, and could not be tested within diagnoses."""
+    target = conclusion.target
+    if not target.is_regression or role_of(target.name) == "age":
+        return False
+    is_tested = any(finding.test == "within_diagnoses" for finding in conclusion.findings)
+    return conclusion.deciding.passed and not is_tested
 
 
 def _on_score(conclusion: Conclusion) -> list[str]:
@@ -315,6 +338,8 @@ def _pair(conclusion: Conclusion, finding: Finding, preposition: str) -> str:
 
 
 def _p(finding: Finding) -> str:
+    if finding.too_few:
+        return " (too few people for this test)"
     return "" if finding.p_value is None else f" ({p_text(finding.p_value)})"
 
 

@@ -15,7 +15,12 @@ from eegdx.results.cohort import holds_answers, label_groups
 
 def shared_conclusion(conclusion: Conclusion, data: Dataset, sites: pd.Series | None, group: str | None) -> Conclusion:
     """`sites` has each row's site, and `group` is `split.group`."""
-    conclusion = replace(conclusion, next_step=_shared_step(conclusion.next_step, data))
+    conclusion = replace(
+        conclusion,
+        findings=tuple(map(_without_overlap, conclusion.findings)),
+        deciding=_without_overlap(conclusion.deciding),
+        next_step=_shared_step(conclusion.next_step, data),
+    )
     if sites is None:
         return conclusion
     sites = sites.map(value_text, na_action="ignore")
@@ -39,6 +44,11 @@ def shared_conclusion(conclusion: Conclusion, data: Dataset, sites: pd.Series | 
         next_step=step,
         worst_site=conclusion.worst_site and shared(conclusion.worst_site),
     )
+
+
+def _without_overlap(finding: Finding) -> Finding:
+    """Those who share a value with another class are a cell of the table by class, and often a small one."""
+    return replace(finding, people=0) if finding.test == "separable" else finding
 
 
 def _site_names(data: Dataset, sites: pd.Series, group: str | None) -> dict[str, str]:

@@ -107,6 +107,38 @@ def test_the_column_of_diagnoses_is_found_by_its_controls():
     assert (conclusion.grade, conclusion.deciding.names) == ("partial", ("status",))
 
 
+def test_a_score_says_among_whom_it_was_tested():
+    data = designs.symptom_score(0, effect=2.0)
+    in_groups = replace(data, covariates=data.covariates.rename(columns={"diagnosis": "therapy_group"}))
+    text = grade_words.text(graded(in_groups))
+    assert "That holds among people of the same therapy group." in text and "No column of diagnoses" not in text
+    undivided = graded(replace(data, covariates=data.covariates.drop(columns="diagnosis")))
+    assert "No column of diagnoses" in grade_words.text(undivided)
+    of_age = replace(undivided, target=replace(data.target, name="age"))
+    assert "No column of diagnoses" not in grade_words.text(of_age)
+
+
+def strong_effect_in(people):
+    data = designs.plain(0, effect=5)
+    return data.select(list(data.labels.groupby(data.labels).head(people // 2).index))
+
+
+@pytest.mark.parametrize(("people", "grade"), [(12, "not_shown"), (20, "confounded")])
+def test_a_test_set_too_small_to_test_is_not_blamed_on_the_effect_or_a_covariate(people, grade):
+    conclusion = graded(strong_effect_in(people), scheme="locked")
+    assert (conclusion.grade, conclusion.next_step.action) == (grade, "test_more")
+    assert "too few people" in grade_words.reason(conclusion) and "p = 1" not in grade_words.reason(conclusion)
+
+
+def test_an_imbalance_of_the_test_set_alone_calls_for_no_matching():
+    data = designs.plain(0, effect=5)
+    predictions = predicted(data, scheme="locked")
+    is_tested = data.labels.index.isin(predictions.subjects)
+    data = with_columns(data, sex=np.where(is_tested, data.labels, np.arange(60) // 2 % 2).astype(str))
+    conclusion = grade_study("ridge", predictions, data, (), (), never)
+    assert conclusion.deciding.test == "covariates" and conclusion.next_step.action != "match"
+
+
 def test_the_pair_that_fails_is_named():
     conclusion = graded(designs.two_illnesses(0))
     assert conclusion.deciding.names == ("b", "c")

@@ -67,6 +67,14 @@ def test_the_controls_to_recruit_give_away_no_count_and_no_name(column, expected
     assert (conclusion.grade, conclusion.next_step.category, conclusion.next_step.people) == ("confounded", *expected)
 
 
+def test_the_few_who_share_a_value_with_the_other_class_are_not_counted():
+    labels = np.repeat([0, 1], 30)
+    sex = np.where((labels == 1) & (np.arange(60) < 59), "F", "M")
+    conclusion = concluded(assessed(labels, 4.0 * labels + np.random.default_rng(0).normal(size=60), sex=sex))
+    assert (conclusion.deciding.test, conclusion.deciding.people) == ("separable", 0)
+    assert conclusion.deciding in conclusion.findings
+
+
 @pytest.mark.parametrize(("shift", "is_guessing"), [(0, False), (9, True)])
 def test_a_model_that_ranks_well_elsewhere_and_calls_everyone_ill_says_so(shift, is_guessing):
     labels = np.arange(40) % 2

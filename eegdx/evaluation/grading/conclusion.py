@@ -14,6 +14,7 @@ PARTS: tuple[Test, ...] = ("pair", "within_diagnoses", "within_people", "across_
 """The tests of a part of the claim. One that fails makes a study's grade `partial`."""
 Action = Literal[
     "recruit",
+    "test_more",
     "rethink",
     "widen",
     "match",
@@ -42,6 +43,8 @@ class Finding:
     """The partial correlation of the model's scores with the target."""
     people: int = 0
     """How many the test used. For `separable`, the rows that share their value with a row of another label."""
+    too_few: bool = False
+    """Whether it failed only because too few people were left to run it."""
     score: float | None = None
     """For a site: the AUC there, or the correlation if the target is a score."""
 

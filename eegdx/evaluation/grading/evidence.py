@@ -114,7 +114,13 @@ class Evidence:
         best = min(results, key=lambda result: result.p_value or 0.0)
         rows = {row for contrast in self.contrasts for row in self._usable(contrast, within).index}
         return Finding(
-            test=test, passed=p_value <= ALPHA, names=best.names, p_value=p_value, r=best.r, people=self._people(rows)
+            test=test,
+            passed=p_value <= ALPHA,
+            names=best.names,
+            p_value=p_value,
+            r=best.r,
+            people=self._people(rows),
+            too_few=all(result.too_few for result in results),
         )
 
     def rests_on(self, sign: Covariate) -> bool:
@@ -213,6 +219,7 @@ class Evidence:
             p_value=result.p_value,
             r=result.r,
             people=people,
+            too_few=result.too_few,
         )
 
     def _tested(self, contrast: Contrast, within: pd.Series | None, variance_factor: float) -> Association:

@@ -1,6 +1,7 @@
 """What to do about the finding that decided a grade."""
 
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from eegdx.data.tables.values import value_text
 from eegdx.evaluation.grading.conclusion import Adjustment, Finding, NextStep
 from eegdx.evaluation.grading.covariates import Covariate
 from eegdx.evaluation.grading.evidence import Evidence
-from eegdx.evaluation.inference.adjusted import explained_share, observations_needed
+from eegdx.evaluation.inference.adjusted import explained_share, normal_scores, observations_needed
 
 _WEAKEST_WORTH_PURSUING = 0.1
 """A correlation. It is an AUC of about 0.56, and showing it would take over a thousand people."""
@@ -46,6 +47,8 @@ def next_step(deciding: Finding, evidence: Evidence, adjustment: Adjustment) -> 
 
 def _recruit(deciding: Finding, evidence: Evidence) -> NextStep:
     """As many more as would give 80% power, if the effect is as large as it seems."""
+    if deciding.too_few:
+        return NextStep(action="test_more")
     if deciding.r is None or deciding.r < _WEAKEST_WORTH_PURSUING:
         return NextStep(action="rethink")
     more = observations_needed(deciding.r, evidence.variance_factor) - deciding.people
@@ -59,14 +62,22 @@ def _after_adjusting(deciding: Finding, evidence: Evidence, adjustment: Adjustme
     if adjustment.left_out > _MANY_LEFT_OUT * len(evidence.data):
         return NextStep(action="fill_in", names=adjustment.incomplete, people=adjustment.left_out)
     shares = {covariate: _share_of_target(covariate, evidence) for covariate in evidence.covariates}
-    if not shares or max(shares.values()) < _IMBALANCE:
+    if deciding.too_few or not shares or max(shares.values()) < _IMBALANCE:
         return _recruit(deciding, evidence)
     return _balance(max(shares, key=shares.__getitem__), evidence.data)
 
 
 def _share_of_target(covariate: Covariate, evidence: Evidence) -> float:
-    tables = [contrast.by_row for contrast in evidence.contrasts if len(contrast.by_row) > 1]
-    return max(explained_share(table.outcome.to_numpy(), covariate.columns(table.index)) for table in tables)
+    """In the whole cohort, since a small test set is often unbalanced by chance."""
+    labels = evidence.data.labels
+    if evidence.data.target.is_regression:
+        samples = [labels]
+    else:
+        samples = [labels[labels.isin(pair)] for pair in combinations(sorted(set(labels)), 2)]
+    return max(
+        explained_share(normal_scores(sample.to_numpy(dtype=float)), covariate.columns(sample.index))
+        for sample in samples
+    )
 
 
 def _balance(covariate: Covariate, data: Dataset) -> NextStep:

@@ -27,6 +27,8 @@ class Association:
     r: float = 0.0
     p_value: float = 1.0
     free: int = 0
+    too_few: bool = False
+    """Whether there was no test, for want of observations."""
 
     @property
     def z(self) -> float:
@@ -72,7 +74,7 @@ def association(
     spare_rows = n_rows - rank - (int(cells.max()) + 1) - 1
     free = min(spare_rows, n_owners - rank - 2)
     if free < _FEWEST_FREE or min(scores @ scores, outcome @ outcome) < _NEGLIGIBLE:
-        return Association(free=max(free, 0))
+        return Association(free=max(free, 0), too_few=free < _FEWEST_FREE)
     if n_owners == n_rows:
         variance = _independent_variance(scores, outcome, spare_rows)
     else:
