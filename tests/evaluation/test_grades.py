@@ -99,6 +99,11 @@ def test_only_what_was_planted_is_claimed(design, effect, declared, split, wrong
     assert grades(design, declared, split, cohorts=5, effect=effect)["supported"] >= 4
 
 
+@pytest.mark.parametrize(("effect", "grade"), [(0.0, "partial"), (2.0, "supported")])
+def test_declaring_the_diagnosis_a_confound_of_a_score_changes_no_grade(effect, grade):
+    assert graded(designs.symptom_score(0, effect=effect), ("diagnosis",)).grade == grade
+
+
 def test_the_column_of_diagnoses_is_found_by_its_controls():
     data = designs.symptom_score(0)
     decoys = {"age group": np.arange(60) % 3, "smoker": np.where(np.arange(60) % 2, "yes", "no")}

@@ -61,6 +61,8 @@ def adjusted_names(data: Dataset, declared: Iterable[str], flagged: Iterable[str
     usual = [name for role in ("age", "sex", "site") for name in columns_with_role(data.covariates, data.target, role)]
     signs = signal_signs(data, flagged)
     names = {*usual, *declared, *(name for name in flagged if name not in signs)}
+    # A symptom score is tested within diagnoses in any case. As a covariate, the diagnosis would seem inseparable.
+    names -= {diagnosis_column(data)}
     return sorted(name for name in names if name in data.covariates and data.covariates[name].nunique(dropna=False) > 1)
 
 
