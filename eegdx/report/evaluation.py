@@ -60,7 +60,7 @@ class Evaluated:
             maybe_known=self.maybe_known,
             may_overlap=self.may_overlap,
             simulated=results.simulated,
-            unfamiliar=None if (status == "unchecked").any() else int((status == "unfamiliar").sum()),
+            unfamiliar=None if (status == "unchecked").any() else int((status != "ok").sum()),
             scores=score_records(results.metrics),
             shown=self._shown_metrics(),
             conclusions=dict(self.conclusions),
@@ -162,9 +162,10 @@ class Evaluated:
         return [Verdict(f"{text} {listed(lacking)}.")] if lacking else []
 
     def _familiarity(self) -> list[Block]:
-        if (self.statuses.status == "unchecked").any():
-            return [Verdict(f"Whether the recordings are familiar was not checked. {self.statuses.reason[0]}")]
-        reasons = self.statuses.reason[self.statuses.status == "unfamiliar"].value_counts()
+        unchecked = self.statuses.reason[self.statuses.status == "unchecked"]
+        if len(unchecked):
+            return [Verdict(f"Whether the recordings are familiar was not checked. {unchecked.iloc[0]}")]
+        reasons = self.statuses.reason[self.statuses.status != "ok"].value_counts()
         if reasons.empty:
             return [Text("No subject's recordings are unfamiliar.")]
         noun = self.results.grouping.noun

@@ -107,7 +107,7 @@ def _fit(config: Config, executor: Executor) -> StudyFolder:
 def _train(study: Trained) -> None:
     if not all(study.folder.is_finished(name, study.folds) for name in study.learners):
         log.info("%s", starting_line(study.folder))
-    store_references(study.folder, study.manifest, study.data, study.folds, study.executor)
+    store_references(study.folder, study.manifest, study.config, study.opened.ingested, study.folds, study.executor)
     study.train()
 
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from eegdx.screening.appearance import Views
 from eegdx.screening.familiarity import FEWEST_SUBJECTS, unfamiliarity
 from eegdx.study.config import Config
 from eegdx.study.steps.caveats import covariate_faults, unseen_in_new_data, with_numbers
+from eegdx.study.steps.origin import Origin, load_origin
 from eegdx.study.steps.references import load_profile, load_references
 from eegdx.study.store.external_results import EvaluationRecord
 from eegdx.study.store.folder import StudyFolder
@@ -126,8 +128,12 @@ class ModelBundle(ABC):
         caveats = (*self.facts.models[model], *unseen_in_new_data(categories, data, noun))
         return _averaged(by_fold).grouped(data.grouping), caveats
 
+    @cached_property
+    def origin(self) -> Origin:
+        return load_origin(self.folder.path, self.facts.folds, load_profile(self.folder.path))
+
     def statuses(self, views: Views) -> list[tuple[str, str]]:
-        """Each subject's `status` and `reason`."""
+        """Each subject's `status` and `reason`, from their signal alone."""
         references = load_references(self.folder.path, self.facts.folds)
         if references:
             return [("unfamiliar" if reason else "ok", reason) for reason in unfamiliarity(references, views)]

@@ -38,6 +38,7 @@ from eegdx.report.grade_words import TITLES
 from eegdx.report.stated import StatedConclusion, load_conclusion
 from eegdx.results.tables import Audited, Results
 from eegdx.screening.appearance import appearance
+from eegdx.study.deploy.admission import screened
 from eegdx.study.deploy.bundle import ModelBundle, Overrides
 from eegdx.study.deploy.destinations import EVALUATING, check_destination, writing
 from eegdx.study.deploy.external_cohort import ExternalCohort, external_settings, read_external, with_usable_covariates
@@ -177,7 +178,7 @@ def _evaluated(
     assessment = _assessment(bundle, external)
     audited, confounds = _audited(assessment, external.confounds, facts.confounds)
     tests = assessment.confound_tests(confounds) if confounds else None
-    statuses = pd.DataFrame(bundle.statuses(views), columns=["status", "reason"])
+    statuses = screened(bundle, data, external.setups).reset_index(drop=True)
     tables = {
         "recordings": external.ingested.recordings,
         "audit": audited.table,

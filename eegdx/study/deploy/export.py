@@ -60,6 +60,7 @@ def export(
             reference.save(reference_path(folder, index))
         if profile:
             save_profile(folder, profile)
+        bundle.origin.save(folder)
         write_text(folder / CARD, model_card(facts, profile, checked=bool(references)))
         write_json(folder / EXPORT, {"format": FORMAT, "study": study, "facts": describe(facts), "config": config})
     return out / CARD

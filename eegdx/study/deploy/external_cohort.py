@@ -30,7 +30,9 @@ from eegdx.data.tables.sheet import find_column
 from eegdx.data.tables.values import value_key, value_text
 from eegdx.data.target import Target
 from eegdx.data.variables import role_of
+from eegdx.screening.setups import Setups
 from eegdx.study.deploy.bundle import ModelBundle, Overrides
+from eegdx.study.steps.origin import setups_of
 
 _UNSTATED = "rest"
 """The condition of a cohort that states none."""
@@ -41,6 +43,7 @@ class ExternalCohort:
     """`notes` say what was done to make it fit the study. `left_out` are the subjects who have the study's signals."""
 
     ingested: Ingested
+    setups: Setups
     confounds: Sequence[str]
     """The declared confounds, and the column of the groups if those are sites."""
     simulated: bool
@@ -121,6 +124,7 @@ def read_external(
     notes += _adaptations(ingested)
     return ExternalCohort(
         ingested=ingested,
+        setups=setups_of(ingested, settings, cache),
         confounds=list(dict.fromkeys([*settings.confounds, *sites])),
         simulated=cohort.simulated,
         notes=notes,

@@ -15,6 +15,7 @@ from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import Cleaned, clean_recording, subject_variables
 from eegdx.data.layouts import read_unlabelled
 from eegdx.data.layouts.listing import excluded
+from eegdx.screening.setups import Setups, read_setups
 from eegdx.study.deploy.bundle import ModelBundle
 
 
@@ -25,6 +26,7 @@ class Newcomers:
     cleaned: Mapping[str, Sequence[Cleaned]]
     """The recordings of each of them, in the order of `data`."""
     sources: Sequence[Recording]
+    setups: Setups
     inputs: pd.DataFrame
     """A row for each of those subjects, under their id, and one for each failure, under an empty id.
 
@@ -47,7 +49,9 @@ def read_newcomers(bundle: ModelBundle, paths: Sequence[Path], cache: Path) -> N
         covariates = covariates.join(measured.drop(columns=covariates.columns, errors="ignore"))
     epochs = {subject: tuple(part.recording for part in cleaned[subject]) for subject in subjects}
     data = Dataset(pd.Series(np.nan, subjects), covariates, epochs, bundle.facts.target, signal)
-    return Newcomers(data, {subject: cleaned[subject] for subject in subjects}, recordings, inputs)
+    used = [recording for recording in _unbroken(recordings, failed) if recording.owner in cleaned]
+    setups = read_setups(used, bundle.config.data, cache)
+    return Newcomers(data, {subject: cleaned[subject] for subject in subjects}, recordings, setups, inputs)
 
 
 def _clean(
@@ -76,13 +80,16 @@ def _clean(
     return complete
 
 
+def _unbroken(recordings: Sequence[Recording], failed: Sequence[Exclusion]) -> list[Recording]:
+    broken = {(failure.subject, failure.path, failure.condition) for failure in failed}
+    return [part for part in recordings if (part.subject, part.path, part.condition) not in broken]
+
+
 def _inputs(paths: Sequence[Path], recordings: Sequence[Recording], failed: Sequence[Exclusion]) -> pd.DataFrame:
     """See `Newcomers.inputs`. Files keep the order in which they were given, and a cohort is in order of subject."""
-    broken = {(failure.subject, failure.path, failure.condition) for failure in failed}
     by_owner = defaultdict(list)
-    for recording in recordings:
-        if (recording.subject, recording.path, recording.condition) not in broken:
-            by_owner[recording.owner].append(recording)
+    for recording in _unbroken(recordings, failed):
+        by_owner[recording.owner].append(recording)
     rows = []
     for owner, used in by_owner.items():
         files = "; ".join(dict.fromkeys(str(recording.path) for recording in used))

@@ -4,21 +4,19 @@ import pandas as pd
 
 from eegdx.core.progress import log
 from eegdx.data.layouts.rules.observations import recorded_conditions
-from eegdx.screening.appearance import appearance
 from eegdx.screening.familiarity import OWN_SHARE, are_many
+from eegdx.study.deploy.admission import OTHER_SETUP, screened
 from eegdx.study.deploy.bundle import ModelBundle
 from eegdx.study.deploy.external_cohort import could_be_same_condition
 from eegdx.study.deploy.newcomers import Newcomers
 
-WITHHELD = ("unfamiliar", "other_condition", "unchecked", "bad_covariate")
+WITHHELD = (OTHER_SETUP, "unfamiliar", "other_condition", "unchecked", "bad_covariate")
 FAILED = "failed"
 
 
 def check_recordings(bundle: ModelBundle, newcomers: Newcomers, force: bool) -> pd.DataFrame:
     """The checks that hold for all models."""
-    data = newcomers.data
-    statuses = bundle.statuses(appearance(data)) if len(data) else []
-    checks = pd.DataFrame(statuses, data.labels.index, ["status", "reason"])
+    checks = screened(bundle, newcomers.data, newcomers.setups)
     for recording in newcomers.sources:
         stated = recording.stated_condition
         if not stated or recording.owner not in newcomers.cleaned:
@@ -45,9 +43,10 @@ def _warn_of_withheld(checks: pd.DataFrame, force: bool) -> None:
     withheld = checks.status.isin(WITHHELD).sum()
     if withheld:
         log.warning("%d of %d cannot be judged; `reason` says why. %s.", withheld, len(checks), _outcome(force))
-    unchecked = checks[checks.status == "unchecked"]
-    if len(unchecked):
-        log.warning("%s", unchecked.reason.iloc[0])
+    for status in ("unchecked", OTHER_SETUP):
+        reasons = checks.reason[checks.status == status]
+        if len(reasons):
+            log.warning("%s", reasons.iloc[0])
 
 
 def _with_suspicion(checks: pd.DataFrame) -> pd.DataFrame:

@@ -23,7 +23,7 @@ AUDIT = Step("audit", ("cohort", "columns"), ("audit.csv",))
 SPLIT = Step("split", ("cohort",), ("splits.csv",))
 PAGES = Step("pages", ("cohort",), ("private/",))
 FEATURES = Step("features", ("cohort",), ("feature_index.csv", "features.csv"))
-REFERENCE = Step("reference", ("cohort",), ("reference/*.npz", "reference/cohort.json"))
+REFERENCE = Step("reference", ("cohort",), ("reference/*.npz", "reference/origin.json", "reference/cohort.json"))
 SCORES = Step("scores", ("models",), ("predictions.csv", "fold_metrics.csv", "group_metrics.csv", "metrics.csv"))
 CLINICAL = Step(
     "clinical",

@@ -14,10 +14,14 @@ from eegdx.core.io.ledger import is_ours
 from eegdx.core.tasks import Runner
 from eegdx.data.dataset import Dataset
 from eegdx.data.grouping import Grouping
+from eegdx.data.ingest import Ingested
 from eegdx.evaluation.splits import Fold
 from eegdx.results.cohort import CohortProfile
 from eegdx.screening.appearance import VERSION, Views, appearance, is_measured, measured
 from eegdx.screening.familiarity import FEWEST_SUBJECTS, Familiarity
+from eegdx.screening.setups import VERSION as SETUPS_VERSION
+from eegdx.study.config import Config
+from eegdx.study.steps.origin import Origin, setups_of
 from eegdx.study.steps.plan import REFERENCE, runner_of
 from eegdx.study.store.folder import Manifest, StudyFolder
 
@@ -26,14 +30,17 @@ _FOLDS_A_TASK = 50
 
 
 def store_references(
-    folder: StudyFolder, manifest: Manifest, data: Dataset, folds: Sequence[Fold], run: Runner
+    folder: StudyFolder, manifest: Manifest, config: Config, ingested: Ingested, folds: Sequence[Fold], run: Runner
 ) -> None:
     """Store the summaries. That of a fold is made only from the subjects that its models are trained on."""
-    settings = [VERSION, manifest.columns]  # They are no input, since `predict` needs the summaries until the next fit.
-    runner_of(folder, manifest).run(REFERENCE, partial(_summarise, data, folds, run), settings)
+    # The columns are no input, since `predict` needs the summaries until the next fit.
+    settings = [VERSION, SETUPS_VERSION, manifest.columns]
+    runner_of(folder, manifest).run(REFERENCE, partial(_summarise, config, ingested, folds, run), settings)
 
 
-def _summarise(data: Dataset, folds: Sequence[Fold], run: Runner, out: Path) -> None:
+def _summarise(config: Config, ingested: Ingested, folds: Sequence[Fold], run: Runner, out: Path) -> None:
+    data = ingested.data
+    Origin.of(data, setups_of(ingested, config.data, config.cache_path), folds).save(out)
     measure_recordings(data, run)
     # Large groups are too few to estimate a spread from, so people are the units here, even where a test counts a site
     # once.

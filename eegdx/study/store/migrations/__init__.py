@@ -4,7 +4,8 @@ The functions here take a file's content as it is read, and write nothing. `work
 to date when `fit` takes it over, and `recordings` lets it go on reading its cohort as it began.
 """
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +66,24 @@ def current_evaluation(content: Any, folder: Path) -> Any:
     if "result" in record:
         record["result"] = current_result(record["result"])
     return record
+
+
+def origin_from_profile(details: Mapping[str, str], folds: Iterable[int]) -> dict[str, Any]:
+    """The content of `reference/origin.json`, which formats 1 and 2 lack, as far as the cohort's summary gives it.
+
+    That is the rate and the reference if all files had the same, and the ages within two deviations of their mean.
+    """
+    setup: dict[str, Any] = {}
+    if re.fullmatch(r"[\d.]+", details.get("sfreq", "")):
+        setup["sfreq"] = float(details["sfreq"])
+    reference = re.fullmatch(r"(\w+) \(\d+\)", details.get("recorded_reference", ""))
+    if reference and reference[1] not in ("common", "others"):
+        setup["references"] = [reference[1]]
+    origin: dict[str, Any] = {"trained": [{"setup": setup, "folds": list(folds)}]}
+    if ages := re.fullmatch(r"([\d.]+) ± ([\d.]+)", details.get("Age", "")):
+        mean, spread = map(float, ages.groups())
+        origin["ages"] = [max(0, round(mean - 2 * spread)), round(mean + 2 * spread)]
+    return origin
 
 
 def awaits_verdicts(confound_tests: pd.DataFrame | None) -> bool:
