@@ -16,6 +16,7 @@ from eegdx.data.dataset import Dataset
 from eegdx.report.stated import StatedConclusion
 from eegdx.study import commands
 from eegdx.study.config import using_config
+from eegdx.study.deploy.calibrate import calibrate
 from eegdx.study.deploy.evaluate import Evaluation, evaluate
 from eegdx.study.deploy.export import export
 from eegdx.study.deploy.predict import ScoringError, predict
@@ -126,6 +127,29 @@ class Study:
         """
         return Study(export(self.path, Path(folder), fold, _as_list(models), _as_list(allow)).parent)
 
+    @console()
+    def calibrate(
+        self,
+        controls: str | Path | Iterable[str | Path],
+        *options: Mapping[str, Any],
+        out: str | Path,
+        specificity: float = 0.9,
+        healthy: str | None = None,
+        fold: int | None = None,
+        models: str | Iterable[str] = (),
+        allow: str | Iterable[str] = (),
+        cache: str | Path | None = None,
+    ) -> "Study":
+        """Adapt the models to the lab of these healthy people, as `eegdx calibrate` does.
+
+        `options` are mappings such as `{"data.units": "uV"}`. The result can predict, evaluate and calibrate.
+        """
+        paths, layers = [*map(Path, _as_list(controls))], [*map(describe, options)]
+        chosen, allowed = _as_list(models), _as_list(allow)
+        calibration = calibrate(self.path, paths, Path(out), specificity, healthy, fold, chosen, allowed, layers, cache)
+        log.info("%s", calibration.summary)
+        return Study(calibration.path)
+
     def datamodule(self, fold: int = 0, **arguments: Any) -> "EpochDataModule":
         """A data module with one fold's training, validation and test subjects. `arguments` go to `EpochDataModule`."""
         from eegdx.training.batches.datamodules import EpochDataModule
@@ -172,7 +196,7 @@ def audit(*configs: Layer) -> Study:
 
 
 def load(path: str | Path) -> Study:
-    """Open a study's folder or an export. No model is loaded until it is needed."""
+    """Open a study's folder, an export or a calibration. No model is loaded until it is needed."""
     return Study(path)
 
 

@@ -135,6 +135,24 @@ def export(arguments: Namespace) -> None:
     say(f"Model card: {card}")
 
 
+def calibrate(arguments: Namespace) -> None:
+    from eegdx.study.deploy.calibrate import calibrate
+
+    calibration = calibrate(
+        arguments.study,
+        arguments.controls,
+        arguments.out,
+        specificity=arguments.specificity,
+        healthy=arguments.healthy,
+        fold=arguments.fold,
+        models=arguments.model,
+        allow=arguments.allow,
+        overrides=[read_option(key, text) for key, text in arguments.options],
+        cache=arguments.cache,
+    )
+    say(calibration.summary, f"Calibrated model: {calibration.path}")
+
+
 def report(arguments: Namespace) -> None:
     from eegdx.study.steps.reporting import write_report
     from eegdx.study.store.folder import StudyFolder

@@ -33,7 +33,7 @@ You can set any key of a config as an option, and a later argument overrides an 
 
 example: eegdx %s --config starter/quick --data.path cohort.csv"""
 _STUDY = "the study's folder, as `fit` wrote it"
-_MODELS = "a finished study's folder, or a folder that `export` wrote"
+_MODELS = "a finished study's folder, or a folder that `export` or `calibrate` wrote"
 _SHORT_RECORDINGS = "To score recordings with fewer clean epochs than the study asked for: --cleaning.min_epochs 2."
 _WITH_OPTIONS = {
     "fit": "train and test a study's models, or resume an interrupted study",
@@ -58,6 +58,8 @@ def parse_arguments(argv: Sequence[str]) -> Namespace:
         if argv[0] == "evaluate":
             keys += r"|split\.group|clinical\.\w+"
         options, rest = _take_options(argv, keys)
+    elif argv and argv[0] == "calibrate":
+        options, rest = _take_options(argv, r"(data|cleaning)\.[\w.+ -]+")
     arguments = _parser().parse_args(rest)
     arguments.options = options
     return arguments
@@ -124,7 +126,22 @@ def _parser() -> ArgumentParser:
     export.add_argument("folder", type=Path, help="a new or empty folder to write to")
     export.add_argument("--fold", type=int, help="export this fold's models alone")
 
-    for user in (predict, evaluate, export):
+    calibrate = command(
+        "calibrate",
+        "adapt a study or an export to your lab, from ten or more of its healthy people",
+        "Dotted options, such as --data.units uV or --cleaning.min_epochs 5, say how to read the controls' files.",
+    )
+    calibrate.add_argument("study", type=Path, help=_MODELS)
+    calibrate.add_argument("controls", type=Path, nargs="+", help="recordings, or a table or a folder of them")
+    calibrate.add_argument("--out", type=Path, metavar="DIR", required=True, help="a new or empty folder to write to")
+    calibrate.add_argument(
+        "--specificity", type=float, default=0.9, help="the share of healthy people to call healthy (default: 0.9)"
+    )
+    calibrate.add_argument("--healthy", metavar="CLASS", help="the model's healthy class, if its name does not tell")
+    calibrate.add_argument("--fold", type=int, help="calibrate this fold's models alone")
+    calibrate.add_argument("--cache", type=Path, metavar="DIR", help="keep the clean epochs here for the next run")
+
+    for user in (predict, evaluate, export, calibrate):
         user.add_argument("--model", action="append", default=[], help="use this model alone; may be repeated")
         user.add_argument(
             "--allow",

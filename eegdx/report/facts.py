@@ -1,6 +1,7 @@
 """All that is said about a study's models wherever they are used, and the model card that is made of it."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -69,11 +70,13 @@ class ModelFacts:
         return [result.verdict(self.scores, self.primary_model).text for result in results] + never
 
 
-def model_card(facts: ModelFacts, profile: CohortProfile | None, checked: bool) -> str:
+def model_card(
+    facts: ModelFacts, profile: CohortProfile | None, checked: bool, calibrations: Sequence[str] = ()
+) -> str:
     """Markdown, in which users' text stays text. `checked` says whether the models come with references."""
     card = template("model_card.md", finalize=_as_text, keep_trailing_newline=True)
     scores = side_by_side(facts.scores, facts.external, facts.target)
-    return card.render(facts=facts, profile=profile, checked=checked, scores=scores)
+    return card.render(facts=facts, profile=profile, checked=checked, scores=scores, calibrations=calibrations)
 
 
 def _as_text(value: Any) -> str:

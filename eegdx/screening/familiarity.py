@@ -4,7 +4,7 @@ A reference holds only means, a few principal axes and limits, so that it can le
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -38,6 +38,8 @@ _STEADY_SECONDS = 10
 _NOISE = {"spectrum": 0.09, "map": 0.025, "correlations": 0.025}
 """The sampling variance of a view's values, times the seconds of signal. It is the mean of three real cohorts."""
 _TINY = 1e-12
+_ROOM_FOR_PATIENTS = 1.0
+"""In spreads. A lab's patients lie further from its controls than the study's subjects do from their common mean."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +97,27 @@ class Familiarity:
             usual = float(np.median(_agreement(views["correlations"], ellipsoids["correlations"].mean)))
         return cls(ellipsoids, scales, float(limit), usual / 2 if usual > _CLEAR_PATTERN else -1.0)
 
+    def moved(self, controls: Views) -> Self:
+        """For another lab, from a few of its healthy people.
+
+        They give the centre, and may widen the limits. The axes stay the study's, which its patients helped to shape:
+        a reference made of healthy people alone would find the ill unfamiliar.
+        """
+        ellipsoids, scales, least_agreement = {}, {}, self.least_agreement
+        for name, ellipsoid in self.ellipsoids.items():
+            rows = controls[name]
+            ellipsoids[name] = replace(ellipsoid, mean=rows.mean(axis=0))
+            distances = replace(ellipsoid, mean=np.zeros_like(ellipsoid.mean)).log_distances(rows - _of_others(rows))
+            scales[name] = np.maximum(_scale(distances), self.scales[name])
+        scales["level"] = _scale(controls["level"].mean(axis=1), self.scales["level"][1])
+        if least_agreement > 0:
+            rows = controls["correlations"]
+            pairs = zip(rows, _of_others(rows), strict=True)
+            usual = np.median([_agreement(row[None], pattern) for row, pattern in pairs])
+            # A third and not a half, since a pattern from so few people is rough.
+            least_agreement = min(least_agreement, max(float(usual), _CLEAR_PATTERN) / 3)
+        return type(self)(ellipsoids, scales, self.limit + _ROOM_FOR_PATIENTS, least_agreement)
+
     def excess(self, views: Views) -> pd.DataFrame:
         """A row per subject and a column per check, which is failed above 0."""
         usual, spread = self.scales["level"]
@@ -123,15 +146,19 @@ class Familiarity:
             return cls(ellipsoids, {name: stored[f"scale_{name}"] for name in (*names, "level")}, *stored["limits"])
 
 
-def unfamiliarity(references: Sequence[Familiarity], views: Views) -> list[str]:
+def unfamiliarity(references: Sequence[Familiarity], views: Views, known: str = "training recordings") -> list[str]:
     """For each subject, why the references find it unfamiliar on average, or nothing."""
-    failed = pd.concat(reference.excess(views) for reference in references).groupby(level=0).mean() > 0
     reasons = []
-    for checks in failed.to_dict("records"):
+    for checks in _failed(references, views).to_dict("records"):
         unlike = [words for name, words in _WORDS.items() if checks.get(name)]
-        sentences = [f"It is unlike the training recordings in its {listed(unlike)}."] if unlike else []
+        sentences = [f"It is unlike the {known} in its {listed(unlike)}."] if unlike else []
         reasons.append(" ".join(sentences + [_MISPLACED] * checks.get("places", False)))
     return reasons
+
+
+def are_misplaced(references: Sequence[Familiarity], views: Views) -> pd.Series:
+    """For each subject, whether the channels' labels seem to be mixed up."""
+    return _failed(references, views).reindex(columns=["places"], fill_value=False).places
 
 
 def are_many(unfamiliar: int, total: int) -> bool:
@@ -147,6 +174,15 @@ def _shortness(views: Views) -> Floats | float:
     if "seconds" not in views:
         return 0.0
     return np.asarray(np.maximum(1 / views["seconds"] - 1 / _STEADY_SECONDS, 0).mean(axis=1))
+
+
+def _failed(references: Sequence[Familiarity], views: Views) -> pd.DataFrame:
+    return pd.concat(reference.excess(views) for reference in references).groupby(level=0).mean() > 0
+
+
+def _of_others(rows: Floats) -> Floats:
+    """For each row, the mean of all the others."""
+    return np.asarray((rows.sum(axis=0) - rows) / (len(rows) - 1))
 
 
 def _held_out_distances(rows: Floats, owners: np.ndarray) -> Floats:

@@ -24,6 +24,7 @@ from eegdx.report.stated import StatedConclusion, stated
 from eegdx.screening.appearance import Views
 from eegdx.screening.familiarity import FEWEST_SUBJECTS, unfamiliarity
 from eegdx.study.config import Config
+from eegdx.study.deploy.labs import HOME, Lab, lab_folder
 from eegdx.study.steps.caveats import covariate_faults, unseen_in_new_data, with_numbers
 from eegdx.study.steps.origin import Origin, load_origin
 from eegdx.study.steps.references import load_profile, load_references
@@ -31,6 +32,8 @@ from eegdx.study.store.external_results import EvaluationRecord
 from eegdx.study.store.folder import StudyFolder
 
 Overrides = Sequence[Mapping[str, Any]]
+CONTROL = "control:"
+"""Put before the id of someone who calibrated the models, since the study may use the same id."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class KnownSubjects:
     grouping: Grouping = field(default_factory=Grouping)
     is_complete: bool = False
     """Whether all who trained the models are among them. If not, no cohort can be shown to be of other people."""
+    controls: frozenset[str] = frozenset()
+    """Those among them who calibrated the models, and did not train them."""
 
     def matching(self, signatures: Iterable[Signature]) -> set[str]:
         """The subjects who have one of these signals."""
@@ -48,7 +53,9 @@ class KnownSubjects:
 
     def people(self, subjects: Iterable[str]) -> set[str]:
         """The people to whom these subjects, sessions or recordings belong."""
-        return set(self.grouping.people(subjects))
+        subjects = set(subjects)
+        calibrating = {subject.removeprefix(CONTROL) for subject in subjects & self.controls}
+        return set(self.grouping.people(subjects - self.controls)) | calibrating
 
     def everyone(self) -> set[str]:
         return self.people(self.signatures)
@@ -97,6 +104,15 @@ class ModelBundle(ABC):
         """The study's, as this folder knows it now."""
         return stated(self.facts.conclusion, self.facts.stored_verdict)
 
+    @property
+    def labs(self) -> tuple[Lab, ...]:
+        """The labs that the models were calibrated for, from the first to the latest."""
+        return ()
+
+    def calibration_notes(self) -> list[str]:
+        """A paragraph for each of those labs."""
+        return []
+
     def stored(self, model: str) -> list[StoredFold]:
         learner = self.config.learners()[model]
         context = FitContext(seed=self.config.seed, trainer=self.config.trainer_arguments)
@@ -132,11 +148,12 @@ class ModelBundle(ABC):
     def origin(self) -> Origin:
         return load_origin(self.folder.path, self.facts.folds, load_profile(self.folder.path))
 
-    def statuses(self, views: Views) -> list[tuple[str, str]]:
+    def statuses(self, views: Views, lab: int = HOME) -> list[tuple[str, str]]:
         """Each subject's `status` and `reason`, from their signal alone."""
-        references = load_references(self.folder.path, self.facts.folds)
+        references = load_references(lab_folder(self.folder.path, lab), self.facts.folds)
         if references:
-            return [("unfamiliar" if reason else "ok", reason) for reason in unfamiliarity(references, views)]
+            known = "training recordings" if lab == HOME else "recordings that calibrated the model"
+            return [("unfamiliar" if reason else "ok", reason) for reason in unfamiliarity(references, views, known)]
         if load_profile(self.folder.path):  # It is stored together with the references.
             remedy = f"A fold trained on fewer than {FEWEST_SUBJECTS} subjects or families, too few to make one."
         else:

@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -38,7 +37,7 @@ from eegdx.report.grade_words import TITLES
 from eegdx.report.stated import StatedConclusion, load_conclusion
 from eegdx.results.tables import Audited, Results
 from eegdx.screening.appearance import appearance
-from eegdx.study.deploy.admission import screened
+from eegdx.study.deploy.admission import Admitted, admit
 from eegdx.study.deploy.bundle import ModelBundle, Overrides
 from eegdx.study.deploy.destinations import EVALUATING, check_destination, writing
 from eegdx.study.deploy.external_cohort import ExternalCohort, external_settings, read_external, with_usable_covariates
@@ -116,16 +115,18 @@ def evaluate(
     request = _request(bundle, models, settings)
     if out:  # What can be refused now is, before the cohort is cleaned.
         _check_free(full_path(out), lambda earlier: earlier.request == request)
-    with ExitStack() as stack:
-        cache = full_path(cache or stack.enter_context(scratch_folder()))
+    with scratch_folder() as scratch:
+        cache = full_path(cache or scratch)
         with Executor(config.workers, config.threads, ClusterSettings()) as executor:
             external = read_external(bundle, settings, cache, executor, group)
         with only_from(allow):
             external = with_usable_covariates(bundle, external)
-            evaluated, tables = run_limited(partial(_evaluated, bundle, external, group), config.threads or 1)
+            threads = config.threads or 1
+            admitted = run_limited(partial(admit, bundle, external.ingested.data, external.setups, scratch), threads)
+            evaluated, tables = run_limited(partial(_evaluated, admitted, external, group), threads)
     subjects = subject_records(external.ingested)
     record = EvaluationRecord(request=request, cohort=digest(subjects), files=external.files, result=evaluated.result())
-    record = bundle.stamped(record)
+    record = bundle.stamped(replace(record, labs=admitted.labs_with_patients()))
     out = full_path(out) if out else record.folder_in(bundle.evaluations_folder, _cohort_name(paths[0]))
     _check_free(out, record.repeats)
     with writing(out, EVALUATING) as folder:
@@ -167,18 +168,19 @@ def _request(bundle: ModelBundle, models: Sequence[str], settings: DataSettings)
 
 
 def _evaluated(
-    bundle: ModelBundle, external: ExternalCohort, group: str | None
+    admitted: Admitted, external: ExternalCohort, group: str | None
 ) -> tuple[Evaluated, dict[str, pd.DataFrame]]:
     """What was found, and the tables to store."""
+    bundle = admitted.bundle
     facts, data, config = bundle.facts, external.ingested.data, bundle.config
     views = appearance(data)
     profiles = load_profile(bundle.folder.path), profile_of(data, views)
     if profiles[0] and profiles[0].spectra and profiles[0] == profiles[1]:
         raise UserError("This cohort has the same spectra as the training cohort. Give a cohort of other people.")
-    assessment = _assessment(bundle, external)
+    assessment = _assessment(admitted, external)
     audited, confounds = _audited(assessment, external.confounds, facts.confounds)
     tests = assessment.confound_tests(confounds) if confounds else None
-    statuses = screened(bundle, data, external.setups).reset_index(drop=True)
+    statuses = admitted.checks.reset_index(drop=True)
     tables = {
         "recordings": external.ingested.recordings,
         "audit": audited.table,
@@ -249,10 +251,11 @@ def _known_here(names: Sequence[str], data: Dataset) -> list[str]:
     return [name for name in names if name in data.covariates and data.covariates[name].notna().any()]
 
 
-def _assessment(bundle: ModelBundle, external: ExternalCohort) -> Assessment:
+def _assessment(admitted: Admitted, external: ExternalCohort) -> Assessment:
+    bundle = admitted.bundle
     data, predictions, caveats = external.ingested.data, {}, {}
     for model in bundle.facts.models:
-        predictions[model], caveats[model] = bundle.predict(model, data, data.grouping.noun)
+        predictions[model], caveats[model] = admitted.predict(model, admitted.data, data.grouping.noun)
         if not np.isfinite(predictions[model].outputs).all():
             raise UserError(f"The model {model} gives no finite prediction for some subjects. Check data.units.")
     return Assessment(data, predictions, bundle.config.seed, caveats, bundle.facts.simulated or external.simulated)

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from eegdx.core.config.components import only_from
 from eegdx.core.config.settings import describe
@@ -33,6 +33,44 @@ _PATH = re.compile(r"[/~]|\.\.?/|[A-Za-z]:[/\\]|\\\\|.*[/\\].*\.[A-Za-z]\w{0,10}
 _FEWEST_LEFT_OUT = 3
 
 
+@dataclass(frozen=True)
+class Shareable:
+    """The part of a bundle that may leave the lab."""
+
+    bundle: ModelBundle
+    facts: ModelFacts
+    config: dict[str, Any]
+    models: Mapping[str, Sequence[Model]]
+
+    @classmethod
+    def of(cls, bundle: ModelBundle) -> Self:
+        """Raises `UserError` if the models would reveal people. Those of an export have passed these checks."""
+        if not isinstance(bundle, StudyBundle):
+            models = {name: [stored.model() for stored in bundle.stored(name)] for name in bundle.facts.models}
+            return cls(bundle, _facts(bundle), _config(bundle), models)
+        _check_folds(bundle)
+        config = _config(bundle)
+        return cls(bundle, _facts(bundle), config, {name: _shareable(bundle, name) for name in bundle.facts.models})
+
+    def write_models(self, folder: Path) -> None:
+        """Write `folds/` and `reference/`."""
+        source, folds = self.bundle.folder.path, self.facts.folds
+        for name, by_fold in self.models.items():
+            for index, model in zip(folds, by_fold, strict=True):
+                fold_folder = StudyFolder(folder).fold(name, index)
+                fold_folder.mkdir(parents=True)
+                model.save(fold_folder)
+        for index, reference in zip(folds, load_references(source, folds), strict=False):
+            reference.save(reference_path(folder, index))
+        if profile := load_profile(source):
+            save_profile(folder, profile)
+        self.bundle.origin.save(folder)
+
+    def content(self, key: str) -> dict[str, Any]:
+        """That of `model.json`. Only a folder with the same `key` may replace it."""
+        return {"format": FORMAT, "study": key, "facts": describe(self.facts), "config": self.config}
+
+
 def export(
     source: Path, out: Path, fold: int | None = None, models: Sequence[str] = (), allow: Collection[str] = ()
 ) -> Path:
@@ -43,26 +81,13 @@ def export(
     check_destination(out, EXPORTING)
     study = digest(["export", bundle.identity])  # The id itself orders the report's pseudonyms.
     _check_replaceable(out, study)
-    _check_folds(bundle)
     with only_from(allow):
-        config = _config(bundle)
-        shared = {name: _shareable(bundle, name) for name in bundle.facts.models}
-    facts = _facts(bundle)
-    references = load_references(source, facts.folds)
-    profile = load_profile(source)
+        shareable = Shareable.of(bundle)
+    checked = bool(load_references(source, bundle.facts.folds))
     with writing(out, EXPORTING) as folder:
-        for name, by_fold in shared.items():
-            for index, model in zip(facts.folds, by_fold, strict=True):
-                fold_folder = StudyFolder(folder).fold(name, index)
-                fold_folder.mkdir(parents=True)
-                model.save(fold_folder)
-        for index, reference in zip(facts.folds, references, strict=False):
-            reference.save(reference_path(folder, index))
-        if profile:
-            save_profile(folder, profile)
-        bundle.origin.save(folder)
-        write_text(folder / CARD, model_card(facts, profile, checked=bool(references)))
-        write_json(folder / EXPORT, {"format": FORMAT, "study": study, "facts": describe(facts), "config": config})
+        shareable.write_models(folder)
+        write_text(folder / CARD, model_card(shareable.facts, load_profile(source), checked))
+        write_json(folder / EXPORT, shareable.content(study))
     return out / CARD
 
 

@@ -109,18 +109,29 @@ def read_external(
     matches = {row: bundle.known.matching(signatures) for row, signatures in everyone.signatures.items()}
     recognised = [row for row in matches if matches[row]]
     study_ids = {people[row]: min(bundle.known.people(matches[row])) for row in recognised}
+    calibrating = {people[row] for row in recognised if matches[row] <= bundle.known.controls}
     if len(study_ids) == people.nunique():
+        whose = "that calibrated the model or are in the study" if calibrating else "that are in the study"
         raise UserError(
-            f"All {len(study_ids)} subjects have signals that are in the study, so nothing is left to test on. "
+            f"All {len(study_ids)} subjects have signals {whose}, so nothing is left to test on. "
             "Give a cohort of other people."
         )
+    study_ids = {person: study_ids[person] for person in study_ids if person not in calibrating}
     recordings = everyone.recordings.assign(study_subject=everyone.recordings.subject.map(study_ids))
     reasons = {row: "The study has this subject's signal." for row in people.index if people[row] in study_ids}
+    reasons |= {row: "This subject calibrated the model." for row in people.index if people[row] in calibrating}
     ingested = _without(replace(everyone, recordings=recordings), reasons)
     others = people[ingested.data.subjects]
     same_ids = set(others) & bundle.known.everyone()
     related = set(others[_in_study_groups(bundle, cohort, recognised)[others.index]])
     notes += _overlap(bundle, len(study_ids), len(same_ids), len(related))
+    if calibrating:
+        notes.append(
+            Verdict(f"These scores leave out {counted(len(calibrating), 'subject')} who calibrated the model.")
+        )
+    elif bundle.labs and not bundle.known.controls:
+        text = "Without its private/, the model cannot recognise the people who calibrated it. Leave them out yourself."
+        notes.append(Verdict(text, "warning"))
     notes += _adaptations(ingested)
     return ExternalCohort(
         ingested=ingested,

@@ -17,6 +17,7 @@ from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import Cleaned
 from eegdx.evaluation.grading.conclusion import FAVOURABLE
 from eegdx.report.facts import ModelFacts
+from eegdx.study.deploy.admission import Admitted, admit
 from eegdx.study.deploy.bundle import ModelBundle, Overrides
 from eegdx.study.deploy.newcomers import Newcomers, read_newcomers
 from eegdx.study.deploy.sources import Choice, StudyBundle, open_bundle
@@ -51,26 +52,31 @@ def predict(
     explain: bool = False,
     force: bool = False,
     overrides: Overrides = (),
+    cache: Path | None = None,
 ) -> ScoredFiles:
     if explain and fold is None:
         fold = 0  # Evidence explains one model, so the probability must be that model's too.
     bundle = open_bundle(source, Choice(fold, models, allow, overrides, with_analyses=explain))
     if explain and not isinstance(bundle, StudyBundle):
         raise UserError("--explain compares with the study's subjects, whom an export does not hold. Use the study.")
-    for line in (bundle.facts.stated().text, *bundle.facts.validation()):
+    for line in (bundle.facts.stated().text, *bundle.facts.validation(), *bundle.calibration_notes()):
         log.warning("%s", line)
     if bundle.facts.simulated:
         log.warning("This study was trained on simulated data. Its scores say nothing about real people.")
-    with only_from(allow), scratch_folder() as cache:
-        return run_limited(partial(_score, bundle, paths, explain, force, cache), bundle.config.threads or 1)
+    with only_from(allow), scratch_folder() as scratch:
+        score = partial(_score, bundle, paths, explain, force, cache or scratch, scratch)
+        return run_limited(score, bundle.config.threads or 1)
 
 
-def _score(bundle: ModelBundle, paths: Sequence[Path], explain: bool, force: bool, cache: Path) -> ScoredFiles:
+def _score(
+    bundle: ModelBundle, paths: Sequence[Path], explain: bool, force: bool, cache: Path, scratch: Path
+) -> ScoredFiles:
     newcomers = read_newcomers(bundle, paths, cache)
-    data = newcomers.data
+    admitted = admit(bundle, newcomers.data, newcomers.setups, scratch)
+    data = admitted.data
     _warn_of_notes(newcomers)
     subject_columns = _subject_columns(bundle, newcomers)
-    recording_checks = check_recordings(bundle, newcomers, force)
+    recording_checks = check_recordings(admitted, newcomers, force)
     failures = _failure_messages(newcomers.inputs)
     unscored = [FAILED] if force else [FAILED, *WITHHELD]
     tables = []
@@ -83,7 +89,7 @@ def _score(bundle: ModelBundle, paths: Sequence[Path], explain: bool, force: boo
         else:
             checks = with_covariate_faults(recording_checks, bundle.covariate_faults(model, data), model, force)
         scored = data.select(checks.index[~checks.status.isin(unscored)])
-        parts = [_model_columns(bundle, model, scored), subject_columns, checks]
+        parts = [_model_columns(admitted, model, scored), subject_columns, checks]
         if explain and len(scored):
             parts.append(_explanations(bundle, model, scored))
         tables.append(_row_for_each_input(model, newcomers.inputs, parts))
@@ -102,15 +108,18 @@ def _grade_columns(facts: ModelFacts) -> dict[str, str]:
     return {"grade": conclusion.grade, "graded_model": conclusion.model}
 
 
-def _model_columns(bundle: ModelBundle, model: str, scored: Dataset) -> pd.DataFrame:
+def _model_columns(admitted: Admitted, model: str, scored: Dataset) -> pd.DataFrame:
     """The columns that one model gives for the subjects whom it scores."""
+    bundle = admitted.bundle
     target = bundle.facts.target
     if len(scored):
-        predictions, caveats = bundle.predict(model, scored, bundle.config.data.label_per)
+        predictions, caveats = admitted.predict(model, scored, bundle.config.data.label_per)
         columns = output_columns(predictions, target).set_axis(scored.labels.index)
     else:
         caveats = bundle.facts.models[model]
         columns = pd.DataFrame(columns=["predicted", "score", *(f"p_{name}" for name in target.classes)], dtype=float)
+    if bundle.labs:
+        columns["threshold"] = admitted.thresholds(model)[scored.subjects]
     for caveat in caveats:
         log.warning("%s: %s", model, caveat)
     return columns

@@ -1,11 +1,14 @@
-"""The kinds of folder that open as a `ModelBundle`: a study, and an export of one."""
+"""The kinds of folder that open as a `ModelBundle`: a study, an export of one, and a calibration of either."""
 
 import errno
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
+
+import pandas as pd
 
 from eegdx.core.config.components import only_from
 from eegdx.core.config.layers import merged
@@ -14,24 +17,29 @@ from eegdx.core.errors import UserError
 from eegdx.core.io.durable import file_digest
 from eegdx.core.io.files import digest, locked, read_json
 from eegdx.core.progress import log
+from eegdx.data.duplicates import Signature
+from eegdx.data.grouping import Grouping
 from eegdx.data.layouts.kinds.detect import full_path
 from eegdx.evaluation.clinical.thresholds import StudyThreshold
 from eegdx.evaluation.splits import Fold
 from eegdx.report.facts import ModelFacts
 from eegdx.report.stated import StatedConclusion
 from eegdx.study.config import Config
-from eegdx.study.deploy.bundle import KnownSubjects, ModelBundle, Overrides
+from eegdx.study.deploy.bundle import CONTROL, KnownSubjects, ModelBundle, Overrides
+from eegdx.study.deploy.labs import Lab, lab_sentences
 from eegdx.study.steps.reporting import conclusion_of, model_facts, write_report
 from eegdx.study.store.adoption import start_ledger
-from eegdx.study.store.external_results import EXTERNAL, EvaluationRecord, model_keys, next_number
-from eegdx.study.store.folder import StudyFolder, check_names
+from eegdx.study.store.external_results import EXTERNAL, EvaluationRecord, model_keys, next_number, records_in
+from eegdx.study.store.folder import PRIVATE, StudyFolder, check_names
 from eegdx.study.store.migrations import current_export
 from eegdx.study.store.migrations.recordings import resuming_layer
 from eegdx.study.store.results import StoredResults
 from eegdx.study.stored import stored_config
 
 EXPORT = "model.json"
-"""An export's last file. It holds the format, the facts and the config."""
+"""An export's last file. It holds the format, the facts and the config. A calibration's also has `labs`."""
+PEOPLE = f"{PRIVATE}/people.json"
+"""In a calibration: all that recognises people."""
 _WITHOUT_OWN_COHORT = {"data": {"table": None, "layout": None, "sheet": None}}
 
 
@@ -65,7 +73,9 @@ class Choice:
 
 def open_bundle(path: Path, choice: Choice = Choice()) -> ModelBundle:
     _check_cleaning(choice.overrides)
-    kind = ExportBundle if read_export(path) else StudyBundle
+    kind: type[StudyBundle | ExportBundle] = StudyBundle
+    if read_export(path):
+        kind = CalibratedBundle if "labs" in read_json(path / EXPORT) else ExportBundle
     bundle = kind.open(StudyFolder(path), choice)
     for name in bundle.facts.models:
         if bundle.config.models.get(name) is None:
@@ -123,17 +133,12 @@ class StudyBundle(ModelBundle):
 
     def take_note(self, record: EvaluationRecord, out: Path) -> None:
         """Store a summary wherever the results went, so that the study's report mentions every evaluation."""
-        try:
+        with _unless_read_only(f"The study {self.folder.path}", "its report"):
             if out.resolve().parent != self.evaluations_folder.resolve():
                 with locked(self.folder.path):
                     start_ledger(self.folder)
                     record.save(record.folder_in(self.evaluations_folder, f"elsewhere-{digest(str(out))[:8]}"))
             write_report(self.folder)  # With pseudonyms: only a command that asks for a study's real ids shows them.
-        except OSError as error:
-            if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
-                raise
-            text = "The study %s cannot be written to, so its report will not show this evaluation."
-            log.warning(text, self.folder.path)
 
 
 class ExportBundle(ModelBundle):
@@ -173,6 +178,90 @@ class ExportBundle(ModelBundle):
 
     def take_note(self, record: EvaluationRecord, out: Path) -> None:
         pass
+
+
+class CalibratedBundle(ExportBundle):
+    """An export that knows further labs. It knows people too, unless it was passed on without `private/`."""
+
+    @classmethod
+    def open(cls, folder: StudyFolder, choice: Choice) -> Self:
+        bundle = super().open(folder, choice)
+        trained = _read_people(folder).get("trained", {})
+        folds = [replace(fold, train=tuple(trained.get(str(fold.index), ()))) for fold in bundle.folds]
+        evaluations = [record.result for record in bundle._records()]
+        return replace(
+            bundle, facts=replace(bundle.facts, external=(*bundle.facts.external, *evaluations)), folds=folds
+        )
+
+    @cached_property
+    def labs(self) -> tuple[Lab, ...]:
+        labs = [parse(Lab, content) for content in read_json(self.folder.path / EXPORT)["labs"]]
+        return tuple(
+            replace(lab, thresholds={name: lab.thresholds[name] for name in self.facts.models}) for lab in labs
+        )
+
+    @cached_property
+    def known(self) -> KnownSubjects:
+        if not (people := _read_people(self.folder)):
+            return KnownSubjects()
+        grouping = Grouping(pd.DataFrame(people["relations"]))
+        return KnownSubjects(people["signatures"], grouping, people["is_complete"], frozenset(people["controls"]))
+
+    @property
+    def thresholds(self) -> tuple[StudyThreshold, ...]:
+        """Those of the study were set in its own lab."""
+        return ()
+
+    def calibration_notes(self) -> list[str]:
+        records = [record for record in self._records() if set(self.facts.models) <= set(record.result.models)]
+        evaluated = {number for record in records for number in record.labs}
+        return [" ".join(lab_sentences(lab, self.facts.target, n in evaluated)) for n, lab in enumerate(self.labs)]
+
+    def stamped(self, record: EvaluationRecord) -> EvaluationRecord:
+        return replace(record, models=dict.fromkeys(self.facts.models, self.identity))
+
+    def take_note(self, record: EvaluationRecord, out: Path) -> None:
+        """The record names nobody, so it can travel with the models."""
+        with _unless_read_only(f"The folder {self.folder.path}", "`predict`"), locked(self.folder.path):
+            record.save(note_folder(self.folder.path, record))
+
+    def _records(self) -> list[EvaluationRecord]:
+        return [record for record in records_in(self.folder) if set(record.models.values()) == {self.identity}]
+
+
+def note_folder(calibration: Path, record: EvaluationRecord) -> Path:
+    """Where a calibration notes an evaluation. A repeat has the same place."""
+    return calibration / EXTERNAL / digest([record.request, record.files])
+
+
+def people_record(source: ModelBundle, controls: Mapping[str, Sequence[Signature]]) -> dict[str, Any]:
+    """The content of `PEOPLE`: those whom the source knows, and these controls."""
+    known = source.known
+    signatures = dict(known.signatures)
+    for person, of_person in controls.items():
+        signatures[CONTROL + person] = [*signatures.get(CONTROL + person, ()), *of_person]
+    return {
+        "signatures": signatures,
+        "controls": sorted({*known.controls, *(CONTROL + person for person in controls)}),
+        "relations": known.grouping.table.to_dict(),
+        "trained": {str(fold.index): [*fold.train, *fold.validation] for fold in source.folds},
+        "is_complete": known.is_complete,
+    }
+
+
+def _read_people(folder: StudyFolder) -> dict[str, Any]:
+    path = folder.path / PEOPLE
+    return dict(read_json(path, "Run `calibrate` again.")) if path.exists() else {}
+
+
+@contextmanager
+def _unless_read_only(place: str, reader: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
+            raise
+        log.warning("%s cannot be written to, so %s will not show this evaluation.", place, reader)
 
 
 def read_export(path: Path) -> tuple[ModelFacts, dict[str, Any]] | None:

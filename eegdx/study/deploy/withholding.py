@@ -5,8 +5,7 @@ import pandas as pd
 from eegdx.core.progress import log
 from eegdx.data.layouts.rules.observations import recorded_conditions
 from eegdx.screening.familiarity import OWN_SHARE, are_many
-from eegdx.study.deploy.admission import OTHER_SETUP, screened
-from eegdx.study.deploy.bundle import ModelBundle
+from eegdx.study.deploy.admission import OTHER_SETUP, Admitted
 from eegdx.study.deploy.external_cohort import could_be_same_condition
 from eegdx.study.deploy.newcomers import Newcomers
 
@@ -14,9 +13,9 @@ WITHHELD = (OTHER_SETUP, "unfamiliar", "other_condition", "unchecked", "bad_cova
 FAILED = "failed"
 
 
-def check_recordings(bundle: ModelBundle, newcomers: Newcomers, force: bool) -> pd.DataFrame:
+def check_recordings(admitted: Admitted, newcomers: Newcomers, force: bool) -> pd.DataFrame:
     """The checks that hold for all models."""
-    checks = screened(bundle, newcomers.data, newcomers.setups)
+    checks = admitted.checks.copy()
     for recording in newcomers.sources:
         stated = recording.stated_condition
         if not stated or recording.owner not in newcomers.cleaned:

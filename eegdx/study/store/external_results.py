@@ -30,6 +30,8 @@ class EvaluationRecord:
     models: dict[str, str] = field(default_factory=dict)
     number: int = 0
     """Its place in time among the study's evaluations. Unlike a file's date, it survives copying."""
+    labs: tuple[int, ...] = ()
+    """The calibrated labs whose patients were among the subjects."""
     result: ExternalResult
 
     def repeats(self, earlier: "EvaluationRecord") -> bool:
@@ -72,7 +74,7 @@ def external_results(folder: StudyFolder) -> list[ExternalResult]:
     A model counts once on a cohort: by the evaluation that had the most models, and of those by the latest. But a
     warning is never hidden behind a better result.
     """
-    records = sorted(_records(folder), key=lambda record: -len(record.models))
+    records = sorted(records_in(folder), key=lambda record: -len(record.models))
     current_keys = model_keys(folder, folder.finished_models()) if records else {}
     counted: set[tuple[str, str]] = set()
     warned: set[tuple[str, str]] = set()
@@ -94,7 +96,7 @@ def external_results(folder: StudyFolder) -> list[ExternalResult]:
 
 
 def next_number(folder: StudyFolder) -> int:
-    return 1 + max((record.number for record in _records(folder)), default=0)
+    return 1 + max((record.number for record in records_in(folder)), default=0)
 
 
 def model_keys(folder: StudyFolder, models: Iterable[str]) -> dict[str, str]:
@@ -102,6 +104,6 @@ def model_keys(folder: StudyFolder, models: Iterable[str]) -> dict[str, str]:
     return {name: digest([file_digest(folder.fold(name, index) / FINISHED) for index in folds]) for name in models}
 
 
-def _records(folder: StudyFolder) -> list[EvaluationRecord]:
+def records_in(folder: StudyFolder) -> list[EvaluationRecord]:
     records = map(read_record, sorted(folder.path.glob(f"{EXTERNAL}/*/")))
     return [record for record in records if record]

@@ -1,0 +1,61 @@
+"""A threshold from a few healthy people, and what can be promised of it.
+
+A new healthy person scores above the k-th lowest of n with a chance of at most 1 - k / (n + 1), whatever the scores'
+distribution. The specificity that one such threshold has follows Beta(k, n + 1 - k).
+"""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Self
+
+import numpy as np
+
+from eegdx.evaluation.weighted import Floats
+
+CONFIDENCE = 0.95
+_MOST_PEOPLE = 100_000
+
+
+@dataclass(frozen=True)
+class Guarantee:
+    """Of a threshold for the specificity `aim`, from this number of healthy `people`."""
+
+    aim: float
+    people: int
+
+    @property
+    def rank(self) -> int:
+        return math.ceil(_exact(self.aim) * (self.people + 1))
+
+    @property
+    def expected(self) -> float:
+        """The specificity on average over samples of this size."""
+        return self.rank / (self.people + 1)
+
+    @property
+    def lowest(self) -> float:
+        """The specificity that the threshold exceeds with `CONFIDENCE`."""
+        from scipy.special import betaincinv
+
+        return float(betaincinv(self.rank, self.people + 1 - self.rank, 1 - CONFIDENCE))
+
+    def threshold(self, scores: Floats) -> float:
+        """Only a score above it is a positive result, so ties count as healthy."""
+        return float(np.sort(scores)[self.rank - 1])
+
+    def improved(self) -> Self:
+        """With the fewest people who halve the distance from `lowest` to the aim."""
+        wanted = (self.lowest + self.aim) / 2
+        larger = (type(self)(self.aim, people) for people in range(self.people + 1, _MOST_PEOPLE))
+        return next((guarantee for guarantee in larger if guarantee.lowest >= wanted), self)
+
+
+def fewest_people(aim: float) -> int:
+    """With fewer, even the highest score is too low a threshold."""
+    return math.ceil(_exact(aim) / (1 - _exact(aim)))
+
+
+def _exact(share: float) -> Fraction:
+    """In floating point, 0.55 times 100 is above 55."""
+    return Fraction(str(share))

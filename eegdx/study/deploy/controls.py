@@ -1,0 +1,133 @@
+"""The healthy people whom `calibrate` is given: one row for each, and none who trained the models."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pandas as pd
+
+from eegdx.core.errors import UserError
+from eegdx.core.words import counted, first_few, quoted
+from eegdx.data.dataset import Dataset
+from eegdx.data.duplicates import Signature
+from eegdx.data.ingest import matching_subjects
+from eegdx.data.layouts.rules.labels import is_control
+from eegdx.data.tables.sheet import find_column
+from eegdx.data.tables.values import value_key, value_text
+from eegdx.data.target import Target
+from eegdx.screening.setups import Setup, anonymous
+from eegdx.study.deploy.bundle import ModelBundle
+from eegdx.study.deploy.newcomers import Newcomers, read_newcomers
+
+_USUAL_LABELS = ("diagnosis", "group", "label", "class", "dx")
+_MOST_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Controls:
+    data: Dataset
+    setups: tuple[Setup, ...]
+    signatures: dict[str, list[Signature]]
+    """Of all their recordings, by person."""
+    left_out: Sequence[str]
+    """Sentences on the inputs that were not used."""
+
+
+def healthy_class(target: Target, named: str | None) -> int:
+    """The number of the class that stands for healthy people."""
+    if target.is_regression:
+        raise UserError(
+            f"This model predicts a score, {target.name}, and cannot be calibrated: a score has no threshold, and "
+            "healthy people cannot show whether its scale holds in your lab. Run `evaluate` on people whose "
+            f"{target.name} is known."
+        )
+    if named is not None:
+        numbers = [number for number, name in enumerate(target.classes) if value_key(name) == value_key(named)]
+    elif target.classes == ("0", "1"):
+        numbers = [0]
+    else:
+        numbers = [number for number, name in enumerate(target.classes) if is_control(name)]
+    if len(numbers) != 1:
+        raise UserError(
+            f"Calibration needs a healthy class, and the model's classes are {quoted(target.classes)}. If one of them "
+            "is healthy, name it with --healthy. Healthy people cannot set a threshold between illnesses."
+        )
+    return numbers[0]
+
+
+def read_controls(bundle: ModelBundle, paths: Sequence[Path], healthy: int, cache: Path) -> Controls:
+    newcomers = read_newcomers(_keeping_labels(bundle), paths, cache)
+    data, inputs = newcomers.data, newcomers.inputs
+    signatures = {row: [part.signature for part in parts] for row, parts in newcomers.cleaned.items()}
+    _refuse_training_people(bundle, signatures)
+    reasons = _not_healthy(bundle, data, healthy)
+    for model in bundle.facts.models if len(data) else ():
+        if lacking := bundle.lacking(model, data):
+            raise UserError(f"The model {model} needs {lacking}. Give a table with subject, path and {lacking}.")
+        faults = bundle.covariate_faults(model, data)
+        reasons = faults[faults != ""].to_dict() | reasons
+    kept: dict[str, str] = {}
+    by_person: dict[str, list[Signature]] = {}
+    people = _people(newcomers)
+    for row in data.subjects:
+        if row in reasons:
+            continue
+        if people[row] in kept:
+            reasons[row] = "A person counts once, and another of their recordings is used."
+            by_person[people[row]] += signatures[row]
+        elif any(matching_subjects(signature, by_person) for signature in signatures[row]):
+            reasons[row] = "The same signal is there under another name."
+        else:
+            kept[people[row]], by_person[people[row]] = row, list(signatures[row])
+    failed = inputs[inputs.failure != ""]
+    unused = [(row.path or row.subject, row.failure) for row in failed.itertuples()]
+    shared = anonymous({row: newcomers.setups[row] for row in kept.values()}, people)
+    setups = sorted({setup for of_person in shared.values() for setup in of_person}, key=repr)
+    return Controls(data.select(kept.values()), tuple(setups), by_person, _sentences([*unused, *reasons.items()]))
+
+
+def _keeping_labels(bundle: ModelBundle) -> ModelBundle:
+    """Reading for scoring drops the target's column. Under another target it is read like any other."""
+    data = bundle.config.data
+    columns = {name: theirs for name, theirs in data.columns.items() if name != data.target}
+    return replace(bundle, config=replace(bundle.config, data=replace(data, target="no target", columns=columns)))
+
+
+def _people(newcomers: Newcomers) -> dict[str, str]:
+    return {source.owner: source.subject for source in newcomers.sources}
+
+
+def _refuse_training_people(bundle: ModelBundle, signatures: dict[str, list[Signature]]) -> None:
+    known = [row for row in signatures if bundle.known.matching(signatures[row]) - bundle.known.controls]
+    if known:
+        raise UserError(
+            f"The study has the signal of {first_few(known, _MOST_NAMED)}. A model scores its own subjects too well, "
+            "so the threshold would be too low. Give only healthy people who are new to it."
+        )
+
+
+def _not_healthy(bundle: ModelBundle, data: Dataset, healthy: int) -> dict[str, str]:
+    """Those whom a column of labels does not call healthy, each with the reason. Without one, all are healthy."""
+    settings, name = bundle.config.data, bundle.facts.target.classes[healthy]
+    names = {value_key(member) for member in (name, *settings.merged.get(name, ()))}
+
+    def is_healthy(label: object) -> bool:
+        return bool(pd.notna(label)) and (value_key(label) in names or is_control(value_text(label)))
+
+    table = data.covariates.dropna(axis=1, how="all")
+    column = find_column(table, settings.columns.get(settings.target, settings.target), settings.target)
+    if not column:  # The lab's table may call it something else, and its patients must not set the threshold.
+        usual = filter(None, (find_column(table, usual) for usual in _USUAL_LABELS))
+        column = next((usual for usual in usual if table[usual].map(is_healthy).any()), None)
+    if not column:
+        return {}
+    others = [row for row, label in table[column].items() if not is_healthy(label)]
+    return dict.fromkeys(map(str, others), f"The column {column} does not say {name}.")
+
+
+def _sentences(unused: Sequence[tuple[object, str]]) -> list[str]:
+    table = pd.DataFrame(unused, columns=["name", "reason"])
+    return [
+        f"Left out {counted(len(names), 'input')} ({first_few(map(str, names), _MOST_NAMED)}): {reason}"
+        for reason, names in table.groupby("reason", sort=False).name
+    ]

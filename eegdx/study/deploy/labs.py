@@ -1,0 +1,70 @@
+"""What a calibration has learned of one lab, and the decisions that follow from it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from eegdx.data.target import Target
+from eegdx.evaluation.clinical.conformal import CONFIDENCE, Guarantee
+from eegdx.evaluation.predictions import Predictions
+from eegdx.evaluation.weighted import Floats
+from eegdx.screening.setups import Setup
+
+HOME = -1
+"""In place of a lab's number: the study's own lab."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lab:
+    """It is stored in the part of the folder that may be passed on, so it holds no id and no person's row."""
+
+    setups: tuple[Setup, ...]
+    gains: tuple[float, ...]
+    """In dB, for `alignment.aligned`."""
+    healthy: int
+    """The number of the healthy class."""
+    guarantee: Guarantee
+    thresholds: dict[str, float]
+    """For each model, on the scale of `illness`."""
+    warnings: tuple[str, ...] = ()
+
+    def decided(self, model: str, predictions: Predictions) -> np.ndarray:
+        """Above the threshold, the likeliest class other than the healthy one."""
+        others = predictions.outputs.copy()
+        others[:, self.healthy] = -np.inf
+        is_ill = illness(predictions, self.healthy) > self.thresholds[model]
+        return np.where(is_ill, others.argmax(axis=1), self.healthy)
+
+
+def illness(predictions: Predictions, healthy: int) -> Floats:
+    """How strongly the outputs speak against the healthy class. With two classes it is the other one's output."""
+    others = np.delete(predictions.outputs, healthy, axis=1)
+    if predictions.kind == "probability" or others.shape[1] == 1:
+        return np.asarray(others.sum(axis=1))
+    return np.asarray(others.max(axis=1) - predictions.outputs[:, healthy])
+
+
+def lab_sentences(lab: Lab, target: Target, was_evaluated: bool) -> list[str]:
+    """What the calibration promises, and what it does not."""
+    given, better = lab.guarantee, lab.guarantee.improved()
+    sentences = [
+        f"Calibrated on {given.people} healthy people, for a specificity of {100 * given.aim:g}%.",
+        f"Of other healthy people like them, {given.expected:.0%} are expected to be called healthy, and with "
+        f"{CONFIDENCE:.0%} confidence at least {given.lowest:.0%}.",
+    ]
+    if better.people > given.people:
+        sentences.append(f"With {better.people - given.people} more, that would be at least {better.lowest:.0%}.")
+    if not target.is_binary:
+        sentences.append("The threshold tells healthy from ill. The choice between the illnesses is not calibrated.")
+    if not was_evaluated:
+        sentences.append(
+            "Calibration repairs specificity, and proves nothing about sensitivity: the model may miss every patient "
+            "in this lab. Run `evaluate` on some to find out."
+        )
+    return [*sentences, *lab.warnings]
+
+
+def lab_folder(root: Path, number: int) -> Path:
+    """It holds the lab's `reference/`. That of the study's own lab is the root."""
+    return root if number == HOME else root / "labs" / str(number)

@@ -1,0 +1,187 @@
+"""`calibrate` adapts a model to a lab with another rate, gain and filter, from that lab's healthy people."""
+
+import io
+import json
+import shutil
+
+import mne
+import numpy as np
+import pandas as pd
+import pytest
+
+import eegdx
+from eegdx.data.target import Target
+from eegdx.evaluation.predictions import Predictions
+from eegdx.study.deploy.controls import healthy_class
+from eegdx.study.deploy.sources import open_bundle
+from tests.datasets import EIGHT
+from tests.layouts import write_table
+from tests.running import refusal, succeed
+
+GAIN = 2.5
+UNPROVEN = "proves nothing about sensitivity"
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    """Its table, of 20 controls and 20 patients. `controls.csv` lists 12 of the controls, without labels."""
+    folder = tmp_path_factory.mktemp("lab")
+    settings = {"subjects": 40, "effect": 6.0, "channels": EIGHT, "conditions": ("eyes_closed",), "sfreq": 200}
+    table = pd.read_csv(write_table(folder, seed=7, **settings))
+    for name in table.path:
+        raw = mne.io.read_raw(folder / name, preload=True, verbose="error")
+        raw.apply_function(lambda volts: GAIN * volts).save(folder / f"{name[:3]}_raw.fif", verbose="error")
+    table = table.assign(subject="lab-" + table.subject, path=table.path.str[:3] + "_raw.fif")
+    table.to_csv(folder / "cohort.csv", index=False)
+    controls = table[table.diagnosis == "control"].head(12)
+    controls[["subject", "path", "age"]].to_csv(folder / "controls.csv", index=False)
+    return folder / "cohort.csv"
+
+
+@pytest.fixture(scope="module")
+def controls(lab):
+    return lab.with_name("controls.csv")
+
+
+@pytest.fixture(scope="module")
+def cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture(scope="module")
+def calibration(finished, controls, cache, tmp_path_factory):
+    """The folder, which no test may change, and what the command said."""
+    out = tmp_path_factory.mktemp("calibrated") / "model"
+    return out, succeed("calibrate", finished, controls, "--out", out, "--cache", cache)
+
+
+@pytest.fixture
+def calibrated(calibration, tmp_path):
+    return shutil.copytree(calibration[0], tmp_path / "calibrated")
+
+
+def rewritten(controls, tmp_path, change):
+    table = pd.read_csv(controls)
+    table["path"] = [controls.with_name(name) for name in table.path]
+    change(table).to_csv(tmp_path / "changed.csv", index=False)
+    return tmp_path / "changed.csv"
+
+
+def test_the_labs_people_are_scored_and_its_patients_found(calibration, lab, controls):
+    outcome = succeed("predict", calibration[0], lab)
+    table = pd.read_csv(io.StringIO(outcome.out)).merge(pd.read_csv(lab)[["subject", "diagnosis"]])
+    new = table[~table.subject.isin(pd.read_csv(controls).subject)]
+    assert (new.status == "ok").mean() >= 0.9 and not table.seen_in_training.any()
+    called_ill = (new.predicted == "patient").groupby(new.diagnosis).mean()
+    assert called_ill["patient"] >= 0.8 and called_ill["control"] <= 0.25
+    scored = table.dropna(subset="score")
+    assert list(scored.predicted == "patient") == list(scored.score > scored.threshold)
+    assert UNPROVEN in outcome.err
+
+
+def test_it_finds_the_gain_and_says_how_sure_it_is(calibration):
+    [learned] = open_bundle(calibration[0]).labs
+    assert np.median(learned.gains) == pytest.approx(-20 * np.log10(GAIN), abs=2)
+    said = calibration[1].out
+    assert "92% are expected" in said and f"at least {0.05 ** (1 / 12):.0%}" in said  # The highest of 12 scores.
+    assert "more, that would be" in said and UNPROVEN in said
+
+
+def test_the_home_lab_is_scored_as_before_and_a_third_is_withheld(finished, calibration, cohort, tmp_path):
+    own, model = cohort.with_name("p01_eyes_closed.edf"), eegdx.load(calibration[0])
+    after = model.predict(own)
+    pd.testing.assert_frame_equal(after.drop(columns="threshold"), eegdx.load(finished).predict(own))
+    assert after.threshold.isna().all() and after.seen_in_training.all()
+    third = write_table(tmp_path, subjects=2, channels=EIGHT, conditions=("eyes_closed",), sfreq=160)
+    assert set(model.predict(third).status) == {"other_setup"}
+
+
+def test_noise_with_the_labs_header_is_still_withheld(calibration, tmp_path):
+    volts = 4e-5 * np.random.default_rng(0).normal(size=(8, 4000))
+    mne.io.RawArray(volts, mne.create_info(list(EIGHT), 200, "eeg"), verbose="error").save(tmp_path / "noise_raw.fif")
+    assert list(eegdx.load(calibration[0]).predict(tmp_path / "noise_raw.fif").status) == ["unfamiliar"]
+
+
+def test_evaluate_leaves_out_the_controls_and_ends_the_caveat(finished, calibrated, lab, controls, cache):
+    evaluation = eegdx.load(calibrated).evaluate(lab, cache=cache, workers=1)
+    assert set(evaluation.predictions.subject) == set(pd.read_csv(lab).subject) - set(pd.read_csv(controls).subject)
+    assert "12 subjects who calibrated" in evaluation.summary and calibrated not in evaluation.path.parents
+    [learned] = open_bundle(calibrated).labs
+    predictions = evaluation.predictions
+    assert list(predictions.predicted == "patient") == list(predictions.score > learned.thresholds["xgboost"])
+    succeed("calibrate", finished, controls, "--out", calibrated, "--cache", cache)  # A repeat loses nothing.
+    said = succeed("predict", calibrated, lab.with_name("p01_raw.fif")).err
+    assert UNPROVEN not in said and "cohort of 28 subjects" in said
+    public = [
+        path for path in calibrated.rglob("*") if path.is_file() and "private" not in path.relative_to(calibrated).parts
+    ]
+    signatures = json.loads((calibrated / "private/people.json").read_text())["signatures"]
+    secrets = ["lab-p", '"p01"', "_raw.fif", str(lab.parent), *(parts[0]["content"] for parts in signatures.values())]
+    assert not [(path, text) for path in public for text in secrets if text.encode() in path.read_bytes()]
+
+
+def test_an_evaluation_of_healthy_people_leaves_the_caveat(calibrated, lab, cache):
+    eegdx.load(calibrated).evaluate(lab, {"data.select.diagnosis": "control"}, cache=cache, workers=1)
+    assert UNPROVEN in succeed("predict", calibrated, lab.with_name("p01_raw.fif")).err
+
+
+def test_it_scores_the_same_from_an_export_and_without_private(finished, calibrated, lab, controls, cache, tmp_path):
+    file = lab.with_name("p39_raw.fif")
+    expected = eegdx.load(calibrated).predict(file)[["predicted", "score", "threshold", "status"]]
+    shutil.rmtree(calibrated / "private")
+    from_export = eegdx.load(finished).export(tmp_path / "export").calibrate(controls, out=tmp_path / "a", cache=cache)
+    again = eegdx.load(calibrated).calibrate(controls, out=tmp_path / "b", cache=cache)
+    assert len(open_bundle(again.path).labs) == 2
+    for model in (eegdx.load(calibrated), from_export, again):
+        pd.testing.assert_frame_equal(model.predict(file)[expected.columns], expected)
+
+
+@pytest.mark.parametrize("column", ["diagnosis", "Group"])
+def test_patients_in_the_table_do_not_set_the_threshold(finished, lab, cache, tmp_path, column):
+    table = rewritten(lab, tmp_path, lambda table: table.rename(columns={"diagnosis": column}))
+    outcome = succeed("calibrate", finished, table, "--out", tmp_path / "out", "--cache", cache)
+    assert "Calibrated on 20 healthy" in outcome.out and "Left out 20 inputs" in outcome.err
+
+
+def test_ages_outside_the_training_range_are_named(finished, controls, cache, tmp_path):
+    children = rewritten(controls, tmp_path, lambda table: table.assign(age=8))
+    said = succeed("calibrate", finished, children, "--out", tmp_path / "out", "--cache", cache).out
+    assert "12 of the controls' ages lie outside the training range" in said
+
+
+def test_what_cannot_give_a_sound_threshold_is_refused(finished, calibrated, cohort, controls, cache, tmp_path):
+    def refused(table, *options, out=tmp_path / "out"):
+        return refusal("calibrate", finished, table, "--out", out, "--cache", cache, *options)
+
+    assert "The study has the signal of p01" in refused(cohort)
+    assert "needs 19 or more healthy people, and 12" in refused(controls, "--specificity", 0.95)
+    assert "--specificity is 90" in refused(controls, "--specificity", 90)
+    twice = rewritten(controls, tmp_path, lambda table: table.assign(path=[*table.path[:6]] * 2))
+    assert "and 6 can be used" in refused(twice)
+    assert not (tmp_path / "out").exists()
+    fewer = rewritten(controls, tmp_path, lambda table: table.head(10))
+    assert "another calibration" in refused(fewer, out=calibrated)
+    assert "holds a study" in refused(controls, out=finished)
+
+
+def test_a_score_and_classes_without_a_healthy_one_are_refused():
+    with pytest.raises(eegdx.UserError, match="predicts a score"):
+        healthy_class(Target("mmse", "regression"), None)
+    illnesses = Target("diagnosis", "classification", ("ad", "ftd", "typical"))
+    with pytest.raises(eegdx.UserError, match="between illnesses"):
+        healthy_class(illnesses, None)
+    assert healthy_class(illnesses, "Typical") == 2
+
+
+def test_with_several_classes_the_threshold_tells_healthy_from_ill(calibration):
+    [learned] = open_bundle(calibration[0]).labs
+    learned.thresholds["xgboost"] = 0.8
+    outputs = np.array([[0.25, 0.15, 0.6], [0.1, 0.3, 0.6], [0.1, 0.6, 0.3]])
+    assert list(learned.decided("xgboost", Predictions.from_outputs("abc", "probability", outputs))) == [0, 2, 1]
+
+
+def test_a_network_is_calibrated_too(network, lab, controls, cache, tmp_path):
+    succeed("fit", *network, "--trainer.max_epochs", 2, "--fold", 0, "--out", tmp_path / "study")
+    model = eegdx.load(tmp_path / "study").calibrate(controls, out=tmp_path / "out", fold=0, cache=cache)
+    table = model.predict(controls)
+    assert set(table.status) == {"ok"} and table.score.nunique() == 12 and (table.predicted == "control").sum() >= 11
