@@ -1,37 +1,57 @@
-"""Models on other labs' cohorts, and what `predict` withholds, on the 16 channels that three real cohorts share.
+"""Models on other labs' cohorts, what `predict` withholds and what `calibrate` repairs, on 16 shared channels.
 
-Run as `python -m benchmarks.external DATA WORK`. DATA holds moscow/ and semmelweis/, each with a cohort.csv, and
-mumtaz/. WORK keeps the studies and the cache, so a second run trains nothing.
+Run as `python -m benchmarks.external DATA WORK [PART ...]`, by default with all of `PARTS`. DATA holds moscow/,
+semmelweis/ and thessaloniki/, each with a cohort.csv, and mumtaz/. WORK keeps the studies and the cache, so a second
+run trains nothing.
 """
 
 import logging
 import sys
+import tempfile
 import warnings
-from itertools import permutations
+from collections.abc import Iterable, Sequence
+from itertools import permutations, product
 from pathlib import Path
+from typing import Any
 
 import mne
 import numpy as np
 import pandas as pd
 
 import eegdx
+from benchmarks.simulated_labs import LABS, write_lab
 from eegdx.study.deploy.predict import predict
 
 CHANNELS = ["F7", "F3", "F4", "F8", "T7", "C3", "Cz", "C4", "T8", "P7", "P3", "Pz", "P4", "P8", "O1", "O2"]
-COHORTS = {"moscow": "moscow/cohort.csv", "semmelweis": "semmelweis/cohort.csv", "mumtaz": "mumtaz"}
+COHORTS = {
+    "moscow": "moscow/cohort.csv",
+    "semmelweis": "semmelweis/cohort.csv",
+    "mumtaz": "mumtaz",
+    "thessaloniki": "thessaloniki/cohort.csv",
+}
 HEALTHY = ("control", "H")
 OLD_NAMES = {"T3": "T7", "T4": "T8", "T5": "P7", "T6": "P8"}
 NOISES = 20
+PRIMARY = "ensemble"
+CONTROLS = (10, 12, 15)
+SIMULATIONS = 3
+PARTS = ("scores", "default", "signal", "calibrated", "simulated", "nonsense")
+
+
+def settings_of(cohort: str, data: Path) -> dict[str, Any]:
+    settings = {"data.path": str(data / COHORTS[cohort]), "data.channels": CHANNELS}
+    if cohort == "thessaloniki":
+        settings["data.select.diagnosis"] = ["control", "alzheimers"]
+    return settings
 
 
 def fit(cohort: str, model: str, data: Path, work: Path) -> eegdx.Study:
-    settings = {
-        "data.path": str(data / COHORTS[cohort]),
-        "data.channels": CHANNELS,
-        "analyses.confounds.refit": "never",
-    }
-    places = {"out": str(work / f"{cohort}-{model}"), "cache": str(work / "cache"), "workers": 1}
-    return eegdx.fit(f"starter/{model}", settings, places)
+    return fit_to(settings_of(cohort, data), cohort, model, work)
+
+
+def fit_to(settings: dict[str, Any], name: str, model: str, work: Path) -> eegdx.Study:
+    places = {"out": str(work / f"{name}-{model}"), "cache": str(work / "cache"), "workers": 1}
+    return eegdx.fit(f"starter/{model}", {"analyses.confounds.refit": "never"}, settings, places)
 
 
 def external_scores(data: Path, work: Path) -> None:
@@ -46,37 +66,120 @@ def used(study: eegdx.Study) -> pd.DataFrame:
     return study.table("recordings").query("status == 'used'").set_index("path")
 
 
-def other_labs(studies: dict[str, eegdx.Study]) -> None:
-    rows = []
+def scores_of(model: Path, files: Iterable[str], work: Path, **options: Any) -> pd.DataFrame:
+    """The ensemble's rows, by path. A file that fails counts as not scored."""
+    table = predict(model, [*map(Path, files)], models=[PRIMARY], cache=work / "cache", **options).table
+    return table.set_index("path")
+
+
+def show(title: str, table: pd.DataFrame) -> None:
+    print("", title, table.to_string(float_format="{:.2f}".format), sep="\n", flush=True)
+
+
+def other_labs(title: str, studies: dict[str, eegdx.Study], work: Path) -> None:
+    rows = {}
     for trained, tested in permutations(studies, 2):
         files = used(studies[tested])
-        scored = studies[trained].predict(files.index, force=True).set_index("path")
-        healthy = scored[files.label.isin(HEALTHY)]
-        ill = ~healthy.predicted.isin(HEALTHY)
-        passed = healthy.status == "ok"
-        counts = [len(scored), (scored.status != "ok").sum(), len(healthy), passed.sum(), ill.sum(), ill[passed].sum()]
-        rows.append([trained, tested, *counts])
-    columns = ["trained", "tested", "recordings", "withheld", "healthy", "passed", "ill if forced", "returned as ill"]
-    table = pd.DataFrame(rows, columns=columns)
-    total = table[columns[2:]].sum()
-    print("", table.to_string(index=False), sep="\n")
-    print(f"Withheld: {total.withheld} of {total.recordings} ({total.withheld / total.recordings:.1%})")
-    for name in columns[-3:]:
-        print(
-            f"Healthy people {name}: {total[name]} of {total.healthy} ({total[name] / total.healthy:.1%})", flush=True
-        )
+        healthy = scores_of(studies[trained].path, files.index[files.label.isin(HEALTHY)], work, force=True)
+        is_ill, has_passed = ~healthy.predicted.isin(HEALTHY), healthy.status == "ok"
+        rows[trained, tested] = {
+            "healthy": len(healthy),
+            "other_setup": (healthy.status == "other_setup").sum(),
+            "scored": has_passed.sum(),
+            "ill if forced": is_ill.sum(),
+            "returned as ill": (is_ill & has_passed).sum(),
+        }
+    table = pd.DataFrame(rows).T
+    table.loc[("all", "pairs"), :] = table.sum()
+    show(title, table.astype(int).assign(share=table["returned as ill"] / table.healthy))
 
 
-def own_subjects(name: str, study: eegdx.Study) -> None:
+def with_one_header(name: str, study: eegdx.Study, work: Path) -> Path:
+    """The study's files as FIF with the same rate and labels, so that only their signal tells the labs apart."""
+    folder, files = work / f"{name}-rewritten", used(study)
+    if not (folder / "cohort.csv").exists():
+        folder.mkdir(exist_ok=True)
+        for number, path in enumerate(files.index):
+            volts, sfreq = shared_channels(path)
+            raw = mne.io.RawArray(volts, mne.create_info(CHANNELS, sfreq, "eeg"))
+            raw.resample(128).save(folder / f"{number}_raw.fif", overwrite=True)
+        paths = [f"{number}_raw.fif" for number in range(len(files))]
+        table = pd.DataFrame({"subject": files.subject.to_numpy(), "path": paths, "diagnosis": files.label.to_numpy()})
+        table.to_csv(folder / "cohort.csv", index=False)
+    return folder / "cohort.csv"
+
+
+def shared_channels(path: str) -> tuple[np.ndarray, float]:
+    raw = mne.io.read_raw(path)
+    labels = [label.removeprefix("EEG ").removesuffix("-LE").capitalize() for label in raw.ch_names]
+    rows = [[OLD_NAMES.get(label, label) for label in labels].index(channel) for channel in CHANNELS]
+    return raw.get_data(rows), raw.info["sfreq"]
+
+
+def calibrated_labs(studies: dict[str, eegdx.Study], work: Path) -> None:
+    """Each pair is calibrated once for each number of controls, who are drawn afresh."""
+    rows, rng = [], np.random.default_rng(0)
+    for (trained, tested), count in product(permutations(studies, 2), CONTROLS):
+        files = used(studies[tested])
+        is_healthy = files.label.isin(HEALTHY)
+        controls = rng.choice(files.index[is_healthy], count, replace=False).tolist()
+        with tempfile.TemporaryDirectory() as out:
+            model = studies[trained].calibrate(controls, out=out, models=PRIMARY, cache=work / "cache")
+            scored = scores_of(model.path, files.index.drop(controls), work)
+        rows.append({"trained": trained, "tested": tested} | rates(scored, is_healthy[scored.index]))
+    table = pd.DataFrame(rows).groupby(["trained", "tested"], sort=False).mean()
+    table.loc[("all", "pairs"), :] = table.mean()
+    show("After calibrate", table)
+
+
+def rates(scored: pd.DataFrame, is_healthy: pd.Series) -> dict[str, float]:
+    """Those called ill are a share of those who are scored."""
+    has_passed, is_ill = scored.status == "ok", ~scored.predicted.isin(HEALTHY)
+    return {
+        "controls scored": has_passed[is_healthy].mean(),
+        "patients scored": has_passed[~is_healthy].mean(),
+        "controls called ill": is_ill[is_healthy & has_passed].mean(),
+        "patients called ill": is_ill[~is_healthy & has_passed].mean(),
+    }
+
+
+def simulated_labs(work: Path) -> None:
+    """The same new people are recorded at home and in each lab, so that only the lab differs."""
+    rows = []
+    for seed in range(SIMULATIONS):
+        home = write_lab(work / f"simulated-{seed}-training", "home", 60, seed)
+        study = fit_to({"data.path": str(home)}, f"simulated-{seed}", "quick", work)
+        for lab in LABS:
+            cohort = write_lab(work / f"simulated-{seed}-{lab}", lab, 84, 100 + seed)
+            files = pd.read_csv(cohort).set_index("path")
+            is_healthy = files.diagnosis.isin(HEALTHY)
+            controls = files.index[is_healthy][:12].tolist()
+            others = files.index.drop(controls)
+            with tempfile.TemporaryDirectory() as out:
+                calibrated = study.calibrate(controls, out=out, models=PRIMARY, cache=work / "cache")
+                after = scores_of(calibrated.path, others, work)
+            before = scores_of(study.path, others, work, force=True)
+            if lab != "home":
+                before = before.assign(status="ok")
+            for stage, scored in {"as trained": before, "calibrated": after}.items():
+                rows.append({"lab": lab, "model": stage} | rates(scored, is_healthy[scored.index]))
+    table = pd.DataFrame(rows).groupby(["lab", "model"], sort=False).mean()
+    show("Simulated labs. As trained, the scores from other labs are forced", table)
+
+
+def own_subjects(name: str, study: eegdx.Study, work: Path) -> None:
     """Each through the one fold that has not seen them."""
     paths = used(study).reset_index().set_index("subject").path
     tests = study.table("splits").query("role == 'test'").groupby("fold").subject
-    status = pd.concat(study.predict(paths[subjects], fold=int(str(fold))).status for fold, subjects in tests)
+    status = pd.concat(scores_of(study.path, paths[subjects], work, fold=fold).status for fold, subjects in tests)
     print(f"{name}: {(status == 'ok').sum()} of its {len(status)} test subjects are scored", flush=True)
 
 
 def nonsense(name: str, study: eegdx.Study, work: Path) -> None:
-    """White noise, sines, and every one of the study's own files with its 16 labels shuffled."""
+    """White noise, sines, and every one of the study's own files with its 16 labels shuffled.
+
+    Give a study of the rewritten files. They have the same header as these, so only the signal can withhold any.
+    """
     rng, seconds = np.random.default_rng(0), np.arange(60 * 128) / 128
     (folder := work / f"{name}-nonsense").mkdir(exist_ok=True)
 
@@ -90,29 +193,42 @@ def nonsense(name: str, study: eegdx.Study, work: Path) -> None:
         phases = 2 * np.pi * (rng.uniform(2, 30) * seconds + rng.random((16, 1)))
         write("sine", number, size * np.sin(phases))
     for number, path in enumerate(used(study).index):
-        raw = mne.io.read_raw(path)
-        labels = [label.removeprefix("EEG ").removesuffix("-LE").capitalize() for label in raw.ch_names]
-        rows = [[OLD_NAMES.get(label, label) for label in labels].index(channel) for channel in CHANNELS]
-        write("shuffled", number, raw.get_data(rng.permutation(rows), tmax=min(60, raw.times[-1])), raw.info["sfreq"])
+        volts, sfreq = shared_channels(path)
+        write("shuffled", number, rng.permutation(volts)[:, : round(60 * sfreq)], sfreq)
     for kind in ("noise", "sine", "shuffled"):
         files = sorted(folder.glob(f"{kind}-*"))
-        scored = predict(study.path, files)
+        scored = predict(study.path, files, models=[PRIMARY])
         answered = scored.table.score.notna().sum()
         print(f"{name}, {kind}: {answered} of {len(files)} scored, {len(scored.failures)} refused", flush=True)
 
 
-def main(data: Path, work: Path) -> None:
-    external_scores(data, work)
-    studies = {name: fit(name, "trees", data, work) for name in COHORTS}
-    other_labs(studies)
-    for name, study in studies.items():
-        own_subjects(name, study)
-    for name, study in studies.items():
-        nonsense(name, study, work)
+def main(data: Path, work: Path, parts: Sequence[str]) -> None:
+    if "scores" in parts:
+        external_scores(data, work)
+    if "simulated" in parts:
+        simulated_labs(work)
+    if not {"default", "signal", "calibrated", "nonsense"} & set(parts):
+        return
+    studies = {name: fit(name, "quick", data, work) for name in COHORTS}
+    if "default" in parts:
+        other_labs("Other labs' healthy people, by default", studies, work)
+        for name, study in studies.items():
+            own_subjects(name, study, work)
+    if "calibrated" in parts:
+        calibrated_labs(studies, work)
+    if not {"signal", "nonsense"} & set(parts):
+        return
+    tables = {name: with_one_header(name, study, work) for name, study in studies.items()}
+    alike = {name: fit_to({"data.path": str(path)}, f"{name}-alike", "quick", work) for name, path in tables.items()}
+    if "signal" in parts:
+        other_labs("The same, when all files have one rate, channel set and header", alike, work)
+    if "nonsense" in parts:
+        for name, study in alike.items():
+            nonsense(name, study, work)
 
 
 if __name__ == "__main__":
     logging.getLogger("eegdx").setLevel(logging.ERROR)
     mne.set_log_level("error")
     warnings.simplefilter("ignore")
-    main(Path(sys.argv[1]).absolute(), Path(sys.argv[2]).absolute())
+    main(Path(sys.argv[1]).absolute(), Path(sys.argv[2]).absolute(), sys.argv[3:] or PARTS)
