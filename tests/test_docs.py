@@ -65,7 +65,7 @@ def test_commands_and_code_run(page, cohort, tmp_path, monkeypatch):
 
 
 def check_the_tutorials_story(printed):
-    _, _, true, _, false, _, _, _, scored = printed
+    _, _, true, _, false, _, _, _, calibrated, scored = printed
     assert list(pd.read_csv("study/audit.csv").query("flagged").variable) == ["age"]
     assert true.startswith("Supported.") and "better than chance and beyond age, sex and site" in true
     assert false.startswith("Confounded.") and "more of the class control whose age is" in false
@@ -78,7 +78,8 @@ def check_the_tutorials_story(printed):
     assert quoted == pytest.approx([0.92, 0.81, 0.97, 0.85], abs=0.03)
     assert list(outside.value[["auc", "sensitivity"]]) == pytest.approx([0.80, 0.52], abs=0.05)
     answers = pd.read_csv(io.StringIO(scored))[["predicted", "grade", "status"]]
-    assert answers.to_numpy().tolist() == [["control", "replicated", "ok"]]
+    assert answers.to_numpy().tolist() == [["patient", "replicated", "ok"]]
+    assert "Calibrated on 25 healthy people" in calibrated
 
 
 @every_page

@@ -143,6 +143,16 @@ def test_patients_in_the_table_do_not_set_the_threshold(finished, lab, cache, tm
     assert "Calibrated on 20 healthy" in outcome.out and "Left out 20 inputs" in outcome.err
 
 
+def test_controls_of_another_setup_or_condition_are_left_out(finished, lab, controls, cache, tmp_path):
+    files = [lab.with_name(name) for name in pd.read_csv(controls).path]
+    opened = shutil.copy(files.pop(), tmp_path / "sub-1_task-restEO_eeg.fif")
+    write_table(tmp_path / "third", subjects=2, seed=9, channels=EIGHT, conditions=("eyes_closed",), sfreq=160)
+    third = tmp_path / "third/p01_eyes_closed.edf"
+    outcome = succeed("calibrate", finished, *files, opened, third, "--out", tmp_path / "out", "--cache", cache)
+    assert "Calibrated on 11 healthy" in outcome.out and "eyes_open" in outcome.err
+    assert list(eegdx.load(tmp_path / "out").predict(third).status) == ["other_setup"]
+
+
 def test_ages_outside_the_training_range_are_named(finished, controls, cache, tmp_path):
     children = rewritten(controls, tmp_path, lambda table: table.assign(age=8))
     said = succeed("calibrate", finished, children, "--out", tmp_path / "out", "--cache", cache).out

@@ -45,8 +45,8 @@ class Guarantee:
         return float(np.sort(scores)[self.rank - 1])
 
     def improved(self) -> Self:
-        """With the fewest people who halve the distance from `lowest` to the aim."""
-        wanted = (self.lowest + self.aim) / 2
+        """With the fewest people who bring `lowest` a third of the way to the aim."""
+        wanted = self.lowest + (self.aim - self.lowest) / 3
         larger = (type(self)(self.aim, people) for people in range(self.people + 1, _MOST_PEOPLE))
         return next((guarantee for guarantee in larger if guarantee.lowest >= wanted), self)
 

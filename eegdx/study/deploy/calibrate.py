@@ -66,7 +66,7 @@ def calibrate(
     home = _home_spectrum(bundle, healthy_number)
     check_destination(out, CALIBRATING)
     with only_from(allow), scratch_folder() as scratch:
-        shareable = Shareable.of(bundle)
+        shareable = _shareable(bundle)
         reader = open_bundle(source, Choice(fold, models, allow, overrides))
         controls = read_controls(reader, paths, healthy_number, full_path(cache or scratch))
         guarantee = _guarantee(controls, specificity)
@@ -97,6 +97,13 @@ def _home_spectrum(bundle: ModelBundle, healthy: int) -> Floats:
     if name not in profile.spectra or not load_references(bundle.folder.path, bundle.facts.folds):
         raise UserError(f"The study has too few subjects of the class {name} to compare your controls with.")
     return np.array(profile.spectra[name][0])
+
+
+def _shareable(bundle: ModelBundle) -> Shareable:
+    try:
+        return Shareable.of(bundle)
+    except UserError as error:
+        raise UserError(f"A calibration holds an export of the models, since it may be passed on. {error}") from error
 
 
 def _guarantee(controls: Controls, specificity: float) -> Guarantee:

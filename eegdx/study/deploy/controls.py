@@ -15,9 +15,10 @@ from eegdx.data.layouts.rules.labels import is_control
 from eegdx.data.tables.sheet import find_column
 from eegdx.data.tables.values import value_key, value_text
 from eegdx.data.target import Target
-from eegdx.screening.setups import Setup, anonymous
+from eegdx.screening.setups import Setup, Setups, anonymous, unknown_traits
 from eegdx.study.deploy.bundle import ModelBundle
-from eegdx.study.deploy.newcomers import Newcomers, read_newcomers
+from eegdx.study.deploy.newcomers import read_newcomers
+from eegdx.study.deploy.withholding import other_conditions
 
 _USUAL_LABELS = ("diagnosis", "group", "label", "class", "dx")
 _MOST_NAMED = 5
@@ -60,30 +61,44 @@ def read_controls(bundle: ModelBundle, paths: Sequence[Path], healthy: int, cach
     data, inputs = newcomers.data, newcomers.inputs
     signatures = {row: [part.signature for part in parts] for row, parts in newcomers.cleaned.items()}
     _refuse_training_people(bundle, signatures)
-    reasons = _not_healthy(bundle, data, healthy)
-    for model in bundle.facts.models if len(data) else ():
-        if lacking := bundle.lacking(model, data):
-            raise UserError(f"The model {model} needs {lacking}. Give a table with subject, path and {lacking}.")
-        faults = bundle.covariate_faults(model, data)
-        reasons = faults[faults != ""].to_dict() | reasons
-    kept: dict[str, str] = {}
+    people = {source.owner: source.subject for source in newcomers.sources}
+    reasons = _with_bad_covariates(bundle, data) | other_conditions(newcomers) | _not_healthy(bundle, data, healthy)
+    usable = [row for row in data.subjects if row not in reasons]
+    reasons |= _of_other_setups({row: newcomers.setups[row] for row in usable}, people)
+    kept = []
     by_person: dict[str, list[Signature]] = {}
-    people = _people(newcomers)
-    for row in data.subjects:
+    for row in usable:
         if row in reasons:
             continue
-        if people[row] in kept:
+        if people[row] in by_person:
             reasons[row] = "A person counts once, and another of their recordings is used."
             by_person[people[row]] += signatures[row]
         elif any(matching_subjects(signature, by_person) for signature in signatures[row]):
             reasons[row] = "The same signal is there under another name."
         else:
-            kept[people[row]], by_person[people[row]] = row, list(signatures[row])
-    failed = inputs[inputs.failure != ""]
-    unused = [(row.path or row.subject, row.failure) for row in failed.itertuples()]
-    shared = anonymous({row: newcomers.setups[row] for row in kept.values()}, people)
+            kept.append(row)
+            by_person[people[row]] = list(signatures[row])
+    failed = [(row.path or row.subject, row.failure) for row in inputs[inputs.failure != ""].itertuples()]
+    shared = anonymous({row: newcomers.setups[row] for row in kept}, people)
     setups = sorted({setup for of_person in shared.values() for setup in of_person}, key=repr)
-    return Controls(data.select(kept.values()), tuple(setups), by_person, _sentences([*unused, *reasons.items()]))
+    return Controls(data.select(kept), tuple(setups), by_person, _sentences([*failed, *reasons.items()]))
+
+
+def _with_bad_covariates(bundle: ModelBundle, data: Dataset) -> dict[str, str]:
+    reasons: dict[str, str] = {}
+    for model in bundle.facts.models if len(data) else ():
+        if lacking := bundle.lacking(model, data):
+            raise UserError(f"The model {model} needs {lacking}. Give a table with subject, path and {lacking}.")
+        reasons |= {str(row): fault for row, fault in bundle.covariate_faults(model, data).items() if fault}
+    return reasons
+
+
+def _of_other_setups(setups: Setups, people: dict[str, str]) -> dict[str, str]:
+    """All but those of the commonest set-up. One filter and threshold for a mixture would suit neither part."""
+    candidates = dict.fromkeys(tuple(of_person) for of_person in anonymous(setups, people).values())
+    misfits = [[row for row in setups if unknown_traits(setups[row], candidate)] for candidate in candidates]
+    reason = "Most of the controls were recorded with another set-up. Calibrate for each set-up in turn."
+    return dict.fromkeys(min(misfits, key=len, default=[]), reason)
 
 
 def _keeping_labels(bundle: ModelBundle) -> ModelBundle:
@@ -91,10 +106,6 @@ def _keeping_labels(bundle: ModelBundle) -> ModelBundle:
     data = bundle.config.data
     columns = {name: theirs for name, theirs in data.columns.items() if name != data.target}
     return replace(bundle, config=replace(bundle.config, data=replace(data, target="no target", columns=columns)))
-
-
-def _people(newcomers: Newcomers) -> dict[str, str]:
-    return {source.owner: source.subject for source in newcomers.sources}
 
 
 def _refuse_training_people(bundle: ModelBundle, signatures: dict[str, list[Signature]]) -> None:

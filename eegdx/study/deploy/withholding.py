@@ -16,15 +16,22 @@ FAILED = "failed"
 def check_recordings(admitted: Admitted, newcomers: Newcomers, force: bool) -> pd.DataFrame:
     """The checks that hold for all models."""
     checks = admitted.checks.copy()
-    for recording in newcomers.sources:
-        stated = recording.stated_condition
-        if not stated or recording.owner not in newcomers.cleaned:
-            continue
-        if not any(could_be_same_condition(stated, name) for name in recorded_conditions([recording.condition])):
-            reason = f"The file is of the condition {stated}, and the study knows only {recording.condition}."
-            checks.loc[recording.owner, ["status", "reason"]] = ["other_condition", reason]
+    for subject, reason in other_conditions(newcomers).items():
+        checks.loc[subject, ["status", "reason"]] = ["other_condition", reason]
     _warn_of_withheld(checks, force)
     return _with_suspicion(checks)
+
+
+def other_conditions(newcomers: Newcomers) -> dict[str, str]:
+    """Those whose file states another condition than the study's, each with the reason."""
+    reasons = {}
+    for recording in newcomers.sources:
+        stated, known = recording.stated_condition, recording.condition
+        if not stated or recording.owner not in newcomers.cleaned:
+            continue
+        if not any(could_be_same_condition(stated, name) for name in recorded_conditions([known])):
+            reasons[recording.owner] = f"The file is of the condition {stated}, and the study knows only {known}."
+    return reasons
 
 
 def with_covariate_faults(checks: pd.DataFrame, faults: pd.Series, model: str, force: bool) -> pd.DataFrame:
