@@ -17,6 +17,7 @@ from typing import Any
 import mne
 import numpy as np
 import pandas as pd
+from sklearn.metrics import roc_auc_score
 
 import eegdx
 from benchmarks.simulated_labs import LABS, write_lab
@@ -34,8 +35,8 @@ OLD_NAMES = {"T3": "T7", "T4": "T8", "T5": "P7", "T6": "P8"}
 NOISES = 20
 PRIMARY = "ensemble"
 CONTROLS = (10, 12, 15)
-SIMULATIONS = 3
-PARTS = ("scores", "default", "signal", "calibrated", "simulated", "nonsense")
+SIMULATIONS = SEEDS = 3
+PARTS = ("scores", "default", "signal", "calibrated", "simulated", "nonsense", "travelling")
 
 
 def settings_of(cohort: str, data: Path) -> dict[str, Any]:
@@ -167,6 +168,38 @@ def simulated_labs(work: Path) -> None:
     show("Simulated labs. As trained, the scores from other labs are forced", table)
 
 
+def travelling(data: Path, work: Path) -> None:
+    """The ensemble with and without a linear model of the spectrum's shape. Inside a cohort, it is cross-validated."""
+    members = ["xgboost", "spectrum", "tangent"]
+    models = {
+        "shape": {"class_path": "eegdx.tabular.LinearLearner", "init_args": {"features": {"preset": "shape"}}},
+        "without": {"class_path": "eegdx.learning.Ensemble", "init_args": {"members": members}},
+        "with": {"class_path": "eegdx.learning.Ensemble", "init_args": {"members": [*members, "shape"]}},
+    }
+    aucs = []
+    for seed in range(SEEDS):
+        changes = {"seed": seed, "models": models | {PRIMARY: None}, "analyses.confounds": None}
+        studies = {name: fit_to(settings_of(name, data) | changes, f"{name}-{seed}", "quick", work) for name in COHORTS}
+        for trained, tested in product(studies, repeat=2):
+            if trained == tested:
+                by_model = studies[trained].metrics.query("level == 'subject' and metric == 'auc'")
+                values = by_model.set_index("model").value[list(models)].to_dict()
+            else:
+                files = used(studies[tested])
+                paths, is_ill = [*map(Path, files.index)], ~files.label.isin(HEALTHY)
+                table = predict(
+                    studies[trained].path, paths, models=list(models), force=True, cache=work / "cache"
+                ).table
+                scores = table.pivot_table("score", "path", "model")
+                values = {model: roc_auc_score(is_ill[scores.index], scores[model]) for model in models}
+            aucs.append(
+                {"where": "inside" if trained == tested else "across", "pair": f"{trained} to {tested}"} | values
+            )
+    table = pd.DataFrame(aucs).assign(gain=lambda table: table["with"] - table["without"])
+    for keys in (["where", "pair"], ["where"]):
+        print("", table.groupby(keys).mean(numeric_only=True).round(3).to_string(), sep="\n", flush=True)
+
+
 def own_subjects(name: str, study: eegdx.Study, work: Path) -> None:
     """Each through the one fold that has not seen them."""
     paths = used(study).reset_index().set_index("subject").path
@@ -207,6 +240,8 @@ def main(data: Path, work: Path, parts: Sequence[str]) -> None:
         external_scores(data, work)
     if "simulated" in parts:
         simulated_labs(work)
+    if "travelling" in parts:
+        travelling(data, work)
     if not {"default", "signal", "calibrated", "nonsense"} & set(parts):
         return
     studies = {name: fit(name, "quick", data, work) for name in COHORTS}

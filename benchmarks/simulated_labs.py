@@ -1,6 +1,6 @@
-"""Simulated people as labs with another gain, filter or reference would record them."""
+"""Simulated people as labs with another gain, filter and reference would record them."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import mne
@@ -15,26 +15,20 @@ from eegdx.data.simulation.signals import record
 SFREQ = 128
 
 
-def _gain(signal: np.ndarray) -> np.ndarray:
-    return 0.4 * signal
+@dataclass(frozen=True)
+class Equipment:
+    """`band` is that of a first-order filter, in Hz. The reference is the mean of its electrodes."""
+
+    gain: float
+    band: tuple[float, float]
+    reference: tuple[str, ...]
+
+    def recorded(self, signal: np.ndarray) -> np.ndarray:
+        reference = signal[[Simulation.channels.index(name) for name in self.reference]].mean(axis=0)
+        return self.gain * sosfilt(butter(1, self.band, "bandpass", fs=SFREQ, output="sos"), signal - reference)
 
 
-def _filter(signal: np.ndarray) -> np.ndarray:
-    return sosfilt(butter(1, (3, 20), "bandpass", fs=SFREQ, output="sos"), signal)
-
-
-def _reference(signal: np.ndarray) -> np.ndarray:
-    """The mean of T7 and T8."""
-    return signal - signal[[Simulation.channels.index(name) for name in ("T7", "T8")]].mean(axis=0)
-
-
-LABS: dict[str, list[Callable[[np.ndarray], np.ndarray]]] = {
-    "home": [],
-    "gain": [_gain],
-    "filter": [_filter],
-    "reference": [_reference],
-    "all three": [_gain, _filter, _reference],
-}
+LABS = {"home": None, "A": Equipment(0.4, (3, 20), ("T7", "T8")), "B": Equipment(2.0, (0.5, 12), ("C3", "C4"))}
 
 
 def write_lab(folder: Path, lab: str, subjects: int, seed: int) -> Path:
@@ -46,8 +40,8 @@ def write_lab(folder: Path, lab: str, subjects: int, seed: int) -> Path:
     rows = []
     for person in draw_people(simulation):
         microvolts = record(person, "eyes_closed", simulation)
-        for change in LABS[lab]:
-            microvolts = change(microvolts)
+        if equipment := LABS[lab]:
+            microvolts = equipment.recorded(microvolts)
         path = folder / f"{person.number}_raw.fif"
         info = mne.create_info(list(simulation.channels), SFREQ, "eeg")
         mne.io.RawArray(1e-6 * microvolts, info).save(path, overwrite=True)

@@ -5,7 +5,7 @@ from eegdx.features.families.asymmetry import Asymmetry
 from eegdx.features.families.connectivity import Connectivity
 from eegdx.features.families.covariance import TangentSpace
 from eegdx.features.families.microstates import Microstates
-from eegdx.features.families.power import BandPower, LogSpectrum, PowerDynamics, PowerRatio
+from eegdx.features.families.power import BandPower, LogSpectrum, PowerDynamics, PowerRatio, SpectrumShape
 from eegdx.features.families.spectrum import AperiodicLine, MeanFrequency, SpectralEntropy, SpectralModel
 from eegdx.features.families.waveform import (
     DetrendedFluctuation,
@@ -50,5 +50,6 @@ __all__ = [
     "SampleEntropy",
     "SpectralEntropy",
     "SpectralModel",
+    "SpectrumShape",
     "TangentSpace",
 ]

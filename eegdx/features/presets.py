@@ -8,7 +8,7 @@ from eegdx.features.families.asymmetry import Asymmetry
 from eegdx.features.families.connectivity import Connectivity
 from eegdx.features.families.covariance import TangentSpace
 from eegdx.features.families.microstates import Microstates
-from eegdx.features.families.power import BandPower, LogSpectrum, PowerDynamics, PowerRatio
+from eegdx.features.families.power import BandPower, LogSpectrum, PowerDynamics, PowerRatio, SpectrumShape
 from eegdx.features.families.spectrum import AperiodicLine, MeanFrequency, SpectralEntropy, SpectralModel
 from eegdx.features.families.waveform import (
     DetrendedFluctuation,
@@ -26,7 +26,17 @@ from eegdx.features.regions import LOBES
 from eegdx.features.summary import Statistic
 
 Preset = Literal[
-    "general", "band_power", "spectrum", "tangent", "confound", "marker", "marker_regions", "marker3", "gsts", "emdd"
+    "general",
+    "band_power",
+    "spectrum",
+    "shape",
+    "tangent",
+    "confound",
+    "marker",
+    "marker_regions",
+    "marker3",
+    "gsts",
+    "emdd",
 ]
 
 _SLOW_BANDS = {"delta": (1.0, 4.0), "theta": (4.0, 8.0), "alpha": (8.0, 13.0)}
@@ -76,6 +86,11 @@ def _marker(granularity: tuple[Granularity, ...]) -> Recipe:
 PRESETS: dict[Preset, Recipe] = {
     "band_power": Recipe(families=(BandPower(scales=("log",)),), statistics=("median",)),
     "spectrum": Recipe(families=(LogSpectrum(),), statistics=("median",), bands=_SIX_BANDS),
+    "shape": Recipe(
+        families=(SpectrumShape(granularity=("region",), step=2.0),),
+        statistics=("median",),
+        bands=_SLOW_BANDS | {"beta": (13.0, 31.0)},
+    ),
     "tangent": Recipe(families=(TangentSpace(),), statistics=("mean",), bands=_SIX_BANDS),
     # Only power is kept by channel, since cohorts are small. No measure here has a bias that follows a recording's
     # length, and medians shrug off the artefacts that cleaning missed.

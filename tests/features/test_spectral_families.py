@@ -18,6 +18,7 @@ from eegdx.features import (
     PowerRatio,
     SpectralEntropy,
     SpectralModel,
+    SpectrumShape,
 )
 from tests.features.signals import BANDS, SIGNAL, at, by_channel, measured, noise, sine
 
@@ -143,6 +144,12 @@ def test_the_log_spectrum_is_the_median_of_welchs_in_steps_of_one_hertz():
         power = psd[..., (low <= freqs) & (freqs < low + 1)].mean(axis=-1)
         expected = np.nanmedian(np.log10(np.where(power > 0, power, np.nan)), axis=0)
         np.testing.assert_allclose(by_channel(values, f"log_spectrum.{low}-{low + 1}Hz")[0], expected)
+
+
+def test_the_shape_of_the_spectrum_is_the_log_spectrum_without_the_gain():
+    epochs = noise(7, exponent=1)
+    logs = measured(LogSpectrum(), epochs).to_numpy()
+    np.testing.assert_allclose(measured(SpectrumShape(), 5 * epochs), logs - logs.mean(), atol=1e-5)
 
 
 def test_the_log_spectrum_ends_with_the_filter():

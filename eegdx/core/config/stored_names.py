@@ -35,6 +35,7 @@ _CLASSES = {
         "SampleEntropy",
         "SpectralEntropy",
         "SpectralModel",
+        "SpectrumShape",
         "TangentSpace",
     ),
     "eegdx.learning": ("Balanced", "Ensemble", "Screened", "Tuned"),

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from eegdx.core.errors import UserError, require
-from eegdx.features.epochs import Array, Epochs
+from eegdx.features.epochs import Array, Epochs, finite_mean
 from eegdx.features.family import ChannelFamily, Feature, Granularity, Rows, in_band, spoken
 from eegdx.features.layout import Layout
 from eegdx.features.summary import median
@@ -110,6 +110,25 @@ class LogSpectrum(ChannelFamily):
     def _steps(self, layout: Layout) -> list[tuple[float, float]]:
         lows, highs = zip(*layout.bands.values(), strict=True)
         return list(pairwise(np.arange(min(lows), max(highs) + 1e-6, self.step).round(6).tolist()))
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpectrumShape(LogSpectrum):
+    """The log spectrum less its mean over all channels and steps, which takes out the amplifier's gain."""
+
+    name: ClassVar[str] = "spectrum_shape"
+    view: ClassVar[str] = "spectral_shape"
+
+    def measures(self, layout: Layout) -> list[Feature]:
+        return [
+            replace(step, name=step.name.replace(LogSpectrum.name, self.name), label=f"relative {step.label}", unit="")
+            for step in super().measures(layout)
+        ]
+
+    def measure(self, epochs: Epochs) -> Array:
+        logs = super().measure(epochs)
+        passed = [not step.absent for step in self.measures(epochs.layout)]
+        return np.asarray(logs - finite_mean(logs[..., passed].reshape(1, -1), axis=1))
 
 
 @dataclass(frozen=True, kw_only=True)
