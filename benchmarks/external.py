@@ -21,6 +21,7 @@ from sklearn.metrics import roc_auc_score
 
 import eegdx
 from benchmarks.simulated_labs import LABS, write_lab
+from eegdx.evaluation.clinical.conformal import Guarantee
 from eegdx.study.deploy.predict import predict
 
 CHANNELS = ["F7", "F3", "F4", "F8", "T7", "C3", "Cz", "C4", "T8", "P7", "P3", "Pz", "P4", "P8", "O1", "O2"]
@@ -35,6 +36,7 @@ OLD_NAMES = {"T3": "T7", "T4": "T8", "T5": "P7", "T6": "P8"}
 NOISES = 20
 PRIMARY = "ensemble"
 CONTROLS = (10, 12, 15)
+REDRAWS = 200
 SIMULATIONS = SEEDS = 3
 PARTS = ("scores", "default", "signal", "calibrated", "simulated", "nonsense", "travelling")
 
@@ -144,9 +146,19 @@ def rates(scored: pd.DataFrame, is_healthy: pd.Series) -> dict[str, float]:
     }
 
 
+def redrawn(scored: pd.DataFrame, is_healthy: pd.Series, rng: np.random.Generator) -> dict[str, float]:
+    """The rates with the threshold from twelve other controls. A single threshold says little about the mean."""
+    candidates = scored.index[is_healthy[scored.index] & (scored.status == "ok")]
+    controls = rng.choice(candidates, 12, replace=False)
+    threshold = Guarantee(0.9, len(controls)).threshold(scored.score[controls].to_numpy())
+    others = scored.drop(controls)
+    predicted = np.where(others.score > threshold, "patient", "control")
+    return rates(others.assign(predicted=predicted), is_healthy[others.index])
+
+
 def simulated_labs(work: Path) -> None:
     """The same new people are recorded at home and in each lab, so that only the lab differs."""
-    rows = []
+    rows, rng = [], np.random.default_rng(0)
     for seed in range(SIMULATIONS):
         home = write_lab(work / f"simulated-{seed}-training", "home", 60, seed)
         study = fit_to({"data.path": str(home)}, f"simulated-{seed}", "quick", work)
@@ -164,6 +176,7 @@ def simulated_labs(work: Path) -> None:
                 before = before.assign(status="ok")
             for stage, scored in {"as trained": before, "calibrated": after}.items():
                 rows.append({"lab": lab, "model": stage} | rates(scored, is_healthy[scored.index]))
+            rows += [{"lab": lab, "model": "redrawn"} | redrawn(after, is_healthy, rng) for _ in range(REDRAWS)]
     table = pd.DataFrame(rows).groupby(["lab", "model"], sort=False).mean()
     show("Simulated labs. As trained, the scores from other labs are forced", table)
 
