@@ -20,7 +20,7 @@ from eegdx.study.deploy.calibrate import calibrate
 from eegdx.study.deploy.evaluate import Evaluation, evaluate
 from eegdx.study.deploy.export import export
 from eegdx.study.deploy.predict import ScoringError, predict
-from eegdx.study.deploy.sources import read_export
+from eegdx.study.deploy.sources import read_export, with_own_evaluations
 from eegdx.study.steps.reporting import audit_lines, conclusion_of, write_report
 from eegdx.study.store.folder import StudyFolder
 
@@ -48,7 +48,7 @@ class Study:
     def conclusion(self) -> StatedConclusion:
         """The `grade`, `model`, `reason` and `text`, with every evaluation taken in."""
         exported = read_export(self.path)
-        return exported[0].stated() if exported else conclusion_of(self._folder)
+        return with_own_evaluations(self._folder, exported[0]).stated() if exported else conclusion_of(self._folder)
 
     @property
     def metrics(self) -> pd.DataFrame:

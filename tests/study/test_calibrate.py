@@ -120,6 +120,15 @@ def test_evaluate_leaves_out_the_controls_and_ends_the_caveat(finished, calibrat
     assert not [(path, text) for path in public for text in secrets if text.encode() in path.read_bytes()]
 
 
+def test_a_failure_in_the_lab_reaches_the_grade_in_the_rows(calibrated, lab, cache, tmp_path):
+    file, model = lab.with_name("p01_raw.fif"), eegdx.load(calibrated)
+    assert model.predict(file).grade[0] == "supported"
+    swap = {"control": "patient", "patient": "control"}
+    swapped = rewritten(lab, tmp_path, lambda table: table.assign(diagnosis=table.diagnosis.map(swap)))
+    model.evaluate(swapped, cache=cache, workers=1)
+    assert model.predict(file).grade[0] == model.conclusion.grade == "not_replicated"
+
+
 def test_an_evaluation_of_healthy_people_leaves_the_caveat(calibrated, lab, cache):
     eegdx.load(calibrated).evaluate(lab, {"data.select.diagnosis": "control"}, cache=cache, workers=1)
     assert UNPROVEN in succeed("predict", calibrated, lab.with_name("p01_raw.fif")).err

@@ -23,12 +23,13 @@ from eegdx.data.layouts.kinds.detect import full_path
 from eegdx.evaluation.clinical.thresholds import StudyThreshold
 from eegdx.evaluation.splits import Fold
 from eegdx.report.facts import ModelFacts
-from eegdx.report.stated import StatedConclusion
+from eegdx.report.stated import StatedConclusion, stated
 from eegdx.study.config import Config
 from eegdx.study.deploy.bundle import CONTROL, KnownSubjects, ModelBundle, Overrides
 from eegdx.study.deploy.labs import Lab, lab_sentences
 from eegdx.study.steps.reporting import conclusion_of, model_facts, write_report
 from eegdx.study.store.adoption import start_ledger
+from eegdx.study.store.conclusion import with_results
 from eegdx.study.store.external_results import EXTERNAL, EvaluationRecord, model_keys, next_number, records_in
 from eegdx.study.store.folder import PRIVATE, StudyFolder, check_names
 from eegdx.study.store.migrations import current_export
@@ -188,10 +189,13 @@ class CalibratedBundle(ExportBundle):
         bundle = super().open(folder, choice)
         trained = _read_people(folder).get("trained", {})
         folds = [replace(fold, train=tuple(trained.get(str(fold.index), ()))) for fold in bundle.folds]
-        evaluations = [record.result for record in bundle._records()]
-        return replace(
-            bundle, facts=replace(bundle.facts, external=(*bundle.facts.external, *evaluations)), folds=folds
-        )
+        return replace(bundle, facts=with_own_evaluations(folder, bundle.facts), folds=folds)
+
+    def conclusion(self) -> StatedConclusion:
+        exported = read_export(self.folder.path)
+        assert exported is not None
+        facts = with_own_evaluations(self.folder, exported[0])
+        return stated(facts.conclusion, facts.stored_verdict)
 
     @cached_property
     def labs(self) -> tuple[Lab, ...]:
@@ -213,7 +217,9 @@ class CalibratedBundle(ExportBundle):
         return ()
 
     def calibration_notes(self) -> list[str]:
-        records = [record for record in self._records() if set(self.facts.models) <= set(record.result.models)]
+        records = [
+            record for record in _own_records(self.folder) if set(self.facts.models) <= set(record.result.models)
+        ]
         evaluated = {number for record in records for number in record.labs}
         return [" ".join(lab_sentences(lab, self.facts.target, n in evaluated)) for n, lab in enumerate(self.labs)]
 
@@ -225,8 +231,18 @@ class CalibratedBundle(ExportBundle):
         with _unless_read_only(f"The folder {self.folder.path}", "`predict`"), locked(self.folder.path):
             record.save(note_folder(self.folder.path, record))
 
-    def _records(self) -> list[EvaluationRecord]:
-        return [record for record in records_in(self.folder) if set(record.models.values()) == {self.identity}]
+
+def with_own_evaluations(folder: StudyFolder, facts: ModelFacts) -> ModelFacts:
+    """An export's stored facts with the evaluations that it has noted since, which only a calibration does."""
+    if not (records := _own_records(folder)):
+        return facts
+    external = (*facts.external, *(record.result for record in records))
+    return replace(facts, external=external, conclusion=facts.conclusion and with_results(facts.conclusion, external))
+
+
+def _own_records(folder: StudyFolder) -> list[EvaluationRecord]:
+    identity = file_digest(folder.path / EXPORT)
+    return [record for record in records_in(folder) if set(record.models.values()) == {identity}]
 
 
 def note_folder(calibration: Path, record: EvaluationRecord) -> Path:

@@ -17,6 +17,12 @@ def study_conclusion(stored: StoredResults, external: Sequence[ExternalResult]) 
     home = stored.results.conclusion
     if home is None:
         return stated(None, verdict_without_grade(stored))
+    return stated(with_results(home, external))
+
+
+def with_results(conclusion: Conclusion, external: Sequence[ExternalResult]) -> Conclusion:
+    """The conclusion with these evaluations, in place of any that it has taken in before."""
+    home = replace(conclusion, grade=conclusion.home_grade or conclusion.grade, home_grade=None, evaluations=())
     # A simulated cohort says nothing of a model of real people.
     relevant = [result for result in external if home.simulated or not result.simulated]
     evaluations: dict[str, Conclusion] = {}
@@ -25,7 +31,7 @@ def study_conclusion(stored: StoredResults, external: Sequence[ExternalResult]) 
             name = f"{result.size} (evaluation {number})" if result.size in evaluations else result.size
             evaluations[name] = result.conclusions[home.model]
     ungraded = sum(home.model in result.models and not result.conclusions for result in relevant)
-    return stated(replace(with_evaluations(home, evaluations), ungraded_evaluations=ungraded))
+    return replace(with_evaluations(home, evaluations), ungraded_evaluations=ungraded)
 
 
 def verdict_without_grade(stored: StoredResults) -> str:
