@@ -43,6 +43,7 @@ class Evaluated:
     profiles: tuple[CohortProfile | None, CohortProfile]
     description: Description
     statuses: pd.DataFrame
+    unfamiliar: int | None
     provenance: Mapping[str, str]
     versions: Mapping[str, str]
 
@@ -60,7 +61,8 @@ class Evaluated:
             maybe_known=self.maybe_known,
             may_overlap=self.may_overlap,
             simulated=results.simulated,
-            unfamiliar=None if (status == "unchecked").any() else int((status != "ok").sum()),
+            unfamiliar=self.unfamiliar,
+            other_setup=int((status == "other_setup").sum()),
             scores=score_records(results.metrics),
             shown=self._shown_metrics(),
             conclusions=dict(self.conclusions),
@@ -170,4 +172,4 @@ class Evaluated:
             return [Text("No subject's recordings are unfamiliar.")]
         noun = self.results.grouping.noun
         table = reasons.rename_axis("Reason").reset_index(name=f"{noun.capitalize()}s")
-        return [Table("unfamiliar", f"Why {reasons.sum()} of {len(self.statuses)} {noun}s are unfamiliar.", table)]
+        return [Table("unfamiliar", f"Why {reasons.sum()} of {len(self.statuses)} {noun}s would be withheld.", table)]

@@ -43,6 +43,7 @@ class ExternalResult:
     """Whether the training recordings could not be looked for, as with an export. It is then never called external."""
     simulated: bool
     unfamiliar: int | None
+    other_setup: int = 0
     scores: Records
     shown: tuple[str, ...]
     """The metrics that its sentence gives."""
@@ -106,6 +107,11 @@ class ExternalResult:
                 "or unlike the training recordings: they count here, though predicting would withhold them."
                 if self.unfamiliar
                 else "None of them is unfamiliar."
+            )
+        if self.other_setup:
+            sentences.append(
+                f"For {self.other_setup} of them, the recording set-up is new to the model, so predicting would "
+                "withhold them until it is calibrated."
             )
         return Verdict(" ".join(sentences), self._tone(primary) if graded else "neutral")
 

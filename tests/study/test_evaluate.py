@@ -135,7 +135,8 @@ def test_a_lacking_channel_is_interpolated_and_many_are_refused(study, elsewhere
 def test_unfamiliar_recordings_are_scored_and_counted(study, elsewhere, quick):
     swapped = {"data.channel_map": {"Fp1": "O2", "O2": "Fp1", "F8": "P3", "P3": "F8"}}
     evaluation = eegdx.load(study).evaluate(elsewhere, swapped, **quick)
-    assert set(evaluation.predictions.status) == {"unfamiliar"} and evaluation.predictions.score.notna().all()
+    assert set(evaluation.predictions.status) == {"other_setup"} and evaluation.predictions.score.notna().all()
+    assert evaluation.predictions.reason.str.contains("unlike the training recordings|labels are right").all()
     assert "20 of the 20 (100%) are unfamiliar" in evaluation.summary
 
 

@@ -28,6 +28,8 @@ class Admitted:
     """A place in `bundle.labs`, or `HOME`. An unknown set-up, if it is forced, counts as the latest lab."""
     checks: pd.DataFrame
     """`status` and `reason`."""
+    unfamiliar: int | None
+    """How many have an unfamiliar signal, whatever their set-up. It is None if that could not be checked."""
 
     def predict(self, model: str, data: Dataset, noun: str) -> tuple[Predictions, tuple[str, ...]]:
         """As `ModelBundle.predict` for a part of `self.data`, with each lab's threshold."""
@@ -67,10 +69,11 @@ def admit(bundle: ModelBundle, data: Dataset, setups: Setups, scratch: Path) -> 
     for number in labs.unique():
         subjects = labs.index[labs == number]
         checks.loc[subjects] = bundle.statuses(appearance(data.select(subjects)), number)
+    unfamiliar = None if (checks.status == "unchecked").any() else int((checks.status == "unfamiliar").sum())
     for subject, reason in strangers.items():
-        checks.loc[subject] = [OTHER_SETUP, reason]
+        checks.loc[subject] = [OTHER_SETUP, f"{reason} {checks.reason[subject]}".strip()]
     gains = {str(subject): bundle.labs[number].gains for subject, number in labs[labs != HOME].items()}
-    return Admitted(bundle, aligned(data, gains, scratch), labs, checks)
+    return Admitted(bundle, aligned(data, gains, scratch), labs, checks, unfamiliar)
 
 
 def _other_setup(traits: list[str]) -> str:

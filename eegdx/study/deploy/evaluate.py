@@ -219,6 +219,7 @@ def _evaluated(
         profiles=profiles,
         description=description_of(data, confounds, {model: config.learners()[model] for model in facts.models}),
         statuses=statuses,
+        unfamiliar=admitted.unfamiliar,
         provenance={"Seed": str(config.seed), "Data fingerprint": digest(subject_records(external.ingested))},
         versions=software_versions(),
     )
