@@ -110,8 +110,8 @@ class ExternalResult:
             )
         if self.other_setup:
             sentences.append(
-                f"For {self.other_setup} of them, the recording set-up is new to the model, so predicting would "
-                "withhold them until it is calibrated."
+                f"For {self.other_setup} of them, the recording set-up was new to the model. Predicting withholds "
+                "such recordings unless the model has been calibrated for them."
             )
         return Verdict(" ".join(sentences), self._tone(primary) if graded else "neutral")
 

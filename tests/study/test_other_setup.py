@@ -46,7 +46,7 @@ def test_evaluate_scores_another_setup_and_counts_it(study, tmp_path):
     other = write_table(tmp_path / "other", **LIKE_HOME | {"sfreq": 200, "subjects": 8})
     evaluation = eegdx.load(study).evaluate(other, workers=1)
     assert evaluation.predictions.score.notna().all() and set(evaluation.predictions.status) == {"other_setup"}
-    assert "For 8 of them, the recording set-up is new" in evaluation.summary
+    assert "For 8 of them, the recording set-up was new" in evaluation.summary
 
 
 def test_converted_files_and_later_recordings_are_scored(finished, cohort, raw, tmp_path):

@@ -174,7 +174,7 @@ def _warnings(bundle: ModelBundle, controls: Controls) -> tuple[str, ...]:
             "An illness may look different at those ages, and the threshold holds only for people like the controls."
         )
     if not bundle.known.is_complete:
-        warnings.append("The training recordings could not be looked for among the controls. None may be there.")
+        warnings.append("The training recordings could not be looked for among the controls. Include none.")
     return tuple(warnings)
 
 
