@@ -106,7 +106,8 @@ def unknown_traits(setups: Sequence[Setup], known: Sequence[Setup]) -> list[str]
     """How one subject's recordings differ from the nearest known set-ups. It is empty if each matches one."""
     traits = []
     for setup in setups:
-        traits += min((setup.differences(other) for other in known), key=len, default=[])
+        nearest = min((setup.differences(other) for other in known), key=len, default=[])
+        traits.extend(nearest)
     return list(dict.fromkeys(traits))
 
 

@@ -98,7 +98,8 @@ def _of_other_setups(setups: Setups, people: dict[str, str]) -> dict[str, str]:
     candidates = dict.fromkeys(tuple(of_person) for of_person in anonymous(setups, people).values())
     misfits = [[row for row in setups if unknown_traits(setups[row], candidate)] for candidate in candidates]
     reason = "Most of the controls were recorded with another set-up. Calibrate for each set-up in turn."
-    return dict.fromkeys(min(misfits, key=len, default=[]), reason)
+    fewest = min(misfits, key=len, default=[])
+    return dict.fromkeys(fewest, reason)
 
 
 def _keeping_labels(bundle: ModelBundle) -> ModelBundle:
