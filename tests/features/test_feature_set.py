@@ -99,7 +99,10 @@ def test_exactly_the_stated_absences_are_missing(tmp_path, preset):
     assert list(row.index) == list(features.index(signal).name)
     assert row[absences.name].isna().all()
     assert np.isfinite(row.drop(absences.name).filter(regex="^(?!alpha_peak)")).all()
-    assert "Nyquist frequency (32 Hz)" in absences.reason[absences.name.str.contains(".gamma.|32-33Hz")].iloc[0]
+    if preset == "shape":  # It ends below the Nyquist frequency.
+        assert not absences.reason.str.contains("Nyquist").any()
+    else:
+        assert "Nyquist frequency (32 Hz)" in absences.reason[absences.name.str.contains(".gamma.|32-33Hz")].iloc[0]
 
 
 @pytest.mark.parametrize(
