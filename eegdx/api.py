@@ -81,15 +81,19 @@ class Study:
         models: str | Iterable[str] = (),
         allow: str | Iterable[str] = (),
         force: bool = False,
+        report: str | Path | None = None,
     ) -> pd.DataFrame:
-        """Score new recordings, as `eegdx predict` does.
+        """Score new recordings, as `eegdx predict` does. The folder `report` gets a page for each person.
 
         A mapping among the files gives options, such as `{"cleaning.min_epochs": 2}`.
         A file or model that cannot be scored raises `UserError`, whose `table` has all the rows.
         """
         options = [describe(given) for given in files if isinstance(given, Mapping)]
         paths = [Path(file) for given in files if not isinstance(given, Mapping) for file in _as_list(given)]
-        scored = predict(self.path, paths, fold, _as_list(models), _as_list(allow), force=force, overrides=options)
+        folder = None if report is None else Path(report)
+        scored = predict(
+            self.path, paths, fold, _as_list(models), _as_list(allow), force=force, overrides=options, report=folder
+        )
         if scored.failures:
             error = ScoringError(" ".join(scored.failures))
             error.table = scored.table

@@ -65,7 +65,7 @@ def test_commands_and_code_run(page, cohort, tmp_path, monkeypatch):
 
 
 def check_the_tutorials_story(printed):
-    _, _, true, _, false, _, _, _, calibrated, scored = printed
+    _, _, true, _, false, _, _, _, calibrated, scored, _, visitors = printed
     assert list(pd.read_csv("study/audit.csv").query("flagged").variable) == ["age"]
     assert true.startswith("Supported.") and "better than chance and beyond age, sex and site" in true
     assert false.startswith("Confounded.") and "more of the class control whose age is" in false
@@ -80,6 +80,10 @@ def check_the_tutorials_story(printed):
     answers = pd.read_csv(io.StringIO(scored))[["predicted", "grade", "status"]]
     assert answers.to_numpy().tolist() == [["patient", "replicated", "ok"]]
     assert "Calibrated on 25 healthy people" in calibrated
+    answers = pd.read_csv(io.StringIO(visitors)).query("model == 'ensemble'").predicted.fillna("withheld")
+    assert list(answers) == ["withheld", "patient", "control", "patient", "control", "patient"]
+    flagged = pd.read_csv("pages/deviations.csv").query("flagged")
+    assert flagged[["subject", "feature"]].to_numpy().tolist() == [["sub-004", "frontal_theta_power"]]
 
 
 @every_page

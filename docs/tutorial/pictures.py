@@ -24,6 +24,7 @@ PICTURES = {
     "fit --config starter/quick --data.path our-lab": ("report", "study/report.html", "header", SCORES),
     "--data.path only-age": ("false-result", "false-study/report.html", "#conclusion", SCORES),
     "evaluate": ("external", "study/report.html", SCORES, SCORES),
+    "--report pages": ("person", "pages/sub-004-*.html", "header", "#deviations"),
 }
 
 
@@ -33,13 +34,14 @@ def commands() -> list[str]:
 
 
 def photograph(page: Page, work: Path, name: str, file: str, first: str, last: str) -> None:
-    page.goto((work / file).as_uri())
+    page.goto(next(work.glob(file)).as_uri())
     top, bottom = (page.locator(each).first.bounding_box() for each in (first, last))
     assert top and bottom
     x, y = bottom["x"] - MARGIN, top["y"] - MARGIN
     size = {"width": bottom["width"] + 2 * MARGIN, "height": bottom["y"] + bottom["height"] + MARGIN - y}
     picture = page.screenshot(clip={"x": x, "y": y, **size}, full_page=True)
-    Image.open(io.BytesIO(picture)).convert("RGB").quantize(128).save(HERE / f"{name}.png", optimize=True)
+    colours = Image.open(io.BytesIO(picture)).convert("RGB").quantize(256, Image.Quantize.FASTOCTREE)
+    colours.save(HERE / f"{name}.png", optimize=True)
 
 
 def main(work: Path) -> None:

@@ -104,6 +104,7 @@ def predict(arguments: Namespace) -> None:
             explain=arguments.explain,
             force=arguments.force,
             overrides=[read_option(key, text) for key, text in arguments.options],
+            report=arguments.report,
         )
     if len(scored.table):
         emit(csv_text(scored.table))

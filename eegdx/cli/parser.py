@@ -104,6 +104,7 @@ def _parser() -> ArgumentParser:
     predict.add_argument("files", type=Path, nargs="+", metavar="file", help="recordings, or one table of them")
     predict.add_argument("--fold", type=int, help="use this fold's model, and not the mean of all")
     predict.add_argument("--explain", action="store_true", help="add evidence and a written explanation, from one fold")
+    predict.add_argument("--report", type=Path, metavar="DIR", help="write a page for each person, and deviations.csv")
     predict.add_argument("--force", action="store_true", help="also score the recordings that would be withheld")
 
     evaluate = command(

@@ -29,7 +29,8 @@ def test_moved_study_gives_the_out_of_fold_values_of_trees_and_networks(trees, n
 
     scored = predict(study, file, "--fold", 1, "--force")
     assert list(scored)[:7] == ["model", "path", "predicted", "score", "p_control", "p_patient", "seen_in_training"]
-    assert list(scored)[7:] == ["grade", "graded_model", "status", "reason", "n_epochs", "channels_interpolated"]
+    assert list(scored)[7:12] == ["grade", "graded_model", "percentile", "score_sd_folds", "score_se_epochs"]
+    assert list(scored)[12:] == ["status", "reason", "n_epochs", "channels_interpolated"]
     assert list(scored.model) == ["xgboost", "eegnet", "both"]
     assert list(scored.score) == pytest.approx(list(expected.score), abs=1e-9)
     before_calibration = np.load(study / "folds/xgboost/1/predictions.npz")["uncalibrated"][0, 1]

@@ -11,7 +11,7 @@ from eegdx.evaluation.predictions import Predictions
 from eegdx.screening.alignment import aligned
 from eegdx.screening.appearance import appearance
 from eegdx.screening.setups import Setups, unknown_traits
-from eegdx.study.deploy.bundle import ModelBundle
+from eegdx.study.deploy.bundle import ModelBundle, OnFold
 from eegdx.study.deploy.labs import HOME
 
 OTHER_SETUP = "other_setup"
@@ -31,9 +31,11 @@ class Admitted:
     unfamiliar: int | None
     """How many have an unfamiliar signal, whatever their set-up. It is None if that could not be checked."""
 
-    def predict(self, model: str, data: Dataset, noun: str) -> tuple[Predictions, tuple[str, ...]]:
+    def predict(
+        self, model: str, data: Dataset, noun: str, on_fold: OnFold | None = None
+    ) -> tuple[Predictions, tuple[str, ...]]:
         """As `ModelBundle.predict` for a part of `self.data`, with each lab's threshold."""
-        predictions, caveats = self.bundle.predict(model, data, noun)
+        predictions, caveats = self.bundle.predict(model, data, noun, on_fold)
         predicted, labs = predictions.predicted.copy(), self.labs[list(predictions.subjects)].to_numpy()
         for number, lab in enumerate(self.bundle.labs):
             predicted[labs == number] = lab.decided(model, predictions)[labs == number]
@@ -42,6 +44,14 @@ class Admitted:
     def thresholds(self, model: str) -> pd.Series:
         """For each subject. It is missing for those of the study's own lab."""
         return self.labs.map({number: lab.thresholds[model] for number, lab in enumerate(self.bundle.labs)})
+
+    def percentiles(self, model: str, rows: pd.DataFrame) -> pd.Series:
+        """For predictions by subject: each score's place among those of the healthy people of the same lab."""
+        percentiles = pd.Series(float("nan"), rows.index)
+        for number in self.labs[rows.index].unique():
+            of_lab = self.labs[rows.index] == number
+            percentiles[of_lab] = self.bundle.group_scores(number).percentiles(model, rows[of_lab])
+        return percentiles
 
     def labs_with_patients(self) -> tuple[int, ...]:
         """The calibrated labs in which these subjects' labels can show a sensitivity."""

@@ -1,7 +1,7 @@
 """All that scoring new subjects needs of finished models, whichever kind of folder holds them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -18,20 +18,24 @@ from eegdx.data.ingest import Signature, matching_subjects
 from eegdx.evaluation.clinical.thresholds import StudyThreshold
 from eegdx.evaluation.predictions import Predictions, decide
 from eegdx.evaluation.splits import Fold
-from eegdx.learning import FitContext
+from eegdx.learning import FitContext, Model
 from eegdx.report.facts import ModelFacts
 from eegdx.report.stated import StatedConclusion, stated
 from eegdx.screening.appearance import Views
 from eegdx.screening.familiarity import FEWEST_SUBJECTS, unfamiliarity
+from eegdx.screening.norms import Norms
 from eegdx.study.config import Config
 from eegdx.study.deploy.labs import HOME, Lab, lab_folder
 from eegdx.study.steps.caveats import covariate_faults, unseen_in_new_data, with_numbers
+from eegdx.study.steps.norms import GroupScores, load_group_scores, load_norms
 from eegdx.study.steps.origin import Origin, load_origin
 from eegdx.study.steps.references import load_profile, load_references
 from eegdx.study.store.external_results import EvaluationRecord
 from eegdx.study.store.folder import StudyFolder
 
 Overrides = Sequence[Mapping[str, Any]]
+OnFold = Callable[[Model, Predictions], None]
+"""Gets each fold's model with its predictions, so that nobody need load it again."""
 CONTROL = "control:"
 """Put before the id of someone who calibrated the models, since the study may use the same id."""
 
@@ -113,6 +117,14 @@ class ModelBundle(ABC):
         """A paragraph for each of those labs."""
         return []
 
+    def norms(self, lab: int = HOME) -> Norms | None:
+        return load_norms(lab_folder(self.folder.path, lab))
+
+    def group_scores(self, lab: int = HOME) -> GroupScores:
+        """Those of a calibrated lab are of its controls alone."""
+        stored = load_group_scores(lab_folder(self.folder.path, lab))
+        return replace(stored, models={name: stored.models.get(name, {}) for name in self.facts.models})
+
     def stored(self, model: str) -> list[StoredFold]:
         learner = self.config.learners()[model]
         context = FitContext(seed=self.config.seed, trainer=self.config.trainer_arguments)
@@ -134,13 +146,17 @@ class ModelBundle(ABC):
         fitted = [stored.model() for stored in self.stored(model)] if columns else []
         return covariate_faults(columns, fitted, data, allow_new)
 
-    def predict(self, model: str, data: Dataset, noun: str) -> tuple[Predictions, tuple[str, ...]]:
+    def predict(
+        self, model: str, data: Dataset, noun: str, on_fold: OnFold | None = None
+    ) -> tuple[Predictions, tuple[str, ...]]:
         """The mean prediction of the folds' models, and its caveats. No model is given the labels."""
         by_fold, categories = [], []
         for stored in progress(self.stored(model), model, len(self.folds)):
             fitted = stored.model()
             by_fold.append(fitted.predict(with_numbers(data, fitted).blinded()))
             categories.append(fitted.categories())
+            if on_fold:
+                on_fold(fitted, by_fold[-1])
         caveats = (*self.facts.models[model], *unseen_in_new_data(categories, data, noun))
         return _averaged(by_fold).grouped(data.grouping), caveats
 

@@ -4,9 +4,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
+from eegdx.assessment.assessment import output_columns
 from eegdx.core.config.components import only_from
 from eegdx.core.config.layers import merged
 from eegdx.core.config.settings import describe
@@ -20,6 +22,7 @@ from eegdx.report.facts import model_card
 from eegdx.screening.alignment import aligned, correction
 from eegdx.screening.appearance import Views, appearance, decibels
 from eegdx.screening.familiarity import Familiarity, are_misplaced, unfamiliarity
+from eegdx.screening.norms import Norms
 from eegdx.study.deploy.bundle import ModelBundle, Overrides
 from eegdx.study.deploy.controls import Controls, healthy_class, read_controls
 from eegdx.study.deploy.destinations import CALIBRATING, CARD, check_destination, writing
@@ -28,6 +31,7 @@ from eegdx.study.deploy.labs import Lab, illness, lab_folder, lab_sentences
 from eegdx.study.deploy.sources import EXPORT, PEOPLE, Choice, note_folder, open_bundle, people_record
 from eegdx.study.engine.executors import run_limited
 from eegdx.study.engine.scratch import scratch_folder
+from eegdx.study.steps.norms import GroupScores, distribution_of, save_norms
 from eegdx.study.steps.origin import ages_of
 from eegdx.study.steps.references import load_profile, load_references, reference_path
 from eegdx.study.store.external_results import records_in
@@ -42,6 +46,26 @@ class Calibration:
 
     path: Path
     summary: str
+
+
+@dataclass(frozen=True)
+class _Summaries:
+    """What a lab's folder holds, for comparing its new recordings with. There is a reference for each fold."""
+
+    references: Sequence[Familiarity]
+    norms: Norms | None
+    scores: GroupScores
+
+    @classmethod
+    def stored(cls, bundle: ModelBundle, lab: int) -> Self:
+        references = load_references(lab_folder(bundle.folder.path, lab), bundle.facts.folds)
+        return cls(references, bundle.norms(lab), bundle.group_scores(lab))
+
+    def save(self, folder: Path, folds: Sequence[int]) -> None:
+        for index, reference in zip(folds, self.references, strict=True):
+            reference.save(reference_path(folder, index))
+        save_norms(folder, self.norms)
+        self.scores.save(folder)
 
 
 def calibrate(
@@ -77,9 +101,10 @@ def calibrate(
         views = appearance(controls.data)
         references = _moved_references(bundle, views)
         learn = partial(_learn, bundle, controls, views, home, healthy_number, guarantee, scratch)
-        lab = run_limited(learn, bundle.config.threads or 1)
+        lab, scores = run_limited(learn, bundle.config.threads or 1)
+        summaries = _Summaries(references, Norms.of(controls.data, earlier=bundle.norms()), scores)
     lab = replace(lab, warnings=_warnings(bundle, controls))
-    _write(bundle, shareable, controls, lab, references, key, out)
+    _write(bundle, shareable, controls, lab, summaries, key, out)
     for line in controls.left_out:
         log.warning("%s", line)
     if odd := [row for row, why in zip(controls.data.subjects, unfamiliarity(references, views), strict=True) if why]:
@@ -139,24 +164,29 @@ def _learn(
     healthy: int,
     guarantee: Guarantee,
     scratch: Path,
-) -> Lab:
-    """All that is stored of a lab comes from here."""
+) -> tuple[Lab, GroupScores]:
+    """All that rests on the controls' scores."""
     data, spectra = controls.data, decibels(views, bundle.facts.signal)
     # A new person has no part in the filter that aligns them, so no control may have a part in theirs.
     gains = {row: correction(home, np.delete(spectra, place, 0)).tolist() for place, row in enumerate(data.subjects)}
     held_out = aligned(data, gains, scratch)
-    scores = {}
+    name = data.target.classes[healthy]
+    scores, distributions = {}, {}
     for model in bundle.facts.models:
-        scores[model] = illness(bundle.predict(model, held_out, bundle.config.data.label_per)[0], healthy)
+        predictions, _ = bundle.predict(model, held_out, bundle.config.data.label_per)
+        scores[model] = illness(predictions, healthy)
         if not np.isfinite(scores[model]).all():
             raise UserError(f"The model {model} gives no finite prediction for some controls. Check data.units.")
-    return Lab(
+        if distribution := distribution_of(output_columns(predictions, data.target), name):
+            distributions[model] = {name: distribution}
+    lab = Lab(
         setups=controls.setups,
         gains=tuple(correction(home, spectra).round(2).tolist()),
         healthy=healthy,
         guarantee=guarantee,
         thresholds={model: guarantee.threshold(of_model) for model, of_model in scores.items()},
     )
+    return lab, GroupScores(healthy=name, models=distributions)
 
 
 def _warnings(bundle: ModelBundle, controls: Controls) -> tuple[str, ...]:
@@ -183,21 +213,20 @@ def _write(
     shareable: Shareable,
     controls: Controls,
     lab: Lab,
-    references: Sequence[Familiarity],
+    summaries: _Summaries,
     key: str,
     out: Path,
 ) -> None:
     """The labs of a calibrated source stay, so that one model can serve several."""
     labs, facts = (*bundle.labs, lab), shareable.facts
-    by_lab = [load_references(lab_folder(bundle.folder.path, number), facts.folds) for number in range(len(labs) - 1)]
+    by_lab = [_Summaries.stored(bundle, number) for number in range(len(labs) - 1)]
     sentences = [" ".join(lab_sentences(lab, facts.target, was_evaluated=False)) for lab in labs]
     card = model_card(facts, load_profile(bundle.folder.path), checked=True, calibrations=sentences)
     people = people_record(bundle, controls.signatures)
     with writing(out, CALIBRATING) as folder:
         shareable.write_models(folder)
-        for number, of_lab in enumerate([*by_lab, references]):
-            for index, reference in zip(facts.folds, of_lab, strict=True):
-                reference.save(reference_path(lab_folder(folder, number), index))
+        for number, of_lab in enumerate([*by_lab, summaries]):
+            of_lab.save(lab_folder(folder, number), facts.folds)
         for record in records_in(StudyFolder(out)):  # They count while the calibration is the same.
             record.save(note_folder(folder, record))
         write_json(folder / PEOPLE, people)

@@ -11,7 +11,7 @@ from eegdx.core.words import counted, first_few, quoted
 from eegdx.data.dataset import Dataset
 from eegdx.data.duplicates import Signature
 from eegdx.data.ingest import matching_subjects
-from eegdx.data.layouts.rules.labels import is_control
+from eegdx.data.layouts.rules.labels import control_class, is_control
 from eegdx.data.tables.sheet import find_column
 from eegdx.data.tables.values import value_key, value_text
 from eegdx.data.target import Target
@@ -42,12 +42,8 @@ def healthy_class(target: Target, named: str | None) -> int:
             "healthy people cannot show whether its scale holds in your lab. Run `evaluate` on people whose "
             f"{target.name} is known."
         )
-    if named is not None:
-        numbers = [number for number, name in enumerate(target.classes) if value_key(name) == value_key(named)]
-    elif target.classes == ("0", "1"):
-        numbers = [0]
-    else:
-        numbers = [number for number, name in enumerate(target.classes) if is_control(name)]
+    wanted = control_class(target) if named is None else named
+    numbers = [number for number, name in enumerate(target.classes) if wanted and value_key(name) == value_key(wanted)]
     if len(numbers) != 1:
         raise UserError(
             f"Calibration needs a healthy class, and the model's classes are {quoted(target.classes)}. If one of them "

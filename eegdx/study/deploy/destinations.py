@@ -39,6 +39,8 @@ EVALUATING = Step(
         EVALUATION,
     ),
 )
+DEVIATIONS = "deviations.csv"
+PERSON_PAGES = Step("predict", ("models", "reference"), ("*-??????????.html", DEVIATIONS))
 _KINDS = {MANIFEST: "a study", EXPORT: "an exported model", EVALUATION: "an evaluation"}
 """By the file that shows it, what a folder holds."""
 

@@ -18,6 +18,7 @@ from eegdx.report.facts import ModelFacts, model_card
 from eegdx.study.deploy.bundle import ModelBundle
 from eegdx.study.deploy.destinations import CARD, EXPORTING, check_destination, writing
 from eegdx.study.deploy.sources import EXPORT, Choice, StudyBundle, open_bundle
+from eegdx.study.steps.norms import save_norms
 from eegdx.study.steps.references import load_profile, load_references, reference_path, save_profile
 from eegdx.study.store.folder import StudyFolder
 from eegdx.study.store.migrations import FORMAT
@@ -65,6 +66,8 @@ class Shareable:
         if profile := load_profile(source):
             save_profile(folder, profile)
         self.bundle.origin.save(folder)
+        save_norms(folder, self.bundle.norms())
+        self.bundle.group_scores().save(folder)
 
     def content(self, key: str) -> dict[str, Any]:
         """That of `model.json`. Only a folder with the same `key` may replace it."""

@@ -19,14 +19,18 @@ from eegdx.evaluation.grading.conclusion import FAVOURABLE
 from eegdx.report.facts import ModelFacts
 from eegdx.study.deploy.admission import Admitted, admit
 from eegdx.study.deploy.bundle import ModelBundle, Overrides
+from eegdx.study.deploy.destinations import PERSON_PAGES, check_destination
 from eegdx.study.deploy.newcomers import Newcomers, read_newcomers
+from eegdx.study.deploy.people import People
+from eegdx.study.deploy.rescoring import UNCERTAINTY, Uncertainty
 from eegdx.study.deploy.sources import Choice, StudyBundle, open_bundle
+from eegdx.study.deploy.variants import Variants, in_parts
 from eegdx.study.deploy.withholding import FAILED, WITHHELD, check_recordings, with_covariate_faults
 from eegdx.study.engine.executors import run_limited
 from eegdx.study.engine.scratch import scratch_folder
 
 _COUNTS = ["n_epochs", "channels_interpolated"]
-_LAST_COLUMNS = ["status", "reason", *_COUNTS]
+_LAST_COLUMNS = ["percentile", *UNCERTAINTY, "status", "reason", *_COUNTS]
 _MOST_NAMED = 10
 
 
@@ -53,23 +57,32 @@ def predict(
     force: bool = False,
     overrides: Overrides = (),
     cache: Path | None = None,
+    report: Path | None = None,
 ) -> ScoredFiles:
     if explain and fold is None:
         fold = 0  # Evidence explains one model, so the probability must be that model's too.
     bundle = open_bundle(source, Choice(fold, models, allow, overrides, with_analyses=explain))
     if explain and not isinstance(bundle, StudyBundle):
         raise UserError("--explain compares with the study's subjects, whom an export does not hold. Use the study.")
+    if report:
+        check_destination(report, PERSON_PAGES)
     for line in (bundle.facts.stated().text, *bundle.facts.validation(), *bundle.calibration_notes()):
         log.warning("%s", line)
     if bundle.facts.simulated:
         log.warning("This study was trained on simulated data. Its scores say nothing about real people.")
     with only_from(allow), scratch_folder() as scratch:
-        score = partial(_score, bundle, paths, explain, force, cache or scratch, scratch)
+        score = partial(_score, bundle, paths, explain, force, report, cache or scratch, scratch)
         return run_limited(score, bundle.config.threads or 1)
 
 
 def _score(
-    bundle: ModelBundle, paths: Sequence[Path], explain: bool, force: bool, cache: Path, scratch: Path
+    bundle: ModelBundle,
+    paths: Sequence[Path],
+    explain: bool,
+    force: bool,
+    report: Path | None,
+    cache: Path,
+    scratch: Path,
 ) -> ScoredFiles:
     newcomers = read_newcomers(bundle, paths, cache)
     admitted = admit(bundle, newcomers.data, newcomers.setups, scratch)
@@ -79,6 +92,8 @@ def _score(
     recording_checks = check_recordings(admitted, newcomers, force)
     failures = _failure_messages(newcomers.inputs)
     unscored = [FAILED] if force else [FAILED, *WITHHELD]
+    judged = recording_checks.index[~recording_checks.status.isin(unscored)]
+    stretches = in_parts(data.select(judged), scratch / "stretches")
     tables = []
     for model in bundle.facts.models:
         if not len(data):
@@ -89,7 +104,7 @@ def _score(
         else:
             checks = with_covariate_faults(recording_checks, bundle.covariate_faults(model, data), model, force)
         scored = data.select(checks.index[~checks.status.isin(unscored)])
-        parts = [_model_columns(admitted, model, scored), subject_columns, checks]
+        parts = [_model_columns(admitted, model, scored, stretches), subject_columns, checks]
         if explain and len(scored):
             parts.append(_explanations(bundle, model, scored))
         tables.append(_row_for_each_input(model, newcomers.inputs, parts))
@@ -97,7 +112,11 @@ def _score(
     if explain and table.score.notna().any() and "text" not in table:
         failures.append("No analysis of this study explains these models. Fit one that does, as emdd/eegnet has.")
     table = table[[*table.columns.drop(_LAST_COLUMNS), *_LAST_COLUMNS]]
-    return ScoredFiles(table.astype(dict.fromkeys(_COUNTS, "Int64")), failures)
+    table = table.astype(dict.fromkeys(_COUNTS, "Int64"))
+    if report:
+        pages = People(admitted, newcomers, stretches, table, scratch).write(report)
+        table["page"] = np.tile([str(report / name) for name in pages], len(tables))
+    return ScoredFiles(table, failures)
 
 
 def _grade_columns(facts: ModelFacts) -> dict[str, str]:
@@ -108,16 +127,20 @@ def _grade_columns(facts: ModelFacts) -> dict[str, str]:
     return {"grade": conclusion.grade, "graded_model": conclusion.model}
 
 
-def _model_columns(admitted: Admitted, model: str, scored: Dataset) -> pd.DataFrame:
+def _model_columns(admitted: Admitted, model: str, scored: Dataset, stretches: Variants) -> pd.DataFrame:
     """The columns that one model gives for the subjects whom it scores."""
     bundle = admitted.bundle
     target = bundle.facts.target
     if len(scored):
-        predictions, caveats = admitted.predict(model, scored, bundle.config.data.label_per)
+        uncertainty = Uncertainty(stretches.belonging_to(scored.subjects))
+        predictions, caveats = admitted.predict(model, scored, bundle.config.data.label_per, uncertainty.add)
         columns = output_columns(predictions, target).set_axis(scored.labels.index)
+        columns["percentile"] = admitted.percentiles(model, columns)
+        columns = columns.join(uncertainty.columns(columns.predicted))
     else:
         caveats = bundle.facts.models[model]
-        columns = pd.DataFrame(columns=["predicted", "score", *(f"p_{name}" for name in target.classes)], dtype=float)
+        probabilities = [f"p_{name}" for name in target.classes]
+        columns = pd.DataFrame(columns=["predicted", "score", *probabilities, "percentile", *UNCERTAINTY], dtype=float)
     if bundle.labs:
         columns["threshold"] = admitted.thresholds(model)[scored.subjects]
     for caveat in caveats:

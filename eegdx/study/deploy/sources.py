@@ -26,7 +26,8 @@ from eegdx.report.facts import ModelFacts
 from eegdx.report.stated import StatedConclusion, stated
 from eegdx.study.config import Config
 from eegdx.study.deploy.bundle import CONTROL, KnownSubjects, ModelBundle, Overrides
-from eegdx.study.deploy.labs import Lab, lab_sentences
+from eegdx.study.deploy.labs import HOME, Lab, lab_sentences
+from eegdx.study.steps.norms import GroupScores, held_out_scores
 from eegdx.study.steps.reporting import conclusion_of, model_facts, write_report
 from eegdx.study.store.adoption import start_ledger
 from eegdx.study.store.conclusion import with_results
@@ -121,6 +122,13 @@ class StudyBundle(ModelBundle):
     @property
     def thresholds(self) -> tuple[StudyThreshold, ...]:
         return StoredResults(self.folder).thresholds(self.facts.models)
+
+    def group_scores(self, lab: int = HOME) -> GroupScores:
+        return self._held_out_scores
+
+    @cached_property
+    def _held_out_scores(self) -> GroupScores:
+        return held_out_scores(self.folder, self.facts.models)
 
     @property
     def evaluations_folder(self) -> Path:

@@ -17,10 +17,12 @@ from eegdx.data.grouping import Grouping
 from eegdx.data.ingest import Ingested
 from eegdx.evaluation.splits import Fold
 from eegdx.results.cohort import CohortProfile
+from eegdx.screening import measures
 from eegdx.screening.appearance import VERSION, Views, appearance, is_measured, measured
 from eegdx.screening.familiarity import FEWEST_SUBJECTS, Familiarity
 from eegdx.screening.setups import VERSION as SETUPS_VERSION
 from eegdx.study.config import Config
+from eegdx.study.steps.norms import store_norms
 from eegdx.study.steps.origin import Origin, setups_of
 from eegdx.study.steps.plan import REFERENCE, runner_of
 from eegdx.study.store.folder import Manifest, StudyFolder
@@ -34,7 +36,7 @@ def store_references(
 ) -> None:
     """Store the summaries. That of a fold is made only from the subjects that its models are trained on."""
     # The columns are no input, since `predict` needs the summaries until the next fit.
-    settings = [VERSION, SETUPS_VERSION, manifest.columns]
+    settings = [VERSION, SETUPS_VERSION, measures.VERSION, manifest.columns]
     runner_of(folder, manifest).run(REFERENCE, partial(_summarise, config, ingested, folds, run), settings)
 
 
@@ -50,6 +52,7 @@ def _summarise(config: Config, ingested: Ingested, folds: Sequence[Fold], run: R
     batches = [large[start : start + _FOLDS_A_TASK] for start in range(0, len(large), _FOLDS_A_TASK)]
     run([partial(_store, out, views, data.labels.index, grouping, folds, batch) for batch in batches], "References")
     save_profile(out, profile_of(data, views))
+    store_norms(out, data)
 
 
 def measure_recordings(data: Dataset, run: Runner) -> None:

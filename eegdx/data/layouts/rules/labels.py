@@ -109,6 +109,12 @@ def is_control(name: str) -> bool:
     return column_key(name) in CONTROL_NAMES
 
 
+def control_class(target: Target) -> str | None:
+    """The one class whose name says that it holds the controls."""
+    names = ["0"] if target.classes == ("0", "1") else [name for name in target.classes if is_control(name)]
+    return names[0] if len(names) == 1 else None
+
+
 def encode(values: pd.Series, settings: DataSettings) -> tuple[Target, pd.Series]:
     """Work out the task and classes from one value for each subject, and encode the values as labels."""
     name, distinct = settings.target, sorted(set(values))
