@@ -106,7 +106,7 @@ class ExternalResult:
                 f"{self.unfamiliar} of the {self.subjects} ({self.unfamiliar / self.subjects:.0%}) are unfamiliar, "
                 "or unlike the training recordings: they count here, though predicting would withhold them."
                 if self.unfamiliar
-                else "None of them is unfamiliar."
+                else "None of the recordings is unfamiliar."
             )
         if self.other_setup:
             sentences.append(

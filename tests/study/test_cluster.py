@@ -14,6 +14,7 @@ from eegdx.core.progress import console
 from eegdx.study.engine import cluster
 from eegdx.study.engine.cluster import ClusterSettings
 from eegdx.study.engine.executors import Executor
+from eegdx.tabular import TabularLearner
 from tests.running import ROOT
 from tests.study.plugins import NeedsAJob, end_job_once, gpu_after_a_pause
 
@@ -64,11 +65,12 @@ def test_a_job_that_reaches_its_walltime_is_replaced_and_its_workers_take_its_gp
 
 
 @pytest.mark.slow
-def test_devices_are_checked_where_the_work_runs(slurm, cohort, finished, tmp_path):
+def test_devices_are_checked_where_the_work_runs(slurm, cohort, tmp_path):
     slurm("working")
     config = {"data.path": str(cohort), "split.folds": 3, "features.preset": "band_power", "analyses.confounds": None}
     config |= {"models.xgboost": NeedsAJob(), "out": str(tmp_path / "study"), "cache": str(tmp_path / "cache")}
     with pytest.raises(UserError, match="lacks"):
         eegdx.fit(config)
     study = eegdx.fit(config, {"cluster": {"slurm": SLURM, "jobs": 1}})
-    assert study.predictions.equals(eegdx.load(finished).predictions)
+    uncalibrated = {"models.xgboost": TabularLearner(shrink=False), "out": str(tmp_path / "here"), "workers": 1}
+    assert study.predictions.equals(eegdx.fit(config | uncalibrated).predictions)
