@@ -134,7 +134,7 @@ def next_step(conclusion: Conclusion) -> str:
         case "train_across_labs":
             return "Compare the labs' people and set-ups. Then train on several labs, and test in one that is left out."
         case "calibrate":
-            return "Scores shift between labs, so test the model with eegdx evaluate in any lab where it is to be used."
+            return "In any lab that is to use the model, adapt it with eegdx calibrate and test it with eegdx evaluate."
         case "exclude_overlap":
             return "Evaluate this cohort with the study itself, which can look for its own people in it."
 
