@@ -3,6 +3,7 @@
 import io
 import json
 import shutil
+from dataclasses import replace
 
 import mne
 import numpy as np
@@ -204,3 +205,54 @@ def test_a_network_is_calibrated_too(network, lab, controls, cache, tmp_path):
     model = eegdx.load(tmp_path / "study").calibrate(controls, out=tmp_path / "out", fold=0, cache=cache)
     table = model.predict(controls)
     assert set(table.status) == {"ok"} and table.score.nunique() == 12 and (table.predicted == "control").sum() >= 11
+
+
+def test_labels_that_name_no_controls_are_refused_until_they_are_explained(finished, lab, cache, tmp_path):
+    def coded(table):
+        return table.assign(Group=table.pop("diagnosis").map({"control": "C", "patient": "A"}))
+
+    def patients(table):
+        return table[table.diagnosis == "patient"].rename(columns={"diagnosis": "dx"})
+
+    options = ("--out", tmp_path / "out", "--cache", cache)
+    assert "The column dx holds" in refusal("calibrate", finished, rewritten(lab, tmp_path, patients), *options)
+    table = rewritten(lab, tmp_path, coded)
+    assert "--data.merge.control" in refusal("calibrate", finished, table, *options)
+    assert (
+        "Calibrated on 20 healthy" in succeed("calibrate", finished, table, *options, "--data.merge.control", "[C]").out
+    )
+
+
+def test_a_folder_of_patients_beside_the_controls_is_left_out(finished, lab, cache, tmp_path):
+    cohort = tmp_path / "patients"
+    for row in pd.read_csv(lab).itertuples():
+        (cohort / f"{row.diagnosis}s").mkdir(parents=True, exist_ok=True)
+        shutil.copy(lab.with_name(row.path), cohort / f"{row.diagnosis}s")
+    outcome = succeed("calibrate", finished, cohort, "--out", tmp_path / "out", "--cache", cache)
+    assert "Calibrated on 20 healthy" in outcome.out and "in the folder patients" in outcome.err
+
+
+def test_one_fold_is_not_judged_by_the_threshold_of_all(finished, calibration, controls, cache, tmp_path):
+    assert "do not hold for one alone" in refusal("predict", calibration[0], controls, "--fold", 0)
+    assert "Use the study" in refusal("predict", calibration[0], controls, "--explain")
+    of_one = eegdx.load(finished).calibrate(controls, out=tmp_path / "out", fold=1, cache=cache)
+    assert (of_one.predict(controls, fold=1).predicted == "control").sum() >= 11
+
+
+@pytest.mark.parametrize(("kind", "threshold", "cutoff"), [("probability", 0.8, 0.2), ("decision", 1.5, -1.5)])
+def test_the_threshold_is_a_score_also_if_the_healthy_are_positive(calibration, kind, threshold, cutoff):
+    [learned] = open_bundle(calibration[0]).labs
+    learned = replace(learned, healthy=1, thresholds={"m": threshold})
+    assert learned.cutoff("m", Target("diagnosis", "classification", ("ad", "control")), kind) == pytest.approx(cutoff)
+    scores = cutoff + np.array([-0.01, 0.01])
+    outputs = np.column_stack([1 - scores if kind == "probability" else -scores, scores])
+    assert list(learned.decided("m", Predictions.from_outputs("ab", kind, outputs))) == [0, 1]
+
+
+def test_the_labs_means_do_not_give_away_the_one_control_who_has_no_age(finished, tmp_path):
+    """Norms that adjust for age would leave that person out, and the other summaries would not."""
+    table = write_table(tmp_path / "lab", subjects=21, seed=5, channels=EIGHT, conditions=("eyes_closed",), sfreq=160)
+    healthy = rewritten(table, tmp_path, lambda rows: rows[["subject", "path"]].assign(age=rows.age.iloc[1:]))
+    model = eegdx.load(finished).calibrate(healthy, out=tmp_path / "out")
+    norms = open_bundle(model.path).norms(0)
+    assert norms.adjusts(40) and norms.people == 21

@@ -41,9 +41,10 @@ class Admitted:
             predicted[labs == number] = lab.decided(model, predictions)[labs == number]
         return replace(predictions, predicted=predicted), caveats
 
-    def thresholds(self, model: str) -> pd.Series:
-        """For each subject. It is missing for those of the study's own lab."""
-        return self.labs.map({number: lab.thresholds[model] for number, lab in enumerate(self.bundle.labs)})
+    def thresholds(self, model: str, kind: str) -> pd.Series:
+        """For each subject, beside predictions of this `kind`. It is missing for those of the study's own lab."""
+        target = self.data.target
+        return self.labs.map({number: lab.cutoff(model, target, kind) for number, lab in enumerate(self.bundle.labs)})
 
     def percentiles(self, model: str, rows: pd.DataFrame) -> pd.Series:
         """For predictions by subject: each score's place among those of the healthy people of the same lab."""

@@ -15,6 +15,8 @@ from eegdx.core.config.settings import describe
 from eegdx.core.errors import UserError
 from eegdx.core.io.files import digest, read_json, write_json, write_text
 from eegdx.core.progress import log
+from eegdx.core.small_cells import FEWEST_PEOPLE
+from eegdx.data.dataset import Dataset
 from eegdx.data.layouts.kinds.detect import full_path
 from eegdx.evaluation.clinical.conformal import Guarantee, fewest_people
 from eegdx.evaluation.weighted import Floats
@@ -23,6 +25,7 @@ from eegdx.screening.alignment import aligned, correction
 from eegdx.screening.appearance import Views, appearance, decibels
 from eegdx.screening.familiarity import Familiarity, are_misplaced, unfamiliarity
 from eegdx.screening.norms import Norms
+from eegdx.screening.norms import ages_of as ages_or_nan
 from eegdx.study.deploy.bundle import ModelBundle, Overrides
 from eegdx.study.deploy.controls import Controls, healthy_class, read_controls
 from eegdx.study.deploy.destinations import CALIBRATING, CARD, check_destination, writing
@@ -102,7 +105,7 @@ def calibrate(
         references = _moved_references(bundle, views)
         learn = partial(_learn, bundle, controls, views, home, healthy_number, guarantee, scratch)
         lab, scores = run_limited(learn, bundle.config.threads or 1)
-        summaries = _Summaries(references, Norms.of(controls.data, earlier=bundle.norms()), scores)
+        summaries = _Summaries(references, _moved_norms(bundle, controls.data), scores)
     lab = replace(lab, warnings=_warnings(bundle, controls))
     _write(bundle, shareable, controls, lab, summaries, key, out)
     for line in controls.left_out:
@@ -154,6 +157,14 @@ def _moved_references(bundle: ModelBundle, views: Views) -> list[Familiarity]:
             "Check that they are EEG and that the labels are right."
         )
     return [reference.moved(views) for reference in references]
+
+
+def _moved_norms(bundle: ModelBundle, data: Dataset) -> Norms | None:
+    """Norms leave out those without an age, and the references do not. The two means would give a few of them away."""
+    ages = ages_or_nan(data)
+    if 0 < ages.isna().sum() < FEWEST_PEOPLE:
+        data = replace(data, covariates=data.covariates.assign(age=ages.fillna(ages.mean())))
+    return Norms.of(data, earlier=bundle.norms())
 
 
 def _learn(

@@ -1,6 +1,7 @@
 """The healthy people whom `calibrate` is given: one row for each, and none who trained the models."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 from eegdx.core.errors import UserError
 from eegdx.core.words import counted, first_few, quoted
+from eegdx.data.cohort import Recording
 from eegdx.data.dataset import Dataset
 from eegdx.data.duplicates import Signature
 from eegdx.data.ingest import matching_subjects
@@ -59,6 +61,7 @@ def read_controls(bundle: ModelBundle, paths: Sequence[Path], healthy: int, cach
     _refuse_training_people(bundle, signatures)
     people = {source.owner: source.subject for source in newcomers.sources}
     reasons = _with_bad_covariates(bundle, data) | other_conditions(newcomers) | _not_healthy(bundle, data, healthy)
+    reasons |= _in_patients_folders(newcomers.sources, _names_of_illnesses(data.target, healthy))
     usable = [row for row in data.subjects if row not in reasons]
     reasons |= _of_other_setups({row: newcomers.setups[row] for row in usable}, people)
     kept = []
@@ -125,12 +128,47 @@ def _not_healthy(bundle: ModelBundle, data: Dataset, healthy: int) -> dict[str, 
     table = data.covariates.dropna(axis=1, how="all")
     column = find_column(table, settings.columns.get(settings.target, settings.target), settings.target)
     if not column:  # The lab's table may call it something else, and its patients must not set the threshold.
-        usual = filter(None, (find_column(table, usual) for usual in _USUAL_LABELS))
-        column = next((usual for usual in usual if table[usual].map(is_healthy).any()), None)
+        column = _usual_column(table, is_healthy, bundle.facts.target, healthy)
     if not column:
         return {}
     others = [row for row, label in table[column].items() if not is_healthy(label)]
     return dict.fromkeys(map(str, others), f"The column {column} does not say {name}.")
+
+
+def _usual_column(
+    table: pd.DataFrame, is_healthy: Callable[[object], bool], target: Target, healthy: int
+) -> str | None:
+    """The column of a usual name that says who is healthy. One that may hold patients, and does not say, is refused."""
+    columns = [column for name in _USUAL_LABELS if (column := find_column(table, name))]
+    for column in columns:
+        if table[column].map(is_healthy).any():
+            return column
+    for column in columns:
+        labels = sorted(set(table[column].dropna().map(value_text)))
+        if len(labels) > 1 or value_key(labels[0]) in _names_of_illnesses(target, healthy):
+            name = target.classes[healthy]
+            raise UserError(
+                f"The column {column} holds {quoted(labels)}, and none of these is known to mean {name}. Say which "
+                f'does, as in --data.merge.{name} "[LABEL]", or give a table of the healthy people without that column.'
+            )
+    return None
+
+
+def _names_of_illnesses(target: Target, healthy: int) -> set[str | float]:
+    names = [name for number, name in enumerate(target.classes) if number != healthy]
+    return {value_key(name + ending) for name in names for ending in ("", "s")}
+
+
+def _in_patients_folders(recordings: Sequence[Recording], illnesses: set[str | float]) -> dict[str, str]:
+    """A folder that holds them all is the cohort's, and may well be named after its illness. A number is an id."""
+    folders = [recording.path.absolute().parent for recording in recordings]
+    cohort = os.path.commonpath(folders) if folders else ""
+    reasons = {}
+    for recording, folder in zip(recordings, folders, strict=True):
+        for name in folder.relative_to(cohort).parts:
+            if value_key(name) in illnesses and not name.isdigit():
+                reasons[recording.owner] = f"It lies in the folder {name}."
+    return reasons
 
 
 def _sentences(unused: Sequence[tuple[object, str]]) -> list[str]:

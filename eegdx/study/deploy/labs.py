@@ -29,6 +29,13 @@ class Lab:
     """For each model, on the scale of `illness`."""
     warnings: tuple[str, ...] = ()
 
+    def cutoff(self, model: str, target: Target, kind: str) -> float:
+        """The threshold as users see it. With two classes it is on the scale of the positive one's score."""
+        threshold = self.thresholds[model]
+        if not target.is_binary or self.healthy == 0:
+            return threshold
+        return 1 - threshold if kind == "probability" else -threshold
+
     def decided(self, model: str, predictions: Predictions) -> np.ndarray:
         """Above the threshold, the likeliest class other than the healthy one."""
         others = predictions.outputs.copy()

@@ -23,7 +23,7 @@ from eegdx.study.deploy.destinations import PERSON_PAGES, check_destination
 from eegdx.study.deploy.newcomers import Newcomers, read_newcomers
 from eegdx.study.deploy.people import People
 from eegdx.study.deploy.rescoring import UNCERTAINTY, Uncertainty
-from eegdx.study.deploy.sources import Choice, StudyBundle, open_bundle
+from eegdx.study.deploy.sources import Choice, open_bundle, read_export
 from eegdx.study.deploy.variants import Variants, in_parts
 from eegdx.study.deploy.withholding import FAILED, WITHHELD, check_recordings, with_covariate_faults
 from eegdx.study.engine.executors import run_limited
@@ -59,11 +59,11 @@ def predict(
     cache: Path | None = None,
     report: Path | None = None,
 ) -> ScoredFiles:
+    if explain and read_export(source):
+        raise UserError("--explain compares with the study's subjects, whom an export does not hold. Use the study.")
     if explain and fold is None:
         fold = 0  # Evidence explains one model, so the probability must be that model's too.
     bundle = open_bundle(source, Choice(fold, models, allow, overrides, with_analyses=explain))
-    if explain and not isinstance(bundle, StudyBundle):
-        raise UserError("--explain compares with the study's subjects, whom an export does not hold. Use the study.")
     if report:
         check_destination(report, PERSON_PAGES)
     for line in (bundle.facts.stated().text, *bundle.facts.validation(), *bundle.calibration_notes()):
@@ -137,12 +137,14 @@ def _model_columns(admitted: Admitted, model: str, scored: Dataset, stretches: V
         columns = output_columns(predictions, target).set_axis(scored.labels.index)
         columns["percentile"] = admitted.percentiles(model, columns)
         columns = columns.join(uncertainty.columns(columns.predicted))
+        columns["threshold"] = admitted.thresholds(model, predictions.kind)
     else:
         caveats = bundle.facts.models[model]
         probabilities = [f"p_{name}" for name in target.classes]
-        columns = pd.DataFrame(columns=["predicted", "score", *probabilities, "percentile", *UNCERTAINTY], dtype=float)
-    if bundle.labs:
-        columns["threshold"] = admitted.thresholds(model)[scored.subjects]
+        names = ["predicted", "score", *probabilities, "percentile", *UNCERTAINTY, "threshold"]
+        columns = pd.DataFrame(columns=names, dtype=float)
+    if not bundle.labs:
+        columns = columns.drop(columns="threshold")
     for caveat in caveats:
         log.warning("%s: %s", model, caveat)
     return columns

@@ -194,7 +194,12 @@ class CalibratedBundle(ExportBundle):
 
     @classmethod
     def open(cls, folder: StudyFolder, choice: Choice) -> Self:
-        bundle = super().open(folder, choice)
+        bundle = super().open(folder, replace(choice, fold=None))
+        if choice.folds_of(bundle.facts) != bundle.facts.folds:
+            raise UserError(
+                "The thresholds of this calibration are for the mean of its folds, and do not hold for one alone. "
+                f"Leave out --fold, or calibrate the study or its export with --fold {choice.fold}."
+            )
         trained = _read_people(folder).get("trained", {})
         folds = [replace(fold, train=tuple(trained.get(str(fold.index), ()))) for fold in bundle.folds]
         return replace(bundle, facts=with_own_evaluations(folder, bundle.facts), folds=folds)
