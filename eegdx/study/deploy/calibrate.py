@@ -34,7 +34,7 @@ from eegdx.study.deploy.labs import Lab, illness, lab_folder, lab_sentences
 from eegdx.study.deploy.sources import EXPORT, PEOPLE, Choice, note_folder, open_bundle, people_record
 from eegdx.study.engine.executors import run_limited
 from eegdx.study.engine.scratch import scratch_folder
-from eegdx.study.steps.norms import GroupScores, distribution_of, save_norms
+from eegdx.study.steps.norms import GroupScores, distribution_of, load_group_scores, save_norms
 from eegdx.study.steps.origin import ages_of
 from eegdx.study.steps.references import load_profile, load_references, reference_path
 from eegdx.study.store.external_results import records_in
@@ -106,6 +106,7 @@ def calibrate(
         learn = partial(_learn, bundle, controls, views, home, healthy_number, guarantee, scratch)
         lab, scores = run_limited(learn, bundle.config.threads or 1)
         summaries = _Summaries(references, _moved_norms(bundle, controls.data), scores)
+    _check_evaluations_hold(out, scores)
     lab = replace(lab, warnings=_warnings(bundle, controls))
     _write(bundle, shareable, controls, lab, summaries, key, out)
     for line in controls.left_out:
@@ -147,6 +148,18 @@ def _guarantee(controls: Controls, specificity: float) -> Guarantee:
 def _check_replaceable(out: Path, key: str) -> None:
     if (out / EXPORT).exists() and read_json(out / EXPORT, "Give a new folder.").get("study") != key:
         raise UserError(f"{out} holds other models or another calibration, which would be lost. Give a new folder.")
+
+
+def _check_evaluations_hold(out: Path, scores: GroupScores) -> None:
+    """They hold for any threshold, but not for models that were trained again, which give the controls other scores."""
+    if not (out / EXPORT).exists() or not records_in(StudyFolder(out)):
+        return
+    latest = len(read_json(out / EXPORT)["labs"]) - 1
+    if load_group_scores(lab_folder(out, latest)) != scores:
+        raise UserError(
+            f"{out} holds evaluations of models that scored these controls differently, and they would be lost. "
+            "Give a new folder."
+        )
 
 
 def _moved_references(bundle: ModelBundle, views: Views) -> list[Familiarity]:
@@ -238,7 +251,7 @@ def _write(
         shareable.write_models(folder)
         for number, of_lab in enumerate([*by_lab, summaries]):
             of_lab.save(lab_folder(folder, number), facts.folds)
-        for record in records_in(StudyFolder(out)):  # They count while the calibration is the same.
+        for record in records_in(StudyFolder(out)):
             record.save(note_folder(folder, record))
         write_json(folder / PEOPLE, people)
         write_text(folder / CARD, card)

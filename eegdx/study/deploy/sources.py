@@ -42,6 +42,10 @@ EXPORT = "model.json"
 """An export's last file. It holds the format, the facts and the config. A calibration's also has `labs`."""
 PEOPLE = f"{PRIVATE}/people.json"
 """In a calibration: all that recognises people."""
+_EARLIER_THRESHOLD = (
+    "An evaluation from before the latest calibration counts towards the grade, but its accuracy, sensitivity and "
+    "specificity are for the threshold of that time."
+)
 _WITHOUT_OWN_COHORT = {"data": {"table": None, "layout": None, "sheet": None}}
 
 
@@ -230,11 +234,13 @@ class CalibratedBundle(ExportBundle):
         return ()
 
     def calibration_notes(self) -> list[str]:
-        records = [
-            record for record in _own_records(self.folder) if set(self.facts.models) <= set(record.result.models)
-        ]
+        current, earlier = _own_records(self.folder)
+        records = [record for record in current if set(self.facts.models) <= set(record.result.models)]
         evaluated = {number for record in records for number in record.labs}
-        return [" ".join(lab_sentences(lab, self.facts.target, n in evaluated)) for n, lab in enumerate(self.labs)]
+        notes = [" ".join(lab_sentences(lab, self.facts.target, n in evaluated)) for n, lab in enumerate(self.labs)]
+        if earlier:
+            notes[-1] += f" {_EARLIER_THRESHOLD}"
+        return notes
 
     def stamped(self, record: EvaluationRecord) -> EvaluationRecord:
         return replace(record, models=dict.fromkeys(self.facts.models, self.identity))
@@ -247,15 +253,29 @@ class CalibratedBundle(ExportBundle):
 
 def with_own_evaluations(folder: StudyFolder, facts: ModelFacts) -> ModelFacts:
     """An export's stored facts with the evaluations that it has noted since, which only a calibration does."""
-    if not (records := _own_records(folder)):
+    current, earlier = _own_records(folder)
+    if not (records := [*earlier, *current]):
         return facts
     external = (*facts.external, *(record.result for record in records))
     return replace(facts, external=external, conclusion=facts.conclusion and with_results(facts.conclusion, external))
 
 
-def _own_records(folder: StudyFolder) -> list[EvaluationRecord]:
-    identity = file_digest(folder.path / EXPORT)
-    return [record for record in records_in(folder) if set(record.models.values()) == {identity}]
+def _own_records(folder: StudyFolder) -> tuple[list[EvaluationRecord], list[EvaluationRecord]]:
+    """The evaluations of this calibration, and those of the ones that it replaced, which ranked people as it does.
+
+    An earlier one gives way only to another with the same grades on the same cohort.
+    """
+    identity, records = file_digest(folder.path / EXPORT), records_in(folder)
+    current = [record for record in records if set(record.models.values()) == {identity}]
+    by_outcome = {_outcome(record): record for record in records}
+    for record in current:
+        by_outcome.pop(_outcome(record), None)
+    return current, list(by_outcome.values())
+
+
+def _outcome(record: EvaluationRecord) -> str:
+    grades = sorted((model, conclusion.grade) for model, conclusion in record.result.conclusions.items())
+    return digest([record.cohort, grades])
 
 
 def note_folder(calibration: Path, record: EvaluationRecord) -> Path:
