@@ -141,7 +141,7 @@ def test_it_scores_the_same_from_an_export_and_without_private(finished, calibra
     shutil.rmtree(calibrated / "private")
     from_export = eegdx.load(finished).export(tmp_path / "export").calibrate(controls, out=tmp_path / "a", cache=cache)
     again = eegdx.load(calibrated).calibrate(controls, out=tmp_path / "b", cache=cache)
-    assert len(open_bundle(again.path).labs) == 2
+    assert len(open_bundle(again.path).labs) == 1
     for model in (eegdx.load(calibrated), from_export, again):
         pd.testing.assert_frame_equal(model.predict(file)[expected.columns], expected)
 
@@ -276,3 +276,19 @@ def test_a_failure_outlasts_another_specificity(finished, calibrated, lab, contr
     # The stored scores are now the study's own people's, as if other models had been calibrated here.
     shutil.copy(calibrated / "reference/scores.json", calibrated / "labs/0/reference/scores.json")
     assert "scored these controls differently" in refusal(*again)
+
+
+def test_one_more_control_replaces_the_labs_means_and_leaves_other_labs(calibration, lab, cache, tmp_path):
+    def summaries(folder, number):
+        return {path.name: path.read_bytes() for path in (folder / "labs" / str(number)).rglob("*") if path.is_file()}
+
+    third = write_table(tmp_path / "lab", subjects=20, seed=5, channels=EIGHT, conditions=("eyes_closed",), sfreq=160)
+    both = eegdx.load(calibration[0]).calibrate(third, out=tmp_path / "both", cache=cache).path
+    assert [learned.guarantee.people for learned in open_bundle(both).labs] == [12, 10]
+    more = rewritten(lab, tmp_path, lambda table: table[table.diagnosis == "control"].head(13))
+    out = tmp_path / "out"
+    assert "replaces the earlier one" in succeed("calibrate", both, more, "--out", out, "--cache", cache).err
+    assert [learned.guarantee.people for learned in open_bundle(out).labs] == [10, 13]
+    assert sorted(path.name for path in (out / "labs").iterdir()) == ["0", "1"]
+    assert summaries(out, 0)["scores.json"] == summaries(both, 1)["scores.json"]
+    assert [open_bundle(out).norms(number).people for number in (0, 1)] == [10, 13]

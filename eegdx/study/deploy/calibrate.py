@@ -109,6 +109,8 @@ def calibrate(
     _check_evaluations_hold(out, scores)
     lab = replace(lab, warnings=_warnings(bundle, controls))
     _write(bundle, shareable, controls, lab, summaries, key, out)
+    if any(map(lab.shares_setup, bundle.labs)):
+        log.warning("In %s, this calibration replaces the earlier one for the same set-up.", out)
     for line in controls.left_out:
         log.warning("%s", line)
     if odd := [row for row, why in zip(controls.data.subjects, unfamiliarity(references, views), strict=True) if why]:
@@ -241,9 +243,13 @@ def _write(
     key: str,
     out: Path,
 ) -> None:
-    """The labs of a calibrated source stay, so that one model can serve several."""
-    labs, facts = (*bundle.labs, lab), shareable.facts
-    by_lab = [_Summaries.stored(bundle, number) for number in range(len(labs) - 1)]
+    """The other labs of a calibrated source stay, so that one model can serve several.
+
+    One of the same set-up goes: the difference between its means and the new ones would describe the added controls.
+    """
+    others = {number: earlier for number, earlier in enumerate(bundle.labs) if not lab.shares_setup(earlier)}
+    labs, facts = (*others.values(), lab), shareable.facts
+    by_lab = [_Summaries.stored(bundle, number) for number in others]
     sentences = [" ".join(lab_sentences(lab, facts.target, was_evaluated=False)) for lab in labs]
     card = model_card(facts, load_profile(bundle.folder.path), checked=True, calibrations=sentences)
     people = people_record(bundle, controls.signatures)

@@ -1,6 +1,7 @@
 """What a calibration has learned of one lab, and the decisions that follow from it."""
 
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,11 @@ class Lab:
     thresholds: dict[str, float]
     """For each model, on the scale of `illness`."""
     warnings: tuple[str, ...] = ()
+
+    def shares_setup(self, other: "Lab") -> bool:
+        """Whether either would take some of the other's recordings for its own."""
+        pairs = product(self.setups, other.setups)
+        return any(not ours.differences(theirs) or not theirs.differences(ours) for ours, theirs in pairs)
 
     def cutoff(self, model: str, target: Target, kind: str) -> float:
         """The threshold as users see it. With two classes it is on the scale of the positive one's score."""
