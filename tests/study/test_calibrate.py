@@ -292,3 +292,13 @@ def test_one_more_control_replaces_the_labs_means_and_leaves_other_labs(calibrat
     assert sorted(path.name for path in (out / "labs").iterdir()) == ["0", "1"]
     assert summaries(out, 0)["scores.json"] == summaries(both, 1)["scores.json"]
     assert [open_bundle(out).norms(number).people for number in (0, 1)] == [10, 13]
+
+
+def test_an_id_of_the_study_is_warned_of_and_an_earlier_controls_is_not(
+    calibration, finished, controls, cache, tmp_path
+):
+    table = rewritten(controls, tmp_path, lambda table: table.assign(subject=["p01", *table.subject[1:]]))
+    for source in (finished, calibration[0]):
+        said = succeed("calibrate", source, table, "--out", tmp_path / source.name, "--cache", cache).out
+        assert "For 1 control, the id also occurs in the study" in said
+    assert "id also occurs" not in calibration[1].out

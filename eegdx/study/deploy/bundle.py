@@ -64,6 +64,10 @@ class KnownSubjects:
     def everyone(self) -> set[str]:
         return self.people(self.signatures)
 
+    def in_study(self) -> set[str]:
+        """Everyone but those who only calibrated the models."""
+        return self.people(set(self.signatures) - self.controls)
+
     def groups(self) -> set[str]:
         """Their values of `split.group`."""
         return set(self.grouping.table.get("group", ()))

@@ -16,6 +16,7 @@ from eegdx.core.errors import UserError
 from eegdx.core.io.files import digest, read_json, write_json, write_text
 from eegdx.core.progress import log
 from eegdx.core.small_cells import FEWEST_PEOPLE
+from eegdx.core.words import counted
 from eegdx.data.dataset import Dataset
 from eegdx.data.layouts.kinds.detect import full_path
 from eegdx.evaluation.clinical.conformal import Guarantee, fewest_people
@@ -231,6 +232,11 @@ def _warnings(bundle: ModelBundle, controls: Controls) -> tuple[str, ...]:
         )
     if not bundle.known.is_complete:
         warnings.append("The training recordings could not be looked for among the controls. Include none.")
+    if same_ids := set(controls.signatures) & bundle.known.in_study():
+        warnings.append(
+            f"For {counted(len(same_ids), 'control')}, the id also occurs in the study, with other recordings. "
+            "If they are the same people, the threshold is too low: calibrate without them."
+        )
     return tuple(warnings)
 
 
