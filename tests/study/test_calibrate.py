@@ -12,8 +12,10 @@ import pytest
 
 import eegdx
 from eegdx.data.target import Target
+from eegdx.evaluation.clinical.conformal import Guarantee
 from eegdx.evaluation.predictions import Predictions
 from eegdx.study.deploy.controls import healthy_class
+from eegdx.study.deploy.labs import Lab, lab_sentences
 from eegdx.study.deploy.sources import open_bundle
 from tests.datasets import EIGHT
 from tests.layouts import write_table
@@ -84,7 +86,9 @@ def test_it_finds_the_gain_and_says_how_sure_it_is(calibration):
     [learned] = open_bundle(calibration[0]).labs
     assert np.median(learned.gains) == pytest.approx(-20 * np.log10(GAIN), abs=2)
     said = calibration[1].out
-    assert "92% are expected" in said and f"at least {0.05 ** (1 / 12):.0%}" in said  # The highest of 12 scores.
+    assert (
+        "92% are expected" in said and "at least 77%" in said
+    )  # For the highest of 12 scores, 0.05 ** (1 / 12) is 0.779.
     assert "more, that would be" in said and UNPROVEN in said
 
 
@@ -302,3 +306,14 @@ def test_an_id_of_the_study_is_warned_of_and_an_earlier_controls_is_not(
         said = succeed("calibrate", source, table, "--out", tmp_path / source.name, "--cache", cache).out
         assert "For 1 control, the id also occurs in the study" in said
     assert "id also occurs" not in calibration[1].out
+
+
+def test_the_promised_shares_are_rounded_down():
+    def said(aim, people):
+        learned = Lab(setups=(), gains=(), healthy=0, guarantee=Guarantee(aim, people), thresholds={})
+        return " ".join(lab_sentences(learned, Target("diagnosis", "classification", ("H", "MDD")), True))
+
+    # For the highest of 15 scores, 15 / 16 is 0.938 and 0.05 ** (1 / 15) is 0.819.
+    assert "93% are expected" in said(0.9, 15) and "confidence at least 81%" in said(0.9, 15)
+    assert "With 3 more, that would be at least 84%" in said(0.9, 15)  # 0.05 ** (1 / 18) is 0.847.
+    assert "57% are expected" in said(0.57, 99)

@@ -1,5 +1,6 @@
 """What a calibration has learned of one lab, and the decisions that follow from it."""
 
+import math
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -63,11 +64,12 @@ def lab_sentences(lab: Lab, target: Target, was_evaluated: bool) -> list[str]:
     given, better = lab.guarantee, lab.guarantee.improved()
     sentences = [
         f"Calibrated on {given.people} healthy people, for a specificity of {100 * given.aim:g}%.",
-        f"Of other healthy people like them, {given.expected:.0%} are expected to be called healthy, and with "
-        f"{CONFIDENCE:.0%} confidence at least {given.lowest:.0%}.",
+        f"Of other healthy people like them, {_rounded_down(given.expected)} are expected to be called healthy, and with "
+        f"{CONFIDENCE:.0%} confidence at least {_rounded_down(given.lowest)}.",
     ]
     if better.people > given.people:
-        sentences.append(f"With {better.people - given.people} more, that would be at least {better.lowest:.0%}.")
+        more = better.people - given.people
+        sentences.append(f"With {more} more, that would be at least {_rounded_down(better.lowest)}.")
     if not target.is_binary:
         sentences.append("The threshold tells healthy from ill. The choice between the illnesses is not calibrated.")
     if not was_evaluated:
@@ -76,6 +78,11 @@ def lab_sentences(lab: Lab, target: Target, was_evaluated: bool) -> list[str]:
             "in this lab. Run `evaluate` on some to find out."
         )
     return [*sentences, *lab.warnings]
+
+
+def _rounded_down(share: float) -> str:
+    """A promise is never rounded up. In floating point, 0.57 times 100 is below 57."""
+    return f"{math.floor(round(100 * share, 9))}%"
 
 
 def lab_folder(root: Path, number: int) -> Path:
