@@ -75,7 +75,7 @@ class Report:
         )
         stored += save_sections({"methods": methods}, parts, self.simulated)
         pseudonyms = write_pseudonyms([*self.recordings.subject.dropna(), *results.labels.index], secret, parts)
-        headline = _headline(results)
+        headline = _headline(results, beside_external=bool(self.external) and not results.is_external)
         tests = _section_verdicts(results, [section for section in stored if section.topic == "confounds"])
         page = Page(
             title=self.title,
@@ -137,11 +137,14 @@ def _section_verdicts(results: Results, sections: Iterable[StoredSection]) -> li
     return verdicts
 
 
-def _headline(results: Results) -> list[Headline]:
+def _headline(results: Results, beside_external: bool = False) -> list[Headline]:
+    """With `beside_external`, a model's notes stand in another cohort's row, so the study's site is marked as such."""
     if results.metrics is None:
         return []
     notes = dict(results.models)
     if results.conclusion and (note := worst_site_note(results.conclusion)):
+        if beside_external:
+            note = f"{INSIDE}, {note}"
         notes[results.conclusion.model] = [*notes[results.conclusion.model], note]
     return [*headline_rows(results.metrics, results.target, notes), *_reference(results)]
 

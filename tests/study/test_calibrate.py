@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shutil
 from dataclasses import replace
 
@@ -317,3 +318,16 @@ def test_the_promised_shares_are_rounded_down():
     assert "93% are expected" in said(0.9, 15) and "confidence at least 81%" in said(0.9, 15)
     assert "With 3 more, that would be at least 84%" in said(0.9, 15)  # 0.05 ** (1 / 18) is 0.847.
     assert "57% are expected" in said(0.57, 99)
+
+
+def test_the_studys_worst_site_says_so_beside_an_evaluation(trees, lab, cache, tmp_path):
+    def badges(folder):
+        return re.findall(r'<span class="caveat">([^<]*worst site)', (folder / "report.html").read_text())
+
+    settings = {"subjects": 40, "effect": 6.0, "channels": EIGHT, "conditions": ("eyes_closed",)}
+    table, study = write_table(tmp_path / "home", seed=3, **settings), tmp_path / "study"
+    sites = rewritten(table, tmp_path, lambda rows: rows.assign(site=np.repeat(["North", "South"], 20)))
+    succeed("fit", *trees, "--data.path", sites, "--out", study)
+    assert badges(study) == ["worst site"]
+    eegdx.load(study).evaluate(lab, cache=cache, workers=1)
+    assert badges(study) == ["inside the study, worst site"]
