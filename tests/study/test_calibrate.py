@@ -263,11 +263,11 @@ def test_the_labs_means_do_not_give_away_the_one_control_who_has_no_age(finished
     assert norms.adjusts(40) and norms.people == 21
 
 
-def test_a_failure_outlasts_another_specificity(finished, calibrated, lab, controls, cache, tmp_path):
+def test_a_failure_outlasts_another_specificity(study, trees, calibrated, lab, controls, cache, tmp_path):
     swap = {"control": "patient", "patient": "control"}
     swapped = rewritten(lab, tmp_path, lambda table: table.assign(diagnosis=table.diagnosis.map(swap)))
     eegdx.load(calibrated).evaluate(swapped, cache=cache, workers=1)
-    again = ("calibrate", finished, controls, "--out", calibrated, "--cache", cache)
+    again = ("calibrate", study, controls, "--out", calibrated, "--cache", cache)
     succeed(*again, "--specificity", 0.8)
     outcome = succeed("predict", calibrated, lab.with_name("p01_raw.fif"))
     assert pd.read_csv(io.StringIO(outcome.out)).grade[0] == eegdx.load(calibrated).conclusion.grade == "not_replicated"
@@ -278,8 +278,7 @@ def test_a_failure_outlasts_another_specificity(finished, calibrated, lab, contr
     assert len(bundle.facts.external) == 1 and bundle.conclusion().grade == "not_replicated"
     assert "threshold of that time" not in bundle.calibration_notes()[0]
 
-    # The stored scores are now the study's own people's, as if other models had been calibrated here.
-    shutil.copy(calibrated / "reference/scores.json", calibrated / "labs/0/reference/scores.json")
+    succeed("fit", *trees, "--out", study, "--models.xgboost.boosting.n_estimators", 3, "--redo", "xgboost")
     assert "scored these controls differently" in refusal(*again)
 
 

@@ -64,8 +64,8 @@ def lab_sentences(lab: Lab, target: Target, was_evaluated: bool) -> list[str]:
     given, better = lab.guarantee, lab.guarantee.improved()
     sentences = [
         f"Calibrated on {given.people} healthy people, for a specificity of {100 * given.aim:g}%.",
-        f"Of other healthy people like them, {_rounded_down(given.expected)} are expected to be called healthy, and with "
-        f"{CONFIDENCE:.0%} confidence at least {_rounded_down(given.lowest)}.",
+        f"Of other healthy people like them, {_rounded_down(given.expected)} are expected to be called healthy, "
+        f"and with {CONFIDENCE:.0%} confidence at least {_rounded_down(given.lowest)}.",
     ]
     if better.people > given.people:
         more = better.people - given.people
