@@ -1,6 +1,8 @@
 """The exports and evaluations that any release has stored open whole, and give what they gave then."""
 
 import io
+import json
+import re
 import shutil
 
 import pandas as pd
@@ -24,6 +26,10 @@ def stored(request, tmp_path):
 
 def states(folder, pattern="*"):
     return {path: path.stat().st_mtime_ns for path in folder.rglob(pattern)}
+
+
+def evaluated_sizes(report):
+    return sorted(map(int, re.findall(r"On a simulated external cohort of (\d+) subjects", report.read_text())))
 
 
 def assert_same_scores(scores, expected):
@@ -64,15 +70,17 @@ def test_it_evaluates_as_it_did(stored, tmp_path, source, evaluation):
 
 def test_fit_trains_nothing_and_the_report_keeps_both_evaluations(stored, tmp_path):
     study, cohort = eegdx.load(stored / "study"), write_table(tmp_path / "cohort", subjects=16, **SIGNALS)
-    verdict = "On a simulated external cohort of 12 subjects"
-    shown = (study.path / "report.html").read_text().count(verdict)
-    assert shown == 2
+    evaluations = (study.path / "external/second", stored / "evaluation")
+    sizes = sorted(pd.read_csv(folder / "predictions.csv").subject.nunique() for folder in evaluations)
+    assert evaluated_sizes(study.path / "report.html") == sizes
     (study.path / "report.html").unlink()
-    assert study.report().read_text().count(verdict) == shown
+    assert evaluated_sizes(study.report()) == sizes
     predictions, models = study.predictions, states(study.path / "folds", "[!.]*.*")
     computed = states(study.path, "computed/*.json")
+    stored_format = json.loads((study.path / "study.json").read_text())["format"]
+    assert computed or stored_format > 2, "Format 2 kept inner scores there, which now lie in the folds."
     succeed("fit", "--config", study.path / "config.yaml", "--data.path", cohort, "--cache", tmp_path / "cache")
     assert states(study.path / "folds", "[!.]*.*") == models
-    assert computed and states(study.path, "computed/*.json") == computed
+    assert states(study.path, "computed/*.json") == computed
     assert study.predictions.equals(predictions)
-    assert (study.path / "report.html").read_text().count(verdict) == shown
+    assert evaluated_sizes(study.path / "report.html") == sizes
