@@ -108,6 +108,11 @@ class ModelBundle(ABC):
     def take_note(self, record: EvaluationRecord, out: Path) -> None:
         """Learn of an evaluation that has been written to `out`."""
 
+    @property
+    def notes_evaluations(self) -> bool:
+        """Whether `take_note` keeps anything, so that an evaluation counts towards the grade."""
+        return True
+
     def conclusion(self) -> StatedConclusion:
         """The study's, as this folder knows it now."""
         return stated(self.facts.conclusion, self.facts.stored_verdict)

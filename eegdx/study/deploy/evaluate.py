@@ -142,9 +142,9 @@ def evaluate(
 def _on_the_study(bundle: ModelBundle) -> list[str]:
     """What this evaluation has made of the study's grade."""
     now = bundle.conclusion()
-    if now.grade is None or now.data == bundle.facts.conclusion:
+    if now.data is None or not (bundle.notes_evaluations and now.data.evaluations):
         return []
-    return ["", f"With its evaluations, the study's grade for {now.model} is now “{TITLES[now.grade].lower()}”."]
+    return ["", f"With its evaluations, the study's grade for {now.model} is “{TITLES[now.data.grade].lower()}”."]
 
 
 def _check_settable(layers: Mapping[str, Any]) -> None:

@@ -192,6 +192,10 @@ class ExportBundle(ModelBundle):
     def take_note(self, record: EvaluationRecord, out: Path) -> None:
         pass
 
+    @property
+    def notes_evaluations(self) -> bool:
+        return False
+
 
 class CalibratedBundle(ExportBundle):
     """An export that knows further labs. It knows people too, unless it was passed on without `private/`."""
@@ -249,6 +253,10 @@ class CalibratedBundle(ExportBundle):
         """The record names nobody, so it can travel with the models."""
         with _unless_read_only(f"The folder {self.folder.path}", "`predict`"), locked(self.folder.path):
             record.save(note_folder(self.folder.path, record))
+
+    @property
+    def notes_evaluations(self) -> bool:
+        return True
 
 
 def with_own_evaluations(folder: StudyFolder, facts: ModelFacts) -> ModelFacts:

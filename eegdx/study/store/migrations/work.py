@@ -1,6 +1,5 @@
 """The folds and the kept computations of a study of format 1, which `fit` brings up to date."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -24,10 +23,10 @@ def migrate_work(folder: StudyFolder) -> None:
 
     Each file is replaced atomically, and the manifest is written later. So after an interruption this runs again.
     """
-    if not folder.exists or json.loads((folder.path / MANIFEST).read_bytes())["format"] >= 3:
-        return
     # A study keeps the versions that it was begun with, also after a later release has raised its format.
-    if folder.manifest().versions["eegdx"] != _FIRST_RELEASE:
+    if not folder.exists or folder.manifest().versions["eegdx"] != _FIRST_RELEASE:
+        return
+    if read_json(folder.path / MANIFEST)["format"] >= 3:
         return
     for fold in folder.path.glob("folds/*/*/"):
         for path in fold.glob("integrated_gradients-*.json"):
