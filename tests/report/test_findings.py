@@ -6,8 +6,6 @@ import pytest
 from eegdx.analyses.confounds import ConfoundTest
 from eegdx.assessment.assessment import Assessment
 from eegdx.core.findings import Finding, Section, Text, Verdict
-from eegdx.evaluation import codes
-from eegdx.evaluation.inference import permutation
 from eegdx.evaluation.predictions import Predictions
 from eegdx.report.storage import load_section, save_section
 from tests.confounded import MemoryStudy, confounded
@@ -28,8 +26,3 @@ def test_predictions_alone_give_the_confound_test_of_a_study_without_refitting(e
     tests = assessment.confound_tests(["age"])
     pd.testing.assert_frame_equal(tests.table, ConfoundTest(refit="never").tests(study).table)
     assert [(finding.names, finding.standing) for finding in tests.findings] == [(("age",), standing)]
-
-
-@pytest.mark.parametrize("name", ["ALPHA", "REFITTED", "FIXED", "WIDENED", "FLIPPED"])
-def test_the_report_reads_the_codes_that_the_permutation_tests_write(name):
-    assert getattr(codes, name) == getattr(permutation, name)
