@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint
+.PHONY: demo docs test test-slow lint
 
 demo: .venv/installed
 	$(BIN)/eegdx fit --config configs/demo.yaml
+
+docs: .venv/installed-dev
+	$(BIN)/python -m mkdocs build --strict
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"

@@ -107,7 +107,3 @@ def test_links_and_benchmarks_exist(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
     for name in re.findall(r"python -m benchmarks\.(\w+)", text):
         assert (ROOT / f"benchmarks/{name}.py").exists() or (ROOT / f"benchmarks/{name}/__main__.py").exists()
-
-
-def test_the_readme_lists_every_page():
-    assert all(f"({page.relative_to(ROOT)})" in PAGES[0].read_text() for page in PAGES[1:])

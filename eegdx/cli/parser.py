@@ -1,8 +1,8 @@
 """The command line. Options of a study are dotted keys, which the config checks."""
 
 import re
-from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
-from collections.abc import Sequence
+from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter, _SubParsersAction
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn
 
@@ -63,6 +63,12 @@ def parse_arguments(argv: Sequence[str]) -> Namespace:
     arguments = _parser().parse_args(rest)
     arguments.options = options
     return arguments
+
+
+def command_parsers() -> Mapping[str, ArgumentParser]:
+    """Each command's parser, by the command's name."""
+    commands = next(action for action in _parser()._actions if isinstance(action, _SubParsersAction))
+    return commands.choices
 
 
 def _take_options(argv: Sequence[str], keys: str) -> tuple[list[tuple[str, str]], list[str]]:

@@ -1,0 +1,35 @@
+site_name: eegdx
+site_description: Predict psychiatric diagnoses and symptom ratings from EEG, with leak and confound controls
+use_directory_urls: false # So that the pages also open from the disk.
+exclude_docs: |
+  *.py
+  __pycache__/
+hooks: [docs/hooks/reference.py]
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+theme:
+  name: material
+  font: false # The pages fetch nothing from other servers.
+  features: [navigation.tabs, navigation.indexes, navigation.footer, content.code.copy, search.highlight]
+markdown_extensions:
+  - attr_list
+  - tables
+  - pymdownx.superfences
+  - toc: {permalink: true, toc_depth: 3}
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_source: false
+            show_bases: false
+            separate_signature: true
+            merge_init_into_class: true
+            members_order: source
