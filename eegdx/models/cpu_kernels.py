@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.autograd.function import Function, once_differentiable
 
+from eegdx.models import paths
+
 Array = NDArray[Any]
 
 
@@ -28,8 +30,8 @@ def kernel(function: Callable[..., None]) -> Any:
 
 
 def can_run(norm: nn.BatchNorm2d, x: Tensor) -> bool:
-    """Whether these layers can be used. In eval mode the network's own modules run, as Captum's hooks need."""
-    if not (norm.training and x.is_cpu) or torch.compiler.is_compiling():
+    """Whether these layers can be used."""
+    if not paths.is_cpu_training(norm, x):
         return False
     return type(norm) is nn.BatchNorm2d and norm.weight.dtype in (torch.float32, torch.float64)
 

@@ -6,10 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from eegdx.models import paths
+
 
 def elu(layer: nn.Module, x: Tensor) -> Tensor:
-    """`layer`, an `nn.ELU`, without its slow `expm1`. In eval mode the layer itself runs, as Captum's hooks need."""
-    if not (layer.training and x.is_cpu):
+    """`layer`, an `nn.ELU`, without its slow `expm1`."""
+    if not paths.is_cpu_training(layer, x):
         return layer(x)
     positive = x.relu()
     return ((x - positive).mul_(math.log2(math.e)).exp2() + positive).sub_(1)
@@ -20,7 +22,7 @@ class Dropout(nn.Dropout):
 
     def forward(self, x: Tensor) -> Tensor:
         dropped = round(self.p * 2**16)
-        if not (self.training and x.is_cpu and 0 < dropped < 2**16) or torch.compiler.is_compiling():
+        if not (paths.is_cpu_training(self, x) and 0 < dropped < 2**16):
             return super().forward(x)
         numbers = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(-(-x.numel() // 4)).view(np.uint16)
         mask = np.multiply(numbers[: x.numel()] >= dropped, np.float32(2**16 / (2**16 - dropped)))

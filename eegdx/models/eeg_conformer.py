@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from eegdx.models import paths
 from eegdx.models.cpu_layers import Dropout, elu, use_fast_dropout
 
 
@@ -50,8 +51,9 @@ class EEGConformer(braindecode.models.EEGConformer):
             attention.fn[1] = _Attention(attention.fn[1])
 
     def forward(self, x: Tensor) -> Tensor:
-        # On a CPU, oneDNN's bf16 convolution with channels last can loop for ever.
-        with torch.autocast("cpu", enabled=False):
+        if paths.is_plain(x):
+            return super().forward(x)
+        with paths.full_precision_on_cpu(x):
             temporal, spatial, norm, activation, pool, dropout = self.patch_embedding.shallownet
             mixing = spatial.weight.squeeze(3)
             kernel = torch.einsum("ofc,fk->ock", mixing, temporal.weight.flatten(1))
@@ -74,7 +76,7 @@ class _Attention(nn.Module):
             layer(x).unflatten(2, (self.num_heads, -1)).transpose(1, 2)
             for layer in (self.queries, self.keys, self.values)
         )
-        if self.training and x.is_cpu:
+        if paths.is_cpu_training(self, x):
             mixed = self.dropout((queries * queries.shape[-1] ** -0.5 @ keys.mT).softmax(-1)) @ values
         else:
             share = self.dropout.p if self.training else 0.0

@@ -9,7 +9,7 @@ from scipy.signal import firwin
 from torch import Tensor, nn
 from torch.nn import functional
 
-from eegdx.models import cpu_kernels
+from eegdx.models import cpu_kernels, paths
 from eegdx.models.cpu_layers import Dropout
 from eegdx.models.front_end import FrontEnd, pool_length
 
@@ -79,8 +79,7 @@ class EEGNet(FrontEnd):
         self.final_layer = nn.Sequential(OrderedDict(conv_classifier=classifier, flatten=nn.Flatten()))
 
     def forward(self, x: Tensor) -> Tensor:
-        # On a CPU, oneDNN's bf16 convolution with channels last can loop for ever.
-        with torch.autocast("cpu", enabled=False):
+        with paths.full_precision_on_cpu(x):
             x = self.drop_1(self.first_block(x, self.bnorm_1, self.elu_1, self.pool_1))
             return self.final_layer(self.drop_2(self._second_block(x)))
 

@@ -1,4 +1,4 @@
-"""EEGNet's first block, computed in a cheaper order."""
+"""EEGNet's first block, which a CPU computes in a cheaper order."""
 
 from operator import attrgetter
 from typing import cast
@@ -8,17 +8,16 @@ from scipy.fft import next_fast_len
 from torch import Tensor, nn
 from torch.nn import functional
 
-from eegdx.core.errors import UserError
-from eegdx.models import cpu_kernels
+from eegdx.models import cpu_kernels, paths
 from eegdx.models.cpu_kernels import mix
 
 
 class FrontEnd(nn.Module):
     """Base of the networks that open with temporal filters, a batch norm, and `D` spatial filters per temporal one.
 
-    All three are linear, so their order can be changed. The channels are mixed first, and the long temporal filters
-    then run, by FFT, on F1 × D signals in place of F1 × n_chans. The batch norm's input is never computed: its mean
-    and variance follow exactly from the epochs' sums and power spectrum. Weights are named as in Braindecode's EEGNet.
+    All three are linear, so the fast path changes their order. The channels are mixed first, and the long temporal
+    filters then run, by FFT, on F1 × D signals in place of F1 × n_chans. The batch norm's input is never computed: its
+    mean and variance follow exactly from the epochs' sums and power spectrum. Weights have Braindecode's names.
     """
 
     def __init__(
@@ -26,14 +25,22 @@ class FrontEnd(nn.Module):
     ) -> None:
         super().__init__()
         self.D, self.max_norm = D, max_norm
-        self.conv_temporal = nn.Conv2d(1, F1, (1, kernel_length), bias=False)
+        self.conv_temporal = nn.Conv2d(1, F1, (1, kernel_length), padding=(0, kernel_length // 2), bias=False)
         self.bnorm_temporal = nn.BatchNorm2d(F1, momentum=momentum, eps=eps)
         # The key of a torch parametrization, without one: a parametrized module cannot be pickled.
         weight = nn.ParameterDict({"original": nn.init.xavier_uniform_(torch.empty(F1 * D, 1, n_chans, 1))})
         self.conv_spatial = nn.ModuleDict({"parametrizations": nn.ModuleDict({"weight": weight})})
 
+    def is_plain(self, x: Tensor) -> bool:
+        """The fast path never calls the first batch norm, so it cannot share statistics between devices."""
+        return paths.is_plain(x) or isinstance(self.bnorm_temporal, nn.SyncBatchNorm)
+
     def first_block(self, x: Tensor, norm: nn.BatchNorm2d, activation: nn.ELU, pool: nn.AvgPool2d) -> Tensor:
         """The filters, and then the three given layers. The result has the shape (batch, F1 × D, 1, pooled time)."""
+        if self.is_plain(x):
+            filtered = self.bnorm_temporal(self.conv_temporal(x.unsqueeze(1)))
+            mixed = functional.conv2d(filtered, self._spatial()[:, None, :, None], groups=filtered.shape[1])
+            return pool(activation(norm(mixed)))
         # Half precision has no FFT for most lengths, and too few digits for a variance.
         with torch.autocast(x.device.type, enabled=False):
             signals, margin, offset = self._filtered(x.to(self.conv_temporal.weight.dtype))
@@ -78,11 +85,6 @@ class FrontEnd(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """Mean and variance of each temporal filter's output: those of the full convolution, less its cropped edges."""
         norm, n_times, length = self.bnorm_temporal, x.shape[-1], temporal.shape[1]
-        if isinstance(norm, nn.SyncBatchNorm):
-            raise UserError(
-                f"{type(self).__name__} cannot share its first batch norm's statistics between devices. "
-                "Take out sync_batchnorm, or use the network braindecode.models.EEGNet."
-            )
         signals, spectra, cropped = x.flatten(0, 1), spectra.flatten(0, 1), (length - 1) // 2
         power = cpu_kernels.SumOfSquares.apply(spectra) if cpu_kernels.can_run(norm, x) else spectra.square().sum(0)
         power = power[::2] + power[1::2]

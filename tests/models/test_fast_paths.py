@@ -5,9 +5,12 @@ import pytest
 import torch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
 
-from eegdx.models import CompactConformer, EEGConformer, EEGNet, cpu_kernels
+import eegdx.models
+from eegdx.models import CompactConformer, EEGConformer, EEGNet, cpu_kernels, paths
 from eegdx.models.cpu_layers import Dropout
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -74,6 +77,71 @@ def test_the_cpus_loops_equal_the_torch_layers_that_other_devices_use(build, mon
     own = set(with_loops.modules())
     monkeypatch.setattr(cpu_kernels, "can_run", lambda norm, x: norm in own and real(norm, x))
     assert_same(with_loops, with_layers, torch.randn(4, 3, 101, dtype=torch.float64) + 0.7)
+
+
+PAIRS = {
+    "EEGNet": {"n_times": 101, "batch_norm_momentum": 0.1},
+    "EEGConformer": {"n_times": 160, "num_layers": 1, "att_drop_prob": 0.0},
+}
+
+
+def ours_and_braindecodes(name):
+    torch.manual_seed(0)
+    arguments = PAIRS[name] | {"n_chans": 3, "n_outputs": 2}
+    pair = twins(*(getattr(package, name)(**arguments) for package in (eegdx.models, braindecode.models)))
+    return *pair, torch.randn(4, 3, arguments["n_times"], dtype=torch.float64) + 0.7
+
+
+class Operations(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.names = []
+
+    def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
+        if not function.is_view and function.namespace == "aten":
+            self.names.append(str(function))
+        return function(*arguments, **keywords or {})
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_the_plain_path_is_braindecodes(name):
+    with paths.using("plain"):
+        assert_same(*ours_and_braindecodes(name))
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_a_gpu_launches_about_as_few_operations_as_for_braindecode(name):
+    def launches(network):
+        with FakeTensorMode(allow_non_fake_inputs=True), torch.no_grad():
+            signals = torch.empty(x.shape, dtype=x.dtype, device="cuda")
+            weights = {key: torch.empty_like(value, device="cuda") for key, value in network.state_dict().items()}
+            with Operations() as operations:
+                torch.func.functional_call(network, weights, signals)
+        return len(operations.names)
+
+    ours, theirs, x = ours_and_braindecodes(name)
+    assert launches(ours) <= launches(theirs) + 5
+    with paths.using("fast"):
+        assert launches(ours) > launches(theirs) + 5
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_an_export_takes_any_batch_size_and_needs_no_fft(name):
+    ours, _, x = ours_and_braindecodes(name)
+    program = torch.export.export(ours.eval(), (x,), dynamic_shapes=[{0: torch.export.Dim("batch")}])
+    assert "fft" not in str(program.graph)
+    assert_close(program.module()(x[:3]), ours(x[:3]))
+
+
+def test_every_batch_norm_of_eegnet_is_synchronised(monkeypatch):
+    """Torch synchronises only on GPUs. Here each norm is joined by a second rank, whose batch is larger in scale."""
+
+    def with_second_rank(norm, x):
+        return torch.nn.BatchNorm2d.forward(norm, torch.cat([x, 3 * x + 1]))[: len(x)]
+
+    monkeypatch.setattr(torch.nn.SyncBatchNorm, "forward", with_second_rank)
+    *pair, x = ours_and_braindecodes("EEGNet")
+    assert_same(*map(torch.nn.SyncBatchNorm.convert_sync_batchnorm, pair), x)
 
 
 def test_a_kernel_runs_where_nothing_can_be_cached():

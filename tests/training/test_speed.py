@@ -1,12 +1,16 @@
 """Every path that is meant for GPUs trains, on the CPU, the model that the plain path trains."""
 
+import threading
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
+import torch
 from sklearn.metrics import log_loss, roc_auc_score
 from torch.testing import assert_close
 
 from eegdx.core.config.components import Component
-from eegdx.training import Speed
+from eegdx.training import EpochDataModule, Speed
 from tests.datasets import make_dataset
 from tests.networks import SMALL, callback, fit, notes, small_learner
 
@@ -29,6 +33,33 @@ def test_data_on_the_device_and_the_fused_optimiser(speed, data, monkeypatch):
     monkeypatch.setattr("eegdx.training.batches.datamodules._HELD_BYTES", 0)
     plain, fast = (fit(small_learner(speed=choice), data, trainer=EXACT) for choice in (Speed(), speed))
     assert_equivalent(plain, fast, data)
+
+
+@pytest.mark.parametrize("loader", ["train_dataloader", "val_dataloader", "test_dataloader"])
+def test_a_gpu_gets_the_same_batches_pinned_and_one_ahead(loader, data, monkeypatch):
+    gpu, pinned, chosen, second_is_ready = torch.device("cuda", 1), [], [], threading.Event()
+
+    def pin(tensor):
+        assert chosen == [(threading.current_thread(), gpu)]
+        pinned.append(tensor.clone())
+        if sum(part.ndim == 3 for part in pinned) == 2:
+            second_is_ready.set()
+        return pinned[-1]
+
+    monkeypatch.setattr(torch.Tensor, "pin_memory", pin)
+    monkeypatch.setattr(torch.cuda, "set_device", lambda device: chosen.append((threading.current_thread(), device)))
+    fold = EpochDataModule(*(data.select(data.subjects[start : start + 4]) for start in (0, 4, 8)), batch_size=8)
+    expected = list(getattr(fold, loader)())
+    assert not pinned
+
+    fold.trainer = Mock(current_epoch=0, global_rank=0, world_size=1, **{"strategy.root_device": gpu})
+    batches = iter(getattr(fold, loader)())
+    first = next(batches)
+    assert second_is_ready.wait(10)
+    for batch, plain in zip([first, *batches], expected, strict=True):
+        assert_close(batch[:5], plain[:5], rtol=0, atol=0)
+        assert {id(part) for part in batch if torch.is_tensor(part)} <= set(map(id, pinned))
+    assert not chosen[0][0].is_alive()
 
 
 @pytest.mark.parametrize("network", [SMALL, CONFORMER])

@@ -10,7 +10,6 @@ from lightning.pytorch import Callback
 
 from eegdx.core.errors import UserError
 from eegdx.learning import FitContext
-from eegdx.models import EEGNet
 from tests.datasets import make_dataset
 from tests.networks import fit, small_learner, stock
 
@@ -94,9 +93,3 @@ def test_max_time_does_not_wait_for_min_epochs(data):
 def test_what_cannot_take_effect_is_refused_before_any_recording_is_read(trainer, message, data):
     with pytest.raises(UserError, match=message):
         small_learner().check(replace(data, recordings={}), {"accelerator": "cpu"} | trainer)
-
-
-def test_the_fast_first_block_refuses_a_batch_norm_that_it_would_not_synchronise():
-    network = torch.nn.SyncBatchNorm.convert_sync_batchnorm(EEGNet(3, 2, 128))
-    with pytest.raises(UserError, match="sync_batchnorm"):
-        network(torch.randn(4, 3, 128))

@@ -48,7 +48,7 @@ class Augmenter:
 
     def apply_in_torch(self, signals: Tensor, changes: Changes) -> Tensor:
         """The same on any device, in several passes over the batch."""
-        gains, shifts, noise_starts = (part.to(signals.device) for part in changes)
+        gains, shifts, noise_starts = (part.to(signals.device, non_blocking=signals.is_cuda) for part in changes)
         size, n_chans, n_times = signals.shape
         if margin := self._max_shift:
             wrapped = torch.cat([signals[..., -margin:], signals, signals[..., :margin]], dim=-1)

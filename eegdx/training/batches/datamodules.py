@@ -1,6 +1,7 @@
 """One fold's subjects as batches: of epochs, or of the vectors that a fusion model makes from them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -44,13 +45,35 @@ class Batch(NamedTuple):
 class Batches:
     length: int
     start: Callable[[], Iterator[Batch]]
-    owner: LightningDataModule | None = None
+    owner: LightningDataModule
 
     def __len__(self) -> int:
         return self.length
 
     def __iter__(self) -> Iterator[Batch]:
+        trainer = self.owner.trainer
+        if trainer and trainer.strategy.root_device.type == "cuda":
+            return _prefetched(self.start(), trainer.strategy.root_device)
         return self.start()
+
+
+def _prefetched(batches: Iterator[Batch], gpu: torch.device) -> Iterator[Batch]:
+    """Reads the next batch during this one's step, into pinned memory, from which a GPU copies without a wait."""
+
+    def pinned_batch() -> Batch | None:
+        batch = next(batches, None)
+        if batch is None:
+            return None
+        on_cpu = {name: part for name, part in batch._asdict().items() if isinstance(part, Tensor) and part.is_cpu}
+        pinned: dict[str, Any] = {name: part.pin_memory() for name, part in on_cpu.items()}
+        return batch._replace(**pinned)
+
+    # A new thread would pin through the first GPU, and open a context there.
+    with ThreadPoolExecutor(1, initializer=torch.cuda.set_device, initargs=(gpu,)) as reader:
+        coming = reader.submit(pinned_batch)
+        while (batch := coming.result()) is not None:
+            coming = reader.submit(pinned_batch)
+            yield batch
 
 
 class EpochDataModule(LightningDataModule):
@@ -145,7 +168,7 @@ class EpochDataModule(LightningDataModule):
                 augment = None if self._vectors else partial(augmenter.apply, changes=changes)
                 yield _batch(self.reader.read(chosen[batch]), rows[batch], labels, weights, augment=augment)
 
-        return Batches(length, start)
+        return Batches(length, start, self)
 
     def val_dataloader(self) -> Batches:
         """Under DDP every device must take the same number of steps, so some epochs may be served twice."""
@@ -161,7 +184,7 @@ class EpochDataModule(LightningDataModule):
             for places in (mine[first : first + size] for first in range(0, len(mine), size)):
                 yield _batch(self.reader.read(numbers[places]), rows[places], *truth, places=torch.tensor(places))
 
-        return Batches(-(-len(mine) // size), start)
+        return Batches(-(-len(mine) // size), start, self)
 
     def test_dataloader(self) -> Batches:
         """Every epoch, on every device. No batch mixes subjects, so not even rounding depends on who else is scored."""

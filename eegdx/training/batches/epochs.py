@@ -56,7 +56,9 @@ class EpochReader:
 
     def read(self, numbers: Numbers) -> Tensor:
         if self._held is not None:
-            return self._held.index_select(0, torch.tensor(numbers, device=self._held.device))
+            # A blocking copy would wait for all that the GPU has yet to compute.
+            index = torch.tensor(numbers).to(self._held.device, non_blocking=self._held.is_cuda)
+            return self._held.index_select(0, index)
         batch = torch.empty(len(numbers), *self._shape, dtype=torch.float32)
         files = np.searchsorted(self._starts, numbers, side="right") - 1
         places = (numbers - self._starts[files]).tolist()
