@@ -75,8 +75,8 @@ def check_the_tutorials_story(printed):
     )
     assert only_age.low["auc"] > 0.5
     quoted = [*inside.loc["auc", ["value", "low", "high"]], inside.value["sensitivity"]]
-    assert quoted == pytest.approx([0.92, 0.81, 0.97, 0.85], abs=0.03)
-    assert list(outside.value[["auc", "sensitivity"]]) == pytest.approx([0.80, 0.52], abs=0.05)
+    assert quoted == pytest.approx([0.92, 0.81, 0.97, 0.82], abs=0.03)
+    assert list(outside.value[["auc", "sensitivity"]]) == pytest.approx([0.79, 0.52], abs=0.05)
     answers = pd.read_csv(io.StringIO(scored))[["predicted", "grade", "status"]]
     assert answers.to_numpy().tolist() == [["patient", "replicated", "ok"]]
     assert "Calibrated on 25 healthy people" in calibrated

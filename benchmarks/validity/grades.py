@@ -135,8 +135,10 @@ def _learners(on_signals):
     learners = _quick().learners()
     if on_signals:
         return learners
-    members = {name: replace(learners[name], features=Given()) for name in learners[PRIMARY].members}
-    return {**members, PRIMARY: replace(learners[PRIMARY], learners=members)}
+    # On given features, `shape` would be a copy of `spectrum`.
+    names = tuple(name for name in learners[PRIMARY].members if name != "shape")
+    members = {name: replace(learners[name], features=Given()) for name in names}
+    return {**members, PRIMARY: replace(learners[PRIMARY], members=names, learners=members)}
 
 
 def graded(design, data, seed, kept):

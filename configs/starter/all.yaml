@@ -1,8 +1,9 @@
-# The models of starter/quick, two networks and the mean of all five,
+# Trees, the linear models of the spectrum and the tangent space, two networks and the mean of all five,
 # with the analyses that suit any cohort. Needs only --data.path.
 include: [quick.yaml, eegnet.yaml]
 name: all
 models:
+  shape: null
   conformer:
     class_path: eegdx.training.NeuralLearner
     init_args:

@@ -1,4 +1,4 @@
-# The recommended start: trees, two linear models and their mean, with no network. Needs only --data.path.
+# The recommended start: trees, three linear models and their mean, with no network. Needs only --data.path.
 include: [trees.yaml]
 name: quick
 models:
@@ -11,7 +11,11 @@ models:
     init_args:
       features: {preset: tangent}
       standardise: false
+  shape:
+    class_path: eegdx.tabular.LinearLearner
+    init_args:
+      features: {preset: shape}
   ensemble:
     class_path: eegdx.learning.Ensemble
     init_args:
-      members: [xgboost, spectrum, tangent]
+      members: [xgboost, spectrum, tangent, shape]

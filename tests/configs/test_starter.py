@@ -36,7 +36,7 @@ def test_quick_serves_any_target_without_torch(classes, target, tmp_path):
     code = f"import sys, eegdx; eegdx.fit('starter/quick', {options!r}); assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
     scores = eegdx.load(tmp_path / "study").metrics.query("metric in ('auc', 'r2')").set_index("model").value
-    assert list(scores.index) == ["xgboost", "spectrum", "tangent", "ensemble"]
+    assert list(scores.index) == ["xgboost", "spectrum", "tangent", "shape", "ensemble"]
     assert scores.min() > (0.3 if target == "score" else 0.75)
 
 

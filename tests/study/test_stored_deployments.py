@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import eegdx
-from tests.fixtures.make import SIGNALS
+from tests.fixtures.make import DEPLOYED, SIGNALS
 from tests.layouts import write_table
 from tests.running import ROOT, succeed
 
@@ -84,3 +84,23 @@ def test_fit_trains_nothing_and_the_report_keeps_both_evaluations(stored, tmp_pa
     assert states(study.path, "computed/*.json") == computed
     assert study.predictions.equals(predictions)
     assert evaluated_sizes(study.path / "report.html") == sizes
+
+
+@pytest.mark.slow
+def test_the_first_command_keeps_the_ensemble_of_three_until_it_is_redone(tmp_path):
+    shutil.unpack_archive(ROOT / "tests/fixtures/format-2-deployed.zip", tmp_path)
+    study, cohort = eegdx.load(tmp_path / "study"), write_table(tmp_path / "cohort", subjects=16, **SIGNALS)
+    places = {"data.path": str(cohort), "cache": str(tmp_path / "cache"), "out": str(study.path)}
+    predictions, models = study.predictions, states(study.path / "folds", "[!.]*.*")
+    evaluated = evaluated_sizes(study.path / "report.html")
+    for _ in range(2):  # The first run brings the study to the present format.
+        eegdx.fit("starter/quick", DEPLOYED, places)
+        assert states(study.path / "folds", "[!.]*.*") == models
+        assert study.predictions.equals(predictions)
+        assert evaluated_sizes(study.path / "report.html") == evaluated
+
+    members = states(study.path / "folds/tangent", "[!.]*.*")
+    eegdx.fit("starter/quick", DEPLOYED, places, {"redo": ["ensemble"]})
+    assert set(study.predictions.model) == MODELS | {"shape"}
+    assert (study.path / "folds/ensemble/0/members/3").is_dir()
+    assert states(study.path / "folds/tangent", "[!.]*.*") == members

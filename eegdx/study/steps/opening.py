@@ -33,6 +33,7 @@ from eegdx.study.store import changes
 from eegdx.study.store.adoption import start_ledger
 from eegdx.study.store.folder import CONFIG, SIMULATED, SIMULATED_FILE, Manifest, StudyFolder
 from eegdx.study.store.migrations.recordings import in_stored_condition, with_stored_visits
+from eegdx.study.store.migrations.starters import with_stored_members
 from eegdx.study.store.migrations.work import migrate_work, with_lasting_caveats
 from eegdx.study.store.primary import chosen_primary
 from eegdx.study.stored import renamed_cohorts, with_default_analyses, with_stored_work
@@ -77,7 +78,7 @@ def open_on_files(
         with locked(folder.path):
             _take_over(folder, cohort.simulated)
         if inherited is None:
-            config = with_stored_work(config, folder)
+            config = with_stored_work(with_stored_members(config, folder), folder)
             changes.refuse_changed_settings(folder, config)
     signal = check_before_reading(config, cohort, folder, run) if check_models else None
     ingested = ingest(cohort, config.data, config.cleaning, config.cache_path, run, signal)

@@ -1,7 +1,8 @@
 """Turns what earlier releases stored into the present format. No other code knows of an older one.
 
 The functions here take a file's content as it is read, and write nothing. `work` brings the other files of a study up
-to date when `fit` takes it over, and `recordings` lets it go on reading its cohort as it began.
+to date when `fit` takes it over, `recordings` lets it go on reading its cohort as it began, and `starters` with the
+ensemble that it has.
 """
 
 import re
