@@ -14,6 +14,7 @@ from .learners import FusionLearner as FusionLearner
 from .learners import NeuralLearner as NeuralLearner
 from .learners import TrainedEncoder as TrainedEncoder
 from .modules import EpochModule as EpochModule
+from .schedules import CosineDecay as CosineDecay
 from .settings import Adversary as Adversary
 from .settings import Augmentation as Augmentation
 from .settings import Speed as Speed

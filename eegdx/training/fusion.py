@@ -27,7 +27,9 @@ from eegdx.training.batches.datamodules import EpochDataModule
 from eegdx.training.batches.epochs import Numbers, embed_epochs
 from eegdx.training.devices import CPU, FULL
 from eegdx.training.encoders import PretrainedEEGPT, PretrainedEncoder
+from eegdx.training.losses import LossFunction
 from eegdx.training.modules import UNAVERAGED, EpochModule, SubjectModule
+from eegdx.training.recipe import ADAMW, COSINE, Named
 
 Rows = NDArray[np.float32]
 
@@ -70,9 +72,14 @@ class FusionModule(SubjectModule):
         drop_prob: float = 0.3,
         learning_rate: float = 0.001,
         weight_decay: float = 0.01,
+        optimizer: Named = ADAMW,
+        lr_scheduler: Named | None = COSINE,
+        loss: Named | LossFunction | None = None,
     ) -> None:
         super().__init__()
-        self.save_hyperparameters(ignore="encoder")
+        self.save_hyperparameters(ignore=["encoder", "loss"])
+        self.optimise_by(FusionModule)
+        self.use_loss(loss)
         if encoder is None:
             raise UserError("The encoder's network had no class_path. Pass encoder=EpochModule(network=...) again.")
         if isinstance(encoder, Mapping):

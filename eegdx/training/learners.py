@@ -19,6 +19,7 @@ from eegdx.evaluation.metrics import Monitor, metrics_for
 from eegdx.features import FeatureSet
 from eegdx.learning.learner import Ability, FitContext, Learner, clean_channels
 from eegdx.training.encoders import Encoder, Frozen, PretrainedEEGPT, PretrainedEncoder
+from eegdx.training.recipe import ADAMW, COSINE, Optimisation, check_loss, named, with_arguments
 from eegdx.training.settings import WEIGHTS, Adversary, Augmentation, Speed, callbacks_named, check_trainer, merged
 
 if TYPE_CHECKING:
@@ -40,6 +41,15 @@ class NeuralLearner(Learner):
     batch_size: int = 64
     learning_rate: float = 0.002
     weight_decay: float = 0.01
+    optimizer: Component = ADAMW
+    """Any of torch's optimisers, or your own. It gets `learning_rate` and `weight_decay`, unless it states its own."""
+    lr_scheduler: Component | None = COSINE
+    """Any of torch's schedules, or your own. Null keeps the rate constant.
+
+    Among its arguments, `interval` is `epoch` or `step`, and `monitor` names the score that a plateau is judged by.
+    """
+    loss: Component | None = None
+    """A `torch.nn.Module` of outputs and labels. Null is cross-entropy, or in regression the squared error."""
     class_weighted: bool = True
     focal_gamma: float = 0.0
     """0 gives cross-entropy; focal loss usually takes 2."""
@@ -59,9 +69,9 @@ class NeuralLearner(Learner):
 
     def __post_init__(self) -> None:
         require("batch_size", self.batch_size, self.batch_size >= 2, "2 or more")
-        require("learning_rate", self.learning_rate, self.learning_rate > 0, "a number above 0")
-        for name in ("weight_decay", "focal_gamma"):
-            require(name, getattr(self, name), getattr(self, name) >= 0, "0 or more")
+        _settle_recipe(self)
+        require("focal_gamma", self.focal_gamma, self.focal_gamma >= 0, "0 or more")
+        check_loss(self.loss, self.focal_gamma)
         for name in ("epochs_per_subject", "patience"):
             value = getattr(self, name)
             require(name, value, value is None or value >= 1, "1 or more, or null")
@@ -85,7 +95,9 @@ class NeuralLearner(Learner):
     def module(self, **more: Any) -> "EpochModule":
         from eegdx.training.modules import EpochModule
 
-        return EpochModule(**_own(self, "network learning_rate weight_decay focal_gamma adversary speed"), **more)
+        return EpochModule(
+            **_own(self, "network loss focal_gamma adversary speed"), **vars(_optimisation(self)), **more
+        )
 
     def load(self, folder: Path) -> "NeuralModel":
         from eegdx.training.trained import NeuralModel
@@ -99,7 +111,10 @@ class NeuralLearner(Learner):
 
         runner.check(self.trainers(trainer)[0], self.batch_size)
         with devices.contained():
-            self.module().build(data.signal, data.target)
+            module = self.module()
+            module.build(data.signal, data.target)
+            module.build_loss(data.target, self.class_weighted)
+            module.check_optimisation()
 
     def abilities(self) -> set[Ability]:
         return {"channel_importance"}
@@ -112,7 +127,7 @@ class NeuralLearner(Learner):
 
     def as_regression(self) -> Self | None:
         monitor: Any = "loss" if self.monitor == "loss" else "mae"
-        return None if self.adversary else replace(self, monitor=monitor, focal_gamma=0.0)
+        return None if self.adversary else replace(self, monitor=monitor, focal_gamma=0.0, loss=None)
 
     def predictors(self, signal: SignalInfo) -> Mapping[str, Sequence[str]]:
         return clean_channels(signal)
@@ -120,13 +135,14 @@ class NeuralLearner(Learner):
     def in_words(self, trainer: Mapping[str, Any]) -> str:
         arguments = self.trainers(trainer)[0]
         details = [
-            f"AdamW at a learning rate of {self.learning_rate:g} with cosine decay",
-            f"weight decay {self.weight_decay:g}",
+            *_optimisation(self).in_words(),
             f"batches of {self.batch_size}",
             f"up to {arguments['max_epochs']} passes",
         ]
         if self.epochs_per_subject:
             details.append(f"at most {self.epochs_per_subject} epochs per subject and pass")
+        if self.loss:
+            details.append(f"the loss {with_arguments(self.loss)}")
         if self.focal_gamma:
             details.append(f"focal loss with gamma {self.focal_gamma:g}")
         if changes := [name.replace("_", " ") for name, size in vars(self.augmentation).items() if size]:
@@ -219,6 +235,9 @@ class FusionLearner(Learner):
     batch_size: int = 64
     learning_rate: float = 0.001
     weight_decay: float = 0.01
+    optimizer: Component = ADAMW
+    lr_scheduler: Component | None = COSINE
+    loss: Component | None = None
     patience: int | None = 10
     trainer: dict[str, Any] = field(default_factory=dict)
 
@@ -228,7 +247,8 @@ class FusionLearner(Learner):
         require("epochs_per_recording", cap, cap is None or cap >= 1, "1 or more, or null")
         require("widths", list(self.widths), min(self.widths) >= 1, "two numbers of 1 or more")
         require("drop_prob", self.drop_prob, 0 <= self.drop_prob < 1, "a share from 0 to below 1")
-        NeuralLearner(**_own(self, "batch_size learning_rate weight_decay patience trainer"))
+        _settle_recipe(self)
+        NeuralLearner(**_own(self, "batch_size patience trainer"))
 
     @property
     def candidates(self) -> FeatureSet:
@@ -315,8 +335,8 @@ class FusionLearner(Learner):
     def _module(self, encoder: Any) -> "FusionModule":
         from eegdx.training.fusion import FusionModule
 
-        own = _own(self, "k rank_with_validation epochs_per_recording widths drop_prob learning_rate weight_decay")
-        return FusionModule(encoder, features=self.candidates, **own)
+        own = _own(self, "k rank_with_validation epochs_per_recording widths drop_prob loss")
+        return FusionModule(encoder, features=self.candidates, **own, **vars(_optimisation(self)))
 
     def _encoder_key(self, train: Dataset, validation: Dataset, context: FitContext) -> object:
         if context.folder or context.ckpt_path or context.log:
@@ -327,6 +347,17 @@ class FusionLearner(Learner):
     @cached(LRUCache(1), key=_encoder_key)
     def _encoder(self, train: Dataset, validation: Dataset, context: FitContext) -> tuple[Frozen, dict[Any, Any]]:
         return self.encoder.fit_frozen(train, validation, context), {}
+
+
+def _settle_recipe(learner: NeuralLearner | FusionLearner) -> None:
+    """Spell the three classes out in full, so that a study stores the same however they were written."""
+    for key in ("optimizer", "lr_scheduler", "loss"):
+        object.__setattr__(learner, key, named(key, getattr(learner, key)))
+    _optimisation(learner)
+
+
+def _optimisation(learner: NeuralLearner | FusionLearner) -> Optimisation:
+    return Optimisation.read(vars(learner), type(learner))
 
 
 def _frozen(model: "NeuralModel") -> Frozen:

@@ -1,6 +1,5 @@
 """LightningModules that train on epochs and score subjects."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import partial
@@ -8,7 +7,6 @@ from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 import torch
-from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 
 from eegdx.core.config.components import Component
@@ -23,6 +21,9 @@ from eegdx.training.batches.datamodules import Batch, EpochDataModule
 from eegdx.training.batches.epochs import read_evenly
 from eegdx.training.devices import keep_freed_memory
 from eegdx.training.encoders import PretrainedEncoder
+from eegdx.training.losses import LossFunction, NamedLoss
+from eegdx.training.optimisation import OptimisedModule
+from eegdx.training.recipe import ADAMW, COSINE, Named, check_loss, named
 from eegdx.training.scoring import SubjectScores, weighted_loss
 from eegdx.training.settings import Adversary, Speed
 
@@ -34,7 +35,7 @@ _TRAINED_ON: WeakKeyDictionary[nn.Module, set[str]] = WeakKeyDictionary()
 """The recordings that each user's own network was trained on, since it may be wrapped in a new module later."""
 
 
-class SubjectModule(LightningModule):
+class SubjectModule(OptimisedModule):
     """The steps that our modules share. It logs `train_loss`, and the `validation_` and `test_` scores of subjects.
 
     A module takes its shapes and its scaling from the first data module that it meets, or from a checkpoint.
@@ -48,6 +49,8 @@ class SubjectModule(LightningModule):
         self.signal: SignalInfo | None = None
         self.target: Target | None = None
         self.adversary: AdversarialHead | None = None
+        self.named_loss: NamedLoss | None = None
+        self._wanted_loss: list[Component | LossFunction] = []  # In a list, so that torch takes it for no layer.
         self.scores = SubjectScores()
         self.trained_on: set[str] = set()
         """The recordings, by their names in the cache, that the weights have seen."""
@@ -56,8 +59,20 @@ class SubjectModule(LightningModule):
         self._losses: list[Tensor] = []
         self._validated: dict[str, float] = {}
 
+    def use_loss(self, loss: Named | LossFunction | None) -> None:
+        """It is built only for a fit, so a module predicts without its class. `hparams` holds no object."""
+        check_loss(loss, self.focal_gamma)
+        is_object = callable(loss) and not isinstance(getattr(loss, "func", loss), type)
+        self.hparams["loss"] = None if is_object else named("loss", loss)
+        if loss is not None:
+            self._wanted_loss = [loss if is_object else self.hparams["loss"]]
+
     def build(self, signal: SignalInfo, target: Target) -> None:
         self.signal, self.target = signal, target
+
+    def build_loss(self, target: Target, class_weighted: bool) -> None:
+        if self._wanted_loss and self.named_loss is None:
+            self.named_loss = NamedLoss(self._wanted_loss[0], target, class_weighted)
 
     def adapt(self, data: EpochDataModule) -> None:
         """Get ready for this data module. A Trainer calls it through `setup`."""
@@ -67,6 +82,8 @@ class SubjectModule(LightningModule):
         if len(data.train) and not self.network.scaling.is_fitted:
             self.network.scaling.load_state_dict(data.scaling().state_dict())
             self.trained_on |= _recordings(data.train)
+        if self._is_to_fit(data):
+            self.build_loss(data.target, data.hparams["class_weighted"])
 
     def attribution_inputs(self, data: Dataset, subject: str, cap: int | None) -> list[tuple[Tensor, Tensor]]:
         """The arguments of `forward` for up to `cap` of a subject's epochs, each with its training mean."""
@@ -91,11 +108,9 @@ class SubjectModule(LightningModule):
         self._check(self._data)
         self.trained_on |= _recordings(self._data.train) | _recordings(self._data.validation)
         self._loss, self._losses = None, []
+        self.check_plateau(is_validated=len(self._data.validation) > 0)
         keep_freed_memory()
-        # A fit that goes on beyond its first `max_epochs` would start at the rate that it ended with: 0.
-        if isinstance(schedule := self.lr_schedulers(), torch.optim.lr_scheduler.LambdaLR):
-            for group, share in zip(schedule.optimizer.param_groups, schedule.lr_lambdas, strict=True):
-                group["lr"] = group["initial_lr"] * share(schedule.last_epoch)
+        super().on_train_start()
         if self.speed.compile is not None:
             self._compiled = partial(torch.compile, dynamic=False)(self.network.body.__call__, **self.speed.compile)
 
@@ -113,34 +128,14 @@ class SubjectModule(LightningModule):
     def on_predict_start(self) -> None:
         self.on_test_start()
 
-    def configure_optimizers(self) -> Any:
-        """AdamW, with cosine decay if the number of passes is known."""
-        wanted = self.device.type == "cpu" if self.speed.fused_optimizer is None else self.speed.fused_optimizer
-        # A fused optimiser would get the scaled gradients of float16 before they could be clipped.
-        fused = wanted and self.trainer.precision != "16-mixed"
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        of_encoder = ("encoder.", "network.encoder.")
         groups: list[dict[str, Any]] = [
-            {
-                "params": [
-                    w for name, w in self.named_parameters() if not name.startswith(("encoder.", "network.encoder."))
-                ]
-            }
+            {"params": [weight for name, weight in self.named_parameters() if not name.startswith(of_encoder)]}
         ]
         if self.network.encoder:
             groups.append({"params": self.network.encoder.parameters(), "lr": self.hparams["encoder_learning_rate"]})
-        rate, decay = self.hparams["learning_rate"], self.hparams["weight_decay"]
-        optimizer = torch.optim.AdamW(groups, rate, weight_decay=decay, fused=fused or None)
-        passes = max(self.trainer.max_epochs or 0, 0) or math.inf
-        cosine = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda n: (1 + math.cos(math.pi * n / passes)) / 2)
-        return [optimizer], [cosine]
-
-    def configure_gradient_clipping(
-        self, optimizer: Any, gradient_clip_val: float | None = None, gradient_clip_algorithm: str | None = None
-    ) -> None:
-        # Lightning refuses to clip for a fused optimiser under any mixed precision, though bf16 scales nothing.
-        if gradient_clip_val:
-            clip = nn.utils.clip_grad_value_ if gradient_clip_algorithm == "value" else nn.utils.clip_grad_norm_
-            weights = [weight for group in optimizer.param_groups for weight in group["params"]]
-            clip(weights, gradient_clip_val, foreach=self.device.type != "mps")
+        return groups
 
     def training_step(self, batch: Batch, batch_idx: int = 0) -> Tensor:
         inputs = self.network.prepared(batch.signals, batch.augment)
@@ -153,7 +148,10 @@ class SubjectModule(LightningModule):
         else:
             outputs, embedding = self.network.outputs_and_embedding(inputs)
             penalty = self.adversary(embedding, batch.rows)
-        loss = weighted_loss(outputs, labels, batch.weights, self.focal_gamma)
+        if self.named_loss is None:
+            loss = weighted_loss(outputs, labels, batch.weights, self.focal_gamma)
+        else:
+            loss = self.named_loss(outputs, labels, batch.weights)
         self._loss = loss.detach()
         return loss + penalty
 
@@ -193,6 +191,7 @@ class SubjectModule(LightningModule):
         self.log("train_loss", loss, prog_bar=True)
         row = {"epoch": self.current_epoch, "train_loss": loss} | self._validated
         self._losses, self._validated = [], {}
+        self.step_on_plateau(row)
         return row
 
     def get_extra_state(self) -> dict[str, Any]:
@@ -217,9 +216,10 @@ class SubjectModule(LightningModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         # A checkpoint of weights alone leaves the module's extra state as it is.
         self.set_extra_state(checkpoint["state_dict"].setdefault(LEARNED, self.get_extra_state()))
-        if self.adversary is None:  # An adversary is needed only in training.
-            state = checkpoint["state_dict"]
-            checkpoint["state_dict"] = {name: state[name] for name in state if not name.startswith("adversary.")}
+        # These are needed only in training.
+        unbuilt = tuple(f"{part}." for part in ("adversary", "named_loss") if getattr(self, part) is None)
+        state = checkpoint["state_dict"]
+        checkpoint["state_dict"] = {name: state[name] for name in state if not name.startswith(unbuilt)}
         if UNAVERAGED in checkpoint and self._trainer and self.trainer.state.fn != "fit":
             # The callback of a Trainer that has fitted would load the unaveraged weights for testing.
             checkpoint[UNAVERAGED] = checkpoint["state_dict"]
@@ -227,6 +227,9 @@ class SubjectModule(LightningModule):
     @property
     def _data(self) -> Any:
         return self.trainer.datamodule  # type: ignore[attr-defined]
+
+    def _is_to_fit(self, data: EpochDataModule) -> bool:
+        return len(data.train) > 0 and (self._trainer is None or self.trainer.state.fn == "fit")
 
     def _answer(self, outputs: Tensor, batch: Batch) -> dict[str, Any]:
         outputs = outputs.detach().cpu().double()  # In this order, since Apple's GPUs have no float64.
@@ -263,6 +266,9 @@ class EpochModule(SubjectModule):
         *,
         learning_rate: float = 0.002,
         weight_decay: float = 0.01,
+        optimizer: Named = ADAMW,
+        lr_scheduler: Named | None = COSINE,
+        loss: Named | LossFunction | None = None,
         focal_gamma: float = 0.0,
         adversary: Adversary | Mapping[str, Any] | None = None,
         encoder: PretrainedEncoder | Mapping[str, Any] | None = None,
@@ -272,7 +278,9 @@ class EpochModule(SubjectModule):
         super().__init__(focal_gamma, parse(Speed, speed, "speed"))
         if network is None:
             raise UserError("EpochModule has no network. Pass `network`, also to load one that had no class_path.")
-        self.save_hyperparameters(ignore="network")
+        self.save_hyperparameters(ignore=["network", "loss"])
+        self.optimise_by(EpochModule)
+        self.use_loss(loss)
         if isinstance(network, nn.Module):
             self.network = cast(Network, network)  # Until `build` wraps it.
             self.trained_on = _TRAINED_ON.setdefault(network, self.trained_on)
@@ -287,9 +295,9 @@ class EpochModule(SubjectModule):
         return self.network(microvolts)
 
     def build(self, signal: SignalInfo, target: Target) -> None:
-        named = self.hparams.get("network")
+        body = self.hparams.get("network")
         encoder = self._encoder.build(signal) if self._encoder else None
-        self.network = Network(Component.parse(named) if named else self.network, signal, target, encoder)
+        self.network = Network(Component.parse(body) if body else self.network, signal, target, encoder)
         super().build(signal, target)
 
     def adapt(self, data: EpochDataModule) -> None:
@@ -298,7 +306,7 @@ class EpochModule(SubjectModule):
         super().adapt(data)
         if is_new and self._encoder:
             self._encoder.load_into(self.network.encoder)
-        fits = len(data.train) and (self._trainer is None or self.trainer.state.fn == "fit")
+        fits = self._is_to_fit(data)
         if self._adversary and fits and getattr(self.adversary, "subjects", None) != data.train.subjects:
             self.adversary = AdversarialHead(self._adversary, data.train, self.network.embedding_width())
 

@@ -1,0 +1,160 @@
+"""Reads the settings `optimizer`, `lr_scheduler` and `loss`, and refuses those that contradict. It needs no torch."""
+
+import inspect
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+from eegdx.core.config.components import Component
+from eegdx.core.config.layers import merged
+from eegdx.core.config.settings import parse, public_path
+from eegdx.core.errors import UserError, require
+from eegdx.evaluation.metrics import METRICS, metrics_for
+
+ADAMW = Component("torch.optim.AdamW")
+COSINE = Component("eegdx.training.CosineDecay")
+Named = Component | Mapping[str, Any] | str | type | partial[Any]
+"""The ways to name a class with its arguments."""
+TIMING = ("interval", "monitor")
+"""The keys of `lr_scheduler` that say when it steps and what it watches. Its class does not get them."""
+
+_HOMES = {"optimizer": "torch.optim", "lr_scheduler": "torch.optim.lr_scheduler", "loss": "torch.nn"}
+"""Where a class is looked for if it is named without a package."""
+_BY_STEP = ("OneCycleLR", "CyclicLR")
+_ALIASES = {
+    "CosineDecay": COSINE.class_path,
+    # It only adds `monitor`, and its module holds classes that a stored study must not build.
+    "lightning.pytorch.cli.ReduceLROnPlateau": "torch.optim.lr_scheduler.ReduceLROnPlateau",
+}
+
+
+def named(key: str, value: Any) -> Any:
+    """The setting `key` as a `Component` with its full class path, or None."""
+    if value is None:
+        return None
+    if isinstance(value, type):
+        value = partial(value)
+    if isinstance(value, partial) and isinstance(value.func, type) and not value.args:
+        value = Component(public_path(value.func), value.keywords)
+    if isinstance(value, Mapping):
+        value = merged([{key: value}])[key]  # As in a config, arguments may stand beside the class_path.
+    component = parse(Component, value, key)
+    path = _ALIASES.get(component.class_path, component.class_path)
+    return Component(path if "." in path else f"{_HOMES[key]}.{path}", component.init_args)
+
+
+@dataclass(frozen=True)
+class Optimisation:
+    """An optimiser and its schedule. `learning_rate` and `weight_decay` are the ones that hold, wherever stated."""
+
+    optimizer: Component = ADAMW
+    lr_scheduler: Component | None = COSINE
+    learning_rate: float = 0.002
+    weight_decay: float = 0.01
+
+    @classmethod
+    def read(cls, settings: Mapping[str, Any], owner: type) -> Self:
+        """From the four `settings` of these names. `owner` is the learner or module whose defaults they have."""
+        optimizer = named("optimizer", settings["optimizer"]) or ADAMW
+        rate = _stated_once(settings, owner, "learning_rate", optimizer, "lr")
+        decay = _stated_once(settings, owner, "weight_decay", optimizer, "weight_decay")
+        require("learning_rate", rate, _is_number(rate) and rate > 0, "a number above 0")
+        require("weight_decay", decay, _is_number(decay) and decay >= 0, "0 or more")
+        optimisation = cls(optimizer, named("lr_scheduler", settings["lr_scheduler"]), rate, decay)
+        optimisation._check_timing()
+        return optimisation
+
+    @property
+    def schedule_arguments(self) -> dict[str, Any]:
+        return self.lr_scheduler.init_args if self.lr_scheduler else {}
+
+    @property
+    def interval(self) -> str:
+        """Whether the schedule steps after every optimiser `step`, or after every `epoch`: Lightning's pass."""
+        is_by_step = self.warmup_steps or (self.lr_scheduler and class_name(self.lr_scheduler) in _BY_STEP)
+        return str(self.schedule_arguments.get("interval", "step" if is_by_step else "epoch"))
+
+    @property
+    def warmup_steps(self) -> Any:
+        """Those of eegdx's own schedule."""
+        is_ours = self.lr_scheduler and self.lr_scheduler.class_path == COSINE.class_path
+        return self.schedule_arguments.get("warmup_steps", 0) if is_ours else 0
+
+    @property
+    def monitor(self) -> str:
+        """The score that a schedule on a plateau watches."""
+        return str(self.schedule_arguments.get("monitor", "validation_loss"))
+
+    @property
+    def mode(self) -> str:
+        """Whether that score is better at its `min` or its `max`."""
+        metric = METRICS.get(self.monitor.removeprefix("validation_"))
+        return "max" if metric and metric.higher_is_better else "min"
+
+    def in_words(self) -> list[str]:
+        """The optimiser with its schedule, and the weight decay."""
+        optimizer = with_arguments(self.optimizer, ("lr", "weight_decay"))
+        # Such a schedule sets the rate by itself.
+        rate = "" if "max_lr" in self.schedule_arguments else f" at a learning rate of {self.learning_rate:g}"
+        return [f"{optimizer}{rate} with {self._schedule_in_words()}", f"weight decay {self.weight_decay:g}"]
+
+    def _schedule_in_words(self) -> str:
+        if self.lr_scheduler is None:
+            return "no schedule"
+        if self.warmup_steps:
+            return f"a linear warm-up over {self.warmup_steps} steps, then cosine decay by step"
+        if self.lr_scheduler.class_path == COSINE.class_path:
+            return "cosine decay by step" if self.interval == "step" else "cosine decay"
+        schedule = f"the schedule {with_arguments(self.lr_scheduler, TIMING)}"
+        if class_name(self.lr_scheduler) == "ReduceLROnPlateau" or "monitor" in self.schedule_arguments:
+            return f"{schedule} on the {self.monitor.replace('_', ' ')}"
+        return f"{schedule} by {'step' if self.interval == 'step' else 'pass'}"
+
+    def _check_timing(self) -> None:
+        require("lr_scheduler.interval", self.interval, self.interval in ("step", "epoch"), "step or epoch")
+        if self.warmup_steps and self.interval == "epoch":
+            raise UserError("lr_scheduler.warmup_steps counts steps, but its interval is epoch. Take that out.")
+        scores = ["train_loss", "validation_loss", *(f"validation_{name}" for name in metrics_for("monitor"))]
+        require("lr_scheduler.monitor", self.monitor, self.monitor in scores, f"one of {', '.join(scores)}")
+
+
+def check_loss(loss: Any, focal_gamma: float) -> None:
+    if loss is not None and focal_gamma:
+        raise UserError(
+            f"focal_gamma is {focal_gamma:g}, which shapes the default loss, but loss names another one. "
+            "Set focal_gamma to 0, or loss to null."
+        )
+
+
+def class_name(component: Component) -> str:
+    return component.class_path.rpartition(".")[2]
+
+
+def with_arguments(component: Component, without: Collection[str] = ()) -> str:
+    """Such as `SGD (momentum 0.9)`, for a report's methods."""
+    stated = [f"{name} {_spoken(value)}" for name, value in component.init_args.items() if name not in without]
+    return f"{class_name(component)} ({', '.join(stated)})" if stated else class_name(component)
+
+
+def _spoken(value: Any) -> str:
+    if isinstance(value, Mapping) and "class_path" in value:
+        return with_arguments(named("lr_scheduler", value))
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_spoken, value))}]"
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _stated_once(settings: Mapping[str, Any], owner: type, name: str, optimizer: Component, argument: str) -> Any:
+    """The optimiser's own argument takes the place of a setting that is left at its default."""
+    value = optimizer.init_args.get(argument, settings[name])
+    if settings[name] not in (value, inspect.signature(owner).parameters[name].default):
+        raise UserError(
+            f"{name} is {settings[name]}, but the optimizer's {argument} is {value}. "
+            "Take out one of the two, or give both the same value."
+        )
+    return value
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
