@@ -19,6 +19,7 @@ from eegdx.study.config import using_config
 from eegdx.study.deploy.calibrate import calibrate
 from eegdx.study.deploy.evaluate import Evaluation, evaluate
 from eegdx.study.deploy.export import export
+from eegdx.study.deploy.networks import trained_module
 from eegdx.study.deploy.predict import ScoringError, predict
 from eegdx.study.deploy.sources import read_export, with_own_evaluations
 from eegdx.study.steps.reporting import audit_lines, conclusion_of, write_report
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     import mne
 
     from eegdx.training.batches.datamodules import EpochDataModule
+    from eegdx.training.modules import SubjectModule
 
 Layer = str | Path | Mapping[str, Any]
 
@@ -124,12 +126,13 @@ class Study:
         fold: int | None = None,
         models: str | Iterable[str] = (),
         allow: str | Iterable[str] = (),
+        onnx: bool = False,
     ) -> "Study":
         """Write the models to a folder for sharing, as `eegdx export` does.
 
-        The result can predict and evaluate, but has no tables.
+        The result can predict and evaluate, but has no tables. `onnx` adds an ONNX file for each network and fold.
         """
-        return Study(export(self.path, Path(folder), fold, _as_list(models), _as_list(allow)).parent)
+        return Study(export(self.path, Path(folder), fold, _as_list(models), _as_list(allow), onnx).parent)
 
     @console()
     def calibrate(
@@ -153,6 +156,14 @@ class Study:
         calibration = calibrate(self.path, paths, Path(out), specificity, healthy, fold, chosen, allowed, layers, cache)
         log.info("%s", calibration.summary)
         return Study(calibration.path)
+
+    def module(self, model: str, fold: int | None = None, allow: str | Iterable[str] = ()) -> "SubjectModule":
+        """The model's trained LightningModule in that fold, by default the first. It is on the CPU, in eval mode.
+
+        It takes clean epochs of shape (batch, channels, time) in microvolts, and gives logits or a column of values.
+        A fusion model that uses biomarkers takes those too, of shape (batch, k).
+        """
+        return trained_module(self.path, model, fold, _as_list(allow))
 
     def datamodule(self, fold: int = 0, **arguments: Any) -> "EpochDataModule":
         """A data module with one fold's training, validation and test subjects. `arguments` go to `EpochDataModule`."""

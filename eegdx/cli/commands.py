@@ -132,7 +132,7 @@ def evaluate(arguments: Namespace) -> None:
 def export(arguments: Namespace) -> None:
     from eegdx.study.deploy.export import export
 
-    card = export(arguments.study, arguments.folder, arguments.fold, arguments.model, arguments.allow)
+    card = export(arguments.study, arguments.folder, arguments.fold, arguments.model, arguments.allow, arguments.onnx)
     say(f"Model card: {card}")
 
 

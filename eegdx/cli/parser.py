@@ -132,6 +132,7 @@ def _parser() -> ArgumentParser:
     export.add_argument("study", type=Path, help=_STUDY)
     export.add_argument("folder", type=Path, help="a new or empty folder to write to")
     export.add_argument("--fold", type=int, help="export this fold's models alone")
+    export.add_argument("--onnx", action="store_true", help="add an ONNX file for each network and fold")
 
     calibrate = command(
         "calibrate",

@@ -90,6 +90,10 @@ class Model(ABC):
         """For each numeric column that it reads, the mean and standard deviation of those it was fitted on."""
         return {}
 
+    def lightning_module(self, signal: SignalInfo) -> Any:
+        """If the model is one network: its trained LightningModule, ready for epochs of this signal in microvolts."""
+        return None
+
     def innermost(self) -> "Model":
         """The model that tuning chose, or else this one."""
         return self

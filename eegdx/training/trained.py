@@ -54,6 +54,13 @@ class NeuralModel(Model):
     def network(self) -> Network:
         return self.module.network
 
+    def lightning_module(self, signal: SignalInfo) -> SubjectModule:
+        assert self.module.target
+        if self.module.signal is None:
+            with contained():
+                self.module.build(signal, self.module.target)
+        return self.module.eval()
+
     def for_export(self) -> Model:
         return self
 

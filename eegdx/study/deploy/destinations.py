@@ -11,13 +11,14 @@ from eegdx.core.io.commit import committing, owned_files
 from eegdx.core.io.durable import PARTIAL
 from eegdx.core.io.files import locked
 from eegdx.report.stated import CONCLUSION
+from eegdx.study.deploy.networks import ONNX
 from eegdx.study.deploy.sources import EXPORT, PEOPLE
 from eegdx.study.engine.step import Step
 from eegdx.study.store.external_results import EVALUATION, EXTERNAL
 from eegdx.study.store.folder import MANIFEST
 
 CARD = "MODEL_CARD.md"
-EXPORTING = Step("export", ("models", "reference"), ("folds/", "reference/", CARD, EXPORT))
+EXPORTING = Step("export", ("models", "reference"), ("folds/", "reference/", f"{ONNX}/", CARD, EXPORT))
 CALIBRATING = Step(
     "calibrate", ("models", "reference"), ("folds/", "reference/", "labs/", f"{EXTERNAL}/", PEOPLE, CARD, EXPORT)
 )

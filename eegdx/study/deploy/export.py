@@ -17,6 +17,7 @@ from eegdx.learning import Model
 from eegdx.report.facts import ModelFacts, model_card
 from eegdx.study.deploy.bundle import ModelBundle
 from eegdx.study.deploy.destinations import CARD, EXPORTING, check_destination, writing
+from eegdx.study.deploy.networks import CARD_SECTION, require_onnx, write_onnx
 from eegdx.study.deploy.sources import EXPORT, Choice, StudyBundle, open_bundle
 from eegdx.study.steps.norms import save_norms
 from eegdx.study.steps.references import load_profile, load_references, reference_path, save_profile
@@ -75,9 +76,16 @@ class Shareable:
 
 
 def export(
-    source: Path, out: Path, fold: int | None = None, models: Sequence[str] = (), allow: Collection[str] = ()
+    source: Path,
+    out: Path,
+    fold: int | None = None,
+    models: Sequence[str] = (),
+    allow: Collection[str] = (),
+    onnx: bool = False,
 ) -> Path:
     """Write the export and return the path of its model card. If it is refused, nothing is written."""
+    if onnx:
+        require_onnx()
     bundle = open_bundle(source, Choice(fold, models, allow))
     if not isinstance(bundle, StudyBundle):
         raise UserError(f"{source} is an exported model already. Copy the folder, or export from the study.")
@@ -89,7 +97,12 @@ def export(
     checked = bool(load_references(source, bundle.facts.folds))
     with writing(out, EXPORTING) as folder:
         shareable.write_models(folder)
-        write_text(folder / CARD, model_card(shareable.facts, load_profile(source), checked))
+        card = model_card(shareable.facts, load_profile(source), checked)
+        if onnx:
+            with only_from(allow):
+                write_onnx(shareable.models, shareable.facts, folder)
+            card += CARD_SECTION
+        write_text(folder / CARD, card)
         write_json(folder / EXPORT, shareable.content(study))
     return out / CARD
 
