@@ -18,3 +18,13 @@ analyses:
     class_path: eegdx.analyses.evidence.Explanations
     init_args:
       narrator: {class_path: eegdx.analyses.narration.LocalLanguageModel}
+      evidence:
+        linked_biomarkers: # The eight of the paper's section 4.2.
+          - absolute_power.delta.scalp
+          - absolute_power.theta.scalp
+          - absolute_power.alpha.scalp
+          - absolute_power.beta.scalp
+          - absolute_power.gamma.scalp
+          - asymmetry.delta.all_pairs
+          - asymmetry.theta.all_pairs
+          - asymmetry.alpha.all_pairs

@@ -143,7 +143,7 @@ class FusionModule(SubjectModule):
         train, medians, scaler = data.train, pd.Series(dtype=float), StandardScaler()
         if self.hparams["k"]:
             ranked = train.joined(data.validation) if self.hparams["rank_with_validation"] else train
-            rows = [median(self._candidates(ranked.recordings[subject])) for subject in ranked.subjects]
+            rows = [median(self.candidates(ranked.recordings[subject])) for subject in ranked.subjects]
             table = pd.DataFrame(rows, ranked.labels.index, self.features.epoch_index(data.signal).name)
             medians = table[rank_biomarkers(table, ranked.labels, train.target).index[: self.hparams["k"]]].median()
         names = np.array(medians.index, str)
@@ -180,14 +180,15 @@ class FusionModule(SubjectModule):
     def chosen(self, recording: CleanRecording) -> Numbers:
         return evenly_spaced(recording.n_epochs, self.hparams["epochs_per_recording"])
 
-    def index(self) -> pd.DataFrame:
-        """The feature index of the chosen biomarkers, with their `column` among the candidates."""
+    def index(self, names: Sequence[str] = ()) -> pd.DataFrame:
+        """The feature index of these biomarkers, by default the chosen ones, with their `column` in `candidates`."""
         assert self.signal
+        names = list(names or self.learned.names)
         index = self.features.epoch_index(self.signal)
         index = index.assign(column=np.arange(len(index))).set_index("name")
-        if absent := [name for name in self.learned.names if name not in index.index]:
+        if absent := [name for name in names if name not in index.index]:
             raise UserError(f"The model needs the biomarker {absent[0]}. Use the features that it was trained with.")
-        return index.loc[self.learned.names]
+        return index.loc[names]
 
     def measured(self, recordings: Sequence[CleanRecording]) -> tuple[Rows, Rows]:
         """The embedding and the biomarkers of each epoch that is used, with NaN for a missing biomarker."""
@@ -248,7 +249,7 @@ class FusionModule(SubjectModule):
             self.embeddings[recording, precision] = embed_epochs(self.encoder, recording, *where)
         return self.embeddings[recording, precision]
 
-    def _candidates(self, recordings: Sequence[CleanRecording]) -> Rows:
+    def candidates(self, recordings: Sequence[CleanRecording]) -> Rows:
         assert self.signal
         return np.concatenate([self.features.epoch_values(r, self.signal)[self.chosen(r)] for r in recordings])
 
@@ -257,7 +258,7 @@ class FusionModule(SubjectModule):
             return np.empty((sum(len(self.chosen(recording)) for recording in recordings), 0), np.float32)
         if self._columns is None:
             self._columns = self.index().column.to_numpy()
-        return self._candidates(recordings)[:, self._columns]
+        return self.candidates(recordings)[:, self._columns]
 
 
 def rank_biomarkers(table: pd.DataFrame, labels: pd.Series, target: Target) -> pd.Series:

@@ -90,6 +90,36 @@ def test_each_test_subject_gets_its_own_probability_and_supporting_evidence(stud
     assert table(section, "agreement").spearman.min() > 0.5
 
 
+def test_links_can_be_held_to_named_biomarkers_that_the_model_does_not_read(study, tmp_path):
+    stored, data = study.stored("")[0], study.data
+    module = stored.model().module
+    index = stored.learner.features.epoch_index(data.signal).set_index("name")
+    unread = [name for name in index.index[index.granularity == "global"] if name not in module.learned.names]
+    without_electrode = "absolute_power.alpha.central"
+    analysis = Explanations(evidence=EvidenceSettings(linked_biomarkers=(without_electrode, *unread), q=0.5))
+    analysis.check(data, study.learners, ())
+    section, records = run(analysis, study, tmp_path)
+
+    dimensions = len(table(section, "dimensions"))
+    assert table(section, "alignment").tests.tolist() == [dimensions * len(unread)]
+    assert set(table(section, "pool").biomarker) <= set(index.label[unread])
+    assert len(table(section, "biomarkers")) == stored.learner.k
+    by_label = {label: name for name, label in index.label.items()}
+    cited = [(record["subject"], item) for record in records[1:] for item in record["evidence"]["items"]]
+    assert {by_label[item["biomarker"]] in unread for _, item in cited if item["dimension"] is not None} == {True}
+    for subject, item in cited:
+        name = by_label[item["biomarker"]]
+        assert (item["dimension"] is not None) == (name in unread)
+        values = stored.learner.features.epoch_values(data.recordings[subject][0], data.signal)
+        column = values[:, index.index.get_loc(name)]
+        assert column.min() < item["value"] < column.max()
+    one = data.select([records[1]["subject"]]).blinded()
+    assert json.loads(json.dumps(analysis.explain("fused", stored, one, tmp_path))) == [records[1]]
+
+    with pytest.raises(UserError, match="names alpha, which is no candidate"):
+        Explanations(evidence=EvidenceSettings(linked_biomarkers=("alpha",))).check(data, study.learners, ())
+
+
 def test_nothing_frozen_depends_on_a_test_subject(study, templated, tmp_path):
     data, test = study.data, list(study.folds[0].test)
     other = make_dataset(tmp_path / "cache", n_subjects=26, seed=1, effect=-3)
@@ -230,6 +260,7 @@ def observed(probability, values, latent, own, passed=(True,)):
         names,
         names,
         False,
+        len(own),
     )
 
 

@@ -13,8 +13,9 @@ from eegdx.analyses.markers.demographics import minimum_detectable_effect
 from eegdx.analyses.markers.kernel_shap import explain_fold
 from eegdx.core.config.components import Component
 from eegdx.core.errors import UserError
+from eegdx.core.findings import Plot
 from eegdx.evaluation.splits import Fold
-from eegdx.features import FeatureSet
+from eegdx.features import BandPower, FeatureSet
 from eegdx.learning import FitContext, Tuned
 from eegdx.tabular import TabularLearner
 from tests.confounded import Linear, LinearModel, MemoryStudy, confounded, table_of
@@ -111,6 +112,22 @@ def test_exploration_ranks_the_planted_features_first_and_says_that_it_only_desc
     best = section.blocks[-1].data.groupby("by").group.first()
     assert best["band"] == "alpha" and best["channel"] in ("O1", "O2")
     assert section.blocks[0].text.startswith("Descriptive only")
+
+
+def test_exploration_draws_the_bands_and_sets_the_published_marker_in_bold(tmp_path):
+    data = make_dataset(tmp_path)
+    features = FeatureSet(preset="marker3", extra_families=(BandPower(granularity=("global",), scales=("log",)),))
+    section = Exploration(features=features, n_bootstraps=20).run(
+        SimpleNamespace(data=data, context=FitContext(seed=0)), tmp_path
+    )
+    plots = {block.name: block for block in section.blocks if isinstance(block, Plot)}
+    bands, top = plots["exploration_bands"], plots["exploration_top"]
+    first_row = [float(text.get_text()) for text in bands.figure.axes[0].texts[:4]]
+    assert first_row == pytest.approx(
+        list(bands.data.iloc[0][["max_auc", "max_abs_g", "mean_stability", "candidates"]]), abs=0.006
+    )
+    bold = [label.get_fontweight() == "bold" for label in top.figure.axes[0].get_yticklabels()]
+    assert bold == top.data.family.ne("power").tolist() and sum(bold) == 3
 
 
 def test_exploration_tells_nothing_of_a_class_of_four(tmp_path):

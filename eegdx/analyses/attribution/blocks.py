@@ -1,7 +1,7 @@
 """The attribution section's tables, figures and sentences."""
 
 from collections.abc import Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, cycle
 
 import pandas as pd
 
@@ -54,12 +54,15 @@ def feature_blocks(model: str, features: pd.DataFrame) -> list[Block]:
 
 def screening_blocks(study: TrainedStudy, model: str, scores: pd.DataFrame, chosen: pd.DataFrame) -> list[Block]:
     metrics = ["r2", "mae"] if study.data.target.is_regression else ["balanced_accuracy", "auc"]
-    whole = subject_scores(study).value[model][metrics]
+    networks = [name for name, learner in study.learners.items() if learner.uses_trainer() and not learner.averages]
+    references = subject_scores(study).value.unstack("metric").loc[[model, *networks], metrics]
+    references = references.rename(index={model: "all features"})
     caption = (
         f"Models of the k features that {model} ranks highest on each fold's training subjects, with 95% intervals."
+        " The dashed lines are that model and any networks."
     )
     return [
-        Plot(f"screening_{model}", caption, screening_figure(scores, whole), scores),
+        Plot(f"screening_{model}", caption, screening_figure(scores, references), scores),
         Table(
             f"screening_features_{model}", "The share of folds that chose each feature.", chosen, rows=10, folded=True
         ),
@@ -165,16 +168,18 @@ def agreement_figure(importances: Mapping[str, Mapping[str, float]], pairs: Sequ
     return figure
 
 
-def screening_figure(scores: pd.DataFrame, whole: pd.Series) -> Figure:
-    """`whole` holds the scores of the model with every feature, by the metrics to draw."""
-    figure, axes = new_figure(len(whole))
-    for ax, (metric, reference) in zip(axes, whole.items(), strict=True):
+def screening_figure(scores: pd.DataFrame, references: pd.DataFrame) -> Figure:
+    """`references` has a row for each horizontal line, and a column for each metric to draw."""
+    figure, axes = new_figure(len(references.columns))
+    for ax, (metric, levels) in zip(axes, references.items(), strict=True):
         own = scores[scores.metric == metric]
         for estimator, rows in own.groupby("estimator", sort=False):
             ax.plot(rows.k, rows.value, marker="o", label=estimator)
             ax.fill_between(rows.k, rows.low, rows.high, alpha=0.15)
-        ax.axhline(reference, color="black", linestyle="--", linewidth=1, label="all features")
+        colours = ("black", *COLOURS[2:6], COLOURS[7])
+        for (name, level), colour in zip(levels.items(), cycle(colours)):
+            ax.axhline(level, color=colour, linestyle="--", linewidth=1, label=name)
         ax.axhline(own.chance.iloc[0], label="chance", **CHANCE)
         ax.set(xlabel="Features", ylabel=metric_title(str(metric)), xticks=own.k.unique())
-    axes[0].legend(frameon=False, fontsize=8)
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False, fontsize=8)
     return figure

@@ -12,12 +12,14 @@ from numpy.typing import NDArray
 from eegdx.analyses.evidence import quality
 from eegdx.analyses.evidence.alignment import Array, associations, balanced_pool
 from eegdx.analyses.evidence.attribution import agreement, deep_shap, other_methods, ranked_dimensions
+from eegdx.analyses.evidence.biomarkers import Citable
 from eegdx.analyses.evidence.settings import EvidenceSettings
 from eegdx.core.errors import UserError
 from eegdx.core.io.files import replacing
 from eegdx.core.io.ledger import reading
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
+from eegdx.features.summary import median
 from eegdx.training.fusion import FusionModule
 
 MAX_BACKGROUND = 256
@@ -56,6 +58,7 @@ def freeze(module: FusionModule, data: Dataset, settings: EvidenceSettings, seed
     by_class = [np.concatenate([measures[s] for s in own.index]) for _, own in data.labels.groupby(data.labels)]
     ranges = quality.usual_ranges(by_class, settings.quality_z)
     each = max(1, min(settings.background_epochs, MAX_BACKGROUND // len(data)))
+    citable = Citable.of(module, settings.linked_biomarkers)
     rows = []
     for subject, label in data.labels.items():
         latent, biomarkers = module.measured(data.recordings[subject])
@@ -63,7 +66,8 @@ def freeze(module: FusionModule, data: Dataset, settings: EvidenceSettings, seed
         if len(passed):
             drawn = rng.choice(passed, each, replace=len(passed) < each)
             inputs = module.learned.inputs(latent[drawn], biomarkers[drawn])
-            rows.append((label, latent[passed].mean(0, dtype=float), np.median(biomarkers[passed], 0), inputs))
+            typical = median(citable.values(module, data.recordings[subject])[passed])
+            rows.append((label, latent[passed].mean(0, dtype=float), typical, inputs))
     if len({label for label, *_ in rows}) < 2:
         raise UserError(
             "In one class, no training epoch passes quality control with all of the model's biomarkers. "
@@ -76,7 +80,11 @@ def freeze(module: FusionModule, data: Dataset, settings: EvidenceSettings, seed
     head, width = module.network, latent.shape[1]
     methods = {"DeepSHAP": deep_shap(head, background, background)} | other_methods(head, background, background)
     importance = {method: np.abs(values).mean(axis=0)[:width] for method, values in methods.items()}
-    pairs = associations(latent.astype(float), biomarkers.astype(float), labels)
+    measured = citable.linkable[np.isfinite(biomarkers[:, citable.linkable]).all(axis=0)]
+    if not len(measured):
+        raise UserError("None of evidence.linked_biomarkers can be measured in this cohort. Name others, or set [].")
+    pairs = associations(latent, biomarkers[:, measured], labels)
+    pairs["biomarker"] = measured[pairs.biomarker]
     significant = pairs[pairs.q < settings.q]
     pool = balanced_pool(significant, importance["DeepSHAP"], settings.priority_weights, settings.pool_size)
 
@@ -87,7 +95,7 @@ def freeze(module: FusionModule, data: Dataset, settings: EvidenceSettings, seed
         cases=np.median(biomarkers[labels == 1], axis=0).astype(float),
         links=pool[["dimension", "biomarker"]].to_numpy(dtype=np.int64),
     )
-    names = module.index().label.to_numpy()
+    names, k = citable.index.label.to_numpy(), len(module.learned.names)
     counts = {
         "subjects": len(labels),
         "tests": len(pairs),
@@ -103,9 +111,9 @@ def freeze(module: FusionModule, data: Dataset, settings: EvidenceSettings, seed
         "agreement": agreement(importance),
         "biomarkers": pd.DataFrame(
             {
-                "biomarker": names,
-                "control_median": basis.controls[1],
-                "case_median": basis.cases,
+                "biomarker": names[:k],
+                "control_median": basis.controls[1, :k],
+                "case_median": basis.cases[:k],
                 "importance": np.abs(methods["DeepSHAP"]).mean(axis=0)[width:],
             }
         ),

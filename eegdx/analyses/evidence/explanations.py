@@ -17,7 +17,9 @@ from eegdx.core.errors import UserError
 from eegdx.core.findings import Section
 from eegdx.core.io.files import write_text
 from eegdx.core.progress import log, progress
+from eegdx.core.words import first_few
 from eegdx.data.dataset import Dataset
+from eegdx.features import FeatureSet
 from eegdx.learning import Learner
 from eegdx.training import FusionLearner
 
@@ -47,7 +49,13 @@ class Explanations(Analysis):
         if self.narrator:
             self.narrator.check_trusted()
             self.narrator.check()
-        fusion_models(self.models, learners)
+        for name, learner in fusion_models(self.models, learners).items():
+            candidates = (learner.features or FeatureSet()).epoch_index(data.signal).name.tolist()
+            if unknown := [linked for linked in self.evidence.linked_biomarkers if linked not in candidates]:
+                raise UserError(
+                    f"evidence.linked_biomarkers names {unknown[0]}, which is no candidate biomarker of {name}. "
+                    f"Its candidates are {first_few(candidates, 6)}. To link those that it reads, set []."
+                )
 
     def run(self, study: TrainedStudy, folder: Path) -> Section:
         learners = fusion_models(self.models, study.learners)

@@ -11,6 +11,11 @@ from eegdx.training import FusionLearner
 
 @dataclass(frozen=True, kw_only=True)
 class EvidenceSettings:
+    """How the evidence for a fusion model's predictions is found."""
+
+    linked_biomarkers: tuple[str, ...] = ()
+    """The biomarkers that latent dimensions are linked to, such as `asymmetry.alpha.all_pairs`. They may be any of the
+    model's candidates. By default they are the `k` that it reads."""
     background_epochs: int = 4
     """How many epochs of each training subject go into DeepSHAP's background."""
     q: float = 0.05

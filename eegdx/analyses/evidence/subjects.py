@@ -15,6 +15,7 @@ from eegdx.analyses.evidence import quality
 from eegdx.analyses.evidence.alignment import Array
 from eegdx.analyses.evidence.attribution import deep_shap, rank_agreement
 from eegdx.analyses.evidence.basis import Basis, freeze, quality_measures
+from eegdx.analyses.evidence.biomarkers import Citable
 from eegdx.analyses.evidence.settings import EvidenceSettings
 from eegdx.analyses.narration.record import Alignment, Band, Direction, Evidence, Item, Strength, risk_band
 from eegdx.data.dataset import Dataset
@@ -29,7 +30,10 @@ MAX_ITEMS = 3
 
 @dataclass(frozen=True, eq=False)
 class Observed:
-    """What a model sees in one subject. Arrays have a row per epoch, and `attributions` end with the biomarkers'."""
+    """What a model sees in one subject. Arrays have a row per epoch.
+
+    `biomarkers` are the citable ones. `attributions` end with those of the first `k`, which the model reads.
+    """
 
     probability: float
     biomarkers: NDArray[np.float32]
@@ -38,19 +42,28 @@ class Observed:
     names: Sequence[str]
     units: Sequence[str]
     random_encoder: bool
+    k: int
 
     @classmethod
-    def of(cls, module: FusionModule, basis: Basis, recordings: Sequence[CleanRecording], signal: SignalInfo) -> Self:
+    def of(
+        cls,
+        module: FusionModule,
+        basis: Basis,
+        recordings: Sequence[CleanRecording],
+        signal: SignalInfo,
+        linked: Sequence[str] = (),
+    ) -> Self:
         latent, biomarkers = module.measured(recordings)
-        index, inputs = module.index(), module.learned.inputs(latent, biomarkers)
+        citable, inputs = Citable.of(module, linked), module.learned.inputs(latent, biomarkers)
         return cls(
             probability=float(module.network(torch.from_numpy(inputs)).detach().double().softmax(1)[:, 1].mean()),
-            biomarkers=biomarkers,
+            biomarkers=citable.values(module, recordings),
             attributions=deep_shap(module.network, inputs, basis.background),
             passed=quality.passes(quality_measures(module, recordings, signal), biomarkers, basis.usual_ranges),
-            names=index.label.tolist(),
-            units=index.unit.tolist(),
+            names=citable.index.label.tolist(),
+            units=citable.index.unit.tolist(),
             random_encoder=RANDOM_CONTROL in (module.pretrained.caveats() if module.pretrained else ()),
+            k=biomarkers.shape[1],
         )
 
 
@@ -69,7 +82,7 @@ def evidence(
         thresholds=thresholds,
         items=tuple(items),
         opposing=opposing,
-        strength=_strength(len(items), float(used.mean()), band, opposing / len(seen.names)),
+        strength=_strength(len(items), float(used.mean()), band, opposing / seen.k),
         epochs=len(used),
         passed=int(used.sum()) if controlled else None,
         alignment=alignment,
@@ -84,16 +97,18 @@ def _items(seen: Observed, used: NDArray[np.bool_], basis: Basis, links: NDArray
     """
     side = 1 if seen.probability > 0.5 else -1
     values, attributions = median(seen.biomarkers[used]), seen.attributions[used].mean(axis=0)
-    own = attributions[-len(values) :]
+    direct = attributions[-seen.k :]
     lower, centre, upper = basis.controls
     towards_cases = np.sign(basis.cases - centre)
     nearer_cases = np.sign(values - (centre + basis.cases) / 2) * towards_cases
     unlike_controls = np.where(towards_cases > 0, values > upper, values < lower)
     # Its value, its stated direction and its use by the model must all agree with the prediction.
-    supports = (nearer_cases == side) & (unlike_controls == (side > 0)) & (own * side > 0)
+    supports = (nearer_cases == side) & (unlike_controls == (side > 0))
+    # One that the model does not read has no attribution of its own, and is cited only with a linked dimension.
+    supports[: seen.k] &= direct * side > 0
 
     candidates: list[tuple[int, int | None]] = [(b, d) for d, b in links.tolist() if attributions[d] * side > 0]
-    candidates += [(b, None) for b in np.argsort(-np.abs(own), kind="stable").tolist()]
+    candidates += [(b, None) for b in np.argsort(-np.abs(direct), kind="stable").tolist()]
     items: dict[int, Item] = {}
     for b, dimension in candidates:
         repeated = b in items or (dimension is not None and dimension in [item.dimension for item in items.values()])
@@ -106,9 +121,9 @@ def _items(seen: Observed, used: NDArray[np.bool_], basis: Basis, links: NDArray
                 direction=direction,
                 control_range=(float(lower[b]), float(upper[b])),
                 dimension=dimension,
-                attribution=float(own[b] if dimension is None else attributions[dimension]),
+                attribution=float(direct[b] if dimension is None else attributions[dimension]),
             )
-    return list(items.values()), int((own * side < 0).sum())
+    return list(items.values()), int((direct * side < 0).sum())
 
 
 def _strength(n_items: int, passed_share: float, band: Band, opposing_share: float) -> Strength:
@@ -126,7 +141,7 @@ def study_fold(stored: StoredFold, data: Dataset, settings: EvidenceSettings, pa
     basis.save(path)
     records, importances = {}, []
     for subject in fold.test if fold.repeat == 0 else ():
-        seen = Observed.of(module, basis, data.recordings[subject], data.signal)
+        seen = Observed.of(module, basis, data.recordings[subject], data.signal, settings.linked_biomarkers)
         if seen.passed.any():
             importances.append(np.abs(seen.attributions[seen.passed]).mean(axis=0))
         records[subject] = {
@@ -150,12 +165,11 @@ def _on_test_subjects(ranked: list[dict[str, Any]], importances: Sequence[Array]
 
 def new_subjects(stored: StoredFold, data: Dataset, settings: EvidenceSettings, path: Path) -> dict[str, Evidence]:
     module, basis = _module(stored, data), Basis.load(path)
-    return {
-        subject: evidence(
-            Observed.of(module, basis, data.recordings[subject], data.signal), basis, settings.risk_thresholds
-        )
-        for subject in data.subjects
-    }
+    records = {}
+    for subject in data.subjects:
+        seen = Observed.of(module, basis, data.recordings[subject], data.signal, settings.linked_biomarkers)
+        records[subject] = evidence(seen, basis, settings.risk_thresholds)
+    return records
 
 
 def _module(stored: StoredFold, data: Dataset) -> FusionModule:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from eegdx.analyses.analysis import Analysis, TrainedStudy
 from eegdx.core.errors import UserError, require
-from eegdx.core.figures import class_colour, draw_bars, new_figure
+from eegdx.core.figures import SEQUENTIAL, class_colour, draw_bars, new_figure
 from eegdx.core.findings import Plot, Section, Table, Text
 from eegdx.core.numbers import benjamini_hochberg
 from eegdx.core.small_cells import WHY_WITHHELD
@@ -20,6 +20,12 @@ from eegdx.results.sharing import small_classes
 
 _TITLE = "Feature exploration (descriptive)"
 _SHOWN = 15
+_BY_BAND = {
+    "max_auc": "Highest AUC",
+    "max_abs_g": "Highest |g|",
+    "mean_stability": "Mean stability",
+    "candidates": "Candidates",
+}
 _STATISTICS = ["auc", "hedges_g", "stability", "p_value", "q_value"]
 
 
@@ -75,6 +81,7 @@ class Exploration(Analysis):
             return Section(_TITLE, "markers", [Text(f"The classes are not compared. {WHY_WITHHELD}")])
         table = self.explore(data, study.context.seed)
         summary = _summary(table, data.signal.ch_names)
+        published = FeatureSet(preset="marker3").index(data.signal).name.tolist()
         text = (
             "Descriptive only: these figures use every subject, and no score in this report rests on them. Among many "
             f"features, the best look good by chance. Of {len(table):,} features, {table['candidate'].sum():,} are "
@@ -88,7 +95,8 @@ class Exploration(Analysis):
             [
                 Text(text),
                 _summary_plot(summary),
-                _top_plot(table.head(_SHOWN), data.target.classes),
+                *_band_plots(summary),
+                _top_plot(table.head(_SHOWN), data.target.classes, published),
                 Table("exploration", caption, table, _SHOWN, ["label", "higher_in", *_STATISTICS]),
                 Table("exploration_by_group", "The best figures by family, channel, region and band.", summary, 50),
             ],
@@ -132,7 +140,24 @@ def _summary_plot(summary: pd.DataFrame) -> Plot:
     )
 
 
-def _top_plot(top: pd.DataFrame, classes: Sequence[str]) -> Plot:
+def _band_plots(summary: pd.DataFrame) -> list[Plot]:
+    bands = summary[summary["by"] == "band"]
+    if bands.empty:
+        return []
+    values = bands.set_index("group")[list(_BY_BAND)]
+    scaled = ((values - values.min()) / (values.max() - values.min())).fillna(0.5).to_numpy()
+    figure, [ax] = new_figure(size=(6.0, 1.0 + 0.3 * len(values)))
+    ax.imshow(scaled, cmap=SEQUENTIAL, vmin=0, vmax=1, aspect="auto")
+    for (row, column), shade in np.ndenumerate(scaled):
+        value = values.iloc[row, column]
+        written = f"{value:,}" if values.columns[column] == "candidates" else f"{value:.2f}"
+        ax.text(column, row, written, ha="center", va="center", color="black" if shade > 0.6 else "white")
+    ax.set_xticks(range(len(_BY_BAND)), _BY_BAND.values())
+    ax.set_yticks(range(len(values)), values.index)
+    return [Plot("exploration_bands", "The features of each band. Colours are scaled within a column.", figure, bands)]
+
+
+def _top_plot(top: pd.DataFrame, classes: Sequence[str], published: Sequence[str]) -> Plot:
     from matplotlib.patches import Patch
 
     figure, [ax] = new_figure(size=(8, 5.4))
@@ -141,4 +166,10 @@ def _top_plot(top: pd.DataFrame, classes: Sequence[str]) -> Plot:
     ax.set_xlim(0.5, 1)
     handles = [Patch(color=class_colour(name, classes), label=f"Higher in {name}") for name in classes]
     figure.legend(handles=handles, loc="outside upper right", ncols=2, frameon=False)
-    return Plot("exploration_top", "The features that best separate the groups in this cohort.", figure, top)
+    top = top.assign(in_published_marker=top["name"].isin(published))
+    caption = "The features that best separate the groups in this cohort."
+    if top["in_published_marker"].any():
+        caption += " Those in bold belong to MARKER's published marker."
+    for label, is_published in zip(ax.get_yticklabels(), top["in_published_marker"], strict=True):
+        label.set_fontweight("bold" if is_published else "normal")
+    return Plot("exploration_top", caption, figure, top)
