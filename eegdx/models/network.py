@@ -82,17 +82,31 @@ class Network(nn.Module):
         return copy.deepcopy(self).eval().outputs_and_embedding(torch.zeros(self._batch_shape))[1].shape[1]
 
     def outputs_and_embedding(self, standardised: Tensor) -> tuple[Tensor, Tensor]:
-        """The outputs, and the input of the last layer.
+        """The outputs, and the input of the last layer."""
+        outputs, _, embedding = self._traced(standardised)
+        return outputs, embedding.flatten(1)
 
-        That layer is `final_layer`, as Braindecode names it, or else the last one to run that has weights.
-        """
-        inputs: list[Tensor] = []
+    @torch.no_grad()
+    def last_layer(self) -> str:
+        """The name of `body`'s `final_layer`, as Braindecode calls it, or else of the last to run that has weights."""
+        trial = copy.deepcopy(self).eval()
+        _, last, _ = trial._traced(torch.zeros(self._batch_shape))
+        return next(name for name, layer in trial.named_modules() if layer is last)
+
+    def _traced(self, standardised: Tensor) -> tuple[Tensor, nn.Module, Tensor]:
+        """The outputs, the last layer and its input."""
+        calls: list[tuple[nn.Module, Tensor]] = []
+
+        def note(layer: nn.Module, given: tuple[Tensor, ...]) -> None:
+            if given:
+                calls.append((layer, given[0]))
+
         final = getattr(self.body, "final_layer", None)
         weighted = [layer for layer in self.body.modules() if list(layer.parameters(recurse=False))]
         layers = [final] if isinstance(final, nn.Module) and list(final.parameters()) else weighted
-        hooks = [layer.register_forward_pre_hook(lambda _, given: inputs.extend(given[:1])) for layer in layers]
+        hooks = [layer.register_forward_pre_hook(note) for layer in layers]
         try:
-            return self.body(standardised), inputs[-1].flatten(1)
+            return self.body(standardised), *calls[-1]
         finally:
             for hook in hooks:
                 hook.remove()

@@ -6,6 +6,7 @@ from typing import Any
 
 from eegdx.core.config.components import only_from
 from eegdx.core.config.layers import load_yaml, merged
+from eegdx.core.config.records import record
 from eegdx.core.config.settings import describe, parse
 from eegdx.core.config.trust import distrust, texts_in
 from eegdx.core.errors import UserError
@@ -13,7 +14,7 @@ from eegdx.data.layouts.kinds.datasets import dataset_names
 from eegdx.data.layouts.kinds.detect import named_cohorts
 from eegdx.data.settings import DataSettings
 from eegdx.study.config import DEFAULT_ANALYSIS, Config, naming_changes
-from eegdx.study.store.changes import analysis_records, cohort_record, differences, model_records
+from eegdx.study.store.changes import analysis_records, cohort_record, differences
 from eegdx.study.store.folder import CONFIG, LOGGED, Manifest, StudyFolder
 from eegdx.study.store.migrations import current_config
 from eegdx.study.store.migrations.recordings import first_cohort_names
@@ -106,9 +107,11 @@ def _describes(content: Mapping[str, Any], manifest: Manifest, overrides: Sequen
     unused = {section: dict.fromkeys(names) for section, names in nulls.items() if names}
     config = parse(Config, merged([content, unused]))
     changed = differences(manifest.cohort, cohort_record(config, manifest))
-    models, analyses = model_records(config, manifest), analysis_records(config, manifest)
+    learners, analyses = config.learners(), analysis_records(config, manifest)
     for name in set(manifest.shown_models) - nulls["models"]:
-        changed += differences(manifest.models[name]["learner"], models.get(name, {}).get("learner"))
+        # Only the settings are compared, since the outside files that a model was made from may be gone.
+        stored = manifest.models[name]["learner"]
+        changed += differences(stored, record(learners[name], stored) if name in learners else None)
     for name in set(manifest.shown_analyses) - nulls["analyses"]:
         changed += differences(manifest.analyses[name], analyses.get(name))
     return not changed

@@ -57,6 +57,26 @@ def matching_subjects(signature: Signature, signatures: Mapping[str, Sequence[Si
     return sorted({owners[second - 1] for first, second in pairs if first == 0})
 
 
+def shared_signals(signatures: Mapping[str, Sequence[Signature]], others: Sequence[Signature]) -> list[str]:
+    """The subjects who have any of the other signals. A signature without landmarks matches by its content alone."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    owners = [subject for subject, parts in signatures.items() for _ in parts]
+    everything = [*(part for parts in signatures.values() for part in parts), *others]
+    if not owners or not others:
+        return []
+    n_traces = max(len(part["landmarks"]) for part in everything)
+    padded = [
+        Signature(content=part["content"], landmarks=[*part["landmarks"], *[""] * n_traces][:n_traces])
+        for part in everything
+    ]
+    copies = DisjointSet(range(len(everything)))
+    for pair in matching_pairs(padded):
+        copies.merge(*pair)
+    of_others = {copies[position] for position in range(len(owners), len(everything))}
+    return sorted({owner for position, owner in enumerate(owners) if copies[position] in of_others})
+
+
 def _matching_traces(traces: Sequence[NDArray[np.int16]]) -> set[tuple[int, int]]:
     landmarks = np.concatenate(traces)
     if len(landmarks) < _RUN:

@@ -41,23 +41,28 @@ def load_description(folder: StudyFolder) -> Description | None:
     return Description.from_json(read_json(path)["parts"]) if path.exists() else None
 
 
-def write_recording_pages(folder: StudyFolder, config: Config, ingested: Ingested) -> None:
-    manifest, sources = folder.manifest(), ingested.sources
-    settings = (config.data, config.cleaning, manifest.signal, config.cache_path)
+def inspection_of(name: str, simulated: bool, config: Config, ingested: Ingested) -> Inspection:
+    signal, sources = ingested.data.signal, ingested.sources
+    settings = (config.data, config.cleaning, signal, config.cache_path)
     measures = {}
     for row, source in enumerate(sources):
         with suppress(RecordingError):
             if cleaned := cached_recording(source, *settings):
-                measures[row] = measured(cleaned.recording, manifest.signal)
-    inspection = Inspection(
-        name=manifest.name,
-        simulated=manifest.simulated,
-        signal=manifest.signal,
-        recordings=with_unusualness(ingested.recordings, measures, manifest.signal),
+                measures[row] = measured(cleaned.recording, signal)
+    return Inspection(
+        name=name,
+        simulated=simulated,
+        signal=signal,
+        recordings=with_unusualness(ingested.recordings, measures, signal),
         measures=measures,
         opened=len(sources),
         excerpt=lambda row: cached_excerpt(sources[row], *settings),
     )
+
+
+def write_recording_pages(folder: StudyFolder, config: Config, ingested: Ingested) -> None:
+    manifest = folder.manifest()
+    inspection = inspection_of(manifest.name, manifest.simulated, config, ingested)
 
     def write_pages(out: Path) -> None:
         for name, html in inspection.pages():

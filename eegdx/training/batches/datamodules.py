@@ -144,13 +144,17 @@ class EpochDataModule(LightningDataModule):
             scaling.target_std.fill_(self.train.labels.std(ddof=0) or 1.0)
         return scaling
 
-    def train_dataloader(self) -> Batches:
-        """The last batch is filled up with epochs from the first, so that all batches have the same shape."""
-        size, seed, (rank, ranks) = self.hparams["batch_size"], self.hparams["seed"], self._ranks()
+    def hold_epochs(self) -> None:
+        """Keep the epochs on the device if that is asked for, and else in memory if they are few enough."""
         if self.hparams["data_on_device"] and self.trainer:
             self.reader.hold_on(self.trainer.strategy.root_device)
         elif self.reader.n_bytes() <= _HELD_BYTES:
             self.reader.hold_on(torch.device("cpu"))
+
+    def train_dataloader(self) -> Batches:
+        """The last batch is filled up with epochs from the first, so that all batches have the same shape."""
+        size, seed, (rank, ranks) = self.hparams["batch_size"], self.hparams["seed"], self._ranks()
+        self.hold_epochs()
         everyone, counts = self.reader.numbers(self.train), np.array([*map(len, self._spread(self.train))])
         rows, length = np.repeat(np.arange(len(counts)), counts), -(-int(counts.sum()) // size)
         labels, weights = self._labels_and_weights(self.train)
