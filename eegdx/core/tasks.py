@@ -1,17 +1,25 @@
 """How a layer hands independent pieces of work to whatever runs them."""
 
+import os
 from collections.abc import Callable, Sequence
 from typing import Protocol, TypeVar
 
 from eegdx.core.progress import progress
 
 Result = TypeVar("Result")
+WORKER_NUMBER = "EEGDX_WORKER"
+"""The environment variable that tells a worker which one it is."""
 
 
 class Runner(Protocol):
     """Runs picklable tasks (a `functools.partial` of a module's function) and returns their results in order."""
 
     def __call__(self, tasks: Sequence[Callable[[], Result]], description: str) -> list[Result]: ...
+
+
+def worker_number() -> int:
+    """From 0, which is also the number of a process that is no worker."""
+    return int(os.environ.get(WORKER_NUMBER, 0))
 
 
 def run_here(tasks: Sequence[Callable[[], Result]], description: str) -> list[Result]:

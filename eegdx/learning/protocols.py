@@ -41,6 +41,12 @@ class HasTrainers(Protocol):
 
 
 @runtime_checkable
+class DistributesSome(Protocol):
+    def distributed_trainers(self, trainer: Mapping[str, Any]) -> Sequence[Mapping[str, Any]]:
+        """Those of its `trainers` whose fits take all their `devices` at once. Each of the others takes just one."""
+
+
+@runtime_checkable
 class ReadsFiles(Protocol):
     def inputs(self) -> Mapping[str, str]:
         """A digest of each outside file that its results rest on, such as pretrained weights."""
@@ -68,6 +74,13 @@ def following(protocol: Any, *learners: Learner) -> Iterator[Any]:
 
 def trainers_of(learners: Sequence[Learner], trainer: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     return [section for part in following(HasTrainers, *learners) for section in part.trainers(trainer)]
+
+
+def distributed_trainers_of(learner: Learner, trainer: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    sections: list[Mapping[str, Any]] = []
+    for part in following(HasTrainers, learner):
+        sections += part.distributed_trainers(trainer) if isinstance(part, DistributesSome) else part.trainers(trainer)
+    return sections
 
 
 def inputs_of(learner: Learner) -> dict[str, str]:

@@ -17,8 +17,8 @@ from eegdx.data.dataset import Dataset
 from eegdx.evaluation.splits import row_names
 from eegdx.study.checks import check_redo
 from eegdx.study.config import Config, naming_changes
-from eegdx.study.engine.cluster import visible_gpus
 from eegdx.study.engine.executors import Executor
+from eegdx.study.engine.gpus import may_have_gpu
 from eegdx.study.steps.analysing import analyse
 from eegdx.study.steps.clinical import collect_clinical
 from eegdx.study.steps.describing import store_description, write_recording_pages
@@ -81,7 +81,7 @@ def _workers_will_train_networks(config: Config) -> bool:
     """A single fold trains in this process, and a GPU has workers of its own."""
     if config.fold is not None or config.split.splitter.has_one_fold:
         return False
-    return any(learner.uses_trainer() for learner in config.learners().values()) and not visible_gpus()
+    return any(learner.uses_trainer() for learner in config.learners().values()) and not may_have_gpu()
 
 
 def _fit(config: Config, executor: Executor) -> StudyFolder:

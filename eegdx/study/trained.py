@@ -17,10 +17,10 @@ from eegdx.core.io.files import digest, locked, read_json, write_json
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.splits import Fold, SplitSettings
 from eegdx.learning import FitContext, Learner
-from eegdx.learning.protocols import trainers_of
 from eegdx.study.config import Config
-from eegdx.study.engine.cluster import visible_gpus
 from eegdx.study.engine.executors import Executor
+from eegdx.study.engine.gpus import may_have_gpu
+from eegdx.study.engine.spreading import Spread, spans_devices, spread
 from eegdx.study.steps.opening import Opened, open_on_data, open_on_files
 from eegdx.study.steps.results import collect_chance, collect_scores
 from eegdx.study.steps.training import Training, prepare, waves
@@ -109,7 +109,8 @@ class Trained:
         inputs = digest([self.manifest.cohort, self.manifest.subjects, [*map(self.manifest.fingerprint, models)]])
         paths = {key: self.results / f"{digest([key, inputs])}.json" for key in tasks}
         pending = [partial(_keep, tasks[key], path) for key, path in paths.items() if not path.exists()]
-        self._run(pending, description, [learner for name, learner in self.learners.items() if name in models])
+        learners = [learner for name, learner in self.learners.items() if name in models]
+        self._run(pending, description, learners, here=bool(pending) and any(map(self._spans_devices, learners)))
         return {key: read_json(path) for key, path in paths.items()}
 
     def child(
@@ -142,14 +143,16 @@ class Trained:
             others = wave[len(networks) :]
             # A single fold cannot be spread over workers, so its network gets their cores as threads.
             alone = bool(networks) and len(self.folds) == 1 and not self.config.threads
+            distributed = [name for name in networks if self._spans_devices(pending[name])]
+            networks = [name for name in networks if name not in distributed]
             # A GPU may have room for few workers, which must not hold back the other models.
-            batches = [networks, others] if visible_gpus() else [wave]
-            for names in batches:
+            batches = [networks, others] if networks and may_have_gpu() else [networks + others]
+            for names in filter(None, [distributed, *batches]):
                 what = f"Training {', '.join(names)}"
                 if self.results:
                     what += f" in {self.config.name}"
                 tasks = [task for name in names for task in self._tasks(name, folds)]
-                self._run(tasks, what, [pending[name] for name in names], alone)
+                self._run(tasks, what, [pending[name] for name in names], alone, here=names is distributed)
 
     def _prepare(self, learners: Sequence[Learner], what: str) -> None:
         if not learners:
@@ -159,16 +162,22 @@ class Trained:
         self._run([partial(prepare, learners, recording, signal, trainer) for recording in recordings], what, learners)
 
     def _run(
-        self, tasks: Sequence[Callable[[], Any]], what: str, learners: Sequence[Learner], alone: bool = False
+        self,
+        tasks: Sequence[Callable[[], Any]],
+        what: str,
+        learners: Sequence[Learner],
+        alone: bool = False,
+        here: bool = False,
     ) -> None:
-        trainers = trainers_of(learners, self.context.trainer) if tasks else []
-        most = None
-        if trainers and visible_gpus() and not (self.config.workers or self.config.cluster.is_set):
-            from eegdx.training.devices import most_workers
-
-            most = min(filter(None, map(most_workers, trainers)), default=None)
+        is_local = tasks and not self.config.cluster.is_set
+        most, all_gpus = spread(learners, self.context.trainer) if is_local else Spread()
         threads = self.executor.default_workers if alone else None
-        self.executor(tasks, what, threads, here=alone or any(map(_spans_devices, trainers)), most_workers=most)
+        most = None if self.config.workers else most
+        self.executor(tasks, what, threads, here=alone or here, most_workers=most, all_gpus=all_gpus)
+
+    def _spans_devices(self, learner: Learner) -> bool:
+        """Such a model starts its own processes, so its fits run one after another."""
+        return not self.config.cluster.is_set and spans_devices(learner, self.context.trainer)
 
     def _chosen_folds(self) -> Sequence[Fold]:
         index, checkpoint = self.config.fold, self.config.ckpt_path
@@ -232,9 +241,3 @@ class Trained:
 
 def _keep(task: Callable[[], Any], path: Path) -> None:
     write_json(path, task())
-
-
-def _spans_devices(trainer: Mapping[str, Any]) -> bool:
-    """Whether the user has chosen devices, which a worker that sees a single GPU would hide."""
-    devices = trainer.get("devices", 1)
-    return devices != 1 and (devices != "auto" or len(visible_gpus()) > 1)

@@ -1,11 +1,12 @@
 """What happens on GPUs, shown with stand-ins for their properties and with fake CUDA tensors."""
 
 import logging
-from types import SimpleNamespace
+import os
 from unittest.mock import Mock
 
 import pytest
 import torch
+from lightning.pytorch.accelerators import CUDAAccelerator
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -15,36 +16,19 @@ from eegdx.core.errors import UserError
 from eegdx.learning import FitContext
 from eegdx.learning.importance import Gradients
 from eegdx.training import EpochDataModule, EpochModule, FineTuningLearner, FusionLearner, FusionModule, devices
+from eegdx.training.running import ranks
 from tests.datasets import make_dataset
 from tests.fusion import small_fusion
+from tests.gpus import gpus
 from tests.networks import SMALL
 
+__all__ = ["gpus"]
 CUDA = torch.device("cuda", 0)
 
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
     return make_dataset(tmp_path_factory.mktemp("cache"), n_subjects=8)
-
-
-@pytest.fixture
-def gpus(monkeypatch):
-    def install(count=1, capability=9, gigabytes=24, error=None):
-        properties = SimpleNamespace(total_memory=gigabytes * 2**30)
-        answers = {"is_available": True, "device_count": count, "get_device_capability": (capability, 0)}
-        for name, value in (answers | {"get_device_name": "Card", "get_device_properties": properties}).items():
-            monkeypatch.setattr(torch.cuda, name, Mock(return_value=value))
-        monkeypatch.setattr(
-            torch, "ones", lambda _, device: Mock(side_effect=error if device.type == "cuda" else None)()
-        )
-        forget()
-
-    def forget():
-        devices.fault_of.cache_clear()
-        devices._cuda_by_default.cache_clear()
-
-    yield install
-    forget()
 
 
 @pytest.mark.parametrize(
@@ -80,6 +64,55 @@ def test_a_gpu_without_kernels_is_passed_over_or_refused(gpus, caplog):
 def test_workers_share_a_gpu_as_its_memory_allows(count, gigabytes, workers, gpus):
     gpus(count, gigabytes=gigabytes)
     assert (devices.most_workers({}), devices.most_workers({"accelerator": "cpu"})) == (workers, None)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "capability", "expected"),
+    [("gfx906:xnack-", 9, "32-true"), ("gfx1030", 10, "32-true"), ("gfx90a:sramecc+", 9, "bf16-mixed")],
+)
+def test_amds_gpus_get_mixed_precision_by_their_architecture(architecture, capability, expected, gpus):
+    gpus(capability=capability, amd=architecture)
+    assert devices.placement({}).precision == expected
+
+
+@pytest.mark.parametrize(
+    ("wanted", "taken"), [(1, [0, 1, 2, 3, 0]), (4, [0, 1, 2, 3, 0]), ([1, 3], [1, 3, 1, 3, 1]), ([2], [2] * 5)]
+)
+def test_each_worker_takes_its_turn_and_opens_a_context_on_no_other_gpu(wanted, taken, gpus, monkeypatch):
+    for worker, gpu in enumerate(taken):
+        opened = gpus(4)
+        monkeypatch.setenv("EEGDX_WORKER", str(worker))
+        assert devices.inference_device({"devices": wanted}) == torch.device("cuda", gpu)
+        assert opened == [gpu]
+
+
+def test_one_gpu_of_each_model_is_tried(gpus):
+    opened = gpus(4)
+    torch.cuda.get_device_name.side_effect = lambda gpu: "Old" if gpu.index > 1 else "New"
+    assert len(devices.placement({"devices": 4}).devices) == 4
+    assert opened == [0, 2]
+
+
+@pytest.mark.parametrize(("has_nccl", "backend"), [(True, "nccl"), (False, "gloo")])
+def test_a_rank_touches_only_its_own_gpu_and_needs_no_nccl(has_nccl, backend, gpus, monkeypatch, tmp_path):
+    opened = gpus(4)
+    monkeypatch.setattr(torch.cuda, "set_device", lambda gpu: opened.append(gpu.index))
+    monkeypatch.setattr(torch.distributed, "is_nccl_available", lambda: has_nccl)
+    monkeypatch.setattr(torch.distributed, "init_process_group", meet := Mock())
+    monkeypatch.setattr(torch.distributed, "is_initialized", lambda: meet.called)
+    every = [torch.device("cuda", number) for number in range(4)]
+    strategy = ranks.join(2, every, tmp_path / "ranks")
+    assert meet.call_args.args[0] == strategy.process_group_backend == backend
+    assert devices.placement({"devices": 4}).devices == every
+    assert opened == [2]
+
+
+def test_a_fit_does_not_renumber_the_gpus_of_later_workers(monkeypatch):
+    monkeypatch.delenv("CUDA_DEVICE_ORDER", raising=False)
+    with devices.contained():
+        CUDAAccelerator.set_nvidia_flags(0)
+        assert "CUDA_DEVICE_ORDER" in os.environ
+    assert "CUDA_DEVICE_ORDER" not in os.environ
 
 
 @pytest.mark.parametrize("when", ["loading", "writing"])

@@ -19,6 +19,7 @@ from eegdx.core.errors import UserError, require
 from eegdx.core.io.disk import writing_to
 from eegdx.core.progress import bar, escape_unprintable, log, silence_libraries
 from eegdx.core.tasks import Result
+from eegdx.study.engine.gpus import take_gpu
 
 _POLL_SECONDS, _QUEUE_SECONDS, _REMINDER_SECONDS = 0.2, 10.0, 300.0
 _SECONDS_TO_CONNECT = 300.0
@@ -204,13 +205,6 @@ class _Jobs:
         return None if done.returncode else dict(re.findall(r"(?m)^\s*(\d+) +(.*)", done.stdout))
 
 
-def visible_gpus() -> list[str]:
-    """The ids of the visible GPUs, found without importing torch, which a study of trees never needs."""
-    if "CUDA_VISIBLE_DEVICES" in os.environ:
-        return [gpu for gpu in os.environ["CUDA_VISIBLE_DEVICES"].split(",") if gpu]
-    return [str(number) for number, _ in enumerate(Path("/dev").glob("nvidia[0-9]*"))]
-
-
 def _call(*command: str) -> subprocess.CompletedProcess[str]:
     environment = dict(os.environ)
     if {"", str(Path.cwd())} & set(sys.path):  # The jobs then need the working directory too, for the user's classes.
@@ -243,5 +237,5 @@ def _take_gpu() -> None:
     """
     from distributed import get_worker
 
-    if (number := re.search(r"-(\d+)$", str(get_worker().name))) and (gpus := visible_gpus()):
-        os.environ["CUDA_VISIBLE_DEVICES"] = gpus[int(number[1]) % len(gpus)]
+    if number := re.search(r"-(\d+)$", str(get_worker().name)):
+        take_gpu(int(number[1]))

@@ -7,11 +7,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, as_completed
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache, partial
 from typing import Any, Self
 
 import loky
+import psutil
 from loky.backend import get_context
 from loky.process_executor import TerminatedWorkerError
 from threadpoolctl import ThreadpoolController
@@ -22,7 +23,8 @@ from eegdx.core.io.disk import writing_to
 from eegdx.core.memory import KEEP_FREED_MEMORY, collect_old_objects_rarely
 from eegdx.core.progress import escape_unprintable, log, progress, silence_libraries
 from eegdx.core.tasks import Result
-from eegdx.study.engine.cluster import Cluster, ClusterSettings, visible_gpus
+from eegdx.study.engine.cluster import Cluster, ClusterSettings
+from eegdx.study.engine.gpus import take_gpu
 
 MAX_DEFAULT_WORKERS = 8
 """Each worker that trains networks holds about 1 GB."""
@@ -38,7 +40,7 @@ class Executor:
         self.default_workers = max(1, min(MAX_DEFAULT_WORKERS, loky.cpu_count() // self.threads))
         self.workers = workers or self.default_workers
         self._cluster = cluster
-        self._pools: dict[int, Any] = {}
+        self._pools: dict[tuple[int, bool], Any] = {}
         self._connected: Cluster | None = None
         self._open = ExitStack()
 
@@ -58,29 +60,35 @@ class Executor:
         threads: int | None = None,
         here: bool = False,
         most_workers: int | None = None,
+        all_gpus: bool = False,
     ) -> list[Result]:
-        """Tasks with `most_workers` get workers of their own, so that the others never hold a GPU's memory."""
+        """Tasks with `most_workers` get workers of their own, so that the others never hold a GPU's memory.
+
+        A worker sees one GPU, unless the tasks need `all_gpus` to keep their numbers.
+        """
         limited = [partial(run_limited, keeping_distrust(task), threads or self.threads) for task in tasks]
         workers = min(self.workers, most_workers or self.workers)
         if tasks and self._cluster.is_set:
             self._connected = self._connected or Cluster(self._cluster, self._open)
             return self._connected(limited, description)
-        if here or workers == 1 or not tasks or (len(tasks) == 1 and workers not in self._pools):
+        if here or workers == 1 or not tasks or (len(tasks) == 1 and (workers, all_gpus) not in self._pools):
             return [task() for task in progress(limited, description, len(tasks))]
-        return self._in_workers(limited, description, workers)
+        return self._in_workers(limited, description, workers, all_gpus)
 
     def preload(self, module: str) -> None:
         """Have the local workers import a slow module, while this process goes on with its own work."""
-        if self.workers > 1 and not self._cluster.is_set and self.workers not in self._pools:
-            pool = self._pools[self.workers] = _start_pool(self.workers, self.threads)
+        if self.workers > 1 and not self._cluster.is_set and (self.workers, False) not in self._pools:
+            pool = self._pools[self.workers, False] = _start_pool(self.workers, self.threads)
             for _ in range(self.workers):
                 pool.submit(_import, module)
 
-    def _in_workers(self, tasks: Sequence[Callable[[], Result]], description: str, workers: int) -> list[Result]:
+    def _in_workers(
+        self, tasks: Sequence[Callable[[], Result]], description: str, workers: int, all_gpus: bool
+    ) -> list[Result]:
         results: dict[int, Result] = {}
-        kills, size = 0, workers
+        kills, size, kind = 0, workers, (workers, all_gpus)
         while kills <= _RESTARTS:
-            pool = self._pools[workers] = self._pools.get(workers) or _start_pool(size, self.threads)
+            pool = self._pools[kind] = self._pools.get(kind) or _start_pool(size, self.threads, all_gpus)
             try:
                 futures: dict[Future[Result], int] = {
                     pool.submit(task): number for number, task in enumerate(tasks) if number not in results
@@ -146,28 +154,28 @@ def _torch_threads(threads: int) -> Iterator[None]:
 
 
 @writing_to("/dev/shm")  # Where Linux keeps the pool's semaphores.
-def _start_pool(workers: int, threads: int) -> Any:
-    gpus = get_context().SimpleQueue()
-    for gpu in visible_gpus() or [""]:
-        gpus.put(gpu)
+def _start_pool(workers: int, threads: int, all_gpus: bool = False) -> Any:
+    numbers = get_context().SimpleQueue()
+    numbers.put(0)
     # Loky would take the import of torch for a leak, and start the worker again.
     environment = dict.fromkeys(_THREAD_VARIABLES, str(threads)) | {"LOKY_MAX_MEMORY_LEAK_SIZE": str(2**32)}
     environment |= KEEP_FREED_MEMORY
-    return loky.ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(os.getpid(), gpus), env=environment)
+    arguments = os.getpid(), numbers, all_gpus
+    return loky.ProcessPoolExecutor(workers, initializer=_start_worker, initargs=arguments, env=environment)
 
 
 def _import(module: str) -> None:
     importlib.import_module(module)
 
 
-def _start_worker(parent: int, gpus: Any) -> None:
+def _start_worker(parent: int, numbers: Any, all_gpus: bool) -> None:
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
     collect_old_objects_rarely()
     silence_libraries()
     escape_unprintable()
-    gpus.put(gpu := gpus.get())  # Workers take the GPUs in turn.
-    if gpu:
-        os.environ["CUDA_VISIBLE_DEVICES"] = gpu
+    number = numbers.get()
+    numbers.put(number + 1)
+    take_gpu(number, hide_others=not all_gpus)
 
 
 def _exit_with(parent: int) -> None:
@@ -175,6 +183,9 @@ def _exit_with(parent: int) -> None:
 
     An orphaned worker would go on training, and hold the locks that the next run needs.
     """
-    while os.getppid() == parent:
-        time.sleep(0.1)
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(parent)
+        # Windows gives an orphan no new parent. Elsewhere, a dead parent seems to run until its own has waited for it.
+        while os.getppid() == parent and process.is_running():
+            time.sleep(0.1)
     os._exit(1)

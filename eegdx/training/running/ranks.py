@@ -56,7 +56,9 @@ def _start(rank: int, stack: ExitStack) -> subprocess.Popen[bytes]:
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env=loopback | dict(os.environ) | own,
-        start_new_session=True,  # Ctrl-C reaches the parent alone, which then ends the ranks.
+        # Ctrl-C reaches the parent alone, which then ends the ranks. The second argument is Windows's.
+        start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
     )
     stack.enter_context(process)
     stack.callback(process.kill)
@@ -88,13 +90,8 @@ def serve() -> None:
         work, devices, meeting_place, threads = pickle.load(sys.stdin.buffer)
         threading.Thread(target=_end_with_parent, daemon=True).start()
         torch.set_num_threads(threads)
-        rank, backend = int(os.environ["LOCAL_RANK"]), "nccl" if devices[0].type == "cuda" else "gloo"
-        # Meeting through a file needs no free port, so any number of fits can start at once.
-        torch.distributed.init_process_group(backend, meeting_place.as_uri(), world_size=len(devices), rank=rank)
-        strategy = DDPStrategy(
-            cluster_environment=LightningEnvironment(), process_group_backend=backend, find_unused_parameters=True
-        )
-        result = work(answer, strategy)
+        rank = int(os.environ["LOCAL_RANK"])
+        result = work(answer, join(rank, devices, meeting_place))
         answer([] if rank else [result])
     except (UserError, OSError) as error:
         answer(error)
@@ -102,6 +99,19 @@ def serve() -> None:
         answer(RuntimeError(f"A DDP rank failed.\n{traceback.format_exc()}"))
     # Leaving now would break the other ranks' connections, and their errors would hide the first one.
     _end_with_parent()
+
+
+def join(rank: int, devices: Sequence[torch.device], meeting_place: Path) -> DDPStrategy:
+    """Meet the other ranks. Meeting through a file needs no free port, so any number of fits can start at once."""
+    on_gpus = devices[rank].type == "cuda"
+    if on_gpus:  # Until then, whatever asks for "cuda" opens a context on the first GPU.
+        torch.cuda.set_device(devices[rank])
+    # Windows has no NCCL. Gloo takes the GPUs' tensors too.
+    backend = "nccl" if on_gpus and torch.distributed.is_nccl_available() else "gloo"
+    torch.distributed.init_process_group(backend, meeting_place.as_uri(), world_size=len(devices), rank=rank)
+    return DDPStrategy(
+        cluster_environment=LightningEnvironment(), process_group_backend=backend, find_unused_parameters=True
+    )
 
 
 def _end_with_parent() -> None:
