@@ -1,5 +1,6 @@
 """The `data` section of a config."""
 
+import difflib
 import re
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -12,6 +13,7 @@ from eegdx.data.target import Task
 
 Layout = Literal["table", "folder", "bids", "mumtaz", "tdbrain", "hbn", "pearl"]
 Value = bool | int | float | str
+_PATTERN_KEYS = ("subject", "condition", "session")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,13 +64,16 @@ class DataSettings(Reading):
     """Which recordings make up the cohort, and what is predicted.
 
     Args:
-        path: A table of recordings, a folder in a known layout, or a list of several such cohorts.
-        table: A table with a row per subject or visit, to join to the files in a folder.
+        path: A table of recordings, a folder in a known layout, or a list of several such cohorts. In Python, the
+            table can be a DataFrame.
+        table: A table with a row per subject or visit, to join to the files in a folder. In Python, it can be a
+            DataFrame.
         layout: The layout of the path. By default it is detected.
         sheet: The worksheet to read, if a workbook has several that could be meant.
         columns: Maps eegdx's name for a column to its name in the table, as in `subject: Patient no`.
-        pattern: How a plain folder's files are named, from {subject}, {condition}, {session} and *.
-        shared_ids: Whether an id that occurs in two cohorts is one person or two.
+        pattern: How a plain folder's files are named, from {subject}, {condition}, {session}, * for any text and ** for
+            any folders. Another field becomes a column, as in `{diagnosis}/{subject}.edf`, which needs no table.
+        shared_ids: Whether an id that occurs in two cohorts, or in the folders of two classes, is one person or two.
         datasets: Settings that apply to only one of several cohorts, by that cohort's name.
         label_per: Whether each subject, session or recording has a label and gets a prediction.
         visits: Which of a person's visits are used when the label is the person's: first, the name of a visit, or all
@@ -80,7 +85,8 @@ class DataSettings(Reading):
         check_conditions: Whether the names, folders and opening events of files are read for their condition.
         events: Conditions that are marked by events inside the files, by name.
         confounds: Columns, or variables of the audit, that could explain a score.
-        select: Maps a column to the values to keep, or to comparisons such as `">=18"` and `"!=pilot"`.
+        select: Maps a column, or a BIDS entity such as `acq` or `run`, to the values to keep, or to comparisons such as
+            `">=18"` and `"!=pilot"`.
         merge: Maps the name of a new class to the target's values that it joins.
         extremes: Two quantiles. A numeric target becomes the classes low and high, without the subjects between.
         categorical: Columns whose numbers are codes.
@@ -115,16 +121,7 @@ class DataSettings(Reading):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        fields = re.findall(r"\{(.*?)\}", self.pattern)
-        if (
-            "subject" not in fields
-            or set(fields) - {"subject", "condition", "session"}
-            or len(set(fields)) < len(fields)
-        ):
-            raise UserError(
-                f"data.pattern is {self.pattern!r}. It needs {{subject}}, and may hold {{condition}} and {{session}}, "
-                "each once. Put * for any other part, as in '{subject}_{condition}_*.edf'."
-            )
+        _check_pattern(self.pattern)
         if self.visits not in (None, "all") and self.label_per != "subject":
             raise UserError(
                 f"data.visits is {self.visits!r}, but with data.label_per set to {self.label_per} every visit has its "
@@ -148,6 +145,11 @@ class DataSettings(Reading):
         return tuple(str(path) for path in paths if path)
 
     @property
+    def pattern_columns(self) -> tuple[str, ...]:
+        """The fields of `pattern` that become columns, such as a class or a split."""
+        return tuple(name for name in _fields(self.pattern) if name not in _PATTERN_KEYS)
+
+    @property
     def target_key(self) -> str | None:
         """`session` or `condition` if that column is itself the target, and otherwise None."""
         keys = {"subject": (), "session": ("session",), "recording": ("session", "condition")}[self.label_per]
@@ -156,3 +158,21 @@ class DataSettings(Reading):
     @property
     def merged(self) -> dict[str, tuple[Value, ...]]:
         return {name: values for name, values in self.merge.items() if values}
+
+
+def _fields(pattern: str) -> list[str]:
+    return re.findall(r"\{(.*?)\}", pattern)
+
+
+def _check_pattern(pattern: str) -> None:
+    fields = _fields(pattern)
+    names = {name.casefold() for name in fields}
+    if "subject" not in fields or len(names) < len(fields) or "path" in names or not all(map(str.isidentifier, fields)):
+        raise UserError(
+            f"data.pattern is {pattern!r}. It needs {{subject}}, and may hold {{condition}}, {{session}} and one-word "
+            "columns such as {diagnosis}, each once. Put * for any other part, as in '{subject}_{condition}_*.edf'."
+        )
+    for name in fields:
+        alike = difflib.get_close_matches(name.casefold(), _PATTERN_KEYS, n=1, cutoff=0.8)
+        if alike and name != alike[0]:
+            raise UserError(f"data.pattern holds {{{name}}}. Write {{{alike[0]}}}, or a name that is less like it.")

@@ -13,9 +13,10 @@ from eegdx.data.tables.values import fold, value_text
 
 _ROLES = {
     **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("validation", "valid", "val"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
+    **dict.fromkeys(("validation", "valid", "val", "dev", "development"), "validation"),
+    **dict.fromkeys(("test", "testing", "holdout"), "test"),
 }
+_EVALUATION = ("eval", "evaluation")
 
 
 def with_split_columns(cohort: Cohort, group: str | None, column: str | None) -> Cohort:
@@ -58,6 +59,8 @@ def _values(cohort: Cohort, people: pd.Series, name: str, setting: str) -> pd.Se
 def _parts(values: pd.Series, column: str) -> pd.Series:
     """Roles in one spelling, or fold numbers."""
     roles = values.map(lambda value: _ROLES.get(fold(value)))
+    # Cohorts call their test set `eval`, unless they have a `test` too.
+    roles = roles.mask(values.map(fold).isin(_EVALUATION), "validation" if "test" in set(roles) else "test")
     if roles.notna().all() and {"train", "test"} <= set(roles):
         return roles
     if values.str.fullmatch("[0-9]+").all() and values.astype(float).nunique() > 1:

@@ -16,8 +16,10 @@ from eegdx.data.layouts.kinds.detect import list_cohort
 from eegdx.data.layouts.listing import Listing
 from eegdx.data.layouts.names import natural
 from eegdx.data.layouts.rules import labels
+from eegdx.data.layouts.rules.codes import with_class_names
 from eegdx.data.layouts.rules.conditions import in_conditions, relevant_exclusions, with_blocks
 from eegdx.data.layouts.rules.covariates import check_confounds, covariates, unsettled
+from eegdx.data.layouts.rules.entities import check_pooling, with_entities
 from eegdx.data.layouts.rules.observations import (
     model_conditions,
     observed,
@@ -48,8 +50,12 @@ def read_cohort(
     cache: Path,
     encode: Callable[[pd.Series, DataSettings], tuple[Target, pd.Series]] = labels.encode,
     renamed: Mapping[str, str] | None = None,
+    classes: Sequence[str] = (),
 ) -> Cohort:
-    """Reads tables, names and sidecars, and no signal. The order of a table's rows does not change the result."""
+    """Reads tables, names and sidecars, and no signal. The order of a table's rows does not change the result.
+
+    `classes` are those of the study that the cohort is to test, if any.
+    """
     if not settings.paths:
         if not settings.simulate:
             raise UserError("data.path is not set. Set it to a table or a folder of recordings.")
@@ -71,6 +77,7 @@ def read_cohort(
     check_confounds(everything.rows, settings)
     chosen = require_someone(selected(require_someone(everything), settings))
     require_sessions(chosen, settings)
+    chosen, everything = with_class_names(chosen, everything, column, settings, classes)
     listing = _with_values(chosen, everything, column, settings)
     no_label = f"The table gives no {settings.target}."
     labelled = set(compress(listing.owners, listing.rows[column].notna()))
@@ -84,6 +91,7 @@ def read_cohort(
     listing = listing.keep(listing.rows[column].notna(), no_label)
     listing = require_someone(in_conditions(listing, conditions, settings))
     refuse_lost_datasets(chosen, listing)
+    check_pooling(listing, settings)
 
     values = listing.rows[column].set_axis(pd.Index(listing.owners, name="subject")).groupby(level=0).first()
     cuts = None
@@ -108,8 +116,8 @@ def read_cohort(
 
 
 def _with_names_as_columns(listing: Listing, settings: DataSettings) -> Listing:
-    """Add `subject_letters` and `session` as columns, for cohorts that state the group only in ids or session names."""
-    rows, target = listing.rows, column_key(settings.target)
+    """Add `subject_letters`, `session` or a BIDS entity as a column, for cohorts that state the group only in names."""
+    rows, target = with_entities(listing, [settings.target]).rows, column_key(settings.target)
     if column_key(_LETTERS) in {target, *map(column_key, settings.select)} and not find_column(rows, _LETTERS):
         ids = (subject.rpartition("/")[2].removeprefix("sub-") for subject in listing.subjects)
         rows = rows.assign(**{_LETTERS: ["".join(filter(str.isalpha, each)) for each in ids]})

@@ -12,8 +12,9 @@ import pandas as pd
 
 from eegdx.core.io.ledger import is_ours
 from eegdx.data.cohort import Exclusion, Recording
+from eegdx.data.layouts.levels import Levels
 from eegdx.data.layouts.names import condition_name, session_key, without_zeros
-from eegdx.data.layouts.rows import KEY_NAMES, about_subjects, column_or_blank, stacked
+from eegdx.data.layouts.rows import KEY_NAMES, about_subjects, column_or_blank, stacked, with_ids_of, with_sessions_of
 from eegdx.data.reading.files import (
     ARRAY_SUFFIXES,
     FOLDER_SUFFIXES,
@@ -38,6 +39,8 @@ class Listing:
     exclusions: Sequence[Exclusion] = ()
     blocks: dict[str, Block] = field(default_factory=dict)
     """The conditions that events mark in this layout."""
+    levels: dict[Path, Levels] = field(default_factory=dict)
+    """For each file, what the codes in its row mean. Cohorts that are joined may use codes differently."""
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -48,7 +51,11 @@ class Listing:
             stacked([part.rows for part in parts]),
             [each for part in parts for each in part.exclusions if each.path or each.subject not in with_files],
             {name: block for part in parts for name, block in part.blocks.items()},
+            {path: levels for part in parts for path, levels in part.levels.items()},
         )
+
+    def explained_by(self, levels: Levels) -> Self:
+        return replace(self, levels={recording.path: levels for recording in self.recordings if levels})
 
     def keep(self, mask: Iterable[bool], reason: str | None) -> Self:
         """Keep the recordings in `mask`.
@@ -146,6 +153,7 @@ def join(files: Sequence[Recording], rows: pd.DataFrame) -> Listing:
     """Pair files with rows by subject, and by session and condition where both sides state them."""
     if stated := {file.condition for file in files} - {""}:
         rows = about_subjects(rows, stated)
+    rows = with_sessions_of(with_ids_of(rows, [file.subject for file in files]), files)
     subjects, sessions = list(rows["subject"]), column_or_blank(rows, "session")
     conditions = [condition_name(cell) for cell in column_or_blank(rows, "condition")]
     by_subject = defaultdict(list)

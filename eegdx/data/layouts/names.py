@@ -1,7 +1,8 @@
 """One name for a condition or a session, however a table or a file spells it."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 from eegdx.data.reading.files import suffix_of
@@ -25,6 +26,9 @@ _OTHER_IDS = re.compile(r"(?i)sub-[^\W_]+|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{
 # `s01ec` and `ec2` state a condition, and `ec017` is an id.
 _NUMBERED_WORD = re.compile(r"(?:[a-z]*\d+)?([a-z]+)\d?")
 _PROCESSING = r"raw|clean(?:ed)?|filt(?:ered)?|ica|(?:pre)?proc(?:essed)?|epochs?|epoched|export(?:ed)?"
+# REDCap adds its arm to the name of every event.
+_ARM = re.compile(r"_arm_\d+$| \(arm \d+.*\)$")
+_NUMERIC_ID = re.compile(r"^((?:.*/)?sub-|)0*([0-9]+)(?:\.0)?$")
 _FILLER = re.compile(rf"{_REST}|{_PROCESSING}|eeg|run|ses|session|visit|pre|post|eyes?|closed|open|ec|eo")
 
 
@@ -56,7 +60,25 @@ def eyes_named(name: str, ids: Sequence[str], is_folder: bool = False) -> list[s
 
 
 def session_key(session: str) -> str:
-    return without_zeros(fold(session).removeprefix("ses-"))
+    return without_zeros(_ARM.sub("", fold(session).removeprefix("ses-")))
+
+
+def id_key(subject: str) -> str:
+    """Equal for ids that are one number, such as `007`, and the `7` or `7.0` that a spreadsheet makes of it."""
+    return _NUMERIC_ID.sub(r"\1\2", fold(subject))
+
+
+def same_numbers(ours: Iterable[str], theirs: Iterable[str]) -> dict[str, str]:
+    """For each of our ids that they write with other zeros, their spelling. If either has both 1 and 01, none fits."""
+    spellings: dict[str, tuple[dict[str, str], dict[str, str]]] = defaultdict(lambda: ({}, {}))
+    for side, subjects in enumerate((ours, theirs)):
+        for subject in subjects:
+            spellings[id_key(subject)][side][fold(subject)] = subject
+    pairs = {}
+    for in_ours, in_theirs in spellings.values():
+        if len(in_ours) == len(in_theirs) == 1 and in_ours.keys() != in_theirs.keys():
+            pairs[next(iter(in_ours))] = next(iter(in_theirs.values()))
+    return pairs
 
 
 def without_zeros(text: str) -> str:

@@ -1,18 +1,23 @@
 """Sheets about subjects, with the column names that eegdx knows."""
 
-from collections.abc import Sequence, Set
+import re
+from collections.abc import Iterable, Sequence, Set
 from pathlib import Path
 
 import pandas as pd
 
 from eegdx.core.errors import UserError
-from eegdx.data.layouts.names import condition_name, session_key
+from eegdx.data.cohort import Recording
+from eegdx.data.layouts.names import condition_name, id_key, same_numbers, session_key
 from eegdx.data.settings import DataSettings
 from eegdx.data.tables.sheet import column_key, find_column, read_sheet, require_column
-from eegdx.data.tables.values import MISSING, fold, value_key
+from eegdx.data.tables.values import MISSING, NO_NUMBER, fold, value_key
 
 _OTHER_NAMES = {
-    "subject": ("participant_id", "subject_id", "participants_ID", "TDBRAIN_ID", "patient_id", "participant", "id"),
+    "subject": (
+        *("participant_id", "subject_id", "participants_ID", "TDBRAIN_ID"),
+        *("patient_id", "participant", "id", "record_id"),
+    ),
     "session": ("session_id",),
     "condition": (),
     "path": ("file", "filename", "file_name", "filepath", "file_path"),
@@ -20,6 +25,14 @@ _OTHER_NAMES = {
 KEYS = tuple(_OTHER_NAMES)
 KEY_NAMES = tuple(name for key in ("subject", "path") for name in (key, *_OTHER_NAMES[key]))
 """The columns that show a table to be about subjects."""
+
+_VISIT_COLUMNS = (
+    *("visit", "visit_id", "visit_number", "visit_no", "visit_name", "timepoint", "time_point"),
+    *("ses", "session_number", "session_no", "session_name", "wave", "redcap_event_name", "event_name", "eventname"),
+)
+# A date of birth or of a diagnosis does not say when a recording was made.
+_OCCASION = r"(?:acq|acquisition|eeg|exam|examination|measurement|recording|scan|session|test|visit)"
+_DATE_COLUMN = re.compile(rf"(?:{_OCCASION} ?)?date(?: ?time)?|date (?:of )?{_OCCASION}|acq time")
 
 
 def read_rows(path: Path, settings: DataSettings, name: str | None = None, mapped: bool = True) -> pd.DataFrame:
@@ -54,8 +67,66 @@ def read_rows(path: Path, settings: DataSettings, name: str | None = None, mappe
     return rows
 
 
-def beside(rows: pd.DataFrame, more: pd.DataFrame) -> pd.DataFrame:
-    """Join two sheets about the same subjects. Where both have a cell, the one in `more` is used."""
+def path_column(sheet: pd.DataFrame, settings: DataSettings) -> str | None:
+    """The column that `read_rows` takes for the files' paths."""
+    mapped = [theirs for ours, theirs in settings.columns.items() if ours.lower() == "path"]
+    return find_column(sheet, *mapped, "path", *_OTHER_NAMES["path"])
+
+
+def visit_column(rows: pd.DataFrame) -> str | None:
+    return find_column(rows, *_VISIT_COLUMNS)
+
+
+def date_column(rows: pd.DataFrame) -> str | None:
+    return next((column for column in rows if _DATE_COLUMN.fullmatch(column_key(column))), None)
+
+
+def filled_cells(rows: pd.DataFrame, column: str | None) -> list[str]:
+    """A column's cells, with an empty text for each that is missing."""
+    if column is None:
+        return [""] * len(rows)
+    return ["" if fold(str(cell)) in NO_NUMBER else str(cell) for cell in rows[column]]
+
+
+def with_ids_of(rows: pd.DataFrame, subjects: Iterable[str]) -> pd.DataFrame:
+    """Give back the zeros that a spreadsheet took from ids that are numbers."""
+    spelling = same_numbers(rows["subject"], subjects)
+    if not spelling:
+        return rows
+    return rows.assign(subject=[spelling.get(fold(subject), subject) for subject in rows["subject"]]).astype(object)
+
+
+def with_sessions_of(rows: pd.DataFrame, files: Sequence[Recording]) -> pd.DataFrame:
+    """A column such as `visit` gives the sessions, if it has the names that the files have."""
+    column = None if "session" in rows else visit_column(rows)
+    cells = filled_cells(rows, column)
+    sessions = {session_key(file.session) for file in files if file.session}
+    if not sessions or not sessions <= set(map(session_key, cells)):
+        return rows
+    return rows.assign(session=cells).astype(object)
+
+
+def with_missing_visits(rows: pd.DataFrame, files: Sequence[Recording]) -> pd.DataFrame:
+    """Add an empty row for the visit of each of these files, if the sheet has only other visits of that person."""
+    if "session" not in rows:
+        return rows
+    visits = {(id_key(row.subject), session_key(row.session)) for row in rows[["subject", "session"]].itertuples()}
+    spelling = {id_key(subject): subject for subject in rows["subject"]}
+    added = {}
+    for file in files:
+        person, session = id_key(file.subject), session_key(file.session)
+        if session and person in spelling and visits.isdisjoint([(person, session), (person, "")]):
+            added[f"the visit {file.session} of {file.subject}"] = (spelling[person], file.session)
+            visits.add((person, session))
+    return stacked([rows, pd.DataFrame(added.values(), list(added), ["subject", "session"])]) if added else rows
+
+
+def beside(rows: pd.DataFrame, more: pd.DataFrame, target: str) -> pd.DataFrame:
+    """Join two sheets about the same subjects. Where both have a value, the one in `more` is used.
+
+    An empty cell of the target in `more` stays empty, since a rating in `rows` may be from another visit.
+    """
+    more = with_ids_of(more, rows["subject"])
     by_visit = "session" in rows and "session" in more
 
     def keyed(sheet: pd.DataFrame) -> pd.DataFrame:
@@ -68,6 +139,8 @@ def beside(rows: pd.DataFrame, more: pd.DataFrame) -> pd.DataFrame:
     both = keyed(rows).merge(keyed(more), how="outer", on="_visit", suffixes=("", "\nmore"))
     for column in rows.columns.intersection(more.columns):
         ours, theirs = both[column], both.pop(f"{column}\nmore")
+        if column_key(column) != column_key(target):
+            theirs = theirs.mask(theirs.fillna("").map(fold).isin(MISSING) & ours.notna())
         both[column] = ours.fillna(theirs) if column == "subject" else theirs.fillna(ours)
     places = zip(both.pop("_place\nmore"), both.pop("_place"), strict=True)
     both.index = pd.Index([" or ".join(place for place in pair if isinstance(place, str)) for pair in places])

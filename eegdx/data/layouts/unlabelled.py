@@ -27,6 +27,7 @@ from eegdx.data.layouts.rules.conditions import (
     with_blocks,
 )
 from eegdx.data.layouts.rules.covariates import covariates
+from eegdx.data.layouts.rules.gathering import gathered
 from eegdx.data.layouts.rules.observations import model_conditions, observed, recorded_conditions
 from eegdx.data.layouts.rules.stated import as_stated_for_scoring
 from eegdx.data.layouts.rules.visits import at_visits_for_scoring
@@ -124,7 +125,7 @@ def _cohort(path: Path, settings: DataSettings) -> Listing:
         # New subjects have no label yet.
         columns = {name: theirs for name, theirs in columns.items() if name != settings.target}
         return with_blocks(list_cohort(replace(settings, path=str(path), columns=columns)), settings)
-    return with_blocks(list_table(read_rows(path, settings, mapped=False), path.parent), settings)
+    return with_blocks(gathered(list_table(read_rows(path, settings, mapped=False), path.parent), settings), settings)
 
 
 def _files(paths: Sequence[str | Path], settings: DataSettings, conditions: Sequence[str]) -> Listing:

@@ -124,7 +124,7 @@ def test_groups_and_given_parts_are_read_whatever_their_spelling(columns):
         ({"family": [1, 1, 2, 2]}, ("twin", None), {}, "does not have. It has: 'family'"),
         ({}, ("diagnosis", None), {}, "is the target"),
         ({"family": [1, 1, "", 2]}, ("family", None), {}, r"1 subject\(s\) have no value, such as 's02'"),
-        ({"set": ["train", "train", "dev", "test"]}, (None, "set"), {}, "'dev'.*train and test"),
+        ({"set": ["train", "train", "pilot", "test"]}, (None, "set"), {}, "'pilot'.*train and test"),
         ({"set": [1, 2, 1, 2], "family": [1, 1, 2, 2]}, ("family", "set"), {}, "puts the family '1', '2' on both"),
         (VISITS | {"set": ["train", "test"] * 2}, (None, "set"), {"visits": "all"}, "recordings of 'a', 'b' differ"),
         (VISITS | {"site": [*"XYXX"]}, ("site", None), {"label_per": "session"}, "recordings of 'a' differ"),

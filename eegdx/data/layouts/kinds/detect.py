@@ -10,12 +10,14 @@ import pandas as pd
 from eegdx.core.errors import UserError
 from eegdx.data.layouts.kinds.bids import is_root, list_bids
 from eegdx.data.layouts.kinds.datasets import list_datasets
-from eegdx.data.layouts.kinds.folder import list_folder
+from eegdx.data.layouts.kinds.folder import fitting_pattern, list_by_names, list_folder
 from eegdx.data.layouts.kinds.mumtaz import list_mumtaz, mumtaz_recording
 from eegdx.data.layouts.kinds.published import BLOCKS, kind_of, list_tdbrain, without_second_runs
 from eegdx.data.layouts.kinds.table import list_table
+from eegdx.data.layouts.levels import levels_beside
 from eegdx.data.layouts.listing import Listing, signal_files
 from eegdx.data.layouts.rows import beside, read_rows
+from eegdx.data.layouts.rules.gathering import gathered
 from eegdx.data.reading.files import ARRAY_SUFFIXES, is_plain_folder, is_recording, suffix_of
 from eegdx.data.settings import DataSettings
 from eegdx.data.tables.values import as_text
@@ -71,7 +73,10 @@ def _list(paths: list[Path], settings: DataSettings, renamed: Mapping[str, str] 
         if is_recording(first) or suffix_of(first.name) in ARRAY_SUFFIXES:
             raise UserError(f"data.path is one recording, {first}. Set it to a table or a folder of recordings.")
         rows = read_rows(first, settings, mapped=not table)
-        return list_table(beside(rows, read_rows(table, settings, mapped=False)) if table else rows, first.parent)
+        if table:
+            rows = beside(rows, read_rows(table, settings, mapped=False), settings.target)
+        listing = gathered(list_table(rows, first.parent), settings)
+        return listing.explained_by(levels_beside([first, table], settings))
     if layout == "table":
         raise UserError(f"data.layout is table, but {first} is not one file. Set data.path to the table.")
     if layout not in ("folder", "mumtaz") and (roots := [root for path in paths for root in _roots(path)]):
@@ -80,18 +85,22 @@ def _list(paths: list[Path], settings: DataSettings, renamed: Mapping[str, str] 
             if len(roots) > 1:
                 raise UserError(f"data.path holds {len(roots)} roots, but TDBRAIN is one. Set it to one of them.")
             return list_tdbrain(roots[0], settings)
-        listing = replace(list_bids(roots, settings, renamed), blocks=BLOCKS.get(kind, {}))
+        listing = replace(fitting_pattern(list_bids(roots, settings, renamed), settings), blocks=BLOCKS.get(kind, {}))
         return without_second_runs(listing) if kind == "hbn" else listing
     if layout not in (None, "folder", "mumtaz"):
         raise UserError(f"data.layout is {layout}, but {first} has no folder sub-*/eeg or sub-*/ses-*/eeg.")
+    if settings.pattern_columns and not table and layout != "mumtaz":
+        return list_by_names(first, settings)
     files = signal_files(first, settings)
     if layout == "mumtaz" or (not layout and _is_mumtaz(files) and not (table and _names_files(table, settings))):
         return list_mumtaz(first, settings)
     if table:
-        return list_folder(first, read_rows(table, settings), settings)
+        listing = gathered(list_folder(first, read_rows(table, settings), settings), settings)
+        return listing.explained_by(levels_beside([table], settings))
     raise UserError(
         f"{first} holds {len(files)} recordings and is in no known layout, so their labels are unknown. Set data.table "
-        "to a sheet of its subjects, or data.path to a table with the columns subject, path and diagnosis."
+        "to a sheet of its subjects, or data.path to a table with the columns subject, path and diagnosis. If the "
+        "names of folders or files give the class, set data.pattern, as in '{diagnosis}/{subject}.edf'."
     )
 
 

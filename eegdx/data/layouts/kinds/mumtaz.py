@@ -40,6 +40,6 @@ def list_mumtaz(folder: Path, settings: DataSettings) -> Listing:
         dtype=object,
     )
     if settings.table:
-        rows = beside(rows, read_rows(Path(settings.table).expanduser(), settings))
+        rows = beside(rows, read_rows(Path(settings.table).expanduser(), settings), settings.target)
     reason = "The file is not named like those of the Mumtaz cohort."
     return join(files, rows).excluding(Exclusion("", path, reason) for path, file in named.items() if not file)

@@ -12,9 +12,9 @@ from eegdx.core.errors import UserError
 from eegdx.core.words import quoted
 from eegdx.data.cohort import Exclusion, Recording
 from eegdx.data.layouts.listing import NO_FILE, Listing
-from eegdx.data.layouts.names import condition_name
+from eegdx.data.layouts.names import condition_name, id_key
 from eegdx.data.layouts.rows import column_or_blank
-from eegdx.data.reading.files import SUFFIXES, is_plain_folder, is_recording
+from eegdx.data.reading.files import SUFFIXES, is_plain_folder, is_recording, suffix_of
 from eegdx.data.tables.values import fold
 
 
@@ -38,7 +38,7 @@ def list_table(rows: pd.DataFrame, folder: Path) -> Listing:
     contents = functools.cache(_contents)
 
     def locate(cell: str) -> Path:
-        """Find a file, allowing for backslashes, another letter case, and a suffix that a file manager had hidden."""
+        """Find a file, allowing for backslashes, another letter case, a hidden suffix and a number's lost zeros."""
         path = folder / os.path.expanduser(cell.replace("\\", "/"))  # noqa: PTH111 (which leaves ~unknown alone)
         if os.path.lexists(path) and not is_plain_folder(path):
             return path
@@ -49,6 +49,9 @@ def list_table(rows: pd.DataFrame, folder: Path) -> Listing:
             if not alike:
                 suffixed = [name for suffix in SUFFIXES for name in names.get(fold(part) + suffix, [])]
                 alike = [name for name in suffixed if is_recording(found / name)] or suffixed
+            if not alike and id_key(part).isdigit():
+                numbered = [name for spellings in names.values() for name in spellings if _number(name) == id_key(part)]
+                alike = [name for name in numbered if is_recording(found / name)]
             if len(alike) != 1:
                 return path
             found /= alike[0]
@@ -74,6 +77,10 @@ def list_table(rows: pd.DataFrame, folder: Path) -> Listing:
         if fold(recording.subject) in ("", "n/a", "#n/a"):
             raise UserError(f"There is a file but no subject in {place}. Write the subject's id on each of their rows.")
     return listing
+
+
+def _number(name: str) -> str:
+    return id_key(name[: len(name) - len(suffix_of(name))])
 
 
 def _contents(folder: Path) -> dict[str, list[str]]:

@@ -26,7 +26,7 @@ def target_values(cells: pd.Series, settings: DataSettings) -> pd.Series:
         numbers = as_numbers(cells)
         refuse_unread(cells, numbers, "For classes, leave data.task and data.extremes unset.")
         return numbers
-    text = as_text(cells, _named_classes(settings))
+    text = as_text(cells, named_classes(settings))
     if settings.positive is not None and text.nunique() == 1:
         # Beside the one class that is named as positive, `NA` can only be the other.
         text = as_text(cells, ("NA", "-"))
@@ -40,7 +40,7 @@ def target_values(cells: pd.Series, settings: DataSettings) -> pd.Series:
     return values if values.dtype == float else text
 
 
-def _named_classes(settings: DataSettings) -> list[Value]:
+def named_classes(settings: DataSettings) -> list[Value]:
     """The class names that the config mentions. `NA` or `-` is read as a class only if it is among them."""
     rules = [rule for name, rule in settings.select.items() if column_key(name) == column_key(settings.target)]
     named = [*rules, *settings.merged.values(), settings.positive]
@@ -102,7 +102,7 @@ def class_names(
         return list(extremes(as_numbers(cells), cuts).fillna(""))
     names = {value_key(member): name for name, members in settings.merged.items() for member in members}
     names |= {value_key(name): name for name in target.classes}
-    return [names.get(value_key(cell), cell) for cell in as_text(cells, _named_classes(settings)).fillna("")]
+    return [names.get(value_key(cell), cell) for cell in as_text(cells, named_classes(settings)).fillna("")]
 
 
 def is_control(name: str) -> bool:

@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 
 from eegdx.core.errors import UserError
 from eegdx.core.words import quoted
+from eegdx.data.layouts.levels import meaning_of
 from eegdx.data.layouts.listing import Listing
 from eegdx.data.layouts.names import session_key
+from eegdx.data.layouts.rules.entities import with_entities
 from eegdx.data.settings import DataSettings, Value
 from eegdx.data.tables.sheet import column_key, require_column
 from eegdx.data.tables.values import as_days, as_numbers, fold, holds_dates, interpret, value_key
@@ -22,8 +24,9 @@ _RULE = re.compile(r"(!=|>=|<=|>|<)\s*(.+)")
 
 def selected(listing: Listing, settings: DataSettings) -> Listing:
     """Apply `data.select`. Each rule is checked against all recordings, so the order of the rules does not matter."""
-    rows = listing.rows.assign(subject=listing.subjects, session=list(map(session_key, listing.sessions)))
-    kept = np.ones(len(rows), bool)
+    rows = with_entities(listing, settings.select).rows
+    rows = rows.assign(subject=listing.subjects, session=list(map(session_key, listing.sessions)))
+    chosen, kept = listing, np.ones(len(rows), bool)
     for name, rule in sorted(settings.select.items()):
         if rule is None:
             continue
@@ -34,10 +37,20 @@ def selected(listing: Listing, settings: DataSettings) -> Listing:
         if column_key(name) == column_key(settings.target):
             merged = {value_key(new): old for new, old in settings.merged.items()}
             values = [each for value in values for each in merged.get(value_key(value), [value])]
-        passes = _passes(rows[column], values, f"data.select.{name}")
-        listing = listing.keep(passes[kept], f"Left out by data.select.{name}.")
+        passes = _passes(_as_named(rows[column], listing, values), values, f"data.select.{name}")
+        chosen = chosen.keep(passes[kept], f"Left out by data.select.{name}.")
         kept &= passes
-    return listing
+    return chosen
+
+
+def _as_named(cells: pd.Series, listing: Listing, values: Sequence[Value]) -> pd.Series:
+    """Codes, with what they mean in their place wherever a rule names that."""
+    named = {value_key(str(value).removeprefix("!=").strip()) for value in values} - set(map(value_key, cells))
+    texts = []
+    for recording, cell in zip(listing.recordings, cells, strict=True):
+        meaning = meaning_of(listing.levels.get(recording.path, {}), str(cells.name), cell)
+        texts.append(meaning if meaning and value_key(meaning) in named else cell)
+    return pd.Series(texts, cells.index, object, cells.name)
 
 
 def holds(cells: pd.Series, value: Value, setting: str) -> NDArray[np.bool_]:

@@ -14,20 +14,14 @@ from eegdx.core.words import counted, quoted
 from eegdx.data.cohort import Recording
 from eegdx.data.layouts.listing import Listing
 from eegdx.data.layouts.names import condition_name, session_key
+from eegdx.data.layouts.rows import date_column, filled_cells, visit_column
+from eegdx.data.layouts.rules.entities import as_selected_for_scoring, warn_of_pooling
 from eegdx.data.layouts.sidecars import Sidecars
 from eegdx.data.settings import DataSettings
-from eegdx.data.tables.sheet import column_key, find_column
-from eegdx.data.tables.values import NO_NUMBER, as_days, as_numbers, fold
+from eegdx.data.tables.values import as_days, as_numbers, fold
 
 UNUSED_VISIT = "Left out by data.visits, which uses another visit."
 
-_VISIT_COLUMNS = (
-    *("visit", "visit_id", "visit_number", "visit_no", "visit_name", "timepoint", "time_point"),
-    *("ses", "session_number", "session_no", "session_name", "wave", "redcap_event_name"),
-)
-# A date of birth or of a diagnosis does not say when a recording was made.
-_OCCASION = r"(?:acq|acquisition|eeg|exam|examination|measurement|recording|scan|session|test|visit)"
-_DATE_COLUMN = re.compile(rf"(?:{_OCCASION} ?)?date(?: ?time)?|date (?:of )?{_OCCASION}|acq time")
 _SESSION_IN_PATH = re.compile(r"(?<![^_/])ses-([^\W_]+)")
 _VISIT_WORD = re.compile(
     r"(?<![^\W\d_])(?:(?:visit|session|ses)[ _-]?\d+|pre|post|baseline|follow[ _-]?up)(?![^\W\d_])(?![ _-]?process)"
@@ -59,6 +53,12 @@ def at_visits_for_scoring(listing: Listing, conditions: Sequence[str], settings:
 
     A visit that is passed over is no failure if its person is scored.
     """
+    listing = _at_visits_for_scoring(as_selected_for_scoring(listing, settings), conditions, settings)
+    warn_of_pooling(listing.keep((each.condition in ("", *conditions) for each in listing.recordings), None))
+    return listing
+
+
+def _at_visits_for_scoring(listing: Listing, conditions: Sequence[str], settings: DataSettings) -> Listing:
     visits = {
         (subject, session_key(name)) for subject, name in zip(listing.subjects, _visit_names(listing), strict=True)
     }
@@ -75,7 +75,7 @@ def at_visits_for_scoring(listing: Listing, conditions: Sequence[str], settings:
 
 def _visit_names(listing: Listing) -> list[str]:
     """Each recording's visit: its session, else a column such as `visit`, else its path, else its date."""
-    in_column = _cells(listing.rows, find_column(listing.rows, *_VISIT_COLUMNS))
+    in_column = filled_cells(listing.rows, visit_column(listing.rows))
     names = []
     for recording, session, cell in zip(listing.recordings, listing.sessions, in_column, strict=True):
         in_path = _SESSION_IN_PATH.findall("/".join(recording.path.parts[-3:]))
@@ -211,10 +211,4 @@ def _days(cells: Sequence[str]) -> dict[str, float]:
 
 
 def _date_cells(rows: pd.DataFrame) -> list[str]:
-    return _cells(rows, next((column for column in rows if _DATE_COLUMN.fullmatch(column_key(column))), None))
-
-
-def _cells(rows: pd.DataFrame, column: str | None) -> list[str]:
-    if column is None:
-        return [""] * len(rows)
-    return ["" if fold(str(cell)) in NO_NUMBER else str(cell) for cell in rows[column]]
+    return filled_cells(rows, date_column(rows))

@@ -11,6 +11,7 @@ from eegdx.core.config.layers import load_yaml
 from eegdx.core.errors import UserError
 from eegdx.data.layouts.kinds.datasets import dataset_names
 from eegdx.data.layouts.names import RESTING, session_key
+from eegdx.data.layouts.rules.entities import differing
 from eegdx.data.layouts.rules.observations import recorded_conditions
 from eegdx.data.settings import DataSettings
 from eegdx.study.store.folder import StudyFolder
@@ -54,8 +55,17 @@ def in_stored_condition(settings: DataSettings, folder: StudyFolder) -> DataSett
     return replace(settings, conditions=conditions) if set(conditions) <= set(RESTING) else settings
 
 
+def with_stored_positive(settings: DataSettings, folder: StudyFolder) -> DataSettings:
+    """A study that took 1 for its positive class goes on so, whatever the sidecar says, which used not to be read."""
+    if settings.positive is not None or settings.merged or not folder.holds_work():
+        return settings
+    target = folder.manifest().target
+    return replace(settings, positive=1) if (target.name, target.classes) == (settings.target, ("0", "1")) else settings
+
+
 def as_stored(settings: DataSettings, folder: StudyFolder) -> DataSettings:
     """The stored settings, completed so that they give the very recordings that the study was made from."""
+    settings = with_stored_positive(settings, folder)
     if "check_conditions" in _stored_data(folder):
         return in_stored_condition(settings, folder)
     return replace(settings, visits="all", check_conditions=False)
@@ -99,6 +109,9 @@ def _stored_data(folder: StudyFolder) -> Mapping[str, Any]:
 
 def _may_hold_visits(recordings: pd.DataFrame) -> bool:
     """Whether one person has several sessions, or several files of a condition, which dates may show to be visits."""
+    for _, paths in recordings.path.groupby(recordings.condition):
+        if differing(map(Path, paths)).keys() - {"run"}:  # Such files are pooled only together with all visits.
+            return True
     sessions = {session_key(str(session)) for session in recordings.session.fillna("")}
     if sessions == {""}:
         return bool(recordings.condition.duplicated().any())
