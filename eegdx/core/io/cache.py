@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from eegdx.core.io.durable import commit, file_digest, staged
+from eegdx.core.io.durable import commit, file_digest, file_state, staged
 from eegdx.core.io.files import json_text
 
 _LARGE = 2**20
@@ -65,5 +65,4 @@ def _sum_of(path: Path) -> Path:
 
 
 def _state(path: Path) -> str:
-    status = path.stat()
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return " ".join(map(str, file_state(path)))

@@ -2,7 +2,9 @@
 
 import hashlib
 import os
+import sys
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +12,7 @@ from pathlib import Path
 from eegdx.core.io.disk import writing_to
 
 PARTIAL = ".partial-"
+_SAMPLE = 2**16
 
 
 @contextmanager
@@ -54,6 +57,23 @@ def sync(path: Path) -> None:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:20]
+
+
+def file_state(path: Path) -> tuple[int, int, int]:
+    """Numbers that change with the file. Copying tools can preserve its modification time, but not its change time.
+
+    Windows gives a file's birth in place of that, so there a checksum of its first and last bytes stands in.
+    """
+    status = path.stat()
+    changed = _checksum_of_ends(path) if sys.platform == "win32" and path.is_file() else status.st_ctime_ns
+    return status.st_size, status.st_mtime_ns, changed
+
+
+def _checksum_of_ends(path: Path) -> int:
+    with path.open("rb") as file:
+        first = file.read(_SAMPLE)
+        file.seek(max(len(first), path.stat().st_size - _SAMPLE))
+        return zlib.crc32(first + file.read())
 
 
 def make_folder(folder: Path) -> None:

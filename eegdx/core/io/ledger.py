@@ -12,7 +12,7 @@ from pathlib import Path
 
 from eegdx.core.errors import UserError
 from eegdx.core.io import inventory
-from eegdx.core.io.durable import PARTIAL, commit, file_digest, is_staged, staged, sync
+from eegdx.core.io.durable import PARTIAL, commit, file_digest, file_state, is_staged, staged, sync
 from eegdx.core.progress import log
 
 LEDGER = ".eegdx-written"
@@ -98,12 +98,8 @@ def claim(paths: Iterable[Path]) -> None:
 def claiming(folder: Path) -> Iterator[None]:
     """Record the files that appear in `folder` during the block, and any changes to files that are already recorded."""
 
-    def states() -> dict[Path, int]:
-        return {
-            path: path.stat().st_ctime_ns
-            for path in folder.rglob("[!.]*")
-            if path.is_file() and _ASIDE not in path.name
-        }
+    def states() -> dict[Path, tuple[int, ...]]:
+        return {path: file_state(path) for path in folder.rglob("[!.]*") if path.is_file() and _ASIDE not in path.name}
 
     before = states()
     try:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from eegdx.core.io.cache import cache_json, cached_json
-from eegdx.core.io.durable import file_digest
+from eegdx.core.io.durable import file_digest, file_state
 from eegdx.core.io.files import digest
 from eegdx.data.reading.files import belonging_to
 from eegdx.data.reading.formats import blaming_the_file, open_source
@@ -53,8 +53,6 @@ class FileMemo:
 
 def _state(path: Path) -> tuple[int, int, int] | None:
     try:
-        status = path.stat()
+        return file_state(path)
     except OSError:
         return None
-    # Copying tools can preserve the modification time, but not the change time.
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
