@@ -14,6 +14,8 @@ from eegdx.core.errors import UserError
 from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target
 
+Transform = Callable[[Tensor], Tensor]
+
 
 class Standardiser(nn.Module):
     """Means and standard deviations from the training subjects. In classification the target is not scaled."""
@@ -69,13 +71,16 @@ class Network(nn.Module):
     def forward(self, microvolts: Tensor) -> Tensor:
         return self.scaling.restore(self.body(self.prepared(microvolts)))
 
-    def prepared(self, microvolts: Tensor, augment: Callable[[Tensor], Tensor] | None = None) -> Tensor:
-        """What `body` takes. A pretrained encoder gets microvolts, and scales them in its own way."""
+    def prepared(self, microvolts: Tensor, augment: Transform | None = None, encode: Transform | None = None) -> Tensor:
+        """What `body` takes. A pretrained encoder gets microvolts, and scales them in its own way.
+
+        `encode` stands in for that encoder, as its compiled form does.
+        """
         if self.encoder is None:
             return augment(self.scaling(microvolts)) if augment else self.scaling(microvolts)
         if augment:
             microvolts = augment(self.scaling(microvolts)) * self.scaling.channel_std + self.scaling.channel_mean
-        return self.encoder(microvolts)[:, :, None]
+        return (encode or self.encoder)(microvolts)[:, :, None]
 
     @torch.no_grad()
     def embedding_width(self) -> int:

@@ -19,6 +19,20 @@ from eegdx.core.errors import UserError
 from eegdx.core.io.disk import writing_to
 
 HUB_FILE = "model.safetensors"
+REVISIONS = {
+    "braindecode/cbramod-pretrained": "584cdc415913739a05d84bf0c1cb3db397764507",
+    "braindecode/eegpt-pretrained": "e41cb3ae2ce4fd9eb736862292c91f8128d15618",
+    "braindecode/labram-pretrained": "0563b6c626e7b40d9a36653b763715db94d945d7",
+}
+"""The commit that is downloaded, so that a later upload changes no result and locks out no stored study."""
+_LABRAM_NAMES = {
+    "pos_embed": "position_embedding",
+    "time_embed": "temporal_embedding",
+    "patch_embed.": "patch_embed.temporal_conv.",
+    ".mlp.fc1.": ".mlp.0.",
+    ".mlp.fc2.": ".mlp.2.",
+}
+"""Parts of the tensors' names: its authors', and Braindecode's."""
 
 
 class ScaledEncoder(nn.Module):
@@ -53,7 +67,10 @@ def read_weights(path: Path, name: str, part: str = "") -> dict[str, Tensor]:
         content = load_file(path) if path.suffix.lower() == ".safetensors" else _read_checkpoint(path)
     except (SafetensorError, pickle.UnpicklingError, RuntimeError, ValueError, EOFError, OSError) as error:
         raise UserError(f"{path} is not a weights file, or is incomplete. Download it again.") from error
-    tensors: Any = content.get("state_dict", content) if isinstance(content, Mapping) else {}
+    tensors: Any = content if isinstance(content, Mapping) else {}
+    for key in ("state_dict", "model"):  # Where Lightning and LaBraM's authors keep them.
+        if isinstance(tensors.get(key), Mapping):
+            tensors = tensors[key]
     prefix = f"{part}." if part else ""
     encoder = {
         key.removeprefix(prefix): tensor.float()
@@ -63,6 +80,18 @@ def read_weights(path: Path, name: str, part: str = "") -> dict[str, Tensor]:
     if not encoder:
         raise UserError(f"{path} holds no {name} encoder. Set the encoder's `weights` to its pretrained file.")
     return encoder
+
+
+def labram_as_in_braindecode(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The encoder in a checkpoint of LaBraM's pretraining, which calls it the student. Other files stay as they are."""
+    student = {}
+    for key, tensor in tensors.items():
+        if key.startswith("student.") and not key.startswith(("student.mask_token", "student.lm_head.")):
+            name = key.removeprefix("student.")
+            for theirs, ours in _LABRAM_NAMES.items():
+                name = name.replace(theirs, ours)
+            student[name] = tensor
+    return student or tensors
 
 
 def load_strictly(network: nn.Module, state: Mapping[str, Tensor], name: str) -> None:
@@ -94,7 +123,7 @@ def weights_digest(tensors: Mapping[str, Tensor]) -> str:
 @writing_to(HF_HUB_CACHE)
 def _download(name: str, repository: str) -> Path:
     try:
-        return Path(hf_hub_download(repository, HUB_FILE))
+        return Path(hf_hub_download(repository, HUB_FILE, revision=REVISIONS.get(repository)))
     except Exception as error:  # The hub's client raises its own errors and those of its HTTP library.
         raise UserError(
             f"{name}'s weights cannot be had from Hugging Face ({type(error).__name__}). {_how_to_get(repository)}"
@@ -102,8 +131,10 @@ def _download(name: str, repository: str) -> Path:
 
 
 def _how_to_get(repository: str | None) -> str:
-    where = f"Download {HUB_FILE} from https://huggingface.co/{repository}, and set" if repository else "Set"
-    return f"{where} the encoder's `weights` to that file."
+    if not repository:
+        return "Set the encoder's `weights` to that file."
+    page = f"https://huggingface.co/{repository}/tree/{REVISIONS.get(repository, 'main')}"
+    return f"Download {HUB_FILE} from {page}, and set the encoder's `weights` to that file."
 
 
 class _Ignored:
@@ -113,7 +144,16 @@ class _Ignored:
         return OrderedDict()
 
 
+class _IgnoredNumbers:
+    """Stands in for NumPy's numbers and types, such as a learning rate, whose state no dictionary would take."""
+
+    def __init__(self, *args: Any) -> None: ...
+
+    def __setstate__(self, state: Any) -> None: ...
+
+
 def _read_checkpoint(path: Path) -> Any:
     others = torch.serialization.get_unsafe_globals_in_checkpoint(path)
-    with torch.serialization.safe_globals([(_Ignored, name) for name in others]):
+    stand_ins = [(_IgnoredNumbers if name.startswith("numpy.") else _Ignored, name) for name in others]
+    with torch.serialization.safe_globals([*stand_ins]):
         return torch.load(path, map_location="cpu", weights_only=True, mmap=True)

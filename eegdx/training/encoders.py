@@ -1,5 +1,6 @@
 """What each pretrained encoder needs: its weights, sampling rate, unit and channels. No torch is imported here."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,7 +13,9 @@ import numpy as np
 from eegdx.core.config.settings import EXECUTION, Pluggable, public_path
 from eegdx.core.config.sources import is_plugged_in, source_digest
 from eegdx.core.errors import UserError, require
+from eegdx.core.io.durable import file_state
 from eegdx.core.io.files import read_json, write_json
+from eegdx.core.progress import log
 from eegdx.data.dataset import Dataset
 from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.learning.learner import FitContext
@@ -48,6 +51,13 @@ class Encoder(Pluggable, ABC):
     def trainers(self, trainer: Mapping[str, Any]) -> Sequence[Mapping[str, Any]]:
         return ()
 
+    def own_gpu(self, trainer: Mapping[str, Any]) -> Sequence[Mapping[str, Any]]:
+        """The GPU that it embeds on whatever the head's `trainer` says, if any, as a `trainer` section."""
+        return ()
+
+    def check_frozen(self, signal: SignalInfo) -> None:
+        """Refuse a signal that it could embed only after further training."""
+
     @abstractmethod
     def fit_frozen(self, train: Dataset, validation: Dataset, context: FitContext) -> Frozen: ...
 
@@ -73,13 +83,15 @@ class PretrainedEncoder(Encoder):
     patch: ClassVar[int] = 1
     """The length of an epoch must be a multiple of this many samples."""
     average_reference: ClassVar[bool] = False
+    band: ClassVar[tuple[float, float] | None] = None
+    """The band-pass of its pretraining, in Hz, if all of that had the same. A study with another is warned."""
     part: ClassVar[str] = ""
     """The name of the submodule that is pretrained, in the network and in the file. By default, the whole network."""
 
     weights: Path | None = field(default=None, metadata=EXECUTION)
     """A .safetensors file or a torch checkpoint. By default the repository's is downloaded."""
     device: str | None = field(default=None, metadata=EXECUTION)
-    """Where a frozen encoder runs. By default, on the trainer's device."""
+    """Where a frozen encoder runs, such as `cpu` or `cuda:1`. By default, on the trainer's device."""
 
     @abstractmethod
     def network(self, ch_names: Sequence[str], n_times: int) -> "torch.nn.Module":
@@ -93,15 +105,30 @@ class PretrainedEncoder(Encoder):
         """The encoder's own names for the study's channels."""
         return ch_names
 
-    def tensors(self, expected: Mapping[str, "torch.Tensor"]) -> dict[str, "torch.Tensor"]:
-        """The pretrained values for the tensors in `expected`."""
+    def read(self) -> dict[str, "torch.Tensor"]:
+        """The encoder's tensors in its file, under the names that they have in `network`."""
         from eegdx.models.pretrained import read_weights
 
         return read_weights(self._file(), self.name, self.part)
 
+    def tensors(self, expected: Mapping[str, "torch.Tensor"]) -> dict[str, "torch.Tensor"]:
+        """The pretrained values for the tensors in `expected`."""
+        return self.read()
+
     def identity(self) -> str:
-        status = (path := self._file()).stat()
-        return _digest(path, self.name, self.part, (status.st_ino, status.st_size, status.st_ctime_ns))
+        path = self._file()
+        return _digest(self, path, (path.stat().st_ino, *file_state(path)))
+
+    def frozen_device(self, heads: "torch.device") -> "torch.device":
+        """Where it runs beside a head on that device. A stored model also predicts where its `device` is missing."""
+        from eegdx.training.devices import named_or
+
+        return named_or(self.device, heads)
+
+    def own_gpu(self, trainer: Mapping[str, Any]) -> Sequence[Mapping[str, Any]]:
+        if not (named := re.fullmatch(r"cuda(?::(\d+))?", self.device or "")):
+            return ()
+        return [{**trainer, "accelerator": "cuda", "devices": [int(named[1] or 0)]}]
 
     def build(self, signal: SignalInfo) -> "torch.nn.Module":
         """The module that turns microvolts into embeddings. `load_into` gives it the pretrained weights."""
@@ -138,7 +165,7 @@ class PretrainedEncoder(Encoder):
         from eegdx.training.batches.epochs import embed_epochs
 
         def compute() -> np.ndarray:
-            return embed_epochs(self.frozen(signal), recording, chosen, self.device or device, precision)
+            return embed_epochs(self.frozen(signal), recording, chosen, self.frozen_device(device), precision)
 
         path = public_path(type(self))
         key = [path, is_plugged_in(path) and source_digest(path, whole_modules=True), self.identity(), precision]
@@ -172,6 +199,13 @@ class PretrainedEncoder(Encoder):
 
         require_device("encoder.device", self.device or "cpu")
         self.frozen(data.signal)
+        if self.band and tuple(data.signal.band) != self.band:
+            log.warning(
+                "The epochs hold %g to %g Hz, and %s was pretrained on %g to %g Hz. To match that, set cleaning.band.",
+                *data.signal.band,
+                self.name,
+                *self.band,
+            )
 
     def in_words(self, trainer: Mapping[str, Any]) -> str:
         return f"{self.name} with its pretrained weights"
@@ -197,10 +231,11 @@ class PretrainedEncoder(Encoder):
 
 
 @lru_cache
-def _digest(path: Path, name: str, part: str, stamp: tuple[int, ...]) -> str:
-    from eegdx.models.pretrained import read_weights, weights_digest
+def _digest(encoder: PretrainedEncoder, path: Path, state: tuple[int, ...]) -> str:
+    """The file and its state only key the cache."""
+    from eegdx.models.pretrained import weights_digest
 
-    return weights_digest(read_weights(path, name, part))
+    return weights_digest(encoder.read())
 
 
 @lru_cache(maxsize=2)
@@ -218,6 +253,15 @@ class PretrainedEEGPT(PretrainedEncoder):
 
     name, repository, part = "EEGPT", "braindecode/eegpt-pretrained", "target_encoder"
     sfreq, patch, microvolts_per_unit, average_reference = 256.0, 64, 1000.0, True
+    untrained: ClassVar[tuple[str, ...]] = ("AF7", "AF8", "PO5", "PO6")
+    """Of its 62 electrodes, those that its authors left out of pretraining. Their embeddings are still random."""
+
+    def check_frozen(self, signal: SignalInfo) -> None:
+        if names := [name for name in signal.ch_names if name.upper() in self.untrained]:
+            raise UserError(
+                f"EEGPT was pretrained without {', '.join(names)}, so its weights do not tell it where they lie. "
+                "Leave them out of data.channels, or fine-tune it with FineTuningLearner."
+            )
 
     def channel_names(self, ch_names: Sequence[str]) -> Sequence[str]:
         """Braindecode would give any other name, such as T3, the embedding of some other electrode."""
@@ -238,6 +282,7 @@ class PretrainedEEGPT(PretrainedEncoder):
 class RandomEEGPT(PretrainedEEGPT):
     """The control that shows what pretraining adds."""
 
+    untrained = ()
     weights: ClassVar[None] = None  # type: ignore[misc]
     seed: int = 0
 
@@ -270,8 +315,15 @@ class RandomEEGPT(PretrainedEEGPT):
 
 @dataclass(frozen=True, kw_only=True)
 class PretrainedLaBraM(PretrainedEncoder):
+    """`weights` may also be the authors' labram-base.pth."""
+
     name, repository = "LaBraM", "braindecode/labram-pretrained"
-    sfreq, patch, microvolts_per_unit = 200.0, 200, 100.0
+    sfreq, patch, microvolts_per_unit, band = 200.0, 200, 100.0, (0.1, 75.0)
+
+    def read(self) -> dict[str, "torch.Tensor"]:
+        from eegdx.models.pretrained import labram_as_in_braindecode
+
+        return labram_as_in_braindecode(super().read())
 
     def channel_names(self, ch_names: Sequence[str]) -> Sequence[str]:
         from braindecode.models.labram import LABRAM_CHANNEL_ORDER

@@ -139,6 +139,8 @@ class FusionModule(SubjectModule):
             raise UserError(
                 "The encoder is an EpochModule that was never trained. Fit it, or use load_from_checkpoint."
             )
+        if self.pretrained:
+            self.pretrained.check_frozen(data.signal)
         self.build(data.signal, data.target)
         train, medians, scaler = data.train, pd.Series(dtype=float), StandardScaler()
         if self.hparams["k"]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import torch
 from lightning.pytorch.utilities import move_data_to_device
 from torch import Tensor
 
@@ -90,8 +91,11 @@ class NeuralModel(Model):
 
     def channel_importance(self, data: Dataset, gradients: Gradients) -> Importance:
         self.ready(data)
-        with visiting(self.module, inference_device(self.trainer)):
+        with visiting(self.module, self._attribution_device()):
             return channel_importance(self.module, data, gradients)
+
+    def _attribution_device(self) -> torch.device:
+        return inference_device(self.trainer)
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +129,11 @@ class FusionModel(NeuralModel):
     def ready(self, data: Dataset) -> EpochDataModule:
         self.module.embedding_device = inference_device(self.trainer)
         return super().ready(data)
+
+    def _attribution_device(self) -> torch.device:
+        """Nearly all of the work is the encoder's, so the head joins it."""
+        device, encoder = super()._attribution_device(), self.module.pretrained
+        return encoder.frozen_device(device) if encoder else device
 
 
 def _with_weights(module: Any, weights: Mapping[str, Tensor]) -> Any:

@@ -136,7 +136,7 @@ def test_the_sweep(root, tmp_path):
 
 
 def test_without_the_weights_the_study_stops_before_any_work(root, tmp_path, monkeypatch):
-    def offline(*arguments):
+    def offline(*arguments, revision):
         raise ConnectionError
 
     monkeypatch.setattr(pretrained, "hf_hub_download", offline)
