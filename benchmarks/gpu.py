@@ -1,4 +1,4 @@
-"""Checks that a GPU gives the CPU's results, and times eegdx against a plain loop on it.
+"""Checks that a GPU gives the CPU's results, and times both paths of the networks and a whole study on it.
 
 Run as `python -m benchmarks.gpu`. It exits with status 1 if a check fails. With `cpu` as its argument, it runs the
 same checks without a GPU, on a smaller cohort. All signals are simulated.
@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import study
+from benchmarks import step, study
 from eegdx.core.config.components import Component
 from eegdx.core.errors import UserError
 from eegdx.evaluation.metrics import headline
@@ -75,12 +75,20 @@ def rounding(accelerator: str, root: Path) -> None:
     )
 
 
+def time_paths(accelerator: str) -> None:
+    """A GPU takes the plain path, since it launches fewer operations. This says whether that is the faster one."""
+    (device, *_), precision = devices.placement({"accelerator": accelerator})
+    for network in step.TURNS:
+        step.compare(network, ["plain", "fast"], device, precision, turns=1 if accelerator == "cpu" else 50)
+
+
 def main(accelerator: str = "gpu") -> int:
     start = time.perf_counter()
     print(f"On {devices.in_words({'accelerator': accelerator})}", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         passed = [agrees(name, accelerator, Path(folder, str(number))) for number, name in enumerate(LEARNERS)]
         rounding(accelerator, Path(folder, "rounding"))
+        time_paths(accelerator)
         study.main(
             "EEGNet", Path(folder), accelerator, **({"passes": 2, "subjects": 10} if accelerator == "cpu" else {})
         )
