@@ -22,6 +22,8 @@ from eegdx.study.deploy.export import export
 from eegdx.study.deploy.networks import trained_module
 from eegdx.study.deploy.predict import ScoringError, predict
 from eegdx.study.deploy.sources import read_export, with_own_evaluations
+from eegdx.study.pretraining import commands as pools
+from eegdx.study.pretraining.commands import Pool
 from eegdx.study.steps.reporting import audit_lines, conclusion_of, write_report
 from eegdx.study.store.folder import StudyFolder
 
@@ -204,10 +206,21 @@ def fit(*configs: Layer) -> Study:
 
 
 @console()
-def audit(*configs: Layer) -> Study:
-    """Read, clean and audit a cohort, and stop before training."""
+def audit(*configs: Layer) -> Study | Pool:
+    """Read, clean and audit a cohort, and stop before training. A cohort without labels gives a `Pool`."""
     with using_config(configs) as config:
+        if pools.is_unlabelled(config):
+            pool = pools.audit_pool(config)
+            log.info("%s", pool.summary())
+            return pool
         return _announced(commands.audit(config))
+
+
+@console()
+def pretrain(*configs: Layer) -> Pool:
+    """Train a network without labels, or resume that, as `eegdx pretrain` does. Start with `"starter/pretrain"`."""
+    with using_config(configs) as config:
+        return pools.pretrain(config)
 
 
 def load(path: str | Path) -> Study:

@@ -13,6 +13,8 @@ from eegdx.core.errors import UserError
 from eegdx.core.progress import log
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from eegdx.study.config import Config
 
 _MOST_NAMED = 10
@@ -58,21 +60,32 @@ def fit(config: "Config") -> None:
 def audit(config: "Config") -> None:
     from eegdx.report.recordings import page_name
     from eegdx.study import commands
+    from eegdx.study.pretraining.commands import audit_pool, is_unlabelled
     from eegdx.study.steps import reporting
     from eegdx.study.store.folder import PRIVATE
 
+    pages = f"Every recording, for you alone: {config.out_path / PRIVATE / page_name(0)}"
+    if is_unlabelled(config):
+        pool = audit_pool(config)
+        _say_exclusions(pool.recordings)
+        say(pool.summary(), "No confound was tested. To audit labels, name their column with --data.target.", pages)
+        return
     folder = commands.audit(config)
-    recordings = folder.table("recordings")
-    excluded = recordings[recordings.status == "excluded"].fillna({"subject": "", "path": "", "duplicate_of": ""})
-    for reason, rows in excluded.groupby("reason"):
-        names = [_excluded_name(row) for row in rows.head(_MOST_NAMED).itertuples()]
-        if len(rows) > _MOST_NAMED:
-            names.append("...")
-        say(f"Excluded ({len(rows)}): {reason}\n  {', '.join(names)}")
+    _say_exclusions(folder.table("recordings"))
     say("", folder.table("audit").to_string(index=False, float_format="{:.3g}".format, na_rep=""), "")
     say(*reporting.audit_lines(folder))
-    say(f"Every recording, for you alone: {folder.path / PRIVATE / page_name(0)}")
-    say(f"Report: {folder.path / 'report.html'}")
+    say(pages, f"Report: {folder.path / 'report.html'}")
+
+
+@_with_config
+def pretrain(config: "Config") -> None:
+    from eegdx.study.pretraining import commands
+
+    pool = commands.pretrain(config)
+    _say_exclusions(pool.recordings)
+    losses = pool.history.train_loss
+    say(pool.summary(), f"The loss was {losses.iloc[0]:.3g} in the first pass, and {losses.iloc[-1]:.3g} in the last.")
+    say(f"Weights, for a network's init_from: {pool.path}")
 
 
 @_with_config
@@ -187,6 +200,15 @@ def download(arguments: Namespace) -> None:
 
     download_mumtaz(arguments.folder)
     log.info("The Mumtaz cohort is in %s", arguments.folder)
+
+
+def _say_exclusions(recordings: "pd.DataFrame") -> None:
+    excluded = recordings[recordings.status == "excluded"].fillna({"subject": "", "path": "", "duplicate_of": ""})
+    for reason, rows in excluded.groupby("reason"):
+        names = [_excluded_name(row) for row in rows.head(_MOST_NAMED).itertuples()]
+        if len(rows) > _MOST_NAMED:
+            names.append("...")
+        say(f"Excluded ({len(rows)}): {reason}\n  {', '.join(names)}")
 
 
 def _excluded_name(row: Any) -> str:

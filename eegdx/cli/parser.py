@@ -31,13 +31,14 @@ You can set any key of a config as an option, and a later argument overrides an 
   --trainer.KEY VALUE     an argument of Lightning's Trainer, such as max_epochs or devices
   --wandb.project NAME    track in Weights & Biases
 
-example: eegdx %s --config starter/quick --data.path cohort.csv"""
+example: eegdx %s --config starter/%s --data.path cohort.csv"""
 _STUDY = "the study's folder, as `fit` wrote it"
 _MODELS = "a finished study's folder, or a folder that `export` or `calibrate` wrote"
 _SHORT_RECORDINGS = "To score recordings with fewer clean epochs than the study asked for: --cleaning.min_epochs 2."
 _WITH_OPTIONS = {
     "fit": "train and test a study's models, or resume an interrupted study",
     "audit": "read and clean a cohort, and look for duplicates and confounds, without training",
+    "pretrain": "train a network on recordings without labels, for a study to start from with init_from",
     "features": "write a table of EEG features with a row for each subject",
 }
 
@@ -96,7 +97,7 @@ def _parser() -> ArgumentParser:
         )
 
     for name, summary in _WITH_OPTIONS.items():
-        study = command(name, summary, _STUDY_OPTIONS % name)
+        study = command(name, summary, _STUDY_OPTIONS % (name, "pretrain" if name == "pretrain" else "quick"))
         study.add_argument("-c", "--config", help="a YAML file, or a built-in config such as demo; may be repeated")
         study.add_argument("--print_config", action="store_true", help="print every setting with its value, and stop")
 

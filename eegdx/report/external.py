@@ -20,8 +20,8 @@ NOT_VALIDATED = (
 INSIDE = "inside the study"
 _NO_GRADE = "That evaluation has no grade yet, and `evaluate` gives one."
 _MAY_OVERLAP = (
-    "An export cannot recognise the people who trained it, so this is not shown to be an independent test. If any of "
-    "them are in this cohort, these scores and their verdict are optimistic."
+    "The model cannot recognise all the people who trained it, so this is not shown to be an independent test. If any "
+    "of them are in this cohort, these scores and their verdict are optimistic."
 )
 Records = tuple[dict[str, Any], ...]
 """Subject-level rows of `metrics.csv`."""

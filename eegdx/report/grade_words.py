@@ -219,7 +219,7 @@ def _removed(conclusion: Conclusion) -> str:
 def _in_another_lab(conclusion: Conclusion, transfer: Transfer) -> str:
     outcome = _outcome(conclusion)
     if conclusion.next_step.action == "exclude_overlap":
-        outcome += ". That is a replication only if nobody here trained the model, which an export cannot check"
+        outcome += ". That is a replication only if nobody here trained the model, which could not be checked"
     return outcome if transfer.value is None else f"{outcome}. {_score(transfer, 'in this cohort')}"
 
 

@@ -14,6 +14,10 @@ from .learners import FusionLearner as FusionLearner
 from .learners import NeuralLearner as NeuralLearner
 from .learners import TrainedEncoder as TrainedEncoder
 from .modules import EpochModule as EpochModule
+from .pretraining.learner import PretrainingLearner as PretrainingLearner
+from .pretraining.module import PretrainingModule as PretrainingModule
+from .pretraining.objectives import Objectives as Objectives
+from .pretraining.pairs import PairDataModule as PairDataModule
 from .schedules import CosineDecay as CosineDecay
 from .settings import Adversary as Adversary
 from .settings import Augmentation as Augmentation

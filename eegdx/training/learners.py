@@ -19,10 +19,12 @@ from eegdx.evaluation.metrics import Monitor, metrics_for
 from eegdx.features import FeatureSet
 from eegdx.learning.learner import Ability, FitContext, Learner, clean_channels
 from eegdx.training.encoders import Encoder, Frozen, PretrainedEEGPT, PretrainedEncoder
+from eegdx.training.pretraining.starting import check_start, started, starting_inputs
 from eegdx.training.recipe import ADAMW, COSINE, Optimisation, check_loss, named, with_arguments
 from eegdx.training.settings import WEIGHTS, Adversary, Augmentation, Speed, callbacks_named, check_trainer, merged
 
 if TYPE_CHECKING:
+    from eegdx.training.batches.datamodules import EpochDataModule
     from eegdx.training.fusion import FusionModule
     from eegdx.training.modules import EpochModule
     from eegdx.training.trained import FusionModel, NeuralModel
@@ -63,6 +65,15 @@ class NeuralLearner(Learner):
     patience: int | None = 10
     """Passes without a better score before training stops. Null trains to the end and keeps the last weights."""
     adversary: Adversary | None = None
+    init_from: str | None = field(default=None, metadata=EXECUTION)
+    """The starting weights: a folder that `pretrain` wrote, a study or one of its models or folds, or a checkpoint.
+
+    They must not have seen any of this study's people. Their content enters the fingerprint, and their path does not.
+    """
+    freeze: tuple[str, ...] = ()
+    """The layers that keep the weights of `init_from`, by names that may hold `*`. `all` trains only the last layer."""
+    trust_init_from: bool = field(default=False, metadata=EXECUTION)
+    """Accept starting weights whose people cannot be known. The model's results then carry a caveat."""
     trainer: dict[str, Any] = field(default_factory=dict)
     """Arguments of Lightning's Trainer for this model. The study's `trainer` section wins over them."""
     speed: Speed = field(default=Speed(), metadata=EXECUTION)
@@ -79,25 +90,31 @@ class NeuralLearner(Learner):
 
     def fit(self, train: Dataset, validation: Dataset, context: FitContext) -> "NeuralModel":
         from eegdx.training.batches.datamodules import EpochDataModule
-        from eegdx.training.running.runner import Fit
-        from eegdx.training.trained import NeuralModel
 
         self._check_target(train)
         batching = _own(self, "batch_size epochs_per_subject redraw_epochs class_weighted augmentation")
         data = EpochDataModule(
             train, validation, data_on_device=self.speed.data_on_device, seed=context.seed, **batching
         )
+        return self.fit_on(data, context)
+
+    def fit_on(self, data: "EpochDataModule", context: FitContext) -> "NeuralModel":
+        from eegdx.training.running.runner import Fit
+        from eegdx.training.trained import NeuralModel
+
         # Validation subjects share the confound, so their scores would pick a pass before the adversary took hold.
         patience, arguments = None if self.adversary else self.patience, self.trainers(context.trainer)[0]
-        fit = Fit(self.module, data, arguments, self, self.monitor, patience)
-        return NeuralModel.of(self.module(), arguments, train.signal, train.target, fit.weights(context))
+        new_module = partial(started, self.module, data, self.init_from, self.freeze) if self.init_from else self.module
+        fit = Fit(new_module, data, arguments, self, self.monitor, patience, starting_inputs(self.init_from))
+        return NeuralModel.of(self.module(), arguments, data.signal, data.target, fit.weights(context))
 
     def module(self, **more: Any) -> "EpochModule":
         from eegdx.training.modules import EpochModule
 
-        return EpochModule(
-            **_own(self, "network loss focal_gamma adversary speed"), **vars(_optimisation(self)), **more
-        )
+        return EpochModule(**self.module_arguments(), **more)
+
+    def module_arguments(self) -> dict[str, Any]:
+        return _own(self, "network loss focal_gamma adversary speed") | vars(_optimisation(self))
 
     def load(self, folder: Path) -> "NeuralModel":
         from eegdx.training.trained import NeuralModel
@@ -115,6 +132,10 @@ class NeuralLearner(Learner):
             module.build(data.signal, data.target)
             module.build_loss(data.target, self.class_weighted)
             module.check_optimisation()
+            check_start(module, self.init_from, self.freeze, self.trainers(trainer)[0])
+
+    def inputs(self) -> Mapping[str, str]:
+        return starting_inputs(self.init_from)
 
     def abilities(self) -> set[Ability]:
         return {"channel_importance"}
@@ -133,6 +154,10 @@ class NeuralLearner(Learner):
         return clean_channels(signal)
 
     def in_words(self, trainer: Mapping[str, Any]) -> str:
+        name, details = self.network.class_path.rpartition(".")[2], "; ".join(self.training_details(trainer))
+        return f"the network {name}, trained on epochs ({details}), with its outputs averaged per subject"
+
+    def training_details(self, trainer: Mapping[str, Any]) -> list[str]:
         arguments = self.trainers(trainer)[0]
         details = [
             *_optimisation(self).in_words(),
@@ -153,8 +178,7 @@ class NeuralLearner(Learner):
             details.append(f"an adversarial head against {' and '.join(self.adversary.confounds)}")
         elif self.patience and not callbacks_named(arguments, "StochasticWeightAveraging"):
             details.append(f"early stopping on the {self.monitor.replace('_', ' ')} of any inner validation subjects")
-        name = self.network.class_path.rpartition(".")[2]
-        return f"the network {name}, trained on epochs ({'; '.join(details)}), with its outputs averaged per subject"
+        return details
 
     def _check_target(self, data: Dataset) -> None:
         scores = ("loss", *metrics_for("monitor", data.target))
@@ -193,7 +217,7 @@ class FineTuningLearner(NeuralLearner):
         return self.encoder.caveats()
 
     def inputs(self) -> Mapping[str, str]:
-        return self.encoder.inputs()
+        return {**self.encoder.inputs(), **super().inputs()}
 
 
 @dataclass(frozen=True, kw_only=True)

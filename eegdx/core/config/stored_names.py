@@ -48,6 +48,7 @@ _CLASSES = {
         "PretrainedCBraMod",
         "PretrainedEEGPT",
         "PretrainedLaBraM",
+        "PretrainingLearner",
         "RandomEEGPT",
         "TrainedEncoder",
     ),

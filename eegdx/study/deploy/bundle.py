@@ -26,6 +26,7 @@ from eegdx.screening.familiarity import FEWEST_SUBJECTS, unfamiliarity
 from eegdx.screening.norms import Norms
 from eegdx.study.config import Config
 from eegdx.study.deploy.labs import HOME, Lab, lab_folder
+from eegdx.study.pretraining.seen import Seen
 from eegdx.study.steps.caveats import covariate_faults, unseen_in_new_data, with_numbers
 from eegdx.study.steps.norms import GroupScores, load_group_scores, load_norms
 from eegdx.study.steps.origin import Origin, load_origin
@@ -50,6 +51,8 @@ class KnownSubjects:
     """Whether all who trained the models are among them. If not, no cohort can be shown to be of other people."""
     controls: frozenset[str] = frozenset()
     """Those among them who calibrated the models, and did not train them."""
+    earlier: Seen = Seen()
+    """The further people whom the models' starting weights had seen."""
 
     def matching(self, signatures: Iterable[Signature]) -> set[str]:
         """The subjects who have one of these signals."""

@@ -110,6 +110,7 @@ def _keeping_labels(bundle: ModelBundle) -> ModelBundle:
 
 def _refuse_training_people(bundle: ModelBundle, signatures: dict[str, list[Signature]]) -> None:
     known = [row for row in signatures if bundle.known.matching(signatures[row]) - bundle.known.controls]
+    known += [row for row in bundle.known.earlier.among(signatures) if row not in known]
     if known:
         raise UserError(
             f"The study has the signal of {first_few(known, _MOST_NAMED)}. A model scores its own subjects too well, "

@@ -36,6 +36,7 @@ from eegdx.study.steps.origin import setups_of
 
 _UNSTATED = "rest"
 """The condition of a cohort that states none."""
+_SEEN_EARLIER = "The model's starting weights had seen this subject's signal."
 
 
 @dataclass(frozen=True)
@@ -110,21 +111,28 @@ def read_external(
     recognised = [row for row in matches if matches[row]]
     study_ids = {people[row]: min(bundle.known.people(matches[row])) for row in recognised}
     calibrating = {people[row] for row in recognised if matches[row] <= bundle.known.controls}
-    if len(study_ids) == people.nunique():
+    pretrained = {people[row] for row in bundle.known.earlier.among(everyone.signatures)} - set(study_ids)
+    if len(study_ids) + len(pretrained) == people.nunique():
         whose = "that calibrated the model or are in the study" if calibrating else "that are in the study"
+        if pretrained:
+            whose += ", or that its starting weights had seen"
         raise UserError(
-            f"All {len(study_ids)} subjects have signals {whose}, so nothing is left to test on. "
+            f"All {people.nunique()} subjects have signals {whose}, so nothing is left to test on. "
             "Give a cohort of other people."
         )
     study_ids = {person: study_ids[person] for person in study_ids if person not in calibrating}
     recordings = everyone.recordings.assign(study_subject=everyone.recordings.subject.map(study_ids))
     reasons = {row: "The study has this subject's signal." for row in people.index if people[row] in study_ids}
     reasons |= {row: "This subject calibrated the model." for row in people.index if people[row] in calibrating}
+    reasons |= {row: _SEEN_EARLIER for row in people.index if people[row] in pretrained}
     ingested = _without(replace(everyone, recordings=recordings), reasons)
     others = people[ingested.data.subjects]
     same_ids = set(others) & bundle.known.everyone()
     related = set(others[_in_study_groups(bundle, cohort, recognised)[others.index]])
     notes += _overlap(bundle, len(study_ids), len(same_ids), len(related))
+    if pretrained:
+        text = f"These scores leave out {counted(len(pretrained), 'subject')} whom the starting weights had seen."
+        notes.append(Verdict(text, "warning"))
     if calibrating:
         notes.append(
             Verdict(f"These scores leave out {counted(len(calibrating), 'subject')} who calibrated the model.")
@@ -334,9 +342,11 @@ def _without(ingested: Ingested, reasons: Mapping[str, str]) -> Ingested:
 
 
 def _overlap(bundle: ModelBundle, left_out: int, same_ids: int, related: int) -> list[Verdict]:
-    if not bundle.known.is_complete:
+    if not bundle.known.in_study():
         return [Verdict("An export cannot recognise its training recordings, so any in this cohort are not left out.")]
     notes = []
+    if not bundle.known.is_complete:
+        notes.append(Verdict("Who trained the starting weights is unknown, so any in this cohort are not left out."))
     if left_out:
         text = f"These scores leave out {counted(left_out, 'subject')} whose recordings are also in the study."
         notes.append(Verdict(text, "warning"))

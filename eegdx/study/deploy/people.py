@@ -122,6 +122,7 @@ class People:
 
     def _with_recordings(self, person: Person, subject: str) -> Person:
         cleaned, lab = self.newcomers.cleaned[subject], self.admitted.labs[subject]
+        known, signatures = self._bundle.known, [part.signature for part in cleaned]
         recordings = [
             {**part.quality, "condition": part.recording.condition, "n_epochs": part.recording.n_epochs}
             for part in cleaned
@@ -130,7 +131,7 @@ class People:
             person,
             age=self._ages[subject],
             recordings=recordings,
-            is_known=bool(self._bundle.known.matching(part.signature for part in cleaned)),
+            is_known=bool(known.matching(signatures) or known.earlier.among({subject: signatures})),
             calibration="" if lab == HOME else self._calibrations[lab],
             healthy=self._healthy(lab),
             spectra=self._spectra(subject),

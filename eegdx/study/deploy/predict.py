@@ -14,7 +14,6 @@ from eegdx.core.config.components import only_from
 from eegdx.core.errors import UserError
 from eegdx.core.progress import log
 from eegdx.data.dataset import Dataset
-from eegdx.data.ingest import Cleaned
 from eegdx.evaluation.grading.conclusion import FAVOURABLE
 from eegdx.report.facts import ModelFacts
 from eegdx.study.deploy.admission import Admitted, admit
@@ -153,15 +152,17 @@ def _model_columns(admitted: Admitted, model: str, scored: Dataset, stretches: V
 def _subject_columns(bundle: ModelBundle, newcomers: Newcomers) -> pd.DataFrame:
     """The columns that are the same for all models, for every subject who could be read."""
     trained_on = {subject for fold in bundle.folds for subject in (*fold.train, *fold.validation)}
+    signatures = {subject: [part.signature for part in parts] for subject, parts in newcomers.cleaned.items()}
+    seen_earlier = bundle.known.earlier.among(signatures)
 
-    def was_seen(recordings: Sequence[Cleaned]) -> bool | float:
-        if not bundle.known.is_complete:
-            return np.nan
-        return bool(trained_on & bundle.known.matching(part.signature for part in recordings))
+    def was_seen(subject: str) -> bool | float:
+        if subject in seen_earlier or trained_on & bundle.known.matching(signatures[subject]):
+            return True
+        return False if bundle.known.is_complete else np.nan
 
     by_subject = newcomers.cleaned.values()
     columns = {
-        "seen_in_training": [was_seen(parts) for parts in by_subject],
+        "seen_in_training": [was_seen(subject) for subject in signatures],
         "n_epochs": [sum(part.recording.n_epochs for part in parts) for parts in by_subject],
         "channels_interpolated": [max(part.quality["channels_interpolated"] for part in parts) for parts in by_subject],
     }

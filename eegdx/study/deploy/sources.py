@@ -27,6 +27,8 @@ from eegdx.report.stated import StatedConclusion, stated
 from eegdx.study.config import Config
 from eegdx.study.deploy.bundle import CONTROL, KnownSubjects, ModelBundle, Overrides
 from eegdx.study.deploy.labs import HOME, Lab, lab_sentences
+from eegdx.study.pretraining.origins import seen_before
+from eegdx.study.pretraining.seen import Seen
 from eegdx.study.steps.norms import GroupScores, held_out_scores
 from eegdx.study.steps.reporting import conclusion_of, model_facts, write_report
 from eegdx.study.store.adoption import start_ledger
@@ -121,7 +123,8 @@ class StudyBundle(ModelBundle):
     @cached_property
     def known(self) -> KnownSubjects:
         signatures = read_json(self.folder.path / "signatures.json")
-        return KnownSubjects(signatures, self.folder.manifest().grouping, is_complete=True)
+        earlier = seen_before(self.folder, self.facts.models)
+        return KnownSubjects(signatures, self.folder.manifest().grouping, earlier.is_complete, earlier=earlier)
 
     @property
     def thresholds(self) -> tuple[StudyThreshold, ...]:
@@ -230,7 +233,8 @@ class CalibratedBundle(ExportBundle):
         if not (people := _read_people(self.folder)):
             return KnownSubjects()
         grouping = Grouping(pd.DataFrame(people["relations"]))
-        return KnownSubjects(people["signatures"], grouping, people["is_complete"], frozenset(people["controls"]))
+        controls, earlier = frozenset(people["controls"]), Seen(people.get("earlier", ()))
+        return KnownSubjects(people["signatures"], grouping, people["is_complete"], controls, earlier)
 
     @property
     def thresholds(self) -> tuple[StudyThreshold, ...]:
@@ -303,6 +307,7 @@ def people_record(source: ModelBundle, controls: Mapping[str, Sequence[Signature
         "relations": known.grouping.table.to_dict(),
         "trained": {str(fold.index): [*fold.train, *fold.validation] for fold in source.folds},
         "is_complete": known.is_complete,
+        "earlier": known.earlier.signatures,
     }
 
 

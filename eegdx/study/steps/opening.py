@@ -26,6 +26,7 @@ from eegdx.evaluation.splits import Fold, Folds, check_split, split_dataset
 from eegdx.learning import Learner
 from eegdx.study.checks import check_before_reading
 from eegdx.study.config import Config
+from eegdx.study.pretraining.starts import check_starts, keep_starts, start_caveats, with_located_starts
 from eegdx.study.steps.caveats import unseen_in_folds
 from eegdx.study.steps.methods import methods_paragraph, software_versions
 from eegdx.study.steps.plan import AUDIT, FEATURES, INGEST, SPLIT, runner_of, top_files
@@ -74,15 +75,19 @@ def open_on_files(
     cohort = with_split_columns(cohort, config.split.group, config.split.column)
     if check_models:
         check_split(cohort.labels, cohort.target, config.split, config.seed, cohort.grouping)
+    config = with_located_starts(config)
     if folder.exists:
         with locked(folder.path):
             _take_over(folder, cohort.simulated)
         if inherited is None:
-            config = with_stored_work(with_stored_members(config, folder), folder)
+            config = with_located_starts(with_stored_work(with_stored_members(config, folder), folder))
             changes.refuse_changed_settings(folder, config)
     signal = check_before_reading(config, cohort, folder, run) if check_models else None
     ingested = ingest(cohort, config.data, config.cleaning, config.cache_path, run, signal)
-    return _record(config, ingested, cohort.simulated, inherited, renamed, needs_folds=check_models)
+    starts = check_starts(config, ingested)
+    opened = _record(config, ingested, cohort.simulated, inherited, renamed, needs_folds=check_models)
+    with locked(folder.path):
+        return replace(opened, config=keep_starts(opened.config, starts))
 
 
 def open_on_data(config: Config, data: Dataset, parent: Opened, inherited: Mapping[str, int]) -> Opened:
@@ -168,6 +173,8 @@ def _check_usable(folder: StudyFolder) -> None:
     if folder.path.is_file():
         raise UserError(f"out is {folder.path}, which is a file. Set --out to a folder.")
     names = [*_always_needed(), *FEATURES.outputs, "folds", "analyses", "report", "studies"]
+    if ledger.is_ours(folder.path / "recordings.csv"):  # As from an audit that had no labels.
+        names.remove("recordings.csv")
     taken = [name for name in names if (folder.path / name).exists()]
     if taken and not folder.exists:
         raise UserError(
@@ -223,7 +230,7 @@ def _manifest(
 
 
 def _caveats(learner: Learner, data: Dataset, folds: Sequence[Fold]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys([*learner.caveats(), *unseen_in_folds(learner, data, folds)]))
+    return tuple(dict.fromkeys([*learner.caveats(), *start_caveats(learner), *unseen_in_folds(learner, data, folds)]))
 
 
 def _main_exclusions(recordings: pd.DataFrame) -> str:

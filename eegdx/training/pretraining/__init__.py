@@ -1,0 +1,1 @@
+"""Training without labels, and starting a network from stored weights."""
