@@ -44,8 +44,8 @@ class CleanRecording:
     marks: str = ""
     """A digest of the channels and stretches that files beside the signal mark as bad.
 
-    It also covers the corrections that reading made, such as a rebuilt reference. Release 0.1 made none, so a study
-    that it stored is out of date for exactly the files that need one.
+    It also covers the corrections that reading made, such as a rebuilt reference. A study that was stored
+    before a correction existed is thus out of date for exactly the files that need it.
     """
 
     def epochs(self) -> NDArray[np.float32]:

@@ -26,14 +26,20 @@ MEASURED = {
     "overall_amplitude": "differ in overall amplitude, which can be the amplifier or physiology",
     "rolloff_in_band": "differ in how the spectrum falls at the top of the band, which can be a filter or physiology",
     "rolloff_above_band": "differ in how the spectrum falls above the band, which can be a filter or physiology",
+    "signal_faults": "differ in bridged electrodes, misplaced labels or coarse quantisation",
+    "muscle_activity": "differ in muscle activity, which is not brain signal",
+    "blink_rate": "differ in how often they blink, which is not brain signal",
+    "signal_rank": "differ in the number of independent signals that their channels hold",
 }
 """For each variable, how the groups differ if it is flagged.
 
 All are only indirect signs of how a recording was made.
 """
-TEXTS = ("file_format", "header_equipment", "header_prefilter", "channel_labels", "recorded_reference")
-ALSO_PHYSIOLOGY = ("overall_amplitude", "rolloff_in_band", "rolloff_above_band")
+TEXTS = ("file_format", "header_equipment", "header_prefilter", "channel_labels", "recorded_reference", "signal_faults")
+ALSO_PHYSIOLOGY = ("overall_amplitude", "rolloff_in_band", "rolloff_above_band", "muscle_activity")
 _NAMES = {
+    "signal_faults": "faults in the signal",
+    "signal_rank": "rank of the signal",
     "n_channels": "number of channels",
     "sfreq": "sampling rate",
     "mains_power": "mains interference",
@@ -45,7 +51,12 @@ _NAMES = {
     "rolloff_in_band": "roll-off in the band",
     "rolloff_above_band": "roll-off above the band",
 }
-_UNITS = {"sfreq": "Hz", "duration": "s", **dict.fromkeys(("mains_power", *ALSO_PHYSIOLOGY), "dB")}
+_UNITS = {
+    "sfreq": "Hz",
+    "duration": "s",
+    "blink_rate": "per minute",
+    **dict.fromkeys(("mains_power", *ALSO_PHYSIOLOGY), "dB"),
+}
 
 MIXED_REFERENCES = (
     "The channels have different references, and no channel ties those together, so comparisons between channels, "
@@ -55,6 +66,16 @@ MIXED_EYES = (
     "Events mark both eyes open and eyes closed, and the two are pooled. "
     "Set data.conditions to eyes_closed or eyes_open, and give such files no condition of their own."
 )
+FAULTS = {
+    "bridged": "Some electrodes are bridged: they carry one signal, as when gel joins them, so connectivity between "
+    "them is false.",
+    "misplaced": "Channels that their labels call neighbours are not alike, and in another order they would be, so "
+    "the labels may not be in the order of the signals. Check the export and the wiring, and correct the names with "
+    "data.channel_map.",
+    "coarse": "The values are stored in coarse steps, which add noise at the top of the band. Export with a narrower "
+    "physical range, or as BDF.",
+}
+"""The notes on faults in one recording's signal. In `recordings.csv`, the channels follow each."""
 
 _ROLES = {
     "age": "age ages ageyears ageyrs alter edad idade età âge leeftijd",

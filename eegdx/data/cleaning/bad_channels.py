@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from eegdx.data.cleaning.settings import BadChannels
+from eegdx.core.numbers import evenly_spaced, median_row
+from eegdx.data.cleaning.settings import MAINS, BadChannels
 from eegdx.data.montages import EARS, mne_info
 from eegdx.data.reading.source import Samples
 from eegdx.data.store import SignalInfo
@@ -16,11 +17,16 @@ Mask = NDArray[np.bool_]
 
 _USUAL_REFERENCES = ("Cz", "FCz", "CPz", "Fz", "Pz", "AFz", *EARS)
 _FADED = 0.7
+_SD_PER_MAD = 1.482602218505602
 _HEAD_CENTRE = (0.0, 0.0, 0.04)
 _FEWEST_TO_COMPARE = 4
 _LEAST_LOG_VARIANCE_SPREAD = 0.6
 _LEAST_EXCESS_KURTOSIS = 5.0
 _SHARED_CORRELATION = 0.8
+_LEAST_POWER = 1e-12
+_QUIET_SHARE = 0.7
+_SECONDS_FOR_MAINS = 9
+_LEAST_MAINS_SHARE = 0.25
 
 
 def recording_reference(flat: Sequence[str], good: Sequence[str], samples: Samples, signal: SignalInfo) -> str | None:
@@ -38,17 +44,21 @@ def recording_reference(flat: Sequence[str], good: Sequence[str], samples: Sampl
     return candidates[sizes.argmin()] if sizes.min() < _FADED * np.median(np.abs(samples)) else None
 
 
-def outlying_channels(samples: Samples, sfreq: float, settings: BadChannels) -> Mask:
-    """Which channels are outliers in variance, kurtosis or correlation. They must be filtered, and none flat."""
-    bad = np.zeros(len(samples), bool)
-    if len(samples) < _FEWEST_TO_COMPARE:
-        return bad
-    length = min(round(sfreq), samples.shape[1])
-    seconds = samples[:, : samples.shape[1] // length * length].reshape(len(samples), -1, length)
-    # The median second is free of blinks and movements, which are for ICA and epoch rejection to deal with.
-    log_variance = np.log(np.median(seconds.var(axis=2), axis=1))
-    correlation = np.abs(np.corrcoef(samples)) - np.eye(len(samples))
+def in_seconds(parts: Sequence[Samples], sfreq: float) -> Samples:
+    """Channels by seconds by time, with each second's mean removed."""
+    length = min(round(sfreq), max(part.shape[1] for part in parts))
+    seconds = np.hstack([part[:, : part.shape[1] // length * length] for part in parts])
+    seconds = seconds.reshape(len(seconds), -1, length)
+    seconds -= seconds.mean(axis=2, keepdims=True)
+    return seconds
 
+
+def outlying_channels(seconds: Samples, settings: BadChannels) -> Mask:
+    """Which channels are outliers in variance, kurtosis or correlation, against the reference that they have."""
+    bad = np.zeros(len(seconds), bool)
+    if len(seconds) < _FEWEST_TO_COMPARE:
+        return bad
+    samples, log_variance = seconds.reshape(len(seconds), -1), np.log(_typical_power(seconds))
     if settings.variance_z:
         bad |= np.abs(robust_z(log_variance, _LEAST_LOG_VARIANCE_SPREAD)) > settings.variance_z
     if settings.kurtosis_z:
@@ -56,6 +66,9 @@ def outlying_channels(samples: Samples, sfreq: float, settings: BadChannels) -> 
         bad |= (stats.zscore(kurtosis) > settings.kurtosis_z) & (
             kurtosis - np.median(kurtosis) > _LEAST_EXCESS_KURTOSIS
         )
+    if not bad.any() and not settings.min_correlation:
+        return bad
+    correlation = np.abs(np.corrcoef(samples)) - np.eye(len(samples))
     # Strong alpha and blinks stand out too, but they reach a second electrode at a like size, and a fault does not.
     alike = np.abs(log_variance[:, None] - log_variance) < np.log(4)
     bad &= ~((correlation > _SHARED_CORRELATION) & alike).any(axis=1)
@@ -66,13 +79,61 @@ def outlying_channels(samples: Samples, sfreq: float, settings: BadChannels) -> 
     return bad
 
 
+def loose_electrodes(seconds: Samples, sfreq: float, settings: BadChannels) -> Mask:
+    """The outliers once all that the channels share is taken out, which is the same under any stored reference."""
+    if len(seconds) < _FEWEST_TO_COMPARE:
+        return np.zeros(len(seconds), bool)
+    seconds = _against_quiet_average(seconds)
+    loose = outlying_channels(seconds, settings)
+    # Every electrode picks up another amount of mains, so no reference cancels it.
+    if (hum := _mains(seconds, sfreq)) is not None:
+        loose |= outlying_channels(_against_quiet_average(seconds - hum), settings)
+    # An electrode that is close to the average is quiet against it, and sound.
+    return loose & ~faint_channels(seconds, settings) if loose.any() else loose
+
+
+def faint_channels(seconds: Samples, settings: BadChannels) -> Mask:
+    """The channels whose variance is too low."""
+    scores = robust_z(np.log(_typical_power(seconds)), _LEAST_LOG_VARIANCE_SPREAD)
+    return scores < -(settings.variance_z or np.inf)
+
+
+def _typical_power(seconds: Samples) -> Samples:
+    """The median second is free of blinks and movements, which are for ICA and epoch rejection to deal with."""
+    return np.maximum(median_row(np.einsum("cst,cst->sc", seconds, seconds)), _LEAST_POWER)
+
+
+def _against_quiet_average(seconds: Samples) -> Samples:
+    """The loudest channels are left out of the average, or it would spread their noise over the others."""
+    seconds = seconds - seconds.mean(axis=0)
+    quiet = np.zeros(len(seconds))
+    quiet[np.argsort(_typical_power(seconds))[: round(_QUIET_SHARE * len(seconds))]] = 1
+    seconds -= np.tensordot(quiet / quiet.sum(), seconds, 1)
+    return seconds
+
+
+def _mains(seconds: Samples, sfreq: float) -> Samples | None:
+    """The mains in each second, or None if there is too little of it to hide a fault."""
+    times = np.arange(seconds.shape[2]) / sfreq
+    # A wave on either side of the frequency takes up its drift.
+    frequencies = [mains + offset for mains in MAINS for offset in (-0.5, 0, 0.5) if mains + 1 < sfreq / 2]
+    if not frequencies:
+        return None
+    phases = 2 * np.pi * np.outer(times, frequencies)
+    waves = np.linalg.qr(np.hstack([np.sin(phases), np.cos(phases)]))[0]
+    some = seconds[:, evenly_spaced(seconds.shape[1], _SECONDS_FOR_MAINS)]
+    if np.median(_typical_power(some @ waves) / _typical_power(some)) < _LEAST_MAINS_SHARE:
+        return None
+    return np.asarray(seconds @ waves @ waves.T)
+
+
 def robust_z(values: NDArray[np.floating], least_spread: float) -> NDArray[np.floating]:
     """z-scores from the median and the MAD.
 
     `least_spread` keeps a slight difference from counting as an outlier among nearly equal values.
     """
-    spread = max(stats.median_abs_deviation(values, scale="normal"), least_spread)
-    return (values - np.median(values)) / spread
+    deviations = values - median_row(values)
+    return deviations / max(_SD_PER_MAD * float(median_row(np.abs(deviations))), least_spread)
 
 
 def interpolation_matrix(signal: SignalInfo, bad: Sequence[str]) -> Samples:

@@ -16,13 +16,19 @@ _ALIAS_DECIBELS = 70
 _LARGEST_STEP = 10_000
 
 
-def filtered(samples: Samples, sfreq: float, band: tuple[float, float], notch: Sequence[float], kind: str) -> Samples:
-    samples = samples - samples.mean(axis=1, keepdims=True)
+def filtered(
+    samples: Samples, sfreq: float, band: tuple[float, float], notch: Sequence[float], kind: str | None
+) -> Samples:
+    """With no `kind` of band-pass, only the notches are applied."""
+    if kind:
+        samples = samples - samples.mean(axis=1, keepdims=True)
     for frequency in notch:
         if frequency + _NOTCH_WIDTH_HZ < sfreq / 2:
             samples = _both_ways(
                 signal.tf2sos(*signal.iirnotch(frequency, frequency / _NOTCH_WIDTH_HZ, sfreq)), samples, sfreq
             )
+    if not kind:
+        return samples
     if kind == "butterworth":
         return _both_ways(signal.butter(4, band, "bandpass", fs=sfreq, output="sos"), samples, sfreq)
     transition = min(_UPPER_TRANSITION_HZ, 0.99 * (sfreq / 2 - band[1]))

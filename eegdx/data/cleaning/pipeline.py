@@ -6,9 +6,10 @@ which is then applied a block at a time, so that a long recording is never in me
 
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import mne
@@ -20,12 +21,22 @@ from eegdx.core.errors import RecordingError
 from eegdx.core.io.files import digest
 from eegdx.core.words import first_few
 from eegdx.data.cleaning.amplifier import Limits, without_calibration
-from eegdx.data.cleaning.bad_channels import Mask, interpolation_matrix, outlying_channels, recording_reference
+from eegdx.data.cleaning.artefacts import artefact_measures
+from eegdx.data.cleaning.bad_channels import (
+    Mask,
+    faint_channels,
+    in_seconds,
+    interpolation_matrix,
+    loose_electrodes,
+    outlying_channels,
+    recording_reference,
+)
 from eegdx.data.cleaning.epochs import Epochs, accepted, cut, epoch_onsets, measure
 from eegdx.data.cleaning.excerpt import SECONDS, Excerpt
+from eegdx.data.cleaning.faults import bridged_groups, coarse_steps, covariances, misplaced_channels
 from eegdx.data.cleaning.filters import filtered, resampled
-from eegdx.data.cleaning.settings import Cleaning
-from eegdx.data.cleaning.spectra import MAINS, RawSpectrum, alpha_peak
+from eegdx.data.cleaning.settings import MAINS, Cleaning
+from eegdx.data.cleaning.spectra import RawSpectrum, alpha_peak
 from eegdx.data.cohort import Recording
 from eegdx.data.duplicates.landmarks import Landmarks
 from eegdx.data.montages import EGI_NETS
@@ -34,12 +45,13 @@ from eegdx.data.reading.scalp import Scalp
 from eegdx.data.reading.source import Samples
 from eegdx.data.reading.units import microvolt_factors
 from eegdx.data.store import SignalInfo
-from eegdx.data.variables import MIXED_EYES, MIXED_REFERENCES
+from eegdx.data.variables import FAULTS, MIXED_EYES, MIXED_REFERENCES
 
 _THREADS = ThreadpoolController()
 _CLIPPED_SHARE_OF_SAMPLES = 0.01
 _CLIPPED_SHARE_OF_EPOCHS = 0.25
 _MOST_VALUES_KEPT_FILTERED = 2**23
+_MOST_NAMED = 6
 
 
 @dataclass(frozen=True)
@@ -73,7 +85,7 @@ class _Pipeline:
         self.scalp, self.cleaning, self.signal = scalp, cleaning, signal
         self.missing = [name for name in signal.ch_names if name not in scalp.names]
         self.most_bad = cleaning.bad_channels.most_interpolated(signal)
-        self.corrections = set(scalp.corrections)
+        self.corrections = scalp.corrections
         if cleaning.reference == "auto" and signal.reference == "native":
             self.corrections.add("few channels")
 
@@ -81,7 +93,7 @@ class _Pipeline:
         scalp, signal = self.scalp, self.signal
         self._check_header()
         blocks = [block for block in scalp.blocks if self._onsets(block[1] - block[0]).size]
-        loaded = {block: scalp.read(block) for block in scalp.spread(blocks)}
+        loaded = scalp.survey(blocks, self.most_bad - len(self.missing))
         spectrum = RawSpectrum(self._usable(loaded.values(), "is flat, or is not made of numbers"), scalp.sfreq)
         if spectrum.flat.all():
             raise RecordingError("The signal is flat, or is not made of numbers.")
@@ -97,8 +109,10 @@ class _Pipeline:
         # Filtering and mixing are both linear, so one pass of the filter serves the bad channels and the epochs.
         is_short = len(loaded) == len(blocks) and sum(part.size for part in parts) <= _MOST_VALUES_KEPT_FILTERED
         passed = [self._filtered(part) for part in parts] if is_short else []
-        bad = self._bad_channels(passed or map(self._filtered, parts), weights, scalp.own @ spectrum.flat)
-        bad = self._with_clipped(bad, parts, limits)
+        seconds = in_seconds([weights @ part for part in passed or map(self._filtered, parts)], scalp.sfreq)
+        bad = self._with_clipped(self._bad_channels(seconds, scalp.own @ spectrum.flat), parts, limits)
+        faults = self._electrode_faults(seconds, ~bad) | self._coarse_steps(parts, spectrum, factors)
+        del seconds
         interpolated = [n for n in signal.ch_names if n in self.missing or bad[scalp.names.index(n)]]
         excerpt.bad_channels = interpolated
         if len(interpolated) > self.most_bad:
@@ -141,14 +155,15 @@ class _Pipeline:
                 f"Only {keep.sum()} of {len(keep)} epochs are clean, "
                 f"and cleaning.min_epochs is {self.cleaning.min_epochs}.{cause}"
             )
-        kept = np.stack([epoch for epoch, ok in zip((e for chunk in chunks for e in chunk), keep, strict=True) if ok])
+        every = [epoch for chunk in chunks for epoch in chunk]
+        kept = np.stack(list(compress(every, keep)))
         quality = {
             "epochs_rejected": int((~keep).sum()),
             "epochs_clipped": int(clipped.sum()),
             "seconds_skipped": round(max(scalp.n_wanted - n_read, 0) / scalp.sfreq, 2),
             "fraction_kept": round(float(keep.mean()) * min(n_read / scalp.n_wanted, 1), 4),
             "reference": " and ".join(scalp.derivation.references),
-            "notes": " ".join(self._notes()),
+            "notes": " ".join(self._notes(faults)),
             "channels_interpolated": len(interpolated),
             "interpolated": " ".join(interpolated),
             "components_removed": components.total(),
@@ -171,6 +186,8 @@ class _Pipeline:
             "overall_amplitude": spectrum.overall_amplitude(signal.band, factors),
             "rolloff_in_band": spectrum.rolloff((0.55 * top, 0.75 * top), (0.85 * top, top)),
             "rolloff_above_band": spectrum.rolloff((0.75 * top, top), (1.15 * top, np.inf)),
+            "signal_faults": " ".join(faults),
+            **artefact_measures(list(compress(every, ~(flat | clipped))), signal),
         }
         mains = {str(frequency): spectrum.mains_power(frequency) for frequency in MAINS}
         return CleaningResult(kept, quality, variables, mains, landmarks.encoded(), sorted(self.corrections))
@@ -182,10 +199,11 @@ class _Pipeline:
         excerpt.before = excerpt.traces(self.scalp.names, weights, part, sfreq)
         return part
 
-    def _notes(self) -> list[str]:
+    def _notes(self, faults: Mapping[str, str]) -> list[str]:
         """Notes on the problems that affect this recording's values and that cleaning could not correct."""
         notes = {MIXED_REFERENCES: self.scalp.derivation.is_mixed, MIXED_EYES: self.scalp.mixes_eyes}
-        return [note for note, applies in notes.items() if applies]
+        general = [note for note, applies in notes.items() if applies]
+        return [*general, *(f"{FAULTS[fault]} Channels: {channels}." for fault, channels in faults.items())]
 
     def _check_header(self) -> None:
         scalp, cleaning = self.scalp, self.cleaning
@@ -222,23 +240,58 @@ class _Pipeline:
             self.corrections.add("calibration")
         return kept
 
-    def _bad_channels(self, filtered_parts: Iterable[Samples], weights: Samples, flat: Mask) -> Mask:
+    def _bad_channels(self, seconds: Samples, flat: Mask) -> Mask:
+        """`seconds` holds every channel of the file, filtered."""
         names, bad = np.array(self.scalp.names), flat | self.scalp.marked_bad
-        # A reference electrode that the file does not store has no samples, so it cannot be tested.
-        tested = ~bad & self.scalp.own.any(axis=1)
-        if not tested.any():
+        sfreq, settings = self.scalp.sfreq, self.cleaning.bad_channels
+        # A reference electrode that the file does not store has no samples. It can be loose like any other.
+        stored = ~bad & self.scalp.own.any(axis=1)
+        if not stored.any():
             return np.ones_like(bad)
-        samples = np.hstack([weights[tested] @ part for part in filtered_parts])
-        bad[tested] = outlying_channels(samples, self.scalp.sfreq, self.cleaning.bad_channels)
-        if self.signal.reference == "average" and flat.any() and (good := tested & ~bad).any():
+        as_stored, loose = np.zeros_like(bad), np.zeros_like(bad)
+        as_stored[stored] = outlying_channels(_rows(seconds, stored), settings)
+        if self.signal.is_bipolar:
+            return bad | as_stored
+        loose[~bad] = loose_electrodes(_rows(seconds, ~bad), sfreq, settings)
+        # A dead input stays near 0 whatever the others do, and only the stored values show that.
+        if as_stored.any():
+            loose[stored] |= as_stored[stored] & faint_channels(seconds[stored], settings)
+
+        if self.signal.reference == "average" and flat.any() and (good := stored & ~loose).any():
             unmarked = names[flat & ~self.scalp.marked_bad].tolist()
-            reference = recording_reference(unmarked, names[good].tolist(), samples[~bad[tested]], self.signal)
+            samples = seconds[good].reshape(good.sum(), -1)
+            reference = recording_reference(unmarked, names[good].tolist(), samples, self.signal)
             # EGI's amplifiers always record against the vertex.
             if not reference and "Cz" in unmarked and self.scalp.montage in EGI_NETS.values():
                 reference = "Cz"
                 self.corrections.add("vertex")
+                tested = good | (names == reference)
+                loose[tested] |= loose_electrodes(seconds[tested], sfreq, settings) & ~good[tested]
             bad &= names != reference
-        return bad
+        if (loose != as_stored).any():
+            self.corrections.add("loose electrodes")
+        return bad | loose
+
+    def _electrode_faults(self, seconds: Samples, good: Mask) -> dict[str, str]:
+        """Bridges and misplaced labels among the good channels, each with the channels that it affects."""
+        if self.signal.is_bipolar or not good.any():
+            return {}
+        names, faults = np.array(self.scalp.names)[good], {}
+        covariance = covariances(seconds)[:, good][:, :, good]
+        if groups := bridged_groups(covariance):
+            faults["bridged"] = "; ".join(", ".join(names[group]) for group in groups)
+        positions = np.array([self.signal.positions[self.signal.ch_names.index(name)] for name in names])
+        if (misplaced := misplaced_channels(covariance, positions)).size:
+            faults["misplaced"] = first_few(names[misplaced].tolist(), _MOST_NAMED)
+        return faults
+
+    def _coarse_steps(self, parts: Sequence[Samples], spectrum: RawSpectrum, factors: Samples) -> dict[str, str]:
+        top = self.signal.band[1]
+        steps = coarse_steps(parts, factors, spectrum.densities(2 / 3 * top, top, factors), self.scalp.sfreq)
+        if not (coarse := self.scalp.own @ (steps > 0)).any():
+            return {}
+        names = first_few(np.array(self.scalp.names)[coarse].tolist(), _MOST_NAMED)
+        return {"coarse": f"{names}, in steps of {np.median(steps[steps > 0]):.2g} µV"}
 
     def _with_clipped(self, bad: Mask, parts: Sequence[Samples], limits: Limits) -> Mask:
         """Also mark channels that often clip as bad.
@@ -288,3 +341,8 @@ class _Pipeline:
             else f"cleaning.bad_channels.max_fraction lets {self.most_bad} be interpolated"
         )
         return f"{len(names)} of the study's {self.signal.n_chans} channels {fault} ({listed}), and {limit}."
+
+
+def _rows(seconds: Samples, chosen: Mask) -> Samples:
+    """As `seconds[chosen]`, without the copy in the usual case."""
+    return seconds if chosen.all() else seconds[chosen]

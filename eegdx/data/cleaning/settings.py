@@ -6,6 +6,7 @@ from typing import Literal
 from eegdx.core.errors import UserError, require
 from eegdx.data.store import SignalInfo
 
+MAINS = (50, 60)
 MAX_SFREQ = 10_000
 MAX_OVERLAPPING = 200
 FEWEST_TO_AVERAGE = 5
@@ -96,7 +97,8 @@ class Cleaning:
 
     Args:
         band: The edges of the band-pass in Hz. The upper one is lowered to what the sampling rates can hold.
-        filter: A windowed FIR filter, or a fourth-order Butterworth filter. Neither shifts the phase.
+        filter: A windowed FIR filter, or a fourth-order Butterworth filter. Neither shifts the phase. `null` turns the
+            band-pass off, for signals that are already filtered; `band` then states what they hold.
         notch: Mains frequencies to remove, in Hz.
         sfreq: The sampling rate of the epochs; `null` keeps the cohort's commonest.
         reference: The average of the study's channels, or the reference that the file has. `auto` uses the average
@@ -108,7 +110,7 @@ class Cleaning:
     """
 
     band: tuple[float, float] = (1.0, 45.0)
-    filter: Literal["fir", "butterworth"] = "fir"
+    filter: Literal["fir", "butterworth"] | None = "fir"
     notch: tuple[float, ...] = ()
     sfreq: float | None = 128.0
     reference: Literal["auto", "average", "native"] = "auto"

@@ -9,10 +9,10 @@ from scipy.signal import find_peaks
 
 from eegdx.core.numbers import median_row
 from eegdx.data.cleaning.epochs import Epochs
+from eegdx.data.cleaning.settings import MAINS
 from eegdx.data.reading.source import Samples
 from eegdx.data.store import SignalInfo
 
-MAINS = (50, 60)
 _MOST_WINDOWS = 200
 _ALPHA = (7, 13)
 
@@ -25,7 +25,7 @@ class RawSpectrum:
         windows = [p[:, i : i + length] for p in parts for i in range(0, p.shape[1] - length + 1, length)]
         chosen = np.stack(windows[:: -(-len(windows) // _MOST_WINDOWS)])
         self.flat = np.median(np.ptp(chosen, axis=2), axis=0) == 0
-        self._frequencies, power = _periodogram(_without_slope(chosen), sfreq, length)
+        self._frequencies, power = periodogram(_without_slope(chosen), sfreq, length)
         self._power = median_row(power)
 
     def amplitudes(self) -> NDArray[np.float64]:
@@ -37,6 +37,12 @@ class RawSpectrum:
         """A row of frequencies, and one of the channels' mean level in dB of µV²/Hz."""
         levels = 10 * np.log10(self._power[~self.flat] * factors[~self.flat, None] ** 2 + 1e-12)
         return np.array([self._frequencies, levels.mean(axis=0)])
+
+    def densities(self, low: float, high: float, factors: Samples) -> Samples:
+        """Each channel's typical power between two frequencies, in µV²/Hz. It is NaN if no frequency lies there."""
+        chosen = (self._frequencies >= low) & (self._frequencies <= high) & ~near_mains(self._frequencies)
+        # The median of a periodogram of noise is ln 2 of its mean.
+        return np.asarray(self._power[:, chosen].mean(axis=1) * factors**2 / np.log(2))
 
     def mains_power(self, frequency: float) -> float | None:
         """Line noise in dB above the neighbouring frequencies, so that it does not depend on the level of the EEG."""
@@ -62,10 +68,15 @@ class RawSpectrum:
     def _levels(self, low: float, high: float) -> Samples:
         frequencies = self._frequencies
         chosen = (frequencies >= low) & (frequencies <= min(high, 0.9 * frequencies[-1]))
-        for mains in MAINS:
-            chosen &= np.abs(frequencies - mains * np.maximum(1, np.round(frequencies / mains))) > 2.5
+        chosen &= ~near_mains(frequencies)
         weights = 1 / frequencies[chosen]
         return np.asarray(10 * np.log10(self._power[~self.flat][:, chosen]) @ weights / weights.sum())
+
+
+def near_mains(frequencies: Samples) -> NDArray[np.bool_]:
+    """Which frequencies lie at either kind of mains, or at a harmonic."""
+    distances = [np.abs(frequencies - mains * np.maximum(1, np.round(frequencies / mains))) for mains in MAINS]
+    return np.asarray(np.min(distances, axis=0) <= 2.5)
 
 
 def _without_slope(windows: Samples) -> Samples:
@@ -74,7 +85,7 @@ def _without_slope(windows: Samples) -> Samples:
     return windows - slopes[..., None] * times
 
 
-def _periodogram(windows: NDArray[np.floating], sfreq: float, n_fft: int) -> tuple[Samples, Samples]:
+def periodogram(windows: NDArray[np.floating], sfreq: float, n_fft: int) -> tuple[Samples, Samples]:
     """Frequencies and density under a Hann window. SciPy's own takes several times as long on short windows."""
     taper = np.hanning(windows.shape[-1] + 1)[:-1]
     lines = fft.rfft((windows - windows.mean(axis=-1, keepdims=True)) * taper, n_fft)
@@ -91,7 +102,7 @@ def alpha_peak(epochs: Epochs, signal: SignalInfo) -> float | None:
     """The most prominent peak from 7 to 13 Hz over the rear third of the electrodes, if there is one."""
     rear = np.argsort([y for _, y, _ in signal.positions])[: -(-signal.n_chans // 3)]
     chosen = epochs[:: -(-len(epochs) // _MOST_WINDOWS), rear]
-    frequencies, power = _periodogram(chosen, signal.sfreq, max(signal.n_times, round(4 * signal.sfreq)))
+    frequencies, power = periodogram(chosen, signal.sfreq, max(signal.n_times, round(4 * signal.sfreq)))
     near = (frequencies >= _ALPHA[0] - 2) & (frequencies <= _ALPHA[1] + 2)
     peaks, shape = find_peaks(10 * np.log10(power.mean(axis=(0, 1))[near]), prominence=1.5)
     found = zip(shape["prominences"], frequencies[near][peaks].tolist(), strict=True)

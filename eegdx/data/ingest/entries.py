@@ -17,7 +17,7 @@ from eegdx.data.reading import Reading
 from eegdx.data.reading.memo import FileMemo
 from eegdx.data.store import CleanRecording, SignalInfo
 
-VERSION = 5
+VERSION = 6
 """Increase this whenever reading or cleaning gives different results, so that older cache entries are not used."""
 _EXCERPT = "excerpt.npz"
 

@@ -28,6 +28,7 @@ _READERS = {
     ".vhdr": "brainvision:BrainVision",
     ".set": "eeglab:Eeglab",
     **dict.fromkeys(MNE_SUFFIXES, "raw:MneFile"),
+    **dict.fromkeys((".fif", ".fif.gz"), "fif:open_fif"),
     **dict.fromkeys(ARRAY_SUFFIXES, "arrays:open_array"),
     **dict.fromkeys(TEXT_SUFFIXES, "signal_table:SignalTable"),
 }

@@ -1,7 +1,7 @@
 """The study's channels in one recording, read a block at a time."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -12,10 +12,11 @@ from eegdx.data.cohort import Recording
 from eegdx.data.montages import EGI_NETS, electrode_positions, study_channel
 from eegdx.data.reading.formats import blaming_the_file, open_source
 from eegdx.data.reading.marks import eye_state, is_join, remarks, skipped_spans
+from eegdx.data.reading.photic import photic_spans
 from eegdx.data.reading.references import Derivation, Weights, derive_electrodes, derive_pairs
 from eegdx.data.reading.settings import Reading
 from eegdx.data.reading.source import Samples
-from eegdx.data.reading.stretches import live_parts, sample_ranges, unseen_joins
+from eegdx.data.reading.stretches import fill_short_gaps, gappy_rows, live_parts, sample_ranges, unseen_joins
 from eegdx.data.store import SignalInfo
 
 SampleRange = tuple[int, int]
@@ -48,10 +49,13 @@ class Scalp:
         self.units = [channel.unit for channel in channels]
         self.sfreq = self._source.sfreq(self._rows)
         self.marked_bad = self.own @ self._marked(recording)
+        self._lost = np.zeros(len(self._rows), bool)
 
         with blaming_the_file():
             notes, pieces = self._source.annotations(), self._source.pieces()
-        skipped = [*recording.bad_spans, *skipped_spans(notes, reading.skip_annotations)]
+            skips_photic = "photic" in (word.strip().lower() for word in reading.skip_annotations)
+            flashes = photic_spans(self._source, self._labels()) if skips_photic else []
+        skipped = [*recording.bad_spans, *skipped_spans(notes, reading.skip_annotations), *flashes]
         joins = unseen_joins(pieces, [*recording.joins, *(n.onset for n in notes if is_join(n.text))], self.sfreq)
         ranges = sample_ranges(pieces, recording.spans, [*skipped, *joins], self.sfreq)
         self.n_wanted = sum(stop - start for start, stop in sample_ranges(pieces, recording.spans, [], self.sfreq))
@@ -67,10 +71,34 @@ class Scalp:
             "joins": ranges != uncut,
             "remarks": sample_ranges(pieces, recording.spans, [*skipped, *mentions], self.sfreq) != uncut,
         }
-        self.corrections = [*self._source.corrections, *(name for name, is_found in found.items() if is_found)]
+        self.corrections = {*self._source.corrections, *(name for name, is_found in found.items() if is_found)}
+
+    def survey(self, blocks: list[SampleRange], most_lost: int) -> dict[SampleRange, list[Samples]]:
+        """Read all the blocks or, in a long recording, an evenly spaced selection that fits in memory.
+
+        Up to `most_lost` channels that lack many samples are marked as bad, and are zero in all that is read.
+        """
+        stride = math.ceil(sum(stop - start for start, stop in blocks) / (2 * self._block_length))
+        stored = {block: self._stored(block) for block in blocks[stride // 2 :: stride]}
+        # Every channel would need a row that ties two references together.
+        is_shared = (self.weights != 0).sum(axis=0) > self.own.sum(axis=0)
+        self._lost = gappy_rows(list(stored.values()), self.sfreq, is_shared, most_lost - self.marked_bad.sum())
+        self.marked_bad |= self.own @ self._lost
+        if any(np.isfinite(samples[self._lost]).mean(axis=1).max(initial=0) >= 0.5 for samples in stored.values()):
+            self.corrections.add("gaps")
+        return {block: self._parts(samples) for block, samples in stored.items()}
 
     def read(self, block: SampleRange) -> list[Samples]:
         """The unbroken parts of a block, in the file's units."""
+        return self._parts(self._stored(block))
+
+    def _parts(self, samples: Samples) -> list[Samples]:
+        samples[self._lost] = 0
+        if fill_short_gaps(samples, self.sfreq):
+            self.corrections.add("gaps")
+        return live_parts(samples, self.sfreq)
+
+    def _stored(self, block: SampleRange) -> Samples:
         leads = self._wiring.leads
         with blaming_the_file():
             samples = self._source.read(self._rows, *block)
@@ -78,12 +106,7 @@ class Scalp:
                 for twin in (i for i, lead in enumerate(leads) if i != first and lead == leads[first]):
                     if not np.array_equal(row, self._source.read([first, twin], *block)[1], equal_nan=True):
                         raise RecordingError(self._twins(first, twin))
-        return live_parts(samples, self.sfreq)
-
-    def spread(self, blocks: list[SampleRange]) -> list[SampleRange]:
-        """All the blocks or, in a long recording, an evenly spaced selection that fits in memory."""
-        stride = math.ceil(sum(stop - start for start, stop in blocks) / (2 * self._block_length))
-        return blocks[stride // 2 :: stride]
+        return samples
 
     def _wired(self, recording: Recording, reading: Reading, signal: SignalInfo) -> Wiring:
         # A file with a part of a net is taken to be from the study's net.
@@ -111,9 +134,12 @@ class Scalp:
     def _matrix(self, weights: Mapping[str, Weights]) -> Samples:
         return np.array([[weights.get(name, {}).get(index, 0.0) for index in self._rows] for name in self.names])
 
+    def _labels(self) -> Sequence[str]:
+        return self._wiring.labels or [channel.label for channel in self.header.channels]
+
     def _marked(self, recording: Recording) -> list[bool]:
         marked, channels = {name.casefold() for name in recording.bad_channels}, self.header.channels
-        labels = self._wiring.labels or [channel.label for channel in channels]
+        labels = self._labels()
         return [
             channels[i].is_bad or bool(marked & {labels[i].casefold(), str(self._wiring.names[i]).casefold()})
             for i in self._rows

@@ -107,12 +107,12 @@ class Source(ABC):
                 codes = np.nan_to_num(codes)
                 changes = np.flatnonzero((np.diff(codes, prepend=0) != 0) & (codes != 0)).tolist()
                 found += [Annotation(sample / channel.sfreq, 0.0, f"{codes[sample]:.15g}") for sample in changes]
-        return self._on_the_clock(found)
+        return self.on_the_clock(found)
 
     def _trigger_codes(self, channel: int) -> Samples | None:
         return None
 
-    def _on_the_clock(self, notes: Sequence[Annotation]) -> list[Annotation]:
+    def on_the_clock(self, notes: Sequence[Annotation]) -> list[Annotation]:
         """From seconds of the stored samples to the file's clock, which runs on through pauses."""
         pieces = self.pieces() if notes else []
         places = np.searchsorted([piece.start for piece in pieces], [note.onset for note in notes], "right") - 1

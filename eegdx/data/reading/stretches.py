@@ -4,11 +4,15 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from eegdx.data.cohort import Span
 from eegdx.data.reading.source import Piece, Samples
 
 _DROPOUT_SECONDS = 0.25
+_FILLED_SECONDS = 0.02
+_GAP_COST_SECONDS = 2
+_MOST_LOST_SHARE = 0.05
 
 
 def sample_ranges(
@@ -52,16 +56,44 @@ def _without(spans: Iterable[Span], holes: Iterable[Span]) -> list[Span]:
     return [(start, stop) for start, stop in kept if start < stop]
 
 
+def gappy_rows(blocks: Sequence[Samples], sfreq: float, spared: NDArray[np.bool_], most: int) -> NDArray[np.bool_]:
+    """The rows to give up, because cutting out their missing samples would cost too much of all the others.
+
+    A row that is mostly missing is always given up. Other rows are if there are at most `most`, and none is `spared`.
+    """
+    n_missing, costs, total = np.zeros(len(spared)), np.zeros(len(spared)), 0
+    for block in blocks:
+        total += block.shape[1]
+        if (missing := ~np.isfinite(block)).any():
+            # Samples that all rows lack are a dropout, and the fault of none.
+            missing[:, missing.all(axis=0)] = False
+            n_missing += missing.sum(axis=1)
+            costs += np.array([len(runs(row)) for row in missing]) * _GAP_COST_SECONDS * sfreq
+    lost = n_missing > total / 2
+    costly = lost | ((n_missing + costs > max(_MOST_LOST_SHARE * total, 2 * _GAP_COST_SECONDS * sfreq)) & ~spared)
+    return costly if costly.sum() <= most else lost
+
+
+def fill_short_gaps(samples: Samples, sfreq: float) -> bool:
+    """Draw a line across each gap of a few samples in a single row, in place. Returns whether there was one."""
+    missing = ~np.isfinite(samples)
+    if not missing.any():
+        return False
+    longest, dropout, is_filled = max(_FILLED_SECONDS * sfreq, 1), missing.all(axis=0), False
+    for row, gaps in zip(samples, missing, strict=True):
+        for start, stop in runs(gaps):
+            if stop - start <= longest and start > 0 and stop < len(row) and not dropout[start:stop].any():
+                row[start - 1 : stop + 1] = np.linspace(row[start - 1], row[stop], stop - start + 2)
+                is_filled = True
+    return is_filled
+
+
 def live_parts(samples: Samples, sfreq: float) -> list[Samples]:
     """Cut out padding and dropouts, where every channel stands still, and samples that are not numbers.
 
     Beside an offset of millivolts, a step to zero would ring through the filters for seconds.
     """
-    finite = np.isfinite(samples)
-    # A channel that is mostly missing is a bad channel, and no reason to lose the others.
-    lost = finite.mean(axis=1) < 0.5
-    samples[lost] = 0
-    usable = finite[~lost].all(axis=0)
+    usable = np.isfinite(samples).all(axis=0)
     for start, stop in runs((samples[:, 1:] == samples[:, :-1]).all(axis=0)):
         at_edge = start == 0 or stop == len(usable) - 1
         if stop - start >= (2 if at_edge else _DROPOUT_SECONDS * sfreq):

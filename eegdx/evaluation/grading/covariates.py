@@ -14,7 +14,7 @@ from eegdx.data.variables import ALSO_PHYSIOLOGY, columns_with_role, role_of
 from eegdx.evaluation.inference.strata import is_graded, strata
 from eegdx.evaluation.weighted import Floats
 
-SIGNAL_SIGNS = (*ALSO_PHYSIOLOGY, "mains_power", "rejected_share", "interpolated_channels")
+SIGNAL_SIGNS = (*ALSO_PHYSIOLOGY, "mains_power", "rejected_share", "interpolated_channels", "blink_rate", "signal_rank")
 """Signs of the set-up that are measured in the signal, where an illness can move them too.
 
 The other signs, such as dates and headers, are facts about the recording, and are adjusted for like any covariate.

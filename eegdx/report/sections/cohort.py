@@ -7,7 +7,7 @@ from eegdx.core.words import counted, listed
 from eegdx.data.grouping import UNGROUPED, Grouping
 from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target
-from eegdx.data.variables import ALSO_PHYSIOLOGY, MIXED_EYES, MIXED_REFERENCES, variable_name
+from eegdx.data.variables import ALSO_PHYSIOLOGY, FAULTS, MIXED_EYES, MIXED_REFERENCES, variable_name
 from eegdx.evaluation.metrics.table import score_above_chance
 from eegdx.report.sections.demographics import Characteristics
 from eegdx.report.sections.eeg import eeg_section
@@ -45,7 +45,7 @@ def recording_notes(recordings: pd.DataFrame) -> list[str]:
     """A sentence for each kind of note on the used recordings."""
     used, sentences = recordings[recordings.status == "used"], []
     cells = used["notes"].dropna().astype(str) if "notes" in used else []
-    for note in (MIXED_REFERENCES, MIXED_EYES):
+    for note in (MIXED_REFERENCES, MIXED_EYES, *FAULTS.values()):
         if count := sum(note in cell for cell in cells):
             sentences.append(f"In {count} of {len(used)} recordings, {note[0].lower()}{note[1:]}")
     return sentences

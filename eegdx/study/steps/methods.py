@@ -64,10 +64,10 @@ def _cleaning(cleaning: Cleaning, signal: SignalInfo) -> list[str]:
     mended = "missing and bad channels were interpolated with splines"
     if signal.is_bipolar:
         reference, mended = "kept as bipolar pairs", "recordings with a missing or bad pair were excluded"
-    sentences = [
-        f"Signals were band-pass filtered from {signal.band[0]:g} to {signal.band[1]:g} Hz (zero-phase {kind}){notch}, "
-        f"sampled at {signal.sfreq:g} Hz and {reference}; {mended}."
-    ]
+    passed = f"band-pass filtered from {signal.band[0]:g} to {signal.band[1]:g} Hz (zero-phase {kind})"
+    if not cleaning.filter:
+        passed = "used without a further band-pass filter"
+    sentences = [f"Signals were {passed}{notch}, sampled at {signal.sfreq:g} Hz and {reference}; {mended}."]
     if (ica := cleaning.ica) and not signal.is_bipolar:
         sentences.append(
             f"Of up to {ica.n_components} independent components ({ica.method.capitalize()}), those that ICLabel rated "

@@ -47,7 +47,7 @@ class Matrix(Source):
         return np.ascontiguousarray(self._samples[list(channels), start:stop], dtype=float)
 
     def annotations(self) -> list[Annotation]:
-        return self._on_the_clock(self._notes)
+        return self.on_the_clock(self._notes)
 
     def pieces(self) -> list[Piece]:
         starts = [(0.0, 0.0), *((sample / self._timing.sfreq, onset) for sample, onset in self._timing.resumes)]

@@ -40,26 +40,29 @@ def stated_filters(info: mne.Info) -> str:
     return masked_words(text for text, is_stated in stated.items() if is_stated)
 
 
+def mne_header(info: mne.Info, file_format: str, duration: float) -> Header:
+    channels = tuple(
+        Channel(name, "V", float(info["sfreq"]), kind == "eeg", name in info["bads"])
+        for name, kind in zip(info["ch_names"], info.get_channel_types(), strict=True)
+    )
+    day = info["meas_date"]
+    date = days_since_1970(day.year, day.month, day.day) if day else None
+    equipment = masked_words((info["device_info"] or {}).values())
+    return Header(file_format, channels, duration, date, equipment, stated_filters(info))
+
+
 class MneFile(Source):
     def __init__(self, path: Path, reading: Reading) -> None:
         # Some readers print, and the standard output can be a table of predictions.
         with redirect_stdout(io.StringIO()):
             self._raw = _opened(path, reading)
         info, kind = self._raw.info, type(self._raw).__name__
-        sfreq, day = float(info["sfreq"]), info["meas_date"]
-        check_size(info["nchan"], sfreq, self._raw.duration)
+        check_size(info["nchan"], info["sfreq"], self._raw.duration)
         named = [Path(name) for name in self._raw.filenames if name and Path(name).is_file()]
         beside = [file for file in belonging_to(path) if file.is_file()]
         self.files = (*beside, *(file for file in named if not any(map(file.samefile, beside))))
         self._kinds = self._raw.get_channel_types()
-        channels = tuple(
-            Channel(name, "V", sfreq, kind == "eeg", name in info["bads"])
-            for name, kind in zip(info["ch_names"], self._kinds, strict=True)
-        )
-        date = days_since_1970(day.year, day.month, day.day) if day else None
-        equipment = masked_words((info["device_info"] or {}).values())
-        name = _NAMES.get(kind, kind.removeprefix("Raw"))
-        self.header = Header(name, channels, float(self._raw.duration), date, equipment, stated_filters(info))
+        self.header = mne_header(info, _NAMES.get(kind, kind.removeprefix("Raw")), float(self._raw.duration))
 
     def read(self, channels: Sequence[int], start: int, stop: int) -> Samples:
         samples: Samples = self._raw.get_data(list(channels), start, stop, verbose="error")

@@ -1,0 +1,147 @@
+"""Faults in one recording's signal: loose and bridged electrodes, gaps, misplaced labels and coarse steps."""
+
+import mne
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from eegdx.data.cleaning import Cleaning
+from eegdx.data.cleaning.bad_channels import in_seconds
+from eegdx.data.cleaning.faults import bridged_groups, covariances
+from eegdx.data.ingest import ingest
+from eegdx.data.reading import Reading
+from eegdx.data.variables import FAULTS
+from eegdx.report.sections.cohort import recording_notes
+from tests.datasets import EIGHT, NINETEEN
+from tests.recordings import blinks, brain, cleaned, cohort_of, error, write, write_edf
+
+IN_ORDER = Reading(channels=NINETEEN)
+DATA = brain(channels=NINETEEN)
+TIMES = np.arange(DATA.shape[1]) / 256
+C3, CZ = NINETEEN.index("C3"), NINETEEN.index("Cz")
+
+
+def noise(seed, *shape):
+    return np.random.default_rng(seed).normal(size=(*shape, DATA.shape[1]))
+
+
+def result_of(folder, data, labels=NINETEEN, cleaning=None, name="a.set"):
+    return cleaned(write(folder / name, data, labels), IN_ORDER, cleaning)
+
+
+def rows(*names):
+    return [NINETEEN.index(name) for name in names]
+
+
+SHARED = {
+    "noise": (200 * noise(1), Cleaning()),
+    "noise with uneven gains": (200 * noise(1) * np.linspace(0.95, 1.05, 19)[:, None], Cleaning()),
+    "mains": (np.outer(np.linspace(100, 250, 19), np.sin(2 * np.pi * 50.1 * TIMES)), Cleaning(filter=None)),
+}
+
+
+@pytest.mark.parametrize("shared", SHARED)
+def test_a_loose_electrode_is_found_under_what_all_channels_share(tmp_path, shared):
+    common, cleaning = SHARED[shared]
+    data = DATA + common
+    assert result_of(tmp_path, data, cleaning=cleaning, name="sound.set").quality["interpolated"] == ""
+    data[C3] += 120 * noise(0)
+    assert result_of(tmp_path, data, cleaning=cleaning).quality["interpolated"] == "C3"
+
+
+@pytest.mark.parametrize("loose", [("C3",), ("Cz",), ("Fp1", "T8", "Pz")])
+def test_the_epochs_are_the_same_under_every_stored_reference(tmp_path, loose):
+    data = DATA + 200 * noise(1)
+    data[rows(*loose)] += 150 * noise(0, len(loose))
+    others = [name for name in NINETEEN if name != "Cz"]
+    results = [
+        result_of(tmp_path, data, name="amplifier.set"),
+        result_of(tmp_path, data - data.mean(axis=0), name="average.set"),
+        result_of(tmp_path, (data - data[CZ])[rows(*others)], [f"{name}-Cz" for name in others], name="vertex.set"),
+    ]
+    for result in results:
+        assert set(result.quality["interpolated"].split()) == set(loose)
+        assert error(result.recording.epochs(), results[0].recording.epochs()) < 1e-4
+
+
+def test_only_a_recording_that_now_cleans_differently_outdates_a_stored_study(tmp_path):
+    plain = result_of(tmp_path, DATA, name="plain.set").recording.marks
+    data = DATA.copy()
+    data[C3] += 150 * noise(0)
+    assert result_of(tmp_path, data, name="seen.set").recording.marks == plain
+    assert result_of(tmp_path, data + 200 * noise(1), name="hidden.set").recording.marks != plain
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("count", [4, 500])
+def test_scattered_gaps_cost_their_channel_alone(tmp_path, value, count):
+    data = DATA.copy()
+    data[C3, np.random.default_rng(0).choice(len(TIMES), count, replace=False)] = value
+    result = result_of(tmp_path, data)
+    marked = cleaned(write(tmp_path / "marked.set", DATA, NINETEEN), IN_ORDER, bad_channels=("C3",))
+    assert (result.quality["interpolated"], result.quality["seconds_skipped"]) == ("C3", 0)
+    assert_allclose(result.recording.epochs(), marked.recording.epochs(), atol=1e-4)
+
+
+def test_short_gaps_in_every_channel_are_filled_in(tmp_path):
+    data = np.where(np.abs(noise(0, 19)) > 3, np.nan, DATA)
+    data[:, [0, -1]] = DATA[:, [0, -1]]
+    result, whole = result_of(tmp_path, data), result_of(tmp_path, DATA, name="whole.set")
+    assert result.quality["interpolated"] == ""
+    assert error(result.recording.epochs(), whole.recording.epochs()) < 0.02
+
+
+@pytest.mark.parametrize("gains", [1, 1.01])
+@pytest.mark.parametrize("joined", [("P3", "Pz", "O1"), ("F7", "T7")])
+def test_bridges_are_named_as_mne_names_them(tmp_path, joined, gains):
+    data = 3 * DATA
+    data[rows(*joined)] = data[rows(*joined)].mean(axis=0) + 0.3 * noise(0, len(joined))
+    data[rows(*joined)[0]] *= gains
+    raw = mne.io.RawArray(1e-6 * data, mne.create_info(list(NINETEEN), 256, "eeg"), verbose="error")
+    pairs = mne.preprocessing.compute_bridged_electrodes(raw, verbose="error")[0]
+    [group] = bridged_groups(covariances(in_seconds([data], 256)))
+    assert set(group) == set(np.ravel(pairs)) == set(rows(*joined))
+    notes = result_of(tmp_path, data + 100 * noise(1)).quality["notes"]
+    assert notes == f"{FAULTS['bridged']} Channels: {', '.join(name for name in NINETEEN if name in joined)}."
+
+
+@pytest.mark.parametrize("order", ["sorted", "shifted", "shuffled", "swapped"])
+def test_labels_in_another_order_are_noted(tmp_path, order):
+    labels = {
+        "sorted": sorted(NINETEEN),
+        "shifted": [*NINETEEN[1:], NINETEEN[0]],
+        "shuffled": np.random.default_rng(0).permutation(NINETEEN).tolist(),
+        "swapped": [{"Fp1": "O2", "O2": "Fp1"}.get(name, name) for name in NINETEEN],
+    }[order]
+    result = result_of(tmp_path, DATA, labels)
+    assert result.variables["signal_faults"] == "misplaced"
+    assert order != "swapped" or result.quality["notes"].endswith("Channels: Fp1, O2.")
+
+
+@pytest.mark.parametrize("channels", [EIGHT, NINETEEN, tuple(f"E{number}" for number in range(1, 129))])
+def test_sound_recordings_have_no_note(tmp_path, channels):
+    for seed in range(3):
+        data = brain(seed, 10, 128, channels) * (0.3, 1, 3)[seed]
+        if seed and "E1" not in channels:
+            data += blinks(seed, 10, 128, channels)
+        result = cleaned(write(tmp_path / f"{seed}.edf", data, channels, 128), cleaning=Cleaning(min_epochs=1))
+        assert (result.quality["notes"], result.quality["interpolated"]) == ("", "")
+
+
+@pytest.mark.parametrize(("limit", "step"), [(262144, "8"), (131072, "4"), (16384, "")])
+def test_coarse_steps_are_noted_with_their_size(tmp_path, limit, step):
+    offsets = np.linspace(-9000, 9000, 19)[:, None]
+    notes = cleaned(write_edf(tmp_path / "a.edf", DATA + offsets, NINETEEN, limit=limit)).quality["notes"]
+    assert notes.startswith(FAULTS["coarse"]) and notes.endswith(f"in steps of {step} µV.") if step else not notes
+
+
+def test_the_audit_counts_each_kind_of_fault(tmp_path):
+    paths = [
+        write(tmp_path / "sound.edf", DATA, NINETEEN),
+        write(tmp_path / "order.edf", brain(1, channels=NINETEEN), sorted(NINETEEN)),
+        write(tmp_path / "steps.set", 8 * np.round(brain(2, channels=NINETEEN) / 8), NINETEEN),
+    ]
+    result = ingest(cohort_of(paths), Reading(), Cleaning(), tmp_path / "cache")
+    order, steps = recording_notes(result.recordings)
+    assert order.startswith("In 1 of 3 recordings, channels that") and "coarse steps" in steps
+    assert result.data.covariates.signal_faults.fillna("").tolist() == ["", "misplaced", "coarse"]
