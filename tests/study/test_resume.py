@@ -32,7 +32,7 @@ def stamps(folder):
 
 def test_a_study_killed_while_it_caches_ends_like_an_uninterrupted_one(trees, finished, tmp_path):
     options = [*trees, "--cache", tmp_path / "cache", "--out", tmp_path / "study"]
-    kill_when("cache/recordings/*/recording.json", tmp_path, *options)
+    kill_when("cache/recordings-*/*/recording.json", tmp_path, *options)
     assert not (tmp_path / "study/study.json").exists()
     kept = stamps(tmp_path)
 

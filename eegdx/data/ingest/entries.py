@@ -19,6 +19,8 @@ from eegdx.data.store import CleanRecording, SignalInfo
 
 VERSION = 6
 """Increase this whenever reading or cleaning gives different results, so that older cache entries are not used."""
+_NAMING = 5
+"""Never change this. Stored checkpoints know the recordings that trained them by the names of their entries."""
 _EXCERPT = "excerpt.npz"
 
 
@@ -102,8 +104,8 @@ def _folder(
     marks = [recording.spans, recording.bad_spans, recording.bad_channels, recording.non_eeg_channels]
     stated = [recording.stated_channels, recording.joins, recording.mixes_eyes]
     shape = [signal.ch_names, signal.positions, signal.sfreq, signal.n_times, signal.band, signal.reference]
-    key = [VERSION, content, marks, stated, reading_settings(reading), describe(cleaning), shape]
-    return cache / "recordings" / digest(key)
+    key = [_NAMING, content, marks, stated, reading_settings(reading), describe(cleaning), shape]
+    return cache / f"recordings-{VERSION}" / digest(key)
 
 
 def _keep(excerpt: Excerpt, folder: Path) -> None:
