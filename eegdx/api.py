@@ -8,20 +8,22 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from eegdx.core.config.settings import describe
 from eegdx.core.errors import UserError
 from eegdx.core.io.ledger import reading
 from eegdx.core.progress import console, log
 from eegdx.data.dataset import Dataset
+from eegdx.report.notebook import notebook_html
 from eegdx.report.stated import StatedConclusion
 from eegdx.study import commands
-from eegdx.study.config import using_config
 from eegdx.study.deploy.calibrate import calibrate
 from eegdx.study.deploy.evaluate import Evaluation, evaluate
 from eegdx.study.deploy.export import export
 from eegdx.study.deploy.networks import trained_module
 from eegdx.study.deploy.predict import ScoringError, predict
-from eegdx.study.deploy.sources import read_export, with_own_evaluations
+from eegdx.study.deploy.sources import beside_export, read_export, with_own_evaluations
+from eegdx.study.engine.scratch import scratch_folder
+from eegdx.study.notebooks.configs import using_frames
+from eegdx.study.notebooks.inputs import Inputs
 from eegdx.study.pretraining import commands as pools
 from eegdx.study.pretraining.commands import Pool
 from eegdx.study.steps.reporting import audit_lines, conclusion_of, write_report
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
     from eegdx.training.modules import SubjectModule
 
 Layer = str | Path | Mapping[str, Any]
+Files = str | Path | Iterable[str | Path] | pd.DataFrame
 
 
 class Study:
@@ -47,6 +50,14 @@ class Study:
 
     def __repr__(self) -> str:
         return f"Study({str(self.path)!r})"
+
+    def _repr_html_(self) -> str:
+        if exported := read_export(self.path):
+            metrics, caveats = pd.DataFrame(exported[0].scores), exported[0].models
+        else:
+            metrics = self.metrics if (self.path / "metrics.csv").exists() else pd.DataFrame()
+            caveats = self._folder.manifest().shown_models
+        return notebook_html(f"Study {self.path}", self.conclusion, metrics, caveats, self.simulated)
 
     @property
     def conclusion(self) -> StatedConclusion:
@@ -80,7 +91,7 @@ class Study:
 
     def predict(
         self,
-        *files: str | Path | Iterable[str | Path] | Mapping[str, Any],
+        *files: "Files | mne.io.BaseRaw | Iterable[mne.io.BaseRaw] | Mapping[str, Any]",
         fold: int | None = None,
         models: str | Iterable[str] = (),
         allow: str | Iterable[str] = (),
@@ -89,15 +100,16 @@ class Study:
     ) -> pd.DataFrame:
         """Score new recordings, as `eegdx predict` does. The folder `report` gets a page for each person.
 
-        A mapping among the files gives options, such as `{"cleaning.min_epochs": 2}`.
+        Beside paths it takes a DataFrame of them, MNE's `Raw`, a list of those, or a mapping from each subject to a
+        `Raw`, or to one for each condition. Any other mapping among the files gives options, such as
+        `{"cleaning.min_epochs": 2}`.
         A file or model that cannot be scored raises `UserError`, whose `table` has all the rows.
         """
-        options = [describe(given) for given in files if isinstance(given, Mapping)]
-        paths = [Path(file) for given in files if not isinstance(given, Mapping) for file in _as_list(given)]
         folder = None if report is None else Path(report)
-        scored = predict(
-            self.path, paths, fold, _as_list(models), _as_list(allow), force=force, overrides=options, report=folder
-        )
+        with scratch_folder() as scratch:
+            given = Inputs(files, scratch)
+            chosen = (self.path, given.paths, fold, _as_list(models), _as_list(allow))
+            scored = predict(*chosen, force=force, overrides=given.options, report=folder, names=given.names)
         if scored.failures:
             error = ScoringError(" ".join(scored.failures))
             error.table = scored.table
@@ -107,7 +119,7 @@ class Study:
     @console()
     def evaluate(
         self,
-        cohort: str | Path | Iterable[str | Path],
+        cohort: Files,
         *options: Mapping[str, Any],
         out: str | Path | None = None,
         models: str | Iterable[str] = (),
@@ -117,10 +129,12 @@ class Study:
     ) -> Evaluation:
         """Test the models on another labelled cohort, as `eegdx evaluate` does.
 
-        `options` are mappings such as `{"data.target": "group"}`.
+        The cohort can be a DataFrame. `options` are mappings such as `{"data.target": "group"}`.
         """
-        paths, layers = [*map(Path, _as_list(cohort))], [*map(describe, options)]
-        return evaluate(self.path, paths, out, _as_list(models), _as_list(allow), layers, cache, workers)
+        # An evaluation is known by its table's path, so the same DataFrame must have the same one next time.
+        home = beside_export(self.path) if read_export(self.path) else self.path
+        given = Inputs([cohort, *options], home, takes_raw=False)
+        return evaluate(self.path, given.paths, out, _as_list(models), _as_list(allow), given.options, cache, workers)
 
     def export(
         self,
@@ -139,7 +153,7 @@ class Study:
     @console()
     def calibrate(
         self,
-        controls: str | Path | Iterable[str | Path],
+        controls: "Files | Iterable[mne.io.BaseRaw] | Mapping[str, Any]",
         *options: Mapping[str, Any],
         out: str | Path,
         specificity: float = 0.9,
@@ -151,11 +165,15 @@ class Study:
     ) -> "Study":
         """Adapt the models to the lab of these healthy people, as `eegdx calibrate` does.
 
-        `options` are mappings such as `{"data.units": "uV"}`. The result can predict, evaluate and calibrate.
+        They are given as to `predict`, and `options` are mappings such as `{"data.units": "uV"}`.
+        The result can predict, evaluate and calibrate.
         """
-        paths, layers = [*map(Path, _as_list(controls))], [*map(describe, options)]
         chosen, allowed = _as_list(models), _as_list(allow)
-        calibration = calibrate(self.path, paths, Path(out), specificity, healthy, fold, chosen, allowed, layers, cache)
+        with scratch_folder() as scratch:
+            given = Inputs([controls, *options], scratch)
+            calibration = calibrate(
+                self.path, given.paths, Path(out), specificity, healthy, fold, chosen, allowed, given.options, cache
+            )
         log.info("%s", calibration.summary)
         return Study(calibration.path)
 
@@ -200,15 +218,18 @@ class Study:
 
 @console()
 def fit(*configs: Layer) -> Study:
-    """Run or resume a study. Each config is a file, a shipped name or a mapping, whose keys may be dotted."""
-    with using_config(configs) as config:
+    """Run or resume a study. Each config is a file, a shipped name or a mapping, whose keys may be dotted.
+
+    In a mapping, `data.path` and `data.table` can be DataFrames. The study keeps a copy of each in `private/tables`.
+    """
+    with using_frames(configs) as config:
         return _announced(commands.fit(config))
 
 
 @console()
 def audit(*configs: Layer) -> Study | Pool:
     """Read, clean and audit a cohort, and stop before training. A cohort without labels gives a `Pool`."""
-    with using_config(configs) as config:
+    with using_frames(configs) as config:
         if pools.is_unlabelled(config):
             pool = pools.audit_pool(config)
             log.info("%s", pool.summary())
@@ -219,7 +240,7 @@ def audit(*configs: Layer) -> Study | Pool:
 @console()
 def pretrain(*configs: Layer) -> Pool:
     """Train a network without labels, or resume that, as `eegdx pretrain` does. Start with `"starter/pretrain"`."""
-    with using_config(configs) as config:
+    with using_frames(configs) as config:
         return pools.pretrain(config)
 
 

@@ -171,10 +171,10 @@ def is_constant(column: pd.Series) -> bool:
 def _usual_columns(covariates: pd.DataFrame, target: Target) -> list[str]:
     own = [str(name) for name in covariates if name not in MEASURED and name != target.name]
     predicted = {role_of(target.name)} - {"site"}
-    return [name for name in own if role_of(name) not in {None, *predicted} and not _is_free_text(covariates[name])]
+    return [name for name in own if role_of(name) not in {None, *predicted} and not is_free_text(covariates[name])]
 
 
-def _is_free_text(column: pd.Series) -> bool:
+def is_free_text(column: pd.Series) -> bool:
     """Whether a text column has nearly as many categories as subjects, as with ages such as `34 y`.
 
     A test of it could find nothing.

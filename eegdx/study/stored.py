@@ -14,6 +14,7 @@ from eegdx.data.layouts.kinds.datasets import dataset_names
 from eegdx.data.layouts.kinds.detect import named_cohorts
 from eegdx.data.settings import DataSettings
 from eegdx.study.config import DEFAULT_ANALYSIS, Config, naming_changes
+from eegdx.study.notebooks.frames import moved_tables
 from eegdx.study.store.changes import analysis_records, cohort_record, differences
 from eegdx.study.store.folder import CONFIG, LOGGED, Manifest, StudyFolder
 from eegdx.study.store.migrations import current_config
@@ -28,7 +29,8 @@ def stored_config(folder: StudyFolder, allow: Collection[str], overrides: Sequen
         content = current_config(load_yaml(path.read_bytes(), str(path)))
         if not isinstance(content, dict) or not _describes(content, folder.manifest(), overrides):
             raise UserError(f"{path} is damaged, or was edited and no longer describes the study. Restore it.")
-        return parse(Config, merged([content, *overrides]))
+        moved = {"data": moved_tables(content.get("data") or {}, folder.path)}
+        return parse(Config, merged([content, moved, *overrides]))
 
 
 def with_stored_work(config: Config, folder: StudyFolder) -> Config:

@@ -34,6 +34,8 @@ from eegdx.evaluation.grading.grades import with_possible_overlap
 from eegdx.evaluation.metrics import headline_name
 from eegdx.report.evaluation import Evaluated
 from eegdx.report.grade_words import TITLES
+from eegdx.report.headline import SIMULATED_LINE
+from eegdx.report.notebook import notebook_html
 from eegdx.report.stated import StatedConclusion, load_conclusion
 from eegdx.results.tables import Audited, Results
 from eegdx.screening.appearance import appearance
@@ -62,6 +64,10 @@ class Evaluation:
 
     path: Path
     summary: str = field(repr=False)
+
+    def _repr_html_(self) -> str:
+        simulated = SIMULATED_LINE in self.summary
+        return notebook_html(f"Evaluation {self.path}", self.conclusion, self.metrics, {}, simulated)
 
     @property
     def conclusion(self) -> StatedConclusion:

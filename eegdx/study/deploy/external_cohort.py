@@ -96,7 +96,7 @@ def read_external(
 ) -> ExternalCohort:
     """`group` is the `split.group` that was set for this cohort, if any."""
     notes: list[Verdict] = []
-    cohort = read_cohort(settings, cache, partial(_encode, bundle, notes))
+    cohort = read_cohort(settings, cache, partial(_encode, bundle, notes), classes=bundle.facts.target.classes)
     cohort = _in_study_conditions(cohort, bundle.facts.signal.conditions, bool(settings.conditions), notes)
     cohort, sites = _with_relatives(cohort, group, bundle.config.split.group, notes)
     try:

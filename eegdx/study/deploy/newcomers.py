@@ -34,12 +34,17 @@ class Newcomers:
     """
 
 
-def read_newcomers(bundle: ModelBundle, paths: Sequence[Path], cache: Path) -> Newcomers:
+def read_newcomers(
+    bundle: ModelBundle, paths: Sequence[Path], cache: Path, names: Mapping[str, str] | None = None
+) -> Newcomers:
+    """`names` are shown in place of the paths of temporary files."""
     signal = bundle.facts.signal
     failed: list[Exclusion] = []
     recordings, covariates = read_unlabelled(paths, bundle.config.data, signal.conditions, failed)
     cleaned = _clean(bundle, recordings, cache, failed)
     inputs = _inputs(paths, recordings, failed)
+    for path, name in (names or {}).items():
+        inputs["path"] = [text.replace(path, name) for text in inputs.path]
     if inputs.empty:
         raise UserError("There is no recording to score. Give signal files, a table or a cohort's folder.")
     subjects = pd.Index(inputs.index[inputs.failure == ""], name="subject")

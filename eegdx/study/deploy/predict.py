@@ -1,7 +1,7 @@
 """Score new recordings with finished models, as a table with a row for each model and input."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -57,7 +57,9 @@ def predict(
     overrides: Overrides = (),
     cache: Path | None = None,
     report: Path | None = None,
+    names: Mapping[str, str] | None = None,
 ) -> ScoredFiles:
+    """`names` are shown in place of the paths of temporary files."""
     if explain and read_export(source):
         raise UserError("--explain compares with the study's subjects, whom an export does not hold. Use the study.")
     if explain and fold is None:
@@ -70,20 +72,21 @@ def predict(
     if bundle.facts.simulated:
         log.warning("This study was trained on simulated data. Its scores say nothing about real people.")
     with only_from(allow), scratch_folder() as scratch:
-        score = partial(_score, bundle, paths, explain, force, report, cache or scratch, scratch)
+        score = partial(_score, bundle, paths, names, explain, force, report, cache or scratch, scratch)
         return run_limited(score, bundle.config.threads or 1)
 
 
 def _score(
     bundle: ModelBundle,
     paths: Sequence[Path],
+    names: Mapping[str, str] | None,
     explain: bool,
     force: bool,
     report: Path | None,
     cache: Path,
     scratch: Path,
 ) -> ScoredFiles:
-    newcomers = read_newcomers(bundle, paths, cache)
+    newcomers = read_newcomers(bundle, paths, cache, names)
     admitted = admit(bundle, newcomers.data, newcomers.setups, scratch)
     data = admitted.data
     _warn_of_notes(newcomers)

@@ -91,6 +91,12 @@ def open_bundle(path: Path, choice: Choice = Choice()) -> ModelBundle:
     return bundle
 
 
+def beside_export(export: Path) -> Path:
+    """The folder of an export's evaluations. It is not inside the export, since evaluations hold ids."""
+    path = full_path(export)
+    return path.with_name(f"{path.name}-{EXTERNAL}")
+
+
 def _check_cleaning(overrides: Overrides) -> None:
     """Only `min_epochs` leaves the epochs as the models know them."""
     cleaning = merged(overrides).get("cleaning", {})
@@ -185,9 +191,7 @@ class ExportBundle(ModelBundle):
 
     @property
     def evaluations_folder(self) -> Path:
-        """Beside the export and not inside it, since evaluations hold ids."""
-        path = full_path(self.folder.path)
-        return path.with_name(f"{path.name}-{EXTERNAL}")
+        return beside_export(self.folder.path)
 
     def stamped(self, record: EvaluationRecord) -> EvaluationRecord:
         return record

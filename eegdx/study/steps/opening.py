@@ -33,7 +33,7 @@ from eegdx.study.steps.plan import AUDIT, FEATURES, INGEST, SPLIT, runner_of, to
 from eegdx.study.store import changes
 from eegdx.study.store.adoption import start_ledger
 from eegdx.study.store.folder import CONFIG, SIMULATED, SIMULATED_FILE, Manifest, StudyFolder
-from eegdx.study.store.migrations.recordings import in_stored_condition, with_stored_visits
+from eegdx.study.store.migrations.recordings import in_stored_condition, with_stored_positive, with_stored_visits
 from eegdx.study.store.migrations.starters import with_stored_members
 from eegdx.study.store.migrations.work import migrate_work, with_lasting_caveats
 from eegdx.study.store.primary import chosen_primary
@@ -71,7 +71,8 @@ def open_on_files(
     if renamed is None:
         renamed = renamed_cohorts(config.data, folder)
     config = replace(config, data=with_stored_visits(_by_kept_names(config.data, renamed), folder))
-    cohort = read_cohort(in_stored_condition(config.data, folder), config.cache_path, renamed=renamed)
+    settings = with_stored_positive(in_stored_condition(config.data, folder), folder)
+    cohort = read_cohort(settings, config.cache_path, renamed=renamed)
     cohort = with_split_columns(cohort, config.split.group, config.split.column)
     if check_models:
         check_split(cohort.labels, cohort.target, config.split, config.seed, cohort.grouping)

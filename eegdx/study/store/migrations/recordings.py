@@ -14,6 +14,7 @@ from eegdx.data.layouts.names import RESTING, session_key
 from eegdx.data.layouts.rules.entities import differing
 from eegdx.data.layouts.rules.observations import recorded_conditions
 from eegdx.data.settings import DataSettings
+from eegdx.study.notebooks.frames import moved_tables
 from eegdx.study.store.folder import StudyFolder
 
 
@@ -22,7 +23,8 @@ def resuming_layer(folder: StudyFolder) -> dict[str, Any]:
 
     Formats 1 and 2 stored the request for real ids, which `report` may since have removed.
     """
-    return {"report": {"show_ids": False}, "data": {"visits": _stored_visits(folder)}}
+    data = {"visits": _stored_visits(folder), **moved_tables(_stored_data(folder), folder.path)}
+    return {"report": {"show_ids": False}, "data": data}
 
 
 def _stored_visits(folder: StudyFolder) -> str | None:
