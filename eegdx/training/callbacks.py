@@ -69,6 +69,9 @@ class History(_OurCallback):
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         if not trainer.current_epoch and not trainer.ckpt_path:  # The callback may have been used before.
             self.course = Course()
+        # A fit that goes on under a higher `min_epochs` has no best pass yet.
+        if trainer.current_epoch < (trainer.min_epochs or 0):
+            self.course.best_pass, self.course.best_scores = None, (math.inf, math.inf)
         self._validated, self._has_trained = {}, True
 
     def on_validation_batch_start(
@@ -85,7 +88,7 @@ class History(_OurCallback):
         if not all(map(math.isfinite, row.values())):
             raise UserError(
                 f"Training of {type(ours.network.body).__name__} diverged: a loss in pass {number} is not finite. "
-                f"Lower learning_rate (now {ours.hparams['learning_rate']}), or set trainer.precision to 32-true."
+                f"Lower learning_rate (now {ours.optimisation.learning_rate}), or set trainer.precision to 32-true."
             )
         course.rows.append(row)
         validated, self._validated = self._validated, {}
@@ -117,6 +120,7 @@ class History(_OurCallback):
         # Lightning forgets a request to stop, and would train one more pass on resuming.
         stopped = trainer.should_stop and trainer.current_epoch + 1 >= (trainer.min_epochs or 0)
         checkpoint["history"] = vars(self.course) | {"stopped": stopped}
+        checkpoint["min_epochs"] = trainer.min_epochs or 0
 
     def on_load_checkpoint(self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]) -> None:
         self.course = Course(**checkpoint.get("history", {}))

@@ -124,6 +124,7 @@ class NeuralLearner(Learner):
     def check(self, data: Dataset, trainer: Mapping[str, Any]) -> None:
         self._check_target(data)
         from eegdx.training import devices
+        from eegdx.training.batches.transforms import Transforms, check_mixing
         from eegdx.training.running import runner
 
         runner.check(self.trainers(trainer)[0], self.batch_size)
@@ -133,6 +134,12 @@ class NeuralLearner(Learner):
             module.build_loss(data.target, self.class_weighted)
             module.check_optimisation()
             check_start(module, self.init_from, self.freeze, self.trainers(trainer)[0])
+        if Transforms(self.augmentation.transforms, data.signal).mixes:
+            check_mixing(has_adversary=self.adversary is not None)
+
+    def why_not_longer(self, trainer: Mapping[str, Any]) -> str | None:
+        """Why a fit could not go on under a higher `max_epochs` as if it had been planned so, or None if it could."""
+        return _why_not_longer(self, trainer)
 
     def inputs(self) -> Mapping[str, str]:
         return starting_inputs(self.init_from)
@@ -170,7 +177,7 @@ class NeuralLearner(Learner):
             details.append(f"the loss {with_arguments(self.loss)}")
         if self.focal_gamma:
             details.append(f"focal loss with gamma {self.focal_gamma:g}")
-        if changes := [name.replace("_", " ") for name, size in vars(self.augmentation).items() if size]:
+        if changes := self.augmentation.in_words():
             details.append(f"augmentation by {', '.join(changes)}")
         for averager in callbacks_named(arguments, "WeightAveraging"):
             details.append(f"weights averaged by {averager.class_path.rpartition('.')[2]}")
@@ -183,6 +190,7 @@ class NeuralLearner(Learner):
     def _check_target(self, data: Dataset) -> None:
         scores = ("loss", *metrics_for("monitor", data.target))
         require("monitor", self.monitor, self.monitor in scores, f"one of {', '.join(scores)} for a {data.target.task}")
+        _optimisation(self).check_monitor(data.target)
         for name in self.adversary.confounds if self.adversary else ():
             data.require_covariate(name, f"adversary.confounds names {name!r}")
 
@@ -315,9 +323,19 @@ class FusionLearner(Learner):
             count = len(self.candidates.epoch_index(data.signal))
             require("k", self.k, self.k <= count, f"at most {count}, the number of features that an epoch has")
         self.encoder.check(data, trainer)
+        from eegdx.training.losses import NamedLoss
+        from eegdx.training.optimisation import try_out
         from eegdx.training.running import runner
 
         runner.check(self.trainers(trainer)[0], self.batch_size)
+        _optimisation(self).check_monitor(data.target)
+        try_out(_optimisation(self))
+        if self.loss:
+            NamedLoss(self.loss, data.target, class_weighted=True)
+
+    def why_not_longer(self, trainer: Mapping[str, Any]) -> str | None:
+        of_encoder = self.encoder.why_not_longer(trainer) if isinstance(self.encoder, NeuralLearner) else None
+        return of_encoder or _why_not_longer(self, trainer)
 
     def prepare(self, recording: CleanRecording, signal: SignalInfo, trainer: Mapping[str, Any]) -> None:
         if self.k:
@@ -345,8 +363,12 @@ class FusionLearner(Learner):
     def in_words(self, trainer: Mapping[str, Any]) -> str:
         biomarkers = f"the {self.k} biomarkers that ranked best in the training subjects" if self.k else "no biomarker"
         cap = f", on at most {self.epochs_per_recording} epochs of a recording" if self.epochs_per_recording else ""
+        details = [*_optimisation(self).in_words(), f"up to {self.trainers(trainer)[0]['max_epochs']} passes"]
+        if self.loss:
+            details.append(f"the loss {with_arguments(self.loss)}")
         return (
-            f"a perceptron with hidden layers of {self.widths[0]} and {self.widths[1]} units{cap}, which joined "
+            f"a perceptron with hidden layers of {self.widths[0]} and {self.widths[1]} units{cap} "
+            f"({'; '.join(details)}), which joined "
             f"{biomarkers} to the embedding of a frozen encoder: {self.encoder.in_words(trainer)}"
         )
 
@@ -382,6 +404,12 @@ def _settle_recipe(learner: NeuralLearner | FusionLearner) -> None:
 
 def _optimisation(learner: NeuralLearner | FusionLearner) -> Optimisation:
     return Optimisation.read(vars(learner), type(learner))
+
+
+def _why_not_longer(learner: NeuralLearner | FusionLearner, trainer: Mapping[str, Any]) -> str | None:
+    from eegdx.training.schedules import why_length_matters
+
+    return why_length_matters(learner.lr_scheduler, learner.trainers(trainer)[0])
 
 
 def _frozen(model: "NeuralModel") -> Frozen:

@@ -58,7 +58,7 @@ class NamedLoss(nn.Module):
         if class_weighted and has_weights and isinstance(self.function, _FOR_CLASSES):
             raise UserError(
                 f"loss {self.name} has weights for the classes, and class_weighted would weight them again. "
-                "Set class_weighted to false, or take the weights out."
+                "Take the weights out, or set class_weighted to false if the model has that setting."
             )
 
     def _try_out(self, target: Target) -> None:

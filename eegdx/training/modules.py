@@ -19,6 +19,7 @@ from eegdx.models.network import Network
 from eegdx.training.adversary import AdversarialHead
 from eegdx.training.batches.datamodules import Batch, EpochDataModule
 from eegdx.training.batches.epochs import read_evenly
+from eegdx.training.batches.transforms import check_mixing
 from eegdx.training.devices import keep_freed_memory
 from eegdx.training.encoders import PretrainedEncoder
 from eegdx.training.losses import LossFunction, NamedLoss
@@ -58,6 +59,7 @@ class SubjectModule(OptimisedModule):
         self._loss: Tensor | None = None
         self._losses: list[Tensor] = []
         self._validated: dict[str, float] = {}
+        self._resumed_random_state: dict[str, Tensor] = {}
 
     def use_loss(self, loss: Named | LossFunction | None) -> None:
         """It is built only for a fit, so a module predicts without its class. `hparams` holds no object."""
@@ -108,6 +110,9 @@ class SubjectModule(OptimisedModule):
         self._check(self._data)
         self.trained_on |= _recordings(self._data.train) | _recordings(self._data.validation)
         self._loss, self._losses = None, []
+        _set_random_state(self._resumed_random_state, self.device)
+        self._resumed_random_state = {}
+        self.optimisation.check_monitor(self._data.target)
         self.check_plateau(is_validated=len(self._data.validation) > 0)
         keep_freed_memory()
         super().on_train_start()
@@ -148,10 +153,14 @@ class SubjectModule(OptimisedModule):
         else:
             outputs, embedding = self.network.outputs_and_embedding(inputs)
             penalty = self.adversary(embedding, batch.rows)
+        weights = batch.weights
+        if mixture := getattr(batch.augment, "mixture", None):
+            check_mixing(has_adversary=self.adversary is not None)
+            outputs, labels, weights = mixture.spread(outputs, labels, weights)
         if self.named_loss is None:
-            loss = weighted_loss(outputs, labels, batch.weights, self.focal_gamma)
+            loss = weighted_loss(outputs, labels, weights, self.focal_gamma)
         else:
-            loss = self.named_loss(outputs, labels, batch.weights)
+            loss = self.named_loss(outputs, labels, weights)
         self._loss = loss.detach()
         return loss + penalty
 
@@ -209,11 +218,14 @@ class SubjectModule(OptimisedModule):
         self.trained_on.update(state["trained_on"])
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["random_state"] = _random_state(self.device)
         checkpoint["whole_pass"] = not self._losses and self._loss is None
         # An averaged copy of the module does not know of the recordings that it was trained on since.
         checkpoint["state_dict"][LEARNED] = self.get_extra_state()
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if self._trainer and self.trainer.state.fn == "fit":
+            self._resumed_random_state = checkpoint.get("random_state", {})
         # A checkpoint of weights alone leaves the module's extra state as it is.
         self.set_extra_state(checkpoint["state_dict"].setdefault(LEARNED, self.get_extra_state()))
         # These are needed only in training.
@@ -313,6 +325,21 @@ class EpochModule(SubjectModule):
     def attribution_inputs(self, data: Dataset, subject: str, cap: int | None) -> list[tuple[Tensor, Tensor]]:
         epochs = read_evenly(data, subject, cap)
         return [(epochs, self.network.scaling.channel_mean.expand(1, *epochs.shape[1:]))]
+
+
+def _random_state(device: torch.device) -> dict[str, Tensor]:
+    """Lightning stores none, so dropout would draw other masks in a resumed fit."""
+    state = {"cpu": torch.get_rng_state()}
+    if device.type == "cuda":
+        state["cuda"] = torch.cuda.get_rng_state(device)
+    return state
+
+
+def _set_random_state(state: Mapping[str, Tensor], device: torch.device) -> None:
+    if "cpu" in state:
+        torch.set_rng_state(state["cpu"].cpu())
+    if "cuda" in state and device.type == "cuda":
+        torch.cuda.set_rng_state(state["cuda"].cpu(), device)
 
 
 def _recordings(data: Dataset) -> set[str]:

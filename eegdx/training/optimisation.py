@@ -17,6 +17,8 @@ from eegdx.training.recipe import Optimisation
 from eegdx.training.schedules import CosineDecay, build_schedule, is_on_plateau
 from eegdx.training.settings import Speed
 
+Groups = list[dict[str, Any]]
+
 
 class OptimisedModule(LightningModule):
     """A subclass calls `optimise_by` in its constructor, and `step_on_plateau` at the end of each pass."""
@@ -32,22 +34,20 @@ class OptimisedModule(LightningModule):
         self.optimisation = Optimisation.read(self.hparams, owner)
         self.hparams.update(vars(self.optimisation))
 
-    def parameter_groups(self) -> list[dict[str, Any]]:
+    def parameter_groups(self) -> Groups:
         return [{"params": list(self.parameters())}]
 
     def check_optimisation(self) -> None:
-        """Build the optimiser and the schedule once, so that wrong settings fail before any long work."""
-        optimizer = self._optimizer(fused=False)
-        if self.optimisation.lr_scheduler:
-            self._schedule(optimizer, lambda: 1)
+        try_out(self.optimisation, self.parameter_groups())
 
     def configure_optimizers(self) -> Any:
         wanted = self.device.type == "cpu" if self.speed.fused_optimizer is None else self.speed.fused_optimizer
         # A fused optimiser would get the scaled gradients of float16 before they could be clipped.
-        optimizer = self._optimizer(fused=wanted and self.trainer.precision != "16-mixed")
+        fused = wanted and self.trainer.precision != "16-mixed"
+        optimizer = _optimizer(self.optimisation, self.parameter_groups(), fused)
         if self.optimisation.lr_scheduler is None:
             return optimizer
-        return [optimizer], [self._schedule(optimizer, self._length)]
+        return [optimizer], [_schedule(self.optimisation, optimizer, self._length)]
 
     def configure_gradient_clipping(
         self, optimizer: Any, gradient_clip_val: float | None = None, gradient_clip_algorithm: str | None = None
@@ -88,36 +88,43 @@ class OptimisedModule(LightningModule):
         """A subclass's own `configure_optimizers` may give such a schedule too, which is left to Lightning."""
         return isinstance(schedule, ReduceLROnPlateau) and is_on_plateau(self.optimisation.lr_scheduler)
 
-    def _optimizer(self, fused: bool) -> Optimizer:
-        settings, optimizer = self.optimisation, self.optimisation.optimizer
-        optimizer.check(Optimizer)
-        runtime = {"params": self.parameter_groups(), "lr": settings.learning_rate}
-        if _takes(optimizer, "weight_decay"):
-            runtime["weight_decay"] = settings.weight_decay
-        elif settings.weight_decay:
-            raise UserError(
-                f"weight_decay is {settings.weight_decay:g}, but {optimizer.class_path} has no such argument. "
-                "Set it to 0."
-            )
-        if fused and optimizer.cls in (torch.optim.AdamW, torch.optim.Adam) and "foreach" not in optimizer.init_args:
-            runtime["fused"] = True
-        built: Optimizer = optimizer.build(**runtime)
-        return built
-
-    def _schedule(self, optimizer: Optimizer, length: Callable[[], float]) -> dict[str, Any]:
-        """The schedule, as `configure_optimizers` gives it to Lightning."""
-        settings = self.optimisation
-        assert settings.lr_scheduler
-        schedule: LRScheduler = build_schedule(settings, optimizer, length)
-        if is_on_plateau(settings.lr_scheduler):
-            return {"scheduler": schedule, "monitor": settings.monitor, "strict": False}
-        return {"scheduler": schedule, "interval": settings.interval}
-
     def _length(self) -> float:
         """The number of passes or of optimiser steps in the fit, which is infinite if it has no end."""
         is_by_step = self.optimisation.interval == "step"
         count = self.trainer.estimated_stepping_batches if is_by_step else self.trainer.max_epochs
         return count if count and count > 0 else math.inf
+
+
+def try_out(settings: Optimisation, groups: Groups | None = None) -> None:
+    """Build the optimiser and the schedule once, so that wrong settings fail before any long work."""
+    optimizer = _optimizer(settings, groups or [{"params": [nn.Parameter(torch.zeros(2, 2))]}], fused=False)
+    if settings.lr_scheduler:
+        _schedule(settings, optimizer, lambda: 1)
+
+
+def _optimizer(settings: Optimisation, groups: Groups, fused: bool) -> Optimizer:
+    optimizer = settings.optimizer
+    optimizer.check(Optimizer)
+    runtime = {"params": groups, "lr": settings.learning_rate}
+    if _takes(optimizer, "weight_decay"):
+        runtime["weight_decay"] = settings.weight_decay
+    elif settings.weight_decay:
+        raise UserError(
+            f"weight_decay is {settings.weight_decay:g}, but {optimizer.class_path} has no such argument. Set it to 0."
+        )
+    if fused and optimizer.cls in (torch.optim.AdamW, torch.optim.Adam) and "foreach" not in optimizer.init_args:
+        runtime["fused"] = True
+    built: Optimizer = optimizer.build(**runtime)
+    return built
+
+
+def _schedule(settings: Optimisation, optimizer: Optimizer, length: Callable[[], float]) -> dict[str, Any]:
+    """The schedule, as `configure_optimizers` gives it to Lightning."""
+    assert settings.lr_scheduler
+    schedule: LRScheduler = build_schedule(settings, optimizer, length)
+    if is_on_plateau(settings.lr_scheduler):
+        return {"scheduler": schedule, "monitor": settings.monitor, "strict": False}
+    return {"scheduler": schedule, "interval": settings.interval}
 
 
 def _takes(component: Component, name: str) -> bool:

@@ -1,6 +1,7 @@
 """Reads the settings `optimizer`, `lr_scheduler` and `loss`, and refuses those that contradict. It needs no torch."""
 
 import inspect
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -10,6 +11,7 @@ from eegdx.core.config.components import Component
 from eegdx.core.config.layers import merged
 from eegdx.core.config.settings import parse, public_path
 from eegdx.core.errors import UserError, require
+from eegdx.data.target import Target
 from eegdx.evaluation.metrics import METRICS, metrics_for
 
 ADAMW = Component("torch.optim.AdamW")
@@ -19,7 +21,12 @@ Named = Component | Mapping[str, Any] | str | type | partial[Any]
 TIMING = ("interval", "monitor")
 """The keys of `lr_scheduler` that say when it steps and what it watches. Its class does not get them."""
 
-_HOMES = {"optimizer": "torch.optim", "lr_scheduler": "torch.optim.lr_scheduler", "loss": "torch.nn"}
+_HOMES = {
+    "optimizer": "torch.optim",
+    "lr_scheduler": "torch.optim.lr_scheduler",
+    "loss": "torch.nn",
+    "transforms": "braindecode.augmentation",
+}
 """Where a class is looked for if it is named without a package."""
 _BY_STEP = ("OneCycleLR", "CyclicLR")
 _ALIASES = {
@@ -41,7 +48,12 @@ def named(key: str, value: Any) -> Any:
         value = merged([{key: value}])[key]  # As in a config, arguments may stand beside the class_path.
     component = parse(Component, value, key)
     path = _ALIASES.get(component.class_path, component.class_path)
-    return Component(path if "." in path else f"{_HOMES[key]}.{path}", component.init_args)
+    arguments = dict(component.init_args)
+    if key == "lr_scheduler" and "schedulers" in arguments:  # Those of a SequentialLR or a ChainedScheduler.
+        parts = arguments["schedulers"]
+        require("lr_scheduler.schedulers", parts, isinstance(parts, list | tuple), "a list of schedules")
+        arguments["schedulers"] = [vars(named(key, part)) for part in parts]
+    return Component(path if "." in path else f"{_HOMES[key]}.{path}", arguments)
 
 
 @dataclass(frozen=True)
@@ -63,6 +75,11 @@ class Optimisation:
         require("weight_decay", decay, _is_number(decay) and decay >= 0, "0 or more")
         optimisation = cls(optimizer, named("lr_scheduler", settings["lr_scheduler"]), rate, decay)
         optimisation._check_timing()
+        peak = optimisation.schedule_arguments.get("max_lr")
+        # Such a schedule sets every rate by itself. Torch's own examples still give the optimiser an `lr`.
+        is_chosen = "lr" not in optimizer.init_args and rate != _default(owner, "learning_rate")
+        if is_chosen and _is_number(peak) and rate != peak:
+            raise UserError(f"learning_rate is {rate}, but lr_scheduler.max_lr is {peak}. Take out one of the two.")
         return optimisation
 
     @property
@@ -91,6 +108,11 @@ class Optimisation:
         """Whether that score is better at its `min` or its `max`."""
         metric = METRICS.get(self.monitor.removeprefix("validation_"))
         return "max" if metric and metric.higher_is_better else "min"
+
+    def check_monitor(self, target: Target) -> None:
+        scores = ["train_loss", *(f"validation_{name}" for name in ("loss", *metrics_for("monitor", target)))]
+        wanted = f"one of {', '.join(scores)} for a {target.task}"
+        require("lr_scheduler.monitor", self.monitor, self.monitor in scores, wanted)
 
     def in_words(self) -> list[str]:
         """The optimiser with its schedule, and the weight decay."""
@@ -139,21 +161,27 @@ def with_arguments(component: Component, without: Collection[str] = ()) -> str:
 
 def _spoken(value: Any) -> str:
     if isinstance(value, Mapping) and "class_path" in value:
-        return with_arguments(named("lr_scheduler", value))
+        return with_arguments(Component.parse(value))
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_spoken, value))}]"
+    if isinstance(value, str) and re.search(r"[/\\]", value):
+        return "from a file"  # A path can hold someone's name.
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def _stated_once(settings: Mapping[str, Any], owner: type, name: str, optimizer: Component, argument: str) -> Any:
     """The optimiser's own argument takes the place of a setting that is left at its default."""
     value = optimizer.init_args.get(argument, settings[name])
-    if settings[name] not in (value, inspect.signature(owner).parameters[name].default):
+    if settings[name] not in (value, _default(owner, name)):
         raise UserError(
             f"{name} is {settings[name]}, but the optimizer's {argument} is {value}. "
             "Take out one of the two, or give both the same value."
         )
     return value
+
+
+def _default(owner: type, name: str) -> Any:
+    return inspect.signature(owner).parameters[name].default
 
 
 def _is_number(value: Any) -> bool:

@@ -10,7 +10,8 @@ from torch.optim.lr_scheduler import LambdaLR, LRScheduler, OneCycleLR, ReduceLR
 
 from eegdx.core.config.components import Component
 from eegdx.core.errors import UserError, require
-from eegdx.training.recipe import TIMING, Optimisation, named
+from eegdx.training.recipe import TIMING, Optimisation, class_name
+from eegdx.training.settings import callbacks_named
 
 _LENGTHS = ("total_steps", "T_max")
 """Arguments that get the length of the fit, in the schedule's own steps, unless they are given."""
@@ -41,9 +42,21 @@ def is_on_plateau(schedule: Component | None) -> bool:
     return schedule is not None and issubclass(schedule.cls, ReduceLROnPlateau)
 
 
-def follows_length(schedule: Component) -> bool:
-    """Whether its rates depend on how long the fit is."""
-    return bool(_open_lengths(schedule)) or any(map(follows_length, _inner(schedule)))
+def why_length_matters(schedule: Component | None, trainer: Mapping[str, Any]) -> str | None:
+    """Why the first passes of a fit depend on its `max_epochs`, or None if they do not."""
+    if schedule and _follows_length(schedule):
+        return (
+            f"the learning rates of its lr_scheduler, {class_name(schedule)}, were laid out for the shorter fit "
+            "(those of StepLR, ReduceLROnPlateau or null, for example, are not)"
+        )
+    if callbacks_named(trainer, "StochasticWeightAveraging"):
+        return "StochasticWeightAveraging has averaged the last passes of the shorter fit"
+    return None
+
+
+def _follows_length(schedule: Component) -> bool:
+    has_end = issubclass(schedule.cls, OneCycleLR)
+    return has_end or bool(_open_lengths(schedule)) or any(map(_follows_length, _inner(schedule)))
 
 
 def build_schedule(settings: Optimisation, optimizer: Optimizer, length: Callable[[], float]) -> LRScheduler:
@@ -93,9 +106,7 @@ def _built(schedule: Component, optimizer: Optimizer, length: Callable[[], float
 
 def _inner(schedule: Component) -> list[Component]:
     """The schedules that a SequentialLR or ChainedScheduler is made of."""
-    parts = schedule.init_args.get("schedulers") or []
-    require("lr_scheduler.schedulers", parts, isinstance(parts, list | tuple), "a list of schedules")
-    return [named("lr_scheduler", part) for part in parts]
+    return [Component.parse(part) for part in schedule.init_args.get("schedulers", ())]
 
 
 def _open_lengths(schedule: Component) -> list[str]:

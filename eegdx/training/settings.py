@@ -8,7 +8,10 @@ from typing import Any
 
 from eegdx.core.config.components import Component
 from eegdx.core.errors import UserError, require
+from eegdx.training.recipe import named, with_arguments
 
+LAST = "last.ckpt"
+"""The file of a fold that its fit resumes from."""
 WEIGHTS = "network.pt"
 """The file of a fold that holds its trained network."""
 
@@ -25,13 +28,24 @@ class Augmentation:
     """Probability that a channel is silenced."""
     amplitude_scaling: float = 0.2
     """An epoch is multiplied by a factor within this distance of 1."""
+    transforms: tuple[Component, ...] = ()
+    """More changes, by `class_path`, that follow those above in turn: Braindecode's, or your own.
+
+    Yours is called with a batch of shape (batch, channels, time), and returns one of that shape.
+    """
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "transforms", tuple(named("transforms", part) for part in self.transforms))
         for name in ("noise", "time_shift"):
             require(f"augmentation.{name}", getattr(self, name), getattr(self, name) >= 0, "0 or more")
         for name in ("channel_dropout", "amplitude_scaling"):
             value = getattr(self, name)
             require(f"augmentation.{name}", value, 0 <= value < 1, "a share from 0 to below 1")
+
+    def in_words(self) -> list[str]:
+        sizes = {name: size for name, size in vars(self).items() if name != "transforms"}
+        changes = [name.replace("_", " ") for name, size in sizes.items() if size]
+        return [*changes, *map(with_arguments, self.transforms)]
 
 
 @dataclass(frozen=True, kw_only=True)

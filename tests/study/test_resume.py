@@ -70,5 +70,7 @@ def test_ckpt_path_resumes_one_fold_elsewhere(network, uninterrupted, tmp_path):
 
 def test_changed_trainer_is_refused_and_changed_execution_is_not(network, uninterrupted):
     options = [*network, "--out", uninterrupted]
-    assert "trainer.max_epochs was 6 and is 7" in refusal("fit", *options, "--trainer.max_epochs", 7)
+    message = refusal("fit", *options, "--trainer.max_epochs", 7)
+    assert "trainer.max_epochs was 6 and is 7" in message
+    assert "cannot go on, because the learning rates of its lr_scheduler, CosineDecay, were laid out" in message
     succeed("fit", *options, "--trainer.accelerator", "cpu", "--workers", 2)

@@ -83,6 +83,9 @@ def test_a_checkpoint_of_format_2_resumes_only_its_own_model(data, uninterrupted
     killed_fit(small_learner(), data, tmp_path, 2)
     checkpoint = load_tensors(path := tmp_path / "last.ckpt")
     settings = describe(small_learner(), results_only=True)["init_args"]
+    first = "network batch_size learning_rate weight_decay class_weighted focal_gamma epochs_per_subject redraw_epochs"
+    settings = {name: settings[name] for name in f"{first} augmentation monitor patience adversary trainer".split()}
+    del settings["augmentation"]["transforms"]
     trainer = {"precision": "32-true"} | result_settings(small_learner().trainers(TRAINER)[0])
     del checkpoint["identity"]["learner"], trainer["max_epochs"], trainer["min_epochs"]
     checkpoint["identity"]["settings"] = digest(settings | {"trainer": trainer})

@@ -17,7 +17,7 @@ from eegdx.core.errors import UserError
 
 MODEL_PACKAGES = ("sklearn", "xgboost", "braindecode.models", "braindecode.modules", "torch.nn")
 """Packages whose estimators and networks are safe to build from a stored study."""
-_TRAINING_PACKAGES = ("lightning.pytorch.callbacks", "torch.optim")
+_TRAINING_PACKAGES = ("lightning.pytorch.callbacks", "torch.optim", "braindecode.augmentation")
 """Packages whose own classes are all safe to build from one."""
 
 _allowed: ContextVar[Collection[str] | None] = ContextVar("allowed", default=None)

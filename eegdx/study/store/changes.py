@@ -19,6 +19,7 @@ from eegdx.data.ingest import Ingested
 from eegdx.learning.protocols import inputs_of
 from eegdx.study.config import Config
 from eegdx.study.steps.plan import runner_of
+from eegdx.study.store import lengthening
 from eegdx.study.store.folder import HOME_GRADE, Manifest, StudyFolder
 from eegdx.training.settings import result_settings
 
@@ -107,7 +108,8 @@ def refuse_changed_settings(folder: StudyFolder, config: Config) -> None:
         analyses=analysis_records(config, stored),
         sources=source_records(config),
     )
-    _refuse(folder, config, _changes(stored, new, ()))
+    changes = _changes(stored, new, ())
+    _refuse(folder, config, changes, _raised(stored, new, config, changes))
 
 
 def reconcile(folder: StudyFolder, new: Manifest, config: Config, overwrite: bool) -> Manifest:
@@ -126,21 +128,26 @@ def reconcile(folder: StudyFolder, new: Manifest, config: Config, overwrite: boo
         return replace(new, id=stored.id, redone=redone)
     columns = [name for name, key in new.columns.items() if stored.known_columns.get(name, key) != key]
     changes = _changes(stored, new, columns)
+    raised = _raised(stored, new, config, changes)
     if not overwrite:
-        _refuse(folder, config, changes)
+        _refuse(folder, config, changes, raised)
     asked = _asked_to_redo(config)
     if config.fold is None:
         redone |= dict.fromkeys(asked, 1 + max(stored.redone.values(), default=0))
-    whole = {*changes, *(key for key, count in redone.items() if count > stored.redone.get(key, 0))}
+    anew = {key for key, count in redone.items() if count > stored.redone.get(key, 0)}
+    whole = {*changes, *anew}
+    continued = {key for key in raised - anew if not _obstacle(folder, config, key)}
     # The jobs of an array each redo their own fold, and leave the others' alone.
-    one_fold = {key for key in asked - whole if key.startswith("models/")}
+    one_fold = {key for key in asked - (whole - continued) if key.startswith("models/")}
     runner.withdraw(_changed_inputs(folder, stored, new, whole | one_fold, columns))
     if one_fold:
         for name in stored.analyses:
             folder.discard(folder.analysis(name) / "computed")
     for key in one_fold:
         folder.discard(_folder_of(folder, key) / str(config.fold))
-    for key in whole:
+    for key in continued:
+        lengthening.reopen(folder, key.removeprefix("models/"))
+    for key in whole - continued:
         folder.discard(_folder_of(folder, key))
     current = _parts(config)
     return replace(
@@ -214,6 +221,25 @@ def _changes(stored: Manifest, new: Manifest, columns: Collection[str]) -> dict[
     return changes
 
 
+def _raised(stored: Manifest, new: Manifest, config: Config, changes: Mapping[str, list[str]]) -> set[str]:
+    """The keys of the models in which nothing has changed but a higher `max_epochs`."""
+    keys = set()
+    for name, learner in config.learners().items():
+        key = f"models/{name}"
+        if key not in changes:
+            continue
+        before, now = stored.models[name], new.models[name]
+        in_settings = differences(before, now)
+        rest = (without_keys(record, lambda setting: setting == "max_epochs") for record in (before, now))
+        if changes[key] == in_settings and not differences(*rest) and lengthening.is_raised(before, learner, config):
+            keys.add(key)
+    return keys
+
+
+def _obstacle(folder: StudyFolder, config: Config, key: str) -> str | None:
+    return lengthening.obstacle(folder, key.removeprefix("models/"), config)
+
+
 def _asked_to_redo(config: Config) -> set[str]:
     """The names in `redo`, and the ensembles that are made from them."""
     learners, names = config.learners(), set(config.redo)
@@ -227,11 +253,18 @@ def _parts(config: Config) -> dict[str, Any]:
     return {f"{section}/{name}": part for section, named in sections.items() for name, part in named.items()}
 
 
-def _refuse(folder: StudyFolder, config: Config, changes: Mapping[str, list[str]]) -> None:
+def _refuse(folder: StudyFolder, config: Config, changes: Mapping[str, list[str]], raised: Collection[str]) -> None:
     asked = {*_asked_to_redo(config), *(key for key in changes if key.split("/")[1] in config.redo)}
     refused = [key for key in changes if key not in asked and _holds_work(folder, key)]
+    obstacles = {key: _obstacle(folder, config, key) for key in refused if key in raised}
+    refused = [key for key in refused if key not in obstacles or obstacles[key]]
     if refused:
-        listed = " ".join(f"In {key.replace('/', '.')}, {first_few(changes[key], _SHOWN, '; ')}." for key in refused)
+        sentences = []
+        for key in refused:
+            sentences.append(f"In {key.replace('/', '.')}, {first_few(changes[key], _SHOWN, '; ')}.")
+            if key in obstacles:
+                sentences.append(f"Its fits cannot go on, because {obstacles[key]}.")
+        listed = " ".join(sentences)
         names = shlex.quote(",".join(dict.fromkeys(key.split("/")[1] for key in refused)))
         raise UserError(
             f"The study {folder.path} holds work with other settings or code. {listed} "

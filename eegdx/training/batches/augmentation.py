@@ -1,5 +1,6 @@
 """Augmentation of whole batches. The random choices are drawn on the CPU, and can be applied on any device."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from torch import Tensor
 
 from eegdx.data.store import SignalInfo
 from eegdx.models.cpu_kernels import Array, arrays, kernel
+from eegdx.training.batches.transforms import Mixture, Transforms
 from eegdx.training.settings import Augmentation
 
 NOISE_WINDOWS = 2**20
@@ -28,6 +30,7 @@ class Augmenter:
         # Drawing fresh noise costs half as much as a training step of EEGNet. Windows into one long draw cost a copy.
         length = NOISE_WINDOWS + signal.n_chans * signal.n_times if settings.noise else 0
         self._noise = settings.noise * torch.randn(length, generator=torch.Generator().manual_seed(0))
+        self.transforms = Transforms(settings.transforms, signal)
 
     def draw(self, size: int, rng: np.random.Generator) -> Changes:
         scaling = 1 + self._settings.amplitude_scaling * rng.uniform(-1, 1, (size, 1, 1))
@@ -58,6 +61,21 @@ class Augmenter:
             return signals * gains
         self._noise = self._noise.to(signals)
         return _windows(self._noise, noise_starts, n_chans * n_times).view_as(signals).addcmul_(signals, gains)
+
+
+@dataclass
+class BatchAugmentation:
+    """All changes to one batch. After the call, `mixture` says which epochs were mixed, if any were."""
+
+    augmenter: Augmenter
+    changes: Changes
+    mixture: Mixture | None = None
+
+    def __call__(self, signals: Tensor) -> Tensor:
+        changed = self.augmenter.apply(signals, self.changes)
+        # Where the noise starts is random, and differs between batches and between devices.
+        changed, self.mixture = self.augmenter.transforms(changed, seed=self.changes.noise_starts)
+        return changed
 
 
 @kernel

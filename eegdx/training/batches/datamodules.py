@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from eegdx.core.numbers import evenly_spaced
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.predictions import Kind, Predictions
 from eegdx.models.network import Standardiser
-from eegdx.training.batches.augmentation import Augmenter, Changes
+from eegdx.training.batches.augmentation import Augmenter, BatchAugmentation, Changes
 from eegdx.training.batches.epochs import EpochReader, Numbers, Vectors
 from eegdx.training.settings import Augmentation
 
@@ -169,7 +169,7 @@ class EpochDataModule(LightningDataModule):
             rng = np.random.default_rng([seed, 1, number])
             for batch in np.resize(rng.permutation(len(rows)), (length, size))[:, rank::ranks]:
                 changes = Changes(*(part[rank::ranks] for part in augmenter.draw(size, rng)))
-                augment = None if self._vectors else partial(augmenter.apply, changes=changes)
+                augment = None if self._vectors else BatchAugmentation(augmenter, changes)
                 yield _batch(self.reader.read(chosen[batch]), rows[batch], labels, weights, augment=augment)
 
         return Batches(length, start, self)

@@ -9,15 +9,23 @@ from typing import Any
 import torch
 from lightning.pytorch.plugins import TorchCheckpointIO
 
+from eegdx.core.config.records import record
 from eegdx.core.errors import UserError
 from eegdx.core.io.files import digest, replacing
 from eegdx.core.io.ledger import verify
+from eegdx.core.progress import log
 from eegdx.training.batches.datamodules import EpochDataModule
-from eegdx.training.settings import result_settings
+from eegdx.training.settings import LAST, result_settings
 
-LAST = "last.ckpt"
 _MUST_MATCH = {"subjects": "subjects", "seed": "seed", "learner": "settings"}
 """The parts of the identity that a user's checkpoint must share with the fit, and the words for them."""
+_FIRST_SETTINGS = (
+    "adversary amplitude_scaling augmentation batch_size channel_dropout class_path class_weighted confounds drop_prob "
+    "encoder encoder_learning_rate epochs_per_recording epochs_per_subject features focal_gamma init_args k "
+    "learning_rate monitor network noise patience rank_with_validation redraw_epochs seed strength time_shift trainer "
+    "weight_decay weights width widths"
+)
+"""The settings that a checkpoint's digest of all settings covers."""
 
 
 def save_tensors(content: Any, path: Path) -> None:
@@ -72,6 +80,40 @@ def own_checkpoint(path: Path, identity: Mapping[str, str]) -> dict[str, Any] | 
     if "identity" not in checkpoint or _differing(checkpoint, identity):
         return None
     return checkpoint
+
+
+def shorter_checkpoint(path: Path, identity: Mapping[str, str], arguments: Mapping[str, Any]) -> dict[str, Any] | None:
+    """The checkpoint at `path`, if this fit wrote it under a lower `max_epochs`, and would have come to the same now.
+
+    The caller knows that the length changes no step of the fit. But `min_epochs` may have risen with it.
+    """
+    checkpoint = own_checkpoint(path, {name: key for name, key in identity.items() if name != "length"})
+    if checkpoint is None or not {"min_epochs", "optimizer_states"} <= set(checkpoint):
+        return None
+    passes, least, history = checkpoint["epoch"] + 1, arguments["min_epochs"], checkpoint["history"]
+    if passes > arguments["max_epochs"] or checkpoint["min_epochs"] > least:
+        return None
+    if passes < least:
+        is_same = not history["stopped"]
+    else:
+        is_same = history["best_pass"] is None or history["best_pass"] + 1 >= least
+    if not is_same:
+        log.info("A fit starts again, as it kept or stopped at a pass before min_epochs, which is now %d.", least)
+        return None
+    return checkpoint
+
+
+def first_settings(learner: Any) -> dict[str, Any]:
+    """The learner's settings with their defaults, less later ones that are at theirs. See `given_checkpoint`."""
+
+    def known(section: Any) -> Any:
+        if not isinstance(section, Mapping):
+            return section
+        kept = {name: part for name, part in section.items() if name in _FIRST_SETTINGS.split()}
+        return {name: part if name in ("network", "features") else known(part) for name, part in kept.items()}
+
+    settings: dict[str, Any] = record(learner, known(record(learner)))["init_args"]
+    return settings
 
 
 def given_checkpoint(path: Path, identity: Mapping[str, str], all_settings: str) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from lightning.pytorch.profilers import Profiler
 from lightning.pytorch.utilities import rank_zero_only
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
-from eegdx.core.config.records import chosen, record
+from eegdx.core.config.records import chosen
 from eegdx.core.errors import UserError, require
 from eegdx.core.progress import bar
 from eegdx.learning.learner import FitContext, Learner
@@ -28,10 +28,19 @@ from eegdx.training.batches.datamodules import EpochDataModule
 from eegdx.training.callbacks import Course, History
 from eegdx.training.devices import FULL, check_placement, contained, full_float32, placement
 from eegdx.training.modules import SubjectModule
+from eegdx.training.recipe import COSINE
 from eegdx.training.running import averaging
-from eegdx.training.running.checkpoints import LAST, AtomicCheckpointIO, given_checkpoint, identify, own_checkpoint
+from eegdx.training.running.checkpoints import (
+    AtomicCheckpointIO,
+    first_settings,
+    given_checkpoint,
+    identify,
+    own_checkpoint,
+    shorter_checkpoint,
+)
 from eegdx.training.running.ranks import run_in_ranks
-from eegdx.training.settings import components
+from eegdx.training.schedules import why_length_matters
+from eegdx.training.settings import LAST, components
 
 _TEST_ARGUMENTS = ("accelerator", "devices", "callbacks", "deterministic", "benchmark")
 _MONITORS = (stock.LearningRateMonitor, stock.DeviceStatsMonitor, stock.ThroughputMonitor)
@@ -66,9 +75,9 @@ class Fit:
     def _weights(self, context: FitContext, one_device: bool) -> dict[str, torch.Tensor]:
         identity, path, checkpoint = self._identity(chosen(self.learner)), context.ckpt_path, None
         if path:
-            with_defaults = self._identity(record(self.learner)["init_args"])
+            with_defaults = self._identity(first_settings(self.learner))
             checkpoint = given_checkpoint(path, identity, with_defaults["learner"])
-        elif context.folder and (checkpoint := own_checkpoint(context.folder / LAST, identity)):
+        elif context.folder and (checkpoint := self._stored(context.folder / LAST, identity)):
             path = context.folder / LAST
         if checkpoint and self._is_finished(checkpoint):
             history = self._history(context.folder, None)
@@ -77,6 +86,14 @@ class Fit:
             return history.course.weights
         train, devices = partial(self._train, identity, context.folder, path), placement(self.arguments).devices
         return train(context.log) if one_device or len(devices) == 1 else run_in_ranks(train, devices, context.log)
+
+    def _stored(self, path: Path, identity: Mapping[str, str]) -> dict[str, Any] | None:
+        checkpoint = own_checkpoint(path, identity)
+        if checkpoint or not path.exists():
+            return checkpoint
+        if why_length_matters(getattr(self.learner, "lr_scheduler", COSINE), self.arguments):
+            return None
+        return shorter_checkpoint(path, identity, self.arguments)
 
     def _identity(self, settings: Mapping[str, Any]) -> dict[str, str]:
         return identify({**settings, **self.inputs}, self.data, self.arguments)
