@@ -63,9 +63,9 @@ def test_the_methods_name_what_ran(short):
 
 def test_a_study_and_its_export_predict_without_the_loss(short, cohort, tmp_path):
     recording = min(cohort.parent.rglob("*.edf"))
-    succeed("export", short, "--models", "eegnet", "--out", tmp_path / "export")
+    succeed("export", short, tmp_path / "export", "--allow", "tests")
     for model in (short, tmp_path / "export"):
-        assert ",ok" in succeed("predict", model, recording).out
+        assert ",ok" in succeed("predict", model, recording, "--allow", "tests").out
     assert "own_losses" not in sys.modules
 
 
