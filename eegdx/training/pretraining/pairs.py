@@ -1,7 +1,7 @@
 """Unlabelled people's epochs as batches of pairs."""
 
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from eegdx.core.errors import UserError
 from eegdx.data.dataset import Dataset
 from eegdx.data.layouts.pool import COHORT
-from eegdx.training.batches.augmentation import Augmenter, Changes
+from eegdx.training.batches.augmentation import Augmenter, BatchAugmentation, Changes
 from eegdx.training.batches.datamodules import Batch, Batches, EpochDataModule
 from eegdx.training.batches.epochs import Numbers
 
@@ -53,6 +54,8 @@ class PairDataModule(EpochDataModule):
         rows = np.repeat(np.arange(len(counts)), counts)
         length = -(-len(rows) // size)
         augmenter, gains = Augmenter(self.augmentation, self.signal), self.gains
+        if augmenter.transforms.mixes:
+            raise UserError("A mixed epoch is no one person's, so pretraining cannot pair it. Take out Mixup.")
 
         def start() -> Iterator[Batch]:
             number = self.trainer.current_epoch if self.trainer else 0
@@ -65,7 +68,7 @@ class PairDataModule(EpochDataModule):
                 people = torch.from_numpy(np.repeat(rows[batch], 2))
                 signals, cohorts = self.reader.read(pairs[batch].ravel()), self.cohorts[people]
                 signals *= gains[cohorts].to(signals.device)
-                augment = partial(augmenter.apply, changes=changes)
+                augment = BatchAugmentation(augmenter, changes)
                 yield Batch(signals, cohorts, torch.ones(len(people)), people, augment=augment)
 
         return Batches(length, start, self)
