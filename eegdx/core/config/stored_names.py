@@ -8,6 +8,7 @@ _CLASSES = {
     "eegdx.analyses.brain_age": ("BrainAge",),
     "eegdx.analyses.concordance": ("Concordance",),
     "eegdx.analyses.confounds": ("ConfoundControls", "ConfoundTest", "PairwiseProblems"),
+    "eegdx.analyses.differences": ("Differences",),
     "eegdx.analyses.evidence": ("BiomarkerSweep", "Explanations"),
     "eegdx.analyses.gsts": ("AllSubjects", "Comparison", "RocPanels", "Screening", "SelectionDensity"),
     "eegdx.analyses.markers": ("Demographics", "Exploration", "KernelShap", "MarkerComponents", "TuningChoices"),

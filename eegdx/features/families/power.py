@@ -81,6 +81,8 @@ class LogSpectrum(ChannelFamily):
 
     name: ClassVar[str] = "log_spectrum"
     view: ClassVar[str] = "spectral_power"
+    EDGES: ClassVar[str] = r"^\w+\.([\d.]+)-([\d.]+)Hz"
+    """Matches a step's edges in its feature's name."""
 
     step: float = 1.0
 
