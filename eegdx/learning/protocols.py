@@ -1,6 +1,7 @@
 """What only some learners do. A learner follows a protocol by having its method."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 from eegdx.data.dataset import Dataset
@@ -41,9 +42,18 @@ class HasTrainers(Protocol):
 
 
 @runtime_checkable
-class DistributesSome(Protocol):
+class HasFrozenEncoder(Protocol):
     def distributed_trainers(self, trainer: Mapping[str, Any]) -> Sequence[Mapping[str, Any]]:
         """Those of its `trainers` whose fits take all their `devices` at once. Each of the others takes just one."""
+
+    def encoder_gpus(self, trainer: Mapping[str, Any]) -> Sequence[Mapping[str, Any]]:
+        """Any GPU that is named for the encoder alone, as a `trainer` section."""
+
+
+@runtime_checkable
+class FreesDisk(Protocol):
+    def free_disk(self, folder: Path, trainer: Mapping[str, Any]) -> None:
+        """Drop from the folder of a finished fold what served only to resume it."""
 
 
 @runtime_checkable
@@ -79,7 +89,7 @@ def trainers_of(learners: Sequence[Learner], trainer: Mapping[str, Any]) -> list
 def distributed_trainers_of(learner: Learner, trainer: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     sections: list[Mapping[str, Any]] = []
     for part in following(HasTrainers, learner):
-        sections += part.distributed_trainers(trainer) if isinstance(part, DistributesSome) else part.trainers(trainer)
+        sections += part.distributed_trainers(trainer) if isinstance(part, HasFrozenEncoder) else part.trainers(trainer)
     return sections
 
 

@@ -51,8 +51,8 @@ class Encoder(Pluggable, ABC):
     def trainers(self, trainer: Mapping[str, Any]) -> Sequence[Mapping[str, Any]]:
         return ()
 
-    def own_gpu(self, trainer: Mapping[str, Any]) -> Sequence[Mapping[str, Any]]:
-        """The GPU that it embeds on whatever the head's `trainer` says, if any, as a `trainer` section."""
+    def own_gpu(self) -> Sequence[Mapping[str, Any]]:
+        """Any GPU that it embeds on whatever the head's device is, as a `trainer` section."""
         return ()
 
     def check_frozen(self, signal: SignalInfo) -> None:
@@ -125,10 +125,10 @@ class PretrainedEncoder(Encoder):
 
         return named_or(self.device, heads)
 
-    def own_gpu(self, trainer: Mapping[str, Any]) -> Sequence[Mapping[str, Any]]:
+    def own_gpu(self) -> Sequence[Mapping[str, Any]]:
         if not (named := re.fullmatch(r"cuda(?::(\d+))?", self.device or "")):
             return ()
-        return [{**trainer, "accelerator": "cuda", "devices": [int(named[1] or 0)]}]
+        return [{"accelerator": "cuda", "devices": [int(named[1] or 0)]}]
 
     def build(self, signal: SignalInfo) -> "torch.nn.Module":
         """The module that turns microvolts into embeddings. `load_into` gives it the pretrained weights."""

@@ -56,6 +56,7 @@ class SubjectModule(OptimisedModule):
         self.trained_on: set[str] = set()
         """The recordings, by their names in the cache, that the weights have seen."""
         self._compiled: Callable[[Tensor], Tensor] | None = None
+        self._compiled_encoder: Callable[[Tensor], Tensor] | None = None
         self._loss: Tensor | None = None
         self._losses: list[Tensor] = []
         self._validated: dict[str, float] = {}
@@ -117,7 +118,10 @@ class SubjectModule(OptimisedModule):
         keep_freed_memory()
         super().on_train_start()
         if self.speed.compile is not None:
-            self._compiled = partial(torch.compile, dynamic=False)(self.network.body.__call__, **self.speed.compile)
+            compiled = partial(torch.compile, **{"dynamic": False} | self.speed.compile)
+            self._compiled = compiled(self.network.body.__call__)
+            if self.network.encoder:
+                self._compiled_encoder = compiled(self.network.encoder.__call__)
 
     def on_train_epoch_start(self) -> None:
         # The pass that StochasticWeightAveraging adds computes no gradients, and would take a step with old ones.
@@ -143,7 +147,7 @@ class SubjectModule(OptimisedModule):
         return groups
 
     def training_step(self, batch: Batch, batch_idx: int = 0) -> Tensor:
-        inputs = self.network.prepared(batch.signals, batch.augment)
+        inputs = self.network.prepared(batch.signals, batch.augment, self._compiled_encoder)
         labels, scaling = batch.labels, self.network.scaling
         assert labels is not None
         if labels.is_floating_point():

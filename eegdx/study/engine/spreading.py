@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from eegdx.learning import Learner
-from eegdx.learning.protocols import distributed_trainers_of, trainers_of
+from eegdx.learning.protocols import HasFrozenEncoder, distributed_trainers_of, following, trainers_of
 from eegdx.study.engine.gpus import may_have_gpu
 
 
@@ -17,6 +17,8 @@ class Spread(NamedTuple):
 
 def spread(learners: Sequence[Learner], trainer: Mapping[str, Any]) -> Spread:
     trainers = trainers_of(learners, trainer)
+    for part in following(HasFrozenEncoder, *learners):
+        trainers += part.encoder_gpus(trainer)
     if not (trainers and may_have_gpu()):
         return Spread()
     from eegdx.training.devices import most_workers

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from eegdx.core.errors import UserError
-from eegdx.core.io.durable import file_digest
+from eegdx.core.io.durable import file_digest, file_state
 from eegdx.core.io.ledger import verify
 from eegdx.data.store import SignalInfo
 from eegdx.training.settings import WEIGHTS, callbacks_named
@@ -48,8 +48,7 @@ def weights_file(source: str) -> Path:
 
 def weights_digest(source: str) -> str:
     path = weights_file(source)
-    status = path.stat()
-    return _digest(path, (status.st_ino, status.st_size, status.st_ctime_ns))
+    return _digest(path, (path.stat().st_ino, *file_state(path)))
 
 
 def starting_inputs(source: str | None) -> dict[str, str]:

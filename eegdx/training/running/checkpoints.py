@@ -77,7 +77,7 @@ def own_checkpoint(path: Path, identity: Mapping[str, str]) -> dict[str, Any] | 
         checkpoint: dict[str, Any] = load_tensors(path)
     except UserError:
         return None
-    if "identity" not in checkpoint or _differing(checkpoint, identity):
+    if not {"identity", "optimizer_states"} <= set(checkpoint) or _differing(checkpoint, identity):
         return None
     return checkpoint
 
@@ -88,7 +88,7 @@ def shorter_checkpoint(path: Path, identity: Mapping[str, str], arguments: Mappi
     The caller knows that the length changes no step of the fit. But `min_epochs` may have risen with it.
     """
     checkpoint = own_checkpoint(path, {name: key for name, key in identity.items() if name != "length"})
-    if checkpoint is None or not {"min_epochs", "optimizer_states"} <= set(checkpoint):
+    if checkpoint is None or "min_epochs" not in checkpoint:
         return None
     passes, least, history = checkpoint["epoch"] + 1, arguments["min_epochs"], checkpoint["history"]
     if passes > arguments["max_epochs"] or checkpoint["min_epochs"] > least:
@@ -122,8 +122,13 @@ def given_checkpoint(path: Path, identity: Mapping[str, str], all_settings: str)
     A checkpoint may state a digest of `all_settings`, defaults included, in place of the identity's `learner`.
     """
     checkpoint = load_tensors(path)
-    if not isinstance(checkpoint, dict) or not {"identity", "optimizer_states"} <= set(checkpoint):
+    if not isinstance(checkpoint, dict) or "identity" not in checkpoint:
         raise UserError(f"ckpt_path {path} is not a checkpoint of an eegdx fit. Give a fold's {LAST}.")
+    if "optimizer_states" not in checkpoint:
+        raise UserError(
+            f"ckpt_path {path} holds weights alone, as that of a finished fine-tuning does, so no fit can resume from "
+            f"it. Give the {LAST} of an unfinished fold, or leave ckpt_path out."
+        )
     # A checkpoint that does not state its subjects may have seen anyone.
     checkpoint["identity"].setdefault("subjects", None)
     differing = _differing(checkpoint, identity)
