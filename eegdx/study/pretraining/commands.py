@@ -51,9 +51,6 @@ class Pool:
 
     path: Path
 
-    def __fspath__(self) -> str:
-        return str(self.path)
-
     @property
     def recordings(self) -> pd.DataFrame:
         """Every file, with whether it was used and why not."""

@@ -20,6 +20,7 @@ PEOPLE = "people.json"
 STARTS = "starts"
 """In a study: a folder for each set of starting weights, named by their digest."""
 _OUR_NAMES = (WEIGHTS, "last.ckpt")
+"""They tell our files in a folder that was copied without its ledger."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ class Origin:
 def origin_of(source: str) -> Origin:
     """A file that was merely put into a study's or a pretraining's folder is of unknown origin."""
     file = weights_file(source).resolve()
-    if file.name in _OUR_NAMES or ledger.is_intact(file):
+    has_ledger = any((folder / ledger.LEDGER).is_dir() for folder in file.parents)
+    if ledger.is_intact(file) if has_ledger else file.name in _OUR_NAMES:
         for root in file.parents:
             place = file.relative_to(root).parts
             if (root / ORIGIN).is_file() and place[:-1] in ((), ("checkpoints",)):

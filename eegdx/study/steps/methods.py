@@ -12,6 +12,7 @@ from eegdx.data.store import SignalInfo
 from eegdx.evaluation.splits import Fold, SplitSettings
 from eegdx.learning.protocols import AveragesModels, corrections_of
 from eegdx.study.config import Config
+from eegdx.study.pretraining.starts import start_sentences
 
 
 def methods_paragraph(
@@ -93,7 +94,7 @@ def _models(config: Config, data: Dataset) -> list[str]:
     for name, learner in config.learners().items():
         sentences.append(f"The model “{name}” was {learner.in_words(config.trainer_arguments)}.")
         if not isinstance(learner, AveragesModels):  # An ensemble's members are described under their own names.
-            sentences += corrections_of(learner, data)
+            sentences += [*start_sentences(learner), *corrections_of(learner, data)]
     return sentences
 
 
