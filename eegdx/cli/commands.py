@@ -7,6 +7,7 @@ from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Any
 
 from eegdx.cli.output import emit, say
+from eegdx.core.config.agent import Trial, read_agents_option
 from eegdx.core.config.layers import dump_yaml, merged, read_option
 from eegdx.core.config.typed import Typed
 from eegdx.core.errors import UserError
@@ -219,7 +220,8 @@ def _excluded_name(row: Any) -> str:
 def _source(key: str, text: str) -> str | dict[str, Any]:
     if key == "config":
         return text
-    value = read_option(key, text)[key]
+    read = read_agents_option if Trial.of_agent() else read_option
+    value = read(key, text)[key]
     if key == "allow" and isinstance(value, Typed):  # As in `predict`, it may be repeated.
         return {"allow+": value.items()}
     return {key: value}

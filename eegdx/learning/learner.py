@@ -115,6 +115,8 @@ class FitContext:
     ckpt_path: Path | None = None
     log: Callable[[Mapping[str, float]], None] | None = None
     """Sends numbers to the fold's tracked run. It works only in the process that the fit was called in."""
+    logger: Callable[..., Any] | None = None
+    """Given a `save_dir`, and any `prefix` for its keys, it makes Lightning's `WandbLogger` for that run."""
     peers: Mapping[str, Model] = field(default_factory=dict)
     """This fold's models for the names in `Learner.needs`."""
     validation_fraction: float = 0.0

@@ -218,7 +218,7 @@ class Tuned(Learner):
         results, networks = {}, {}
         for name, learner in self.choices.items():
             if learner.trains_network:
-                trial_context = replace(context, folder=self._network_folder(name, context), log=None)
+                trial_context = replace(context, folder=self._network_folder(name, context), log=None, logger=None)
                 networks[name] = learner.fit(data.select(inner), data.select(held), trial_context)
                 results[name] = [networks[name].predict(data.select(held).blinded())]
         # Other learners train on their validation subjects, so they must not be given those that are scored.

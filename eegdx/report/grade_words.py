@@ -20,6 +20,16 @@ TITLES: dict[Grade, str] = {
 }
 _SCORES = {"auc": "AUC", "r2": "R²"}
 _NO_COVARIATE = "No covariate was adjusted for, since the table gives no age, sex or site that varies."
+_SWEEPS = {
+    "apart": (
+        "This is one trial of a sweep. Its result stands only if the trial was chosen by its validation metric, and "
+        "not by its test subjects."
+    ),
+    "overlapping": (
+        "This is one trial of a sweep, and the subjects who rank the trials in one fold are tested in another. So the "
+        "best trial's result may be too favourable, until it holds in another cohort."
+    ),
+}
 _NO_DIAGNOSES = (
     "No column of diagnoses divides these people. If they include both patients and controls, the model may read only "
     "who is ill, and a column named diagnosis would test that."
@@ -96,6 +106,8 @@ def remarks(conclusion: Conclusion) -> list[str]:
         sentences.append(f"This leaves out {earlier} without a grade, until eegdx evaluate is run again.")
     if conclusion.caveats:
         sentences.append(f"Note on this model: {'; '.join(conclusion.caveats)}.")
+    if conclusion.sweep:
+        sentences.append(_SWEEPS[conclusion.sweep])
     if conclusion.simulated:
         sentences.append("This rests on simulated data.")
     return [*sentences, *_on_primary(conclusion)]

@@ -1,6 +1,8 @@
 """The rule for small cells, applied to scores: those that rest on a few people are not shared."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import chain, groupby
+from operator import attrgetter
 
 import pandas as pd
 
@@ -8,7 +10,8 @@ from eegdx.core.small_cells import common_values, small_groups, withheld_cells, 
 from eegdx.data.dataset import Dataset
 from eegdx.data.grouping import Grouping
 from eegdx.data.target import Target
-from eegdx.evaluation.metrics.table import metrics_for
+from eegdx.evaluation.metrics.table import metrics_for, metrics_of
+from eegdx.evaluation.splits import Fold
 from eegdx.results.cohort import label_groups
 
 
@@ -46,6 +49,21 @@ def may_track_scores(tested: Sequence[str], data: Dataset) -> bool:
     else:
         withheld = [group for group, _ in withheld_cells(people, groups, data.labels)]
     return not groups.loc[list(tested)].isin(withheld).any()
+
+
+def shared_fold_metrics(folds: Sequence[Fold], data: Dataset) -> dict[int, Collection[str]]:
+    """By each fold's index, the metrics of its test subjects that may be shared. A repeat's folds make up a whole."""
+    names: Collection[str] = metrics_of(data.target)
+    if withheld_classes(data.labels, data.target, data.grouping):
+        names = metrics_for("summary", data.target)
+    shared: dict[int, Collection[str]] = {}
+    for _, of_repeat in groupby(folds, attrgetter("repeat")):
+        tested = {fold.index: fold.test for fold in of_repeat}
+        people = data.grouping.people(chain.from_iterable(tested.values()))
+        withheld = set(withheld_groups(people, [index for index in tested for _ in tested[index]]))
+        for index, subjects in tested.items():
+            shared[index] = names if index not in withheld and may_track_scores(subjects, data) else ()
+    return shared
 
 
 def shared_group_scores(scores: pd.DataFrame, labels: pd.Series, target: Target, grouping: Grouping) -> pd.DataFrame:

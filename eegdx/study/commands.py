@@ -1,17 +1,19 @@
 """`fit`, `audit` and `features`, each from a config to a study folder."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
+from eegdx.core.config.agent import Trial
 from eegdx.core.config.trust import trust_scope
 from eegdx.core.errors import UserError
 from eegdx.core.io import ledger
 from eegdx.core.io.csv import write_csv
 from eegdx.core.io.disk import full_disk
-from eegdx.core.io.files import locked, read_json
+from eegdx.core.io.files import locked
 from eegdx.core.progress import log
 from eegdx.data.dataset import Dataset
 from eegdx.evaluation.splits import row_names
@@ -26,13 +28,17 @@ from eegdx.study.steps.grading import grade
 from eegdx.study.steps.opening import open_on_files
 from eegdx.study.steps.plan import FEATURES, runner_of
 from eegdx.study.steps.references import measure_recordings, store_references
-from eegdx.study.steps.reporting import starting_line, track_summary, write_report
+from eegdx.study.steps.reporting import starting_line, write_report
 from eegdx.study.steps.results import collect_analyses, collect_chance, collect_scores
-from eegdx.study.store.folder import CONFIG, LOGGED, StudyFolder
+from eegdx.study.store.folder import CONFIG, StudyFolder
+from eegdx.study.summary_run import log_export, log_summary
+from eegdx.study.sweeps import as_trial, trial_config, validation_metrics
 from eegdx.study.trained import Trained
 
 
 def fit(config: Config) -> StudyFolder:
+    if trial := Trial.of_agent():
+        config = trial_config(config, trial)
     with (
         naming_changes([config.out_path / CONFIG]),
         Executor(config.workers, config.threads, config.cluster) as executor,
@@ -41,7 +47,7 @@ def fit(config: Config) -> StudyFolder:
         if not StudyFolder(config.out_path).exists:  # A stored study may have no work left.
             trains_networks = _workers_will_train_networks(config)
             executor.preload("eegdx.training.modules" if trains_networks else "eegdx.data.cleaning.pipeline")
-        return _fit(config, executor)
+        return _fit(config, executor, trial)
 
 
 def audit(config: Config) -> StudyFolder:
@@ -84,16 +90,20 @@ def _workers_will_train_networks(config: Config) -> bool:
     return any(learner.uses_trainer() for learner in config.learners().values()) and not may_have_gpu()
 
 
-def _fit(config: Config, executor: Executor) -> StudyFolder:
+def _fit(config: Config, executor: Executor, trial: Trial | None = None) -> StudyFolder:
     children = _child_configs(config)
     failures: dict[str, str] = {}
     study = Trained(open_on_files(config, executor), executor)  # Ingests, audits and splits.
-    _train(study)
-    if config.fold is not None and len(study.folds) > 1:
-        return study.folder
-    _assess(study, failures)
-    analyses = _analyse(study, failures)
-    _report(study, analyses)
+    with as_trial(study, trial) if trial else nullcontext() as trial_run:
+        _train(study)
+        if trial_run:
+            trial_run.log(validation_metrics(study))
+        if config.fold is not None and len(study.folds) > 1:
+            return study.folder
+        _assess(study, failures)
+        analyses = _analyse(study, failures)
+        _report(study)
+        _track(study, analyses, trial_run, failures)
     for child in children:
         log.info("Child study %s", child.name)
         with _surviving(f"The child study {child.name}", failures), trust_scope():
@@ -132,15 +142,21 @@ def _analyse(study: Trained, failures: dict[str, str]) -> list[str]:
     return finished
 
 
-def _report(study: Trained, analyses: Sequence[str]) -> None:
+def _report(study: Trained) -> None:
     folder = study.folder
     store_description(folder, study.config, study.opened.ingested)
     write_report(folder, study.config.report.show_ids)
-    if study.tracker:
-        logged: dict[str, float] = {}
-        for name in analyses:
-            logged |= read_json(folder.analysis(name) / LOGGED)
-        track_summary(folder, study.tracker, study.tracked_config(list(study.learners)), logged)
+
+
+def _track(study: Trained, analyses: Sequence[str], trial_run: Any, failures: dict[str, str]) -> None:
+    if study.tracker is None:
+        return
+    config, work = study.tracked_config(list(study.learners)), study.folder.path / "report"
+    with nullcontext(trial_run) if trial_run else study.tracker.run("summary", "summary", work, config) as run:
+        log_summary(run, study, analyses, is_trial=bool(trial_run))
+        if study.config.wandb.artifact:
+            with _surviving("The export for wandb.artifact", failures):
+                log_export(run, study)
 
 
 def _child_configs(config: Config) -> list[Config]:

@@ -108,8 +108,8 @@ class Config:
         return rebuilt(settings, fill)
 
     def overridden(self, overrides: Mapping[str, Any]) -> Self:
-        """The overrides may be a stored study's, so they cannot set `allow`."""
-        config = replace(parse(type(self), _merged([describe(self), overrides])), allow=self.allow)
+        """The overrides may be a stored study's, so they cannot set `allow` or `wandb`."""
+        config = replace(parse(type(self), _merged([describe(self), overrides])), allow=self.allow, wandb=self.wandb)
         config.check_trusted()
         return config
 

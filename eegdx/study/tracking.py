@@ -6,9 +6,13 @@ import uuid
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
+from eegdx.core.config.agent import Trial
 from eegdx.core.config.walk import rebuilt, without_keys
 from eegdx.core.errors import UserError
 from eegdx.core.figures import Figure
@@ -22,8 +26,14 @@ MAX_TRACKED_FOLDS = 20
 
 @dataclass(frozen=True, kw_only=True)
 class WandbSettings:
+    """Tracking in Weights & Biases. A stored study's config cannot set these, so it sends nothing unasked."""
+
     project: str | None = None
+    """The project that gets the runs. Without one nothing is tracked, except under a sweep's agent."""
     entity: str | None = None
+    """The team that owns the project. By default, the account's own."""
+    artifact: bool = False
+    """Whether the summary run also gets the study's export, with its trained models, as an artifact."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +54,42 @@ class Tracker:
         """
         import wandb
 
-        def start(run_id: str) -> Any:
+        start = partial(self._start, name=name, job_type=job_type, config=config)
+        note, run = work / "wandb-run.json", None
+        with writing_to(self.folder, tempfile.gettempdir()), _explained(wandb):
+            if is_intact(note):
+                try:
+                    run = start(read_json(note))
+                except wandb.errors.CommError:  # The id of a deleted run is refused for good, often by a time-out.
+                    log.warning("The tracked run %s cannot be continued, so a new one is started.", name)
+            if run is None:
+                run = start(uuid.uuid4().hex[:20])
+                write_json(note, run.id)
+        with self._finishing(run):
+            yield run
+
+    @contextmanager
+    def trial_run(self, trial: Trial, config: Mapping[str, Any]) -> Iterator[Any]:
+        """Open the run that the sweep's agent reads, unless the program that the agent started has opened it."""
+        import wandb
+        from wandb.sdk.lib.config_util import dict_from_config_file
+
+        if wandb.run is not None and wandb.run.id == trial.run:
+            yield wandb.run
+            return
+        with writing_to(self.folder, tempfile.gettempdir()), _explained(wandb):
+            # The sweep has chosen these itself, and learns from each run which it had.
+            parameters = dict_from_config_file(trial.parameters_file) if trial.parameters_file else None
+            run = self._start(trial.run, None, "trial", {**config, **(parameters or {})}, trial.sweep)
+        with self._finishing(run):
+            yield run
+
+    def _start(
+        self, run_id: str, name: str | None, job_type: str, config: Mapping[str, Any], sweep: str | None = None
+    ) -> Any:
+        import wandb
+
+        with _outside_sweep(wandb):
             return wandb.init(
                 project=self.settings.project,
                 entity=self.settings.entity,
@@ -56,23 +101,15 @@ class Tracker:
                 tags=["simulated"] if self.simulated else [],
                 config=dict(config),
                 dir=self.folder,
-                settings=_private_settings(wandb),
+                settings=_private_settings(wandb, sweep),
             )
 
-        note, run = work / "wandb-run.json", None
-        with writing_to(self.folder, tempfile.gettempdir()), _explained(wandb):
-            if is_intact(note):
-                try:
-                    run = start(read_json(note))
-                except wandb.errors.CommError:  # The id of a deleted run is refused for good, often by a time-out.
-                    log.warning("The tracked run %s cannot be continued, so a new one is started.", name)
-            if run is None:
-                run = start(uuid.uuid4().hex[:20])
-                write_json(note, run.id)
+    @contextmanager
+    def _finishing(self, run: Any) -> Iterator[None]:
         failed = True
         try:
             with writing_to(self.folder, tempfile.gettempdir()):
-                yield run
+                yield
             failed = False
         finally:
             with writing_to(self.folder):
@@ -98,6 +135,23 @@ def tracked_image(figure: Figure) -> Any:
     return wandb.Image(Image.open(png))
 
 
+def tracked_table(run: Any, key: str, table: pd.DataFrame) -> Any:
+    import wandb
+
+    rows = table.astype(object).where(table.notna(), None).to_numpy().tolist()
+    tracked = wandb.Table(columns=list(table.columns), data=rows, allow_mixed_types=True)
+    if run.offline:  # It would otherwise wait in the home directory, and the run would hold that path.
+        tracked.bind_to_run(run, key, run.step)
+    return tracked
+
+
+def tracked_logger(run: Any, subjects: Collection[str], save_dir: str, prefix: str = "") -> Any:
+    """Lightning is imported only once a network asks for its logger."""
+    from eegdx.training.running.tracked import TrackedLogger
+
+    return TrackedLogger(run, partial(shareable, subjects=subjects), save_dir, prefix)
+
+
 def shareable(described: Any, subjects: Collection[str]) -> Any:
     """Settings without any text that could be a path, an address or a subject id."""
 
@@ -107,8 +161,21 @@ def shareable(described: Any, subjects: Collection[str]) -> Any:
     return rebuilt(without_keys(described, is_private), lambda part: "(withheld)" if is_private(part) else part)
 
 
-def _private_settings(wandb: Any) -> Any:
+@contextmanager
+def _outside_sweep(wandb: Any) -> Iterator[None]:
+    """Under an agent W&B ignores the id that it is given, so that every fit would write to the agent's run."""
+    settings = wandb.setup().settings
+    before = settings.sweep_id, settings.sweep_param_path
+    settings.sweep_id = settings.sweep_param_path = None
+    try:
+        yield
+    finally:
+        settings.sweep_id, settings.sweep_param_path = before
+
+
+def _private_settings(wandb: Any, sweep: str | None) -> Any:
     return wandb.Settings(
+        sweep_id=sweep,
         console="off",
         silent=True,
         reinit="create_new",

@@ -98,9 +98,13 @@ class FusionModule(SubjectModule):
         self.embeddings: dict[tuple[CleanRecording, str], Rows] = {}
         self._encoder_buffers: dict[str, Tensor] = {}
 
-    def forward(self, microvolts: Tensor, biomarkers: Tensor) -> Tensor:
-        """The logits or values, from epochs and their biomarkers in the order of `fusion.names`, with gradients."""
-        _, medians, mean, scale, _ = self.learned
+    def forward(self, microvolts: Tensor, biomarkers: Tensor | None = None) -> Tensor:
+        """The logits or values, from epochs and any biomarkers in the order of `fusion.names`, with gradients."""
+        names, medians, mean, scale, _ = self.learned
+        if biomarkers is None:
+            if len(names):
+                raise UserError(f"This fusion model also needs each epoch's {len(names)} biomarkers, `fusion.names`.")
+            biomarkers = microvolts.new_zeros(microvolts.shape[0], 0)
         filled = torch.where(biomarkers.isnan(), biomarkers.new_tensor(medians), biomarkers)
         joined = torch.cat([self.encoder(microvolts), filled], dim=1)
         return self.network(((joined - joined.new_tensor(mean)) / joined.new_tensor(scale))[:, :, None])

@@ -237,7 +237,10 @@ class TrainedEncoder(NeuralLearner, Encoder):
             if context.log:
                 context.log({f"encoder/{name}": value for name, value in values.items()})
 
-        own = replace(context, folder=context.folder and context.folder / "encoder", log=context.log and log)
+        folder, logger = context.folder and context.folder / "encoder", context.logger
+        own = replace(
+            context, folder=folder, log=context.log and log, logger=logger and partial(logger, prefix="encoder")
+        )
         return _frozen(self.fit(train, validation, own))
 
     def load_frozen(self, folder: Path) -> Frozen:

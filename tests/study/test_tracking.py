@@ -5,9 +5,16 @@ import socket
 import struct
 import sys
 
+import numpy as np
+import pandas as pd
 import pytest
 
-from eegdx.study.tracking import shareable
+from eegdx.core.config.layers import dump_yaml, load_yaml
+from eegdx.evaluation.splits import Fold
+from eegdx.results.sharing import shared_fold_metrics
+from eegdx.study.config import load_config
+from eegdx.study.tracking import WandbSettings, shareable
+from tests.datasets import make_dataset
 from tests.running import refusal, succeed
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -56,7 +63,70 @@ def test_runs_survive_a_resume_and_hold_nothing_private(network, cohort, tmp_pat
     for private in (str(tmp_path.parent), "p01", "p17", sys.prefix, "pytest", f'"{socket.gethostname()}"', "output"):
         assert private not in sent
     assert (tmp_path / "private/recordings.html").exists() and "recordings.html" not in sent
-    assert {path.suffix for path in tmp_path.glob("wandb/offline-run-*/files/**/*.*")} == {".png"}
+    assert {path.suffix for path in tmp_path.glob("wandb/offline-run-*/files/**/*.*")} == {".png", ".json"}
+
+
+def configured(run):
+    items = [item for record in run for item in (*record.run.config.update, *record.config.update)]
+    return {item.key: json.loads(item.value_json) for item in items}
+
+
+def tracked_table(folder, name):
+    [path] = folder.glob(f"wandb/offline-run-*/files/media/table/tables/{name}_*.table.json")
+    content = json.loads(path.read_text())
+    return pd.DataFrame(content["data"], columns=content["columns"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("devices", [1, 2])
+def test_a_callback_logs_through_the_trainers_wandb_logger(network, tmp_path, devices):
+    callbacks = "[tests.study.tracked_callback.LogsToWandb, lightning.pytorch.callbacks.ModelCheckpoint]"
+    trainer = ["--trainer.callbacks", callbacks, "--trainer.max_epochs", 2, "--trainer.devices", devices]
+    succeed("fit", *network, *trainer, "--wandb.project", "trial", "--fold", 1, "--out", tmp_path)
+    [(_, run)] = runs(tmp_path)
+    assert (logged(run)["mine/ranks"], logged(run)["mine/tested"]) == (devices, 1)
+    losses = [logged([record])["train_loss"] for record in run if "train_loss" in logged([record])]
+    assert losses == pytest.approx(list(pd.read_csv(tmp_path / "folds/eegnet/1/history.csv").train_loss))
+    config = configured(run)
+    assert [config[key] for key in ("kept_in", "worst", "width", "seed")] == ["(withheld)", "(withheld)", 3, 0]
+    assert str(tmp_path) not in str(run)
+    assert list(tmp_path.glob("folds/eegnet/1/checkpoints/*.ckpt"))
+
+
+@pytest.mark.slow
+def test_tables_hold_the_stored_metrics_and_the_export_goes_only_when_asked(trees, study):
+    def artifacts():
+        return [record.artifact for _, run in runs(study) for record in run if record.HasField("artifact")]
+
+    succeed("fit", *trees, "--wandb.project", "trial", "--out", study)
+    for name, file in (("metrics", "metrics.csv"), ("folds", "fold_metrics.csv")):
+        columns = ["model", "metric", "value"]
+        pd.testing.assert_frame_equal(tracked_table(study, name)[columns], pd.read_csv(study / file)[columns])
+    assert not artifacts()
+    succeed("fit", *trees, "--wandb.project", "trial", "--wandb.artifact", "true", "--out", study)
+    [artifact] = artifacts()
+    names = {entry.path for entry in artifact.manifest.contents}
+    assert {"model.json", "MODEL_CARD.md"} < names and not {"predictions.csv", "config.yaml"} & names
+
+
+@pytest.mark.parametrize(("sizes", "shown"), [((8, 6, 5), [0, 1, 2]), ((8, 6, 4), [0]), ((1, 1, 1), [])])
+def test_a_fold_of_a_few_people_is_withheld_with_one_that_would_give_it_away(tmp_path, sizes, shown):
+    data = make_dataset(tmp_path, n_epochs=1)
+    ends = np.cumsum(sizes)
+    folds = [Fold(0, n, (), (), tuple(data.subjects[end - sizes[n] : end])) for n, end in enumerate(ends)]
+    assert [index for index, names in shared_fold_metrics(folds, data).items() if "auc" in names] == shown
+
+
+def test_a_stored_config_tracks_nothing_unasked(study):
+    stored = study / "config.yaml"
+    content = load_yaml(stored.read_text(), "config")
+    elsewhere = {"project": "theirs", "entity": "strangers", "artifact": True}
+    stored.write_text(dump_yaml(content | {"wandb": elsewhere, "studies": {"child": {"wandb": elsewhere}}}))
+    config = load_config([stored, {"wandb.project": "mine"}])
+    child = config.child("child").overridden(config.studies["child"])
+    assert config.wandb == child.wandb == WandbSettings(project="mine")
+    assert "--wandb.project NAME" in succeed("fit", "--config", stored, "--studies.child", "null").err
+    assert not (study / "wandb").exists()
 
 
 def test_redoing_starts_new_runs_and_a_deleted_run_is_replaced(trees, tmp_path, monkeypatch):

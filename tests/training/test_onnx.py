@@ -62,7 +62,7 @@ def test_a_value_comes_in_the_targets_units(tmp_path):
     assert 30 < values.mean() < 70
 
 
-@pytest.mark.parametrize("k", [3])
+@pytest.mark.parametrize("k", [0, 3])
 def test_a_stored_fusion_model_holds_its_encoder(data, tmp_path, k):
     learner = small_fusion(k=k)
     fit(learner, data, trainer=BRIEFLY).save(tmp_path)

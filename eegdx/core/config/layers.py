@@ -12,6 +12,7 @@ from ruamel.yaml.constructor import ConstructorError, SafeConstructor
 from eegdx.core.config.typed import Typed
 from eegdx.core.config.walk import rebuilt
 from eegdx.core.errors import UserError
+from eegdx.core.progress import log
 
 _PACKAGE = Path(__file__).parents[2]
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
@@ -52,7 +53,7 @@ def read_config(
 ) -> list[dict[str, Any]]:
     """The layers of a file: those of the configs that it includes, then its own.
 
-    Those of a stored study, and of whatever it includes, hold `StoredText` and cannot set `allow`.
+    Those of a stored study, and of whatever it includes, hold `StoredText` and cannot set `allow` or `wandb`.
     """
     if path.resolve() in including:
         raise UserError(f"The config {path} includes itself. Take it out of include.")
@@ -137,7 +138,10 @@ def merged(layers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
 
 
 def _as_stored(layer: Mapping[str, Any]) -> dict[str, Any]:
-    kept = {key: value for key, value in layer.items() if not re.match(r"allow\b", str(key))}
+    kept = {key: value for key, value in layer.items() if not re.match(r"(allow|wandb)\b", str(key))}
+    tracking = merged([layer]).get("wandb")
+    if isinstance(tracking, Mapping) and tracking.get("project"):
+        log.warning("A stored config cannot turn on Weights & Biases. Only --wandb.project NAME tracks this run.")
     return dict(rebuilt(kept, lambda part: StoredText(part) if isinstance(part, str) else part))
 
 

@@ -12,6 +12,8 @@ Test = Literal[
 ]
 PARTS: tuple[Test, ...] = ("pair", "within_diagnoses", "within_people", "across_sites", "site")
 """The tests of a part of the claim. One that fails makes a study's grade `partial`."""
+Sweep = Literal["apart", "overlapping"]
+"""Whether the subjects who rank a sweep's trials are apart from all test subjects, or are tested in other folds."""
 Action = Literal[
     "recruit",
     "test_more",
@@ -145,6 +147,8 @@ class Conclusion:
     """How many more evaluations the model has had, which have no grade."""
     primary: Primary | None = None
     """The study's. In an evaluation, `model` may be another."""
+    sweep: Sweep | None = None
+    """Set for a study that is one trial of a sweep."""
     score: Transfer | None = None
     """A study's pooled score."""
     worst_site: Finding | None = None

@@ -8,11 +8,12 @@ from eegdx.analyses.clearing import without_setup
 from eegdx.analyses.confounds.confound_test import ConfoundTest
 from eegdx.core.config.settings import describe
 from eegdx.core.io.files import write_json
-from eegdx.evaluation.grading.conclusion import Primary
+from eegdx.evaluation.grading.conclusion import Primary, Sweep
 from eegdx.study.engine.executors import run_limited
 from eegdx.study.steps.plan import GRADE, runner_of
 from eegdx.study.store.folder import HOME_GRADE
 from eegdx.study.store.results import StoredResults, assessment_of, fold_predictions
+from eegdx.study.store.tried import TRIAL
 from eegdx.study.trained import Trained
 
 
@@ -25,7 +26,13 @@ def grade(study: Trained) -> None:
     def make(out: Path) -> None:
         run_limited(partial(_write_grade, study, primary, declared, out), study.executor.threads)
 
-    runner_of(study.folder, manifest).run(GRADE, make, declared)
+    runner_of(study.folder, manifest).run(GRADE, make, [declared, _sweep(study)])
+
+
+def _sweep(study: Trained) -> Sweep | None:
+    if not (study.folder.path / TRIAL).exists():
+        return None
+    return "apart" if len(study.folds) == 1 else "overlapping"
 
 
 def _declared(study: Trained) -> list[str]:
@@ -50,4 +57,4 @@ def _write_grade(study: Trained, primary: Primary, declared: list[str], out: Pat
         partial(without_setup, keeping, model),
         study.split.group,
     )
-    write_json(out / HOME_GRADE, describe(conclusion))
+    write_json(out / HOME_GRADE, describe(replace(conclusion, sweep=_sweep(study))))

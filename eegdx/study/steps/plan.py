@@ -12,7 +12,7 @@ from eegdx.study.engine.runner import StepRunner
 from eegdx.study.engine.step import Step
 from eegdx.study.store.folder import DESCRIPTION, FINISHED, HOME_GRADE, SIMULATED_FILE, Manifest, StudyFolder
 from eegdx.study.store.migrations.verdicts import KEPT_VERDICT
-from eegdx.study.store.tried import TRIED
+from eegdx.study.store.tried import TRIAL, TRIED
 
 # The inputs that are not steps are `cohort`, `columns`, `models` (their settings and predictions), `analyses` (which
 # are shown), `clinical settings` and `claim` (the primary model and the confounds). `store.changes` says which of them
@@ -34,6 +34,7 @@ GRADE = Step("grade", ("cohort", "columns", "models", "claim"), (KEPT_VERDICT, H
 CONCLUDE = Step("conclude", ("grade",), (CONCLUSION,))
 TALLY = Step("tally", (), (TRIED,))
 """It has no input, since it must remember the configurations that a change replaces."""
+ENTER_SWEEP = Step("enter sweep", (), (TRIAL,))
 GATHER = Step("gather", ("analyses",), ("explanations.jsonl", "confounds.csv"))
 CHANCE = Step("chance", ("models", "analyses"), ("chance.csv",))
 DESCRIBE = Step("describe", ("cohort", "columns", "models"), (DESCRIPTION,))
@@ -53,7 +54,7 @@ def analysis_step(name: str) -> Step:
 
 
 def all_steps(analyses: Iterable[str] = ()) -> list[Step]:
-    before = [INGEST, AUDIT, SPLIT, PAGES, FEATURES, REFERENCE, SCORES, CLINICAL, GRADE, CONCLUDE, TALLY]
+    before = [INGEST, AUDIT, SPLIT, PAGES, FEATURES, REFERENCE, SCORES, CLINICAL, GRADE, CONCLUDE, TALLY, ENTER_SWEEP]
     return [*before, *map(analysis_step, analyses), GATHER, CHANCE, DESCRIBE, REPORT, TRACK]
 
 

@@ -1,12 +1,11 @@
-"""A study folder as a report, as lines for the terminal, and as a tracked summary. It loads no model."""
+"""A study folder as a report, and as lines for the terminal. It loads no model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from eegdx.core.config.settings import describe
-from eegdx.core.findings import Plot, Verdict
+from eegdx.core.findings import Verdict
 from eegdx.core.io.durable import file_digest
 from eegdx.core.io.files import locked
 from eegdx.core.small_cells import FEWEST_PEOPLE
@@ -17,9 +16,7 @@ from eegdx.report.facts import ModelFacts
 from eegdx.report.headline import SIMULATED_LINE, aim
 from eegdx.report.sections.cohort import audit_verdicts, cohort_sentence, exclusion_lines
 from eegdx.report.sections.confounds import untested_verdicts
-from eegdx.report.sections.performance import performance_section
 from eegdx.report.stated import StatedConclusion
-from eegdx.report.storage import finished
 from eegdx.report.summary import Report, external_verdicts, finding_lines, score_lines
 from eegdx.report.tried import tried_line, tried_verdict
 from eegdx.study.steps.describing import load_description
@@ -31,7 +28,6 @@ from eegdx.study.store.folder import MANIFEST, StudyFolder
 from eegdx.study.store.migrations.verdicts import keep_verdict
 from eegdx.study.store.results import StoredResults
 from eegdx.study.store.tried import configuration, count_configurations, record_present
-from eegdx.study.tracking import Tracker, tracked_image
 
 
 def write_report(folder: StudyFolder, show_ids: bool = False, force: bool = False) -> None:
@@ -107,23 +103,6 @@ def model_facts(folder: StudyFolder) -> ModelFacts:
         methods=manifest.methods,
         versions=manifest.versions,
     )
-
-
-def track_summary(
-    folder: StudyFolder, tracker: Tracker, config: Mapping[str, Any], logged: Mapping[str, float]
-) -> None:
-    stored, values = StoredResults(folder), dict[str, Any](logged)
-    results, conclusion = stored.results, conclusion_of(folder)
-    values |= {f"conclusion/{name}": getattr(conclusion, name) for name in ("grade", "model", "reason", "text")}
-    with tracker.run("summary", "summary", folder.path / "report", config) as run:
-        if results.metrics is not None:
-            for row in results.metrics.dropna(subset="value").itertuples():
-                key = f"{row.model}/{row.level}/{row.metric}"
-                values |= {key: row.value, f"{key}_low": row.low, f"{key}_high": row.high}
-            for block in performance_section(results, stored.curves(clinical=False)).blocks:
-                if isinstance(block, Plot):
-                    values[f"figures/{block.name}"] = tracked_image(finished(block.figure, tracker.simulated))
-        run.log(values)
 
 
 def _external_verdicts(stored: StoredResults, external: Sequence[ExternalResult]) -> list[Verdict]:

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +21,9 @@ from eegdx.evaluation.metrics import scores
 from eegdx.learning import FitContext, Learner
 from eegdx.learning.folds import FittedFold, fit_folds
 from eegdx.learning.protocols import Prepares, following
-from eegdx.results.sharing import may_track_scores
+from eegdx.results.sharing import shared_fold_metrics
 from eegdx.study.store.folder import FINISHED, StudyFolder
-from eegdx.study.tracking import Tracker
+from eegdx.study.tracking import Tracker, tracked_logger
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,10 @@ class Training:
             # A user's subclass may learn from all training subjects before it has some of them held out.
             context = replace(context, calibrate=context.calibrate and not _is_plugged_in(stored.learner))
             if self.tracker:
-                run = self.tracker.run(f"{self.model}-fold-{index}", self.model, stored.folder, self.tracked_config)
-                context = replace(context, log=stack.enter_context(run).log)
+                name = f"{self.model}-fold-{index}"
+                run = stack.enter_context(self.tracker.run(name, self.model, stored.folder, self.tracked_config))
+                logger = partial(tracked_logger, run, frozenset(self.data.subjects))
+                context = replace(context, log=run.log, logger=logger)
             [fitted] = fit_folds([stored.learner], self.data, [stored.fold], lambda *_: context)
             self._finish(stored, fitted, context)
 
@@ -63,9 +66,9 @@ class Training:
                 f"The model {self.model} gives no finite prediction in fold {stored.fold.index}, so its training has "
                 f"diverged. Lower its learning rate, and add --redo {shlex.quote(self.model)}."
             )
-        if context.log and may_track_scores(predictions.subjects, self.data):
+        if context.log and (shared := shared_fold_metrics(self.study.folds(), self.data)[stored.fold.index]):
             values = scores(predictions, self.data.labels, self.data.target)
-            context.log({f"test/{name}": value for name, value in values.items() if np.isfinite(value)})
+            context.log({f"test/{name}": values[name] for name in shared if np.isfinite(values[name])})
         predictions.save(stored.folder / FINISHED)
 
 

@@ -1,15 +1,18 @@
-"""How many configurations were tried on a cohort, in one study and in the others of its parent folder."""
+"""How many configurations were tried on a cohort, in one study and in the studies and sweeps of its parent folder."""
 
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from eegdx.core.config.agent import SWEEP_FOLDER
 from eegdx.core.errors import UserError
 from eegdx.core.io.files import digest, read_json, write_json
 from eegdx.study.store.folder import MANIFEST, Manifest, StudyFolder
 
 TRIED = "reference/tried.json"
+TRIAL = "reference/trial.json"
+"""It marks a study as one trial of a sweep."""
 _LEAST_SHARED = 0.5
 """The share of the smaller study's recordings from which two studies are of one cohort."""
 _UNREADABLE = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, UserError)
@@ -63,12 +66,18 @@ def count_configurations(folder: StudyFolder, manifest: Manifest) -> int:
 
 
 def _siblings(folder: StudyFolder) -> list[StudyFolder]:
-    """Child studies have none: one config names them all before any has results."""
+    """Child studies have none: one config names them all before any has results.
+
+    A sweep's trials count as lying where its `out` does.
+    """
     path = folder.path.resolve()
     try:
         if path.parent.name == "studies" and StudyFolder(path.parent.parent).exists:
             return []
-        return [StudyFolder(other) for other in path.parent.iterdir() if other != path]
+        is_in_sweep = (path / TRIAL).is_file() and path.parent.name.startswith(SWEEP_FOLDER)
+        parent = path.parent.parent.parent if is_in_sweep else path.parent
+        trials = [marker.parents[1] for marker in parent.glob(f"*/{SWEEP_FOLDER}*/*/{TRIAL}")]
+        return [StudyFolder(other) for other in {*parent.iterdir(), *path.parent.iterdir(), *trials} if other != path]
     except OSError:
         return []
 

@@ -42,6 +42,7 @@ from eegdx.training.running.ranks import run_in_ranks
 from eegdx.training.schedules import why_length_matters
 from eegdx.training.settings import LAST, components
 
+NewLogger = Callable[[str], Logger]
 _TEST_ARGUMENTS = ("accelerator", "devices", "callbacks", "deterministic", "benchmark")
 _MONITORS = (stock.LearningRateMonitor, stock.DeviceStatsMonitor, stock.ThroughputMonitor)
 """Lightning's callbacks that need a logger."""
@@ -84,7 +85,8 @@ class Fit:
             history.course = Course(**checkpoint["history"])
             history.write()
             return history.course.weights
-        train, devices = partial(self._train, identity, context.folder, path), placement(self.arguments).devices
+        train = partial(self._train, identity, context.folder, path, _tracked(self.arguments, context))
+        devices = placement(self.arguments).devices
         return train(context.log) if one_device or len(devices) == 1 else run_in_ranks(train, devices, context.log)
 
     def _stored(self, path: Path, identity: Mapping[str, str]) -> dict[str, Any] | None:
@@ -106,13 +108,19 @@ class Fit:
         return History(folder and folder / "history.csv", self.monitor, self.patience, log)
 
     def _train(
-        self, identity: Mapping[str, str], folder: Path | None, start: Path | None, log: Any, strategy: Any = None
+        self,
+        identity: Mapping[str, str],
+        folder: Path | None,
+        start: Path | None,
+        tracked: NewLogger | None,
+        log: Any,
+        strategy: Any = None,
     ) -> dict[str, torch.Tensor]:
         """Train in this process. With a `strategy`, it is one of several DDP ranks."""
         arguments = {**self.arguments} | ({} if len(self.data.validation) else {"limit_val_batches": 0})
-        history = self._history(folder, log)
+        history = self._history(folder, None if tracked else log)
         passes = _Passes(identity, folder if arguments.get("enable_checkpointing", True) else None)
-        with running_trainer(arguments, folder, [history, passes], strategy) as trainer:
+        with running_trainer(arguments, folder, [history, passes], strategy, tracked) as trainer:
             module = self.new_module()
             torch.manual_seed(self.data.hparams["seed"])
             module.adapt(self.data)
@@ -146,15 +154,20 @@ def _check_callbacks(arguments: Mapping[str, Any]) -> None:
 def test(module: SubjectModule, data: EpochDataModule, arguments: Mapping[str, Any], context: FitContext) -> list[Any]:
     """The outputs of Lightning's test loop, on one device and in full precision. What callbacks log is tracked."""
     # The callbacks may expect a logger, but a real one would start a second tracked run.
-    may_log = arguments.get("logger") or arguments.get("callbacks")
+    tracked = _tracked(arguments, context)
+    may_log = not tracked and (arguments.get("logger") or arguments.get("callbacks"))
     fixed = {"precision": FULL, "logger": may_log and "lightning.pytorch.loggers.logger.DummyLogger"}
     arguments = {key: arguments[key] for key in _TEST_ARGUMENTS if key in arguments} | fixed
     callbacks = [outputs := _Outputs(), *(component.build() for component in context.callbacks)]
-    with full_float32(), running_trainer(arguments, context.folder, callbacks) as trainer:
+    with full_float32(), running_trainer(arguments, context.folder, callbacks, tracked=tracked) as trainer:
         logged = trainer.test(module, data, verbose=False)
-    if context.log and logged and logged[0]:
+    if context.log and not tracked and logged and logged[0]:
         context.log(logged[0])
     return outputs.batches
+
+
+def _tracked(arguments: Mapping[str, Any], context: FitContext) -> NewLogger | None:
+    return None if arguments.get("logger") is False else context.logger
 
 
 class _Outputs(Callback):
@@ -211,7 +224,11 @@ class _Passes(Checkpoint):
 
 @contextmanager
 def running_trainer(
-    arguments: Mapping[str, Any], folder: Path | None, callbacks: Sequence[Callback] = (), strategy: Any = None
+    arguments: Mapping[str, Any],
+    folder: Path | None,
+    callbacks: Sequence[Callback] = (),
+    strategy: Any = None,
+    tracked: NewLogger | None = None,
 ) -> Iterator[Trainer]:
     """A new Trainer, with new instances of the user's callbacks and loggers, on one device unless given a strategy."""
     with contained(), ExitStack() as stack:
@@ -221,7 +238,7 @@ def running_trainer(
         stack.callback(summary.setLevel, summary.level)
         summary.setLevel(logging.INFO)
         try:
-            trainer = _new_trainer(arguments, root, callbacks, strategy)
+            trainer = _new_trainer(arguments, root, callbacks, strategy, tracked)
         except (MisconfigurationException, ValueError, TypeError, RuntimeError, ModuleNotFoundError) as error:
             raise UserError(f"The trainer section cannot work: {error}") from error
         try:
@@ -240,18 +257,28 @@ def running_trainer(
                 raise SystemExit(128 + signal.SIGTERM)
 
 
-def _new_trainer(arguments: Mapping[str, Any], root: Path, own: Sequence[Callback], strategy: Any) -> Trainer:
+def _new_trainer(
+    arguments: Mapping[str, Any], root: Path, own: Sequence[Callback], strategy: Any, tracked: NewLogger | None
+) -> Trainer:
     for key, base in (("callbacks", Callback), ("logger", Logger)):
         for component in components(arguments, key):
             component.check(base)
     callbacks = [*(component.build() for component in components(arguments, "callbacks")), *own]
     is_monitored = any(isinstance(callback, _MONITORS) for callback in callbacks)
-    if is_monitored and not arguments.get("logger"):
+    names_logger = bool(arguments.get("logger"))
+    if is_monitored and not names_logger:
         arguments = {**arguments, "logger": True}
     loggers = [
         logger.build(**({"save_dir": str(root)} if logger.accepts("save_dir") else {}))
         for logger in components(arguments, "logger")
     ]
+    if tracked and names_logger:
+        loggers.append(tracked(str(root)))
+    elif tracked:
+        loggers.insert(0, tracked(str(root)))
+        for callback in callbacks:  # Tracking must not move them into a folder that is named after the run.
+            if isinstance(callback, stock.ModelCheckpoint):
+                callback.dirpath = callback.dirpath or str(root / "checkpoints")
     devices, precision = placement(arguments)
     plugins: list[Any] = [AtomicCheckpointIO()]
     if strategy is None:
