@@ -5,7 +5,7 @@ import tempfile
 import uuid
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from eegdx.core.io.disk import check_room, writing_to
 from eegdx.core.io.files import read_json, write_json
 from eegdx.core.io.ledger import is_intact
 from eegdx.core.progress import log
+from eegdx.learning import FitContext
 
 MAX_TRACKED_FOLDS = 20
 
@@ -145,7 +146,12 @@ def tracked_table(run: Any, key: str, table: pd.DataFrame) -> Any:
     return tracked
 
 
-def tracked_logger(run: Any, subjects: Collection[str], save_dir: str, prefix: str = "") -> Any:
+def with_run(context: FitContext, run: Any, subjects: Collection[str]) -> FitContext:
+    """The context of a fit that logs to this run."""
+    return replace(context, log=run.log, logger=partial(_new_logger, run, frozenset(subjects)))
+
+
+def _new_logger(run: Any, subjects: Collection[str], save_dir: str, prefix: str = "") -> Any:
     """Lightning is imported only once a network asks for its logger."""
     from eegdx.training.running.tracked import TrackedLogger
 

@@ -237,10 +237,9 @@ class TrainedEncoder(NeuralLearner, Encoder):
             if context.log:
                 context.log({f"encoder/{name}": value for name, value in values.items()})
 
-        folder, logger = context.folder and context.folder / "encoder", context.logger
-        own = replace(
-            context, folder=folder, log=context.log and log, logger=logger and partial(logger, prefix="encoder")
-        )
+        folder = context.folder and context.folder / "encoder"
+        logger = context.logger and partial(context.logger, prefix="encoder")
+        own = replace(context, folder=folder, log=context.log and log, logger=logger)
         return _frozen(self.fit(train, validation, own))
 
     def load_frozen(self, folder: Path) -> Frozen:

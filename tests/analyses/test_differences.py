@@ -105,7 +105,8 @@ def test_a_class_of_four_is_not_shown(data, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("settings", "message"), [({"band": (60, 80)}, "outside the filter"), ({"covariates": ("dose",)}, "adjust for dose")]
+    ("settings", "message"),
+    [({"band": (60, 80)}, "outside the filter"), ({"covariates": ("dose",)}, "adjust for dose")],
 )
 def test_impossible_settings_are_refused(data, tmp_path, settings, message):
     with pytest.raises(UserError, match=message):

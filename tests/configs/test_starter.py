@@ -24,7 +24,13 @@ def options(tmp_path_factory):
 def test_every_folder_of_configs_has_its_tests():
     names = {path.name for path in (ROOT / "configs").iterdir()}
     assert names == {"demo.yaml", "starter", "cleaning", "confound", "marker", "gsts", "emdd"}
-    assert {path.stem for path in (ROOT / "configs/starter").iterdir()} == {"quick", "trees", "eegnet", "pretrain", "all"}
+    assert {path.stem for path in (ROOT / "configs/starter").iterdir()} == {
+        "quick",
+        "trees",
+        "eegnet",
+        "pretrain",
+        "all",
+    }
 
 
 @pytest.mark.parametrize(("classes", "target"), [("abc", "diagnosis"), ("ab", "score")])

@@ -2,6 +2,7 @@ import io
 import json
 import re
 import shutil
+import sys
 import zipfile
 
 import numpy as np
@@ -231,3 +232,34 @@ def test_what_a_killed_evaluation_had_begun_is_not_sent_on(finished, tmp_path):
     (tmp_path / ".partial-0/predictions.csv").write_text("subject\nQponm\n")
     succeed("export", finished, tmp_path)
     assert b"Qponm" not in b" ".join(contents(tmp_path))
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("no_report")
+def test_networks_come_as_modules_and_as_onnx_files(trees, network, tmp_path):
+    import onnxruntime
+    import torch
+
+    mean = json.dumps({"class_path": "eegdx.learning.Ensemble", "members": ["xgboost", "eegnet"]})
+    succeed("fit", *trees, *network, "--models.mean", mean, "--trainer.max_epochs", 1, "--out", tmp_path / "study")
+    study, out = eegdx.load(tmp_path / "study"), tmp_path / "sent"
+    assert "xgboost is not one network" in succeed("export", study.path, out, "--onnx", "--fold", 2).err
+    assert [path.name for path in (out / "onnx").iterdir()] == ["eegnet-fold-2.onnx"]
+    row = study.predictions.query("model == 'eegnet' and fold == 2").iloc[0]
+    microvolts = study.epochs(row.subject).get_data(units="uV").astype(np.float32)
+    [logits] = onnxruntime.InferenceSession(out / "onnx/eegnet-fold-2.onnx").run(None, {"microvolts": microvolts})
+    for module in (study.module("eegnet", fold=2), eegdx.load(out).module("eegnet")):
+        outputs = module(torch.from_numpy(microvolts)).detach()
+        assert outputs.softmax(1)[:, 1].mean().item() == pytest.approx(row.score, abs=1e-5)
+        np.testing.assert_allclose(logits, outputs, atol=1e-4, rtol=0)
+    with pytest.raises(eegdx.UserError, match="members: xgboost, eegnet"):
+        study.module("mean")
+    succeed("export", study.path, out)
+    assert not list(out.rglob("*.onnx"))
+
+
+def test_onnx_without_a_network_or_its_packages_is_refused(finished, tmp_path, monkeypatch):
+    assert "there is none among: xgboost" in refusal("export", finished, tmp_path, "--onnx")
+    monkeypatch.setitem(sys.modules, "onnxscript", None)
+    assert "eegdx[onnx]" in refusal("export", finished, tmp_path, "--onnx")
+    assert not list(tmp_path.glob("[!.]*"))

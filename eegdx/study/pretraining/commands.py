@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -33,7 +33,7 @@ from eegdx.study.steps.describing import inspection_of
 from eegdx.study.steps.references import measure_recordings
 from eegdx.study.store import changes
 from eegdx.study.store.folder import CONFIG, PRIVATE, SIMULATED, StudyFolder
-from eegdx.study.tracking import Tracker, check_login, shareable
+from eegdx.study.tracking import Tracker, check_login, shareable, with_run
 from eegdx.training.pretraining.learner import PretrainingLearner
 from eegdx.training.settings import WEIGHTS, result_settings
 
@@ -243,5 +243,5 @@ def _train(
             # The `data` section stays out, since it can select people by any of their details.
             shown = {key: value for key, value in settings.items() if key != "data"} | {"subjects": len(data)}
             run = tracker.run(name, "pretrain", root, shareable(shown, set(data.subjects)))
-            context = replace(context, log=stack.enter_context(run).log)
+            context = with_run(context, stack.enter_context(run), data.subjects)
         learner.fit(data, data.select([]), context).save(root)

@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +22,7 @@ from eegdx.learning.folds import FittedFold, fit_folds
 from eegdx.learning.protocols import Prepares, following
 from eegdx.results.sharing import shared_fold_metrics
 from eegdx.study.store.folder import FINISHED, StudyFolder
-from eegdx.study.tracking import Tracker, tracked_logger
+from eegdx.study.tracking import Tracker, with_run
 
 
 @dataclass(frozen=True)
@@ -52,8 +51,7 @@ class Training:
             if self.tracker:
                 name = f"{self.model}-fold-{index}"
                 run = stack.enter_context(self.tracker.run(name, self.model, stored.folder, self.tracked_config))
-                logger = partial(tracked_logger, run, frozenset(self.data.subjects))
-                context = replace(context, log=run.log, logger=logger)
+                context = with_run(context, run, self.data.subjects)
             [fitted] = fit_folds([stored.learner], self.data, [stored.fold], lambda *_: context)
             self._finish(stored, fitted, context)
 
