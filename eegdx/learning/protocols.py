@@ -46,7 +46,7 @@ class HasFrozenEncoder(Protocol):
     def distributed_trainers(self, trainer: Mapping[str, Any]) -> Sequence[Mapping[str, Any]]:
         """Those of its `trainers` whose fits take all their `devices` at once. Each of the others takes just one."""
 
-    def encoder_gpus(self, trainer: Mapping[str, Any]) -> Sequence[Mapping[str, Any]]:
+    def encoder_gpus(self) -> Sequence[Mapping[str, Any]]:
         """Any GPU that is named for the encoder alone, as a `trainer` section."""
 
 

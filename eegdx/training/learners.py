@@ -217,6 +217,13 @@ class FineTuningLearner(NeuralLearner):
     def trainers(self, trainer: Mapping[str, Any]) -> Sequence[Mapping[str, Any]]:
         return [merged(self.encoder.default_trainer, self.trainer, trainer)]
 
+    def free_disk(self, folder: Path, trainer: Mapping[str, Any]) -> None:
+        """A checkpoint stays whole only if a higher `max_epochs` could go on from it."""
+        from eegdx.training.running.slimming import slim_checkpoints
+
+        if self.why_not_longer(trainer):
+            slim_checkpoints(folder)
+
     def in_words(self, trainer: Mapping[str, Any]) -> str:
         tuned = f"{self.encoder.in_words(trainer)}, fine-tuned at a learning rate of {self.encoder_learning_rate:g}"
         return f"{tuned} under {super().in_words(trainer)}"
@@ -324,6 +331,7 @@ class FusionLearner(Learner):
         if self.k:
             count = len(self.candidates.epoch_index(data.signal))
             require("k", self.k, self.k <= count, f"at most {count}, the number of features that an epoch has")
+        self.encoder.check_frozen(data.signal)
         self.encoder.check(data, trainer)
         from eegdx.training.losses import NamedLoss
         from eegdx.training.optimisation import try_out
@@ -350,6 +358,12 @@ class FusionLearner(Learner):
 
     def trainers(self, trainer: Mapping[str, Any]) -> Sequence[Mapping[str, Any]]:
         return [merged(self.encoder.default_trainer, self.trainer, trainer), *self.encoder.trainers(trainer)]
+
+    def distributed_trainers(self, trainer: Mapping[str, Any]) -> Sequence[Mapping[str, Any]]:
+        return self.encoder.trainers(trainer)
+
+    def encoder_gpus(self) -> Sequence[Mapping[str, Any]]:
+        return self.encoder.own_gpu()
 
     def columns(self) -> Sequence[str] | None:
         return self.encoder.columns()

@@ -18,7 +18,7 @@ class Spread(NamedTuple):
 def spread(learners: Sequence[Learner], trainer: Mapping[str, Any]) -> Spread:
     trainers = trainers_of(learners, trainer)
     for part in following(HasFrozenEncoder, *learners):
-        trainers += part.encoder_gpus(trainer)
+        trainers += part.encoder_gpus()
     if not (trainers and may_have_gpu()):
         return Spread()
     from eegdx.training.devices import most_workers

@@ -19,7 +19,7 @@ from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.evaluation.metrics import scores
 from eegdx.learning import FitContext, Learner
 from eegdx.learning.folds import FittedFold, fit_folds
-from eegdx.learning.protocols import Prepares, following
+from eegdx.learning.protocols import FreesDisk, Prepares, following
 from eegdx.results.sharing import shared_fold_metrics
 from eegdx.study.store.folder import FINISHED, StudyFolder
 from eegdx.study.tracking import Tracker, with_run
@@ -54,6 +54,8 @@ class Training:
                 context = with_run(context, run, self.data.subjects)
             [fitted] = fit_folds([stored.learner], self.data, [stored.fold], lambda *_: context)
             self._finish(stored, fitted, context)
+            for learner in following(FreesDisk, stored.learner):
+                learner.free_disk(stored.folder, context.trainer)
 
     def _finish(self, stored: StoredFold, fitted: FittedFold, context: FitContext) -> None:
         with _claiming_for(stored.learner, stored.folder):
