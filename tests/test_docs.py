@@ -58,6 +58,9 @@ def test_commands_and_code_run(page, cohort, tmp_path, monkeypatch):
     exec("\n".join(blocks(page, "python")), vars(script))
     if page.stem == "tutorial":
         check_the_tutorials_story(printed)
+    if page.stem == "optimisation":
+        assert "SGD (momentum 0.9)" in (tmp_path / "checkpoints/eegnet/study.json").read_text()
+        assert script.module.named_loss.name == "BrierLoss" and script.trainer.callback_metrics["train_loss"] < 2
     if page.stem == "lightning":
         assert script.gradients.record["importance"] and "cma/mine" in script.trainer.callback_metrics
         assert script.study.table("chance").test.tolist() == ["refitted"]

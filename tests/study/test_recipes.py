@@ -95,3 +95,23 @@ def test_a_higher_max_epochs_trains_only_the_new_passes(short, options, own_loss
     (longer / "folds/eegnet/1/last.ckpt").unlink()
     assert "fold 1 has no last.ckpt" in refusal("fit", *options, "--trainer.max_epochs", 5, "--out", longer)
     del sys.modules["own_losses"]
+
+
+def test_a_pretraining_takes_a_recipe_and_goes_on_for_longer(small, tmp_path):
+    def pretraining(out, passes, *more):
+        model = "{network: tests.recipes.Tiny, optimizer: SGD, lr_scheduler: null, batch_size: 16}"
+        options = ["--config", "starter/pretrain", *small[:6], "--models.eegnet", model, *more]
+        return ["pretrain", *options, "--trainer.max_epochs", passes, "--out", tmp_path / out]
+
+    jitter = ["--models.eegnet.augmentation.transforms", "tests.recipes.Jitter"]
+    noting = ["--trainer.callbacks", json.dumps(callback("Note", path=str(tmp_path / "notes")))]
+    cosine = ["--models.eegnet.lr_scheduler", "CosineDecay"]
+    succeed(*pretraining("longer", 1, *jitter))
+    succeed(*pretraining("longer", 3, *jitter, *noting))
+    succeed(*pretraining("whole", 3, *jitter))
+    succeed(*pretraining("plain", 1, *cosine))
+    assert [note["epoch"] for note in notes(tmp_path / "notes")] == [1, 2]
+    longer, whole, plain = ((tmp_path / out / "history.csv").read_text() for out in ("longer", "whole", "plain"))
+    assert longer == whole and not whole.startswith(plain)
+    assert (tmp_path / "longer/network.pt").read_bytes() == (tmp_path / "whole/network.pt").read_bytes()
+    assert "it cannot go on, because the learning rates" in refusal(*pretraining("plain", 2, *cosine))

@@ -35,12 +35,12 @@ from eegdx.study.store import changes
 from eegdx.study.store.folder import CONFIG, PRIVATE, SIMULATED, StudyFolder
 from eegdx.study.tracking import Tracker, check_login, shareable, with_run
 from eegdx.training.pretraining.learner import PretrainingLearner
-from eegdx.training.settings import WEIGHTS, result_settings
+from eegdx.training.settings import LAST, WEIGHTS, result_settings
 
 RECORD = "pretraining.json"
 """All that decides the weights. It is written before the training starts."""
 _RECORDINGS = "recordings.csv"
-_WORK = (WEIGHTS, "last.ckpt", "history.csv")
+_WORK = (WEIGHTS, LAST, "history.csv")
 """The first is written last, and marks the pretraining as finished."""
 _SHOWN = 6
 
@@ -107,7 +107,7 @@ def pretrain(config: Config) -> Pool:
     stored = {} if config.redo else _stored_work(root)
     settings = _settings(config, learner, stored.get("settings", {}))
     if stored:
-        _refuse(root, changes.differences(stored["settings"], settings), name)
+        _refuse(root, _changed(config, learner, stored["settings"], settings), name)
     signal = plan_signal(cohort, config.data, config.cleaning, config.cache_path)
     if not (stored and ledger.is_intact(root / WEIGHTS)):
         unread = Dataset(cohort.labels, cohort.subjects, {}, cohort.target, signal)
@@ -173,6 +173,19 @@ def _stored_work(root: Path) -> dict[str, Any]:
     return dict(read_json(root / RECORD, "Add --redo with the model's name.")) if has_work else {}
 
 
+def _changed(
+    config: Config, learner: PretrainingLearner, before: Mapping[str, Any], now: Mapping[str, Any]
+) -> list[str]:
+    """The differences in settings that keep the stored pretraining from going on."""
+    differences = changes.differences(before, now)
+    if not differences or not changes.is_only_longer(before, now, learner, config):
+        return differences
+    obstacle = learner.why_not_longer(config.trainer_arguments)
+    if not obstacle and not (config.out_path / LAST).exists():
+        obstacle = f"it has no {LAST}"
+    return [*differences, f"it cannot go on, because {obstacle}"] if obstacle else []
+
+
 def _refuse(root: Path, differences: list[str], model: str = "") -> None:
     if differences:
         redo = f"Add --redo {model} to replace it, or set" if model else "Set"
@@ -200,8 +213,10 @@ def _record(
     root, people = config.out_path, _people_digest(ingested)
     stored = {} if config.redo else _stored_work(root)
     if stored:
-        before = {**stored["settings"], "the recordings' digest": stored["people"]}
-        _refuse(root, changes.differences(before, {**settings, "the recordings' digest": people}), name)
+        in_people = changes.differences(stored["people"], people, key="the recordings' digest")
+        _refuse(root, [*_changed(config, learner, stored["settings"], settings), *in_people], name)
+        if changes.differences(stored["settings"], settings):  # It goes on for more passes.
+            ledger.remove([root / WEIGHTS])
     _write_recordings(root, ingested)
     if not stored:
         ledger.remove(root / name for name in (*_WORK, "wandb-run.json"))

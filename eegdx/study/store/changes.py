@@ -16,6 +16,7 @@ from eegdx.core.io.files import digest
 from eegdx.core.words import first_few
 from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import Ingested
+from eegdx.learning import Learner
 from eegdx.learning.protocols import inputs_of
 from eegdx.study.config import Config
 from eegdx.study.steps.plan import runner_of
@@ -200,6 +201,12 @@ def differences(stored: Any, new: Any, *, key: str = "") -> list[str]:
     return [] if before == now else [f"{key.lstrip('.')} was {_brief(stored)} and is {_brief(new)}"]
 
 
+def is_only_longer(before: Mapping[str, Any], now: Mapping[str, Any], learner: Learner, config: Config) -> bool:
+    """Whether two records of a learner and its trainer differ in nothing but a higher `max_epochs`."""
+    rest = (without_keys(settings, lambda name: name == "max_epochs") for settings in (before, now))
+    return not differences(*rest) and lengthening.is_raised(before, learner, config)
+
+
 def _changes(stored: Manifest, new: Manifest, columns: Collection[str]) -> dict[str, list[str]]:
     """The differences from the stored study, under the keys `models/<name>` and `analyses/<name>`."""
     changes = {}
@@ -229,9 +236,7 @@ def _raised(stored: Manifest, new: Manifest, config: Config, changes: Mapping[st
         if key not in changes:
             continue
         before, now = stored.models[name], new.models[name]
-        in_settings = differences(before, now)
-        rest = (without_keys(record, lambda setting: setting == "max_epochs") for record in (before, now))
-        if changes[key] == in_settings and not differences(*rest) and lengthening.is_raised(before, learner, config):
+        if changes[key] == differences(before, now) and is_only_longer(before, now, learner, config):
             keys.add(key)
     return keys
 
