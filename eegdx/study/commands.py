@@ -4,19 +4,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 from eegdx.core.config.agent import Trial
 from eegdx.core.config.trust import trust_scope
 from eegdx.core.errors import UserError
 from eegdx.core.io import ledger
-from eegdx.core.io.csv import write_csv
 from eegdx.core.io.disk import full_disk
 from eegdx.core.io.files import locked
 from eegdx.core.progress import log
-from eegdx.data.dataset import Dataset
-from eegdx.evaluation.splits import row_names
 from eegdx.study.checks import check_redo
 from eegdx.study.config import Config, naming_changes
 from eegdx.study.engine.executors import Executor
@@ -24,6 +20,7 @@ from eegdx.study.engine.gpus import may_have_gpu
 from eegdx.study.steps.analysing import analyse
 from eegdx.study.steps.clinical import collect_clinical
 from eegdx.study.steps.describing import store_description, write_recording_pages
+from eegdx.study.steps.feature_tables import write_features
 from eegdx.study.steps.grading import grade
 from eegdx.study.steps.opening import open_on_files
 from eegdx.study.steps.plan import FEATURES, runner_of
@@ -70,17 +67,8 @@ def export_features(config: Config) -> StudyFolder:
         features.check(data.signal)
         recordings = chain.from_iterable(data.recordings.values())
         executor([partial(features.prepare, recording, data.signal) for recording in recordings], "Features")
-    runner_of(folder).run(FEATURES, partial(_write_features, config, data), force=True)
+    runner_of(folder).run(FEATURES, partial(write_features, features, data, config.seed), force=True)
     return folder
-
-
-def _write_features(config: Config, data: Dataset, out: Path) -> None:
-    features = config.features
-    index = features.index(data.signal).rename(columns={"learned": "fitted_on_everyone"})
-    index["absent"] = index.name.map(features.absences(data.signal).set_index("name").reason)
-    table = features.fit(data.blinded(), config.seed).table(data)
-    write_csv(out / "features.csv", row_names(table.index, data.grouping).join(table.reset_index(drop=True)))
-    write_csv(out / "feature_index.csv", index)
 
 
 def _workers_will_train_networks(config: Config) -> bool:

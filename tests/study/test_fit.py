@@ -1,5 +1,6 @@
 import errno
 import os
+import re
 import subprocess
 import sys
 
@@ -198,10 +199,14 @@ def test_child_study_from_the_config(trees, study):
     assert "r2" in set(eegdx.load(study).children["scores"].metrics.metric)
 
 
-def test_features_command(trees, tmp_path):
+def test_features_command(trees, cohort, tmp_path):
     succeed("features", *trees, "--features.extra_families", "eegdx.features.Microstates", "--out", tmp_path)
     table, index = (eegdx.load(tmp_path).table(name) for name in ("features", "feature_index"))
-    assert list(table) == ["subject", *index.name]
+    assert list(table)[: len(index) + 6] == ["subject", *index.name, "label", "score", "age", "sex", "site"]
+    given = pd.read_csv(cohort).rename(columns={"diagnosis": "label"})
+    for column in ("subject", "label", "age", "sex"):
+        assert list(table[column]) == list(given[column])
+    assert all(re.fullmatch(r"[A-Za-z][\w.]*", name, re.ASCII) for name in table)
     assert list(index)[:3] == ["name", "family", "granularity"]
     assert (len(table), (~index.fitted_on_everyone).sum()) == (18, 8 * 5)
     assert index.fitted_on_everyone.any()
