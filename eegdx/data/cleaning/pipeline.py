@@ -203,6 +203,8 @@ class _Pipeline:
         """Notes on the problems that affect this recording's values and that cleaning could not correct."""
         notes = {MIXED_REFERENCES: self.scalp.derivation.is_mixed, MIXED_EYES: self.scalp.mixes_eyes}
         general = [note for note, applies in notes.items() if applies]
+        if self.scalp.disagreement:
+            general.append(self.scalp.disagreement)
         return [*general, *(f"{FAULTS[fault]} Channels: {channels}." for fault, channels in faults.items())]
 
     def _check_header(self) -> None:

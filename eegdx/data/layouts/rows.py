@@ -58,6 +58,8 @@ def read_rows(path: Path, settings: DataSettings, name: str | None = None, mappe
     kept = [c for c in sheet if column_key(c) not in replaced and c not in (sources["subject"], sources.get("path"))]
     rows = sheet[kept].rename(columns=lambda column: column.title() if column in KEYS else column)
     rows = pd.concat([pd.DataFrame({ours: sheet[source] for ours, source in sources.items()}), rows], axis=1)
+    if record := find_column(rows, "record_id"):
+        rows["subject"] = _on_every_row(rows["subject"], rows[record])
     if settings.missing:
         codes = {value_key(code) for code in settings.missing}
         values = [column for column in rows if column not in KEYS]
@@ -65,6 +67,13 @@ def read_rows(path: Path, settings: DataSettings, name: str | None = None, mappe
     for column in rows.columns.intersection(["session", "condition"]):
         rows[column] = rows[column].map(lambda cell: "" if fold(cell) in MISSING else cell)
     return rows
+
+
+def _on_every_row(subjects: pd.Series, records: pd.Series) -> pd.Series:
+    """In REDCap, a study's own id is a field like any other, and stands in only one row of its record."""
+    stated = subjects.where(~subjects.map(fold).isin(NO_NUMBER) & (records != ""))
+    by_record = stated.groupby(records)
+    return subjects.mask(stated.isna() & (by_record.transform("nunique") == 1), by_record.transform("first"))
 
 
 def path_column(sheet: pd.DataFrame, settings: DataSettings) -> str | None:

@@ -11,6 +11,7 @@ from eegdx.data.channels import Wiring, wiring_of
 from eegdx.data.cohort import Recording
 from eegdx.data.montages import EGI_NETS, electrode_positions, study_channel
 from eegdx.data.reading.formats import blaming_the_file, open_source
+from eegdx.data.reading.listed_channels import disagreement
 from eegdx.data.reading.marks import eye_state, is_join, remarks, skipped_spans
 from eegdx.data.reading.photic import photic_spans
 from eegdx.data.reading.references import Derivation, Weights, derive_electrodes, derive_pairs
@@ -36,6 +37,8 @@ class Scalp:
         self.header = self._source.header
         self._wiring = self._wired(recording, reading, signal)
         self.montage = self._wiring.montage
+        labels = [channel.label for channel in self.header.channels]
+        self.disagreement = disagreement(labels, [name for name, _ in recording.stated_channels], reading)
         self.derivation = derivation = self._derived(signal)
         self.names = [name for name in signal.ch_names if name in derivation.own]
         if not _has_positions(self.names, self._wiring.montage, signal):

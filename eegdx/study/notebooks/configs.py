@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from eegdx.core.config.layers import check_size
 from eegdx.core.config.settings import describe
 from eegdx.core.config.trust import texts_in
 from eegdx.core.config.walk import rebuilt
@@ -29,6 +30,8 @@ def using_frames(sources: Sequence[str | Path | Mapping[str, Any]]) -> Iterator[
         frames[name] = part
         return name
 
+    for source in sources:
+        check_size(source, "An option")
     with using_config([rebuilt(source, stand_in) for source in sources]) as config:
         texts = _table_texts(config, frames) if frames else {}
         new = [path for text in texts.values() if not (path := kept_path(text, config.out_path)).exists()]

@@ -91,3 +91,7 @@ def test_a_sidecar_that_cannot_be_read_is_named(coded, read, caplog):
     (root / "participants.json").write_text("{")
     read(root, target="Group")
     assert "participants.json cannot be read" in caplog.text
+
+
+def test_controls_are_known_with_a_full_stop_too(columns):
+    assert columns({"diagnosis": ["MDD.", "control."]}).target.classes == ("control.", "MDD.")

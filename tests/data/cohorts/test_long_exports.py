@@ -73,6 +73,15 @@ def test_select_and_predict_see_the_gathered_values(touch, read):
     assert (list(covariates["age"]), [each.subject for each in failures]) == ([30, 70, 50], ["4"])
 
 
+def test_a_studys_own_id_may_stand_in_one_row_and_the_visit_with_the_label_gives_the_ratings(touch, read):
+    rows = "1,0_screening,A,,9\n1,1_baseline,,HC,2\n2,0_screening,B,,30\n2,1_baseline,,MDD,25\n"
+    folder = touch("A.edf", "B.edf")
+    table = write(folder / "export.csv", f"record_id,redcap_event_name,subject_id,diagnosis,bdi\n{rows}")
+    cohort = read(folder, table=str(table))
+    assert (cohort.labels.to_dict(), list(cohort.subjects["bdi"]), cohort.exclusions) == ({"A": 0, "B": 1}, [2, 25], ())
+    assert list(read(folder, table=str(table), visits="0_screening").subjects["bdi"]) == [9, 30]
+
+
 def test_files_named_by_visit_meet_the_rows_of_their_event(touch, read):
     folder = touch("1_baseline.edf", "1_week_6.edf", "2_baseline.edf", "2_week_6.edf")
     table = write(folder / "export.csv", "\n".join(line.rpartition(",")[0] for line in REDCAP.splitlines()))

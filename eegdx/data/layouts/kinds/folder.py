@@ -34,6 +34,8 @@ def list_folder(folder: Path, rows: pd.DataFrame, settings: DataSettings) -> Lis
     if not files:
         message = f"{folder} holds no recording in a format that is read. Check data.path."
         raise NoFilesError(message, join([], rows).exclusions)
+    if rows.empty:
+        raise UserError("The table has a header but no rows. Add a row for each subject.")
     pattern = settings.pattern
     names = FileNames(pattern, set(map(fold, rows["subject"])))
     results = [names.read(path, folder) for path in files]

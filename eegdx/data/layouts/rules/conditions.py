@@ -79,7 +79,8 @@ def relevant_exclusions(listing: Listing, conditions: Sequence[str]) -> tuple[Ex
 
     Files of other conditions are listed only for subjects who would otherwise be missing from the list.
     """
-    used = {(each.path, each.condition) for each in listing.recordings}
+    # A file that several rows match may be used by one of them, and get its condition only after the others are gone.
+    used = {(each.path, condition) for each in listing.recordings for condition in (each.condition, "")}
     wanted = {"", *conditions}
     mentioned = {*listing.subjects, *(each.subject for each in listing.exclusions if each.condition in wanted)}
     unique: dict[object, Exclusion] = {}

@@ -60,6 +60,7 @@ class _Export:
         self._is_listed = pd.Series(np.arange(len(self._sheet)) < len(listing.recordings))
         files = [(recording.subject, recording.path) for recording in listing.recordings]
         n_rows = Counter(files)
+        self._files = pd.Series([str(file) for file in files] + [""] * len(spare))
         shares_file = pd.Series([n_rows[file] > 1 for file in files] + [False] * len(spare), dtype=bool)
         has_condition = pd.Series(column_or_blank(self._sheet, "condition")) != ""
         # A row that is one file's own can hold what is true only of that file, such as its quality.
@@ -92,10 +93,10 @@ class _Export:
         is_target = column_key(column) == column_key(self._settings.target)
         if values.notna().all() or values.isna().all():
             return cells
-        offered = values.where(self._is_source)
-        at_visit = _agreed(cells, offered.where(self._visits != ""), [self._people, self._visits])
         if is_target and self._settings.label_per == "recording":
             return cells
+        offered = values.where(self._is_source)
+        at_visit = _agreed(cells, offered.where(self._visits != ""), [self._people, self._visits])
         cells = cells.mask(values.isna() & at_visit.notna(), at_visit)
         is_known = values.notna() | at_visit.notna()
         if is_target and self._settings.label_per != "subject":
@@ -103,6 +104,9 @@ class _Export:
             offered = offered.where(self._visits == "") if self._visits.any() else offered
         elif is_needed(column, self._settings) and self._is_asked_once(values):
             offered = values
+        if is_target and not self._chooses_visit:
+            # Of the rows that match one file, that with the label is the likeliest to be its visit's.
+            is_known |= is_known.groupby(self._files).transform("any") & self._is_listed
         if column == date_column(self._sheet) or not self._is_lasting(cells, values, is_known, is_target):
             return cells
         of_person = _agreed(cells, offered, [self._people])
@@ -110,6 +114,12 @@ class _Export:
             of_person = of_person.where(of_person.notna(), self._youngest(cells, offered))
         self._warn_of_disputes(column, offered, ~is_known & of_person.isna())
         return cells.mask(~is_known & of_person.notna(), of_person)
+
+    @property
+    def _chooses_visit(self) -> bool:
+        selected = set(map(column_key, self._settings.select))
+        is_selected = bool(selected & {"session", column_key(visit_column(self._sheet) or "session")})
+        return is_selected or self._settings.visits not in (None, "first", "all")
 
     def _is_asked_once(self, values: pd.Series) -> bool:
         """Whether one of several visits has the question, as at enrolment, so that its cell is empty at the others."""

@@ -106,7 +106,7 @@ def class_names(
 
 
 def is_control(name: str) -> bool:
-    return column_key(name) in CONTROL_NAMES
+    return column_key(name).rstrip(".,; ") in CONTROL_NAMES
 
 
 def control_class(target: Target) -> str | None:
