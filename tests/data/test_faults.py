@@ -64,6 +64,15 @@ def test_the_epochs_are_the_same_under_every_stored_reference(tmp_path, loose):
         assert error(result.recording.epochs(), results[0].recording.epochs()) < 1e-4
 
 
+def test_a_channel_like_no_other_is_bad_at_a_size_that_alpha_may_have(tmp_path):
+    size = 4 * np.median((DATA - DATA.mean(axis=0)).std(axis=1))
+    rhythm = np.sqrt(2) * size * np.sin(2 * np.pi * 9 * TIMES)
+    for names, expected in {("O1",): "O1", ("O1", "O2"): ""}.items():
+        data = DATA.copy()
+        data[rows(*names)] += rhythm
+        assert result_of(tmp_path, data, name=f"{len(names)}.set").quality["interpolated"] == expected
+
+
 def test_only_a_recording_that_now_cleans_differently_outdates_a_stored_study(tmp_path):
     plain = result_of(tmp_path, DATA, name="plain.set").recording.marks
     data = DATA.copy()

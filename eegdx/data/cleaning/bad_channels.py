@@ -23,6 +23,8 @@ _FEWEST_TO_COMPARE = 4
 _LEAST_LOG_VARIANCE_SPREAD = 0.6
 _LEAST_EXCESS_KURTOSIS = 5.0
 _SHARED_CORRELATION = 0.8
+_SPREAD_IF_UNRELATED = 0.45
+_UNRELATED_CORRELATION, _RELATED_CORRELATION = 0.35, 0.5
 _LEAST_POWER = 1e-12
 _QUIET_SHARE = 0.7
 _SECONDS_FOR_MAINS = 9
@@ -58,17 +60,17 @@ def outlying_channels(seconds: Samples, settings: BadChannels) -> Mask:
     bad = np.zeros(len(seconds), bool)
     if len(seconds) < _FEWEST_TO_COMPARE:
         return bad
-    samples, log_variance = seconds.reshape(len(seconds), -1), np.log(_typical_power(seconds))
+    log_variance = np.log(_typical_power(seconds))
     if settings.variance_z:
         bad |= np.abs(robust_z(log_variance, _LEAST_LOG_VARIANCE_SPREAD)) > settings.variance_z
     if settings.kurtosis_z:
-        kurtosis = stats.kurtosis(samples, axis=1)
+        kurtosis = stats.kurtosis(seconds.reshape(len(seconds), -1), axis=1)
         bad |= (stats.zscore(kurtosis) > settings.kurtosis_z) & (
             kurtosis - np.median(kurtosis) > _LEAST_EXCESS_KURTOSIS
         )
     if not bad.any() and not settings.min_correlation:
         return bad
-    correlation = np.abs(np.corrcoef(samples)) - np.eye(len(samples))
+    correlation = _correlations(seconds)
     # Strong alpha and blinks stand out too, but they reach a second electrode at a like size, and a fault does not.
     alike = np.abs(log_variance[:, None] - log_variance) < np.log(4)
     bad &= ~((correlation > _SHARED_CORRELATION) & alike).any(axis=1)
@@ -84,18 +86,36 @@ def loose_electrodes(seconds: Samples, sfreq: float, settings: BadChannels) -> M
     if len(seconds) < _FEWEST_TO_COMPARE:
         return np.zeros(len(seconds), bool)
     seconds = _against_quiet_average(seconds)
-    loose = outlying_channels(seconds, settings)
+    loose = _standing_out(seconds, settings)
     # Every electrode picks up another amount of mains, so no reference cancels it.
     if (hum := _mains(seconds, sfreq)) is not None:
-        loose |= outlying_channels(_against_quiet_average(seconds - hum), settings)
-    # An electrode that is close to the average is quiet against it, and sound.
-    return loose & ~faint_channels(seconds, settings) if loose.any() else loose
+        loose |= _standing_out(_against_quiet_average(seconds - hum), settings)
+    return loose
 
 
 def faint_channels(seconds: Samples, settings: BadChannels) -> Mask:
     """The channels whose variance is too low."""
     scores = robust_z(np.log(_typical_power(seconds)), _LEAST_LOG_VARIANCE_SPREAD)
     return scores < -(settings.variance_z or np.inf)
+
+
+def _standing_out(seconds: Samples, settings: BadChannels) -> Mask:
+    outlying = outlying_channels(seconds, settings)
+    if outlying.any():
+        # An electrode that is close to the average is quiet against it, and sound.
+        outlying &= ~faint_channels(seconds, settings)
+    # A channel that is like no other is a fault at a lesser size than one that may carry alpha or blinks.
+    power = _typical_power(seconds)
+    loud = np.log(power / np.median(power)) > _SPREAD_IF_UNRELATED * (settings.variance_z or np.inf)
+    if loud.any():
+        likeness = _correlations(seconds).max(axis=1)
+        outlying |= loud & (likeness < _UNRELATED_CORRELATION) & (np.median(likeness) > _RELATED_CORRELATION)
+    return outlying
+
+
+def _correlations(seconds: Samples) -> Samples:
+    """The size of each channel's correlation with each other one."""
+    return np.asarray(np.abs(np.corrcoef(seconds.reshape(len(seconds), -1))) - np.eye(len(seconds)))
 
 
 def _typical_power(seconds: Samples) -> Samples:

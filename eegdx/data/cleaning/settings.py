@@ -30,7 +30,8 @@ class BadChannels:
     """Which channels are interpolated, besides the missing, flat, clipped and marked ones. `null` turns a test off.
 
     Args:
-        variance_z: The limit on a channel's robust z-score of log variance among the channels.
+        variance_z: The limit on a channel's robust z-score of log variance among the channels. A channel that
+            is like no other is bad sooner: by default, at 9.5 times the median channel's variance.
         kurtosis_z: The limit on its z-score of kurtosis.
         min_correlation: The lowest allowed correlation with the most similar channel.
         max_fraction: A recording with a greater share of missing and bad channels is excluded.
