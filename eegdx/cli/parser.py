@@ -25,7 +25,7 @@ You can set any key of a config as an option, and a later argument overrides an 
   --seed N                the random seed (default: 0)
   --workers N             the number of processes (default: one for each core, up to 8)
   --fold K                train only this fold; a later run without --fold collects the results
-  --ckpt_path FILE        resume one model and fold from this checkpoint
+  --ckpt_path FILE        resume one model and fold from this checkpoint (last: every fit from its own)
   --redo NAMES            train or compute these models or analyses again
   --allow PACKAGE         let a stored study's config load classes from this package
   --trainer.KEY VALUE     an argument of Lightning's Trainer, such as max_epochs or devices

@@ -74,6 +74,8 @@ class Config:
             if value is not None and value < 1:
                 raise UserError(f"{key} is {value}, so nothing would run. Set 1 or more, or leave it out.")
             require(key, value, (value or 1) <= MAX_PROCESSES, f"at most {MAX_PROCESSES:,}")
+        if self.ckpt_path == "last":  # Lightning's word for what every fit does unasked.
+            object.__setattr__(self, "ckpt_path", None)
         check_names("name", [self.name])
         for section in ("models", "analyses", "studies"):
             check_names(section, getattr(self, section))

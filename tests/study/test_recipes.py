@@ -31,7 +31,7 @@ def own_loss(tmp_path_factory):
 def options(network):
     settings = {
         "network": "tests.recipes.Tiny",
-        "optimizer": "torch.optim.SGD",
+        "optimizer": "SGD",
         "optimizer.init_args.lr": 0.05,
         "optimizer.momentum": 0.9,
         "lr_scheduler": "{class_path: StepLR, init_args: {step_size: 4, gamma: 0.5}, interval: step}",
@@ -86,7 +86,7 @@ def test_a_higher_max_epochs_trains_only_the_new_passes(short, options, own_loss
     assert "cannot go on" not in refusal("fit", *four, "--models.eegnet.batch_size", 8, "--out", longer)
     assert "was 2 and is 1" in refusal("fit", *options, "--trainer.max_epochs", 1, "--out", longer)
     noting = json.dumps(callback("Note", path=str(tmp_path / "notes")))
-    succeed("fit", *four, "--trainer.callbacks", noting, "--out", longer)
+    succeed("fit", *four, "--trainer.callbacks", noting, "--ckpt_path", "last", "--out", longer)
     succeed("fit", *four, "--out", whole)
     assert [note["epoch"] for note in notes(tmp_path / "notes") if "epoch" in note] == [2, 3, 2, 3]
     for name in ("predictions.csv", "metrics.csv", "folds/eegnet/1/history.csv"):

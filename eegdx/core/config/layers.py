@@ -19,6 +19,8 @@ SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.
 """The built-in configs, which lie inside the package in a wheel and beside it in a checkout."""
 
 MAX_DEPTH, MAX_VALUES = 50, 1_000_000
+_BY_SHORT_NAME = ("optimizer", "lr_scheduler", "loss")
+"""The keys whose class may be named without its package, as in `--optimizer SGD`."""
 _QUOTE = "Put a value that starts with one of > ! { [ * & in quotes."
 
 
@@ -159,7 +161,10 @@ def _merge(under: Any, over: Any) -> Any:
             key, value = "init_args", {key: value}
         if isinstance(key, str) and key.endswith("+") and not isinstance(result.get(key), Mapping):
             key, value = key[:-1], [*_as_list(result.get(key[:-1])), *_as_list(value)]
-        result[key] = _merge(result.get(key), value)
+        earlier = result.get(key)
+        if key in _BY_SHORT_NAME and isinstance(earlier, str):
+            earlier = {"class_path": earlier}
+        result[key] = _merge(earlier, value)
     return result
 
 
