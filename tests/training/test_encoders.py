@@ -1,12 +1,17 @@
 import errno
+import json
 import os
+import re
+from argparse import Namespace
 from dataclasses import dataclass, replace
 from functools import partial
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
 from braindecode.models import EEGPT, CBraMod, Labram
+from braindecode.models.eegpt import EEGPT_CHANNELS
 from lightning.pytorch import Trainer
 from safetensors.torch import save_file
 
@@ -14,21 +19,34 @@ from eegdx.core.config.settings import describe, parse
 from eegdx.core.errors import UserError
 from eegdx.evaluation.metrics import headline
 from eegdx.learning import FitContext, Learner
+from eegdx.learning.importance import Gradients
 from eegdx.models import pretrained
 from eegdx.models.pretrained import load_strictly, weights_digest
+from eegdx.study.engine import spreading
+from eegdx.study.engine.executors import Executor
 from eegdx.training import (
     EpochDataModule,
+    EpochModule,
     FineTuningLearner,
+    FusionLearner,
     FusionModule,
     PretrainedCBraMod,
     PretrainedEEGPT,
     PretrainedEncoder,
     PretrainedLaBraM,
     RandomEEGPT,
+    trained,
 )
-from tests.datasets import make_dataset, make_signal
+from eegdx.training.batches import epochs
+from eegdx.training.settings import Speed
+from tests.datasets import EIGHT, make_dataset, make_signal
 from tests.fusion import small_fusion
+from tests.gpus import gpus
+from tests.layouts import write_table
+from tests.networks import callback, notes
+from tests.running import refusal, succeed
 
+__all__ = ["gpus"]
 pytestmark = pytest.mark.filterwarnings("ignore")
 read_weights = partial(pretrained.read_weights, name="EEGPT", part="target_encoder")
 OLD, MODERN = ("Fp1", "T3", "T4", "T5", "T6"), ("FP1", "T7", "T8", "P7", "P8")
@@ -111,7 +129,7 @@ def test_a_signal_unlike_the_pretraining_is_refused(signal, message):
 
 
 def test_weights_that_cannot_be_had_say_how_to_get_them(monkeypatch, tmp_path):
-    def offline(*arguments):
+    def offline(*arguments, revision):
         raise ConnectionError
 
     monkeypatch.setattr(pretrained, "hf_hub_download", offline)
@@ -145,6 +163,56 @@ def test_labram_and_cbramod_give_braindecodes_embeddings_of_hundreds_of_microvol
         PretrainedLaBraM().channel_names(["Cz", "E12"])
 
 
+def test_the_checkpoint_of_labrams_authors_gives_the_weights_of_the_hubs_file(tmp_path):
+    """It is laid out as their NeuralTransformerForMEM saves it, with their schedule's rate as a NumPy number."""
+    stock = Labram(n_outputs=0, n_chans=128, n_times=3000, num_layers=2).state_dict()
+    save_file(stock, hub := tmp_path / "model.safetensors")
+    model = {f"student.{name}": torch.ones(2) for name in ("mask_token", "lm_head.weight", "lm_head.bias")}
+    model |= {name: torch.ones(2) for name in ("lm_head.weight", "projection_head.0.bias")}
+    whole_names = {"position_embedding": "pos_embed", "temporal_embedding": "time_embed"}
+    for name, tensor in stock.items():
+        theirs = name.replace("temporal_conv.", "").replace("mlp.0", "mlp.fc1").replace("mlp.2", "mlp.fc2")
+        model[f"student.{whole_names.get(name, theirs)}"] = tensor
+    assert {"student.patch_embed.conv1.weight", "student.blocks.1.mlp.fc2.bias"} < set(model)
+    rest = {"optimizer": {"param_groups": [{"lr": np.float64(1e-5)}]}, "epoch": 49, "args": Namespace(lr=5e-4)}
+    torch.save({"model": model, **rest}, authors := tmp_path / "labram-base.pth")
+    torch.testing.assert_close(PretrainedLaBraM(weights=authors).read(), dict(stock), rtol=0, atol=0)
+    assert PretrainedLaBraM(weights=authors).identity() == PretrainedLaBraM(weights=hub).identity()
+
+
+@pytest.mark.parametrize(("band", "is_warned"), [((1.0, 45.0), True), ((0.1, 75.0), False)])
+def test_a_band_unlike_labrams_pretraining_is_named(band, is_warned, monkeypatch, caplog):
+    monkeypatch.setattr(PretrainedLaBraM, "frozen", Mock())
+    PretrainedLaBraM().check(Mock(signal=replace(make_signal(), band=band)), {})
+    assert ("hold 1 to 45 Hz, and LaBraM was pretrained on 0.1 to 75 Hz" in caplog.text) == is_warned
+
+
+def test_a_frozen_eegpt_refuses_the_electrodes_that_its_pretraining_lacked():
+    """These are `use_channels_names` in its authors' prepare_pretrain_dataset.py."""
+    names = ["FP1", "FPZ", "FP2", "AF3", "AF4", "FT7", "FT8", "T7", "T8", "TP7", "TP8", "F7", "F8", "P7", "P8"]
+    names += [row + place for row in ("F", "FC", "C", "CP", "P") for place in "531Z246"]
+    names += ["PO7", "PO3", "POZ", "PO4", "PO8", "O1", "OZ", "O2"]
+    assert len(set(names)) == 58
+    assert set(EEGPT_CHANNELS) - set(names) == set(PretrainedEEGPT.untrained)
+    PretrainedEEGPT().check_frozen(replace(make_signal(), ch_names=tuple(names)))
+    data = Mock(signal=replace(make_signal(), ch_names=("Cz", "AF7", "PO6")))
+    with pytest.raises(UserError, match="pretrained without AF7, PO6"):
+        FusionLearner(k=0).check(data, {})
+    with pytest.raises(UserError, match="pretrained without AF7, PO6"):
+        FusionModule().learn(data, "32-true")
+    assert PretrainedEEGPT().channel_names(["AF7"]) == ["AF7"], "Fine-tuning and stored models still take them."
+
+
+@pytest.mark.parametrize("kind", [PretrainedEEGPT, PretrainedLaBraM, PretrainedCBraMod])
+def test_the_hub_is_asked_for_one_commit(kind, monkeypatch):
+    monkeypatch.setattr(pretrained, "hf_hub_download", download := Mock(side_effect=ConnectionError))
+    with pytest.raises(UserError) as raised:
+        kind().identity()
+    revision = download.call_args.kwargs["revision"]
+    assert re.fullmatch("[0-9a-f]{40}", revision)
+    assert f"{kind.repository}/tree/{revision}" in str(raised.value)
+
+
 def test_cbramod_with_and_without_its_projection_share_neither_embeddings_nor_heads(tmp_path):
     torch.manual_seed(0)
     stock, signal = CBraMod(n_outputs=3, n_chans=22, n_times=200).eval(), make_signal(sfreq=200.0, n_times=200)
@@ -162,7 +230,7 @@ def test_cbramod_with_and_without_its_projection_share_neither_embeddings_nor_he
 
 
 def test_a_full_disk_is_not_taken_for_an_unreachable_hub(monkeypatch):
-    def full(*arguments):
+    def full(*arguments, revision):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(pretrained, "hf_hub_download", full)
@@ -213,6 +281,57 @@ def test_an_encoder_of_ones_own_is_fine_tuned_at_its_own_rate_and_sees_no_z_scor
     np.testing.assert_array_equal(learner.load(tmp_path).predict(test).outputs, made.outputs)
 
 
+@pytest.fixture
+def tuning(tiny, tmp_path, no_report):
+    """The command that fine-tunes in the first fold, less its `out`."""
+    cohort = write_table(tmp_path / "cohort", subjects=18, channels=EIGHT, conditions=("eyes_closed",))
+    encoder = {"class_path": f"{__name__}.Tiny", "init_args": {"weights": str(tiny[0].weights)}}
+    model = {"class_path": "eegdx.training.FineTuningLearner", "init_args": {"encoder": encoder}}
+    options = {"data.path": cohort, "cache": tmp_path / "cache", "cleaning.sfreq": 100, "workers": 1, "fold": 0}
+    options |= {"split.folds": 3, "models.tuned": json.dumps(model), "trainer.max_epochs": 2}
+    return ["fit", *(part for name, value in options.items() for part in (f"--{name}", value))]
+
+
+@pytest.mark.slow
+def test_a_finished_fine_tuning_keeps_a_checkpoint_that_loads_and_is_never_resumed(tuning, tmp_path):
+    succeed(*tuning, "--out", study := tmp_path / "study")
+    fold = study / "folds/tuned/0"
+    assert (fold / "last.ckpt").stat().st_size < 1.3 * (fold / "network.pt").stat().st_size
+    assert EpochModule.load_from_checkpoint(fold / "last.ckpt").network.encoder.network.weight.shape == (12, 8, 9)
+    assert "holds weights alone" in refusal(*tuning, "--out", tmp_path / "other", "--ckpt_path", fold / "last.ckpt")
+    assert "laid out for the shorter fit" in refusal(*tuning, "--out", study, "--trainer.max_epochs", 3)
+    outputs = dict(np.load(fold / "predictions.npz"))
+    (fold / "predictions.npz").unlink()
+    succeed(*tuning, "--out", study)
+    np.testing.assert_equal(dict(np.load(fold / "predictions.npz")), outputs)
+
+
+@pytest.mark.slow
+def test_a_fine_tuning_whose_schedule_can_go_on_keeps_its_whole_checkpoint(tuning, tmp_path):
+    command = [*tuning, "--out", tmp_path / "study", "--models.tuned.lr_scheduler", "null"]
+    succeed(*command)
+    note = json.dumps(callback("Note", path=str(tmp_path / "notes")))
+    succeed(*command, "--trainer.max_epochs", 3, "--trainer.callbacks", note)
+    assert [note["epoch"] for note in notes(tmp_path / "notes") if "epoch" in note] == [2]
+
+
+@pytest.mark.slow
+def test_a_study_hands_a_frozen_encoders_tasks_to_workers_though_it_has_two_devices(
+    tuning, tiny, tmp_path, monkeypatch
+):
+    kept_here, run = {}, Executor.__call__
+
+    def noting(executor, tasks, description, *more, **options):
+        kept_here[description] = options.get("here")
+        return run(executor, tasks, description, *more, **options)
+
+    monkeypatch.setattr(Executor, "__call__", noting)
+    frozen = json.dumps(describe(FusionLearner(encoder=tiny[0], k=0)))
+    models = ["--models.tuned", "null", "--models.frozen", frozen]
+    succeed(*tuning, *models, "--trainer.devices", 2, "--trainer.accelerator", "cpu", "--out", tmp_path / "study")
+    assert (kept_here["Embeddings"], kept_here["Training frozen"]) == (False, False)
+
+
 def test_a_frozen_encoder_embeds_at_the_trainers_precision_and_keeps_to_it(tiny, tmp_path):
     encoder, train, validation, test = tiny
     learner, [recording] = small_fusion(encoder=encoder, k=0), test.recordings[test.subjects[0]]
@@ -222,6 +341,58 @@ def test_a_frozen_encoder_embeds_at_the_trainers_precision_and_keeps_to_it(tiny,
     np.testing.assert_array_equal(learner.load(tmp_path).predict(test).outputs, model.predict(test).outputs)
     [half] = map(np.load, recording.folder.glob("embeddings-*.npy"))
     assert 1e-4 < np.abs(half - encoder.frozen(test.signal)(torch.tensor(recording.epochs())).numpy()).max() < 0.1
+
+
+def test_a_frozen_encoder_runs_on_its_own_device_or_where_that_is_missing_on_the_heads(tiny, gpus, monkeypatch):
+    encoder, train, validation, test = tiny
+    learner = small_fusion(encoder=encoder, k=0, trainer={"max_epochs": 1, "accelerator": "cpu"})
+    learner.fit(train, validation, FitContext(seed=0)).save(encoder.weights.parent)
+    model = replace(learner, encoder=replace(encoder, device="cuda:1")).load(encoder.weights.parent)
+    for count, expected, subject in ((2, "cuda:1", 0), (1, "cpu", 1)):
+        gpus(count)
+        visits = []
+
+        def visit(network, device, visits=visits):
+            visits.append(str(device))
+            return torch.no_grad()
+
+        for module in (epochs, trained):
+            monkeypatch.setattr(module, "visiting", visit)
+        model.predict(person := test.select([test.subjects[subject]]))
+        model.channel_importance(person, Gradients(epochs_per_subject=1, tolerance=0.5))
+        assert visits == ["cpu", expected, expected], "The head predicts from embeddings, and both are attributed."
+
+
+@pytest.mark.parametrize(
+    ("device", "trainer", "expected"),
+    [(None, {}, (8, False)), (None, {"devices": 4}, (8, True)), ("cuda:1", {}, (2, True))],
+)
+def test_a_frozen_encoders_folds_share_the_gpus_that_are_named(device, trainer, expected, gpus, monkeypatch):
+    gpus(4)
+    monkeypatch.setattr(spreading, "may_have_gpu", lambda: True)
+    learner = FusionLearner(encoder=PretrainedEEGPT(device=device))
+    assert spreading.spread([learner], trainer) == expected
+    assert not spreading.spans_devices(learner, trainer)
+    assert spreading.spans_devices(small_fusion(), trainer) == bool(trainer), "An encoder that trains uses DDP."
+
+
+@pytest.mark.slow
+def test_compiling_takes_in_the_encoder_and_changes_no_result(tiny):
+    encoder, train, validation, test = tiny
+    operations = []
+
+    def note(graph, inputs):
+        operations.extend(str(node.target) for node in graph.graph.nodes)
+        return graph.forward
+
+    torch._dynamo.register_backend(note, name="note")
+    context = FitContext(seed=0, trainer={"max_epochs": 1})
+    plain, compiled = (
+        FineTuningLearner(encoder=encoder, speed=speed).fit(train, validation, context).predict(test).outputs
+        for speed in (Speed(), Speed(compile={"backend": "note"}))
+    )
+    assert any("conv1d" in operation for operation in operations), "Only the encoder has a convolution."
+    np.testing.assert_allclose(compiled, plain, atol=1e-5)
 
 
 def test_a_fusion_checkpoint_holds_the_digest_of_pretrained_weights_in_their_place(tiny, tmp_path):
