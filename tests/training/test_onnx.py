@@ -14,8 +14,9 @@ from eegdx.core.config.components import Component
 from eegdx.core.errors import UserError
 from eegdx.data.target import Target
 from eegdx.training import EpochModule
+from eegdx.training.encoders import RandomEEGPT
 from eegdx.training.onnx import as_onnx
-from tests.datasets import make_dataset
+from tests.datasets import BINARY, make_dataset, make_signal
 from tests.fusion import small_fusion
 from tests.networks import fit, small_learner
 from tests.running import ROOT
@@ -76,6 +77,15 @@ def test_a_stored_fusion_model_holds_its_encoder(data, tmp_path, k):
     predicted = model.predict(data.select(data.subjects[-1:])).outputs[0]
     np.testing.assert_allclose(softmax(logits, 1).mean(0), predicted, atol=1e-4)
     assert len(json.loads(session.get_modelmeta().custom_metadata_map["biomarkers"])) == k
+
+
+def test_a_pretrained_encoder_is_exported_with_its_own_scaling():
+    module = EpochModule("eegdx.models.FusionHead", encoder=RandomEEGPT())
+    module.build(make_signal(sfreq=256.0, n_times=256), BINARY)
+    session = onnxruntime.InferenceSession(as_onnx(module.eval(), {}))
+    microvolts = 30 * torch.randn(3, 8, 256, generator=torch.Generator().manual_seed(0))
+    [logits] = session.run(None, {"microvolts": microvolts.numpy()})
+    np.testing.assert_allclose(logits, module(microvolts).detach(), atol=1e-4, rtol=0)
 
 
 class Branching(nn.Module):
