@@ -11,7 +11,7 @@ from eegdx.data.dataset import Dataset
 from eegdx.data.grouping import Grouping
 from eegdx.data.target import Target
 from eegdx.evaluation.metrics.table import metrics_for, metrics_of
-from eegdx.evaluation.splits import Fold
+from eegdx.evaluation.splits.folds import Fold
 from eegdx.results.cohort import label_groups
 
 
