@@ -40,7 +40,7 @@ def curves_of(assessment: Assessment, clinical: pd.DataFrame | None) -> Curves:
     performance = Curves(
         calibrated=[model for model, predictions in models.items() if predictions.uncalibrated is not None],
         confusion=confusion,
-        roc=of_all_models(curves.roc),
+        roc=of_all_models(curves.roc_with_band),
         calibration=of_all_models(curves.calibration),
         epoch_roc=by_model(by_epoch) if by_epoch else None,
     )

@@ -60,7 +60,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Plot:
-    """Saved as `<name>.svg`, with its numbers as `<name>.csv`. The picture shows no subject id."""
+    """Saved as `<name>.svg` and `.pdf`, with its numbers as `<name>.csv`. The picture shows no subject id."""
 
     name: str
     caption: str

@@ -1,18 +1,15 @@
-"""A section as plain files: `section.json`, a CSV file for each table, and SVG and CSV files for each figure."""
+"""A section as plain files: `section.json`, a CSV file for each table, and SVG, PDF and CSV files for each figure."""
 
-import io
 import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from eegdx.core.findings import Block, Plot, Section, Table, Verdict
 from eegdx.core.io.csv import write_csv
-from eegdx.core.io.files import read_json, write_json, write_text
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from eegdx.core.io.files import read_json, replacing, write_json, write_text
+from eegdx.report.pictures import finished, svg_and_pdf
 
 SECTION = "section.json"
 
@@ -57,20 +54,6 @@ def load_section(folder: Path) -> StoredSection:
     return StoredSection(folder, **read_json(folder / SECTION))
 
 
-def finished(figure: "Figure", simulated: bool) -> "Figure":
-    """With users' dollar signs kept from being read as formulas, and a stamp on simulated results."""
-    from matplotlib.text import Text
-
-    for ax in figure.axes:
-        ax.get_xticklabels(), ax.get_yticklabels()  # Tick labels get their text only when asked for.
-    for text in figure.findobj(Text):
-        if "$" in text.get_text() and "\\mathdefault" not in text.get_text():
-            text.set_parse_math(False)
-    if simulated:
-        figure.text(1, 0, "Simulated data", ha="right", va="top", size=8, color="0.35")
-    return figure
-
-
 def _save_block(block: Block, folder: Path, simulated: bool, taken: set[str]) -> dict[str, Any]:
     kind = type(block).__name__.lower()
     if isinstance(block, Verdict) and block.finding is None:
@@ -87,17 +70,11 @@ def _save_block(block: Block, folder: Path, simulated: bool, taken: set[str]) ->
         text = [str(column) for column in block.data.select_dtypes(exclude=["number", "bool"])]
         columns = block.columns and list(block.columns)
         return stored | {"rows": block.rows, "columns": columns, "text": text, "folded": block.folded}
-    write_text(folder / f"{name}.svg", _svg(finished(block.figure, simulated)))
+    svg, pdf = svg_and_pdf(finished(block.figure, simulated))
+    write_text(folder / f"{name}.svg", svg)
+    with replacing(folder / f"{name}.pdf") as partial:
+        partial.write_bytes(pdf)
     return stored | {"inches": float(block.figure.get_figwidth())}
-
-
-def _svg(figure: "Figure") -> str:
-    import matplotlib
-
-    text = io.StringIO()
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "eegdx"}):
-        figure.savefig(text, format="svg", bbox_inches="tight", facecolor="white", metadata={"Date": None})
-    return re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", "", text.getvalue())  # XML cannot hold control characters.
 
 
 def _file_name(name: str) -> str:

@@ -9,8 +9,8 @@ import pandas as pd
 
 from eegdx.core.findings import Plot
 from eegdx.core.io.files import read_json
+from eegdx.report.pictures import finished
 from eegdx.report.sections.performance import performance_section
-from eegdx.report.storage import finished
 from eegdx.results.sharing import shared_fold_metrics
 from eegdx.study.deploy.export import export
 from eegdx.study.steps.reporting import conclusion_of

@@ -203,6 +203,31 @@ def share_interval(value: float, subjects: ArrayLike, cross_validated: bool) -> 
     return _score_interval(value, variance)
 
 
+def roc_band(fpr: Floats, tpr: Floats, rows: Scored, positive: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+    """The interval of the sensitivity at each false positive rate. It holds point by point, and not for all at once.
+
+    The sensitivity is uncertain itself, and so is the threshold that has that rate. Their margins add as squares.
+    """
+    factor = variance_factor(rows.cross_validated, 2 * np.trapezoid(tpr, fpr) - 1)
+    positives, negatives = (effective_subjects(rows.owners[side]) / factor for side in (positive, ~positive))
+    # The highest of a fold's k controls is exceeded by one in k + 1 new ones, though its curve says by none.
+    per_fold = np.mean([np.sum(~positive[inside]) for inside in weighted.comparisons(rows, positive)])
+    cautious = np.append(0, (fpr * per_fold + 1) / (per_fold + 1)), np.append(0, tpr)
+    bounds = []
+    for side, curve in ((-1, cautious), (1, (fpr, tpr))):
+        height = np.interp(fpr, *curve)
+        direct = _wilson_bound(height, positives, side) - height
+        by_threshold = np.interp(_wilson_bound(fpr, negatives, side), *curve) - height
+        bounds.append(np.clip(height + side * np.hypot(direct, by_threshold), 0, 1))
+    return np.minimum(bounds[0], tpr), bounds[1]
+
+
+def _wilson_bound(shares: Floats, subjects: float, side: int) -> Floats:
+    spread = _Z**2 / subjects
+    margin = np.sqrt(spread * shares * (1 - shares) + spread**2 / 4)
+    return np.asarray((shares + spread / 2 + side * margin) / (1 + spread))
+
+
 def _fold_cells(rows: Scored, number: int) -> Cells:
     folds = weighted.compared_within(rows.folds, rows.truth == number, rows.by_site)
     m, k = class_sizes(rows.owners, rows.truth == number, folds)

@@ -1,10 +1,13 @@
 """The numbers behind the performance figures. They are at subject level, unless a function takes a `level`."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from eegdx.data.target import Target
 from eegdx.evaluation import weighted
+from eegdx.evaluation.inference.intervals import roc_band
 from eegdx.evaluation.metrics.scoring import Level, scored
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.weighted import Floats, Sample
@@ -33,6 +36,17 @@ def roc(predictions: Predictions, labels: pd.Series, target: Target, level: Leve
         heights = np.mean([np.interp(sides, fpr, tpr) for fpr, tpr in curves], axis=0).round(9)
         points += [(target.classes[number], *point) for point in zip(rates, heights, strict=True)]
     return pd.DataFrame(points, columns=["class", "fpr", "tpr"])
+
+
+def roc_with_band(predictions: Predictions, labels: pd.Series, target: Target) -> pd.DataFrame:
+    """`roc`, with the `low` and `high` ends of a pointwise 95% band."""
+    rows = replace(scored(predictions, labels), owners=predictions.owners)
+    points = roc(predictions, labels, target).assign(low=np.nan, high=np.nan)
+    for name, curve in points.groupby("class"):
+        positive = rows.truth == target.classes.index(str(name))
+        band = roc_band(curve.fpr.to_numpy(), curve.tpr.to_numpy(), rows, positive)
+        points.loc[curve.index, ["low", "high"]] = np.column_stack(band)
+    return points
 
 
 def roc_corners(positive: np.ndarray, score: Floats) -> tuple[Floats, Floats]:

@@ -1,8 +1,8 @@
 """How well each model does on subjects that it has not seen."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from eegdx.core.figures import CHANCE, COLOURS, LINES, new_figure, wrapped
@@ -68,11 +68,11 @@ def _figures(results: Results, curves: Curves) -> list[Block]:
         confusion = confusion.astype({"count": "Int64"})
         confusion.loc[confusion.label.isin(withheld), ["count", "share"]] = None
     elif curves.roc is not None:
-        blocks.append(_roc(curves.roc, target, noun))
+        blocks.append(_roc(curves.roc, results, "subject"))
         if curves.calibration is not None and len(curves.calibration):
             blocks.append(_calibration(curves.calibration, target, noun))
         if curves.epoch_roc is not None:
-            blocks.append(replace(_roc(curves.epoch_roc, target, "epoch"), name="epoch_roc"))
+            blocks.append(_roc(curves.epoch_roc, results, "epoch"))
     if confusion is not None and confusion["count"].any():
         blocks.append(_confusion(confusion, target))
     if curves.history is not None:
@@ -94,22 +94,40 @@ def _scores(level: str, noun: str, metrics: pd.DataFrame) -> Table:
     return Table(f"{level}_scores", caption, pd.DataFrame(table.values()), rows=40, folded=level != "subject")
 
 
-def _roc(points: pd.DataFrame, target: Target, noun: str) -> Plot:
-    classes = points.groupby("class", sort=False)
-    figure, axes = new_figure(max(1, classes.ngroups))
+def _roc(points: pd.DataFrame, results: Results, level: str) -> Plot:
+    target, classes = results.target, points.groupby("class", sort=False)
+    primary = results.conclusion.model if results.conclusion else points.model.iloc[0]
+    has_band = "low" in points and primary in set(points.model)
+    figure, axes = new_figure(max(1, classes.ngroups), size=(4.4, 3.8))
     for ax, (name, rows) in zip(axes, classes, strict=False):
         ax.plot([0, 1], [0, 1], **CHANCE)
         for number, (model, curve) in enumerate(rows.groupby("model", sort=False)):
-            ax.plot(curve.fpr, curve.tpr, LINES[number % len(LINES)], label=model)
+            label = f"{model}: {_auc(curve, results, level)}"
+            width = 2.2 if model == primary else 1.2
+            [line] = ax.plot(curve.fpr, curve.tpr, LINES[number % len(LINES)], label=label, linewidth=width)
+            if has_band and model == primary:
+                ax.fill_between(curve.fpr, curve.low, curve.high, color=line.get_color(), alpha=0.15, linewidth=0)
         rest = target.class_name(target.classes[0]) if target.is_binary else "the rest"
         ax.set(xlabel="1 − specificity", ylabel="Sensitivity")
         ax.set_title(wrapped(f"{target.class_name(str(name))} against {rest}", 40))
-    axes[0].legend(frameon=False, loc="lower right", fontsize="small")
+        ax.legend(title="AUC", title_fontsize="small", frameon=False, loc="lower right", fontsize="small")
     caption = (
-        f"ROC curves over {noun}s. If the AUC is a mean over folds, the curve is the mean of the folds' curves. "
-        "The dotted line is chance."
+        f"ROC curves over {results.grouping.noun if level == 'subject' else level}s. If the AUC is a mean over folds, "
+        "the curve is the mean of the folds' curves. The dotted line is chance."
     )
-    return Plot("roc", caption, figure, points)
+    if has_band:
+        caption += f" The band is the 95% interval of the sensitivity of {primary} at each specificity."
+    return Plot("roc" if level == "subject" else f"{level}_roc", caption, figure, points)
+
+
+def _auc(curve: pd.DataFrame, results: Results, level: str) -> str:
+    """With two classes it is the study's metric, which has an interval. With more it is one class's area."""
+    assert results.metrics is not None
+    if not results.target.is_binary:
+        return f"{np.trapezoid(curve.tpr, curve.fpr):.2f}"
+    metrics = results.metrics.set_index(["model", "level", "metric"], drop=False)
+    key = (curve.model.iloc[0], level, "auc")
+    return str(estimate(metrics.iloc[metrics.index.get_loc(key)]))
 
 
 def _calibration(points: pd.DataFrame, target: Target, noun: str) -> Plot:

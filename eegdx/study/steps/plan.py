@@ -49,7 +49,7 @@ TRACK = Step("track", ("models", "analyses"), ("report/wandb-run.json",))
 
 def analysis_step(name: str) -> Step:
     """What an analysis keeps in folders of its own is no output: it resumes from that, until it is redone."""
-    outputs = tuple(f"analyses/{name}/{pattern}" for pattern in ("*.csv", "*.svg", "*.jsonl", SECTION))
+    outputs = tuple(f"analyses/{name}/{pattern}" for pattern in ("*.csv", "*.svg", "*.pdf", "*.jsonl", SECTION))
     return Step(f"analyses/{name}", ("cohort", "columns", "models"), outputs, in_place=True)
 
 
