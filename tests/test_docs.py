@@ -47,7 +47,7 @@ def test_commands_and_code_run(page, cohort, tmp_path, monkeypatch):
     printed = []
     for program, *arguments in commands(page, "sh"):
         if program == "eegdx":
-            trains = arguments[0] in ("fit", "audit", "features")
+            trains = arguments[0] in ("fit", "audit", "features", "pretrain")
             printed.append(succeed(*arguments, *(["--workers", 1, "--trainer.max_epochs", 1] if trains else [])).out)
         else:
             assert program == "make"

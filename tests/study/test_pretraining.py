@@ -232,4 +232,5 @@ def test_a_tracked_pretraining_gives_no_id_and_no_path(pretrain, pretrained, arc
     [(_, run)] = runs(tmp_path)
     assert {"contrastive_loss", "masked_loss"} < set(logged(run))
     uploaded = "".join(map(str, run))
+    assert "temperature" in uploaded
     assert not [text for text in ("p01", str(archive.parent), str(pretrained), str(tmp_path)) if text in uploaded]

@@ -90,7 +90,7 @@ def audit_pool(config: Config) -> Pool:
         if stored := _stored_work(root):
             _refuse(root, changes.differences(stored["people"], _people_digest(ingested), key="the recordings' digest"))
         _write_recordings(root, ingested)
-        ledger.discard(root / PRIVATE)
+        ledger.remove((root / PRIVATE).glob("*.html"))
         for name, html in inspection_of(config.name, cohort.simulated, config, ingested).pages():
             write_text(root / PRIVATE / name, html)
     return Pool(root)

@@ -11,7 +11,7 @@ from eegdx.data.reading import Reading
 from eegdx.study.pretraining.seen import UNKNOWN, Seen, whole_files
 from eegdx.study.store.folder import StudyFolder
 from eegdx.training.pretraining.starting import STARTING_WEIGHTS, weights_file
-from eegdx.training.settings import WEIGHTS
+from eegdx.training.settings import LAST, WEIGHTS
 
 ORIGIN = "origin.json"
 """Beside a pretraining's weights, or a study's copy of its starting weights: how they were made, in words."""
@@ -19,7 +19,7 @@ PEOPLE = "people.json"
 """Beside it: all that recognises the people whom they have seen."""
 STARTS = "starts"
 """In a study: a folder for each set of starting weights, named by their digest."""
-_OUR_NAMES = (WEIGHTS, "last.ckpt")
+_OUR_NAMES = (WEIGHTS, LAST)
 """They tell our files in a folder that was copied without its ledger."""
 
 

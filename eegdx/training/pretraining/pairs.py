@@ -18,15 +18,14 @@ from eegdx.training.batches.epochs import Numbers
 
 
 class PairDataModule(EpochDataModule):
-    """Serves two epochs of each of several people. The arguments after `people` are those of `EpochDataModule`.
+    """Serves two epochs of each of several people. The arguments after `train` are those of `EpochDataModule`.
 
     A batch's `labels` number the people's cohorts. Their real labels, if they have any, are never read.
     """
 
-    def __init__(self, people: Dataset, **arguments: Any) -> None:
-        super().__init__(people.blinded(), **arguments)
-        self.hparams.pop("people", None)
-        names = people.covariates[COHORT] if COHORT in people.covariates else pd.Series("", people.labels.index)
+    def __init__(self, train: Dataset, **arguments: Any) -> None:
+        super().__init__(train.blinded(), **arguments)
+        names = train.covariates[COHORT] if COHORT in train.covariates else pd.Series("", train.labels.index)
         self.cohorts = torch.from_numpy(pd.factorize(names, sort=True)[0])
 
     @cached_property
