@@ -1,9 +1,10 @@
-"""Layers for training on a CPU, with their gradients written out as Numba loops.
+"""Layers for a CPU, with their gradients written out as Numba loops.
 
 Torch's own layers spend most of a step copying signals through memory, once for each operation. These compute the same
 values in a few passes. Signals have the shape (batch, channels, time).
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +18,8 @@ from torch.autograd.function import Function, once_differentiable
 from eegdx.models import paths
 
 Array = NDArray[Any]
+LOG2_E = math.log2(math.e)
+"""Torch takes powers of two several times faster than powers of e."""
 
 
 def kernel(function: Callable[..., None]) -> Any:
@@ -29,9 +32,9 @@ def kernel(function: Callable[..., None]) -> Any:
         return njit(function, **options)
 
 
-def can_run(norm: nn.BatchNorm2d, x: Tensor) -> bool:
-    """Whether these layers can be used."""
-    if not paths.is_cpu_training(norm, x):
+def can_run(x: Tensor, norm: nn.BatchNorm2d, *others: nn.Module) -> bool:
+    """Whether these loops can stand in for `norm` and the other layers."""
+    if not paths.may_replace(x, norm, *others):
         return False
     return type(norm) is nn.BatchNorm2d and norm.weight.dtype in (torch.float32, torch.float64)
 
@@ -56,45 +59,44 @@ def norm_elu_pool(
 ) -> Tensor:
     """Batch norm, ELU and average pooling, of `signals` without the `margin` at either end and with `offset` added."""
     start, length = margin[0], signals.shape[2] - sum(margin)
-    pooled, mean, variance = _NormEluPool.apply(signals, norm.weight, norm.bias, offset, norm.eps, pool, start, length)
-    track(norm, mean if offset is None else mean + offset, variance, len(signals) * length)
-    return pooled
+    if norm.training:
+        mean, variance = signals.new_empty(signals.shape[1]), signals.new_empty(signals.shape[1])
+        _write_moments(*arrays(signals, mean, variance), start, length)
+        track(norm, mean if offset is None else mean + offset, variance, len(signals) * length)
+    else:
+        mean, variance = norm.get_buffer("running_mean"), norm.get_buffer("running_var")
+        mean = mean if offset is None else mean - offset
+    scale = torch.rsqrt(variance + norm.eps)
+    return _NormEluPool.apply(signals, norm.weight, norm.bias, offset, mean, scale, pool, start, length)
 
 
 class _NormEluPool(Function):
-    """The batch norm removes `offset` again, so its gradient is zero."""
+    """The gradients are for a `mean` and `scale` of this batch. These remove `offset`, so its gradient is zero."""
 
     @staticmethod
-    def forward(ctx: Any, *arguments: Any) -> tuple[Tensor, Tensor, Tensor]:
-        signals, weight, bias, _, eps, pool, start, length = arguments
+    def forward(ctx: Any, *arguments: Any) -> Tensor:
+        signals, weight, bias, _, mean, scale, pool, start, length = arguments
         size, width = signals.shape[:2]
-        mean, variance = signals.new_empty(width), signals.new_empty(width)
         pooled, slopes = signals.new_empty(size, width, length // pool), signals.new_empty(size, width, length)
-        _normalise(*arrays(signals, weight, bias, mean, variance, slopes, pooled), eps, pool, start)
-        _add_negative_part(*arrays(slopes.exp_(), pooled), pool)
-        ctx.save_for_backward(signals, weight, mean, torch.rsqrt(variance + eps), slopes)
-        ctx.mark_non_differentiable(mean, variance)
+        _normalise(*arrays(signals, mean, weight * scale, bias, slopes), start)
+        _pool_elu(*arrays(signals, mean, weight * scale, bias, slopes.exp2_(), pooled), pool, start)
+        ctx.save_for_backward(signals, weight, mean, scale, slopes)
         ctx.pool, ctx.start = pool, start
-        return pooled, mean, variance
+        return pooled
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         signals, weight, *_ = saved = ctx.saved_tensors
         results = signals.new_empty(signals.shape), torch.empty_like(weight), torch.empty_like(weight)
-        _norm_elu_pool_gradients(*arrays(gradients[0], *saved, *results), ctx.pool, ctx.start)
-        return *results, torch.zeros_like(weight) if ctx.needs_input_grad[3] else None, None, None, None, None
+        _norm_elu_pool_gradients(*arrays(gradient, *saved, *results), ctx.pool, ctx.start)
+        return *results, torch.zeros_like(weight) if ctx.needs_input_grad[3] else None, None, None, None, None, None
 
 
 @kernel
-def _normalise(
-    x: Array, weight: Array, bias: Array, mean: Array, variance: Array, negative: Array, pooled: Array,
-    eps: float, pool: int, start: int,
-) -> None:  # fmt: skip
-    """Writes the negative part of the normalised signals, and the sums of their positive part over each pool."""
-    size, width, length = negative.shape
-    number, positive = x.dtype.type, np.empty(length, x.dtype)
-    for channel in range(width):
+def _write_moments(x: Array, mean: Array, variance: Array, start: int, length: int) -> None:
+    size, number = len(x), x.dtype.type
+    for channel in range(x.shape[1]):
         total = squares = 0.0
         for epoch in range(size):
             row, part = x[epoch, channel, start:], number(0)
@@ -108,35 +110,41 @@ def _normalise(
                 part += (row[t] - centre) * (row[t] - centre)
             squares += part
         variance[channel] = squares / (size * length)
-        gain, shift = number(weight[channel] / np.sqrt(variance[channel] + eps)), bias[channel]
-        for epoch in range(size):
-            row, below, sums = x[epoch, channel, start:], negative[epoch, channel], pooled[epoch, channel]
+
+
+@kernel
+def _normalise(x: Array, mean: Array, gain: Array, bias: Array, negative: Array, start: int) -> None:
+    """Writes the negative part of the normalised signals, in powers of two."""
+    size, width, length = negative.shape
+    number = x.dtype.type
+    for epoch in range(size):
+        for channel in range(width):
+            row, below = x[epoch, channel, start:], negative[epoch, channel]
+            centre, factor, shift = mean[channel], gain[channel], bias[channel]
             for t in range(length):
-                value = (row[t] - centre) * gain + shift
-                below[t] = value if value < 0 else number(0)
-                positive[t] = value - below[t]
-            sums[:] = 0
-            _add_pools(positive, sums, pool)
+                value = (row[t] - centre) * factor + shift
+                below[t] = number(0) if value > 0 else value * number(LOG2_E)
 
 
 @kernel
-def _add_negative_part(exponentials: Array, pooled: Array, pool: int) -> None:
+def _pool_elu(
+    x: Array, mean: Array, gain: Array, bias: Array, exponentials: Array, pooled: Array, pool: int, start: int
+) -> None:
     """ELU(z) is max(z, 0) + exp(min(z, 0)) - 1, and its slope is that exponential."""
-    share = pooled.dtype.type(1 / pool)
-    for epoch in range(len(pooled)):
-        for channel in range(pooled.shape[1]):
-            sums = pooled[epoch, channel]
-            _add_pools(exponentials[epoch, channel], sums, pool)
-            for t in range(len(sums)):
-                sums[t] = sums[t] * share - pooled.dtype.type(1)
-
-
-@kernel
-def _add_pools(row: Array, sums: Array, pool: int) -> None:
-    # Unsigned indices spare Numba its check for negative ones.
-    for k in range(pool):
-        for t in range(len(sums)):
-            sums[t] += row[np.uint64(t * pool + k)]
+    size, width, length = exponentials.shape
+    number, activated = x.dtype.type, np.empty(length, x.dtype)
+    for epoch in range(size):
+        for channel in range(width):
+            row, exponential, means = x[epoch, channel, start:], exponentials[epoch, channel], pooled[epoch, channel]
+            centre, factor, shift = mean[channel], gain[channel], bias[channel]
+            for t in range(length):
+                value = (row[t] - centre) * factor + shift
+                activated[t] = (value if value > 0 else exponential[t] - number(1)) * number(1 / pool)
+            means[:] = 0
+            # Unsigned indices spare Numba its check for negative ones.
+            for k in range(pool):
+                for t in range(len(means)):
+                    means[t] += activated[np.uint64(t * pool + k)]
 
 
 @kernel

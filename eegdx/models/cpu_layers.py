@@ -1,32 +1,39 @@
-"""Faster ELU and dropout for training on a CPU. In eval mode and on other devices, torch's own are used."""
+"""Faster dropout for training on a CPU. In eval mode and on other devices, torch's own is used."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from eegdx.models import paths
 
+LEVELS = 2**16
 
-def elu(layer: nn.Module, x: Tensor) -> Tensor:
-    """`layer`, an `nn.ELU`, without its slow `expm1`."""
-    if not paths.is_cpu_training(layer, x):
-        return layer(x)
-    positive = x.relu()
-    return ((x - positive).mul_(math.log2(math.e)).exp2() + positive).sub_(1)
+
+def random_levels(shape: Sequence[int]) -> NDArray[np.uint16]:
+    """Whole numbers below `LEVELS` from NumPy's faster generator, seeded by torch's."""
+    count = math.prod(shape)
+    generator = np.random.SFC64(int(torch.randint(2**62, ())) if count else 0)
+    return generator.random_raw(math.ceil(count / 4)).view(np.uint16)[:count].reshape(shape)
 
 
 class Dropout(nn.Dropout):
-    """Draws its mask from NumPy's faster generator, seeded by torch's. `p` is rounded to a multiple of 1 / 65,536."""
+    """Draws its mask from `random_levels`, so `p` is rounded to a multiple of 1 / 65,536."""
+
+    @property
+    def dropped_levels(self) -> int:
+        return round(self.p * LEVELS) if self.training else 0
 
     def forward(self, x: Tensor) -> Tensor:
-        dropped = round(self.p * 2**16)
-        if not (paths.is_cpu_training(self, x) and 0 < dropped < 2**16):
+        dropped = self.dropped_levels
+        if not (0 < dropped < LEVELS and paths.may_replace(x, self)):
             return super().forward(x)
-        numbers = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(-(-x.numel() // 4)).view(np.uint16)
-        mask = np.multiply(numbers[: x.numel()] >= dropped, np.float32(2**16 / (2**16 - dropped)))
-        return x * torch.from_numpy(mask).view(x.shape).to(x.dtype)
+        mask = (random_levels(x.shape) >= dropped).astype(np.float32)
+        mask *= np.float32(LEVELS / (LEVELS - dropped))
+        return x * torch.from_numpy(mask).to(x.dtype)
 
 
 def use_fast_dropout(network: nn.Module) -> None:

@@ -1,19 +1,23 @@
 """Song et al., "EEG Conformer: convolutional transformer for EEG decoding and visualization"."""
 
+import math
+
 import braindecode.models
 import braindecode.modules
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from eegdx.models import paths
-from eegdx.models.cpu_layers import Dropout, elu, use_fast_dropout
+from eegdx.models import cpu_attention, cpu_kernels, paths
+from eegdx.models.cpu_layers import LEVELS, Dropout, use_fast_dropout
+from eegdx.models.front_end import fft_length, padded_spectra
 
 
 class EEGConformer(braindecode.models.EEGConformer):
     """Braindecode's EEGConformer on a fast path, with the same weights and outputs.
 
-    Its temporal and spatial convolutions are linear, so they run as one, and no signal per filter and channel is made.
+    Its temporal and spatial convolutions are linear, so a CPU runs them as one, by FFT, and makes no signal per filter
+    and channel.
     """
 
     def __init__(
@@ -54,17 +58,38 @@ class EEGConformer(braindecode.models.EEGConformer):
         if paths.is_plain(x):
             return super().forward(x)
         with paths.full_precision_on_cpu(x):
-            temporal, spatial, norm, activation, pool, dropout = self.patch_embedding.shallownet
-            mixing = spatial.weight.squeeze(3)
-            kernel = torch.einsum("ofc,fk->ock", mixing, temporal.weight.flatten(1))
-            channels_last = x.transpose(1, 2).contiguous().unsqueeze(1).permute(0, 3, 1, 2)
-            x = functional.conv2d(channels_last, kernel.unsqueeze(2), mixing.sum(2) @ temporal.bias + spatial.bias)
-            tokens = self.patch_embedding.projection(dropout(pool(elu(activation, norm(x)))))
-        return self.final_layer(self.fc(self.transformer(tokens)))
+            tokens = self.patch_embedding.projection(self._patches(x))
+        return self.final_layer(self.fc(self.transformer(tokens.contiguous())))
+
+    def _patches(self, x: Tensor) -> Tensor:
+        temporal, spatial, norm, activation, pool, dropout = self.patch_embedding.shallownet
+        mixing = spatial.weight.squeeze(3)
+        taps = torch.einsum("ofc,fk->ock", mixing, temporal.weight.flatten(1))
+        offset = mixing.sum(2) @ temporal.bias + spatial.bias
+        signals = _convolved(x.to(taps.dtype), taps.flip(2))
+        start, stop = taps.shape[2] - 1, x.shape[2]
+        if not cpu_kernels.can_run(x, norm, activation, pool):
+            return dropout(pool(activation(norm(signals[:, :, None, start:stop] + offset[:, None, None]))))
+        # The pools overlap. Each is the mean of shorter ones that do not.
+        length, stride = pool.kernel_size[1], pool.stride[1]
+        short = math.gcd(length, stride)
+        means = cpu_kernels.norm_elu_pool(signals, norm, short, (start, signals.shape[2] - stop), offset)
+        return dropout(functional.avg_pool1d(means, length // short, stride // short).unsqueeze(2))
+
+
+def _convolved(x: Tensor, taps: Tensor) -> Tensor:
+    """The circular convolution with `taps`, (outputs, channels, length). Only its start differs from a plain one."""
+    n_fft = fft_length(x.shape[2])
+
+    def by_frequency(signals: Tensor) -> Tensor:
+        return padded_spectra(signals, n_fft).flatten(0, 1).T.contiguous().unflatten(1, signals.shape[:2])
+
+    products = torch.bmm(by_frequency(x), by_frequency(taps).mT)
+    return torch.fft.irfft(products.flatten(1).T.contiguous()).unflatten(0, products.shape[1:])
 
 
 class _Attention(nn.Module):
-    """Braindecode's attention with our dropout. Torch's fused CPU kernel has no dropout, and its fallback is slow."""
+    """Braindecode's attention, with our loops on a CPU."""
 
     def __init__(self, stock: braindecode.modules.MultiHeadAttention) -> None:
         super().__init__()
@@ -72,13 +97,12 @@ class _Attention(nn.Module):
         self.projection, self.num_heads, self.dropout = stock.projection, stock.num_heads, Dropout(stock.att_drop)
 
     def forward(self, x: Tensor) -> Tensor:
-        queries, keys, values = (
-            layer(x).unflatten(2, (self.num_heads, -1)).transpose(1, 2)
-            for layer in (self.queries, self.keys, self.values)
-        )
-        if paths.is_cpu_training(self, x):
-            mixed = self.dropout((queries * queries.shape[-1] ** -0.5 @ keys.mT).softmax(-1)) @ values
-        else:
-            share = self.dropout.p if self.training else 0.0
-            mixed = functional.scaled_dot_product_attention(queries, keys, values, dropout_p=share)
+        layers, dropped = (self.queries, self.keys, self.values), self.dropout.dropped_levels
+        if paths.may_replace(x, *layers) and dropped < LEVELS:
+            weight, bias = torch.cat([layer.weight for layer in layers]), torch.cat([layer.bias for layer in layers])
+            projected = functional.linear(x, weight, bias).unflatten(2, (3, self.num_heads, -1))
+            return self.projection(cpu_attention.attend(projected, dropped).flatten(2))
+        queries, keys, values = (layer(x).unflatten(2, (self.num_heads, -1)).transpose(1, 2) for layer in layers)
+        share = self.dropout.p if self.training else 0.0
+        mixed = functional.scaled_dot_product_attention(queries, keys, values, dropout_p=share)
         return self.projection(mixed.transpose(1, 2).flatten(2))

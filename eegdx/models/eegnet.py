@@ -85,7 +85,7 @@ class EEGNet(FrontEnd):
 
     def _second_block(self, x: Tensor) -> Tensor:
         depth, point = self.conv_separable_depth, self.conv_separable_point
-        if not cpu_kernels.can_run(self.bnorm_2, x):
+        if not cpu_kernels.can_run(x, self.bnorm_2, depth, point, self.elu_2, self.pool_2):
             return self.pool_2(self.elu_2(self.bnorm_2(point(depth(x)))))
         x = cpu_kernels.mix(point.weight.flatten(1), cpu_kernels.Depthwise.apply(x.squeeze(2), depth.weight.flatten(1)))
         return cpu_kernels.norm_elu_pool(x, self.bnorm_2, pool_length(self.pool_2)).unsqueeze(2)

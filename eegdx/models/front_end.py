@@ -44,7 +44,7 @@ class FrontEnd(nn.Module):
         # Half precision has no FFT for most lengths, and too few digits for a variance.
         with torch.autocast(x.device.type, enabled=False):
             signals, margin, offset = self._filtered(x.to(self.conv_temporal.weight.dtype))
-            if cpu_kernels.can_run(norm, x):
+            if cpu_kernels.can_run(x, norm, activation, pool):
                 return cpu_kernels.norm_elu_pool(signals, norm, pool_length(pool), margin, offset).unsqueeze(2)
             # With channels last in memory, batch norm, pooling and depthwise convolution are several times faster.
             signals = signals[..., margin[0] : signals.shape[2] - margin[1]].transpose(1, 2).contiguous() + offset
@@ -57,22 +57,22 @@ class FrontEnd(nn.Module):
         """
         temporal, spatial, norm = self.conv_temporal.weight.flatten(1), self._spatial(), self.bnorm_temporal
         full, cropped = x.shape[-1] + temporal.shape[1] - 1, (temporal.shape[1] - 1) // 2
-        n_fft = _fft_length(full)
+        n_fft = fft_length(full)
         response = torch.fft.rfft(temporal.flip(1), n_fft)
         if norm.training:
-            spectra = torch.view_as_real(_spectra(x, n_fft)).flatten(2)
+            spectra = torch.view_as_real(padded_spectra(x, n_fft)).flatten(2)
             mean, variance = self._batch_statistics(x, spectra, temporal, response)
         else:
             mean, variance = norm.get_buffer("running_mean"), norm.get_buffer("running_var")
         gain = norm.weight * torch.rsqrt(variance + norm.eps)
         offset = (norm.bias - gain * mean).repeat_interleave(self.D) * spatial.sum(1)
         response = (response * gain[:, None]).repeat_interleave(self.D, 0)
-        if cpu_kernels.can_run(norm, x):
+        if norm.training and cpu_kernels.can_run(x, norm):
             signals = cpu_kernels.MixAndFilter.apply(spatial, spectra, response)
         elif norm.training:
             signals = torch.fft.irfft(torch.view_as_complex(mix(spatial, spectra).unflatten(2, (-1, 2))) * response)
         else:
-            signals = torch.fft.irfft(_spectra(mix(spatial, x), n_fft) * response)
+            signals = torch.fft.irfft(padded_spectra(mix(spatial, x), n_fft) * response)
         return signals, (cropped, n_fft - full + cropped), offset
 
     def _spatial(self) -> Tensor:
@@ -86,7 +86,7 @@ class FrontEnd(nn.Module):
         """Mean and variance of each temporal filter's output: those of the full convolution, less its cropped edges."""
         norm, n_times, length = self.bnorm_temporal, x.shape[-1], temporal.shape[1]
         signals, spectra, cropped = x.flatten(0, 1), spectra.flatten(0, 1), (length - 1) // 2
-        power = cpu_kernels.SumOfSquares.apply(spectra) if cpu_kernels.can_run(norm, x) else spectra.square().sum(0)
+        power = cpu_kernels.SumOfSquares.apply(spectra) if cpu_kernels.can_run(x, norm) else spectra.square().sum(0)
         power = power[::2] + power[1::2]
         # By Parseval's theorem, where each frequency stands for its negative too, except the first and the last.
         power = torch.cat([power[:1] / 2, power[1:-1], power[-1:] / 2]) / (len(power) - 1)
@@ -111,11 +111,11 @@ def pool_length(pool: nn.AvgPool2d) -> int:
     return cast(tuple[int, int], pool.kernel_size)[1]
 
 
-def _spectra(signals: Tensor, n_fft: int) -> Tensor:
+def padded_spectra(signals: Tensor, n_fft: int) -> Tensor:
     # The FFT's own padding would first fill the whole array with zeros.
     return torch.fft.rfft(torch.cat([signals, signals.new_zeros(*signals.shape[:2], n_fft - signals.shape[2])], 2))
 
 
 @torch.compiler.assume_constant_result
-def _fft_length(n_samples: int) -> int:
+def fft_length(n_samples: int) -> int:
     return int(2 * next_fast_len((n_samples + 1) // 2, real=True))

@@ -22,9 +22,16 @@ def is_plain(x: Tensor) -> bool:
     return not x.is_cpu or torch.compiler.is_exporting() or torch.jit.is_tracing()
 
 
-def is_cpu_training(layer: nn.Module, x: Tensor) -> bool:
-    """Whether our own CPU code may stand in for `layer`. In eval mode the layer itself runs, as Captum's hooks need."""
-    return layer.training and x.is_cpu and not is_plain(x) and not torch.compiler.is_compiling()
+def may_replace(x: Tensor, *layers: nn.Module) -> bool:
+    """Whether our own CPU loops may stand in for these layers.
+
+    In eval mode the layers themselves run if gradients are taken or a hook watches them, as Captum's methods need.
+    """
+    if is_plain(x) or not x.is_cpu or torch.compiler.is_compiling():
+        return False
+    if all(layer.training for layer in layers):
+        return True
+    return not torch.is_grad_enabled() and not any(layer._forward_hooks or layer._forward_pre_hooks for layer in layers)
 
 
 def full_precision_on_cpu(x: Tensor) -> AbstractContextManager[Any]:

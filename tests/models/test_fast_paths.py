@@ -10,8 +10,8 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import eegdx.models
-from eegdx.models import CompactConformer, EEGConformer, EEGNet, cpu_kernels, paths
-from eegdx.models.cpu_layers import Dropout
+from eegdx.models import CompactConformer, EEGConformer, EEGNet, cpu_attention, cpu_kernels, paths
+from eegdx.models.cpu_layers import LEVELS, Dropout, random_levels
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -40,6 +40,8 @@ def assert_same(ours, theirs, x, tolerance=1e-9):
             gradients = {name: weight.grad for name, weight in network.named_parameters()}
             results.append((outputs, signals.grad, gradients, network.state_dict()))
         assert_close(*results, rtol=tolerance, atol=tolerance)
+    with torch.no_grad():
+        assert_close(ours(x), theirs(x), rtol=tolerance, atol=tolerance)
 
 
 @settings(max_examples=15)
@@ -75,7 +77,7 @@ def test_the_cpus_loops_equal_the_torch_layers_that_other_devices_use(build, mon
     with_loops, with_layers = twins(build(), build())
     real = cpu_kernels.can_run
     own = set(with_loops.modules())
-    monkeypatch.setattr(cpu_kernels, "can_run", lambda norm, x: norm in own and real(norm, x))
+    monkeypatch.setattr(cpu_kernels, "can_run", lambda x, norm, *others: norm in own and real(x, norm, *others))
     assert_same(with_loops, with_layers, torch.randn(4, 3, 101, dtype=torch.float64) + 0.7)
 
 
@@ -157,11 +159,65 @@ def test_eegnet_agrees_in_float32():
     assert_same(*pair, torch.randn(8, 19, 256), tolerance=1e-3)
 
 
-def test_conformer_has_braindecodes_outputs_gradients_and_running_statistics():
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"n_times": 99, "num_heads": 1},
+        {"n_times": 163, "filter_time_length": 8, "pool_time_length": 10, "pool_time_stride": 4, "num_heads": 8},
+        {"n_times": 131, "n_filters_time": 6, "pool_time_length": 5, "pool_time_stride": 7, "num_heads": 2},
+    ],
+)
+def test_conformer_has_braindecodes_outputs_gradients_and_running_statistics(changes):
     torch.manual_seed(0)
-    arguments = {"n_chans": 5, "n_outputs": 3, "n_times": 160, "num_layers": 2, "att_drop_prob": 0.0}
+    arguments = {"n_chans": 5, "n_outputs": 3, "n_times": 160, "num_layers": 2, "att_drop_prob": 0.0} | changes
     pair = twins(EEGConformer(**arguments), braindecode.models.EEGConformer(**arguments))
-    assert_same(*pair, torch.randn(4, 5, 160, dtype=torch.float64))
+    assert_same(*pair, torch.randn(4, 5, arguments["n_times"], dtype=torch.float64))
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-10), (torch.float32, 2e-4)])
+@pytest.mark.parametrize(("n_tokens", "width", "spread"), [(61, 4, 1), (32, 5, 1), (7, 1, 8)])
+def test_attention_with_dropout_is_torchs_under_the_same_mask(n_tokens, width, spread, dtype, tolerance, monkeypatch):
+    """With a spread of 8, the scores' exponentials would overflow in float32."""
+    torch.manual_seed(0)
+    drawn = []
+
+    def remember(shape):
+        drawn.append(random_levels(shape))
+        return drawn[0]
+
+    monkeypatch.setattr(cpu_attention, "random_levels", remember)
+    projected = (spread * torch.randn(2, n_tokens, 3, 3, width, dtype=dtype)).requires_grad_()
+    ours = cpu_attention.attend(projected, LEVELS // 4)
+
+    kept = torch.from_numpy(drawn[0] >= LEVELS // 4)[..., :n_tokens].mT
+    queries, keys, values = projected.double().permute(2, 0, 3, 1, 4)
+    weights = (queries @ keys.mT / width**0.5).softmax(-1) * kept / 0.75
+    expected = (weights @ values).transpose(1, 2).to(dtype)
+    given = torch.randn_like(ours)
+    results = [(mixed, torch.autograd.grad(mixed, projected, given)) for mixed in (ours, expected)]
+    assert_close(*results, rtol=tolerance, atol=tolerance * spread)
+    assert kept.double().mean() == pytest.approx(0.75, abs=0.06)
+
+
+@pytest.mark.parametrize("name", ["EEGNet", "EEGConformer"])
+def test_a_nan_reaches_the_outputs(name):
+    ours, _, x = ours_and_braindecodes(name)
+    x[0, 0, 50] = torch.nan
+    with torch.no_grad():
+        assert ours.eval()(x).isnan().any(1).tolist() == [True, False, False, False]
+    assert ours.train()(x).isnan().all()
+
+
+def test_a_watched_layer_runs_in_prediction():
+    ours, theirs, x = ours_and_braindecodes("EEGNet")
+    seen = []
+    for network in (ours, theirs):
+        for layer in (network.elu_1, network.conv_separable_depth):
+            layer.register_forward_hook(lambda _, __, outputs: seen.append(outputs))
+        with torch.no_grad():
+            network.eval()(x)
+    assert_close(seen[:2], seen[2:])
 
 
 @pytest.mark.parametrize("ours", [EEGNet, EEGConformer])
