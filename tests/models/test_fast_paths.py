@@ -176,7 +176,7 @@ def test_conformer_has_braindecodes_outputs_gradients_and_running_statistics(cha
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-10), (torch.float32, 2e-4)])
-@pytest.mark.parametrize(("n_tokens", "width", "spread"), [(61, 4, 1), (32, 5, 1), (7, 1, 8)])
+@pytest.mark.parametrize(("n_tokens", "width", "spread"), [(61, 4, 1), (131, 5, 1), (7, 1, 8)])
 def test_attention_with_dropout_is_torchs_under_the_same_mask(n_tokens, width, spread, dtype, tolerance, monkeypatch):
     """With a spread of 8, the scores' exponentials would overflow in float32."""
     torch.manual_seed(0)
@@ -190,7 +190,7 @@ def test_attention_with_dropout_is_torchs_under_the_same_mask(n_tokens, width, s
     projected = (spread * torch.randn(2, n_tokens, 3, 3, width, dtype=dtype)).requires_grad_()
     ours = cpu_attention.attend(projected, LEVELS // 4)
 
-    kept = torch.from_numpy(drawn[0] >= LEVELS // 4)[..., :n_tokens].mT
+    kept = torch.from_numpy(drawn[0] >= LEVELS // 4).mT.flatten(2, 3)[:, :, :n_tokens]
     queries, keys, values = projected.double().permute(2, 0, 3, 1, 4)
     weights = (queries @ keys.mT / width**0.5).softmax(-1) * kept / 0.75
     expected = (weights @ values).transpose(1, 2).to(dtype)
@@ -198,6 +198,15 @@ def test_attention_with_dropout_is_torchs_under_the_same_mask(n_tokens, width, s
     results = [(mixed, torch.autograd.grad(mixed, projected, given)) for mixed in (ours, expected)]
     assert_close(*results, rtol=tolerance, atol=tolerance * spread)
     assert kept.double().mean() == pytest.approx(0.75, abs=0.06)
+
+
+def test_attention_in_prediction_takes_a_few_epochs_at_a_time(monkeypatch):
+    torch.manual_seed(0)
+    monkeypatch.setattr(cpu_attention, "_WEIGHTS_AT_ONCE", 2 * 3 * 9 * 9)
+    projected = torch.randn(5, 9, 3, 3, 4)
+    expected = torch.nn.functional.scaled_dot_product_attention(*projected.permute(2, 0, 3, 1, 4)).transpose(1, 2)
+    with torch.no_grad():
+        assert_close(cpu_attention.attend(projected, 0), expected)
 
 
 @pytest.mark.parametrize("name", ["EEGNet", "EEGConformer"])
