@@ -18,7 +18,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         from eegdx.cli import commands
         from eegdx.core.config.trust import search_working_directory
         from eegdx.core.progress import console, escape_unprintable, silence_libraries
+        from eegdx.core.tasks import claim_process
 
+        if argv is None:
+            claim_process()
         silence_libraries()
         escape_unprintable()
         search_working_directory(getattr(arguments, "allow", ()))

@@ -9,6 +9,7 @@ from eegdx.core.progress import progress
 Result = TypeVar("Result")
 WORKER_NUMBER = "EEGDX_WORKER"
 """The environment variable that tells a worker which one it is."""
+_is_own_process = False
 
 
 class Runner(Protocol):
@@ -20,6 +21,16 @@ class Runner(Protocol):
 def worker_number() -> int:
     """From 0, which is also the number of a process that is no worker."""
     return int(os.environ.get(WORKER_NUMBER, 0))
+
+
+def claim_process() -> None:
+    """Note that this process runs eegdx's command, and no program of the user's."""
+    global _is_own_process
+    _is_own_process = True
+
+
+def is_own_process() -> bool:
+    return _is_own_process
 
 
 def run_here(tasks: Sequence[Callable[[], Result]], description: str) -> list[Result]:

@@ -32,6 +32,11 @@ def kernel(function: Callable[..., None]) -> Any:
         return njit(function, **options)
 
 
+def start_numba() -> None:
+    """The first kernel that a process runs takes a quarter of a second to load, and the others next to nothing."""
+    _add_squares(*arrays(torch.zeros(1, 1), torch.zeros(1)))
+
+
 def can_run(x: Tensor, norm: nn.BatchNorm2d, *others: nn.Module) -> bool:
     """Whether these loops can stand in for `norm` and the other layers."""
     if not paths.may_replace(x, norm, *others):

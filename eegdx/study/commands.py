@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Any
 
 from eegdx.core.config.agent import Trial
+from eegdx.core.config.settings import describe
 from eegdx.core.config.trust import trust_scope
 from eegdx.core.errors import UserError
 from eegdx.core.io import ledger
@@ -43,6 +44,8 @@ def fit(config: Config) -> StudyFolder:
         check_redo(config)
         if not StudyFolder(config.out_path).exists:  # A stored study may have no work left.
             trains_networks = _workers_will_train_networks(config)
+            if trains_networks:
+                executor.fork_after(partial(_load_for_training, config))
             executor.preload("eegdx.training.modules" if trains_networks else "eegdx.data.cleaning.pipeline")
         return _fit(config, executor, trial)
 
@@ -76,6 +79,14 @@ def _workers_will_train_networks(config: Config) -> bool:
     if config.fold is not None or config.split.splitter.has_one_fold:
         return False
     return any(learner.uses_trainer() for learner in config.learners().values()) and not may_have_gpu()
+
+
+def _load_for_training(config: Config) -> None:
+    import eegdx.training.trained  # noqa: F401
+    from eegdx.models.cpu_kernels import start_numba
+
+    describe(config.learners())  # This imports eegdx's networks, to read their defaults.
+    start_numba()
 
 
 def _fit(config: Config, executor: Executor, trial: Trial | None = None) -> StudyFolder:

@@ -2,12 +2,15 @@ import json
 import os
 import subprocess
 import sys
+from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import partial
+from unittest.mock import Mock
 
 import pytest
 
 from eegdx.core.io.files import locked, read_json
+from eegdx.study.engine import executors
 from eegdx.study.engine.cluster import ClusterSettings
 from eegdx.study.engine.executors import Executor
 from tests.networks import callback, notes
@@ -71,6 +74,81 @@ def test_workers_import_a_module_before_the_tasks_that_need_it():
     with Executor(2, None, ClusterSettings()) as run:
         run.preload("wave")
         assert any(any(run([is_loaded] * 2, "")) for _ in range(2000))
+
+
+@pytest.mark.parametrize(
+    ("n_tasks", "workers", "spare", "expected"),
+    [
+        (5, 2, 1, [3, 2, 2, 2, 1]),
+        (4, 2, 1, [2, 2, 2, 1]),
+        (6, 4, 2, [6, 5, 4, 3, 2, 1]),
+        (7, 4, 2, [4, 4, 4, 4, 3, 2, 1]),
+    ],
+)
+def test_tasks_that_would_be_left_over_join_the_first_round(n_tasks, workers, spare, expected, monkeypatch):
+    running, counts = [], []
+
+    def submit(task):
+        running.append((Future(), task))
+        return running[-1][0]
+
+    def end_the_oldest():
+        counts.append(len(running))
+        future, task = running.pop(0)
+        future.set_result(task())
+        return future
+
+    monkeypatch.setattr(executors, "wait", lambda *_, **__: Mock(done=[end_the_oldest()]))
+    monkeypatch.setattr(executors, "as_completed", lambda futures: (end_the_oldest() for _ in list(futures)))
+    tasks = {number: partial(str, number) for number in range(n_tasks)}
+    results = dict(executors._finishing(Mock(submit=submit), tasks, workers, spare))
+    assert results == {number: str(number) for number in tasks}
+    assert counts == expected
+
+
+def test_a_users_own_process_is_never_forked():
+    with Executor(2, None, ClusterSettings()) as run:
+        run.fork_after(load := Mock())
+    load.assert_not_called()
+
+
+FORKING = """
+import os, signal, sys
+from functools import partial
+from pathlib import Path
+from eegdx.core.tasks import claim_process
+from eegdx.study.engine.cluster import ClusterSettings
+from eegdx.study.engine.executors import Executor
+
+def has_wave():
+    return "wave" in sys.modules
+
+def die_once(note):
+    if not note.exists():
+        note.touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+    return has_wave()
+
+claim_process()
+with Executor(2, None, ClusterSettings()) as run:
+    run.fork_after(partial(__import__, "wave"))
+    print(run([has_wave] * 3, ""), run([partial(die_once, Path(sys.argv[1]))], ""))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks.")
+def test_forked_workers_share_an_import_and_are_replaced_by_new_processes(tmp_path):
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "CUDA_VISIBLE_DEVICES": ""}
+    printed = subprocess.check_output([sys.executable, "-c", FORKING, tmp_path / "died"], env=environment, text=True)
+    assert printed == "[True, True, True] [False]\n"
+
+
+@pytest.mark.slow
+def test_the_commands_own_workers_equal_one_process(network, tmp_path):
+    assert start("fit", *network, "--workers", 2, "--out", tmp_path / "workers").wait(300) == 0
+    succeed("fit", *network, "--out", tmp_path / "alone")
+    assert predictions(tmp_path / "workers") == predictions(tmp_path / "alone")
 
 
 def test_tasks_that_run_a_gpu_out_of_memory_resume_in_fewer_workers(tmp_path, caplog):

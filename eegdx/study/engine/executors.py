@@ -5,8 +5,9 @@ import os
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, as_completed
+from concurrent.futures import FIRST_COMPLETED, Future, as_completed, wait
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache, partial
 from typing import Any, Self
@@ -20,10 +21,11 @@ from threadpoolctl import ThreadpoolController
 from eegdx.core.config.trust import keeping_distrust
 from eegdx.core.errors import UserError, is_out_of_memory
 from eegdx.core.io.disk import writing_to
-from eegdx.core.memory import KEEP_FREED_MEMORY, collect_old_objects_rarely
+from eegdx.core.memory import collect_old_objects_rarely, lasting_objects, reuse_freed_memory
 from eegdx.core.progress import escape_unprintable, log, progress, silence_libraries
 from eegdx.core.tasks import Result
 from eegdx.study.engine.cluster import Cluster, ClusterSettings
+from eegdx.study.engine.forking import LEAK_BYTES, can_fork, forked_pool
 from eegdx.study.engine.gpus import take_gpu
 
 MAX_DEFAULT_WORKERS = 8
@@ -39,7 +41,9 @@ class Executor:
         self.threads = threads or 1
         self.default_workers = max(1, min(MAX_DEFAULT_WORKERS, loky.cpu_count() // self.threads))
         self.workers = workers or self.default_workers
-        self._cluster = cluster
+        self._has_default_workers, self._cluster = not workers, cluster
+        self._spare = 0
+        """Further processes in the pool of `fork_after`, for the tasks that would be left over for a last round."""
         self._pools: dict[tuple[int, bool], Any] = {}
         self._connected: Cluster | None = None
         self._open = ExitStack()
@@ -77,10 +81,25 @@ class Executor:
 
     def preload(self, module: str) -> None:
         """Have the local workers import a slow module, while this process goes on with its own work."""
-        if self.workers > 1 and not self._cluster.is_set and (self.workers, False) not in self._pools:
+        if self._will_start_workers():
             pool = self._pools[self.workers, False] = _start_pool(self.workers, self.threads)
             for _ in range(self.workers):
                 pool.submit(_import, module)
+
+    def fork_after(self, load: Callable[[], None]) -> None:
+        """Where that is safe, call `load` here, and start the workers as copies that share what it has imported."""
+        # OpenMP's threads can hang in a copied process.
+        if not (self._will_start_workers() and self.threads == 1 and can_fork()):
+            return
+        with lasting_objects():
+            load()
+        if can_fork():  # An import may have started a thread.
+            if self._has_default_workers:
+                self._spare = min(self.workers // 2, MAX_DEFAULT_WORKERS - self.workers)
+            self._pools[self.workers, False] = _start_pool(self.workers + self._spare, self.threads, fork=True)
+
+    def _will_start_workers(self) -> bool:
+        return self.workers > 1 and not self._cluster.is_set and (self.workers, False) not in self._pools
 
     def _in_workers(
         self, tasks: Sequence[Callable[[], Result]], description: str, workers: int, all_gpus: bool
@@ -90,11 +109,10 @@ class Executor:
         while kills <= _RESTARTS:
             pool = self._pools[kind] = self._pools.get(kind) or _start_pool(size, self.threads, all_gpus)
             try:
-                futures: dict[Future[Result], int] = {
-                    pool.submit(task): number for number, task in enumerate(tasks) if number not in results
-                }
-                for future in progress(as_completed(futures), description, len(futures)):
-                    results[futures[future]] = future.result()
+                pending = {number: task for number, task in enumerate(tasks) if number not in results}
+                spare = self._spare if kind == (self.workers, False) else 0
+                for number, result in progress(_finishing(pool, pending, size, spare), description, len(pending)):
+                    results[number] = result
                 return [results[number] for number in range(len(tasks))]
             except TerminatedWorkerError:
                 self._stop_pools()
@@ -112,8 +130,31 @@ class Executor:
         )
 
     def _stop_pools(self) -> None:
+        self._spare = 0
         while self._pools:
             self._pools.popitem()[1].shutdown(kill_workers=True)
+
+
+def _finishing(
+    pool: Any, tasks: Mapping[int, Callable[[], Result]], workers: int, spare: int
+) -> Iterator[tuple[int, Result]]:
+    """Each task's number and result, as it ends, from a pool of `workers` + `spare` processes.
+
+    The tasks that would leave cores idle in a last round join the first, if there are enough spare processes. So
+    five folds on two cores take the time of two and a half, not of three.
+    """
+    left_over = len(tasks) % workers
+    at_once = workers + left_over if left_over <= spare else workers
+    waiting = deque(tasks)
+    running: dict[Future[Result], int] = {}
+    while waiting or running:
+        # Without spare processes the pool keeps the limit itself, and has the next task at hand.
+        while waiting and (len(running) < at_once or not spare):
+            number = waiting.popleft()
+            running[pool.submit(tasks[number])] = number
+        at_once = workers
+        for future in wait(running, return_when=FIRST_COMPLETED).done if waiting else as_completed(running):
+            yield running.pop(future), future.result()
 
 
 def run_limited(task: Callable[[], Result], threads: int) -> Result:
@@ -154,14 +195,14 @@ def _torch_threads(threads: int) -> Iterator[None]:
 
 
 @writing_to("/dev/shm")  # Where Linux keeps the pool's semaphores.
-def _start_pool(workers: int, threads: int, all_gpus: bool = False) -> Any:
+def _start_pool(workers: int, threads: int, all_gpus: bool = False, fork: bool = False) -> Any:
     numbers = get_context().SimpleQueue()
     numbers.put(0)
-    # Loky would take the import of torch for a leak, and start the worker again.
-    environment = dict.fromkeys(_THREAD_VARIABLES, str(threads)) | {"LOKY_MAX_MEMORY_LEAK_SIZE": str(2**32)}
-    environment |= KEEP_FREED_MEMORY
-    arguments = os.getpid(), numbers, all_gpus
-    return loky.ProcessPoolExecutor(workers, initializer=_start_worker, initargs=arguments, env=environment)
+    start = partial(_start_worker, os.getpid(), numbers, all_gpus)
+    if fork:
+        return forked_pool(workers, start)
+    environment = dict.fromkeys(_THREAD_VARIABLES, str(threads)) | {"LOKY_MAX_MEMORY_LEAK_SIZE": str(LEAK_BYTES)}
+    return loky.ProcessPoolExecutor(workers, initializer=start, env=environment)
 
 
 def _import(module: str) -> None:
@@ -171,6 +212,7 @@ def _import(module: str) -> None:
 def _start_worker(parent: int, numbers: Any, all_gpus: bool) -> None:
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
     collect_old_objects_rarely()
+    reuse_freed_memory()
     silence_libraries()
     escape_unprintable()
     number = numbers.get()
