@@ -155,7 +155,10 @@ class NeuralLearner(Learner):
 
     def as_regression(self) -> Self | None:
         monitor: Any = "loss" if self.monitor == "loss" else "mae"
-        return None if self.adversary else replace(self, monitor=monitor, focal_gamma=0.0, loss=None)
+        if self.adversary:
+            return None
+        schedule = _optimisation(self).schedule_for_regression()
+        return replace(self, monitor=monitor, focal_gamma=0.0, loss=None, lr_scheduler=schedule)
 
     def predictors(self, signal: SignalInfo) -> Mapping[str, Sequence[str]]:
         return clean_channels(signal)

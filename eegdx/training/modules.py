@@ -68,7 +68,7 @@ class SubjectModule(OptimisedModule):
         is_object = callable(loss) and not isinstance(getattr(loss, "func", loss), type)
         self.hparams["loss"] = None if is_object else named("loss", loss)
         if loss is not None:
-            self._wanted_loss = [loss if is_object else self.hparams["loss"]]
+            self._wanted_loss = [cast(LossFunction, loss) if is_object else self.hparams["loss"]]
 
     def build(self, signal: SignalInfo, target: Target) -> None:
         self.signal, self.target = signal, target

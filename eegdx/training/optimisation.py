@@ -25,13 +25,14 @@ class OptimisedModule(LightningModule):
 
     optimisation = Optimisation()
     speed = Speed()
+    _owner: type | None = None
 
     def optimise_by(self, owner: type) -> None:
         """Read `optimizer`, `lr_scheduler`, `learning_rate` and `weight_decay` from `hparams`.
 
         `owner` is the class whose constructor has their defaults.
         """
-        self.optimisation = Optimisation.read(self.hparams, owner)
+        self._owner, self.optimisation = owner, Optimisation.read(self.hparams, owner)
         self.hparams.update(vars(self.optimisation))
 
     def parameter_groups(self) -> Groups:
@@ -41,6 +42,8 @@ class OptimisedModule(LightningModule):
         try_out(self.optimisation, self.parameter_groups())
 
     def configure_optimizers(self) -> Any:
+        if self._owner:  # Lightning's Tuner, for one, changes `hparams`.
+            self.optimisation = Optimisation.read(self.hparams, self._owner)
         wanted = self.device.type == "cpu" if self.speed.fused_optimizer is None else self.speed.fused_optimizer
         # A fused optimiser would get the scaled gradients of float16 before they could be clipped.
         fused = wanted and self.trainer.precision != "16-mixed"

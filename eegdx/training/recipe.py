@@ -114,6 +114,13 @@ class Optimisation:
         wanted = f"one of {', '.join(scores)} for a {target.task}"
         require("lr_scheduler.monitor", self.monitor, self.monitor in scores, wanted)
 
+    def schedule_for_regression(self) -> Component | None:
+        """One that watches a score of classes watches the mean absolute error instead."""
+        if self.lr_scheduler is None or self.monitor.endswith("_loss"):
+            return self.lr_scheduler
+        arguments = {name: value for name, value in self.schedule_arguments.items() if name != "mode"}
+        return Component(self.lr_scheduler.class_path, arguments | {"monitor": "validation_mae"})
+
     def in_words(self) -> list[str]:
         """The optimiser with its schedule, and the weight decay."""
         optimizer = with_arguments(self.optimizer, ("lr", "weight_decay"))

@@ -97,6 +97,21 @@ def test_training_is_that_of_a_plain_loop(loss, data):
     assert_close(network.state_dict(), plain.state_dict())
 
 
+def test_a_rate_that_is_changed_in_hparams_is_used(data):
+    module = EpochModule("tests.recipes.Tiny")
+    module.hparams.learning_rate = 0.3
+    own_trainer(1, seen := Rates()).fit(module, fold_of(data))
+    assert seen.rates == by_pass(0.3)
+
+
+def test_a_recipe_for_classes_is_turned_into_one_for_age(tmp_path):
+    schedule = spec("ReduceLROnPlateau", monitor="validation_auc", mode="max")
+    learner = tiny_learner(lr_scheduler=schedule, loss="CrossEntropyLoss").as_regression()
+    fit(learner, make_dataset(tmp_path, target=Target("age", "regression")), folder=tmp_path, trainer={"max_epochs": 1})
+    checkpoint = load_tensors(tmp_path / "last.ckpt")
+    assert checkpoint["lr_schedulers"][0]["best"] == checkpoint["history"]["rows"][0]["validation_mae"]
+
+
 def test_a_regression_loss_gets_two_vectors():
     outputs, labels, weights = torch.tensor([[1.0], [4.0]]), torch.tensor([2.0, 0.0]), torch.tensor([0.5, 1.5])
     age = Target("age", "regression")
