@@ -134,7 +134,11 @@ class Learner(Pluggable, ABC):
     trains_network: ClassVar[bool] = False
     averages: ClassVar[bool] = False
     calibrates: ClassVar[bool] = False
-    """Whether `fit` heeds `FitContext.calibrate`."""
+    """Whether `fit` heeds `FitContext.calibrate`.
+
+    Set it to False in a subclass that learns from the labels before it calls its parent's `fit`, since the subjects
+    whom the parent holds out are then no longer new to the model.
+    """
 
     @abstractmethod
     def fit(self, train: Dataset, validation: Dataset, context: FitContext) -> Model:

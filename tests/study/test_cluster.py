@@ -72,5 +72,5 @@ def test_devices_are_checked_where_the_work_runs(slurm, cohort, tmp_path):
     with pytest.raises(UserError, match="lacks"):
         eegdx.fit(config)
     study = eegdx.fit(config, {"cluster": {"slurm": SLURM, "jobs": 1}})
-    uncalibrated = {"models.xgboost": TabularLearner(shrink=False), "out": str(tmp_path / "here"), "workers": 1}
-    assert study.predictions.equals(eegdx.fit(config | uncalibrated).predictions)
+    here = {"models.xgboost": TabularLearner(), "out": str(tmp_path / "here"), "workers": 1}
+    assert study.predictions.equals(eegdx.fit(config | here).predictions)

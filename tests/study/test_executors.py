@@ -19,9 +19,6 @@ from tests.study.plugins import fill_a_gpu
 
 pytestmark = pytest.mark.usefixtures("no_report")
 
-# A learner of the user's own, such as the one that dies, is not calibrated.
-UNCALIBRATED = ["--models.xgboost.shrink", "false"]
-
 
 def predictions(folder):
     return (folder / "predictions.csv").read_text()
@@ -43,7 +40,7 @@ def test_fold_by_fold_equals_one_run(trees, finished, tmp_path):
 def test_killed_local_worker_loses_nothing(trees, tmp_path):
     outcome = succeed("fit", *trees, *dying(tmp_path), "--workers", 2, "--out", tmp_path / "study")
     assert "worker was killed" in outcome.err
-    succeed("fit", *trees, *UNCALIBRATED, "--out", tmp_path / "undisturbed")
+    succeed("fit", *trees, "--out", tmp_path / "undisturbed")
     assert predictions(tmp_path / "study") == predictions(tmp_path / "undisturbed")
 
 
@@ -220,5 +217,5 @@ def test_dask_equals_a_local_run_though_a_worker_is_killed(trees, network, sched
     cluster = ["--cluster.address", scheduler, "--cache", tmp_path / "cache"]
     succeed("fit", *trees, *network, *dying(tmp_path), *cluster, "--out", tmp_path / "dask")
     assert (tmp_path / "died").exists()
-    succeed("fit", *trees, *network, *UNCALIBRATED, "--out", tmp_path / "local")
+    succeed("fit", *trees, *network, "--out", tmp_path / "local")
     assert predictions(tmp_path / "dask") == predictions(tmp_path / "local")

@@ -46,8 +46,6 @@ class Training:
                 return
             peers = {name: learner.load(self.study.fold(name, index)) for name, learner in self.peers.items()}
             context = replace(stored.context, peers={n: x.placed(stored.context.trainer) for n, x in peers.items()})
-            # A user's subclass may learn from all training subjects before it has some of them held out.
-            context = replace(context, calibrate=context.calibrate and not _is_plugged_in(stored.learner))
             if self.tracker:
                 name = f"{self.model}-fold-{index}"
                 run = stack.enter_context(self.tracker.run(name, self.model, stored.folder, self.tracked_config))
