@@ -22,7 +22,11 @@ from sklearn.metrics import roc_auc_score
 import eegdx
 from benchmarks.simulated_labs import LABS, write_lab
 from eegdx.evaluation.clinical.conformal import Guarantee
+from eegdx.study.deploy.admission import admit
+from eegdx.study.deploy.newcomers import read_newcomers
 from eegdx.study.deploy.predict import predict
+from eegdx.study.deploy.sources import Choice, open_bundle
+from eegdx.study.deploy.withholding import check_recordings
 
 CHANNELS = ["F7", "F3", "F4", "F8", "T7", "C3", "Cz", "C4", "T8", "P7", "P3", "Pz", "P4", "P8", "O1", "O2"]
 COHORTS = {
@@ -37,7 +41,7 @@ NOISES = 20
 PRIMARY = "ensemble"
 CONTROLS = (10, 12, 15)
 REDRAWS = 200
-SIMULATIONS = SEEDS = 3
+SIMULATIONS, SEEDS = 10, 3
 PARTS = ("scores", "default", "signal", "calibrated", "simulated", "nonsense", "travelling")
 
 
@@ -69,21 +73,33 @@ def used(study: eegdx.Study) -> pd.DataFrame:
     return study.table("recordings").query("status == 'used'").set_index("path")
 
 
-def scores_of(model: Path, files: Iterable[str], work: Path, **options: Any) -> pd.DataFrame:
-    """The ensemble's rows, by path. A file that fails counts as not scored."""
-    table = predict(model, [*map(Path, files)], models=[PRIMARY], cache=work / "cache", **options).table
-    return table.set_index("path")
+def scores_of(model: Path, files: Iterable[str], work: Path, fold: int | None = None) -> pd.DataFrame:
+    """The ensemble's `status`, `score` and `predicted` by path, as `predict --force` gives them.
+
+    Most of that command's time goes into each score's uncertainty, which is not needed here. A file that fails has no
+    status, and so counts as not scored.
+    """
+    bundle = open_bundle(model, Choice(fold, [PRIMARY]))
+    newcomers = read_newcomers(bundle, [*map(Path, files)], work / "cache")
+    with tempfile.TemporaryDirectory() as scratch:
+        admitted = admit(bundle, newcomers.data, newcomers.setups, Path(scratch))
+        predictions, _ = admitted.predict(PRIMARY, admitted.data, "subject")
+    classes = np.array(bundle.facts.target.classes)
+    columns = {"score": predictions.outputs[:, 1], "predicted": classes[predictions.predicted]}
+    table = pd.DataFrame(columns, list(predictions.subjects))
+    table["status"] = check_recordings(admitted, newcomers, force=True).status
+    return newcomers.inputs[["path"]].join(table).set_index("path")
 
 
 def show(title: str, table: pd.DataFrame) -> None:
-    print("", title, table.to_string(float_format="{:.2f}".format), sep="\n", flush=True)
+    print("", title, table.to_string(float_format="{:.3f}".format), sep="\n", flush=True)
 
 
 def other_labs(title: str, studies: dict[str, eegdx.Study], work: Path) -> None:
     rows = {}
     for trained, tested in permutations(studies, 2):
         files = used(studies[tested])
-        healthy = scores_of(studies[trained].path, files.index[files.label.isin(HEALTHY)], work, force=True)
+        healthy = scores_of(studies[trained].path, files.index[files.label.isin(HEALTHY)], work)
         is_ill, has_passed = ~healthy.predicted.isin(HEALTHY), healthy.status == "ok"
         rows[trained, tested] = {
             "healthy": len(healthy),
@@ -146,14 +162,21 @@ def rates(scored: pd.DataFrame, is_healthy: pd.Series) -> dict[str, float]:
     }
 
 
-def redrawn(scored: pd.DataFrame, is_healthy: pd.Series, rng: np.random.Generator) -> dict[str, float]:
-    """The rates with the threshold from twelve other controls. A single threshold says little about the mean."""
-    candidates = scored.index[is_healthy[scored.index] & (scored.status == "ok")]
-    controls = rng.choice(candidates, 12, replace=False)
-    threshold = Guarantee(0.9, len(controls)).threshold(scored.score[controls].to_numpy())
-    others = scored.drop(controls)
-    predicted = np.where(others.score > threshold, "patient", "control")
-    return rates(others.assign(predicted=predicted), is_healthy[others.index])
+def redrawn(scored: pd.DataFrame, is_healthy: pd.Series, rng: np.random.Generator) -> dict[str, dict[str, float]]:
+    """The mean rates over thresholds from twelve controls at a time. A single threshold says little about the mean."""
+    passed = scored.score[scored.status == "ok"]
+    healthy, ill = passed[is_healthy[passed.index]].to_numpy(), passed[~is_healthy[passed.index]].to_numpy()
+    shuffled = rng.permuted(np.tile(healthy, (REDRAWS, 1)), axis=1)
+    controls, others = shuffled[:, :12], shuffled[:, 12:]
+    thresholds = {
+        "redrawn": np.array([[Guarantee(0.9, 12).threshold(row)] for row in controls]),
+        "redrawn, the highest of twelve": controls.max(axis=1, keepdims=True),
+        "from all controls": Guarantee(0.9, len(healthy)).threshold(healthy),
+    }
+    return {
+        rule: {"controls called ill": (others > threshold).mean(), "patients called ill": (ill > threshold).mean()}
+        for rule, threshold in thresholds.items()
+    }
 
 
 def simulated_labs(work: Path) -> None:
@@ -166,19 +189,21 @@ def simulated_labs(work: Path) -> None:
             cohort = write_lab(work / f"simulated-{seed}-{lab}", lab, 84, 100 + seed)
             files = pd.read_csv(cohort).set_index("path")
             is_healthy = files.diagnosis.isin(HEALTHY)
-            controls = files.index[is_healthy][:12].tolist()
-            others = files.index.drop(controls)
-            with tempfile.TemporaryDirectory() as out:
-                calibrated = study.calibrate(controls, out=out, models=PRIMARY, cache=work / "cache")
-                after = scores_of(calibrated.path, others, work)
-            before = scores_of(study.path, others, work, force=True)
-            if lab != "home":
-                before = before.assign(status="ok")
-            for stage, scored in {"as trained": before, "calibrated": after}.items():
-                rows.append({"lab": lab, "model": stage} | rates(scored, is_healthy[scored.index]))
-            rows += [{"lab": lab, "model": "redrawn"} | redrawn(after, is_healthy, rng) for _ in range(REDRAWS)]
-    table = pd.DataFrame(rows).groupby(["lab", "model"], sort=False).mean()
-    show("Simulated labs. As trained, the scores from other labs are forced", table)
+            if lab == "home":
+                stage, scored = "as trained", scores_of(study.path, files.index, work)
+            else:
+                controls = rng.choice(files.index[is_healthy], 12, replace=False).tolist()
+                with tempfile.TemporaryDirectory() as out:
+                    calibrated = study.calibrate(controls, out=out, models=PRIMARY, cache=work / "cache")
+                    stage, scored = "calibrated", scores_of(calibrated.path, files.index.drop(controls), work)
+            by_rule = {stage: rates(scored, is_healthy[scored.index])} | redrawn(scored, is_healthy, rng)
+            rows += [{"seed": seed, "lab": lab, "threshold": rule} | shares for rule, shares in by_rule.items()]
+    table = pd.DataFrame(rows).set_index("seed")
+    at_home = table.query("threshold == 'as trained'")["patients called ill"]
+    table["loss"] = at_home[table.index].to_numpy() - table["patients called ill"]
+    by_lab = table.groupby(["lab", "threshold"], sort=False)
+    means = by_lab.mean().assign(error=by_lab.loss.sem())
+    show("Simulated labs, with the loss of sensitivity against home and its standard error over seeds", means)
 
 
 def travelling(data: Path, work: Path) -> None:

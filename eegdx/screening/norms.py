@@ -29,6 +29,8 @@ _LEAST_AGE_SPREAD = 0.05
 _LEAST_SPREAD = 0.5
 """In dB, or in Hz for the peak. A strong rhythm shifts the other measures about this much, through the level, the
 reference and the window, so a very uniform sample would have it flagged in every band."""
+_UNKNOWN_AGES = (999, 9999)
+"""There is no upper limit, since a table may count in months or days."""
 _TINY = 1e-12
 
 
@@ -189,12 +191,16 @@ def flag_limit(z: Floats) -> float:
 
 
 def ages_of(data: Dataset) -> pd.Series:
-    """NaN where the table gives none, or gives text or a negative code."""
-    columns = sorted((str(name) for name in data.covariates if role_of(str(name)) == "age"), key="age".__ne__)
-    if not columns:
-        return pd.Series(np.nan, data.labels.index)
-    ages = pd.to_numeric(data.covariates[columns[0]], errors="coerce").astype(float)
-    return ages.where(np.isfinite(ages) & (ages >= 0))
+    """From the first column of ages that has any. NaN where the table gives none, text, or a code such as -1 or 999."""
+    table = data.covariates
+    if data.target.is_regression and data.target.name not in table:
+        table = table.assign(**{data.target.name: data.labels})
+    for name in sorted((str(name) for name in table if role_of(str(name)) == "age"), key="age".__ne__):
+        numbers = pd.to_numeric(table[name], errors="coerce").astype(float)
+        ages = numbers.where(np.isfinite(numbers) & (numbers >= 0) & ~numbers.isin(_UNKNOWN_AGES))
+        if ages.notna().any():
+            return ages
+    return pd.Series(np.nan, data.labels.index)
 
 
 def epoch_counts(data: Dataset) -> Floats:

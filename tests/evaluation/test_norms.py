@@ -9,9 +9,11 @@ from scipy import stats
 
 from benchmarks.validity.norms import MEASURES, PLANTED, Pool, any_flag, found, sizes
 from eegdx.data.grouping import Grouping
+from eegdx.data.target import Target
 from eegdx.screening.measures import Measures
 from eegdx.screening.norms import Norms, ages_of, flag_limit
 from eegdx.screening.standing import ScoreDistribution
+from eegdx.study.steps.origin import Origin
 from tests.datasets import make_dataset, make_signal, store
 
 
@@ -101,6 +103,18 @@ def test_text_and_negative_codes_are_no_ages(tmp_path):
     data = make_dataset(tmp_path, 4)
     covariates = pd.DataFrame({"Age (years)": ["31", "-9", "unknown", None]}, data.labels.index)
     assert ages_of(replace(data, covariates=covariates)).fillna(0).tolist() == [31, 0, 0, 0]
+
+
+def test_a_code_for_an_unknown_age_stays_out_of_a_models_range(tmp_path):
+    data = make_dataset(tmp_path, 8)
+    covariates = pd.DataFrame({"age": np.nan, "Age (years)": [-1, 999, 22, 30, 35, 41, 47, 58]}, data.labels.index)
+    setups = {subject: [] for subject in data.subjects}
+    assert Origin.of(replace(data, covariates=covariates), setups, []).ages == (20, 60)
+
+    of_age = replace(
+        data, labels=covariates["Age (years)"], covariates=covariates[[]], target=Target("age", "regression")
+    )
+    assert Origin.of(of_age, setups, []).ages == (20, 60)
 
 
 def test_the_measures_of_a_known_spectrum(tmp_path):

@@ -87,9 +87,8 @@ def test_it_finds_the_gain_and_says_how_sure_it_is(calibration):
     [learned] = open_bundle(calibration[0]).labs
     assert np.median(learned.gains) == pytest.approx(-20 * np.log10(GAIN), abs=2)
     said = calibration[1].out
-    assert (
-        "92% are expected" in said and "at least 77%" in said
-    )  # For the highest of 12 scores, 0.05 ** (1 / 12) is 0.779.
+    # The 5% point of Beta(11.7, 1.3) is 0.741, and 11 / 13 is 0.846.
+    assert "90% are expected" in said and "at least 74%" in said and "no assumption, at least 84%" in said
     assert "more, that would be" in said and UNPROVEN in said
 
 
@@ -282,6 +281,18 @@ def test_a_failure_outlasts_another_specificity(study, trees, calibrated, lab, c
     assert "scored these controls differently" in refusal(*again)
 
 
+def test_a_further_calibration_says_that_an_inherited_evaluation_had_another_threshold(
+    calibrated, lab, controls, cache, tmp_path
+):
+    shutil.rmtree(calibrated / "private")
+    model = eegdx.load(calibrated)
+    assert model.evaluate(lab, cache=cache, workers=1).conclusion.grade == "supported"
+    assert model.conclusion.grade == "supported" and "holds, with overlap not excluded" in model.conclusion.text
+    further = model.calibrate(controls, out=tmp_path / "further", specificity=0.8, cache=cache).path
+    assert "threshold of that time" in open_bundle(further).calibration_notes()[0]
+    assert "threshold of that time" in (further / "MODEL_CARD.md").read_text()
+
+
 def test_one_more_control_replaces_the_labs_means_and_leaves_other_labs(calibration, lab, cache, tmp_path):
     def summaries(folder, number):
         return {path.name: path.read_bytes() for path in (folder / "labs" / str(number)).rglob("*") if path.is_file()}
@@ -314,8 +325,9 @@ def test_the_promised_shares_are_rounded_down():
         return " ".join(lab_sentences(learned, Target("diagnosis", "classification", ("H", "MDD")), True))
 
     # For the highest of 15 scores, 15 / 16 is 0.938 and 0.05 ** (1 / 15) is 0.819.
-    assert "93% are expected" in said(0.9, 15) and "confidence at least 81%" in said(0.9, 15)
-    assert "With 3 more, that would be at least 84%" in said(0.9, 15)  # 0.05 ** (1 / 18) is 0.847.
+    assert "93% are expected" in said(0.9375, 15) and "confidence at least 81%" in said(0.9375, 15)
+    assert "assumes" not in said(0.9375, 15) and "no assumption, at least 87%" in said(0.9, 15)  # 14 / 16 is 0.875.
+    assert "With 18 more, that would be at least 80%" in said(0.9, 15)  # For 33, the 5% point is 0.805.
     assert "57% are expected" in said(0.57, 99)
 
 

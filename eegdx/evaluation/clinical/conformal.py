@@ -2,6 +2,11 @@
 
 A new healthy person scores above the k-th lowest of n with a chance of at most 1 - k / (n + 1), whatever the scores'
 distribution. The specificity that one such threshold has follows Beta(k, n + 1 - k).
+
+The k for an aim is seldom whole. Rounding it up would make the highest score the threshold for up to 18 people, and one
+of them who looks ill would then hide many patients. So the threshold is interpolated between the two neighbours. Where
+the scores' density does not rise between those, their distribution function is concave, and by Jensen's inequality the
+specificity is on average at least the aim. In any case it is at least that of the lower neighbour.
 """
 
 import math
@@ -25,24 +30,26 @@ class Guarantee:
     people: int
 
     @property
-    def rank(self) -> int:
-        return math.ceil(_exact(self.aim) * (self.people + 1))
+    def rank(self) -> Fraction:
+        """Where the threshold lies among the sorted scores, counted from 1."""
+        return _exact(self.aim) * (self.people + 1)
 
     @property
-    def expected(self) -> float:
-        """The specificity on average over samples of this size."""
-        return self.rank / (self.people + 1)
+    def worst(self) -> float:
+        """The least specificity on average over samples of this size, whatever the scores' distribution."""
+        return math.floor(self.rank) / (self.people + 1)
 
     @property
     def lowest(self) -> float:
-        """The specificity that the threshold exceeds with `CONFIDENCE`."""
+        """The specificity that the threshold exceeds with `CONFIDENCE`, if higher scores are no more common."""
         from scipy.special import betaincinv
 
-        return float(betaincinv(self.rank, self.people + 1 - self.rank, 1 - CONFIDENCE))
+        return float(betaincinv(float(self.rank), float(self.people + 1 - self.rank), 1 - CONFIDENCE))
 
     def threshold(self, scores: Floats) -> float:
         """Only a score above it is a positive result, so ties count as healthy."""
-        return float(np.sort(scores)[self.rank - 1])
+        ranks = np.arange(1, self.people + 1)
+        return float(np.interp(float(self.rank), ranks, np.sort(scores)))
 
     def improved(self) -> Self:
         """With the fewest people who bring `lowest` a third of the way to the aim."""

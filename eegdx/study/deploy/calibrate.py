@@ -25,18 +25,16 @@ from eegdx.report.facts import model_card
 from eegdx.screening.alignment import aligned, correction
 from eegdx.screening.appearance import Views, appearance, decibels
 from eegdx.screening.familiarity import Familiarity, are_misplaced, unfamiliarity
-from eegdx.screening.norms import Norms
-from eegdx.screening.norms import ages_of as ages_or_nan
+from eegdx.screening.norms import Norms, ages_of
 from eegdx.study.deploy.bundle import ModelBundle, Overrides
 from eegdx.study.deploy.controls import Controls, healthy_class, read_controls
 from eegdx.study.deploy.destinations import CALIBRATING, CARD, check_destination, writing
 from eegdx.study.deploy.export import Shareable
-from eegdx.study.deploy.labs import Lab, illness, lab_folder, lab_sentences
+from eegdx.study.deploy.labs import EARLIER_THRESHOLD, Lab, illness, lab_folder, lab_sentences
 from eegdx.study.deploy.sources import EXPORT, PEOPLE, Choice, note_folder, open_bundle, people_record
 from eegdx.study.engine.executors import run_limited
 from eegdx.study.engine.scratch import scratch_folder
 from eegdx.study.steps.norms import GroupScores, distribution_of, load_group_scores, save_norms
-from eegdx.study.steps.origin import ages_of
 from eegdx.study.steps.references import load_profile, load_references, reference_path
 from eegdx.study.store.external_results import records_in
 from eegdx.study.store.folder import StudyFolder
@@ -177,7 +175,7 @@ def _moved_references(bundle: ModelBundle, views: Views) -> list[Familiarity]:
 
 def _moved_norms(bundle: ModelBundle, data: Dataset) -> Norms | None:
     """Norms leave out those without an age, and the references do not. The two means would give a few of them away."""
-    ages = ages_or_nan(data)
+    ages = ages_of(data)
     if 0 < ages.isna().sum() < FEWEST_PEOPLE:
         data = replace(data, covariates=data.covariates.assign(age=ages.fillna(ages.mean())))
     return Norms.of(data, earlier=bundle.norms())
@@ -218,7 +216,7 @@ def _learn(
 
 def _warnings(bundle: ModelBundle, controls: Controls) -> tuple[str, ...]:
     warnings = []
-    ages, trained = ages_of(controls.data), bundle.origin.ages
+    ages, trained = ages_of(controls.data).dropna(), bundle.origin.ages
     if trained is None:
         warnings.append("The study does not state its subjects' ages, so the controls' could not be compared.")
     elif ages.empty:
@@ -257,6 +255,8 @@ def _write(
     labs, facts = (*others.values(), lab), shareable.facts
     by_lab = [_Summaries.stored(bundle, number) for number in others]
     sentences = [" ".join(lab_sentences(lab, facts.target, was_evaluated=False)) for lab in labs]
+    if facts.external:
+        sentences[-1] += f" {EARLIER_THRESHOLD}"
     card = model_card(facts, load_profile(bundle.folder.path), checked=True, calibrations=sentences)
     people = people_record(bundle, controls.signatures)
     with writing(out, CALIBRATING) as folder:

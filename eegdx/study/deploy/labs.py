@@ -15,6 +15,10 @@ from eegdx.screening.setups import Setup
 
 HOME = -1
 """In place of a lab's number: the study's own lab."""
+EARLIER_THRESHOLD = (
+    "An evaluation from before the latest calibration counts towards the grade, but its accuracy, sensitivity and "
+    "specificity are for the threshold of that time."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,12 +68,17 @@ def lab_sentences(lab: Lab, target: Target, was_evaluated: bool) -> list[str]:
     given, better = lab.guarantee, lab.guarantee.improved()
     sentences = [
         f"Calibrated on {given.people} healthy people, for a specificity of {100 * given.aim:g}%.",
-        f"Of other healthy people like them, {_rounded_down(given.expected)} are expected to be called healthy, "
+        f"Of other healthy people like them, {_rounded_down(given.aim)} are expected to be called healthy, "
         f"and with {CONFIDENCE:.0%} confidence at least {_rounded_down(given.lowest)}.",
     ]
     if better.people > given.people:
         more = better.people - given.people
         sentences.append(f"With {more} more, that would be at least {_rounded_down(better.lowest)}.")
+    if given.rank.denominator > 1:
+        sentences.append(
+            "That assumes that ever higher outputs are no more common among the healthy. "
+            f"With no assumption, at least {_rounded_down(given.worst)} are expected to be called healthy."
+        )
     if not target.is_binary:
         sentences.append("The threshold tells healthy from ill. The choice between the illnesses is not calibrated.")
     if not was_evaluated:

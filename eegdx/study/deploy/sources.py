@@ -26,7 +26,7 @@ from eegdx.report.facts import ModelFacts
 from eegdx.report.stated import StatedConclusion, stated
 from eegdx.study.config import Config
 from eegdx.study.deploy.bundle import CONTROL, KnownSubjects, ModelBundle, Overrides
-from eegdx.study.deploy.labs import HOME, Lab, lab_sentences
+from eegdx.study.deploy.labs import EARLIER_THRESHOLD, HOME, Lab, lab_sentences
 from eegdx.study.pretraining.origins import seen_before
 from eegdx.study.pretraining.seen import Seen
 from eegdx.study.steps.norms import GroupScores, held_out_scores
@@ -44,10 +44,6 @@ EXPORT = "model.json"
 """An export's last file. It holds the format, the facts and the config. A calibration's also has `labs`."""
 PEOPLE = f"{PRIVATE}/people.json"
 """In a calibration: all that recognises people."""
-_EARLIER_THRESHOLD = (
-    "An evaluation from before the latest calibration counts towards the grade, but its accuracy, sensitivity and "
-    "specificity are for the threshold of that time."
-)
 _WITHOUT_OWN_COHORT = {"data": {"table": None, "layout": None, "sheet": None}}
 
 
@@ -246,12 +242,13 @@ class CalibratedBundle(ExportBundle):
         return ()
 
     def calibration_notes(self) -> list[str]:
-        current, earlier = _own_records(self.folder)
+        current, _ = _own_records(self.folder)
         records = [record for record in current if set(self.facts.models) <= set(record.result.models)]
         evaluated = {number for record in records for number in record.labs}
         notes = [" ".join(lab_sentences(lab, self.facts.target, n in evaluated)) for n, lab in enumerate(self.labs)]
-        if earlier:
-            notes[-1] += f" {_EARLIER_THRESHOLD}"
+        # Any others are of a calibration that this one replaced, or came with its source.
+        if len(self.facts.external) > len(current):
+            notes[-1] += f" {EARLIER_THRESHOLD}"
         return notes
 
     def stamped(self, record: EvaluationRecord) -> EvaluationRecord:

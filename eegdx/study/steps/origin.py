@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-import pandas as pd
-
 from eegdx.core.config.settings import describe, parse
 from eegdx.core.io.files import read_json, write_json
 from eegdx.core.io.ledger import is_ours
@@ -16,9 +14,9 @@ from eegdx.core.small_cells import FEWEST_PEOPLE
 from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import Ingested
 from eegdx.data.reading import Reading
-from eegdx.data.variables import role_of
 from eegdx.evaluation.splits import Fold
 from eegdx.results.cohort import CohortProfile
+from eegdx.screening.norms import ages_of
 from eegdx.screening.setups import Setup, anonymous, read_setups
 from eegdx.study.store.migrations import origin_from_profile
 
@@ -47,7 +45,7 @@ class Origin:
             for setup in {setup for subject in (*fold.train, *fold.validation) for setup in shared[subject]}:
                 numbers[setup].append(fold.index)
         trained = tuple(TrainedSetup(setup, tuple(numbers[setup])) for setup in sorted(numbers, key=repr))
-        ages = ages_of(data)
+        ages = ages_of(data).dropna()
         if data.grouping.people(ages.index).nunique() < FEWEST_PEOPLE:
             return cls(trained)
         youngest, oldest = math.floor(ages.min() / _AGE_STEP), math.ceil(ages.max() / _AGE_STEP)
@@ -77,12 +75,3 @@ def load_origin(root: Path, folds: Collection[int], profile: CohortProfile | Non
 def setups_of(ingested: Ingested, reading: Reading, cache: Path) -> dict[str, list[Setup]]:
     used = ingested.recordings.index[ingested.recordings.status == "used"]
     return read_setups([ingested.sources[row] for row in used], reading, cache)
-
-
-def ages_of(data: Dataset) -> pd.Series:
-    """Of the subjects whose age is known."""
-    numbers = data.covariates.select_dtypes("number")
-    if data.target.is_regression:
-        numbers = numbers.assign(**{data.target.name: data.labels})
-    columns = [name for name in numbers if role_of(str(name)) == "age" and numbers[name].notna().any()]
-    return numbers[columns[0]].dropna() if columns else pd.Series(dtype=float)
