@@ -119,9 +119,10 @@ class SubjectModule(OptimisedModule):
         super().on_train_start()
         if self.speed.compile is not None:
             compiled = partial(torch.compile, **{"dynamic": False} | self.speed.compile)
-            self._compiled = compiled(self.network.body.__call__)
+            # Given a module's method, torch would skip any nn.Sequential. A compiled module would count as a layer.
+            self._compiled = compiled(self.network.body).__call__
             if self.network.encoder:
-                self._compiled_encoder = compiled(self.network.encoder.__call__)
+                self._compiled_encoder = compiled(self.network.encoder).__call__
 
     def on_train_epoch_start(self) -> None:
         # The pass that StochasticWeightAveraging adds computes no gradients, and would take a step with old ones.

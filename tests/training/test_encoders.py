@@ -392,6 +392,7 @@ def test_compiling_takes_in_the_encoder_and_changes_no_result(tiny):
         for speed in (Speed(), Speed(compile={"backend": "note"}))
     )
     assert any("conv1d" in operation for operation in operations), "Only the encoder has a convolution."
+    assert any("linear" in operation for operation in operations), "The head is an nn.Sequential."
     np.testing.assert_allclose(compiled, plain, atol=1e-5)
 
 
