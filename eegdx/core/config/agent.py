@@ -34,7 +34,7 @@ class Trial:
             if not re.fullmatch(r"[\w-]{1,128}", value):
                 raise UserError(f"{name} is {value!r}, which cannot name a trial's folder. Use letters, digits and -.")
         others = [os.environ.get(name) or None for name in ("WANDB_PROJECT", "WANDB_ENTITY", "WANDB_SWEEP_PARAM_PATH")]
-        return cls(*ids.values(), *others)  # type: ignore[arg-type]
+        return cls(*ids.values(), *others)
 
     def folder_in(self, out: Path) -> Path:
         return out / f"{SWEEP_FOLDER}{self.sweep}" / self.run
