@@ -79,7 +79,7 @@ def fill_short_gaps(samples: Samples, sfreq: float) -> bool:
     missing = ~np.isfinite(samples)
     if not missing.any():
         return False
-    longest, dropout, is_filled = max(_FILLED_SECONDS * sfreq, 1), missing.all(axis=0), False
+    longest, dropout, is_filled = max(_FILLED_SECONDS * sfreq, 1), np.asarray(missing.all(axis=0)), False
     for row, gaps in zip(samples, missing, strict=True):
         for start, stop in runs(gaps):
             if stop - start <= longest and start > 0 and stop < len(row) and not dropout[start:stop].any():
@@ -93,7 +93,7 @@ def live_parts(samples: Samples, sfreq: float) -> list[Samples]:
 
     Beside an offset of millivolts, a step to zero would ring through the filters for seconds.
     """
-    usable = np.isfinite(samples).all(axis=0)
+    usable = np.asarray(np.isfinite(samples).all(axis=0))
     for start, stop in runs((samples[:, 1:] == samples[:, :-1]).all(axis=0)):
         at_edge = start == 0 or stop == len(usable) - 1
         if stop - start >= (2 if at_edge else _DROPOUT_SECONDS * sfreq):
