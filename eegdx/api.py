@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
 
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from eegdx.training.modules import SubjectModule
 
 Layer = str | Path | Mapping[str, Any]
-Files = str | Path | Iterable[str | Path] | pd.DataFrame
+Files: TypeAlias = str | Path | Iterable[str | Path] | pd.DataFrame
 
 
 class Study:

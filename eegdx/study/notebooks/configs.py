@@ -47,7 +47,7 @@ def _table_texts(config: Config, frames: Mapping[str, pd.DataFrame]) -> dict[str
     data, texts = config.data, {}
     if len(data.paths) == 1 and data.paths[0] in frames:
         texts["path"] = cohort_text(frames[data.paths[0]], data)
-    if data.table in frames:
+    if data.table and data.table in frames:
         texts["table"] = sheet_text(frames[data.table])
     if sum(text in frames for text in texts_in(describe(config))) > len(texts):
         raise UserError(

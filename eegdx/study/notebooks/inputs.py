@@ -95,7 +95,7 @@ class Inputs:
         path = next(place for place in places if not place.exists())
         path.parent.mkdir(parents=True, exist_ok=True)
         raw.save(path, fmt="double", verbose="error")
-        content = hashlib.sha256(np.ascontiguousarray(raw.get_data(verbose="error"))).hexdigest()
+        content = hashlib.sha256(raw.get_data(verbose="error").tobytes()).hexdigest()
         self.names[str(path)] = f"Raw {len(self.names) + len(self._own_files) + 1} ({content[:8]})"
         return path
 

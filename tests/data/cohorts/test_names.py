@@ -137,6 +137,12 @@ def test_a_table_adds_to_what_the_folders_say(touch, read):
         read(folder, table=str(folder / "t.csv"), pattern="{age}/{subject}")
 
 
+def test_the_folder_of_a_class_may_be_a_bids_root(touch, read):
+    folder = touch("HC/sub-1/eeg/sub-1_task-EC_eeg.edf", "PD/sub-2/eeg/sub-2_task-EC_eeg.edf")
+    for path in (folder, (folder / "HC", folder / "PD")):
+        assert read(path, pattern="{diagnosis}/**/{subject}_*").labels.to_dict() == {"sub-1": 0, "sub-2": 1}
+
+
 @pytest.mark.parametrize("pattern", ["{diagnosis}", "{subject}_{sesion}", "{subject}_{Condition}", "{a b}/{subject}"])
 def test_a_misspelt_pattern_is_refused(pattern):
     with pytest.raises(UserError, match=r"data\.pattern"):

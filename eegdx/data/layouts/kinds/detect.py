@@ -85,7 +85,9 @@ def _list(paths: list[Path], settings: DataSettings, renamed: Mapping[str, str] 
             if len(roots) > 1:
                 raise UserError(f"data.path holds {len(roots)} roots, but TDBRAIN is one. Set it to one of them.")
             return list_tdbrain(roots[0], settings)
-        listing = replace(fitting_pattern(list_bids(roots, settings, renamed), settings), blocks=BLOCKS.get(kind, {}))
+        folder = first if len(paths) == 1 else first.parent
+        listing = replace(list_bids(roots, settings, renamed), blocks=BLOCKS.get(kind, {}))
+        listing = fitting_pattern(listing, folder, settings)
         return without_second_runs(listing) if kind == "hbn" else listing
     if layout not in (None, "folder", "mumtaz"):
         raise UserError(f"data.layout is {layout}, but {first} has no folder sub-*/eeg or sub-*/ses-*/eeg.")

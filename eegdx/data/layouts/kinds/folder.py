@@ -55,9 +55,6 @@ def list_folder(folder: Path, rows: pd.DataFrame, settings: DataSettings) -> Lis
             "Set data.pattern, as in '{subject}_{condition}.edf'. Ids are text, so P1 is not P001.",
             listing.exclusions,
         )
-    for column in settings.pattern_columns:
-        if find_column(rows, column):
-            raise UserError(f"Both data.pattern and the table give {column!r}. Put * in its place in the pattern.")
     listing = _with_fields(listing, names, folder, settings)
     return listing.excluding(each for each in results if isinstance(each, Exclusion))
 
@@ -82,14 +79,14 @@ def list_by_names(folder: Path, settings: DataSettings) -> Listing:
     return listing.excluding(each for each in results if isinstance(each, Exclusion))
 
 
-def fitting_pattern(listing: Listing, settings: DataSettings) -> Listing:
-    """BIDS names its files itself, so a pattern can only choose among them."""
+def fitting_pattern(listing: Listing, folder: Path, settings: DataSettings) -> Listing:
+    """BIDS names its subjects and conditions itself, so a pattern can only choose among its files and add columns."""
     if settings.pattern == "{subject}":
         return listing
     names = FileNames(settings.pattern, None)
-    fits = [isinstance(names.read(each.path, Path(each.path.anchor)), Recording) for each in listing.recordings]
+    fits = [isinstance(names.read(each.path, folder), Recording) for each in listing.recordings]
     if any(fits):
-        return listing.keep(fits, _NO_FIT)
+        return _with_fields(listing.keep(fits, _NO_FIT), names, folder, settings)
     log.warning("data.pattern fits no file of the BIDS folder, and is not used there. Choose files with data.select.")
     return listing
 
@@ -97,6 +94,9 @@ def fitting_pattern(listing: Listing, settings: DataSettings) -> Listing:
 def _with_fields(listing: Listing, names: "FileNames", folder: Path, settings: DataSettings) -> Listing:
     if not settings.pattern_columns:
         return listing
+    for column in settings.pattern_columns:
+        if find_column(listing.rows, column):
+            raise UserError(f"Both data.pattern and the table give {column!r}. Put * in its place in the pattern.")
     fields = [names.fields(recording.path, folder) for recording in listing.recordings]
     columns = {column: [of_file[fold(column)] for of_file in fields] for column in settings.pattern_columns}
     return replace(listing, rows=listing.rows.assign(**columns).astype(object))
@@ -162,7 +162,7 @@ class FileNames:
         return {field: _as_written(text, path, folder) for field, text in parts.items()}
 
     def _name(self, path: Path, folder: Path) -> str:
-        parts = path.relative_to(folder).parts
+        parts = _inside(path, folder).parts
         name = fold("/".join(parts[-self._depth :] if self._depth else parts))
         return name if self._with_suffix else _SUFFIX.sub("", name)
 
@@ -188,13 +188,18 @@ class FileNames:
         return i, j
 
 
+def _inside(path: Path, folder: Path) -> Path:
+    """Several BIDS roots need not share a folder."""
+    return path.relative_to(folder if path.is_relative_to(folder) else path.anchor)
+
+
 def _length(fit: Fit) -> int:
     return fit[1] - fit[0]
 
 
 def _as_written(text: str, path: Path, folder: Path) -> str:
     """A part of a name in the letter case that it has there."""
-    name = path.relative_to(folder).as_posix()
+    name = _inside(path, folder).as_posix()
     as_word = re.search(rf"(?i)(?<![^\W_]){re.escape(text)}(?![^\W_])", name)
     match = as_word or re.search(f"(?i){re.escape(text)}", name)
     return match[0] if match else text
