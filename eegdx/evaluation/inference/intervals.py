@@ -212,7 +212,7 @@ def roc_band(fpr: Floats, tpr: Floats, rows: Scored, positive: NDArray[np.bool_]
     positives, negatives = (effective_subjects(rows.owners[side]) / factor for side in (positive, ~positive))
     # The highest of a fold's k controls is exceeded by one in k + 1 new ones, though its curve says by none.
     per_fold = np.mean([np.sum(~positive[inside]) for inside in weighted.comparisons(rows, positive)])
-    cautious = np.append(0, (fpr * per_fold + 1) / (per_fold + 1)), np.append(0, tpr)
+    cautious = np.append(0, (fpr[1:] * per_fold + 1) / (per_fold + 1)), tpr
     bounds = []
     for side, curve in ((-1, cautious), (1, (fpr, tpr))):
         height = np.interp(fpr, *curve)
