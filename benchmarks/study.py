@@ -14,6 +14,7 @@ import time
 from pathlib import Path
 
 import eegdx
+from eegdx.core.config.components import Component
 from eegdx.core.tasks import run_here
 from eegdx.learning import FitContext
 from eegdx.study.config import load_config
@@ -65,12 +66,13 @@ def main(network: str, root: Path, accelerator: str = "cpu", passes: int = 0, su
     plain = (Path(__file__).with_name("plain_loop.py"), root / "job.json")
     precision, workers = timed(*plain)[1].split()
     theirs, their_auc = timed(*plain, precision, workers)
-    NeuralLearner().fit(data, data.select([]), FitContext(seed=0, trainer={"accelerator": accelerator, "max_steps": 1}))
+    one_step = FitContext(seed=0, trainer={"accelerator": accelerator, "max_steps": 1})
+    NeuralLearner(network=Component(model["network"])).fit(data, data.select([]), one_step)
     fit = ("-m", "eegdx", "fit", "--config", root / "config.yaml")
     ours, again = timed(*fit)[0], timed(*fit)[0]
     auc = eegdx.load(root / "study").metrics.query("level == 'subject' and metric == 'auc'").value.item()
     print(f"Plain loop ({precision}, {workers} loader workers): {theirs:.0f} s, AUC {float(their_auc):.2f}")
-    print(f"eegdx fit: {ours:.0f} s, AUC {auc:.2f}; run again, {again:.1f} s")
+    print(f"eegdx fit: {ours:.1f} s, AUC {auc:.2f}; run again, {again:.1f} s")
     print(f"{network}: {theirs / ours:.1f}× faster")
 
 

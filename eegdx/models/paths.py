@@ -1,7 +1,7 @@
 """Chooses how a network is computed. Both paths use the same weights, and differ only by rounding.
 
-The plain path calls the published layers one after another. The fast path does far less arithmetic, in about three
-times as many operations. That suits a CPU, whereas a GPU spends a small network's step on launching operations.
+The plain path calls the published layers one after another. The fast path does far less arithmetic, in more
+operations: three times as many for EEGNet. That suits a CPU, whereas a GPU spends such a step on launching them.
 """
 
 from collections.abc import Iterator
