@@ -23,6 +23,7 @@ import eegdx
 from benchmarks.simulated_labs import LABS, write_lab
 from eegdx.evaluation.clinical.conformal import Guarantee
 from eegdx.study.deploy.admission import admit
+from eegdx.study.deploy.calibrate import FEWEST_CONTROLS
 from eegdx.study.deploy.newcomers import read_newcomers
 from eegdx.study.deploy.predict import predict
 from eegdx.study.deploy.sources import Choice, open_bundle
@@ -39,7 +40,6 @@ HEALTHY = ("control", "H")
 OLD_NAMES = {"T3": "T7", "T4": "T8", "T5": "P7", "T6": "P8"}
 NOISES = 20
 PRIMARY = "ensemble"
-CONTROLS = (10, 12, 15)
 REDRAWS = 200
 SIMULATIONS, SEEDS = 10, 3
 PARTS = ("scores", "default", "signal", "calibrated", "simulated", "nonsense", "travelling")
@@ -136,19 +136,23 @@ def shared_channels(path: str) -> tuple[np.ndarray, float]:
 
 
 def calibrated_labs(studies: dict[str, eegdx.Study], work: Path) -> None:
-    """Each pair is calibrated once for each number of controls, who are drawn afresh."""
-    rows, rng = [], np.random.default_rng(0)
-    for (trained, tested), count in product(permutations(studies, 2), CONTROLS):
-        files = used(studies[tested])
-        is_healthy = files.label.isin(HEALTHY)
-        controls = rng.choice(files.index[is_healthy], count, replace=False).tolist()
-        with tempfile.TemporaryDirectory() as out:
-            model = studies[trained].calibrate(controls, out=out, models=PRIMARY, cache=work / "cache")
-            scored = scores_of(model.path, files.index.drop(controls), work)
-        rows.append({"trained": trained, "tested": tested} | rates(scored, is_healthy[scored.index]))
-    table = pd.DataFrame(rows).groupby(["trained", "tested"], sort=False).mean()
+    pairs = permutations(studies, 2)
+    table = pd.DataFrame({pair: calibrated_lab(studies[pair[0]], studies[pair[1]], work, pair) for pair in pairs}).T
     table.loc[("all", "pairs"), :] = table.mean()
     show("After calibrate", table)
+
+
+def calibrated_lab(trained: eegdx.Study, tested: eegdx.Study, work: Path, pair: tuple[str, str]) -> dict[str, float]:
+    """The rates after one calibration on the fewest controls, and their means over further thresholds."""
+    rng = np.random.default_rng([list(COHORTS).index(name) for name in pair])
+    files = used(tested)
+    is_healthy = files.label.isin(HEALTHY)
+    controls = rng.choice(files.index[is_healthy], FEWEST_CONTROLS, replace=False).tolist()
+    with tempfile.TemporaryDirectory() as out:
+        model = trained.calibrate(controls, out=out, models=PRIMARY, cache=work / "cache")
+        scored = scores_of(model.path, files.index.drop(controls), work)
+    means = redrawn(scored, is_healthy, rng)["redrawn"]
+    return rates(scored, is_healthy[scored.index]) | {f"{name}, redrawn": mean for name, mean in means.items()}
 
 
 def rates(scored: pd.DataFrame, is_healthy: pd.Series) -> dict[str, float]:
