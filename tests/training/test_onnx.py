@@ -4,6 +4,7 @@ import json
 import sys
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
@@ -49,8 +50,13 @@ def test_every_network_runs_as_in_torch_on_any_batch_and_names_no_path(data, nam
     predicted = model.predict(data.select(data.subjects[-1:])).outputs[0]
     np.testing.assert_allclose(softmax(logits, 1).mean(0), predicted, atol=1e-4)
     assert json.loads(session.get_modelmeta().custom_metadata_map["channels"]) == list(data.signal.ch_names)
-    for private in (str(ROOT), sys.prefix, "site-packages", ".py"):
+    for private in (str(ROOT), sys.prefix, "site-packages"):
         assert private.encode() not in content
+    # Three given bytes turn up by chance among a hundred thousand weights.
+    without_weights = onnx.load_from_string(content)
+    for tensor in without_weights.graph.initializer:
+        tensor.ClearField("raw_data")
+    assert b".py" not in without_weights.SerializeToString()
 
 
 def test_a_value_comes_in_the_targets_units(tmp_path):
