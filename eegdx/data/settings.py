@@ -79,6 +79,10 @@ class DataSettings(Reading):
         visits: Which of a person's visits are used when the label is the person's: first, the name of a visit, or all
             to pool them. By default the first, except that a stored study goes on as it began.
         target: The column to predict.
+        baseline: To predict a change, in a table with a row for each person: the column of the rating at baseline.
+            The target is then the column of the later rating. Beside `follow_up`, it is instead the visit of the
+            baseline rating, which by default is that of the EEG.
+        follow_up: To predict a change, in a table with a row for each visit: the visit of the later rating.
         task: Needed only when the target is a few whole numbers, which could be codes or scores.
         positive: Which of two classes is the positive one, unless they are 0 and 1 or the other is a control.
         conditions: The conditions that each subject needs. By default the cohort's only one, or else eyes_closed.
@@ -105,6 +109,8 @@ class DataSettings(Reading):
     label_per: Literal["subject", "session", "recording"] = "subject"
     visits: str | None = None
     target: str = "diagnosis"
+    baseline: str | None = None
+    follow_up: str | None = None
     task: Task | None = None
     positive: Value | None = None
     conditions: tuple[str, ...] = ()
@@ -138,6 +144,31 @@ class DataSettings(Reading):
         if self.task == "regression" and (self.extremes or self.merged):
             name = "extremes" if self.extremes else "merge"
             raise UserError(f"data.task is regression, but data.{name} makes classes. Set one of them to null.")
+        if self.predicts_change:
+            self._check_change()
+
+    def _check_change(self) -> None:
+        asked = f"data.{'follow_up' if self.follow_up else 'baseline'} asks for the change in a rating"
+        if self.label_per != "subject" or self.visits == "all":
+            name = "visits" if self.label_per == "subject" else "label_per"
+            raise UserError(
+                f"{asked}, and data.{name} is {getattr(self, name)}, which would show the models EEG from after "
+                f"baseline. Leave data.{name} out."
+            )
+        if self.merged or (self.task == "classification" and not self.extremes):
+            raise UserError(
+                f"{asked}, but the target is read as classes. For classes such as responders, leave that setting out "
+                "and name the column of the baseline rating in data.confounds."
+            )
+        if not self.follow_up and str(self.baseline).casefold() == self.target.casefold():
+            raise UserError(
+                f"{self.target!r} is both data.target and data.baseline. If the table has a row for each visit, leave "
+                "data.baseline out, and set data.follow_up to the later visit."
+            )
+
+    @property
+    def predicts_change(self) -> bool:
+        return bool(self.baseline or self.follow_up)
 
     @property
     def paths(self) -> tuple[str, ...]:
