@@ -2,7 +2,7 @@
 
 import io
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,7 +37,7 @@ def svg_and_pdf(figure: "Figure") -> tuple[str, bytes]:
     _enlarge_small_text(figure, SMALLEST_POINTS * (figure.get_figwidth() + 0.2) / width)
     svg, pdf = io.StringIO(), io.BytesIO()
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
-        shared = {"bbox_inches": _laid_out(figure), "facecolor": "white"}
+        shared: dict[str, Any] = {"bbox_inches": _laid_out(figure), "facecolor": "white"}
         figure.savefig(svg, format="svg", metadata={"Date": None}, **shared)
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None}, **shared)
     text = re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", "", svg.getvalue())  # XML cannot hold control characters.

@@ -118,7 +118,7 @@ class SubjectModule(OptimisedModule):
         keep_freed_memory()
         super().on_train_start()
         if self.speed.compile is not None:
-            compiled = partial(torch.compile, **{"dynamic": False} | self.speed.compile)
+            compiled: Callable[..., Any] = partial(torch.compile, **{"dynamic": False} | self.speed.compile)
             # Given a module's method, torch would skip any nn.Sequential. A compiled module would count as a layer.
             self._compiled = compiled(self.network.body).__call__
             if self.network.encoder:

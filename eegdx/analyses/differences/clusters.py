@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from eegdx.analyses.differences.contrasts import Contrast
 from eegdx.core.scalp_map import ScalpMap
@@ -90,7 +91,7 @@ def cluster_test(
     return {"t": observed, "clusters": [points for (points,) in clusters], "p_values": p_values}
 
 
-def _t(shares: Floats, squares: Floats) -> Floats:
+def _t(shares: NDArray[np.float32], squares: Floats) -> Floats:
     """The one-sample t. Flipping signs leaves the sums of `squares` as they are, which saves most of the time."""
     n, mean = len(shares), shares.mean(axis=0).astype(float)
     variance = (squares / n - mean**2) / (n - 1)

@@ -59,8 +59,15 @@ def _draw_t(ax: Axes, tested: Tested, significant: list[Cluster], data: Dataset)
     front_to_back = np.argsort([-y for _, y, _ in signal.positions], kind="stable")
     limit = max(np.abs(tested.t).max(), 3)
     extent = (steps.min(), steps.max(), signal.n_chans - 0.5, -0.5)
-    style = {"cmap": DIVERGING, "vmin": -limit, "vmax": limit}
-    image = ax.imshow(tested.t.T[front_to_back], extent=extent, aspect="auto", interpolation="nearest", **style)
+    image = ax.imshow(
+        tested.t.T[front_to_back],
+        DIVERGING,
+        vmin=-limit,
+        vmax=limit,
+        extent=extent,
+        aspect="auto",
+        interpolation="nearest",
+    )
     for cluster in significant:
         places, step_numbers = np.nonzero(cluster.points.T[front_to_back])
         size = 1.5 if signal.n_chans <= _MOST_CHANNEL_NAMES else 0.5

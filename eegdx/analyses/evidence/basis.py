@@ -83,7 +83,7 @@ def freeze(module: FusionModule, data: Dataset, settings: EvidenceSettings, seed
     measured = citable.linkable[np.isfinite(biomarkers[:, citable.linkable]).all(axis=0)]
     if not len(measured):
         raise UserError("None of evidence.linked_biomarkers can be measured in this cohort. Name others, or set [].")
-    pairs = associations(latent, biomarkers[:, measured], labels)
+    pairs = associations(latent.astype(float), biomarkers[:, measured].astype(float), labels)
     pairs["biomarker"] = measured[pairs.biomarker]
     significant = pairs[pairs.q < settings.q]
     pool = balanced_pool(significant, importance["DeepSHAP"], settings.priority_weights, settings.pool_size)

@@ -208,7 +208,7 @@ def roc_band(fpr: Floats, tpr: Floats, rows: Scored, positive: NDArray[np.bool_]
 
     The sensitivity is uncertain itself, and so is the threshold that has that rate. Their margins add as squares.
     """
-    factor = variance_factor(rows.cross_validated, 2 * np.trapezoid(tpr, fpr) - 1)
+    factor = variance_factor(rows.cross_validated, 2 * float(np.trapezoid(tpr, fpr)) - 1)
     positives, negatives = (effective_subjects(rows.owners[side]) / factor for side in (positive, ~positive))
     # The highest of a fold's k controls is exceeded by one in k + 1 new ones, though its curve says by none.
     per_fold = np.mean([np.sum(~positive[inside]) for inside in weighted.comparisons(rows, positive)])
