@@ -35,6 +35,8 @@ MEASURED = {
 
 All are only indirect signs of how a recording was made.
 """
+CHANGE_IN, BASELINE = "change_in_", "baseline_rating"
+"""How the name of a target that is a change begins, and the covariate that holds the rating it starts from."""
 TEXTS = ("file_format", "header_equipment", "header_prefilter", "channel_labels", "recorded_reference", "signal_faults")
 ALSO_PHYSIOLOGY = ("overall_amplitude", "rolloff_in_band", "rolloff_above_band", "muscle_activity")
 _NAMES = {
@@ -132,7 +134,7 @@ def audited_columns(covariates: pd.DataFrame, declared: Sequence[str], target: T
     Other columns are not tested, since a symptom score or a drug is related to the diagnosis without being a confound.
     """
     own = [str(name) for name in covariates if name not in MEASURED and name != target.name]
-    usual = _usual_columns(covariates, target)
+    usual = [*baseline_columns(covariates, target), *_usual_columns(covariates, target)]
     chosen = list(dict.fromkeys([*declared, *usual, *(name for name in MEASURED if name != target.name)]))
     unknown = tuple(name for name in chosen if covariates[name].isna().all())
     return chosen, Scope(
@@ -146,6 +148,11 @@ def columns_with_role(covariates: pd.DataFrame, target: Target, role: str) -> li
     """The table's columns of age, sex or site that vary and are not what is predicted, with the plainest name first."""
     own = [name for name in _usual_columns(covariates, target) if role_of(name) == role]
     return sorted((name for name in own if covariates[name].nunique() > 1), key=role.__ne__)
+
+
+def baseline_columns(covariates: pd.DataFrame, target: Target) -> list[str]:
+    """The column of the baseline rating, if the target is a change from it."""
+    return [BASELINE] if target.name.startswith(CHANGE_IN) and BASELINE in covariates else []
 
 
 def age_and_sex(covariates: pd.DataFrame, target: Target) -> dict[str, str]:

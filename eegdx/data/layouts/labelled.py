@@ -16,6 +16,7 @@ from eegdx.data.layouts.kinds.detect import list_cohort
 from eegdx.data.layouts.listing import Listing
 from eegdx.data.layouts.names import natural
 from eegdx.data.layouts.rules import labels
+from eegdx.data.layouts.rules.change import as_change
 from eegdx.data.layouts.rules.codes import with_class_names
 from eegdx.data.layouts.rules.conditions import in_conditions, relevant_exclusions, with_blocks
 from eegdx.data.layouts.rules.covariates import check_confounds, covariates, unsettled
@@ -35,6 +36,7 @@ from eegdx.data.simulation import is_simulated, simulate_once
 from eegdx.data.tables.sheet import column_key, find_column
 from eegdx.data.tables.values import as_text
 from eegdx.data.target import Target
+from eegdx.data.variables import CHANGE_IN
 
 _REMEDIES = {
     "subject": "Correct the table, choose one visit, as in --data.visits first, or set data.label_per to session.",
@@ -77,6 +79,11 @@ def read_cohort(
     check_confounds(everything.rows, settings)
     chosen = require_someone(selected(require_someone(everything), settings))
     require_sessions(chosen, settings)
+    if settings.predicts_change:
+        everything = require_someone(as_change(chosen, column, settings))
+        refuse_lost_datasets(chosen, everything)
+        chosen = everything
+        settings = settings if settings.extremes else replace(settings, task="regression")
     chosen, everything = with_class_names(chosen, everything, column, settings, classes)
     listing = _with_values(chosen, everything, column, settings)
     no_label = f"The table gives no {settings.target}."
@@ -100,7 +107,8 @@ def read_cohort(
         values = labels.extremes(values, cuts).dropna()
         reason = f"The {settings.label_per}'s {settings.target} lies between the extremes."
         listing = listing.keep((owner in values.index for owner in listing.owners), reason)
-    target, encoded = encode(values, settings)
+    named = replace(settings, target=f"{CHANGE_IN}{settings.target}") if settings.predicts_change else settings
+    target, encoded = encode(values, named)
     recordings = in_order(listing)
     return Cohort(
         recordings=recordings,
@@ -147,7 +155,7 @@ def _with_labels(
     exclusions: Sequence[Exclusion], target: Target, cuts: tuple[float, float] | None, settings: DataSettings
 ) -> tuple[Exclusion, ...]:
     """Give each exclusion its class, so that the report can show whether one class lost more recordings."""
-    if target.is_regression:
+    if target.is_regression or settings.predicts_change:
         return tuple(exclusions)
     key = column_key(settings.target)
     cells = [next((cell for name, cell in each.row.items() if column_key(name) == key), "") for each in exclusions]

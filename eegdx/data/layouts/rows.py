@@ -86,6 +86,12 @@ def visit_column(rows: pd.DataFrame) -> str | None:
     return find_column(rows, *_VISIT_COLUMNS)
 
 
+def visit_cells(rows: pd.DataFrame) -> list[str]:
+    """The visit that each row names, or an empty text."""
+    names = zip(column_or_blank(rows, "session"), filled_cells(rows, visit_column(rows)), strict=True)
+    return [session or visit for session, visit in names]
+
+
 def date_column(rows: pd.DataFrame) -> str | None:
     return next((column for column in rows if _DATE_COLUMN.fullmatch(column_key(column))), None)
 

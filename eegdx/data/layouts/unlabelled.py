@@ -19,6 +19,7 @@ from eegdx.data.layouts.labelled import in_order
 from eegdx.data.layouts.listing import Listing, excluded, is_signal, signal_files
 from eegdx.data.layouts.names import RESTING
 from eegdx.data.layouts.rows import read_rows
+from eegdx.data.layouts.rules.change import at_baseline_for_scoring
 from eegdx.data.layouts.rules.conditions import (
     choose_conditions,
     eyes_in,
@@ -68,7 +69,8 @@ def read_unlabelled(
         failures += error.exclusions
         return (), pd.DataFrame()
     if cohorts or not _scores_single_files(settings, known):
-        listing = at_visits_for_scoring(listing, known, settings)
+        choose = at_baseline_for_scoring if settings.predicts_change else at_visits_for_scoring
+        listing = choose(listing, known, settings)
     stated = sorted({each.condition for each in listing.recordings} - {""})
     if settings.label_per == "recording":  # Any one of the study's conditions will do.
         conditions = [name for name in known if name in stated] or known[:1]

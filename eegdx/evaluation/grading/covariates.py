@@ -10,7 +10,7 @@ import pandas as pd
 from eegdx.data.dataset import Dataset
 from eegdx.data.layouts.rules.labels import is_control
 from eegdx.data.tables.values import fold
-from eegdx.data.variables import ALSO_PHYSIOLOGY, columns_with_role, role_of
+from eegdx.data.variables import ALSO_PHYSIOLOGY, baseline_columns, columns_with_role, role_of
 from eegdx.evaluation.inference.strata import is_graded, strata
 from eegdx.evaluation.weighted import Floats
 
@@ -57,8 +57,9 @@ class Covariate:
 
 
 def adjusted_names(data: Dataset, declared: Iterable[str], flagged: Iterable[str]) -> list[str]:
-    """Age, sex and site whatever the audit says of them, the declared confounds, and the audit's other flags."""
+    """Age, sex, site and a change's baseline whatever the audit says, the declared confounds, and its other flags."""
     usual = [name for role in ("age", "sex", "site") for name in columns_with_role(data.covariates, data.target, role)]
+    usual += baseline_columns(data.covariates, data.target)
     signs = signal_signs(data, flagged)
     names = {*usual, *declared, *(name for name in flagged if name not in signs)}
     # A symptom score is tested within diagnoses in any case. As a covariate, the diagnosis would seem inseparable.
@@ -78,6 +79,8 @@ def covariate(data: Dataset, name: str) -> Covariate:
         if name == "recording_date":
             return Covariate(name, _strata(data, values), "category", must_be_known=False)
         return Covariate(name, values, "number" if is_number and is_graded(values) else "category", must_be_known=False)
+    if name in baseline_columns(data.covariates, data.target):
+        return Covariate(name, values, "number", must_be_known=True)
     unexposed = _unexposed(data, values)
     if role is None and unexposed.any():
         if is_number:
@@ -96,6 +99,9 @@ def diagnosis_column(data: Dataset) -> str | None:
     table = data.covariates
     others = sorted(name for name in table if name not in data.signs and role_of(name) is None)
     names = [name for name in others if 1 < table[name].nunique() <= _MOST_DIAGNOSES]
+    if baseline_columns(table, data.target):
+        # A name with more words, such as `response group` or `diagnosis at week 8`, may be an outcome.
+        return next((name for usual in _DIAGNOSIS_COLUMNS for name in names if fold(name) == usual), None)
     by_name = [name for usual in _DIAGNOSIS_COLUMNS for name in names if usual in fold(name).replace("_", " ").split()]
     with_controls = [name for name in names if _names_controls(table[name])]
     both = [name for name in by_name if name in with_controls]

@@ -170,6 +170,8 @@ def _request(bundle: ModelBundle, models: Sequence[str], settings: DataSettings)
     chosen = [describe(settings.select), settings.conditions, settings.target, settings.label_per, settings.extremes]
     if settings.visits is not None:
         chosen.append(settings.visits)
+    if settings.predicts_change:
+        chosen += [settings.baseline, settings.follow_up]
     return digest([bundle.identity, sorted(models), settings.paths, tables, chosen])
 
 

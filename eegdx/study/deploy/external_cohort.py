@@ -77,7 +77,16 @@ def external_settings(bundle: ModelBundle, paths: Sequence[Path], overrides: Ove
         "montage": study_data.montage,
         "skip_annotations": describe(study_data.skip_annotations),
     }
+    if study_data.predicts_change:
+        inherited["target"] = study_data.target
+        # A cohort that sets either of them has a table of its own shape.
+        if not {"baseline", "follow_up"} & set(merged(overrides).get("data") or {}):
+            inherited |= {"baseline": study_data.baseline, "follow_up": study_data.follow_up}
     settings = parse(DataSettings, merged([{"data": inherited}, *overrides])["data"], "data")
+    if study_data.predicts_change and not settings.predicts_change:
+        raise UserError("The study predicts a change, so the cohort needs data.baseline or data.follow_up. Set one.")
+    if settings.predicts_change and not study_data.predicts_change:
+        raise _not_settable(settings, "follow_up" if settings.follow_up else "baseline", "The study predicts no change")
     if settings.paths:
         raise _not_settable(settings, "path", "The cohort is the command's second argument")
     if settings.channels:

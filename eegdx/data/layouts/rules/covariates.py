@@ -8,11 +8,12 @@ from eegdx.core.words import quoted
 from eegdx.data.layouts.listing import Listing
 from eegdx.data.layouts.names import natural
 from eegdx.data.layouts.rows import KEYS
+from eegdx.data.layouts.rules.follow_up import ADDED
 from eegdx.data.layouts.rules.labels import is_categorical
 from eegdx.data.settings import DataSettings
 from eegdx.data.tables.sheet import column_key, find_column
 from eegdx.data.tables.values import as_text, interpret
-from eegdx.data.variables import MEASURED, role_of
+from eegdx.data.variables import BASELINE, MEASURED, role_of
 
 # Analyses look for these by name.
 _WELL_KNOWN = ("age", "sex", "site")
@@ -20,8 +21,9 @@ _WELL_KNOWN = ("age", "sex", "site")
 
 def check_confounds(rows: pd.DataFrame, settings: DataSettings) -> None:
     columns = _described(rows, settings)
+    made = [*MEASURED, BASELINE] if settings.predicts_change else list(MEASURED)
     for name in settings.confounds:
-        if find_column(rows, name) not in columns and name not in MEASURED:
+        if find_column(rows, name) not in columns and name not in made:
             raise UserError(
                 f"data.confounds names {name!r}, which the cohort does not have. Set columns from "
                 f"{quoted(columns, 30) or 'a table (data.table)'}, or variables of the audit: {', '.join(MEASURED)}."
@@ -72,4 +74,5 @@ def _values(cells: pd.Series, declared: bool, settings: DataSettings) -> pd.Seri
 
 
 def _described(rows: pd.DataFrame, settings: DataSettings) -> list[str]:
-    return [column for column in rows if column not in KEYS and column_key(column) != column_key(settings.target)]
+    names = [column for column in rows if column not in (*KEYS, *ADDED)]
+    return [column for column in names if column_key(column) != column_key(settings.target)]

@@ -13,7 +13,8 @@ from eegdx.core.words import counted
 from eegdx.data.cohort import Exclusion
 from eegdx.data.layouts.listing import NO_FILE, Listing
 from eegdx.data.layouts.names import session_key
-from eegdx.data.layouts.rows import KEYS, column_or_blank, date_column, filled_cells, visit_column
+from eegdx.data.layouts.rows import KEYS, column_or_blank, date_column, filled_cells, visit_cells, visit_column
+from eegdx.data.layouts.rules.follow_up import with_visit_ratings
 from eegdx.data.settings import DataSettings
 from eegdx.data.tables.sheet import column_key
 from eegdx.data.tables.values import as_numbers, as_text, fold, value_key
@@ -24,6 +25,7 @@ _OF_THE_ROW = ("redcap repeat instrument", "redcap repeat instance", "repeat ins
 
 def gathered(listing: Listing, settings: DataSettings) -> Listing:
     """Fill each recording's empty cells from its person's other rows, which then do not count as missing files."""
+    listing = with_visit_ratings(listing, settings)
     spare = [exclusion for exclusion in listing.exclusions if _is_spare(exclusion)]
     export = _Export(listing, spare, settings)
     if not export.is_long:
@@ -40,7 +42,9 @@ def gathered(listing: Listing, settings: DataSettings) -> Listing:
 
 def is_needed(column: str, settings: DataSettings) -> bool:
     """Whether the config names a column, or the audit tests it by default."""
-    named = (settings.target, *settings.confounds, *settings.select, *settings.categorical, *settings.columns)
+    named = [settings.target, *settings.confounds, *settings.select, *settings.categorical, *settings.columns]
+    if settings.baseline and not settings.follow_up:
+        named.append(settings.baseline)
     return column_key(column) in map(column_key, named) or role_of(column) is not None
 
 
@@ -82,9 +86,7 @@ class _Export:
     def _visits(self) -> pd.Series:
         """A row that names no visit has its date, or else an empty text."""
         sheet = self._sheet
-        sessions = column_or_blank(sheet, "session")
-        names = zip(sessions, filled_cells(sheet, visit_column(sheet)), strict=True)
-        visits = [session_key(session or visit) for session, visit in names]
+        visits = list(map(session_key, visit_cells(sheet)))
         return pd.Series(visits if any(visits) else filled_cells(sheet, date_column(sheet)), dtype=object)
 
     def _filled(self, cells: pd.Series) -> pd.Series:
@@ -104,6 +106,11 @@ class _Export:
             offered = offered.where(self._visits == "") if self._visits.any() else offered
         elif is_needed(column, self._settings) and self._is_asked_once(values):
             offered = values
+        if self._settings.follow_up and not role_of(column):
+            if is_target:
+                return cells
+            # What was measured at the follow-up was not known at baseline.
+            offered = offered.where(self._visits != session_key(self._settings.follow_up))
         if is_target and not self._chooses_visit:
             # Of the rows that match one file, that with the label is the likeliest to be its visit's.
             is_known |= is_known.groupby(self._files).transform("any") & self._is_listed

@@ -35,7 +35,7 @@ def at_visits(listing: Listing, conditions: Sequence[str], settings: DataSetting
     """Apply `data.visits`. A person whose visit lacks a condition or a label does not move on to a later one."""
     if settings.label_per != "subject" or settings.visits == "all":
         return listing
-    names = _visit_names(listing)
+    names = visit_names(listing)
     recordings = [replace(each, session=name) for each, name in zip(listing.recordings, names, strict=True)]
     # A session in which nobody has one of the conditions belongs to another experiment.
     relevant = {session_key(each.session) for each in recordings if each.condition in ("", *conditions)}
@@ -60,7 +60,7 @@ def at_visits_for_scoring(listing: Listing, conditions: Sequence[str], settings:
 
 def _at_visits_for_scoring(listing: Listing, conditions: Sequence[str], settings: DataSettings) -> Listing:
     visits = {
-        (subject, session_key(name)) for subject, name in zip(listing.subjects, _visit_names(listing), strict=True)
+        (subject, session_key(name)) for subject, name in zip(listing.subjects, visit_names(listing), strict=True)
     }
     has_one_each = len(visits) == len(set(listing.subjects))
     if has_one_each and session_key(settings.visits or "first") not in {name for _, name in visits}:
@@ -73,7 +73,7 @@ def _at_visits_for_scoring(listing: Listing, conditions: Sequence[str], settings
     return replace(chosen, exclusions=failures)
 
 
-def _visit_names(listing: Listing) -> list[str]:
+def visit_names(listing: Listing) -> list[str]:
     """Each recording's visit: its session, else a column such as `visit`, else its path, else its date."""
     in_column = filled_cells(listing.rows, visit_column(listing.rows))
     names = []
@@ -153,7 +153,7 @@ def _at_first_visits(listing: Listing, relevant: Set[str], settings: DataSetting
             continue
         earliest = _lowest({name: day_of(visit) for name, visit in by_name.items()})
         if earliest is None:
-            earliest = _lowest(_numbers(list(by_name)))
+            earliest = lowest_numbered(list(by_name))
         if earliest is None:
             names = sorted(visit[0].session or "(not named)" for visit in by_name.values())
             raise UserError(
@@ -183,6 +183,11 @@ def _refuse_unplaced_files(listing: Listing) -> None:
                     "which visit. Put {session} in data.pattern, or set data.visits to all to pool them."
                 )
             seen.add((subject, condition))
+
+
+def lowest_numbered(names: Sequence[str]) -> str | None:
+    """The first of some visits, if the numbers in their names tell."""
+    return _lowest(_numbers(names))
 
 
 def _lowest(places: Mapping[str, float | None]) -> str | None:
