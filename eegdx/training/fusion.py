@@ -159,6 +159,12 @@ class FusionModule(SubjectModule):
             scaler.partial_fit(self.fusion.joined(*self.measured(train.recordings[subject])).astype(np.float64))
         self.fusion = self.fusion._replace(mean=scaler.mean_, scale=scaler.scale_)
 
+    def inputs_key(self) -> list[Any]:
+        """What the head's inputs follow from. The inputs themselves differ in their last digits between machines."""
+        if self.pretrained:
+            return [self.learned.names, self.pretrained.identity()]
+        return [self.learned.names, [weights.tolist() for weights in self.encoder.parameters()]]
+
     def get_ready(self, stage: str) -> None:
         self.embedding_device = self.trainer.strategy.root_device
         if not isinstance(self._data, EpochDataModule):

@@ -317,7 +317,7 @@ class FusionLearner(Learner):
         module.embeddings = embeddings
         module.learn(data, precision)
         # So small a head would only be slowed by a second device.
-        fit = Fit(lambda: module, data, arguments, self, "loss", self.patience, {"inputs": module.learned.mean})
+        fit = Fit(lambda: module, data, arguments, self, "loss", self.patience, {"inputs": module.inputs_key()})
         weights = fit.weights(without if of_encoder else context, one_device=True)
         (trained := self._module(encoder)).embeddings = embeddings
         return FusionModel.with_head(
