@@ -13,6 +13,7 @@ from scipy.special import xlogy
 CLASSES = ("brain", "muscle", "eye", "heart", "line_noise", "channel_noise", "other")
 _PIXELS = 32
 _HEAD_RADIUS = 0.5
+_LAGS = 100
 
 
 def class_probabilities(raw: mne.io.BaseRaw, ica: mne.preprocessing.ICA) -> NDArray[np.float32]:
@@ -23,9 +24,14 @@ def class_probabilities(raw: mne.io.BaseRaw, ica: mne.preprocessing.ICA) -> NDAr
     inputs = (
         _scalp_maps(patterns, *features._mne_to_eeglab_locs(raw, ica.ch_names)),
         features._eeg_rpsd(raw, ica, sources),
-        autocorrelation(raw, ica, sources),
+        _every_lag(autocorrelation(raw, ica, sources)),
     )
     return np.asarray(run_iclabel(*(0.99 * values for values in inputs), backend="torch"))
+
+
+def _every_lag(autocorrelations: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Below 100 samples a second, the library gives one lag too few for its network. The last one stands in for it."""
+    return autocorrelations[:, np.minimum(np.arange(_LAGS), autocorrelations.shape[1] - 1)]
 
 
 def _scalp_maps(
