@@ -206,6 +206,23 @@ def test_confound_removes_blinks_and_a_bad_channel_and_keeps_alpha(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("sfreq", [64, 95])
+def test_ica_removes_blinks_below_100_samples_a_second(tmp_path, sfreq):
+    data = brain(seconds=60, sfreq=sfreq, channels=NINETEEN, bursts=True) + blinks(0, 60, sfreq, NINETEEN)
+    result = cleaned(write(tmp_path / "a.set", data, NINETEEN, sfreq), IN_ORDER, Cleaning(ica=Ica()))
+    assert "eye" in result.quality["components"]
+
+
+def test_max_epochs_keeps_the_first_clean_epochs(tmp_path):
+    data = brain(seconds=30)
+    data[0, 600:620] += 2000
+    path = write(tmp_path / "a.set", data)
+    every = epochs_of(path)
+    assert 6 < len(every) < 15
+    assert epochs_of(path, cleaning=Cleaning(max_epochs=6)).tobytes() == every[:6].tobytes()
+
+
+@pytest.mark.slow
 def test_ica_is_bound_by_rank_and_by_nyquist_and_repeats_exactly(tmp_path, capfd):
     data = brain(seconds=70, sfreq=128) + blinks(0, 70, 128, EIGHT)
     data[4] = data[5]

@@ -156,7 +156,7 @@ class _Pipeline:
                 f"and cleaning.min_epochs is {self.cleaning.min_epochs}.{cause}"
             )
         every = [epoch for chunk in chunks for epoch in chunk]
-        kept = np.stack(list(compress(every, keep)))
+        kept = np.stack(list(compress(every, keep))[: self.cleaning.max_epochs])
         quality = {
             "epochs_rejected": int((~keep).sum()),
             "epochs_clipped": int(clipped.sum()),

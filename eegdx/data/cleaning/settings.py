@@ -108,6 +108,8 @@ class Cleaning:
         step_seconds: The time from one epoch's start to the next; by default, the length.
         margin_seconds: Signal that must lie before and after an epoch, and is not part of it.
         min_epochs: A recording with fewer clean epochs is excluded.
+        max_epochs: Only a recording's first clean epochs are used, up to this many. Set `min_epochs` to the same number
+            to give all recordings the same duration.
     """
 
     band: tuple[float, float] = (1.0, 45.0)
@@ -122,9 +124,12 @@ class Cleaning:
     margin_seconds: float = 0.0
     rejection: Rejection = Rejection()
     min_epochs: int = 5
+    max_epochs: int | None = None
 
     def __post_init__(self) -> None:
         _check_positive(self, "cleaning", "sfreq", "epoch_seconds", "step_seconds", "min_epochs")
+        most, wanted = self.max_epochs, f"at least cleaning.min_epochs, which is {self.min_epochs}, or null"
+        require("cleaning.max_epochs", most, most is None or most >= self.min_epochs, wanted)
         require("cleaning.sfreq", self.sfreq, (self.sfreq or 0) <= MAX_SFREQ, f"at most {MAX_SFREQ:,} Hz")
         step, least = self.step_seconds, self.epoch_seconds / MAX_OVERLAPPING
         wanted = f"at least {least:g}, so that at most {MAX_OVERLAPPING} epochs overlap"

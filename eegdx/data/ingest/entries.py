@@ -98,13 +98,21 @@ def reading_settings(reading: Reading) -> list[Any]:
     ]
 
 
+def cleaning_settings(cleaning: Cleaning) -> dict[str, Any]:
+    """The settings as they enter a key. An unset `max_epochs` is left out, so that entries keep their names."""
+    settings: dict[str, Any] = describe(cleaning)
+    if cleaning.max_epochs is None:
+        del settings["max_epochs"]
+    return settings
+
+
 def _folder(
     content: str, recording: Recording, reading: Reading, cleaning: Cleaning, signal: SignalInfo, cache: Path
 ) -> Path:
     marks = [recording.spans, recording.bad_spans, recording.bad_channels, recording.non_eeg_channels]
     stated = [recording.stated_channels, recording.joins, recording.mixes_eyes]
     shape = [signal.ch_names, signal.positions, signal.sfreq, signal.n_times, signal.band, signal.reference]
-    key = [_NAMING, content, marks, stated, reading_settings(reading), describe(cleaning), shape]
+    key = [_NAMING, content, marks, stated, reading_settings(reading), cleaning_settings(cleaning), shape]
     return cache / f"recordings-{VERSION}" / digest(key)
 
 

@@ -5,11 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from eegdx.assessment.description import description_of
-from eegdx.core.config.settings import describe
 from eegdx.core.errors import RecordingError
 from eegdx.core.io.files import read_json, write_json, write_text
 from eegdx.data.ingest import Ingested
-from eegdx.data.ingest.entries import cached_excerpt, cached_recording
+from eegdx.data.ingest.entries import cached_excerpt, cached_recording, cleaning_settings
 from eegdx.report.recordings import Inspection
 from eegdx.results.cohort import Description
 from eegdx.screening.appearance import VERSION, measured
@@ -72,4 +71,4 @@ def write_recording_pages(folder: StudyFolder, config: Config, ingested: Ingeste
 
 
 def _page_settings(config: Config, ingested: Ingested) -> list[Any]:
-    return [ingested.recordings.to_csv(), describe(config.cleaning)]
+    return [ingested.recordings.to_csv(), cleaning_settings(config.cleaning)]

@@ -82,11 +82,13 @@ def _cleaning(cleaning: Cleaning, signal: SignalInfo) -> list[str]:
     }
     tests = [text.format(limit) for name, text in limits.items() if (limit := getattr(cleaning.rejection, name))]
     step = f", one every {cleaning.step_seconds:g} s," if cleaning.step_seconds else ""
-    return [
-        *sentences,
+    sentences.append(
         f"Epochs of {cleaning.epoch_seconds:g} s{step} were rejected for {' or '.join([*tests, 'a flat channel'])} "
-        f"or clipping, and recordings with fewer than {cleaning.min_epochs} clean epochs were excluded.",
-    ]
+        f"or clipping, and recordings with fewer than {cleaning.min_epochs} clean epochs were excluded."
+    )
+    if cleaning.max_epochs:
+        sentences.append(f"Of each recording, at most the first {cleaning.max_epochs} clean epochs were used.")
+    return sentences
 
 
 def _models(config: Config, data: Dataset) -> list[str]:
