@@ -249,11 +249,15 @@ def load(path: str | Path) -> Study:
     return Study(path)
 
 
-def compare(*studies: Study | str | Path) -> pd.DataFrame:
-    """Compare every pair of models in studies that share their folds."""
+def compare(*studies: Study | str | Path, models: str | Iterable[str] = ()) -> pd.DataFrame:
+    """Compare every pair of models, in one study or several, on the people whom both have tested.
+
+    `models` keeps only those of these names: `ensemble` means that model of every study, and `first/ensemble` that of
+    the study in the folder `first`. The columns `subjects` and `folds` say what each row compares.
+    """
     from eegdx.study.compare import compare
 
-    return compare([study.path if isinstance(study, Study) else Path(study) for study in studies])
+    return compare([study.path if isinstance(study, Study) else Path(study) for study in studies], _as_list(models))
 
 
 def _announced(folder: StudyFolder) -> Study:

@@ -179,7 +179,8 @@ def report(arguments: Namespace) -> None:
 def compare(arguments: Namespace) -> None:
     from eegdx.study.compare import compare
 
-    say(compare(arguments.studies).to_string(index=False, float_format="{:.3g}".format, na_rep=""))
+    table = compare(arguments.studies, arguments.model)
+    say(table.to_string(index=False, float_format="{:.3g}".format, na_rep=""))
 
 
 def simulate(arguments: Namespace) -> None:

@@ -165,8 +165,14 @@ def _parser() -> ArgumentParser:
     for page in (report, evaluate):
         page.add_argument("--show_ids", "--show-ids", action="store_true", help="show subject ids, and not pseudonyms")
 
-    compare = command("compare", "compare models that were scored on the same folds")
+    compare = command("compare", "compare models on the people whom they share")
     compare.add_argument("studies", type=Path, nargs="+", metavar="study")
+    compare.add_argument(
+        "--model",
+        action="append",
+        default=[],
+        help="compare only the model of this name in each study, or with STUDY/NAME in one; may be repeated",
+    )
 
     simulate = command(
         "simulate",

@@ -1,8 +1,8 @@
-"""Tests for the difference between two models that were scored on the same folds, and Mantel's test."""
+"""Tests for the difference between two models that were tested on the same subjects, and Mantel's test."""
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -42,7 +42,11 @@ def compare_models(
     metric: str,
     seed: int,
 ) -> Difference:
-    """By resampling the subjects, or their groups where those are the units. Both models have the same folds."""
+    """By resampling the subjects, or their groups where those are the units.
+
+    Both models have tested the same subjects. Their folds may differ: each is scored in its own, and the test takes the
+    larger correction of the two.
+    """
     entry = metrics_of(target)[metric]
     samples = [resampled(Predictions.pooled(per_fold), labels, seed) for per_fold in (first, second)]
     units = samples[0].counts.shape[1]
@@ -54,9 +58,9 @@ def compare_models(
     # Overlapping training sets double the variance at chance, as in Nadeau and Bengio's 1/n + 1/(n - 1). A locked test
     # has no overlap to correct, and compares the two fitted models.
     overlap = float(np.mean([unexplained(_signal(sample)) for sample in samples]))
-    if not first[0].owners.any():
+    if not (first[0].owners.any() and second[0].owners.any()):
         overlap *= 1.5  # Under leave-one-out every subject trains every other's model.
-    if len(first) > 1:
+    if max(len(first), len(second)) > 1:
         factor, test = 1 + overlap, "corrected bootstrap"
     else:
         factor, test = 1.0, "paired bootstrap"
@@ -66,6 +70,13 @@ def compare_models(
     reach = 1 if entry.limits == (0, 1) else math.inf  # Two shares differ by at most 1.
     low, high = np.clip([a - b - margin, a - b + margin], -reach, reach).tolist()
     return Difference(a, b, a - b, low, high, float(2 * student.sf(abs(a - b))), test)
+
+
+def among(per_fold: Sequence[Predictions], subjects: Collection[str]) -> list[Predictions]:
+    """The predictions for these subjects alone, of the folds that tested any of them."""
+    wanted = set(subjects)
+    parts = [part.select(np.array([subject in wanted for subject in part.subjects])) for part in per_fold]
+    return [part for part in parts if part.subjects]
 
 
 def _signal(sample: weighted.Sample) -> float:
