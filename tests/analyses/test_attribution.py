@@ -10,6 +10,7 @@ import pytest
 import eegdx
 from eegdx.analyses.analysis import StoredFold
 from eegdx.analyses.attribution import Attribution
+from eegdx.analyses.attribution.ensembles import members_of, variance_shares
 from eegdx.analyses.attribution.screening import screen_fold
 from eegdx.core.config.components import Component
 from eegdx.core.errors import UserError
@@ -123,8 +124,29 @@ def test_trees_in_any_wrapper_point_to_the_planted_band_and_channels(options, tm
         assert screened[["estimator", "k"]].to_numpy().tolist() == [["logistic regression", 5], ["XGBoost", 5]]
         assert screened.value.min() > 0.9
     assert "logistic is skipped, because it gives no importances" in said(study)
-    assert "both is skipped, because it averages" in said(study)
+    both = table(study, "ensemble_both").set_index(["kind", "name"]).share
+    assert set(both["member"].index) == {"xgboost", "logistic"} and set(both["channel"].index[:2]) == PLANTED
     assert "TreeSHAP" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.usefixtures("no_report")
+def test_an_ensemble_is_explained_through_its_members(options, tmp_path):
+    linear = LinearLearner(features=FeatureSet(preset="spectrum"))
+    models = {"trees": TREES, "linear": linear, "other": LOGISTIC, "mean": Ensemble(members=("trees", "linear"))}
+    analysis = Attribution(models=("mean",), screening=())
+    study = eegdx.fit(options, {"out": str(tmp_path), "models": models, "analyses.attribution": analysis})
+    shares = table(study, "ensemble_mean").set_index(["kind", "name"]).share
+    assert (shares["band"].index[0], set(shares["channel"].index[:2])) == ("theta", PLANTED)
+    assert shares.groupby("kind").sum().tolist() == pytest.approx([1, 1, 1]) and "skipped" not in said(study)
+    assert set(table(study, "channels").model) == {"trees", "linear"}
+
+
+def test_members_count_by_how_much_they_move_the_prediction():
+    wide, narrow = np.array([[2.0], [-2], [2], [-2]]), np.array([[1.0], [1], [-1], [-1]])
+    shares = variance_shares({"wide": wide + 5, "narrow": narrow, "still": np.ones((4, 1))})
+    assert shares.to_dict() == pytest.approx({"wide": 0.8, "narrow": 0.2, "still": 0})
+    learners = {"a": TREES, "b": TREES, "inner": Ensemble(members=("a", "b")), "all": Ensemble(members=("inner", "a"))}
+    assert members_of("all", learners) == {"a": 0.75, "b": 0.25}
 
 
 def test_linear_models_show_patterns_at_the_planted_band_and_channels(options, tmp_path):

@@ -8,6 +8,7 @@ import pandas as pd
 
 from eegdx.analyses.analysis import Analysis, TrainedStudy
 from eegdx.analyses.attribution import blocks
+from eegdx.analyses.attribution.ensembles import ensemble_blocks, members_of
 from eegdx.analyses.attribution.importances import (
     channel_records,
     feature_records,
@@ -26,17 +27,25 @@ from eegdx.core.findings import Block, Section, Text
 from eegdx.data.dataset import Dataset
 from eegdx.learning import Learner
 from eegdx.learning.importance import INTEGRATED_GRADIENTS, PATTERNS, TREE_SHAP, ChannelRecord, Gradients
+from eegdx.learning.protocols import averaged_members
 
 _TITLE = "What the models used"
 _OTHER_KIND = "tuning chose another kind of model there, whose importances are on another scale"
+_OF_ENSEMBLES = (
+    "An ensemble was explained by the mean of its members' shares of importance, weighted by each member's share of "
+    "the variance of the ensemble's predictions."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Attribution(Analysis):
-    """TreeSHAP and screening for trees, patterns for linear models, and Integrated Gradients for networks."""
+    """TreeSHAP and screening for trees, patterns for linear models, and Integrated Gradients for networks.
+
+    An ensemble is explained through its members.
+    """
 
     models: tuple[str, ...] = ()
-    """By default, all that can be explained."""
+    """By default, all that can be explained. An ensemble brings its members with it."""
     gradients: Gradients = Gradients()
     screening: tuple[int, ...] = (10, 20, 30, 50)
     """How many features the small models get. An empty list leaves screening out."""
@@ -46,7 +55,8 @@ class Attribution(Analysis):
 
     def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
         for name in self.models and chosen_models(self.models, learners):
-            if not (able(learners[name], "feature_importance") or able(learners[name], "channel_importance")):
+            members = [learners[member] for member in members_of(name, learners)]
+            if not any(able(member, "feature_importance") or able(member, "channel_importance") for member in members):
                 raise UserError(
                     f"Attribution cannot explain {name}, because {_why_unexplained(learners[name])}. "
                     "Take it out of the analysis's models."
@@ -66,6 +76,9 @@ class Attribution(Analysis):
         if not (features or channels):
             return Section(_TITLE, "attribution", notes or [Text("The study has no model to explain.")])
         found: list[Block] = [blocks.caution(study, [*features, *channels]), *notes]
+        ensembles = self._ensembles(study.learners, {*features, *channels})
+        for model in ensembles:
+            found += ensemble_blocks(study, model, features, channels)
         for model, table in features.items():
             is_linear = table.attrs["method"] == PATTERNS
             found += pattern_blocks(model, table, study.data) if is_linear else blocks.feature_blocks(model, table)
@@ -87,10 +100,19 @@ class Attribution(Analysis):
                 found.append(Text(f"Screening skips {model}: it needs trees on over {least} features in every fold."))
         used = [*(table.attrs["method"] for table in features.values()), *map(method_of, channels.values())]
         methods = self._methods(used, len(channels), sorted(sizes), study.data.target.is_regression)
+        if ensembles:
+            methods += f" {_OF_ENSEMBLES}"
         return Section(_TITLE, "attribution", found, methods)
 
     def _chosen(self, learners: Mapping[str, Learner]) -> dict[str, Learner]:
-        return {name: learner for name, learner in learners.items() if not self.models or name in self.models}
+        named = [name for name in learners if not self.models or name in self.models]
+        chosen = {*named, *(member for name in named for member in members_of(name, learners))}
+        return {name: learner for name, learner in learners.items() if name in chosen}
+
+    def _ensembles(self, learners: Mapping[str, Learner], explained: set[str]) -> list[str]:
+        """The chosen ensembles that have a member among the `explained` models."""
+        ensembles = [name for name in self._chosen(learners) if averaged_members(name, learners)]
+        return [name for name in ensembles if explained & members_of(name, learners).keys()]
 
     def _explained(
         self, study: TrainedStudy
@@ -98,6 +120,8 @@ class Attribution(Analysis):
         """The tables by feature and the records by channel of each model, and a note on what is left out."""
         features, channels, notes, data = {}, {}, [], study.data
         for name, learner in self._chosen(study.learners).items():
+            if averaged_members(name, study.learners):
+                continue  # The notes on its members say what is left out of it.
             every = feature_records(study, name) if able(learner, "feature_importance") else []
             by_feature = of_commonest_method(every)
             records = channel_records(study, name, self.gradients) if able(learner, "channel_importance") else []
@@ -143,5 +167,5 @@ class Attribution(Analysis):
 
 def _why_unexplained(learner: Learner) -> str:
     if learner.averages:
-        return "it averages other models"
+        return "it averages models that are not explained themselves"
     return "it gives no importances, unlike trees, linear models and networks"
