@@ -13,7 +13,9 @@ from eegdx.core.config.settings import Pluggable
 from eegdx.core.config.sources import is_plugged_in
 from eegdx.core.findings import Section, Verdict
 from eegdx.core.io.ledger import our_files, reading, verify
+from eegdx.data.cleaning import Cleaning
 from eegdx.data.dataset import Dataset
+from eegdx.data.ingest import Ingested
 from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import Fold, SplitSettings
 from eegdx.learning import FitContext, Learner, Model
@@ -62,6 +64,13 @@ class TrainedStudy(Protocol):
     def learners(self) -> Mapping[str, Learner]: ...
 
     @property
+    def primary(self) -> str | None:
+        """The model that the conclusion is about. An analysis that reads it sets `follows_primary`."""
+
+    @property
+    def cleaning(self) -> Cleaning: ...
+
+    @property
     def context(self) -> FitContext:
         """The study's seed and trainer settings, with no folder: for `cross_validate`."""
 
@@ -100,6 +109,12 @@ class TrainedStudy(Protocol):
         If they set every model to null, its cohort is only read, and it can have children of its own.
         """
 
+    def recleaned(self, cleaning: Cleaning, model: str) -> Ingested:
+        """The recordings that this study uses, cleaned in another way and made ready for `model`. Only the cache grows.
+
+        It raises `UserError` if the model cannot take such epochs, or if no subject is left.
+        """
+
     def log(self, values: Mapping[str, float]) -> None:
         """Add numbers to the tracked summary run, if there is one. Keys name no subject."""
 
@@ -107,6 +122,8 @@ class TrainedStudy(Protocol):
 class Analysis(Pluggable, ABC):
     independent_tests: ClassVar[str] = ""
     """Those of its results that take all rows to be independent, in words. Where they are not, its section says so."""
+    follows_primary: ClassVar[bool] = False
+    """Whether it runs again when another model becomes the primary one."""
 
     @abstractmethod
     def run(self, study: TrainedStudy, folder: Path) -> Section:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,9 @@ from eegdx.core.config.records import record_within
 from eegdx.core.config.settings import describe
 from eegdx.core.errors import UserError
 from eegdx.core.io.files import digest, locked, read_json, write_json
+from eegdx.data.cleaning import Cleaning
 from eegdx.data.dataset import Dataset
+from eegdx.data.ingest import Ingested, ingest, plan_signal
 from eegdx.evaluation.splits import Fold, SplitSettings
 from eegdx.learning import FitContext, Learner
 from eegdx.study.config import Config
@@ -66,6 +68,14 @@ class Trained:
     @property
     def learners(self) -> Mapping[str, Learner]:
         return self.config.learners()
+
+    @property
+    def primary(self) -> str | None:
+        return self.manifest.primary.model if self.manifest.primary else None
+
+    @property
+    def cleaning(self) -> Cleaning:
+        return self.config.cleaning
 
     @property
     def context(self) -> FitContext:
@@ -126,6 +136,20 @@ class Trained:
         opened = open_on_files(config, self.executor, self._inherited(config), bool(config.learners()), renamed)
         return self._trained_child(opened)
 
+    def recleaned(self, cleaning: Cleaning, model: str) -> Ingested:
+        cohort, config, learner = self.opened.cohort, self.config, self.learners[model]
+        assert cohort is not None
+        # From all the files, as the study's own signal was, so that those it excluded change no channel or rate.
+        signal = plan_signal(cohort, config.data, cleaning, config.cache_path)
+        check = partial(learner.check, replace(self.data, signal=signal), self.context.trainer)
+        self.executor([check], "Checking the model", here=True)
+        is_used = self.opened.ingested.recordings.status == "used"
+        used = replace(cohort, recordings=tuple(compress(cohort.recordings, is_used)), exclusions=())
+        ingested = ingest(used, config.data, cleaning, config.cache_path, self.executor, signal)
+        data = replace(ingested.data, grouping=self.data.grouping)
+        self._prepare([learner], "Features", data)
+        return replace(ingested, data=data)
+
     def log(self, values: Mapping[str, float]) -> None:
         self.logged.update(values)
 
@@ -136,8 +160,8 @@ class Trained:
         folds = self._chosen_folds()
         pending = {name: learner for name, learner in self.learners.items() if not self.folder.is_finished(name, folds)}
         if self.results is None:  # An analysis's children mostly reuse what their parent has prepared.
-            self._prepare([learner for learner in pending.values() if not learner.uses_trainer()], "Features")
-            self._prepare([learner for learner in pending.values() if learner.uses_trainer()], "Embeddings")
+            self._prepare([model for model in pending.values() if not model.uses_trainer()], "Features", self.data)
+            self._prepare([model for model in pending.values() if model.uses_trainer()], "Embeddings", self.data)
         for wave in waves(pending):
             networks = [name for name in wave if pending[name].uses_trainer()]
             others = wave[len(networks) :]
@@ -154,11 +178,11 @@ class Trained:
                 tasks = [task for name in names for task in self._tasks(name, folds)]
                 self._run(tasks, what, [pending[name] for name in names], alone, here=names is distributed)
 
-    def _prepare(self, learners: Sequence[Learner], what: str) -> None:
+    def _prepare(self, learners: Sequence[Learner], what: str, data: Dataset) -> None:
         if not learners:
             return
-        recordings = chain.from_iterable(self.data.recordings.values())
-        signal, trainer = self.data.signal, self.context.trainer
+        recordings = chain.from_iterable(data.recordings.values())
+        signal, trainer = data.signal, self.context.trainer
         self._run([partial(prepare, learners, recording, signal, trainer) for recording in recordings], what, learners)
 
     def _run(

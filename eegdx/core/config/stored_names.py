@@ -14,6 +14,7 @@ _CLASSES = {
     "eegdx.analyses.markers": ("Demographics", "Exploration", "KernelShap", "MarkerComponents", "TuningChoices"),
     "eegdx.analyses.narration": ("LocalLanguageModel", "ServedLanguageModel"),
     "eegdx.analyses.planning": ("LearningCurve", "SampleSize"),
+    "eegdx.analyses.robustness": ("Robustness",),
     "eegdx.analyses.significance": ("PermutationTest",),
     "eegdx.analyses.views": ("FeatureViews",),
     "eegdx.features": (

@@ -21,6 +21,8 @@ from eegdx.study.trained import Trained
 def analyse(study: Trained, name: str, analysis: Analysis) -> None:
     manifest = study.manifest
     settings = [manifest.analyses[name], manifest.history(f"analyses/{name}"), manifest.confounds]
+    if analysis.follows_primary:
+        settings.append(study.primary)
     has_log = ledger.is_intact(study.folder.analysis(name) / LOGGED)
     runner = runner_of(study.folder, manifest)
     runner.run(analysis_step(name), lambda _: _run(study, name, analysis), settings, force=not has_log)

@@ -14,6 +14,7 @@ from eegdx.core.io.csv import write_csv
 from eegdx.core.io.files import digest, locked, write_json, write_text
 from eegdx.core.tasks import Runner
 from eegdx.data.audit import audit
+from eegdx.data.cohort import Cohort
 from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import Ingested, ingest
 from eegdx.data.layouts import read_cohort
@@ -50,6 +51,8 @@ class Opened:
     folds: Folds
     renamed: Mapping[str, str]
     """The names that cohorts keep in this study, by the new names of their folders."""
+    cohort: Cohort | None = None
+    """What was read, unless the study was made from another one's epochs."""
 
 
 def open_on_files(
@@ -88,7 +91,7 @@ def open_on_files(
     starts = check_starts(config, ingested)
     opened = _record(config, ingested, cohort.simulated, inherited, renamed, needs_folds=check_models)
     with locked(folder.path):
-        return replace(opened, config=keep_starts(opened.config, starts))
+        return replace(opened, config=keep_starts(opened.config, starts), cohort=cohort)
 
 
 def open_on_data(config: Config, data: Dataset, parent: Opened, inherited: Mapping[str, int]) -> Opened:
