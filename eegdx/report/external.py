@@ -130,9 +130,7 @@ class ExternalResult:
 
     def _tone(self, primary: str | None) -> Tone:
         if primary in self.models and primary in self.conclusions:
-            if self.is_negative(primary):
-                return "warning"
-            return "neutral" if self.may_overlap else "good"
+            return "warning" if self.is_negative(primary) else "good"
         return "warning" if self.has_stored_warning or any(map(self.is_negative, self.conclusions)) else "neutral"
 
     def _each_model(self, study: dict[tuple[str, str], pd.Series]) -> str:

@@ -148,7 +148,7 @@ def next_step(conclusion: Conclusion) -> str:
         case "calibrate":
             return "In any lab that is to use the model, adapt it with eegdx calibrate and test it with eegdx evaluate."
         case "exclude_overlap":
-            return "Make sure that none of these people trained the model. The study itself can look for them."
+            return "Evaluate this cohort with the study itself, which can look for its own people in it."
 
 
 def _outcome(conclusion: Conclusion) -> str:
@@ -279,7 +279,6 @@ def _elsewhere(conclusion: Conclusion) -> str:
     verbs = {
         "replicated": "is replicated",
         "not_replicated": "is not replicated",
-        "supported": "holds, with overlap not excluded,",
         "confounded": "is confounded",
         "not_shown": "is not shown",
     }

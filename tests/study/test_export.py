@@ -201,7 +201,6 @@ def test_an_export_never_calls_part_of_its_training_cohort_external(finished, ow
         assert not re.findall("(?i).{0,30}external.{0,30}", text)
     assert all("not shown to be an independent test" in text for text in (evaluation.summary, page))
     assert json.loads(record)["result"]["may_overlap"]
-    assert evaluation.conclusion.grade == "supported" and "only if nobody here trained" in evaluation.conclusion.reason
 
 
 def visible_files(folder):

@@ -98,14 +98,11 @@ def grade_evaluation(
 
 
 def with_possible_overlap(evaluation: Conclusion) -> Conclusion:
-    """For a cohort that may hold people who trained the model. They can only flatter it, so a failure stands.
-
-    A success holds in this cohort, but is not known to be a replication, and so does not raise the study's grade.
-    """
+    """For a cohort that may hold people who trained the model. They can only flatter it, so a failure stands."""
     evaluation = replace(evaluation, may_overlap=True)
     if evaluation.grade != "replicated":
         return evaluation
-    return replace(evaluation, grade="supported", next_step=NextStep(action="exclude_overlap"))
+    return replace(evaluation, grade="not_shown", next_step=NextStep(action="exclude_overlap"))
 
 
 def with_evaluations(study: Conclusion, evaluations: Mapping[str, Conclusion]) -> Conclusion:
