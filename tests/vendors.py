@@ -34,18 +34,109 @@ def write_nicolet(path, data, labels, sfreq):
     return path
 
 
-def write_neuroscan(path, data, labels, sfreq):
-    header, samples = bytearray(900 + 75 * len(labels)), counts(data, "<i2")
+def write_neuroscan(path, data, labels, sfreq, width=2, claimed=None, block=1, events=()):
+    """`block` is how many samples of a channel lie in a row. An event is a sample, a stimulus and a byte of flags."""
+    header = bytearray(900 + 75 * len(labels))
+    blocks = np.round(data / STEP).astype(f"<i{width}").reshape(len(data), -1, block)
+    samples = blocks.swapaxes(0, 1).tobytes()
     header[:11], header[225:233], header[235:243] = b"Version 3.0", b"01/02/20", b"10:00:00"
-    fields = [(370, "H", len(labels)), (376, "H", sfreq), (864, "i", data.shape[1]), (894, "i", 1)]
-    fields.append((886, "i", len(header) + len(samples)))
+    fields = [(370, "H", len(labels)), (376, "H", sfreq), (864, "i", data.shape[1] if claimed is None else claimed)]
+    fields += [(886, "i", len(header) + len(samples)), (894, "i", block * width if block > 1 else 1)]
     for number, label in enumerate(labels):
         at = 900 + 75 * number
         fields += [(at, "10s", label.encode()), (at + 59, "f", 204.8), (at + 71, "f", STEP)]
         fields += [(at + 19, "f", np.cos(number)), (at + 23, "f", np.sin(number))]
     for offset, kind, value in fields:
         struct.pack_into(f"<{kind}", header, offset, value)
-    path.write_bytes(header + samples + struct.pack("<Bll", 2, 0, 0))
+    table = b"".join(
+        struct.pack("<HxBI11x", stimulus, flags, len(header) + (sample + 1) * len(data) * width)
+        for sample, stimulus, flags in events
+    )
+    path.write_bytes(header + samples + struct.pack("<Bll", 2, len(table), 0) + table)
+    return path
+
+
+def write_ant(path, data, labels, sfreq):
+    from antio.libeep import pyeep
+
+    channels = pyeep.create_channel_info()
+    for label in labels:
+        pyeep.add_channel(channels, label, "ref", "uV")
+    handle = pyeep.write_cnt(str(path), sfreq, channels, 0)
+    pyeep.add_samples(handle, data.ravel("F").tolist(), len(labels))
+    pyeep.close(handle)
+    return path
+
+
+def write_bci2000(path, data, labels, sfreq, gain=str(STEP), codes=0):
+    """The counts have an offset, and the state after each sample holds its stimulus code."""
+    n = len(labels)
+    text = (
+        "[ State Vector Definition ]\r\nStimulusCode 16 0 0 0\r\n[ Parameter Definition ]\r\n"
+        f"Source:Signal%20Properties int SamplingRate= {sfreq}Hz 256Hz 1 % // sample rate\r\n"
+        f"Source:Signal%20Properties list ChannelNames= {n} {' '.join(labels)} // names\r\n"
+        f"Source:Signal%20Properties floatlist SourceChOffset= {n} {'1000 ' * n}0 % % // in A/D units\r\n"
+        f"Source:Signal%20Properties floatlist SourceChGain= {n} {f'{gain} ' * n}0.003 % % // to muV\r\n\r\n"
+    )
+    first = "BCI2000V= 1.1 HeaderLen= {:6} " + f"SourceCh= {n} StatevectorLen= 2 DataFormat= int16\r\n"
+    frames = np.vstack([data + 1000 * STEP, np.broadcast_to(codes, data.shape[1]) * STEP])
+    path.write_bytes((first.format(len(first.format(0) + text)) + text).encode() + counts(frames, "<i2"))
+    return path
+
+
+def write_nedf(path, data, labels, sfreq):
+    names = "".join(f"<Channel{number}>{label}</Channel{number}>" for number, label in enumerate(labels, 1))
+    header = (
+        "<nedf><NEDFversion>1.4</NEDFversion><NumberOfChannelsOfAccelerometer>3</NumberOfChannelsOfAccelerometer>"
+        f"<EEGSettings><TotalNumberOfChannels>{len(labels)}</TotalNumberOfChannels>"
+        f"<EEGSamplingRate>{sfreq}</EEGSamplingRate><NumberOfRecordsOfEEG>{data.shape[1]}</NumberOfRecordsOfEEG>"
+        f"<EEGMontage>{names}</EEGMontage></EEGSettings></nedf>"
+    )
+    values = np.round(data.T * 1e-6 * 6 * 8388607 / 2.4).astype(">i4", order="C")
+    frames = [frame.tobytes() + bytes(4) for frame in values.view("u1").reshape(*values.shape, 4)[..., 1:]]
+    blocks = (bytes(6) + b"".join(frames[start : start + 5]) for start in range(0, len(frames), 5))
+    path.write_bytes(header.encode().ljust(10240, b"\0") + b"".join(blocks))
+    return path
+
+
+def write_nexstim(path, data, lines):
+    """Sixty electrodes at 1,450 Hz, after three trigger lines, given in counts, and the EOG."""
+    rows = np.vstack([lines, np.zeros(data.shape[1]), data * 65535 / 5000])
+    path.write_bytes(rows.round().astype("<i2").tobytes("F"))
+    return path
+
+
+def write_mef(path, data, labels, sfreq, pause=0):
+    """The second half is a segment of its own, which starts `pause` seconds after the end of the first."""
+    from pymef.mef_session import MefSession
+
+    session = MefSession(str(path), "", read_metadata=False, new_session=True)
+    half = data.shape[1] // 2
+    span = round(half / sfreq * 1e6)
+    for label, row in zip(labels, np.round(data / STEP).astype("i4", order="C"), strict=True):
+        for segment, samples in enumerate((row[:half], row[half:])):
+            start = 1_577_959_200_000_000 + segment * (span + pause * 10**6)
+            signal = {"sampling_frequency": float(sfreq), "units_conversion_factor": STEP, "units_description": "uV"}
+            signal |= {"start_sample": segment * half}
+            times = {"recording_time_offset": 0, "GMT_offset": 0}
+            session.write_mef_ts_segment_metadata(label, segment, "", "", start, start + span, signal, times)
+            session.write_mef_ts_segment_data(label, segment, "", "", sfreq, samples)
+    return path
+
+
+def write_protected_brainvision(path, data, labels, sfreq):
+    """The data file has one more channel than the header lists."""
+    path.with_suffix(".eeg").write_bytes(counts(np.vstack([data, data[:1]]), "<i2"))
+    path.with_suffix(".amrk").write_text(
+        "Brain Vision Data Exchange Marker File, Version 1.0\n[Marker Infos]\nMk1=New Segment,,1,1,0\n"
+    )
+    channels = "".join(f"Ch{number}={label},,{STEP},uV\n" for number, label in enumerate(labels, 1))
+    path.write_text(
+        "Brain Vision Data Exchange Header File Version 1.0\n[Common Infos]\n"
+        f"DataFile={path.stem}.eeg\nMarkerFile={path.stem}.amrk\nDataFormat=BINARY\nDataOrientation=MULTIPLEXED\n"
+        f"NumberOfChannels={len(labels)}\nSamplingInterval={1e6 / sfreq}\n"
+        f"[Binary Infos]\nBinaryFormat=INT_16\n[Channel Infos]\n{channels}"
+    )
     return path
 
 
@@ -76,6 +167,17 @@ def write_curry(path, data, labels, sfreq):
             for name, rows in lists.items()
         )
     )
+    return path
+
+
+def write_curry_7(path, data, labels, sfreq):
+    """The same content, with the labels in a file of their own."""
+    newer = write_curry(path.with_suffix(".cdt"), data, labels, sfreq)
+    settings, end, lists = newer.with_suffix(".cdt.dpa").read_text().partition("DEVICE_PARAMETERS END\n")
+    newer.with_suffix(".cdt.dpa").unlink()
+    newer.rename(path.with_suffix(".dat"))
+    path.with_suffix(".rs3").write_text(lists)
+    path.write_text(settings.replace("804", "702") + end)
     return path
 
 
@@ -120,6 +222,11 @@ WRITERS = {
     ".cnt": write_neuroscan,
     ".gdf": write_gdf,
     ".cdt": write_curry,
+    ".dap": write_curry_7,
+    ".dat": write_bci2000,
+    ".nedf": write_nedf,
+    ".mefd": write_mef,
+    ".ahdr": write_protected_brainvision,
     ".mat": write_mat,
     ".npz": write_npz,
     **dict.fromkeys((".csv", ".tsv", ".txt", ".gz", ".bz2", ".xz", ".zip"), write_table),

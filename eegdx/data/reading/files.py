@@ -11,13 +11,13 @@ TEXT_SUFFIXES = tuple(map("".join, itertools.product((".csv", ".tsv", ".txt"), (
 ARRAY_SUFFIXES = (".npy", ".npz", ".mat")
 GENERIC_SUFFIXES = (*ARRAY_SUFFIXES, *TEXT_SUFFIXES)
 """Files in these formats can hold anything, and have no header."""
-FOLDER_SUFFIXES = (".mff", ".mefd", ".ds")
+FOLDER_SUFFIXES = (".mff", ".mefd")
 """A recording in these formats is a folder."""
 MNE_SUFFIXES = (
-    *(".fif", ".fif.gz", ".eeg", ".lay", ".cnt", ".raw", ".gdf", ".cdt", ".dap", ".data", ".dat", ".nedf", ".nxe"),
-    *(".ahdr", ".ns3", ".sqd", ".con", *FOLDER_SUFFIXES),
+    *(".fif", ".fif.gz", ".eeg", ".lay", ".raw", ".gdf", ".cdt", ".dap", ".data", ".dat", ".nedf", ".nxe"),
+    *(".ahdr", *FOLDER_SUFFIXES),
 )
-SUFFIXES = (".edf", ".bdf", ".vhdr", ".set", *MNE_SUFFIXES, *GENERIC_SUFFIXES)
+SUFFIXES = (".edf", ".bdf", ".vhdr", ".set", ".cnt", *MNE_SUFFIXES, *GENERIC_SUFFIXES)
 
 _COMPANIONS = {
     ".vhdr": (".eeg", ".dat", ".vmrk"),

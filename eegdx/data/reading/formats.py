@@ -28,6 +28,11 @@ _READERS = {
     ".vhdr": "brainvision:BrainVision",
     ".set": "eeglab:Eeglab",
     **dict.fromkeys(MNE_SUFFIXES, "raw:MneFile"),
+    ".cnt": "neuroscan:open_cnt",
+    ".dat": "makers:Bci2000",
+    ".mefd": "makers:Mef",
+    ".nedf": "makers:Nedf",
+    ".nxe": "makers:Nexstim",
     **dict.fromkeys((".fif", ".fif.gz"), "fif:open_fif"),
     **dict.fromkeys(ARRAY_SUFFIXES, "arrays:open_array"),
     **dict.fromkeys(TEXT_SUFFIXES, "signal_table:SignalTable"),
@@ -52,7 +57,7 @@ def open_source(path: Path, reading: Reading | None = None) -> Source:
         raise RecordingError(f"The file's name ends in none of {plain}. Export it as EDF.")
     if suffix in (".eeg", ".dat") and not is_recording(path):
         # A table may name the data file in place of its header.
-        headers = (path.with_suffix(name) for name in (".vhdr", ".lay", ".set"))
+        headers = (path.with_suffix(name) for name in (".vhdr", ".ahdr", ".lay", ".set", ".dap"))
         if header := next(filter(Path.is_file, headers), None):
             return open_source(header, reading)
     reader = pkgutil.resolve_name(f"{__package__}.readers.{_READERS[suffix]}")

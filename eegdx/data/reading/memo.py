@@ -12,7 +12,7 @@ from eegdx.data.reading.formats import blaming_the_file, open_source
 from eegdx.data.reading.settings import Reading
 from eegdx.data.reading.source import Channel, Header, Source
 
-_VERSION = 4
+_VERSION = 5
 
 
 class FileMemo:

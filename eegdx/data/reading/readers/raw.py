@@ -27,7 +27,8 @@ from eegdx.data.reading.source import (
 _NAMES = {
     "Raw": "FIF",
     "RawNihon": "NihonKohden",
-    "RawCNT": "Neuroscan",
+    "RawBCI2k": "BCI2000",
+    "RawEximia": "Nexstim",
     "RawMff": "MFF",
 }
 """Other formats are named after MNE's class. A name must be one word, because the audit compares words."""
@@ -81,22 +82,16 @@ class MneFile(Source):
 
 def _opened(path: Path, reading: Reading) -> mne.io.BaseRaw:
     suffix = suffix_of(path.name)
-    if library := _missing_library(path, suffix):
-        raise RecordingError(f"MNE needs the package {library} for this format. Run `pip install {library}`.")
+    if suffix == ".mefd" and not find_spec("pymef"):
+        raise RecordingError("MEF3 files need the package pymef. Run `pip install pymef`.")
     if suffix == ".raw":  # The one suffix that `read_raw` does not know.
         return mne.io.read_raw_egi(path, verbose="error")
+    if suffix == ".dat":  # `read_raw` would try Curry's reader first, and this one cannot read a part.
+        return mne.io.read_raw_bci2k(path, preload=True, verbose="error")
     if suffix == ".lay":
         _check_data_file(path)
     options = {".data": {"ch_type": "eeg"}, ".eeg": {"encoding": reading.event_encoding}}.get(suffix, {})
     return mne.io.read_raw(path, verbose="error", **options)
-
-
-def _missing_library(path: Path, suffix: str) -> str | None:
-    library = {".mefd": "pymef"}.get(suffix)
-    if suffix == ".cnt":
-        with path.open("rb") as file:
-            library = "antio" if file.read(4) in (b"RIFF", b"RF64") else None
-    return library if library and not find_spec(library) else None
 
 
 def _check_data_file(layout: Path) -> None:
