@@ -30,7 +30,7 @@ def recordings(folder):
     signal = plan_signal(cohort, Reading(), Cleaning())
     for recording in cohort.recordings:
         scalp = Scalp(recording, Reading(), signal)
-        samples = scalp.weights @ max(scalp.read(scalp.blocks[0]), key=np.size)
+        samples = scalp.weights @ max((part.samples for part in scalp.read(scalp.blocks[0])), key=np.size)
         yield filtered(samples, scalp.sfreq, signal.band, (), "fir"), scalp.sfreq, scalp.names
 
 

@@ -135,6 +135,8 @@ def _levelled(recording: CleanRecording, signal: SignalInfo, removal: Removal, l
 
 
 def _used_epochs(recording: CleanRecording, signal: SignalInfo) -> NDArray[np.int64]:
+    if signal.is_evoked:  # An average of fewer trials would lose the response in its noise.
+        return np.arange(recording.n_epochs)
     most = max(round(_MOST_SECONDS * signal.sfreq / signal.n_times), _FEWEST_EPOCHS)
     return evenly_spaced(recording.n_epochs, most)
 

@@ -9,6 +9,8 @@ from pandas.api.types import is_numeric_dtype
 from eegdx.core.small_cells import FEWEST_PEOPLE
 from eegdx.data.dataset import Dataset
 from eegdx.data.variables import role_of
+from eegdx.features.regions import Regions
+from eegdx.features.waves import EVOKED_REGIONS, waves_of
 from eegdx.learning import Learner
 from eegdx.results.cohort import MOST_OTHER_COLUMNS, Description, holds_answers, label_groups, names_a_date, words_in
 from eegdx.screening import appearance
@@ -37,6 +39,7 @@ def description_of(data: Dataset, confounds: Collection[str], learners: Mapping[
         spectra=spectra,
         band_power=band_power,
         predictors=pd.DataFrame(predictors, columns=["model", "number", "predictors", "for_example"]),
+        waveforms=_mean_waves(data, members, groups) if data.signal.is_evoked else pd.DataFrame(),
     )
 
 
@@ -55,6 +58,25 @@ def _variables(data: Dataset, confounds: Collection[str]) -> pd.DataFrame:
     others = [name for name in table if name not in main and _is_summarised(table[name])]
     kept = table[[*main, *others[:MOST_OTHER_COLUMNS]]]
     return kept.mask(kept.isin([np.inf, -np.inf]))
+
+
+def _mean_waves(data: Dataset, members: pd.DataFrame, groups: list[str]) -> pd.DataFrame:
+    """By place, wave and group, in microvolts. A person counts once in a group."""
+    signal, regions = data.signal, Regions(data.signal).regions
+    places = {name: regions[name] for name in EVOKED_REGIONS if regions[name]}
+    places = places or {name: [channel] for channel, name in enumerate(signal.ch_names[: len(EVOKED_REGIONS)])}
+    curves = []
+    for place, channels in places.items():
+        for wave in waves_of(signal):
+            responses = [wave.of(data.recordings[subject])[channels].mean(axis=0) for subject in data.subjects]
+            by_person = pd.DataFrame(np.array(responses)).groupby([members.group, members.person]).mean()
+            for number, group in enumerate(groups):
+                rows = by_person[by_person.index.get_level_values("group") == number]
+                if len(rows) < FEWEST_PEOPLE:
+                    continue
+                keys = {"place": place, "wave": wave.spoken, "group": group, "subjects": len(rows)}
+                curves.append(pd.DataFrame(keys | {"ms": 1000 * signal.times, "mean": rows.mean(), "se": rows.sem()}))
+    return pd.concat(curves or [pd.DataFrame()]).round(2)
 
 
 def _mean_powers(data: Dataset, members: pd.DataFrame, groups: list[str]) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -14,6 +14,15 @@ Span = tuple[float, float]
 
 
 @dataclass(frozen=True)
+class Trials:
+    """The events that each give an epoch. `onsets` are on the file's clock, and the spans count from an event."""
+
+    onsets: tuple[float, ...]
+    window: Span
+    baseline: Span | None
+
+
+@dataclass(frozen=True)
 class Recording:
     """One condition in one file. Spans are seconds from the file's start; `spans=None` is the whole file."""
 
@@ -42,6 +51,7 @@ class Recording:
     """The name of its cohort, in a study that joins several."""
     observation: str = ""
     """The id of the session or recording that has the label, if the label is not the subject's."""
+    trials: Trials | None = None
 
     @property
     def owner(self) -> str:

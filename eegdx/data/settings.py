@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from eegdx.core.config.settings import EXECUTION
-from eegdx.core.errors import UserError
+from eegdx.core.errors import UserError, require
 from eegdx.data.reading import Reading
 from eegdx.data.simulation import Simulation
 from eegdx.data.target import Task
@@ -14,6 +14,7 @@ from eegdx.data.target import Task
 Layout = Literal["table", "folder", "bids", "mumtaz", "tdbrain", "hbn", "pearl"]
 Value = bool | int | float | str
 _PATTERN_KEYS = ("subject", "condition", "session")
+_LONGEST_WINDOW_SECONDS = 30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,22 +22,51 @@ class Block:
     """A condition that events mark inside a file. Event names may hold `*`; case and spacing are ignored.
 
     Args:
-        start: The event, or events, that start each block.
+        start: The event, or events, that start each block or trial. By default, the event with the condition's name.
         stop: The events that end it. By default it lasts as long as its start event, else until the next event.
         seconds: The longest that a block can last.
         task: Look only in the files of this task or condition.
+        window: Its start and stop in seconds from the event, as in [-0.2, 0.8]. Each event then gives one epoch.
+        baseline: The seconds of the window whose mean is subtracted. By default, all that come before the event.
     """
 
-    start: tuple[str | int, ...] | str | int
+    start: tuple[str | int, ...] | str | int | None = None
     stop: tuple[str | int, ...] | str | int = ()
     seconds: float | None = None
     task: str | None = None
+    window: tuple[float, float] | None = None
+    baseline: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         if self.seconds is not None and not self.seconds > 0:
             raise UserError(f"A block in data.events lasts {self.seconds} seconds. Set a length above 0.")
         if self.start == ():
             raise UserError("A block in data.events has an empty start. Name the event that starts it.")
+        if self.window:
+            _check_window("A window in data.events", self.window)
+        if self.window and self.lasts:
+            raise UserError("An event in data.events has a window, and also stop or seconds. Set only one of the two.")
+        if self.window and self.baseline:
+            is_inside = self.window[0] <= self.baseline[0] < self.baseline[1] <= self.window[1]
+            require("A baseline in data.events", list(self.baseline), is_inside, "two rising times inside its window")
+
+    @property
+    def starts(self) -> tuple[str | int, ...]:
+        if self.start is None:
+            return ()
+        return self.start if isinstance(self.start, tuple) else (self.start,)
+
+    @property
+    def subtracted(self) -> tuple[float, float] | None:
+        """The baseline or its default. A window that does not reach across its event has none by default."""
+        if self.baseline or not self.window:
+            return self.baseline
+        start, stop = self.window
+        return (start, 0.0) if start < 0 <= stop else None
+
+    @property
+    def lasts(self) -> bool:
+        return self.stop != () or self.seconds is not None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +118,7 @@ class DataSettings(Reading):
         conditions: The conditions that each subject needs. By default the cohort's only one, or else eyes_closed.
         check_conditions: Whether the names, folders and opening events of files are read for their condition.
         events: Conditions that are marked by events inside the files, by name.
+        event_window: The `window` of every event that has none, and no `stop` or `seconds` either.
         confounds: Columns, or variables of the audit, that could explain a score.
         select: Maps a column, or a BIDS entity such as `acq` or `run`, to the values to keep, or to comparisons such as
             `">=18"` and `"!=pilot"`.
@@ -117,6 +148,7 @@ class DataSettings(Reading):
     # What it changes shows in the recordings that are used.
     check_conditions: bool = field(default=True, metadata=EXECUTION)
     events: dict[str, Block] = field(default_factory=dict)
+    event_window: tuple[float, float] | None = None
     confounds: tuple[str, ...] = ()
     select: dict[str, tuple[Value, ...] | Value | None] = field(default_factory=dict)
     merge: dict[str, tuple[Value, ...] | None] = field(default_factory=dict)
@@ -128,6 +160,7 @@ class DataSettings(Reading):
     def __post_init__(self) -> None:
         super().__post_init__()
         _check_pattern(self.pattern)
+        self._check_events()
         if self.visits not in (None, "all") and self.label_per != "subject":
             raise UserError(
                 f"data.visits is {self.visits!r}, but with data.label_per set to {self.label_per} every visit has its "
@@ -170,6 +203,34 @@ class DataSettings(Reading):
     def predicts_change(self) -> bool:
         return bool(self.baseline or self.follow_up)
 
+    def _check_events(self) -> None:
+        if self.event_window:
+            _check_window("data.event_window", self.event_window)
+        timings = {}
+        for name, block in self.blocks.items():
+            if block.window:
+                timings[name] = (block.window, block.subtracted)
+            elif block.baseline:
+                raise UserError(f"data.events.{name} has a baseline but no window. Set data.events.{name}.window.")
+        if len(set(timings.values())) > 1:
+            raise UserError(
+                f"The events {', '.join(timings)} differ in their windows or baselines, but all epochs of a study "
+                "share one. Give them the same, or set data.event_window in place of their own."
+            )
+
+    @property
+    def blocks(self) -> dict[str, Block]:
+        """`events`, with their defaults filled in."""
+        blocks = {}
+        for name, block in self.events.items():
+            window = block.window or (None if block.lasts else self.event_window)
+            blocks[name] = replace(block, start=name if block.start is None else block.start, window=window)
+        return blocks
+
+    @property
+    def has_trials(self) -> bool:
+        return any(block.window for block in self.blocks.values())
+
     @property
     def paths(self) -> tuple[str, ...]:
         paths = self.path if isinstance(self.path, tuple | list) else (self.path,)
@@ -189,6 +250,12 @@ class DataSettings(Reading):
     @property
     def merged(self) -> dict[str, tuple[Value, ...]]:
         return {name: values for name, values in self.merge.items() if values}
+
+
+def _check_window(name: str, window: tuple[float, float]) -> None:
+    fits = -_LONGEST_WINDOW_SECONDS <= window[0] < window[1] <= _LONGEST_WINDOW_SECONDS
+    wanted = f"two rising times in seconds, within {_LONGEST_WINDOW_SECONDS} of the event, as in [-0.2, 0.8]"
+    require(name, list(window), fits, wanted)
 
 
 def _fields(pattern: str) -> list[str]:

@@ -1,15 +1,16 @@
 """The cache of everything that comes from one recording alone."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from eegdx.core.io.cache import cache_array, is_cached
 from eegdx.core.io.files import digest
+from eegdx.data.cohort import Trials
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,30 @@ class SignalInfo:
     conditions: tuple[str, ...]
     reference: str = "average"
     """`average`, `native`, or `bipolar` if the channels are pairs such as Fp1-F7."""
+    tmin: float | None = None
+    """For epochs that are locked to events: the time of the first sample, in seconds from the event."""
+    baseline: tuple[float, float] | None = None
+    """For such epochs: the seconds whose mean was subtracted."""
+
+    @property
+    def is_evoked(self) -> bool:
+        return self.tmin is not None
+
+    @property
+    def times(self) -> NDArray[np.float64]:
+        return (self.tmin or 0.0) + np.arange(self.n_times, dtype=float) / self.sfreq
+
+    def locked_to(self, trials: Trials) -> Self:
+        """As in MNE, a window runs from the sample nearest its start to that nearest its stop, both included."""
+        first, last = (round(time * self.sfreq) for time in trials.window)
+        tmin, baseline = first / self.sfreq, trials.baseline
+        if baseline and baseline[0] == trials.window[0]:
+            baseline = (tmin, baseline[1])
+        return replace(self, n_times=last - first + 1, tmin=tmin, baseline=baseline)
+
+    def between(self, start: float, stop: float) -> NDArray[np.bool_]:
+        """Which samples of an epoch lie from one time to another, both included."""
+        return (self.times >= start - 1e-9) & (self.times <= stop + 1e-9)
 
     @property
     def is_bipolar(self) -> bool:

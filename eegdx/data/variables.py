@@ -37,9 +37,13 @@ All are only indirect signs of how a recording was made.
 """
 CHANGE_IN, BASELINE = "change_in_", "baseline_rating"
 """How the name of a target that is a change begins, and the covariate that holds the rating it starts from."""
+TRIAL_COUNTS = ("trials_kept", "fewest_trials_kept")
+"""Only studies of evoked responses have these: the clean trials of all events, and those of the rarest event."""
 TEXTS = ("file_format", "header_equipment", "header_prefilter", "channel_labels", "recorded_reference", "signal_faults")
 ALSO_PHYSIOLOGY = ("overall_amplitude", "rolloff_in_band", "rolloff_above_band", "muscle_activity")
 _NAMES = {
+    "trials_kept": "number of trials",
+    "fewest_trials_kept": "number of trials of the rarest event",
     "signal_faults": "faults in the signal",
     "signal_rank": "rank of the signal",
     "n_channels": "number of channels",
@@ -135,7 +139,8 @@ def audited_columns(covariates: pd.DataFrame, declared: Sequence[str], target: T
     """
     own = [str(name) for name in covariates if name not in MEASURED and name != target.name]
     usual = [*baseline_columns(covariates, target), *_usual_columns(covariates, target)]
-    chosen = list(dict.fromkeys([*declared, *usual, *(name for name in MEASURED if name != target.name)]))
+    measured = [*MEASURED, *(name for name in TRIAL_COUNTS if name in covariates)]
+    chosen = list(dict.fromkeys([*declared, *usual, *(name for name in measured if name != target.name)]))
     unknown = tuple(name for name in chosen if covariates[name].isna().all())
     return chosen, Scope(
         constant=tuple(name for name in chosen if is_constant(covariates[name])),

@@ -4,6 +4,7 @@ from eegdx.features.epochs import Epochs
 from eegdx.features.families.asymmetry import Asymmetry
 from eegdx.features.families.connectivity import Connectivity
 from eegdx.features.families.covariance import TangentSpace
+from eegdx.features.families.evoked import EvokedAmplitudes, EvokedComponent
 from eegdx.features.families.microstates import Microstates
 from eegdx.features.families.power import BandPower, LogSpectrum, PowerDynamics, PowerRatio, SpectrumShape
 from eegdx.features.families.spectrum import AperiodicLine, MeanFrequency, SpectralEntropy, SpectralModel
@@ -17,7 +18,7 @@ from eegdx.features.families.waveform import (
     PermutationEntropy,
     SampleEntropy,
 )
-from eegdx.features.family import ChannelFamily, Family, Feature, FixedFamily, LearnedFamily
+from eegdx.features.family import ChannelFamily, EvokedFamily, Family, Feature, FixedFamily, LearnedFamily
 from eegdx.features.feature_set import FeatureSet, FittedFeatures
 from eegdx.features.layout import Layout
 
@@ -30,6 +31,9 @@ __all__ = [
     "DetrendedFluctuation",
     "DifferentialEntropy",
     "Epochs",
+    "EvokedAmplitudes",
+    "EvokedComponent",
+    "EvokedFamily",
     "Family",
     "Feature",
     "FeatureSet",

@@ -14,10 +14,11 @@ from eegdx.core.errors import UserError
 from eegdx.core.io.files import digest
 from eegdx.data.store import CleanRecording
 from eegdx.features.epochs import Array, Epochs, finite_mean
-from eegdx.features.family import Family, Feature, FixedFamily, LearnedFamily, MixingFamily, spoken
+from eegdx.features.family import EvokedFamily, Family, Feature, FixedFamily, LearnedFamily, MixingFamily, spoken
 from eegdx.features.layout import Layout
 from eegdx.features.presets import Recipe
 from eegdx.features.summary import summarise
+from eegdx.features.waves import run_average, waves_of
 
 INDEX_COLUMNS = (
     *("name", "family", "granularity", "channel", "region", "band", "condition", "statistic"),
@@ -38,10 +39,12 @@ class FamilyColumns:
         self.epoch_index = self._entries(self.features)
         self.index = self._index(self.features, self.epoch_index)
         self.conditions = set(layout.signal.conditions)
+        # The timing of evoked epochs already names their cache entry.
+        signal = {key: value for key, value in vars(layout.signal).items() if key not in ("tmin", "baseline")}
         self._cache_key = digest(
             [
                 *(_VERSION, describe(family), _source(family), [feature.name for feature in self.features]),
-                *(vars(layout.signal) | {"conditions": None}, layout.bands, layout.n_per_segment),
+                *(signal | {"conditions": None}, layout.bands, layout.n_per_segment),
                 {region: layout.channels(region) for region in layout.regions},
             ]
         )
@@ -55,6 +58,13 @@ class FamilyColumns:
         self.epoch_index = self.epoch_index[self.epoch_index.feature.isin(self.index.feature)]
         used = set(self.index.condition[self.index.absent == ""])
         self.conditions = (used & self.conditions) | (set(self.contrast) if used - self.conditions else set())
+
+    def prepare(self, recording: CleanRecording, epochs: Epochs) -> None:
+        """Cache what depends on this recording alone."""
+        if isinstance(self.family, LearnedFamily):
+            self.family.prepare(recording, self.layout)
+        else:
+            self.rows(recording, epochs)
 
     def rows(self, recording: CleanRecording, epochs: Epochs, learned: Array | None = None) -> NDArray[np.float32]:
         """(rows, features) of one recording."""
@@ -156,6 +166,41 @@ class FamilyColumns:
             condition=condition,
             statistic=statistics,
         )
+
+
+class WaveColumns(FamilyColumns):
+    """The columns of an evoked family. Runs are pooled, and events subtracted, before anything is measured."""
+
+    family: EvokedFamily
+
+    def __init__(self, family: EvokedFamily, recipe: Recipe, layout: Layout) -> None:
+        if not layout.signal.is_evoked:
+            raise UserError(
+                "The features of evoked responses need epochs that are locked to events. "
+                "Name the events in data.events and give them a window, or choose other features."
+            )
+        self._waves = waves_of(layout.signal, recipe.contrast)
+        super().__init__(family, recipe, layout)
+
+    def restrict(self, chosen: NDArray[np.bool_]) -> None:
+        self.index = self.index[chosen]
+
+    def prepare(self, recording: CleanRecording, epochs: Epochs) -> None:
+        run_average(recording)
+
+    def values(self, recordings: Mapping[CleanRecording, Epochs], learned: Array | None) -> Array:
+        values = np.array([self.family.compute(wave.of(recordings), self.layout) for wave in self._waves], float)
+        values[:, self.absent] = np.nan
+        return values.ravel()[self.index.index]
+
+    def _index(self, features: Sequence[Feature], base: pd.DataFrame) -> pd.DataFrame:
+        return pd.concat([self._columns(base, wave.name, wave.spoken) for wave in self._waves], ignore_index=True)
+
+
+def columns_of(family: Family, recipe: Recipe, layout: Layout) -> FamilyColumns:
+    if isinstance(family, EvokedFamily):
+        return WaveColumns(family, recipe, layout)
+    return FamilyColumns(family, recipe, layout)
 
 
 def _source(family: Family) -> str:

@@ -8,7 +8,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from eegdx.core.config.settings import Pluggable
-from eegdx.data.store import CleanRecording
+from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.features.epochs import Array, Epochs, finite_mean
 from eegdx.features.layout import BROADBAND, Layout
 
@@ -112,7 +112,7 @@ class ChannelFamily(FixedFamily):
         """Values of shape (rows, channels), or (rows, channels, ...) with the last axes in the order of `measures`."""
 
     def features(self, layout: Layout) -> list[Feature]:
-        places = self._places(layout)
+        places = places_of(layout, self.granularity)
         return [measure.at(place) for measure in self.measures(layout) for place, _ in places]
 
     def compute(self, epochs: Epochs) -> Array:
@@ -120,18 +120,48 @@ class ChannelFamily(FixedFamily):
         values = values.reshape(*values.shape[:2], -1)
         placed = [
             values[:, channels[0]] if len(channels) == 1 else finite_mean(values[:, channels], axis=1)
-            for _, channels in self._places(epochs.layout)
+            for _, channels in places_of(epochs.layout, self.granularity)
         ]
         return np.stack(placed, axis=-1).reshape(len(values), -1)
 
-    def _places(self, layout: Layout) -> list[tuple[Feature, list[int]]]:
-        names = layout.signal.ch_names
-        places = {
-            "channel": [(channel_place(name), [number]) for number, name in enumerate(names)],
-            "region": [(region_place(layout, region), layout.channels(region)) for region in layout.regions],
-            "global": [(Feature("scalp", "over the whole scalp"), list(range(len(names))))],
-        }
-        return [place for granularity in self.granularity for place in places[granularity]]
+
+@dataclass(frozen=True, kw_only=True)
+class EvokedFamily(Family):
+    """Measures of a subject's average for each event, and of each difference wave. A region's wave is its mean."""
+
+    view: ClassVar[str] = "evoked"
+
+    granularity: tuple[Granularity, ...] = ("region",)
+
+    @abstractmethod
+    def measures(self, signal: SignalInfo) -> list[Feature]:
+        """The features of any one wave at any one place."""
+
+    @abstractmethod
+    def measure(self, waves: Array, signal: SignalInfo) -> Array:
+        """From microvolts of shape (places, times) to values of shape (places, measures)."""
+
+    def rows(self) -> Rows:
+        return "recording"
+
+    def features(self, layout: Layout) -> list[Feature]:
+        places = places_of(layout, self.granularity)
+        return [measure.at(place) for measure in self.measures(layout.signal) for place, _ in places]
+
+    def compute(self, wave: Array, layout: Layout) -> Array:
+        """From one wave of shape (channels, times) to a value for each of `features`."""
+        placed = [finite_mean(wave[channels], axis=0) for _, channels in places_of(layout, self.granularity)]
+        return self.measure(np.array(placed), layout.signal).T.ravel()
+
+
+def places_of(layout: Layout, granularities: Sequence[Granularity]) -> list[tuple[Feature, list[int]]]:
+    names = layout.signal.ch_names
+    places = {
+        "channel": [(channel_place(name), [number]) for number, name in enumerate(names)],
+        "region": [(region_place(layout, region), layout.channels(region)) for region in layout.regions],
+        "global": [(Feature("scalp", "over the whole scalp"), list(range(len(names))))],
+    }
+    return [place for granularity in granularities for place in places[granularity]]
 
 
 def channel_place(name: str) -> Feature:

@@ -46,7 +46,10 @@ class FeatureSet:
     segment: float | None = None
     """Seconds in a segment of Welch's spectrum; at most an epoch is used."""
     contrast: tuple[str, ...] | None = None
-    """Two conditions whose differences and ratios are added, or an empty list."""
+    """Two conditions whose differences and ratios are added, or an empty list.
+
+    For evoked responses they give the difference wave, which by default is each event less the standard.
+    """
     keep: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """Keeps only the matching features.
 

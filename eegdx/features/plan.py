@@ -14,7 +14,7 @@ from eegdx.core.errors import UserError
 from eegdx.core.io.files import digest
 from eegdx.core.words import first_few
 from eegdx.data.store import CleanRecording, SignalInfo
-from eegdx.features.columns import FamilyColumns
+from eegdx.features.columns import columns_of
 from eegdx.features.epochs import Array, Epochs
 from eegdx.features.family import LearnedFamily
 from eegdx.features.layout import Layout
@@ -43,7 +43,7 @@ class Plan:
     def __init__(self, recipe: Recipe, keep: Filter, drop: Filter, signal: SignalInfo) -> None:
         self.layout = Layout(signal, recipe.bands, recipe.regions, recipe.segment)
         blocks = sorted(
-            (FamilyColumns(family, recipe, self.layout) for family in recipe.families), key=lambda b: b.learned
+            (columns_of(family, recipe, self.layout) for family in recipe.families), key=lambda b: b.learned
         )
         if not any(block.features for block in blocks):
             raise UserError(f"The families {recipe.families} give no feature on this montage. Change their settings.")
@@ -71,12 +71,8 @@ class Plan:
     def prepare(self, recording: CleanRecording) -> None:
         epochs = self._epochs(recording)
         for block in self._blocks:
-            if recording.condition not in block.conditions:
-                continue
-            if isinstance(block.family, LearnedFamily):
-                block.family.prepare(recording, self.layout)
-            else:
-                block.rows(recording, epochs)
+            if recording.condition in block.conditions:
+                block.prepare(recording, epochs)
 
     def epoch_values(self, recording: CleanRecording) -> NDArray[np.float32]:
         epochs = self._epochs(recording)

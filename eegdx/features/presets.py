@@ -7,6 +7,7 @@ from typing import Literal
 from eegdx.features.families.asymmetry import Asymmetry
 from eegdx.features.families.connectivity import Connectivity
 from eegdx.features.families.covariance import TangentSpace
+from eegdx.features.families.evoked import EvokedAmplitudes, EvokedComponent
 from eegdx.features.families.microstates import Microstates
 from eegdx.features.families.power import BandPower, LogSpectrum, PowerDynamics, PowerRatio, SpectrumShape
 from eegdx.features.families.spectrum import AperiodicLine, MeanFrequency, SpectralEntropy, SpectralModel
@@ -24,6 +25,7 @@ from eegdx.features.family import Family, Granularity
 from eegdx.features.layout import BROADBAND
 from eegdx.features.regions import LOBES
 from eegdx.features.summary import Statistic
+from eegdx.features.waves import EVOKED_REGIONS
 
 Preset = Literal[
     "general",
@@ -37,6 +39,8 @@ Preset = Literal[
     "marker3",
     "gsts",
     "emdd",
+    "erp",
+    "erp_waveform",
 ]
 
 _SLOW_BANDS = {"delta": (1.0, 4.0), "theta": (4.0, 8.0), "alpha": (8.0, 13.0)}
@@ -161,4 +165,10 @@ PRESETS: dict[Preset, Recipe] = {
         statistics=("mean",),
         regions=dict.fromkeys((*LOBES, "left", "right"), ()),
     ),
+    "erp": Recipe(
+        families=tuple(EvokedComponent(component=name) for name in ("n100", "mmn", "p300")),
+        statistics=("mean",),
+        regions=dict.fromkeys(EVOKED_REGIONS, ()),
+    ),
+    "erp_waveform": Recipe(families=(EvokedAmplitudes(),), statistics=("mean",)),
 }

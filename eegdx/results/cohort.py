@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -35,6 +35,8 @@ class Description:
     spectra: pd.DataFrame
     band_power: pd.DataFrame
     predictors: pd.DataFrame
+    waveforms: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """Empty unless the epochs are locked to events."""
 
     def as_json(self) -> dict[str, Any]:
         return {name: part if isinstance(part, list) else part.to_dict("list") for name, part in vars(self).items()}

@@ -14,7 +14,7 @@ from eegdx.data.cohort import Cohort
 from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import plan_signal
 from eegdx.data.store import SignalInfo
-from eegdx.data.variables import MEASURED
+from eegdx.data.variables import MEASURED, TRIAL_COUNTS
 from eegdx.learning.protocols import trainers_of
 from eegdx.study.config import DEFAULT_ANALYSIS, Config
 from eegdx.study.store import changes
@@ -63,8 +63,9 @@ def check_before_reading(config: Config, cohort: Cohort, folder: StudyFolder, ru
     if not (unchecked or analyses):
         return None
     check_trainer(config.trainer_arguments)
-    covariates = cohort.subjects.assign(**{name: np.nan for name in MEASURED if name not in cohort.subjects})
     signal = plan_signal(cohort, config.data, config.cleaning, config.cache_path)
+    measured = [*MEASURED, *TRIAL_COUNTS] if signal.is_evoked else MEASURED
+    covariates = cohort.subjects.assign(**{name: np.nan for name in measured if name not in cohort.subjects})
     data = Dataset(
         cohort.labels,
         covariates.loc[cohort.labels.index],

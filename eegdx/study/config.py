@@ -27,6 +27,7 @@ from eegdx.study.store.folder import MANIFEST, StudyFolder, check_names
 from eegdx.study.store.migrations import current_config
 from eegdx.study.store.migrations.recordings import resuming_layer
 from eegdx.study.tracking import WandbSettings
+from eegdx.training.settings import Augmentation
 
 DEFAULT_ANALYSIS = "confounds"
 MAX_PROCESSES = 1024
@@ -155,6 +156,8 @@ class Config:
             raise UserError(f"The ensemble {inside[-1]} needs the model {name}, but the models are: {known}.")
 
         def fill(part: Any) -> Any:
+            if isinstance(part, Augmentation) and self.data.has_trials:
+                return part.keeping_latency()
             if not isinstance(part, Ensemble):
                 return part
             named = {m: self._learner(m, (*inside, name)) for m in part.members if m not in part.learners}

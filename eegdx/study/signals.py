@@ -49,7 +49,8 @@ def mne_epochs(data: Dataset, subject: str) -> mne.BaseEpochs:
     # The cache keeps no onsets. Numbering the epochs is what MNE does where their times are not known.
     events = np.c_[np.arange(len(kinds)), np.zeros_like(kinds), kinds]
     volts = np.concatenate([each.epochs() for each in recordings], dtype=float) * 1e-6
-    return mne.EpochsArray(volts, _cleaned_info(signal), events, event_id=codes, verbose="error")
+    info, tmin = _cleaned_info(signal), signal.tmin or 0.0
+    return mne.EpochsArray(volts, info, events, tmin, codes, baseline=signal.baseline, verbose="error")
 
 
 def _cleaned_info(signal: SignalInfo) -> mne.Info:

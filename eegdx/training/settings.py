@@ -3,8 +3,8 @@
 import difflib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from eegdx.core.config.components import Component
 from eegdx.core.errors import UserError, require
@@ -23,7 +23,7 @@ class Augmentation:
     noise: float = 0.1
     """Standard deviation of added Gaussian noise, as a share of the channel's own."""
     time_shift: float = 0.1
-    """Largest circular shift either way, in seconds."""
+    """Largest circular shift either way, in seconds. For epochs that are locked to events, the default means none."""
     channel_dropout: float = 0.1
     """Probability that a channel is silenced."""
     amplitude_scaling: float = 0.2
@@ -41,6 +41,10 @@ class Augmentation:
         for name in ("channel_dropout", "amplitude_scaling"):
             value = getattr(self, name)
             require(f"augmentation.{name}", value, 0 <= value < 1, "a share from 0 to below 1")
+
+    def keeping_latency(self) -> Self:
+        """For epochs that are locked to events, where the default shift would hide when the response comes."""
+        return replace(self, time_shift=0.0) if self.time_shift == Augmentation.time_shift else self
 
     def in_words(self) -> list[str]:
         sizes = {name: size for name, size in vars(self).items() if name != "transforms"}

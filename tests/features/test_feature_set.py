@@ -16,6 +16,7 @@ from eegdx.features.presets import PRESETS
 from tests.datasets import make_dataset, make_signal
 from tests.features.signals import SIGNAL, at, cohort, dense_signal, measured, noise
 
+RESTING_PRESETS = [name for name in PRESETS if not name.startswith("erp")]
 BOTH = ("eyes_closed", "eyes_open")
 TDBRAIN = "Fp1 Fp2 F7 F3 Fz F4 F8 FC3 FCz FC4 T7 C3 Cz C4 T8 CP3 CPz CP4 P7 P3 Pz P4 P8 O1 Oz O2"
 
@@ -90,7 +91,7 @@ def test_the_region_summaries_add_the_means_of_the_frontal_and_posterior_channel
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", RESTING_PRESETS)
 def test_exactly_the_stated_absences_are_missing(tmp_path, preset):
     """Eight channels leave two lobes empty, 64 Hz cannot hold gamma, and there is one condition."""
     signal = make_signal(sfreq=64.0, n_times=128)
@@ -123,7 +124,7 @@ def test_absences_give_their_reason(features, signal, name, reason):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", RESTING_PRESETS)
 def test_a_flat_channel_is_missing_and_its_region_goes_on(tmp_path, preset):
     features, epochs = FeatureSet(preset=preset, contrast=()), noise(n_epochs=15)
     epochs[:, at("F3")] = 3 + 1e-6 * epochs[:, at("F3")]
@@ -134,7 +135,7 @@ def test_a_flat_channel_is_missing_and_its_region_goes_on(tmp_path, preset):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", RESTING_PRESETS)
 def test_a_flat_recording_is_missing_and_one_epoch_is_enough(tmp_path, preset):
     data = cohort(tmp_path, [[("eyes_closed", np.zeros((3, 19, 256)))], [("eyes_closed", noise(n_epochs=1))]])
     values = table(FeatureSet(preset=preset), data)

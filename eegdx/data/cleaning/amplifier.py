@@ -8,7 +8,7 @@ from scipy.signal import periodogram
 from eegdx.core.numbers import median_row
 from eegdx.data.cleaning.bad_channels import Mask
 from eegdx.data.reading.source import Samples
-from eegdx.data.reading.stretches import runs
+from eegdx.data.reading.stretches import Part, runs
 
 _FEWEST_AT_LIMIT = 8
 _PILE_UP = 4
@@ -46,13 +46,15 @@ def _piled_up(values: Samples) -> float:
     return float(top) if is_limit and len(np.unique(values)) >= _FEWEST_LEVELS else np.nan
 
 
-def without_calibration(part: Samples, factors: Samples, live: Mask, sfreq: float) -> list[Samples]:
+def without_calibration(part: Part, factors: Samples, live: Mask, sfreq: float) -> list[Part]:
     """Cut out the seconds in which all channels carry one and the same wave, whatever its shape."""
-    length = round(sfreq)
-    if live.sum() < _FEWEST_CHANNELS or part.shape[1] < length:
+    samples, length = part.samples, round(sfreq)
+    if live.sum() < _FEWEST_CHANNELS or samples.shape[1] < length:
         return [part]
     rows = np.flatnonzero(live)[:: -(-live.sum() // 16)]
-    seconds = (part[rows, : part.shape[1] // length * length] * factors[rows, None]).reshape(len(rows), -1, length)
+    seconds = (samples[rows, : samples.shape[1] // length * length] * factors[rows, None]).reshape(
+        len(rows), -1, length
+    )
     levels = seconds.mean(axis=2, keepdims=True)
     waves = seconds - levels
     common = median_row(waves)
@@ -60,7 +62,7 @@ def without_calibration(part: Samples, factors: Samples, live: Mask, sfreq: floa
     gains = (waves * common).sum(axis=2) / np.maximum((common**2).sum(axis=1), 1e-12)
     differences = np.median((waves - gains.clip(0.9, 1.1)[..., None] * common).std(axis=2), axis=0)
     common += levels.mean(axis=0)
-    usable = np.ones(part.shape[1], bool)
+    usable = np.ones(samples.shape[1], bool)
     for first, last in runs(differences < _MOST_DIFFERENCE_MICROVOLTS):
         # A low-voltage EEG can follow the pulses in one run, so each piece is judged with its neighbours only.
         for start in range(first, last, _PIECE_SECONDS) if last - first > 1 else ():
@@ -68,7 +70,7 @@ def without_calibration(part: Samples, factors: Samples, live: Mask, sfreq: floa
             if _exceeds(common[around].ravel(), _LEAST_PULSE_RATIO * differences[around].mean(), sfreq):
                 # The pulses start and end somewhere in the seconds on either side.
                 usable[max(start - 1, 0) * length : (min(start + _PIECE_SECONDS, last) + 1) * length] = False
-    return [part[:, start:stop] for start, stop in runs(usable)]
+    return part.where(usable)
 
 
 def _exceeds(wave: Samples, microvolts: float, sfreq: float) -> bool:

@@ -36,9 +36,13 @@ def filtered(
     return passed
 
 
+def resampling_ratio(sfreq: float, target: float) -> tuple[int, int]:
+    return Fraction(target / sfreq).limit_denominator(_LARGEST_STEP).as_integer_ratio()
+
+
 def resampled(samples: Samples, sfreq: float, target: float, highest: float) -> Samples:
     """Polyphase, flat up to `highest`. Resampling by FFT would stretch time to fit a whole number of samples."""
-    up, down = Fraction(target / sfreq).limit_denominator(_LARGEST_STEP).as_integer_ratio()
+    up, down = resampling_ratio(sfreq, target)
     if up == down:
         return samples
     slower, inner = min(sfreq, target), sfreq * up

@@ -7,7 +7,7 @@ which is then applied a block at a time, so that a long recording is never in me
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
 from typing import Any
@@ -37,12 +37,14 @@ from eegdx.data.cleaning.faults import bridged_groups, coarse_steps, covariances
 from eegdx.data.cleaning.filters import filtered, resampled
 from eegdx.data.cleaning.settings import MAINS, Cleaning
 from eegdx.data.cleaning.spectra import RawSpectrum, alpha_peak
+from eegdx.data.cleaning.trials import TrialCutter
 from eegdx.data.cohort import Recording
 from eegdx.data.duplicates.landmarks import Landmarks
 from eegdx.data.montages import EGI_NETS
 from eegdx.data.reading import Reading
 from eegdx.data.reading.scalp import Scalp
 from eegdx.data.reading.source import Samples
+from eegdx.data.reading.stretches import Part
 from eegdx.data.reading.units import microvolt_factors
 from eegdx.data.store import SignalInfo
 from eegdx.data.variables import FAULTS, MIXED_EYES, MIXED_REFERENCES
@@ -82,6 +84,10 @@ def clean(
 
 class _Pipeline:
     def __init__(self, scalp: Scalp, cleaning: Cleaning, signal: SignalInfo) -> None:
+        self.trials = TrialCutter(scalp.events, scalp.sfreq, signal) if signal.is_evoked else None
+        if self.trials:  # Channels are judged on all of the signal, in pieces as long as a trial.
+            seconds = (signal.n_times - 1) / signal.sfreq
+            cleaning = replace(cleaning, epoch_seconds=seconds, step_seconds=None, margin_seconds=0)
         self.scalp, self.cleaning, self.signal = scalp, cleaning, signal
         self.missing = [name for name in signal.ch_names if name not in scalp.names]
         self.most_bad = cleaning.bad_channels.most_interpolated(signal)
@@ -125,17 +131,22 @@ class _Pipeline:
         chunks, measures, flats, clips, starts = [], [], [], [], []
         n_read = sum(stop - start for start, stop in set(scalp.blocks) - set(blocks))
         for block in blocks:
-            for part in loaded.pop(block, None) or eeg(scalp.read(block)):
+            for start, part in loaded.pop(block, None) or eeg(scalp.read(block)):
                 n_read += part.shape[1]
                 if not (onsets := self._onsets(part.shape[1])).size:
                     continue
                 landmarks.add(part)
                 samples = mixing @ (passed.pop(0) if is_short else self._filtered(part))
-                samples = resampled(samples, scalp.sfreq, signal.sfreq, signal.band[1])
-                epochs = cut(samples, onsets, signal.sfreq, signal.n_times)
+                if self.trials:
+                    events = self.trials.within(start, start + part.shape[1])
+                    onsets, rate = self.trials.onsets(events), scalp.sfreq
+                    epochs = self.trials.cut(samples, events)
+                else:
+                    samples, rate = resampled(samples, scalp.sfreq, signal.sfreq, signal.band[1]), signal.sfreq
+                    epochs = cut(samples, onsets, rate, signal.n_times)
                 starts.append(onsets - (excerpt.start if part is shown else np.inf))
                 if part is shown:
-                    excerpt.after = excerpt.traces(signal.ch_names, np.eye(signal.n_chans), samples, signal.sfreq)
+                    excerpt.after = excerpt.traces(signal.ch_names, np.eye(signal.n_chans), samples, rate)
                     shown = None  # Or its whole block would stay in memory.
                 chunks.append(epochs.astype(np.float32))
                 measures.append(measure(epochs))
@@ -216,6 +227,9 @@ class _Pipeline:
                 f"Sampled at {scalp.sfreq:g} Hz, the file cannot hold the study's band up to "
                 f"{self.signal.band[1]:g} Hz. Lower cleaning.band to include it."
             )
+        if self.trials:
+            self.trials.require(cleaning.min_epochs, scalp.blocks)
+            return
         lengths = [stop - start for start, stop in scalp.blocks]
         if (possible := sum(self._onsets(length).size for length in lengths)) < cleaning.min_epochs:
             raise RecordingError(
@@ -231,14 +245,14 @@ class _Pipeline:
         needed = self.cleaning.epoch_seconds + 2 * self.cleaning.margin_seconds
         return f"Even one epoch needs {needed:g} s, as set by cleaning.epoch_seconds and cleaning.margin_seconds."
 
-    def _usable(self, blocks: Iterable[list[Samples]], fault: str) -> list[Samples]:
-        if not (parts := [part for block in blocks for part in block if self._onsets(part.shape[1]).size]):
+    def _usable(self, blocks: Iterable[list[Part]], fault: str) -> list[Samples]:
+        if not (parts := [part for block in blocks for _, part in block if self._onsets(part.shape[1]).size]):
             raise RecordingError(f"The signal {fault}.")
         return parts
 
-    def _eeg(self, parts: Sequence[Samples], factors: Samples, live: Mask) -> list[Samples]:
+    def _eeg(self, parts: Sequence[Part], factors: Samples, live: Mask) -> list[Part]:
         kept = [each for part in parts for each in without_calibration(part, factors, live, self.scalp.sfreq)]
-        if sum(part.shape[1] for part in kept) < sum(part.shape[1] for part in parts):
+        if sum(part.samples.size for part in kept) < sum(part.samples.size for part in parts):
             self.corrections.add("calibration")
         return kept
 

@@ -21,7 +21,7 @@ from eegdx.data.ingest.entries import Cleaned, cached_recording, clean_recording
 from eegdx.data.ingest.plan import nothing_usable, plan_signal
 from eegdx.data.reading import Reading
 from eegdx.data.store import SignalInfo
-from eegdx.data.variables import MEASURED, TEXTS
+from eegdx.data.variables import MEASURED, TEXTS, TRIAL_COUNTS
 
 _QUALITY = ("epochs_rejected", "fraction_kept", "channels_interpolated", "components_removed", "alpha_peak")
 """The numeric quality columns of `recordings.csv`."""
@@ -74,6 +74,11 @@ def ingest(
         )
     variables = subject_variables(used).rename_axis(cohort.labels.index.name)
     table = cohort.subjects.loc[variables.index]
+    signs = [name for name in MEASURED if name != "duration" or name not in table]
+    if signal.is_evoked:
+        counts = _trial_counts(used)
+        variables = variables.join(counts)
+        signs += list(counts)
     variables["header_equipment"] = _shared_words(variables["header_equipment"])
     data = Dataset(
         labels=cohort.labels.loc[variables.index],
@@ -82,7 +87,7 @@ def ingest(
         recordings={subject: tuple(cleaned.recording for cleaned in own) for subject, own in used.items()},
         target=cohort.target,
         signal=signal,
-        signs=tuple(name for name in MEASURED if name != "duration" or name not in table),
+        signs=tuple(signs),
         grouping=Grouping.of(cohort.relations, cohort.labels.loc[variables.index]),
     )
     signatures = {subject: [cleaned.signature for cleaned in own] for subject, own in used.items()}
@@ -96,6 +101,16 @@ def subject_variables(recordings: Mapping[str, Sequence[Cleaned]]) -> pd.DataFra
     numbers = table.drop(columns=list(TEXTS)).astype(float).groupby(level=0, sort=False).mean()
     texts = table[list(TEXTS)].groupby(level=0).agg(lambda own: "+".join(sorted(set(" ".join(own).split()))) or None)
     return numbers.join(texts)[list(MEASURED)]
+
+
+def _trial_counts(recordings: Mapping[str, Sequence[Cleaned]]) -> pd.DataFrame:
+    """An average of fewer trials is noisier, and a model can tell people apart by that alone."""
+    runs = [(subject, part.recording) for subject, parts in recordings.items() for part in parts]
+    table = pd.DataFrame([(subject, run.condition, run.n_epochs) for subject, run in runs])
+    by_event = table.groupby([0, 1])[2].sum().astype(float).unstack()
+    total, fewest = TRIAL_COUNTS
+    counts = pd.DataFrame({total: by_event.sum(axis=1), fewest: by_event.min(axis=1)})
+    return counts if len(by_event.columns) > 1 else counts[[total]]
 
 
 def _shared_words(texts: pd.Series) -> pd.Series:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from eegdx.core.config.settings import describe
-from eegdx.core.errors import RecordingError
+from eegdx.core.errors import RecordingError, UserError
 from eegdx.core.io.cache import cache_array, cache_json, cached_json, caching, is_cached
 from eegdx.core.io.files import digest
 from eegdx.data.cleaning import Cleaning
@@ -109,11 +109,27 @@ def cleaning_settings(cleaning: Cleaning) -> dict[str, Any]:
 def _folder(
     content: str, recording: Recording, reading: Reading, cleaning: Cleaning, signal: SignalInfo, cache: Path
 ) -> Path:
-    marks = [recording.spans, recording.bad_spans, recording.bad_channels, recording.non_eeg_channels]
+    marks: list[Any] = [recording.spans, recording.bad_spans, recording.bad_channels, recording.non_eeg_channels]
+    if recording.trials or signal.is_evoked:
+        _check_timing(recording, signal)
+        marks.append(describe(recording.trials))
     stated = [recording.stated_channels, recording.joins, recording.mixes_eyes]
     shape = [signal.ch_names, signal.positions, signal.sfreq, signal.n_times, signal.band, signal.reference]
     key = [_NAMING, content, marks, stated, reading_settings(reading), cleaning_settings(cleaning), shape]
     return cache / f"recordings-{VERSION}" / digest(key)
+
+
+def _check_timing(recording: Recording, signal: SignalInfo) -> None:
+    """New recordings must be cut as the study's were."""
+    if not recording.trials or signal.locked_to(recording.trials) != signal:
+        first, last = signal.times[[0, -1]]
+        cut = (
+            f"run from {first:.3g} to {last:.3g} s around an event" if signal.is_evoked else "are not locked to events"
+        )
+        raise UserError(
+            f"The study's epochs {cut}, but data.events would cut those of {recording.condition} otherwise. "
+            "Give the events the study's names, window and baseline, and change only their start and task."
+        )
 
 
 def _keep(excerpt: Excerpt, folder: Path) -> None:
@@ -134,8 +150,10 @@ def _load(folder: Path, content: str, recording: Recording) -> Cleaned | None:
 def _cleaned(entry: dict[str, Any], folder: Path, content: str, recording: Recording) -> Cleaned:
     powers = {float(frequency): power for frequency, power in entry["mains_power"].items() if power is not None}
     mains_power = powers.get(recording.line_freq or 0, max(powers.values(), default=None))
-    marks = [recording.bad_spans, sorted(recording.bad_channels), sorted(recording.non_eeg_channels)]
+    marks: list[Any] = [recording.bad_spans, sorted(recording.bad_channels), sorted(recording.non_eeg_channels)]
     marks += entry["corrections"]
+    if recording.trials:
+        marks.append(recording.trials.onsets)
     variables = entry["variables"] | {"mains_power": mains_power}
     variables["header_equipment"] += f" {recording.equipment}"
     variables["header_prefilter"] += f" {recording.prefilter}"

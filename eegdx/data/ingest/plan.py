@@ -46,16 +46,25 @@ def plan_signal(cohort: Cohort, reading: Reading, cleaning: Cleaning, cache: Pat
     sfreq = float(cleaning.sfreq or shared["commonest_sfreq"])
     slowest = min(sfreq, shared["low_sfreq"])
     band = (float(cleaning.band[0]), float(min(cleaning.band[1], _USABLE_SHARE_OF_RATE * slowest)))
+    trials = cohort.recordings[0].trials
     n_times = round(cleaning.epoch_seconds * sfreq)
     if band[0] >= band[1]:
         raise UserError(
             f"cleaning.band starts at {band[0]:g} Hz, which {slowest:g} samples a second cannot hold. Lower it."
         )
-    if n_times < _FEWEST_SAMPLES:
+    if n_times < _FEWEST_SAMPLES and not trials:
         raise UserError(f"cleaning.epoch_seconds is {cleaning.epoch_seconds:g}, only {n_times} samples. Raise it.")
     reference = _reference(shared["names"], cleaning)
     positions = tuple((x, y, z) for x, y, z in shared["positions"])
-    return SignalInfo(tuple(shared["names"]), positions, sfreq, n_times, band, cohort.conditions, reference)
+    signal = SignalInfo(tuple(shared["names"]), positions, sfreq, n_times, band, cohort.conditions, reference)
+    if not trials:
+        return signal
+    signal = signal.locked_to(trials)
+    if signal.n_times < _FEWEST_SAMPLES:
+        raise UserError(f"The events' window is {list(trials.window)}, only {signal.n_times} samples. Widen it.")
+    if signal.baseline and not signal.between(*signal.baseline).any():
+        raise UserError(f"The events' baseline holds no sample at {sfreq:g} Hz. Widen it.")
+    return signal
 
 
 def nothing_usable(reasons: Iterable[str]) -> UserError:

@@ -30,6 +30,7 @@ from eegdx.data.layouts.rules.observations import (
 )
 from eegdx.data.layouts.rules.selection import selected
 from eegdx.data.layouts.rules.stated import with_stated_conditions
+from eegdx.data.layouts.rules.trials import refuse_unknown_events
 from eegdx.data.layouts.rules.visits import at_visits
 from eegdx.data.settings import DataSettings
 from eegdx.data.simulation import is_simulated, simulate_once
@@ -96,7 +97,10 @@ def read_cohort(
     listing = at_visits(listing, conditions, settings)
     _refuse_two_labels(listing, column, settings)
     listing = listing.keep(listing.rows[column].notna(), no_label)
-    listing = require_someone(in_conditions(listing, conditions, settings))
+    complete = in_conditions(listing, conditions, settings)
+    if {recording.condition for recording in complete.recordings} != set(conditions):
+        refuse_unknown_events(listing, conditions, settings)
+    listing = require_someone(complete)
     refuse_lost_datasets(chosen, listing)
     check_pooling(listing, settings)
 

@@ -17,7 +17,15 @@ from eegdx.data.reading.photic import photic_spans
 from eegdx.data.reading.references import Derivation, Weights, derive_electrodes, derive_pairs
 from eegdx.data.reading.settings import Reading
 from eegdx.data.reading.source import Samples
-from eegdx.data.reading.stretches import fill_short_gaps, gappy_rows, live_parts, sample_ranges, unseen_joins
+from eegdx.data.reading.stretches import (
+    Part,
+    event_samples,
+    fill_short_gaps,
+    gappy_rows,
+    live_parts,
+    sample_ranges,
+    unseen_joins,
+)
 from eegdx.data.store import SignalInfo
 
 SampleRange = tuple[int, int]
@@ -61,6 +69,7 @@ class Scalp:
         skipped = [*recording.bad_spans, *skipped_spans(notes, reading.skip_annotations), *flashes]
         joins = unseen_joins(pieces, [*recording.joins, *(n.onset for n in notes if is_join(n.text))], self.sfreq)
         ranges = sample_ranges(pieces, recording.spans, [*skipped, *joins], self.sfreq)
+        self.events = event_samples(pieces, recording.trials.onsets if recording.trials else (), self.sfreq)
         self.n_wanted = sum(stop - start for start, stop in sample_ranges(pieces, recording.spans, [], self.sfreq))
         self._block_length = max(BLOCK_VALUES / len(self._rows), _SHORTEST_BLOCK_SECONDS * self.sfreq)
         self.blocks = [block for start, stop in ranges for block in self._divided(start, stop)]
@@ -76,7 +85,7 @@ class Scalp:
         }
         self.corrections = {*self._source.corrections, *(name for name, is_found in found.items() if is_found)}
 
-    def survey(self, blocks: list[SampleRange], most_lost: int) -> dict[SampleRange, list[Samples]]:
+    def survey(self, blocks: list[SampleRange], most_lost: int) -> dict[SampleRange, list[Part]]:
         """Read all the blocks or, in a long recording, an evenly spaced selection that fits in memory.
 
         Up to `most_lost` channels that lack many samples are marked as bad, and are zero in all that is read.
@@ -89,17 +98,17 @@ class Scalp:
         self.marked_bad |= self.own @ self._lost
         if any(np.isfinite(samples[self._lost]).mean(axis=1).max(initial=0) >= 0.5 for samples in stored.values()):
             self.corrections.add("gaps")
-        return {block: self._parts(samples) for block, samples in stored.items()}
+        return {block: self._parts(block, samples) for block, samples in stored.items()}
 
-    def read(self, block: SampleRange) -> list[Samples]:
+    def read(self, block: SampleRange) -> list[Part]:
         """The unbroken parts of a block, in the file's units."""
-        return self._parts(self._stored(block))
+        return self._parts(block, self._stored(block))
 
-    def _parts(self, samples: Samples) -> list[Samples]:
+    def _parts(self, block: SampleRange, samples: Samples) -> list[Part]:
         samples[self._lost] = 0
         if fill_short_gaps(samples, self.sfreq):
             self.corrections.add("gaps")
-        return live_parts(samples, self.sfreq)
+        return live_parts(Part(block[0], samples), self.sfreq)
 
     def _stored(self, block: SampleRange) -> Samples:
         leads = self._wiring.leads

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,16 @@ _DROPOUT_SECONDS = 0.25
 _FILLED_SECONDS = 0.02
 _GAP_COST_SECONDS = 2
 _MOST_LOST_SHARE = 0.05
+
+
+class Part(NamedTuple):
+    """Unbroken signal, with the number in the file of its first sample."""
+
+    start: int
+    samples: Samples
+
+    def where(self, usable: NDArray[np.bool_]) -> list["Part"]:
+        return [Part(self.start + first, self.samples[:, first:last]) for first, last in runs(usable).tolist()]
 
 
 def sample_ranges(
@@ -27,6 +38,15 @@ def sample_ranges(
             if first < last:
                 ranges.append((round(first * sfreq), round(last * sfreq)))
     return ranges
+
+
+def event_samples(pieces: Sequence[Piece], onsets: Sequence[float], sfreq: float) -> list[int]:
+    """The stored sample nearest to each onset on the file's clock. An onset in a pause has none."""
+    times, samples = np.array(onsets, float), []
+    for onset, start, stop in pieces:
+        stored = times - onset + start
+        samples += np.round(stored[(stored >= start) & (stored < stop)] * sfreq).astype(int).tolist()
+    return samples
 
 
 def unseen_joins(pieces: Sequence[Piece], onsets: Iterable[float], sfreq: float) -> list[Span]:
@@ -88,17 +108,18 @@ def fill_short_gaps(samples: Samples, sfreq: float) -> bool:
     return is_filled
 
 
-def live_parts(samples: Samples, sfreq: float) -> list[Samples]:
+def live_parts(part: Part, sfreq: float) -> list[Part]:
     """Cut out padding and dropouts, where every channel stands still, and samples that are not numbers.
 
     Beside an offset of millivolts, a step to zero would ring through the filters for seconds.
     """
+    samples = part.samples
     usable = np.asarray(np.isfinite(samples).all(axis=0))
     for start, stop in runs((samples[:, 1:] == samples[:, :-1]).all(axis=0)):
         at_edge = start == 0 or stop == len(usable) - 1
         if stop - start >= (2 if at_edge else _DROPOUT_SECONDS * sfreq):
             usable[start : stop + 1] = False
-    return [samples[:, start:stop] for start, stop in runs(usable)]
+    return part.where(usable)
 
 
 def runs(mask: np.ndarray) -> np.ndarray:

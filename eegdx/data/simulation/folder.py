@@ -18,21 +18,21 @@ from eegdx.core.io.durable import file_digest
 from eegdx.core.io.files import digest, locked, read_json, replacing, write_json, write_text
 from eegdx.core.progress import progress
 from eegdx.data.simulation.people import Person, draw_people
-from eegdx.data.simulation.settings import Simulation
+from eegdx.data.simulation.settings import ODDBALL, ODDBALL_SETTINGS, Simulation
 
 MARK = "eegdx-simulated"
 """Written into each file's header, so that a copied or renamed file is still known to be simulated."""
 
 _GENERATOR = 2
 """Increase this whenever the same settings give different signals, so that the cache keeps them apart."""
-_TASKS = {"eyes_closed": "eyesClosed", "eyes_open": "eyesOpen"}
+_TASKS = {"eyes_closed": "eyesClosed", "eyes_open": "eyesOpen", ODDBALL: "oddball"}
 
 
 def simulate(folder: Path, simulation: Simulation) -> Path:
     """Write the cohort into a new or empty folder. Run again, it finishes what a killed run left."""
     from eegdx.data.simulation.signals import directions
 
-    folder, claim = Path(folder), {"generator": _GENERATOR, **describe(simulation)}
+    folder, claim = Path(folder), {"generator": _GENERATOR, **_described(simulation)}
     directions(simulation.channels)
     _refuse_other_content(folder, claim)
     with locked(folder):
@@ -53,7 +53,7 @@ def simulate(folder: Path, simulation: Simulation) -> Path:
 
 
 def simulate_once(cache: Path, simulation: Simulation) -> Path:
-    folder = cache / "simulated" / digest([_GENERATOR, describe(simulation)])
+    folder = cache / "simulated" / digest([_GENERATOR, _described(simulation)])
     note = folder.with_suffix(".json")
 
     def digests() -> dict[str, str]:
@@ -89,6 +89,12 @@ def write_edf(
         partial.write_bytes(file(signals, recording=recording, starttime=start.time()).to_bytes())
 
 
+def _described(simulation: Simulation) -> dict[str, Any]:
+    """The settings that bear on the files."""
+    unused = () if ODDBALL in simulation.conditions else ODDBALL_SETTINGS
+    return {name: value for name, value in describe(simulation).items() if name not in unused}
+
+
 def _refuse_other_content(folder: Path, claim: dict[str, object]) -> None:
     if folder.is_file():
         raise UserError(f"{folder} is a file. Give a new or empty folder for the simulated cohort.")
@@ -101,7 +107,7 @@ def _refuse_other_content(folder: Path, claim: dict[str, object]) -> None:
 
 
 def _write_recordings(folder: Path, person: Person, simulation: Simulation) -> None:
-    from eegdx.data.simulation.signals import record
+    from eegdx.data.simulation.signals import oddball_events, record
 
     for condition in simulation.conditions:
         stem = f"{folder.parent.name}_task-{_TASKS[condition]}"
@@ -109,7 +115,7 @@ def _write_recordings(folder: Path, person: Person, simulation: Simulation) -> N
             continue
         sidecar = {
             "TaskName": _TASKS[condition],
-            "TaskDescription": "Simulated resting state",
+            "TaskDescription": "Simulated oddball task" if condition == ODDBALL else "Simulated resting state",
             "SamplingFrequency": simulation.sfreq,
             "PowerLineFrequency": simulation.mains,
             "EEGReference": "infinity",
@@ -118,6 +124,9 @@ def _write_recordings(folder: Path, person: Person, simulation: Simulation) -> N
         write_json(folder / f"{stem}_eeg.json", sidecar)
         channels = "".join(f"{name}\tEEG\tuV\n" for name in simulation.channels)
         write_text(folder / f"{stem}_channels.tsv", f"name\ttype\tunits\n{channels}")
+        if condition == ODDBALL:
+            events = "".join(f"{onset}\t0\t{name}\n" for onset, name in oddball_events(person, simulation))
+            write_text(folder / f"{stem}_events.tsv", f"onset\tduration\ttrial_type\n{events}")
         write_edf(path, record(person, condition, simulation), simulation.channels, simulation.sfreq, person.recorded)
 
 
@@ -132,7 +141,7 @@ def _write_description(folder: Path, simulation: Simulation) -> None:
     }
     write_json(folder / "dataset_description.json", description)
     planted = [simulation.channels[row] for row in effect_rows(simulation)]
-    write_json(folder / "code" / "simulation.json", describe(simulation) | {"effect_channels": planted})
+    write_json(folder / "code" / "simulation.json", _described(simulation) | {"effect_channels": planted})
     columns = {
         "diagnosis": {"Description": "Simulated diagnosis"},
         "score": {"Description": "Simulated symptom score"},

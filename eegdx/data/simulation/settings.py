@@ -8,6 +8,8 @@ TEN_TWENTY = (
     *("Fp1", "Fp2", "F7", "F3", "Fz", "F4", "F8", "T7", "C3", "Cz"),
     *("C4", "T8", "P7", "P3", "Pz", "P4", "P8", "O1", "O2"),
 )
+ODDBALL = "oddball"
+ODDBALL_SETTINGS = ("p300_amplitude", "patient_amplitude", "patient_delay", "patient_trials")
 _RANGES = {
     "subjects": (1, 100_000),
     "effect": (-10, 10),
@@ -20,6 +22,10 @@ _RANGES = {
     "blinks": (0, 120),
     "mains": (1, 1000),
     "mains_amplitude": (0, 1000),
+    "p300_amplitude": (0, 100),
+    "patient_amplitude": (0, 10),
+    "patient_delay": (-0.2, 0.3),
+    "patient_trials": (0.05, 1),
     "seed": (0, 2**32),
 }
 
@@ -40,12 +46,17 @@ class Simulation:
         age_mean: The mean age, in years.
         age_sd: The standard deviation of age within a class, in years.
         channels: Electrodes of the 10-05 system, or of EGI's net (E1 to E128 and Cz).
-        conditions: eyes_closed, eyes_open or both, a file each.
+        conditions: Any of eyes_closed, eyes_open and oddball, a file each. Oddball has an event about once a second,
+            of which every fifth on average is a `target`, and the rest are `standard`.
         seconds: The length of each recording.
         sfreq: The sampling rate in Hz.
         blinks: Blinks per minute with open eyes. Closed eyes have a tenth as many.
         mains: The mains frequency in Hz.
         mains_amplitude: The typical amplitude of the mains at site A, in µV.
+        p300_amplitude: In oddball, the controls' P300 after a target, in µV at Pz.
+        patient_amplitude: The patients' P300, as a share of the controls'.
+        patient_delay: How much later the patients' P300 comes, in seconds.
+        patient_trials: The share of the events that patients get. Their recordings are as long as the controls'.
         seed: The same settings and seed give the same files.
     """
 
@@ -66,6 +77,10 @@ class Simulation:
     blinks: float = 10.0
     mains: float = 50.0
     mains_amplitude: float = 2.0
+    p300_amplitude: float = 12.0
+    patient_amplitude: float = 1.0
+    patient_delay: float = 0.0
+    patient_trials: float = 1.0
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -81,8 +96,10 @@ class Simulation:
         self._require("effect_channels", set(self.effect_channels) <= set(self.channels), "channels that are simulated")
         fits = 0 < low < high and low + (high - low) * (n_classes - 1) <= self.sfreq / 2
         self._require("effect_band", fits, "two rising frequencies that leave each diagnosis room below sfreq / 2")
-        known = bool(self.conditions) and set(self.conditions) <= {"eyes_closed", "eyes_open"}
-        self._require("conditions", known, "eyes_closed, eyes_open or both")
+        known = bool(self.conditions) and set(self.conditions) <= {"eyes_closed", "eyes_open", ODDBALL}
+        self._require("conditions", known, "one or more of eyes_closed, eyes_open and oddball")
+        is_planted = any(getattr(self, name) != getattr(Simulation, name) for name in ODDBALL_SETTINGS)
+        self._require("conditions", ODDBALL in self.conditions or not is_planted, "oddball, which has the P300")
 
     def _require(self, name: str, holds: bool, remedy: str) -> None:
         require(f"The simulation's {name}", getattr(self, name), holds, remedy)

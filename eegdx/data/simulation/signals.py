@@ -10,12 +10,14 @@ from scipy import fft
 
 from eegdx.core.errors import UserError
 from eegdx.data.simulation.people import Person
-from eegdx.data.simulation.settings import Simulation
+from eegdx.data.simulation.settings import ODDBALL, Simulation
 
 Array = NDArray[np.float64]
 
 # Directions from the centre of the head: x to the right, y to the nose, z up.
 _FRONTAL, _OCCIPITAL, _EYES = np.array([[0, 0.66, 0.75], [0, -0.96, 0.28], [0, 1, 0]])
+_VERTEX, _PARIETAL = np.array([[0, 0.3, 0.95], [0, -0.59, 0.81]])
+_TARGET_SHARE = 0.2
 
 
 def record(person: Person, condition: str, simulation: Simulation, take: int = 0) -> Array:
@@ -34,6 +36,8 @@ def record(person: Person, condition: str, simulation: Simulation, take: int = 0
 
     rows = effect_rows(simulation)
     eeg[rows] = fft.irfft(fft.rfft(eeg[rows]) * _effect_gain(person, simulation, freqs, traits), len(times))
+    if condition == ODDBALL:
+        eeg += _responses(person, simulation, places, times, rng)
     eeg *= np.exp(traits.normal(0, 0.06) + traits.normal(0, 0.03, (len(places), 1)))
     eeg += _blinks(places, times, simulation.blinks / (10 if closed else 1), rng)
 
@@ -44,6 +48,35 @@ def record(person: Person, condition: str, simulation: Simulation, take: int = 0
         pickup = hum * simulation.mains_amplitude * np.exp(rng.normal(0, 0.25) + rng.normal(0, 0.4, (len(places), 1)))
         eeg += pickup * np.sin(2 * np.pi * (simulation.mains + rng.normal(0, 0.02)) * times + rng.uniform(0, 2 * np.pi))
     return eeg
+
+
+def oddball_events(person: Person, simulation: Simulation) -> list[tuple[float, str]]:
+    """Each event's onset, which lies on a sample, and its name."""
+    rng = np.random.default_rng([simulation.seed, 3, person.number])
+    onsets = np.round(np.cumsum(rng.uniform(1.0, 1.2, simulation.seconds)) * simulation.sfreq) / simulation.sfreq
+    onsets = onsets[onsets < simulation.seconds - 1]
+    share = simulation.patient_trials if person.group else 1
+    onsets = np.sort(rng.choice(onsets, round(share * len(onsets)), replace=False))
+    is_target = rng.permutation(len(onsets)) < round(_TARGET_SHARE * len(onsets))
+    return list(zip(onsets.tolist(), np.where(is_target, "target", "standard").tolist(), strict=True))
+
+
+def _responses(person: Person, simulation: Simulation, places: Array, times: Array, rng: np.random.Generator) -> Array:
+    """An N100 after every event, and a mismatch negativity and a P300 after a target. People and trials vary."""
+    traits = np.random.default_rng([simulation.seed, 4, person.number])
+    latency = 0.35 + traits.normal(0, 0.015)
+    amplitude = simulation.p300_amplitude * np.exp(traits.normal(0, 0.2))
+    if person.group:
+        latency += simulation.patient_delay
+        amplitude *= simulation.patient_amplitude
+    early, late = np.zeros((2, len(times)))
+    for onset, name in oddball_events(person, simulation):
+        near = slice(*np.searchsorted(times, [onset, onset + 1]))
+        early[near] -= 5 * _bump(times[near], onset + 0.1, 0.02)
+        if name == "target":
+            early[near] -= 3 * _bump(times[near], onset + 0.17, 0.03)
+            late[near] += amplitude * _bump(times[near], onset + latency + rng.normal(0, 0.02), 0.06)
+    return np.outer(_falloff(places, _VERTEX, 0.6), early) + np.outer(_falloff(places, _PARIETAL, 0.6), late)
 
 
 def effect_rows(simulation: Simulation) -> list[int]:

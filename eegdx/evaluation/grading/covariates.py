@@ -10,7 +10,7 @@ import pandas as pd
 from eegdx.data.dataset import Dataset
 from eegdx.data.layouts.rules.labels import is_control
 from eegdx.data.tables.values import fold
-from eegdx.data.variables import ALSO_PHYSIOLOGY, baseline_columns, columns_with_role, role_of
+from eegdx.data.variables import ALSO_PHYSIOLOGY, TRIAL_COUNTS, baseline_columns, columns_with_role, role_of
 from eegdx.evaluation.inference.strata import is_graded, strata
 from eegdx.evaluation.weighted import Floats
 
@@ -57,9 +57,10 @@ class Covariate:
 
 
 def adjusted_names(data: Dataset, declared: Iterable[str], flagged: Iterable[str]) -> list[str]:
-    """Age, sex, site and a change's baseline whatever the audit says, the declared confounds, and its other flags."""
+    """The declared confounds, the audit's flags, and in any case age, sex, site, a change's baseline and the trials."""
     usual = [name for role in ("age", "sex", "site") for name in columns_with_role(data.covariates, data.target, role)]
     usual += baseline_columns(data.covariates, data.target)
+    usual += [name for name in TRIAL_COUNTS if name in data.signs]
     signs = signal_signs(data, flagged)
     names = {*usual, *declared, *(name for name in flagged if name not in signs)}
     # A symptom score is tested within diagnoses in any case. As a covariate, the diagnosis would seem inseparable.

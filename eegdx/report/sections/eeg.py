@@ -22,6 +22,7 @@ from eegdx.core.words import capitalised, listed
 from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target
 from eegdx.report.sections.flow import classes_of, has_small_losses
+from eegdx.report.sections.waveforms import waveforms_plot
 from eegdx.results.cohort import Description
 
 _QUALITY = {
@@ -50,7 +51,10 @@ def _signal_blocks(description: Description, signal: SignalInfo) -> list[Block]:
         text += f" They leave out {listed(small)}, with fewer than {FEWEST_PEOPLE} subjects."
     if spectra.empty:
         return [Text(f"No spectrum is shown, since no class has {FEWEST_PEOPLE} subjects.")]
-    blocks: list[Block] = [Text(text), _spectra(spectra, description.groups)]
+    blocks: list[Block] = [Text(text)]
+    if len(description.waveforms):
+        blocks.append(waveforms_plot(description.waveforms, description.groups))
+    blocks.append(_spectra(spectra, description.groups))
     if len(power):
         scalp = ScalpMap(signal.positions)
         conditions = power.groupby("condition", sort=False)

@@ -88,6 +88,11 @@ def calibrate(
     if (merged(overrides).get("data") or {}).get("select"):
         raise UserError("data.select does not apply here. Give a table that lists only the people to calibrate on.")
     bundle = open_bundle(source, Choice(fold, models, allow))
+    if bundle.facts.signal.is_evoked:
+        raise UserError(
+            "A study of evoked responses cannot be calibrated. Calibration adapts the spectrum, but labs also differ "
+            "in their stimuli and in the delay of their triggers. Test the model there with `evaluate`."
+        )
     healthy_number = healthy_class(bundle.facts.target, healthy)
     home = _home_spectrum(bundle, healthy_number)
     check_destination(out, CALIBRATING)

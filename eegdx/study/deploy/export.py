@@ -28,6 +28,7 @@ from eegdx.tabular.sharing import rarest_categories
 _DATA_KEYS = (
     *("channels", "channel_map", "montage", "units", "skip_annotations", "sfreq", "encoding", "pattern", "columns"),
     *("target", "conditions", "events", "merge", "categorical", "missing", "label_per", "visits", "check_conditions"),
+    "event_window",
     *("baseline", "follow_up"),
 )
 """The `data` settings that `predict` needs. The others are left out, since they can name paths and subjects."""

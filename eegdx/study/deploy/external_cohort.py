@@ -77,6 +77,8 @@ def external_settings(bundle: ModelBundle, paths: Sequence[Path], overrides: Ove
         "montage": study_data.montage,
         "skip_annotations": describe(study_data.skip_annotations),
     }
+    if facts.signal.is_evoked:
+        inherited |= {"events": describe(study_data.events), "event_window": describe(study_data.event_window)}
     if study_data.predicts_change:
         inherited["target"] = study_data.target
         # A cohort that sets either of them has a table of its own shape.

@@ -65,6 +65,11 @@ def predict(
     if explain and fold is None:
         fold = 0  # Evidence explains one model, so the probability must be that model's too.
     bundle = open_bundle(source, Choice(fold, models, allow, overrides, with_analyses=explain))
+    if report and bundle.facts.signal.is_evoked:
+        raise UserError(
+            "--report compares a person's spectrum with that of healthy people, which says nothing of the evoked "
+            "responses that this study uses. Leave it out."
+        )
     if report:
         check_destination(report, PERSON_PAGES)
     for line in (bundle.facts.stated().text, *bundle.facts.validation(), *bundle.calibration_notes()):

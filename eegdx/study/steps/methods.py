@@ -81,14 +81,25 @@ def _cleaning(cleaning: Cleaning, signal: SignalInfo) -> list[str]:
         "robust_z": "a robust z-score of energy or range above {:g}",
     }
     tests = [text.format(limit) for name, text in limits.items() if (limit := getattr(cleaning.rejection, name))]
-    step = f", one every {cleaning.step_seconds:g} s," if cleaning.step_seconds else ""
     sentences.append(
-        f"Epochs of {cleaning.epoch_seconds:g} s{step} were rejected for {' or '.join([*tests, 'a flat channel'])} "
+        f"{_epochs(cleaning, signal)} were rejected for {' or '.join([*tests, 'a flat channel'])} "
         f"or clipping, and recordings with fewer than {cleaning.min_epochs} clean epochs were excluded."
     )
     if cleaning.max_epochs:
         sentences.append(f"Of each recording, at most the first {cleaning.max_epochs} clean epochs were used.")
     return sentences
+
+
+def _epochs(cleaning: Cleaning, signal: SignalInfo) -> str:
+    if not signal.is_evoked:
+        step = f", one every {cleaning.step_seconds:g} s," if cleaning.step_seconds else ""
+        return f"Epochs of {cleaning.epoch_seconds:g} s{step}"
+    first, last = 1000 * signal.times[[0, -1]]
+    epochs = f"Epochs from {first:.0f} to {last:.0f} ms around each event"
+    if not signal.baseline:
+        return epochs
+    start, stop = signal.baseline
+    return f"{epochs}, less their mean from {1000 * start:.0f} to {1000 * stop:.0f} ms,"
 
 
 def _models(config: Config, data: Dataset) -> list[str]:

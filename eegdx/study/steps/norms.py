@@ -40,9 +40,12 @@ class GroupScores:
 
 
 def store_norms(root: Path, data: Dataset) -> None:
-    """Of the study's controls, if it has enough. No model and no reported score depends on them."""
+    """Of the study's controls, if it has enough. No model and no reported score depends on them.
+
+    They describe spectra, and so say nothing of an evoked response.
+    """
     controls = control_class(data.target)
-    if controls is None:
+    if controls is None or data.signal.is_evoked:
         return
     is_control = data.labels == data.target.classes.index(controls)
     save_norms(root, Norms.of(data.select(data.labels.index[is_control])))

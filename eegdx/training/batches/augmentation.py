@@ -25,6 +25,7 @@ class Changes(NamedTuple):
 
 class Augmenter:
     def __init__(self, settings: Augmentation, signal: SignalInfo) -> None:
+        settings = settings.keeping_latency() if signal.is_evoked else settings
         self._settings, self._n_chans, self._n_times = settings, signal.n_chans, signal.n_times
         self._max_shift = min(round(settings.time_shift * signal.sfreq), signal.n_times - 1)
         # Drawing fresh noise costs half as much as a training step of EEGNet. Windows into one long draw cost a copy.

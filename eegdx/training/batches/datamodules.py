@@ -18,7 +18,7 @@ from eegdx.data.dataset import Dataset
 from eegdx.evaluation.predictions import Kind, Predictions
 from eegdx.models.network import Standardiser
 from eegdx.training.batches.augmentation import Augmenter, BatchAugmentation, Changes
-from eegdx.training.batches.epochs import EpochReader, Numbers, Vectors
+from eegdx.training.batches.epochs import EpochReader, Numbers, Vectors, served
 from eegdx.training.settings import Augmentation
 
 _TEST_BATCH = 64
@@ -195,14 +195,20 @@ class EpochDataModule(LightningDataModule):
         truth = self._labels_and_weights(self.test)
         recordings = [(row, s, each) for row, s in enumerate(self.test.subjects) for each in self.test.recordings[s]]
         vectors = {each: self._vectors(each) for *_, each in recordings} if self._vectors else {}
-        sizes = [len(vectors[each]) if vectors else each.n_epochs for *_, each in recordings]
+        chosen = {}
+        for subject in self.test.subjects:
+            counts = {r: len(vectors[r]) if vectors else r.n_epochs for r in self.test.recordings[subject]}
+            chosen[subject] = served(counts, self.signal)
+        sizes = [len(chosen[subject][recording]) for _, subject, recording in recordings]
 
         def start() -> Iterator[Batch]:
             count = 0
             for row, subject, recording in recordings:
                 epochs = vectors[recording] if vectors else recording.epochs()
-                for part in np.split(epochs, range(_TEST_BATCH, len(epochs), _TEST_BATCH)):
-                    signals, places = torch.from_numpy(np.array(part, order="C")), count + torch.arange(len(part))
+                numbers = chosen[subject][recording]
+                for part in np.split(numbers, range(_TEST_BATCH, len(numbers), _TEST_BATCH)):
+                    signals = torch.from_numpy(np.array(epochs[part], order="C"))
+                    places = count + torch.arange(len(part))
                     count += len(part)
                     yield _batch(signals, np.full(len(part), row), *truth, places=places, subject=subject)
 

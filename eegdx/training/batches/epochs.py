@@ -1,7 +1,8 @@
 """Random access to the cached epochs of many recordings."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
 from io import FileIO
 from typing import cast
 
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 
 from eegdx.core.numbers import evenly_spaced
 from eegdx.data.dataset import Dataset
-from eegdx.data.store import CleanRecording
+from eegdx.data.store import CleanRecording, SignalInfo
 from eegdx.training.devices import autocast, visiting
 
 Numbers = NDArray[np.int64]
@@ -37,8 +38,13 @@ class EpochReader:
         self._held = torch.cat(held) if held else None
 
     def numbers(self, data: Dataset) -> list[Numbers]:
-        """The numbers of each subject's epochs."""
-        return [np.concatenate([self._numbers[r] for r in data.recordings[subject]]) for subject in data.subjects]
+        """The numbers of each subject's epochs, as `served` repeats them."""
+        numbers = []
+        for subject in data.subjects:
+            counts = {recording: len(self._numbers[recording]) for recording in data.recordings[subject]}
+            places = served(counts, data.signal)
+            numbers.append(np.concatenate([self._numbers[r][places[r]] for r in data.recordings[subject]]))
+        return numbers
 
     def n_bytes(self) -> int:
         """The memory that all epochs, or all vectors, take."""
@@ -71,10 +77,26 @@ class EpochReader:
         return batch
 
 
+def served(counts: Mapping[CleanRecording, int], signal: SignalInfo) -> dict[CleanRecording, Numbers]:
+    """Which epochs of one subject's recordings a network gets: all, and the trials of rare events several times.
+
+    Each kind of event then counts the same. Otherwise the standards would drown the rare events, and a subject's
+    output would depend on the mix of trials that cleaning left.
+    """
+    if not signal.is_evoked:
+        return {recording: np.arange(count) for recording, count in counts.items()}
+    totals: Counter[str] = Counter()
+    for recording, count in counts.items():
+        totals[recording.condition] += count
+    most = max(totals.values())
+    return {r: np.resize(np.arange(count), count * most // totals[r.condition]) for r, count in counts.items()}
+
+
 def read_evenly(data: Dataset, subject: str, cap: int | None) -> Tensor:
     """Up to `cap` of a subject's epochs, evenly spaced over their recordings."""
     reader = EpochReader([own := data.select([subject])])
-    return reader.read(evenly_spaced(len(reader.numbers(own)[0]), cap))
+    [numbers] = reader.numbers(own)
+    return reader.read(numbers[evenly_spaced(len(numbers), cap)])
 
 
 def embed_epochs(

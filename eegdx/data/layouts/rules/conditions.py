@@ -1,5 +1,6 @@
 """Which conditions a study takes, and the recordings of the subjects who have them all."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -12,24 +13,32 @@ from eegdx.data.cohort import Exclusion, Recording
 from eegdx.data.layouts.listing import Listing, excluded
 from eegdx.data.layouts.names import condition_name
 from eegdx.data.layouts.rules.events import Event, bad_spans, block_spans, eyes_marked, file_events, joins, table_events
+from eegdx.data.layouts.rules.trials import read_trials, trial_tasks, with_trials_chosen
 from eegdx.data.layouts.sidecars import Sidecars
 from eegdx.data.reading.marks import EYES, EYES_CLOSED
 from eegdx.data.settings import Block, DataSettings
 
 # The spans of a recording that is marked by events, until those events have been read.
 _UNCUT = ()
+_WHOLE = ((0.0, math.inf),)
 _FILES_SEARCHED = 10
 
 
 def with_blocks(listing: Listing, settings: DataSettings) -> Listing:
     """A file whose events mark conditions becomes a recording for each."""
-    blocks = listing.blocks | {condition_name(name): block for name, block in settings.events.items()}
+    if settings.event_window and not settings.has_trials:
+        raise UserError(
+            "data.event_window is set, but data.events names no event to lock epochs to. Name each kind, as in "
+            '--data.events.standard.start "S 1" --data.events.target.start "S 2".'
+        )
+    blocks = listing.blocks | {condition_name(name): block for name, block in settings.blocks.items()}
+    tasks = trial_tasks(listing, blocks)
     named = {*blocks, *(recording.condition for recording in listing.recordings)}
     if sought := set(map(condition_name, settings.conditions)) & set(EYES) - named:
         blocks |= _marked_eyes(listing, sought, settings)
 
     def split(file: Recording) -> list[Recording]:
-        inside = [name for name, block in blocks.items() if _applies(block, file, blocks)]
+        inside = [name for name, block in blocks.items() if _applies(block, file, blocks, tasks)]
         return [replace(file, condition=name, spans=_UNCUT) for name in inside] or [file]
 
     return replace(listing.mapped(split), blocks=blocks)
@@ -37,7 +46,7 @@ def with_blocks(listing: Listing, settings: DataSettings) -> Listing:
 
 def choose_conditions(listing: Listing, wanted: Sequence[str]) -> tuple[str, ...]:
     found = sorted({recording.condition for recording in listing.recordings} - {""})
-    chosen = tuple(dict.fromkeys(map(condition_name, wanted)))
+    chosen = with_trials_chosen(tuple(dict.fromkeys(map(condition_name, wanted))), listing.blocks)
     if not found and len(chosen) < 2:
         return chosen or ("rest",)
     if absent := [name for name in chosen if name not in found]:
@@ -122,7 +131,9 @@ def _with_assumed_condition(listing: Listing, conditions: Sequence[str], setting
     return listing.mapped(lambda each: [assumed(each, condition, settings) if each.dataset in silent else each])
 
 
-def _applies(block: Block, file: Recording, blocks: dict[str, Block]) -> bool:
+def _applies(block: Block, file: Recording, blocks: dict[str, Block], trial_tasks: set[str]) -> bool:
+    if block.window and not block.task:
+        return file.condition in trial_tasks
     return condition_name(block.task) == file.condition if block.task else file.condition not in (*blocks, *EYES)
 
 
@@ -152,6 +163,9 @@ def _completed(recording: Recording, blocks: dict[str, Block], sidecars: Sidecar
     sheet = sidecars.table(recording.path, "events.tsv", "onset")
     events = [] if sheet is None else table_events(sheet)
     recording = replace(recording, bad_spans=bad_spans(events, settings.skip_annotations), joins=joins(events))
+    if recording.condition in blocks and blocks[recording.condition].window:
+        trials = read_trials(recording.path, blocks[recording.condition], sidecars, settings)
+        return replace(recording, spans=_WHOLE, trials=trials)
     if recording.spans is None:
         return replace(recording, mixes_eyes=len(eyes_marked(events)) > 1)
     block = blocks[recording.condition]

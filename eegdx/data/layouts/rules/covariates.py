@@ -13,7 +13,7 @@ from eegdx.data.layouts.rules.labels import is_categorical
 from eegdx.data.settings import DataSettings
 from eegdx.data.tables.sheet import column_key, find_column
 from eegdx.data.tables.values import as_text, interpret
-from eegdx.data.variables import BASELINE, MEASURED, role_of
+from eegdx.data.variables import BASELINE, MEASURED, TRIAL_COUNTS, role_of
 
 # Analyses look for these by name.
 _WELL_KNOWN = ("age", "sex", "site")
@@ -21,13 +21,18 @@ _WELL_KNOWN = ("age", "sex", "site")
 
 def check_confounds(rows: pd.DataFrame, settings: DataSettings) -> None:
     columns = _described(rows, settings)
-    made = [*MEASURED, BASELINE] if settings.predicts_change else list(MEASURED)
+    measured = _measured(settings)
+    made = [*measured, BASELINE] if settings.predicts_change else measured
     for name in settings.confounds:
         if find_column(rows, name) not in columns and name not in made:
             raise UserError(
                 f"data.confounds names {name!r}, which the cohort does not have. Set columns from "
-                f"{quoted(columns, 30) or 'a table (data.table)'}, or variables of the audit: {', '.join(MEASURED)}."
+                f"{quoted(columns, 30) or 'a table (data.table)'}, or variables of the audit: {', '.join(measured)}."
             )
+
+
+def _measured(settings: DataSettings) -> list[str]:
+    return [*MEASURED, *TRIAL_COUNTS] if settings.has_trials else list(MEASURED)
 
 
 def covariates(listing: Listing, settings: DataSettings) -> pd.DataFrame:
@@ -43,7 +48,7 @@ def covariates(listing: Listing, settings: DataSettings) -> pd.DataFrame:
     for column in _described(rows, settings):
         key = column_key(column)
         name = declared.get(key, key if key in _WELL_KNOWN else column)
-        if key in map(column_key, MEASURED) and key not in declared:
+        if key in map(column_key, _measured(settings)) and key not in declared:
             name = f"{column} (table)"  # The years of an illness's `duration` are not the length of the recording.
         columns[name] = _values(rows[column], key in declared, settings).set_axis(subjects)
     table = pd.DataFrame(columns, subjects)

@@ -74,7 +74,7 @@ def file_events(path: Path, reading: Reading, with_triggers: bool = False) -> li
 
 def block_spans(events: Sequence[Event], block: Block) -> tuple[Span, ...]:
     """The spans of a block, in seconds. If nothing ends one, its end is infinity, which means the end of the file."""
-    starts, stops = (names if isinstance(names, tuple) else (names,) for names in (block.start, block.stop))
+    starts, stops = block.starts, block.stop if isinstance(block.stop, tuple) else (block.stop,)
     marks = sorted((event for event in events if event.is_called(*starts)), key=lambda event: event.onset)
     ends = [event.onset for event in events if not stops or event.is_called(*stops)]
     spans: list[Span] = []
