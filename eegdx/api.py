@@ -40,7 +40,11 @@ Files: TypeAlias = str | Path | Iterable[str | Path] | pd.DataFrame
 
 
 class Study:
-    """A study folder. Its tables are read when asked for, and reading them loads no model."""
+    """A study's folder, an export or a calibration. Its tables are read when asked for, and that loads no model.
+
+    `path` is the folder, and `simulated` says whether any recording was simulated. As the last line of a notebook's
+    cell, it shows its grade, its conclusion and each model's main metrics.
+    """
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
@@ -67,14 +71,17 @@ class Study:
 
     @property
     def metrics(self) -> pd.DataFrame:
+        """`metrics.csv`: each model's metrics, with their intervals."""
         return self.table("metrics")
 
     @property
     def predictions(self) -> pd.DataFrame:
+        """`predictions.csv`: each subject's prediction, from the fold in which they were tested."""
         return self.table("predictions")
 
     @property
     def explanations(self) -> pd.DataFrame:
+        """`explanations.jsonl`: the evidence and the text for each explained prediction."""
         path = self.path / "explanations.jsonl"
         if not path.exists():
             raise UserError(f"The study {self.path} has no explanations. Add an analysis that writes them.")
@@ -83,6 +90,7 @@ class Study:
 
     @property
     def children(self) -> dict[str, "Study"]:
+        """The child studies, by name."""
         return {path.parent.name: Study(path.parent) for path in sorted(self.path.glob("studies/[!.]*/study.json"))}
 
     def table(self, name: str) -> pd.DataFrame:
@@ -98,12 +106,19 @@ class Study:
         force: bool = False,
         report: str | Path | None = None,
     ) -> pd.DataFrame:
-        """Score new recordings, as `eegdx predict` does. The folder `report` gets a page for each person.
+        """Predict new recordings, as `eegdx predict` does.
 
-        Beside paths it takes a DataFrame of them, MNE's `Raw`, a list of those, or a mapping from each subject to a
-        `Raw`, or to one for each condition. Any other mapping among the files gives options, such as
-        `{"cleaning.min_epochs": 2}`.
-        A file or model that cannot be scored raises `UserError`, whose `table` has all the rows.
+        If a file or a model gives no prediction because of an error, it raises a `UserError` whose `table` has all the
+        rows.
+
+        Args:
+            *files: Paths, a DataFrame of them, MNE's `Raw`, a list of those, or a mapping from each subject to a `Raw`,
+                or to one for each condition. Any other mapping gives options, such as `{"cleaning.min_epochs": 2}`.
+            fold: Use this fold's models. By default the folds' models are averaged.
+            models: Use these models alone. By default, all.
+            allow: Packages or language models that the study may load, beyond the trusted ones.
+            force: Also predict the recordings that would be withheld.
+            report: A folder that gets a page for each person, and `deviations.csv`.
         """
         folder = None if report is None else Path(report)
         with scratch_folder() as scratch:
@@ -129,7 +144,14 @@ class Study:
     ) -> Evaluation:
         """Test the models on another labelled cohort, as `eegdx evaluate` does.
 
-        The cohort can be a DataFrame. `options` are mappings such as `{"data.target": "group"}`.
+        Args:
+            cohort: A table, a DataFrame, a folder in a known layout, or several BIDS roots.
+            *options: Mappings of dotted options, such as `{"data.target": "group"}`.
+            out: The folder for the results. By default it is under `external/`.
+            models: Test these models alone. By default, all.
+            allow: Packages that the study may load, beyond the trusted ones.
+            cache: A folder that keeps the clean epochs for the next run.
+            workers: The number of processes that clean recordings.
         """
         # An evaluation is known by its table's path, so the same DataFrame must have the same one next time.
         home = beside_export(self.path) if read_export(self.path) else self.path
@@ -146,7 +168,14 @@ class Study:
     ) -> "Study":
         """Write the models to a folder for sharing, as `eegdx export` does.
 
-        The result can predict and evaluate, but has no tables. `onnx` adds an ONNX file for each network and fold.
+        The result can predict and evaluate, but has no tables.
+
+        Args:
+            folder: A new or empty folder.
+            fold: Export this fold's models alone.
+            models: Export these models alone.
+            allow: Packages that the study may load, beyond the trusted ones.
+            onnx: Add an ONNX file for each network and fold.
         """
         return Study(export(self.path, Path(folder), fold, _as_list(models), _as_list(allow), onnx).parent)
 
@@ -165,8 +194,18 @@ class Study:
     ) -> "Study":
         """Adapt the models to the lab of these healthy people, as `eegdx calibrate` does.
 
-        They are given as to `predict`, and `options` are mappings such as `{"data.units": "uV"}`.
         The result can predict, evaluate and calibrate.
+
+        Args:
+            controls: Ten or more healthy people, in any form that `predict` takes.
+            *options: Mappings that say how to read them, such as `{"data.units": "uV"}`.
+            out: A new or empty folder.
+            specificity: The share of healthy people who should be called healthy.
+            healthy: The models' healthy class, if it has no usual name such as `control` or `HC`.
+            fold: Calibrate this fold's models alone.
+            models: Calibrate these models alone.
+            allow: Packages that the study may load, beyond the trusted ones.
+            cache: A folder that keeps the clean epochs for the next run.
         """
         chosen, allowed = _as_list(models), _as_list(allow)
         with scratch_folder() as scratch:
@@ -198,7 +237,12 @@ class Study:
         return EpochDataModule(*roles, **{"seed": seed + fold} | arguments)
 
     def epochs(self, subject: str) -> "mne.BaseEpochs":
-        """The subject's clean epochs, in volts and in order of time. Their events name the conditions."""
+        """The subject's clean epochs, in volts and in order of time.
+
+        Their `info` has the filter's band and the reference. The events name each epoch's condition, and number the
+        epochs in order: they are not times in the recording. Like `datamodule`, it needs the recordings where the study
+        found them.
+        """
         from eegdx.study.signals import mne_epochs
 
         return mne_epochs(self._data, subject)
@@ -211,7 +255,7 @@ class Study:
             return stored_dataset(self._folder)
 
     def report(self, show_ids: bool = False) -> Path:
-        """Rebuild the report and return its path."""
+        """Rebuild the report and return its path. `show_ids` shows the subjects' ids in place of pseudonyms."""
         write_report(self._folder, show_ids, force=True)
         return self.path / "report.html"
 

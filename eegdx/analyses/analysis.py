@@ -55,13 +55,15 @@ class TrainedStudy(Protocol):
         """The covariates include the audit's variables, such as `recording_date`."""
 
     @property
-    def folds(self) -> Sequence[Fold]: ...
+    def folds(self) -> Sequence[Fold]:
+        """Each fold's `train`, `validation` and `test` subjects."""
 
     @property
     def split(self) -> SplitSettings: ...
 
     @property
-    def learners(self) -> Mapping[str, Learner]: ...
+    def learners(self) -> Mapping[str, Learner]:
+        """The settings of the study's models, by name."""
 
     @property
     def primary(self) -> str | None:
@@ -84,7 +86,8 @@ class TrainedStudy(Protocol):
     def record_of(self, settings: Any) -> Any:
         """Part of an analysis's settings as the study recorded it, so that a new setting changes no key made of it."""
 
-    def stored(self, model: str) -> Sequence[StoredFold]: ...
+    def stored(self, model: str) -> Sequence[StoredFold]:
+        """Each fold of this model, with its `model()` and its test `predictions()`."""
 
     def metrics(self) -> pd.DataFrame:
         """The content of `metrics.csv`."""
@@ -120,6 +123,8 @@ class TrainedStudy(Protocol):
 
 
 class Analysis(Pluggable, ABC):
+    """Work on a trained study that adds a section to the report. Your own is a frozen dataclass with `run`."""
+
     independent_tests: ClassVar[str] = ""
     """Those of its results that take all rows to be independent, in words. Where they are not, its section says so."""
     follows_primary: ClassVar[bool] = False

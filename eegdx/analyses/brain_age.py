@@ -52,14 +52,22 @@ def k_folds(split: SplitSettings, data: Dataset) -> SplitSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class BrainAge(Analysis):
-    """Trains regressions on age in age-stratified folds, and tests their corrected gaps against the study's target."""
+    """Predicts age from the EEG, and tests whether the gap between predicted and true age goes with the target.
+
+    The folds are stratified by age, and the gaps are corrected for it.
+    """
 
     independent_tests = "The tests of the brain-age gap"
 
     age: str = "age"
+    """The column that holds the age."""
     models: dict[str, Learner] = field(default_factory=dict)
-    """By default the study's networks and plain XGBoost models. If it has none, XGBoost on `features`."""
+    """The models that predict age, by name.
+
+    By default they are the study's networks and plain XGBoost models, or if it has none, XGBoost on `features`.
+    """
     features: FeatureSet | None = None
+    """The features of that XGBoost model. Null takes the study's."""
 
     def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
         aged = with_age_as_target(data, self.age)

@@ -186,16 +186,21 @@ class Concordance(Analysis):
     independent_tests = "The permutations of CTEC"
 
     age: str = "age"
+    """The column that holds the age."""
     trees: str | None = None
-    """By default the first tree model that sees only EEG features. If there is none, XGBoost on `features`."""
+    """The tree model to explain. Null is the first that sees only EEG features, or else XGBoost on `features`."""
     networks: tuple[str, ...] = ()
     """The two networks to compare with each other and with the trees. By default the study's first two."""
     features: FeatureSet | None = None
+    """The features of that XGBoost model. Null takes the study's."""
     gradients: Gradients = Gradients()
+    """How Integrated Gradients are computed for the networks."""
     top: tuple[int, ...] = (10, 20, 50, 100, 200)
+    """The numbers of top features at which two rankings are compared, each 2 or more."""
     permutations: int = 199
+    """The number of shuffles for the p-values. Each refits the trees on every fold."""
     refit: Literal["auto", "always", "never"] = "auto"
-    """`auto` runs as many of the permutations as fit the budget."""
+    """`always` runs all the permutations and `never` none. `auto` runs as many as fit the `budget`."""
     budget: float = 5.0
     """The time that `auto` may spend on refitting the trees, in minutes of one core."""
     network_permutations: int = 0

@@ -32,9 +32,9 @@ class LearningCurve(Analysis):
     """Trains each model again on parts of every fold's training subjects, and tests it on that fold's test subjects."""
 
     models: tuple[str, ...] = ()
-    """By default, all."""
+    """The models to train again. By default, all."""
     fractions: tuple[float, ...] = (0.25, 0.5, 0.75)
-    """Of the training subjects. The study's own models give the point for all of them."""
+    """The shares of the training subjects to train on. The study's own models give the point for all of them."""
     draws: int = 3
     """How many random parts of each size are averaged."""
 
@@ -139,9 +139,9 @@ class SampleSize(Analysis):
     """How many subjects a next study needs, for 95% intervals of the wanted width around scores like this study's."""
 
     models: tuple[str, ...] = ()
-    """By default, all."""
+    """The models to plan for. By default, all."""
     width: float = 0.1
-    """From the interval's lower end to its upper end."""
+    """The wanted width of the interval, from its lower end to its upper end, in the metric's unit."""
 
     def __post_init__(self) -> None:
         check_width(self.width)

@@ -32,13 +32,13 @@ class Permuting(Analysis):
     """The settings that all permutation tests share."""
 
     models: tuple[str, ...] = ()
-    """By default, all."""
+    """The models to test. By default, all."""
     permutations: int = 199
     """The number of shuffles. The test with fixed scores takes no time, so it uses at least 1,999."""
     refit: Literal["auto", "always", "never"] = "auto"
     """Only `always` refits the model for every shuffle. The others shuffle the labels against fixed scores."""
     budget: float = 3.0
-    """It has no effect. Stored studies and users' configs hold it."""
+    """It has no effect, and is accepted so that configs which set it still load."""
 
     def __post_init__(self) -> None:
         if self.permutations < 19:
@@ -76,7 +76,7 @@ class PermutationTest(Permuting):
     """Tests each model against chance, one-sided, and controls the false discovery rate over the models."""
 
     metric: PermutedMetric | None = None
-    """By default AUC, or R² in regression."""
+    """The metric to test. Null is AUC, or R² in regression."""
 
     def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
         super().check(data, learners, confounds)

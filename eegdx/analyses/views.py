@@ -23,7 +23,7 @@ class FeatureViews(Analysis):
     """Describes the features of the whole cohort. It reads no label, and no score depends on it."""
 
     features: FeatureSet | None = None
-    """By default, the study's."""
+    """The features to describe. Null takes the study's."""
 
     def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
         (self.features or FeatureSet()).check(data.signal)

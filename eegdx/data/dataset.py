@@ -16,18 +16,20 @@ from eegdx.data.variables import MEASURED
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """`labels`, `covariates` and `weights` share one index of subject ids. It is cheap to copy and to pickle.
-
-    Covariates are float, or text, with NaN for missing; `recording_date` is in days since 1970. `weights`, if set,
-    multiply each subject's class weight in training.
-    """
+    """Some subjects, with their labels, covariates and clean recordings. It is cheap to copy and to pickle."""
 
     labels: pd.Series
+    """Each subject's class index or rating, by id. `covariates` and `weights` have the same index."""
     covariates: pd.DataFrame
+    """The other columns, as floats or text, with NaN for missing. `recording_date` is in days since 1970."""
     recordings: Mapping[str, tuple[CleanRecording, ...]]
+    """Each subject's recordings. `epochs()` of one gives an array of (epochs, channels, time) in µV."""
     target: Target
+    """What is predicted, with its `name`, `classes` and `n_outputs`."""
     signal: SignalInfo
+    """What all epochs share, such as `ch_names` and `sfreq`."""
     weights: pd.Series | None = None
+    """If set, they multiply each subject's class weight in training."""
     signs: tuple[str, ...] = tuple(MEASURED)
     """The covariates that are only indirect signs of the recording set-up, such as line noise."""
     grouping: Grouping = UNGROUPED
@@ -38,6 +40,7 @@ class Dataset:
 
     @property
     def subjects(self) -> list[str]:
+        """The ids, in order."""
         return list(self.labels.index)
 
     def require_covariate(self, name: str, request: str) -> None:
@@ -50,6 +53,7 @@ class Dataset:
             raise UserError(f"{request}, which the cohort lacks. Its columns are: {columns}.")
 
     def select(self, subjects: Iterable[str]) -> Self:
+        """These subjects alone."""
         chosen = list(subjects)
         return replace(
             self,
@@ -60,6 +64,7 @@ class Dataset:
         )
 
     def joined(self, other: Self) -> Self:
+        """The subjects of both."""
         if not len(other):
             return self
         return replace(

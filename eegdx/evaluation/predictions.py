@@ -42,11 +42,13 @@ class Predictions:
 
     @classmethod
     def from_outputs(cls, subjects: Sequence[str], kind: Kind, outputs: NDArray[Any]) -> Self:
+        """From an array with a row for each subject. `kind` is `probability`, `decision` or `value`."""
         outputs = np.asarray(outputs, dtype=np.float64)
         return cls(tuple(subjects), kind, outputs, decide(kind, outputs))
 
     @classmethod
     def from_epochs(cls, subjects: Sequence[str], kind: Kind, outputs: NDArray[Any], rows: NDArray[Any]) -> Self:
+        """From an array with a row for each epoch. `rows` gives each epoch's position in `subjects`."""
         outputs, rows = np.asarray(outputs, dtype=np.float64), np.asarray(rows, dtype=np.int64)
         means = np.zeros((len(subjects), outputs.shape[1]))
         np.add.at(means, rows, outputs)

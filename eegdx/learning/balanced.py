@@ -29,7 +29,9 @@ class Balanced(Learner):
     """
 
     learner: Learner
+    """The model to fit, by `class_path`."""
     confounds: tuple[str, ...]
+    """The columns in which the classes are made alike."""
     method: Literal["weights", "sampling"] = "weights"
     """`sampling` keeps each subject with a chance in proportion to its weight, and so trains on fewer."""
 

@@ -61,16 +61,18 @@ class EnsembleModel(Model):
 
 @dataclass(frozen=True, kw_only=True)
 class Ensemble(Learner):
-    """Averages the probabilities, or predicted values, of the study's models named in `members`.
+    """The equal-weight mean of the probabilities, or predicted values, of other models of the study.
 
-    A study fills `learners` with those models' settings.
+    It trains nothing again.
     """
 
     averages: ClassVar[bool] = True
     calibrates: ClassVar[bool] = True
 
     members: tuple[str, ...]
+    """The names of the models to average."""
     learners: dict[str, Learner] = field(default_factory=dict)
+    """The members' settings. A study fills this in."""
 
     def __post_init__(self) -> None:
         if not self.members or len(set(self.members)) < len(self.members):

@@ -17,6 +17,7 @@ class Importance:
     """How much each channel or feature mattered to a model for some subjects: a size of 0 or more, by name."""
 
     values: Mapping[str, float]
+    """The size for each channel or feature, by its name."""
     method: str
     """Its name in the report."""
     trend: Mapping[str, float] = field(default_factory=dict)
@@ -46,8 +47,10 @@ def channel_record(found: Importance, subjects: int) -> ChannelRecord:
 
 @dataclass(frozen=True, kw_only=True)
 class Gradients:
+    """How Integrated Gradients are computed for a network."""
+
     epochs_per_subject: int | None = 8
-    """Evenly spaced over the subject's recordings. Null takes all."""
+    """How many of each test subject's epochs are explained, evenly spaced over their recordings. Null takes all."""
     steps: int = 16
     """Points on the path from the baseline. They are doubled, up to four times, until `tolerance` is met."""
     tolerance: float = 0.02

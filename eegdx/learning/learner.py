@@ -44,7 +44,7 @@ class Tuning(NamedTuple):
 
 
 class Model(ABC):
-    """Everything that was learned in one fold."""
+    """Everything that was learned in one fold. Your own needs `predict` and `save`, and the rest is optional."""
 
     @abstractmethod
     def predict(self, data: Dataset) -> Predictions:
@@ -66,10 +66,14 @@ class Model(ABC):
         raise UserError(f"{type(self).__name__} has no method for_export, so what it stores of subjects is unknown.")
 
     def channel_importance(self, data: Dataset, gradients: Gradients) -> Importance | None:
-        """For the attribution analysis, on a fold's test subjects. `gradients` are the settings of networks."""
+        """Each channel's importance for a fold's test subjects, which puts the model in the attribution analysis.
+
+        `gradients` are that analysis's settings for networks.
+        """
         return None
 
     def feature_importance(self, data: Dataset) -> Importance | None:
+        """Each feature's importance for a fold's test subjects, which puts the model in the attribution analysis."""
         return None
 
     def held_out(self) -> Predictions | None:
@@ -83,11 +87,17 @@ class Model(ABC):
         return None
 
     def categories(self) -> Mapping[str, Sequence[str]]:
-        """For each text column that it reads, the values that it was fitted on. It takes any other as missing."""
+        """For each text column that it reads, the values that it was fitted on.
+
+        It takes any other as missing, and `predict` withholds such a subject.
+        """
         return {}
 
     def spreads(self) -> Mapping[str, tuple[float, float]]:
-        """For each numeric column that it reads, the mean and standard deviation of those it was fitted on."""
+        """For each numeric column that it reads, the mean and standard deviation of those it was fitted on.
+
+        `predict` withholds a subject who lies far outside them.
+        """
         return {}
 
     def lightning_module(self, signal: SignalInfo) -> Any:
@@ -108,7 +118,9 @@ class FitContext:
     """What a fit needs besides its subjects. With no `folder` it writes nothing and cannot resume."""
 
     seed: int
+    """The seed for every random choice of this fit."""
     folder: Path | None = None
+    """The fold's folder, where the fit may keep what it needs to resume."""
     trainer: Mapping[str, Any] = field(default_factory=dict)
     """The study's `trainer` section: arguments of Lightning's Trainer, as plain data."""
     callbacks: Sequence[Component] = ()
@@ -126,9 +138,10 @@ class FitContext:
 
 
 class Learner(Pluggable, ABC):
-    """Test subjects cannot leak into a fit, because a learner is never handed them.
+    """The settings of a kind of model, as a frozen dataclass. Your own needs `fit` and `load`.
 
-    What only some learners do is in `protocols`.
+    Test subjects cannot leak into a fit, because a learner is never handed them. What only some learners do is in
+    `eegdx.learning.protocols`.
     """
 
     trains_network: ClassVar[bool] = False
@@ -142,10 +155,14 @@ class Learner(Pluggable, ABC):
 
     @abstractmethod
     def fit(self, train: Dataset, validation: Dataset, context: FitContext) -> Model:
-        """`validation` serves early stopping and may be empty. A learner that needs none trains on both."""
+        """Train on one fold.
+
+        `validation` serves early stopping and may be empty; a learner that needs none trains on both.
+        """
 
     @abstractmethod
-    def load(self, folder: Path) -> Model: ...
+    def load(self, folder: Path) -> Model:
+        """Read the model that `Model.save` wrote to this folder."""
 
     def refit(
         self, train: Dataset, test: Dataset, labellings: Sequence[pd.Series], context: FitContext
@@ -180,11 +197,14 @@ class Learner(Pluggable, ABC):
         return [name for learner in self.wrapped() for name in learner.needs()]
 
     def covariates(self) -> Sequence[str]:
-        """The columns that its models need in order to predict."""
+        """The columns that its models need in order to predict. `predict` withholds a subject who lacks one."""
         return [name for learner in self.wrapped() for name in learner.covariates()]
 
     def columns(self) -> Sequence[str] | None:
-        """The columns that it reads in a fit, whose change makes its models stale. None stands for any of the table."""
+        """The columns of the cohort that it reads in a fit.
+
+        A change to one of them asks for `--redo`, and None stands for all of them.
+        """
         inner = [learner.columns() for learner in self.wrapped()]
         if None in inner or is_plugged_in(type(self).__module__):
             return None
@@ -200,7 +220,11 @@ class Learner(Pluggable, ABC):
         return [leaf for inner in wrapped for leaf in inner.leaves(through_averages)] or [self]
 
     def fit_seconds(self, subjects: float, data: Dataset) -> float:
-        """The projected time of one fit on one core. Permutation tests refit a learner only if it is finite."""
+        """The projected seconds of one fit to this many subjects, on one core.
+
+        It divides refits into tasks, and decides whether inner folds are affordable. It never decides which permutation
+        test runs.
+        """
         if self.uses_trainer() or not self.wrapped():
             return math.inf
         return sum(learner.fit_seconds(subjects, data) for learner in self.wrapped()) or math.inf

@@ -47,10 +47,13 @@ class Screened(Learner):
     averages: ClassVar[bool] = True
 
     families: dict[str, Learner]
+    """The models to rank, by name, each with a `class_path`."""
     every_family: dict[str, Any] | None = None
     """Settings that are given to every family, such as its `steps` or its `features`."""
     folds: int = 5
+    """The number of inner folds, which divide each fold's training subjects."""
     max_mean_rank: float = 3.0
+    """A family is kept only if its mean rank over the inner folds is at most this."""
 
     def __post_init__(self) -> None:
         if not self.families:

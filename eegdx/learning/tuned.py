@@ -85,16 +85,19 @@ class Tuned(Learner):
     """
 
     learner: Learner | None = None
+    """The model whose settings are tuned, by `class_path`. It may be null if there are `candidates`."""
     grid: dict[str, Any] = field(default_factory=dict)
     """Dotted settings of `learner`, each with a list of values, such as `estimator.C: [0.1, 1]`."""
     variants: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Named groups of dotted settings of `learner` that change together."""
     candidates: dict[str, Learner] = field(default_factory=dict)
+    """Further models to choose among, by name, each with a `class_path`."""
     inner: Literal["folds", "split"] = "folds"
     """`split` scores each choice once, on the fold's validation subjects, and keeps a winning network as it is."""
     folds: int = 5
+    """The number of inner folds, which divide each fold's training subjects."""
     threshold: bool = False
-    """Calls the positive class above the score that gave the best inner balanced accuracy."""
+    """Whether the cut-off between two classes is tuned too, for the best inner balanced accuracy."""
 
     def __post_init__(self) -> None:
         if self.learner is None and (self.grid or self.variants or not self.candidates):

@@ -8,7 +8,16 @@ from eegdx.models.cpu_layers import Dropout
 
 
 class CNN1D(nn.Module):
-    """A block per kernel length, each twice as wide and half as long as the one before, then the mean over time."""
+    """MARKER's plain convolutional baseline.
+
+    It has a block for each kernel length, each twice as wide and half as long as the one before, and then takes the
+    mean over time.
+
+    Args:
+        base_filters: The number of filters in the first block.
+        kernel_lengths: The length of each block's filters, in samples at that depth.
+        drop_prob: The dropout probability after each block.
+    """
 
     def __init__(
         self,

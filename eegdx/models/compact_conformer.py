@@ -9,7 +9,20 @@ from eegdx.models.front_end import FrontEnd
 
 
 class CompactConformer(FrontEnd):
-    """Each `patch_length` samples become a token of width F1 × D. The class is read from the tokens' mean."""
+    """CONFOUND's small conformer: EEGNet's first block, and then transformer blocks from the library timm.
+
+    Each patch of samples becomes a token of width F1 × D, and the outputs are read from the tokens' mean.
+
+    Args:
+        F1: The number of temporal filters.
+        D: The number of spatial filters for each temporal one.
+        kernel_length: The length of the temporal filters, in samples.
+        patch_length: The number of samples in a token.
+        num_layers: The number of transformer blocks.
+        num_heads: The number of attention heads. F1 × D must be a multiple of it.
+        mlp_ratio: The width of each block's hidden layer, as a multiple of the token's.
+        drop_prob: The dropout probability.
+    """
 
     def __init__(
         self,

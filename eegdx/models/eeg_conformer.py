@@ -14,10 +14,20 @@ from eegdx.models.front_end import fft_length, padded_spectra
 
 
 class EEGConformer(braindecode.models.EEGConformer):
-    """Braindecode's EEGConformer on a fast path, with the same weights and outputs.
+    """Convolutions followed by a transformer: Braindecode's EEGConformer, with the same weights and outputs.
 
     Its temporal and spatial convolutions are linear, so a CPU runs them as one, by FFT, and makes no signal per filter
     and channel.
+
+    Args:
+        n_filters_time: The number of temporal filters, which is also the width of a token.
+        filter_time_length: The length of those filters, in samples.
+        pool_time_length: The number of samples that are averaged into a token.
+        pool_time_stride: The samples from one token's start to the next.
+        drop_prob: The dropout probability after the convolutions.
+        num_layers: The number of transformer blocks.
+        num_heads: The number of attention heads.
+        att_drop_prob: The dropout probability in the transformer.
     """
 
     def __init__(

@@ -15,12 +15,29 @@ from eegdx.models.front_end import FrontEnd, pool_length
 
 
 class EEGNet(FrontEnd):
-    """Braindecode's EEGNet on a fast path. Each loads the other's `state_dict`, and the arguments have the same names.
+    """A compact convolutional network: a faster implementation of Braindecode's EEGNet.
+
+    Given the same weights, the two have equal outputs, gradients and batch-norm statistics. Each loads the other's
+    `state_dict`, and the arguments have the same names.
 
     Two defaults differ, because a small cohort gives only a few hundred training steps. The batch norms' momentum is
-    0.1, since with 0.01 the running statistics lag. And if `sfreq` shows the temporal filters to last half a second,
-    they start as band-pass filters: random ones may all converge on the strongest rhythm, and never find an effect in a
-    weaker band. `band_pass_start` decides this whatever their length.
+    0.1, since with 0.01 the running statistics lag. And the temporal filters may start as band-pass filters: random
+    ones may all converge on the strongest rhythm, and never find an effect in a weaker band.
+
+    Args:
+        band_pass_start: Whether the temporal filters start as band-pass filters. By default they do if `sfreq` shows
+            them to last half a second.
+        F1: The number of temporal filters.
+        D: The number of spatial filters for each temporal one.
+        F2: The number of filters in the separable convolution. By default, F1 × D.
+        kernel_length: The length of the temporal filters, in samples.
+        depthwise_kernel_length: The length of the separable convolution's filters, in pooled samples.
+        pool1_kernel_size: The number of samples that the first pooling averages.
+        pool2_kernel_size: The number that the second pooling averages.
+        conv_spatial_max_norm: The limit on the norm of each spatial filter.
+        batch_norm_momentum: The weight of each batch in the batch norms' running statistics.
+        batch_norm_eps: What the batch norms add to the variance.
+        drop_prob: The dropout probability.
     """
 
     def __init__(

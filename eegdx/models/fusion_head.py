@@ -6,7 +6,14 @@ from torch import nn
 
 
 class FusionHead(nn.Sequential):
-    """Its input has the shape of an epoch, (batch, features, 1), so that it trains as every other network does."""
+    """The small classifier on top of an encoder's embedding.
+
+    Its input has the shape of an epoch, (batch, features, 1), so that it trains as every other network does.
+
+    Args:
+        widths: The numbers of units in its two hidden layers.
+        drop_prob: The dropout probability after each.
+    """
 
     def __init__(
         self, n_chans: int, n_outputs: int, *, widths: tuple[int, int] = (256, 64), drop_prob: float = 0.3

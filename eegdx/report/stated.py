@@ -15,16 +15,21 @@ _NO_GRADE = "There is no grade yet. The study's `fit` command gives one, and tra
 
 @dataclass(frozen=True, kw_only=True)
 class StatedConclusion:
-    """`text` is all of it: the grade, the reason, any remarks and the next step. `data` is what it was worded from.
+    """What a study or an evaluation shows.
 
     Without a grade, `grade` and `model` are None, and the text says how to get one.
     """
 
     grade: Grade | None
+    """`not_shown`, `confounded`, `doubtful`, `partial`, `supported`, `replicated` or `not_replicated`."""
     model: str | None
+    """The model that the grade is about."""
     reason: str
+    """Why it has that grade."""
     text: str
+    """The whole conclusion: the grade, the reason, any remarks and the next step."""
     data: Conclusion | None = field(default=None, repr=False)
+    """The findings that it was worded from."""
 
     def __str__(self) -> str:
         return self.text

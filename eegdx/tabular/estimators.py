@@ -25,12 +25,19 @@ class Boosting:
     """The default estimator, under XGBoost's names: shallow trees that each see few of the many correlated features."""
 
     n_estimators: int = 100
+    """The number of trees."""
     learning_rate: float = 0.1
+    """The factor by which each tree's contribution is shrunk."""
     max_depth: int = 3
+    """The largest number of splits from a tree's root to a leaf."""
     min_child_weight: float = 0.5
+    """The least summed weight (Hessian) of the subjects in a leaf. More gives smaller trees."""
     subsample: float = 0.8
+    """The share of the training subjects that each tree sees."""
     colsample_bytree: float = 0.3
+    """The share of the features that each tree sees."""
     reg_lambda: float = 1.0
+    """The L2 penalty on the leaves' values."""
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():

@@ -58,23 +58,35 @@ _joined = lru_cache(1)(Dataset.joined)
 
 @dataclass(frozen=True, kw_only=True)
 class TabularLearner(Learner):
-    """Imputes, residualises, standardises, runs `steps` and fits `estimator`, all on the fold's own subjects."""
+    """Trees, or any scikit-learn estimator, on one row of features for each subject.
+
+    It imputes medians, residualises, standardises, runs `steps` and fits `estimator`, all on the fold's training
+    subjects.
+    """
 
     calibrates: ClassVar[bool] = True
 
     estimator: Component | None = None
     """A scikit-learn classifier or regressor. By default XGBoost with the settings in `boosting`."""
     boosting: Boosting = Boosting()
+    """The settings of the default estimator."""
     features: FeatureSet | None = None
+    """The features to train on. Null takes the study's."""
     steps: tuple[Component, ...] = ()
-    """scikit-learn transformers. Those with such arguments are given the `task` and each column's `granularity`."""
+    """Selectors or other scikit-learn transformers, by `class_path`, which run in turn before the estimator.
+
+    Their arguments `task` and `granularity` are filled in.
+    """
     residualise: Residualisation | None = None
+    """Regresses confounds out of the features, inside each fold. Null leaves them as they are."""
     with_covariates: tuple[str, ...] = ()
     """Columns of the subjects' table to train on, beside the EEG features or, with `eeg: false`, alone."""
     eeg: bool = True
+    """Whether it trains on the EEG features. False trains on `with_covariates` alone."""
     shrink: bool = True
-    """Calibrates the default trees' probabilities, or draws their predicted scores to the mean, by inner folds."""
+    """Whether inner folds calibrate the default trees' probabilities, or draw their predicted ratings to the mean."""
     threads: int = field(default=1, metadata=EXECUTION)
+    """The threads that the estimator may use in one fit."""
 
     def __post_init__(self) -> None:
         if not self.eeg and not self.with_covariates:

@@ -84,14 +84,16 @@ class LinearModel(Model):
 
 @dataclass(frozen=True, kw_only=True)
 class LinearLearner(Learner):
-    """Ridge regression on the classes or the score, with its penalty and calibration found inside the fold."""
+    """Ridge regression on the classes or the rating, with its penalty and calibration found inside the fold."""
 
     calibrates: ClassVar[bool] = True
 
     features: FeatureSet | None = None
+    """The features to train on. Null takes the study's."""
     standardise: bool = True
     """Set false for features that share one unit and whose scale means something, as in the tangent space."""
     residualise: Residualisation | None = None
+    """Regresses confounds out of the features, inside each fold. Null leaves them as they are."""
 
     @property
     def feature_set(self) -> FeatureSet:

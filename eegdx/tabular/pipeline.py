@@ -93,14 +93,21 @@ class PipelineLearner(Learner):
     estimator: Component
     """A scikit-learn classifier or regressor."""
     steps: tuple[Component, ...] = ()
+    """scikit-learn transformers, by `class_path`, which run in turn before the estimator."""
     signals: Literal["epochs", "covariances"] = "epochs"
     """What the first step is given: (epochs, channels, times) in µV, or (epochs, channels, channels)."""
     band: tuple[float, float] | None = None
-    """The edges in Hz of a band-pass filter that comes first."""
+    """The edges in Hz of a band-pass filter that comes first. Null filters no further."""
     components: int | None = 32
-    """Channels are replaced by at most this many principal components of the training subjects. Null keeps them."""
+    """Channels are replaced by at most this many principal components of the training subjects. Null keeps them.
+
+    The dimension that the average reference removes is left out.
+    """
     shrinkage: float = 0.05
-    """The share by which each covariance is drawn towards a multiple of the identity matrix."""
+    """The share by which each covariance is drawn towards a multiple of the identity matrix.
+
+    Without it, an interpolated channel or a removed ICA component makes a covariance singular.
+    """
     epochs_per_subject: int = 32
     """How many evenly spaced epochs of each subject it trains on. All are held in memory at once."""
 

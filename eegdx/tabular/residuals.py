@@ -14,14 +14,17 @@ MAX_QUANTILES = 500
 
 @dataclass(frozen=True, kw_only=True)
 class Residualisation:
-    """`degree` 2 also removes the squares of numeric confounds.
-
-    Without `normalise`, trees read the confound back from the residuals of skewed or discrete features.
-    """
+    """Regresses confounds out of every feature, with a fit on each fold's training subjects."""
 
     confounds: tuple[str, ...]
+    """The columns to regress out, numeric or categorical."""
     degree: int = 1
+    """1 removes their linear effect, and 2 also that of the squares of numeric confounds."""
     normalise: bool = True
+    """Whether each feature is first mapped to a normal distribution by its quantiles.
+
+    Without that, trees read the confound back from the residuals of skewed or discrete features.
+    """
 
     def __post_init__(self) -> None:
         if not self.confounds:

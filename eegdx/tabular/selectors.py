@@ -110,7 +110,17 @@ class _StableSelector(_Selector):
 
 
 class StabilitySelector(_StableSelector):
-    """The `k` columns most often among the top `k` by F in stratified subsamples. F on everyone breaks ties."""
+    """Keeps the columns that are most often among the top `k` by ANOVA's F, in stratified subsamples.
+
+    F on all training subjects breaks ties.
+
+    Args:
+        k: How many columns it keeps.
+        n_subsamples: The number of subsamples.
+        fraction: The share of the subjects in each subsample.
+        task: `classification` or `regression`. `auto` means regression unless all labels are whole numbers or text.
+        random_state: The seed of the subsamples.
+    """
 
     def __init__(
         self, k: int = 200, n_subsamples: int = 100, fraction: float = 0.8, task: str = "auto", random_state: Any = None
@@ -126,10 +136,20 @@ class StabilitySelector(_StableSelector):
 
 
 class GranularitySelector(_StableSelector):
-    """GSTS: stability selection with a budget for each spatial scale, so that channels cannot crowd out the rest.
+    """GSTS's selector: `StabilitySelector` with a budget for each spatial scale.
 
-    `granularity` gives `global`, `region` or `channel` for each column, or `other` for one that is always kept.
-    Without it, every column counts as a channel's.
+    So the many features of channels cannot crowd out the rest.
+
+    Args:
+        granularity: `global`, `region` or `channel` for each column, or `other` for one that is always kept. A study
+            fills it in. Without it, every column counts as a channel's.
+        k_global: How many features of the whole scalp it keeps.
+        k_region: How many features of regions it keeps.
+        k_channel: How many features of single channels it keeps.
+        n_subsamples: The number of subsamples.
+        fraction: The share of the subjects in each subsample.
+        task: As in `StabilitySelector`.
+        random_state: The seed of the subsamples.
     """
 
     def __init__(
@@ -163,10 +183,17 @@ class GranularitySelector(_StableSelector):
 
 
 class MarkerSelector(_Selector):
-    """A marker of `k` columns, by their mean rank in p-value, |g|, AUC and direction stability.
+    """MARKER's selector, which keeps the columns with the best mean rank in four measures.
 
-    A column that correlates above `max_correlation` with a better one comes last. More than two classes are each set
-    against the rest, and a regression target is split at its median.
+    They are Mann-Whitney's p, the size of Hedges' g, the AUC, and how stable the effect's direction is under the
+    bootstrap. More than two classes are each set against the rest, and a rating is split at its median.
+
+    Args:
+        k: How many columns it keeps.
+        max_correlation: A column that correlates above this with a better one comes last.
+        n_bootstraps: The number of bootstrap samples.
+        task: As in `StabilitySelector`.
+        random_state: The seed of the bootstrap.
     """
 
     def __init__(
@@ -205,7 +232,14 @@ class MarkerSelector(_Selector):
 
 
 class SparseSelector(_Selector):
-    """The columns to which an L1 (`l1_ratio=1`) or elastic-net model gives weight; if none, the best one by F."""
+    """Keeps the columns to which an L1 or elastic-net model gives weight, or if there is none, the best one by F.
+
+    Args:
+        C: The inverse strength of the penalty. Less keeps fewer columns.
+        l1_ratio: The L1 share of the penalty: 1 is the lasso, and less is an elastic net.
+        task: As in `StabilitySelector`.
+        random_state: The seed of the solver.
+    """
 
     def __init__(self, C: float = 1.0, l1_ratio: float = 1.0, task: str = "auto", random_state: Any = None) -> None:
         self.C = C
@@ -228,7 +262,12 @@ class SparseSelector(_Selector):
 
 
 class PrincipalComponents(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Checked):
-    """PCA with `k` components, or as many as the training subjects span."""
+    """Replaces the columns by their principal components.
+
+    Args:
+        k: The number of components, which is lowered to what the training subjects span.
+        random_state: The seed of the solver.
+    """
 
     def __init__(self, k: int = 200, random_state: Any = None) -> None:
         self.k = k

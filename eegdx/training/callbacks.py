@@ -131,9 +131,10 @@ def _copied(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 
 class IntegratedGradientsCallback(_OurCallback):
-    """After `Trainer.test`, `record` holds the test subjects' attributions by channel.
+    """Computes each channel's attribution for the test subjects, at the end of `Trainer.test`.
 
-    They are logged as `ig/<channel>`, and saved in `folder`, if given. The other arguments are those of `Gradients`.
+    They are kept in `record`, logged as `ig/<channel>`, and saved in `folder`, if given. The other arguments are
+    `epochs_per_subject`, `steps` and `tolerance`, as in `Gradients`.
     """
 
     def __init__(self, folder: str | Path | None = None, **gradients: Any) -> None:
@@ -160,10 +161,11 @@ class IntegratedGradientsCallback(_OurCallback):
 
 
 class AgreementCallback(IntegratedGradientsCallback):
-    """Also logs cross-model agreement, as `cma/<name>`, with `partners`: the folders of other models' attributions.
+    """Computes attributions as `IntegratedGradientsCallback` does, and compares them with other models'.
 
-    Each model saves its attributions before it looks for the others'. So even if two models finish at the same time,
-    at least one of them finds the other's.
+    `partners` maps each other model's name to its folder. The rank correlation is logged as `cma/<name>`, for each
+    partner that has saved attributions with the same settings. Each model saves its own before it looks for the
+    others', so of two that finish at the same time, at least one finds the other's.
     """
 
     def __init__(self, partners: Mapping[str, str | Path], folder: str | Path | None = None, **gradients: Any) -> None:

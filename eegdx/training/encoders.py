@@ -71,18 +71,25 @@ class Encoder(Pluggable, ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class PretrainedEncoder(Encoder):
-    """A subclass sets the class variables and builds its `network`. It gets microvolts, and never our z-scores."""
+    """The base of pretrained encoders. For your own, set the class variables and write `network`.
+
+    The encoder gets the clean epochs at its own rate and in its own unit, and they are not standardised.
+    """
 
     default_trainer = {"precision": "32-true"}  # noqa: RUF012
     """Mixed precision is off, since embeddings can differ between epochs by little more than bf16's rounding error."""
     name: ClassVar[str]
+    """Its name in messages and in the report."""
     sfreq: ClassVar[float]
+    """The sampling rate that it expects, in Hz."""
     microvolts_per_unit: ClassVar[float]
+    """The unit of its input, in µV: 1000 for millivolts."""
     repository: ClassVar[str | None] = None
     """The repository on the Hugging Face hub that holds its model.safetensors."""
     patch: ClassVar[int] = 1
     """The length of an epoch must be a multiple of this many samples."""
     average_reference: ClassVar[bool] = False
+    """Whether it expects the average reference."""
     band: ClassVar[tuple[float, float] | None] = None
     """The band-pass of its pretraining, in Hz, if all of that had the same. A study with another is warned."""
     part: ClassVar[str] = ""
@@ -98,11 +105,14 @@ class PretrainedEncoder(Encoder):
         """The network without a head. Every one of its tensors must be in the file."""
 
     def features(self, network: Any, epochs: "torch.Tensor", ch_names: Sequence[str]) -> "torch.Tensor":
-        """The output, of shape (batch, ..., width). Its mean over any middle axes is the embedding."""
+        """The output, of shape (batch, ..., width). Its mean over any middle axes is the embedding.
+
+        Override it if the forward pass is not simply `network(epochs)`.
+        """
         return network(epochs)
 
     def channel_names(self, ch_names: Sequence[str]) -> Sequence[str]:
-        """The encoder's own names for the study's channels."""
+        """The encoder's own names for the study's channels. Raise `UserError` for any that it cannot take."""
         return ch_names
 
     def read(self) -> dict[str, "torch.Tensor"]:
@@ -249,7 +259,12 @@ def _frozen(encoder: PretrainedEncoder, identity: str, signal: SignalInfo) -> "t
 
 @dataclass(frozen=True, kw_only=True)
 class PretrainedEEGPT(PretrainedEncoder):
-    """`weights` may also be the authors' eegpt_mcae_58chs_4s_large4E.ckpt."""
+    """The encoder EEGPT, from `braindecode/eegpt-pretrained` on the Hugging Face hub. Its embedding has 512 values.
+
+    It takes any of the 58 channels of its pretraining, with T3 to T6 under their modern names, at 256 Hz, in millivolts
+    and with the average reference. An epoch must last a multiple of 0.25 s. `weights` may also be the authors'
+    eegpt_mcae_58chs_4s_large4E.ckpt.
+    """
 
     name, repository, part = "EEGPT", "braindecode/eegpt-pretrained", "target_encoder"
     sfreq, patch, microvolts_per_unit, average_reference = 256.0, 64, 1000.0, True
@@ -280,11 +295,12 @@ class PretrainedEEGPT(PretrainedEncoder):
 
 @dataclass(frozen=True, kw_only=True)
 class RandomEEGPT(PretrainedEEGPT):
-    """The control that shows what pretraining adds."""
+    """EEGPT with random weights: the control that shows what pretraining adds. It downloads nothing."""
 
     untrained = ()
     weights: ClassVar[None] = None  # type: ignore[misc]
     seed: int = 0
+    """The seed of the random weights."""
 
     def __post_init__(self) -> None:
         require("encoder.seed", self.seed, 0 <= self.seed < 2**32, "a whole number from 0 to below 2**32")
@@ -315,7 +331,11 @@ class RandomEEGPT(PretrainedEEGPT):
 
 @dataclass(frozen=True, kw_only=True)
 class PretrainedLaBraM(PretrainedEncoder):
-    """`weights` may also be the authors' labram-base.pth."""
+    """The encoder LaBraM, from `braindecode/labram-pretrained` on the Hugging Face hub. Its embedding has 200 values.
+
+    It takes any of the 128 channels that it knows, at 200 Hz and in units of 100 µV. An epoch must last whole seconds.
+    `weights` may also be the authors' labram-base.pth.
+    """
 
     name, repository = "LaBraM", "braindecode/labram-pretrained"
     sfreq, patch, microvolts_per_unit, band = 200.0, 200, 100.0, (0.1, 75.0)
@@ -346,7 +366,11 @@ class PretrainedLaBraM(PretrainedEncoder):
 
 @dataclass(frozen=True, kw_only=True)
 class PretrainedCBraMod(PretrainedEncoder):
-    """It takes any channels, and knows them only by their order."""
+    """The encoder CBraMod, from `braindecode/cbramod-pretrained` on the Hugging Face hub. Its embedding has 200 values.
+
+    It takes any channels, and knows them only by their order, at 200 Hz and in units of 100 µV. An epoch must last
+    whole seconds.
+    """
 
     name, repository = "CBraMod", "braindecode/cbramod-pretrained"
     sfreq, patch, microvolts_per_unit = 200.0, 200, 100.0

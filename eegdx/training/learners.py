@@ -40,35 +40,53 @@ class NeuralLearner(Learner):
     trains_network: ClassVar[bool] = True
 
     network: Component = Component("eegdx.models.EEGNet")
+    """The architecture, by `class_path`: one of `eegdx.models` or `braindecode.models`, or your own.
+
+    It is a `torch.nn.Module` from (batch, channels, time) to (batch, outputs). Its arguments `n_chans`, `n_outputs`,
+    `n_times`, `sfreq` and `chs_info` are filled in.
+    """
     batch_size: int = 64
+    """The number of epochs in one training step."""
     learning_rate: float = 0.002
+    """The optimiser's learning rate at the start. By default it falls to zero over `trainer.max_epochs` passes."""
     weight_decay: float = 0.01
+    """The optimiser's weight decay."""
     optimizer: Component = ADAMW
     """Any of torch's optimisers, or your own. It gets `learning_rate` and `weight_decay`, unless it states its own."""
     lr_scheduler: Component | None = COSINE
     """Any of torch's schedules, or your own. Null keeps the rate constant.
 
-    Among its arguments, `interval` is `epoch` or `step`, and `monitor` names the score that a plateau is judged by.
+    The rate changes after each pass, or with `interval: step` among its arguments after each step. `OneCycleLR` and
+    `CyclicLR` go by step unasked. For `ReduceLROnPlateau`, `monitor` names `validation_loss`, `train_loss` or another
+    validation metric, and `mode` follows from it. A `total_steps` or `T_max` that you leave out is the length of the
+    fit.
     """
     loss: Component | None = None
     """A `torch.nn.Module` of outputs and labels. Null is cross-entropy, or in regression the squared error."""
     class_weighted: bool = True
+    """Whether each class counts the same in the loss, however many subjects it has."""
     focal_gamma: float = 0.0
-    """0 gives cross-entropy; focal loss usually takes 2."""
+    """0 gives cross-entropy. More gives focal loss, usually with 2, where epochs that are already right count less."""
     epochs_per_subject: int | None = 100
-    """The largest number of a subject's epochs that is used in a pass, and in validation. Testing uses every epoch."""
+    """The largest number of a subject's epochs that is used in a pass, and in validation.
+
+    Null uses all, and testing always does.
+    """
     redraw_epochs: bool = True
     """Whether each pass draws a new sample from a subject who has more epochs than that."""
     augmentation: Augmentation = Augmentation()
+    """Random changes to the training epochs."""
     monitor: Monitor = "loss"
-    """The score of the validation subjects that picks the best pass."""
+    """The metric of the validation subjects that picks the best pass. In regression it is `loss` or `mae`."""
     patience: int | None = 10
-    """Passes without a better score before training stops. Null trains to the end and keeps the last weights."""
+    """Passes without a better `monitor` before training stops. Null trains to the end and keeps the last weights."""
     adversary: Adversary | None = None
+    """Trains the network not to read confounds. It then trains for all its passes. Null leaves that out."""
     init_from: str | None = field(default=None, metadata=EXECUTION)
     """The starting weights: a folder that `pretrain` wrote, a study or one of its models or folds, or a checkpoint.
 
-    They must not have seen any of this study's people. Their content enters the fingerprint, and their path does not.
+    They must not have seen any of this study's people. The study keeps a copy, so they may move afterwards. Null starts
+    from random weights.
     """
     freeze: tuple[str, ...] = ()
     """The layers that keep the weights of `init_from`, by names that may hold `*`. `all` trains only the last layer."""
@@ -77,6 +95,7 @@ class NeuralLearner(Learner):
     trainer: dict[str, Any] = field(default_factory=dict)
     """Arguments of Lightning's Trainer for this model. The study's `trainer` section wins over them."""
     speed: Speed = field(default=Speed(), metadata=EXECUTION)
+    """Options for faster training on a GPU."""
 
     def __post_init__(self) -> None:
         require("batch_size", self.batch_size, self.batch_size >= 2, "2 or more")
@@ -203,8 +222,11 @@ class FineTuningLearner(NeuralLearner):
     """Trains a pretrained encoder further, at its own learning rate, under the head `network`."""
 
     encoder: PretrainedEncoder = PretrainedEEGPT()
+    """The pretrained encoder, by `class_path`."""
     encoder_learning_rate: float = 5e-5
+    """The encoder's learning rate. `learning_rate` is that of the head."""
     network: Component = Component("eegdx.models.FusionHead")
+    """The head that turns the encoder's embedding into outputs, by `class_path`."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -240,7 +262,7 @@ class FineTuningLearner(NeuralLearner):
 
 @dataclass(frozen=True, kw_only=True)
 class TrainedEncoder(NeuralLearner, Encoder):
-    """A network that is trained on the fold's training subjects and then frozen. It has `NeuralLearner`'s settings."""
+    """An `encoder` for `FusionLearner`: a network that is trained on the fold's training subjects and then frozen."""
 
     def fit_frozen(self, train: Dataset, validation: Dataset, context: FitContext) -> Frozen:
         def log(values: Mapping[str, float]) -> None:
@@ -258,14 +280,12 @@ class TrainedEncoder(NeuralLearner, Encoder):
 
 @dataclass(frozen=True, kw_only=True)
 class FusionLearner(Learner):
-    """Trains a small classifier, the head, on a frozen encoder's embedding of each epoch joined to its biomarkers.
-
-    `batch_size` and the settings after it apply to the head, and mean what they do in `NeuralLearner`.
-    """
+    """Trains a small classifier, the head, on a frozen encoder's embedding of each epoch joined to its biomarkers."""
 
     trains_network: ClassVar[bool] = True
 
     encoder: Encoder = PretrainedEEGPT()
+    """The encoder, by `class_path`: a pretrained one, or a `TrainedEncoder`."""
     features: FeatureSet | None = field(default_factory=lambda: FeatureSet(preset="emdd"))
     """The candidate biomarkers. Null takes the study's features."""
     k: int = 20
@@ -275,15 +295,25 @@ class FusionLearner(Learner):
     epochs_per_recording: int | None = None
     """The largest number of a recording's epochs that is used, evenly spaced in time, in training and in testing."""
     widths: tuple[int, int] = (256, 64)
+    """The numbers of units in the head's two hidden layers."""
     drop_prob: float = 0.3
+    """The head's dropout probability."""
     batch_size: int = 64
+    """The number of epochs in one training step of the head."""
     learning_rate: float = 0.001
+    """The head's learning rate at the start."""
     weight_decay: float = 0.01
+    """The head's weight decay."""
     optimizer: Component = ADAMW
+    """The head's optimiser, as in `NeuralLearner`."""
     lr_scheduler: Component | None = COSINE
+    """The head's schedule, as in `NeuralLearner`. Null keeps the rate constant."""
     loss: Component | None = None
+    """A `torch.nn.Module` of outputs and labels. Null is cross-entropy, or in regression the squared error."""
     patience: int | None = 10
+    """Passes without a better validation loss before training stops. Null trains to the end."""
     trainer: dict[str, Any] = field(default_factory=dict)
+    """Arguments of Lightning's Trainer for the head. The study's `trainer` section wins over them."""
 
     def __post_init__(self) -> None:
         require("k", self.k, self.k >= 0, "0 or more")

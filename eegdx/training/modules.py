@@ -272,9 +272,11 @@ class SubjectModule(OptimisedModule):
 
 
 class EpochModule(SubjectModule):
-    """Trains `network`: an `nn.Module`, or a `class_path` with any `init_args`, which checkpoints then remember.
+    """A LightningModule that trains a network on epochs.
 
-    The other arguments mean what they do in `NeuralLearner` and `FineTuningLearner`.
+    `network` is an `nn.Module`, or a `class_path` with any `init_args`, which checkpoints then remember. The other
+    arguments mean what they do in `NeuralLearner`, and `encoder` and `encoder_learning_rate` what they do in
+    `FineTuningLearner`.
     """
 
     def __init__(

@@ -39,16 +39,17 @@ _OF_ENSEMBLES = (
 
 @dataclass(frozen=True, kw_only=True)
 class Attribution(Analysis):
-    """TreeSHAP and screening for trees, patterns for linear models, and Integrated Gradients for networks.
+    """Shows which channels and features each model relies on.
 
-    An ensemble is explained through its members.
+    It uses TreeSHAP and screening for trees, patterns for linear models, and Integrated Gradients for networks.
     """
 
     models: tuple[str, ...] = ()
-    """By default, all that can be explained. An ensemble brings its members with it."""
+    """The models to explain. By default, all that can be explained."""
     gradients: Gradients = Gradients()
+    """How Integrated Gradients are computed for networks."""
     screening: tuple[int, ...] = (10, 20, 30, 50)
-    """How many features the small models get. An empty list leaves screening out."""
+    """Small models are trained on each of these numbers of top features. An empty list leaves that out."""
 
     def __post_init__(self) -> None:
         require("screening", list(self.screening), min(self.screening, default=1) >= 1, "feature counts from 1 up")

@@ -33,7 +33,10 @@ _DEGREES = {1: "linear", 2: "quadratic"}
 
 @dataclass(frozen=True, kw_only=True)
 class ConfoundControls(Analysis):
-    """Residualisation, ranges and matching, each beside random subsamples of the same size where it drops subjects."""
+    """Trains the models again with a confound regressed out, narrowed to a range, or matched between the classes.
+
+    A control that drops subjects stands beside random subsamples of the same size.
+    """
 
     models: tuple[str, ...] = ()
     """By default all, but networks only where the result can change the study's conclusion. Named ones always train."""
@@ -44,14 +47,19 @@ class ConfoundControls(Analysis):
     raw_residuals: bool = False
     """Also residualise without the normal transform, as is usual in papers. It can leak the confound to trees."""
     ranges: dict[str, Range | None] = field(default_factory=dict)
+    """Windows of a numeric confound to train inside, by name, as in `adults: {confound: age, low: 18, high: 70}`."""
     match: bool = True
+    """Whether to train on sets of subjects, one of each class, who are matched in the confound."""
     caliper: float = 0.2
     """How far matched subjects may lie apart, in within-class standard deviations."""
     min_per_class: int = 10
+    """A class with fewer subjects in a range or a matched sample is left out of it."""
     subsamples: int = 20
+    """How many random subsamples of the same size are trained on, for models without a network."""
     network_subsamples: int = 1
+    """How many such subsamples networks are trained on. 0 trains them on none."""
     metric: ControlledMetric | None = None
-    """The score in the figure and the verdict. By default AUC, or r in regression. The table always has both."""
+    """The metric in the figure and the verdict. Null is AUC, or r in regression. The table always has both."""
 
     def __post_init__(self) -> None:
         if not set(self.residualise) <= set(_DEGREES):

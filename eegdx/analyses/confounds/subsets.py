@@ -14,13 +14,16 @@ from eegdx.evaluation.inference.matching import groups_of, match
 
 @dataclass(frozen=True, kw_only=True)
 class Range:
-    """Subjects whose numeric confound lies from `low` to `high`. With neither, the range that all classes share."""
+    """A window of a numeric confound. With neither `low` nor `high`, it is the range that all classes share."""
 
     confound: str
+    """The column, such as `age`."""
     low: float | None = None
+    """The lowest value that is kept, in the column's unit."""
     high: float | None = None
+    """The highest value that is kept."""
     classes: tuple[str, ...] = ()
-    """By default, all that have enough subjects in the range."""
+    """The classes to keep. By default, all that have enough subjects in the range."""
 
     def __post_init__(self) -> None:
         if self.low is not None and self.high is not None and self.low > self.high:

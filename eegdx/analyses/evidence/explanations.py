@@ -30,13 +30,16 @@ _RESULT_VERSION = 2
 
 @dataclass(frozen=True, kw_only=True)
 class Explanations(Analysis):
+    """Finds the evidence for each test subject's prediction by a fusion model, and writes a text from it."""
+
     independent_tests = "The tests of links between biomarkers and the embedding"
 
     models: tuple[str, ...] = ()
     """By default, every fusion model that has biomarkers."""
     evidence: EvidenceSettings = EvidenceSettings()
+    """How the evidence is found."""
     narrator: Narrator | None = None
-    """The language model. Without one, the template writes."""
+    """The language model that writes the texts, by `class_path`. Null writes them from a template."""
     ablations: tuple[Ablation, ...] = ()
     """Each writes the texts again with one part removed, for comparison. `plain_prompt` needs a narrator."""
 

@@ -26,12 +26,14 @@ from eegdx.training import FusionLearner
 
 @dataclass(frozen=True, kw_only=True)
 class BiomarkerSweep(Analysis):
-    """Cross-validates each value of `ks`. It only reports the scores, and changes no model's `k`."""
+    """Cross-validates a fusion model with several numbers of biomarkers. It reports metrics, and changes no model."""
 
     models: tuple[str, ...] = ()
     """By default, every fusion model that has biomarkers."""
     ks: tuple[int, ...] = (10, 20, 30, 40, 50, 60, 70, 80, 96)
+    """The numbers of biomarkers to try, each as the model's `k`."""
     folds: int = 5
+    """The number of folds in that cross-validation."""
 
     def __post_init__(self) -> None:
         require("ks", list(self.ks), min(self.ks, default=-1) >= 0, "one or more numbers, each 0 or more")

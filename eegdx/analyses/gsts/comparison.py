@@ -25,14 +25,20 @@ from eegdx.learning.protocols import ScreensFamilies
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison(Analysis):
-    """Each model's AUC or R² in every cell, its ranks, its number of features and how stable their choice is."""
+    """Compares the models over the cells of a grid.
+
+    It gives each model's AUC or R² in every cell, their mean and median, its mean rank, how often it came first or in
+    the top two, its number of features and how stable their choice is.
+    """
 
     title: str = "Comparison of models"
+    """The heading of its section in the report."""
     grid: Grid = Grid()
+    """The conditions and targets to train on."""
     models: tuple[str, ...] = ()
-    """By default, all."""
+    """The models to compare. By default, all."""
     reference: str | None = None
-    """A model that each other is tested against, in every cell."""
+    """A model that each other is tested against, in every cell. Null makes no such test."""
 
     def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
         self.grid.check(data, learners)
@@ -79,10 +85,14 @@ class Comparison(Analysis):
 
 @dataclass(frozen=True, kw_only=True)
 class Screening(Comparison):
-    """The published rule on the test scores, beside what the study's `Screened` models kept without those scores."""
+    """The model families that GSTS's rule keeps on the test subjects' ranks.
+
+    Beside them stand those that the study's `Screened` models kept without seeing the test subjects.
+    """
 
     title: str = "Screening of model families"
     max_mean_rank: float = 3.0
+    """A family is kept if its mean rank is at most this, and it is among the best two at least once."""
 
     def _compared(self, learners: Mapping[str, Learner]) -> list[str]:
         families = [name for name, learner in learners.items() if not isinstance(learner, ScreensFamilies)]

@@ -22,11 +22,15 @@ _LEAST_CHANNELS = 4
 
 @dataclass(frozen=True, kw_only=True)
 class SelectionDensity(Analysis):
-    """The share of folds that selected a feature, averaged over a group's features and over paradigms."""
+    """The share of folds that kept each feature, as scalp maps, region-by-band heat maps and bars by family.
+
+    Each share is averaged over a group's features and over the grid's conditions.
+    """
 
     grid: Grid = Grid()
+    """The conditions and targets to train on."""
     models: tuple[str, ...] = ()
-    """By default, all that have steps."""
+    """The models to describe. By default, all that have `steps`."""
 
     def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
         self.grid.check(data, learners)

@@ -27,12 +27,17 @@ _CLASSES = ("low", "high")
 
 @dataclass(frozen=True, kw_only=True)
 class AllSubjects(Analysis):
-    """For a study with `data.extremes`: regression on all subjects, as a child study for each cell."""
+    """For a study with `data.extremes`: regression on all subjects, beside the classification of the extremes.
+
+    It trains a child study for each cell of the grid.
+    """
 
     grid: Grid = Grid()
+    """The conditions and targets to train on."""
     models: tuple[str, ...] = ()
     """The classifiers to set beside it. By default, all."""
     learner: Learner = TabularLearner()
+    """The model that predicts the rating of all subjects."""
 
     def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
         self.grid.check(data, learners)

@@ -49,7 +49,9 @@ class Grid:
     """
 
     paradigms: tuple[str, ...] = ()
+    """The recording conditions, each of which is trained on alone."""
     targets: tuple[str, ...] = ()
+    """The columns to predict, one at a time."""
     screening: Screened | None = None
     """Families to rank over all cells, on the training subjects of each fold. The study's `Screened` models then use
     the families that this keeps. Without it, each of them screens inside its own cell."""

@@ -23,9 +23,13 @@ from eegdx.report.sections.chance import describe_tests
 
 @dataclass(frozen=True, kw_only=True)
 class RocPanels(PermutationTest):
-    """The false discovery rate is controlled over all panels and models."""
+    """An ROC curve for each cell of a grid, with the AUC's interval and a permutation p-value.
+
+    The false discovery rate is controlled over all cells and models.
+    """
 
     grid: Grid = Grid()
+    """The conditions and targets to train on."""
 
     def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
         super().check(data, learners, confounds)

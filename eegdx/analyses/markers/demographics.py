@@ -25,14 +25,21 @@ _MAX_LEVELS = 12
 
 @dataclass(frozen=True, kw_only=True)
 class Demographics(Analysis):
-    """Describes each class by its size and its `columns`, and gives the smallest effect that the cohort can detect."""
+    """Describes each class by its size and its `columns`, and gives the smallest Cohen's d that the cohort can detect.
+
+    Two classes are compared by Welch's and Fisher's tests, and more by the Alexander-Govern and chi-squared tests. It
+    shows no mean of fewer than five people, and counts a category that fewer than five share under "others". The other
+    categories appear by name.
+    """
 
     independent_tests = "The tests of demographics, and the detectable effect,"
 
     columns: tuple[str, ...] | None = None
-    """By default age and sex, where the cohort has them."""
+    """The columns to describe. Null takes age and sex, where the cohort has them."""
     power: float = 0.8
+    """The probability with which the smallest detectable effect is found."""
     alpha: float = 0.05
+    """The level of the two-sided t-test that finds it."""
 
     def __post_init__(self) -> None:
         if not 0 < self.alpha < self.power < 1:

@@ -31,19 +31,28 @@ _STATISTICS = ["auc", "hedges_g", "stability", "p_value", "q_value"]
 
 @dataclass(frozen=True, kw_only=True)
 class Exploration(Analysis):
-    """Compares two classes in every feature.
+    """Compares two classes in every feature, and summarises that by family, channel, region and band.
 
-    A feature counts as a candidate if it meets all of `max_p`, `min_effect`, `min_auc` and `min_stability`.
+    It gives the Mann-Whitney p-value with its false discovery rate, Hedges' g, the AUC and the stability of the
+    direction. A feature counts as a candidate if it meets all of `max_p`, `min_effect`, `min_auc` and `min_stability`.
+    It uses every subject, so it is only descriptive, and no model depends on it. A class of fewer than five people is
+    not compared.
     """
 
     independent_tests = "The tests of single features"
 
     features: FeatureSet | None = None
+    """The features to compare. Null takes the study's."""
     n_bootstraps: int = 1000
+    """The number of bootstrap samples from which the stability is found."""
     max_p: float = 0.05
+    """A candidate's uncorrected p-value is below this."""
     min_effect: float = 0.5
+    """The least absolute Hedges' g of a candidate."""
     min_auc: float = 0.65
+    """The least AUC of a candidate, in whichever direction is higher."""
     min_stability: float = 0.9
+    """The least share of the bootstrap samples that agree on a candidate's direction."""
 
     def __post_init__(self) -> None:
         require("n_bootstraps", self.n_bootstraps, self.n_bootstraps >= 1, "1 or more")

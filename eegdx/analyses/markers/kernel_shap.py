@@ -26,7 +26,10 @@ _SHOWN, _PLOTTED = 10, 6
 
 @dataclass(frozen=True, kw_only=True)
 class KernelShap(Analysis):
-    """Explains each test subject's score by SHAP values, for any tabular model on a few features."""
+    """How far each feature moved each test subject's output, compared with that fold's training subjects.
+
+    It draws the mean SHAP values and dependence plots, for any tabular model of up to 200 features.
+    """
 
     models: tuple[str, ...] = ()
     """By default, every tabular model, tuned or not."""

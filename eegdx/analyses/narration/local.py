@@ -13,10 +13,12 @@ from eegdx.core.errors import UserError, require
 
 @dataclass(frozen=True, kw_only=True)
 class LocalLanguageModel(Narrator):
-    """`model` is a name on the Hugging Face hub or a folder, with a chat template and weights as safetensors."""
+    """A `narrator` for `Explanations` that runs on this machine. It needs the extra `[llm]`."""
 
     model: str = "deepseek-ai/DeepSeek-R1-Distill-Qwen-7B"
+    """A name on the Hugging Face hub, or a folder. It needs a chat template, and weights as safetensors."""
     quantise: Literal["4bit", "8bit"] | None = None
+    """Loads the weights with fewer bits, which needs bitsandbytes and accelerate. Null does not quantise them."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -38,10 +38,20 @@ class Narrator(Pluggable, ABC):
     """A frozen language model. If `constrained`, it chooses the wording and cannot choose the facts."""
 
     constrained: bool = True
+    """Whether the model only chooses among wordings, and so cannot change a fact.
+
+    A local model may then pick only the tokens of those wordings, and does no reasoning first. A server gets a JSON
+    schema. Set false for free writing, or for a server that refuses schemas.
+    """
     temperature: float | None = 0.6
+    """The temperature of the sampling. For a server, null leaves it out, as some reasoning models require."""
     max_tokens: int | None = 2048
-    """For a server, this and `temperature` may be null. They are then left out, as some reasoning models require."""
+    """The longest free or served answer, including its reasoning.
+
+    An answer whose reasoning never ends is rejected. For a server, null leaves it out.
+    """
     seed: int = 0
+    """The seed of the sampling."""
 
     def __post_init__(self) -> None:
         for name, least in (("temperature", 0), ("max_tokens", 1)):

@@ -28,11 +28,17 @@ _BUSY = (408, 429, 500, 502, 503, 504, 529)
 
 @dataclass(frozen=True, kw_only=True)
 class ServedLanguageModel(Narrator):
-    """`url` is what comes before /chat/completions. A key is read from EEGDX_LLM_API_KEY, and is never stored."""
+    """A `narrator` for `Explanations` on an OpenAI-compatible server, such as vLLM, Ollama or llama.cpp.
+
+    A key is read from the environment variable `EEGDX_LLM_API_KEY`, and is never stored.
+    """
 
     url: str = field(metadata=EXECUTION)
+    """The address that comes before `/chat/completions`, such as `http://localhost:8000/v1`."""
     model: str
+    """The model's name on that server."""
     timeout: float = field(default=120.0, metadata=EXECUTION)
+    """The seconds to wait for one answer."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

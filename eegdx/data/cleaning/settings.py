@@ -56,7 +56,7 @@ class Ica:
     """Removal of the independent components that ICLabel takes for artefacts.
 
     Args:
-        n_components: At most this many, and never more than the signal's rank.
+        n_components: The number of components, which is lowered to the signal's rank if need be.
         method: Both fit the extended Infomax model; Picard converges faster.
         remove: ICLabel's classes that count as artefacts.
         threshold: A component is removed if one of those classes has a higher probability than this.
@@ -101,12 +101,15 @@ class Cleaning:
         filter: A windowed FIR filter, or a fourth-order Butterworth filter. Neither shifts the phase. `null` turns the
             band-pass off, for signals that are already filtered; `band` then states what they hold.
         notch: Mains frequencies to remove, in Hz.
-        sfreq: The sampling rate of the epochs; `null` keeps the cohort's commonest.
-        reference: The average of the study's channels, or the reference that the file has. `auto` uses the average
-            with five or more channels, since subtracting the average of fewer cancels much of the signal.
-        epoch_seconds: The length of an epoch.
-        step_seconds: The time from one epoch's start to the next; by default, the length.
-        margin_seconds: Signal that must lie before and after an epoch, and is not part of it.
+        sfreq: The sampling rate of the epochs, in Hz. Null keeps the cohort's commonest.
+        reference: The average of the study's channels, or the reference that the file has. `auto` uses the average with
+            five or more channels, since subtracting the average of fewer cancels much of the signal.
+        bad_channels: Which channels are replaced by interpolation.
+        ica: Removes artefacts by independent component analysis. Null leaves that step out.
+        epoch_seconds: The length of an epoch, in seconds.
+        step_seconds: The seconds from one epoch's start to the next. Null is the length, so that epochs do not overlap.
+        margin_seconds: The seconds of signal that must lie before and after an epoch, and are not part of it.
+        rejection: Which epochs are dropped.
         min_epochs: A recording with fewer clean epochs is excluded.
         max_epochs: Only a recording's first clean epochs are used, up to this many. Set `min_epochs` to the same number
             to give all recordings the same duration.

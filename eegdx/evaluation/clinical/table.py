@@ -21,13 +21,14 @@ CLINICAL_COLUMNS = ["fixed", "aim", "chosen_on", "prevalence", "metric", "value"
 
 @dataclass(frozen=True, kw_only=True)
 class ClinicalSettings:
-    """They change no model, so they may be changed in a finished study."""
+    """The figures for clinical use. These settings change no model, so you may change them in a finished study."""
 
     prevalence: float = 0.1
     """The share of the positive class among the people whom the test is meant for."""
     specificity: float = 0.9
+    """The share of the negative class that one threshold aims to call negative."""
     sensitivity: float = 0.9
-    """One threshold aims at this sensitivity, and one at that specificity."""
+    """The share of the positive class that the other threshold aims to call positive."""
     nested: bool = False
     """Whether slow models too get their thresholds from inner folds, which fits them five more times in each fold."""
 

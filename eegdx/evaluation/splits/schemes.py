@@ -155,11 +155,22 @@ else:
 
 @dataclass(frozen=True, kw_only=True)
 class SplitSettings:
+    """How subjects are divided into folds. All models use the same folds, and a subject's epochs stay together."""
+
     scheme: Scheme = "kfold"
+    """`kfold` is stratified cross-validation, and `loso` leaves one subject out.
+
+    `locked` draws one development set and one test set. `by_group` leaves out each value of `group` in turn, and
+    `given` reads your own split from `column`.
+    """
     folds: int = 5
+    """The number of folds under `kfold`."""
     repeats: int = 1
+    """How often the folds are drawn anew. Each repeat trains every model again."""
     test_fraction: float = 0.3
+    """The share of the subjects in the test set under `locked`."""
     validation_fraction: float = 0.2
+    """The share of a fold's training subjects that networks use for early stopping. Other models train on them too."""
     group: str | None = None
     """A column, such as family or site, whose values never lie on both sides of a split."""
     column: str | None = None

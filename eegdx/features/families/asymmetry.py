@@ -20,16 +20,21 @@ _SCALES = {
 
 @dataclass(frozen=True, kw_only=True)
 class Asymmetry(FixedFamily):
-    """Compares each mirrored pair of electrodes, all pairs on average, each region's halves, or the hemispheres."""
+    """A band's power on the right of the scalp, less that on the left."""
 
     name: ClassVar[str] = "asymmetry"
     view: ClassVar[str] = "spectral_shape"
 
     between: tuple[Literal["pairs", "all_pairs", "regions", "hemispheres"], ...] = ("pairs",)
+    """What is compared: each mirrored pair of electrodes, all pairs on average, each region's halves, or the
+    hemispheres' mean power.
+    """
     scales: tuple[Literal["ln", "log", "relative"], ...] = ("ln",)
+    """The scale of the power: its natural logarithm, its log10, or its share of the sum of the bands."""
     bands: tuple[str, ...] | None = None
+    """The bands to measure, by name. Null takes all of the set's."""
     pairs: tuple[tuple[str, str], ...] | None = None
-    """(right, left) electrodes for `pairs`. By default, all that mirror each other."""
+    """The electrodes for `between: [pairs]`, each pair as `[right, left]`. Null takes all that mirror each other."""
 
     def features(self, layout: Layout) -> list[Feature]:
         bands = self.bands or layout.bands

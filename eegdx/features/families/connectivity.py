@@ -24,17 +24,21 @@ _LABELS = {
 
 @dataclass(frozen=True, kw_only=True)
 class Connectivity(FixedFamily):
-    """The mean, or the SD, of a measure over all pairs of channels that join two regions."""
+    """The coupling between regions in each band, measured across epochs for every pair of channels that joins them."""
 
     name: ClassVar[str] = "connectivity"
     view: ClassVar[str] = "connectivity"
 
     measures: tuple[Literal["coherence", "plv", "dwpli"], ...] = ("dwpli",)
+    """Squared coherence, the phase-locking value, or the debiased weighted phase lag index."""
     over_pairs: tuple[Literal["mean", "sd"], ...] = ("mean",)
+    """How the pairs of channels that join two regions are summarised."""
     bands: tuple[str, ...] | None = None
+    """The bands to measure, by name. Null takes all of the set's."""
     regions: tuple[str, ...] | None = None
-    """By default the set's regions."""
+    """The regions to pair, by name. Null takes all of the set's."""
     extra_regions: tuple[str, ...] = ()
+    """Further regions to pair, beside those."""
     within: bool = False
     """Also pair each region with itself."""
     window: int | None = None

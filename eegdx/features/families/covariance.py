@@ -73,10 +73,7 @@ def _trace(matrices: Array) -> Array:
 
 @dataclass(frozen=True, kw_only=True)
 class TangentSpace(MixingFamily):
-    """Each band's covariance as a vector: its matrix logarithm relative to the training subjects' Riemannian mean.
-
-    What it learns has, for each band, the principal axes and below them the inverse square root of that mean.
-    """
+    """Each band's covariance as a vector: its matrix logarithm relative to the training subjects' Riemannian mean."""
 
     name: ClassVar[str] = "tangent"
     view: ClassVar[str] = "covariance"

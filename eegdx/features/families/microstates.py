@@ -20,15 +20,21 @@ _TOLERANCE = 1e-6
 
 @dataclass(frozen=True, kw_only=True)
 class Microstates(LearnedFamily):
-    """Polarity-invariant k-means on peaks of the global field power. A sample takes its nearest peak's state."""
+    """Each state's coverage, occurrence and duration, and the probability of each transition between two samples.
+
+    The states come from polarity-invariant k-means on peaks of the global field power, in each fold's training
+    subjects. A sample takes its nearest peak's state.
+    """
 
     name: ClassVar[str] = "microstates"
     view: ClassVar[str] = "microstates"
 
     n_states: int = 4
+    """The number of states, from 2 to 26."""
     n_peaks: int = 10_000
     """How many peaks are clustered, in equal shares from the training subjects."""
     n_starts: int = 10
+    """How often k-means starts from random maps. The best fit is kept."""
 
     def __post_init__(self) -> None:
         if not 2 <= self.n_states <= min(len(ascii_uppercase), self.n_peaks) or self.n_starts < 1:

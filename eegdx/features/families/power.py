@@ -19,10 +19,13 @@ _UNITS = {"absolute": "µV²", "log": "log10 µV²", "relative": "fraction"}
 
 @dataclass(frozen=True, kw_only=True)
 class BandPower(ChannelFamily):
+    """The integral of the spectrum over each of the set's bands."""
+
     name: ClassVar[str] = "power"
     view: ClassVar[str] = "spectral_power"
 
     scales: tuple[Scale, ...] = ("log", "relative")
+    """`absolute` is in µV², `log` is its log10, and `relative` is its share of the sum of the bands."""
 
     def measures(self, layout: Layout) -> list[Feature]:
         return [
@@ -37,12 +40,13 @@ class BandPower(ChannelFamily):
 
 @dataclass(frozen=True, kw_only=True)
 class PowerDynamics(BandPower):
-    """The mean, SD and slope of band power in a window of `window` epochs that slides along the recording."""
+    """The mean, SD and slope of band power, in windows that slide along the recording and overlap by half."""
 
     name: ClassVar[str] = "dynamics"
 
     granularity: tuple[Granularity, ...] = ("region",)
     window: int = 10
+    """The number of epochs in a window, 2 or more. Rejected epochs take no time."""
 
     def __post_init__(self) -> None:
         require("window", self.window, self.window >= 2, "2 or more, since a slope needs two epochs")
@@ -85,6 +89,7 @@ class LogSpectrum(ChannelFamily):
     """Matches a step's edges in its feature's name."""
 
     step: float = 1.0
+    """The width of each step of frequency, in Hz, from 0.1 up."""
 
     def __post_init__(self) -> None:
         require("step", self.step, self.step >= 0.1, "0.1 Hz or more")
@@ -135,13 +140,15 @@ class SpectrumShape(LogSpectrum):
 
 @dataclass(frozen=True, kw_only=True)
 class PowerRatio(ChannelFamily):
-    """A ratio is written as `theta/beta`; `delta+theta/alpha+beta` divides one sum of bands by another."""
+    """One band's power, or a sum of bands, divided by another's."""
 
     name: ClassVar[str] = "ratio"
     view: ClassVar[str] = "spectral_shape"
 
     ratios: tuple[str, ...] = ("theta/beta", "alpha/beta", "theta/alpha")
+    """Each is written as `theta/beta`. `delta+theta/alpha+beta` divides one sum of bands by another."""
     log: bool = False
+    """Whether to take the log10 of each ratio."""
 
     def __post_init__(self) -> None:
         if wrong := [ratio for ratio in self.ratios if ratio.count("/") != 1]:

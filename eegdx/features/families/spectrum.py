@@ -14,7 +14,10 @@ _FEWEST_BINS_TO_FIT = 5
 
 @dataclass(frozen=True, kw_only=True)
 class AperiodicLine(ChannelFamily):
-    """The least-squares line log10 PSD = offset - exponent × log10 f through each epoch's spectrum, peaks included."""
+    """The least-squares line log10 PSD = offset - exponent × log10 f through each epoch's spectrum, peaks included.
+
+    It gives the exponent and the offset.
+    """
 
     name: ClassVar[str] = "aperiodic"
     view: ClassVar[str] = "spectral_shape"
@@ -33,15 +36,22 @@ class AperiodicLine(ChannelFamily):
 
 @dataclass(frozen=True, kw_only=True)
 class SpectralModel(ChannelFamily):
-    """specparam's fit to a recording's mean spectrum. The alpha peak is the highest in `alpha`, and NaN without one."""
+    """specparam's fit to a recording's mean spectrum: the aperiodic exponent and offset, and the alpha peak.
+
+    The fit has no knee.
+    """
 
     name: ClassVar[str] = "specparam"
     view: ClassVar[str] = "spectral_shape"
 
     alpha: tuple[float, float] = (7.0, 14.0)
+    """The range, in Hz, whose highest peak is the alpha peak. Without a peak there, the value is missing."""
     peak_width_limits: tuple[float, float] = (1.0, 8.0)
+    """The narrowest and the widest peak that is fitted, in Hz."""
     max_n_peaks: int = 6
+    """The largest number of peaks that are fitted."""
     min_peak_height: float = 0.1
+    """How far a peak must rise above the aperiodic fit, in log10 of power."""
 
     def rows(self) -> Rows:
         return "recording"
@@ -88,6 +98,7 @@ class MeanFrequency(ChannelFamily):
     view: ClassVar[str] = "spectral_shape"
 
     bands: tuple[str, ...] = ("alpha",)
+    """The bands to measure, by name."""
 
     def measures(self, layout: Layout) -> list[Feature]:
         return [in_band(layout, band, "mean_frequency", "mean {} frequency", "Hz") for band in self.bands]
@@ -105,6 +116,7 @@ class SpectralEntropy(ChannelFamily):
     view: ClassVar[str] = "spectral_shape"
 
     bands: tuple[str, ...] = (BROADBAND,)
+    """The bands to measure, by name. `broadband` runs from the lowest measured band to the highest."""
 
     def measures(self, layout: Layout) -> list[Feature]:
         return [in_band(layout, band, "spectral_entropy", "{} spectral entropy", "fraction") for band in self.bands]

@@ -16,11 +16,18 @@ _HJORTH_UNITS = {"activity": "µV²", "mobility": "per sample", "complexity": "r
 
 @dataclass(frozen=True, kw_only=True)
 class Hjorth(ChannelFamily):
+    """Hjorth's parameters of each epoch."""
+
     name: ClassVar[str] = "hjorth"
     view: ClassVar[str] = "nonlinear"
 
     parameters: tuple[Literal["activity", "mobility", "complexity"], ...] = ("activity", "mobility", "complexity")
+    """Activity is the variance, and mobility is per sample.
+
+    Complexity is the mobility of the derivative over that of the signal.
+    """
     bands: tuple[str, ...] = (BROADBAND,)
+    """The bands, by name, to which the signal is filtered first. `broadband` stands for the whole signal."""
 
     def measures(self, layout: Layout) -> list[Feature]:
         return [
@@ -48,6 +55,7 @@ class DifferentialEntropy(ChannelFamily):
     view: ClassVar[str] = "spectral_power"
 
     bands: tuple[str, ...] | None = None
+    """The bands to measure, by name. Null takes all of the set's."""
 
     def measures(self, layout: Layout) -> list[Feature]:
         return [
@@ -73,6 +81,7 @@ class _OneNumber(ChannelFamily):
     fewest_samples: ClassVar[int] = 20
 
     bands: tuple[str, ...] = (BROADBAND,)
+    """The bands, by name, to which the signal is filtered first. `broadband` stands for the whole signal."""
 
     def measures(self, layout: Layout) -> list[Feature]:
         short = layout.signal.n_times < self.fewest_samples

@@ -60,10 +60,12 @@ _COMMON_NAMES = ("cohort", "participants", "subjects", "recordings", "labels", "
 
 @dataclass(frozen=True)
 class Evaluation:
-    """A finished evaluation's folder, and the lines that the command prints."""
+    """A finished test on another cohort. In a notebook it shows its grade, its conclusion and the main metrics."""
 
     path: Path
+    """The folder that holds its results."""
     summary: str = field(repr=False)
+    """The lines that `eegdx evaluate` prints."""
 
     def _repr_html_(self) -> str:
         simulated = SIMULATED_LINE in self.summary
@@ -71,14 +73,17 @@ class Evaluation:
 
     @property
     def conclusion(self) -> StatedConclusion:
+        """The evaluation's `grade`, `model`, `reason` and `text`."""
         return load_conclusion(self.path)
 
     @property
     def metrics(self) -> pd.DataFrame:
+        """`metrics.csv`: each model's metrics in this cohort, with their intervals."""
         return self.table("metrics")
 
     @property
     def predictions(self) -> pd.DataFrame:
+        """`predictions.csv`: each model's prediction for each subject."""
         return self.table("predictions")
 
     def table(self, name: str) -> pd.DataFrame:

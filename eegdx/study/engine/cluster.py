@@ -31,13 +31,20 @@ _one_task_at_a_time = threading.RLock()
 
 @dataclass(frozen=True, kw_only=True)
 class ClusterSettings:
+    """Sends the tasks to a Dask cluster, or starts one through Slurm.
+
+    Every machine needs eegdx with the extra `[cluster]`, and the same paths to the recordings, the cache and the study.
+    With neither `address` nor `slurm`, the work stays on this machine.
+    """
+
     address: str | None = None
-    """The address of a running Dask scheduler."""
+    """The address of a running Dask scheduler, such as `tcp://scheduler:8786`."""
     slurm: dict[str, Any] | None = None
-    """Arguments of dask-jobqueue's SLURMCluster."""
+    """Starts Slurm jobs with these arguments of dask-jobqueue's `SLURMCluster`, such as `cores` and `memory`."""
     jobs: int = 4
+    """How many Slurm jobs run at once. One that ends is replaced, and its tasks resume."""
     wait_minutes: float | None = None
-    """How long the study waits while it has no worker. By default 10, or a day while Slurm jobs are pending."""
+    """The minutes that the study waits while it has no worker. Null is 10, or a day while Slurm jobs are pending."""
 
     def __post_init__(self) -> None:
         if self.address and self.slurm:

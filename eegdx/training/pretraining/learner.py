@@ -22,13 +22,14 @@ _BATCHING = ("batch_size", "epochs_per_subject", "redraw_epochs", "augmentation"
 class PretrainingLearner(NeuralLearner):
     """Trains a network without labels, in `pretrain`. A study then starts from it with `init_from`.
 
-    It has `NeuralLearner`'s settings, apart from those that concern labels. It trains to the end, and keeps the last
-    weights.
+    It has `NeuralLearner`'s settings, and refuses a change to those that concern labels: `loss`, `class_weighted`,
+    `focal_gamma`, `monitor`, `patience` and `adversary`. It trains to the end, and keeps the last weights.
     """
 
     objectives: Objectives = Objectives()
+    """What the network learns in place of labels."""
     batch_size: int = 128
-    """An even number, since a batch holds pairs of epochs."""
+    """The number of epochs in one training step. It is even and at least 4, since a batch holds pairs."""
     learning_rate: float = 0.01
     patience: int | None = None
 
