@@ -153,6 +153,14 @@ CASES = [
         )
         for scheme, n in (("five folds", 120), ("leave-one-out", 40))
     ),
+    *(
+        ("L", f"Other folds, {name}", partial(v.two_studies, **settings), 500, ("differ", 0, 0.07))
+        for name, settings in {
+            "equal models": {},
+            "models at chance": {"effect": 0},
+            "one model twice": {"same_features": True},
+        }.items()
+    ),
     ("M", "Folds offset by 1 SD", v.offset_folds, 200, NO_TARGET),
     *(
         ("Q", f"High AUC, {design}", partial(coverage.auc_covered, design), 500, ("covered", LEAST_COVERAGE, 1))

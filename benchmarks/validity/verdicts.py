@@ -13,7 +13,7 @@ from eegdx.analyses.significance import PermutationTest
 from eegdx.core.config.components import Component
 from eegdx.core.numbers import benjamini_hochberg
 from eegdx.evaluation.codes import ALPHA
-from eegdx.evaluation.inference.comparison import compare_models
+from eegdx.evaluation.inference.comparison import among, compare_models
 from eegdx.evaluation.metrics import headline, headline_name, intervals
 from eegdx.evaluation.predictions import Predictions
 from eegdx.tabular import LinearLearner
@@ -94,6 +94,18 @@ def two_models(seed, effects=(1.85, 0.95), n=60, scheme="five folds", target=BIN
     parts, metric = [each.predictions["model"] for each in studies], headline_name(target)
     found = compare_models(*parts, studies[0].data.labels, target, metric, seed)
     return {"first": found.first, "second": found.second, "differ": found.p_value <= ALPHA}
+
+
+def two_studies(seed, effect=1.3, same_features=False, n=60):
+    """L: equally good models, in studies that each lack another tenth of the people and have folds of their own."""
+    rng = np.random.default_rng(seed)
+    labels = classes(rng, n)
+    tables = [features(rng, n, effect * labels) for _ in range(2)]
+    cohorts = [table_dataset(tables[0 if same_features else number], labels) for number in range(2)]
+    kept = [data.select(sorted(rng.permutation(data.subjects)[n // 10 :].tolist())) for data in cohorts]
+    shared = set(kept[0].subjects) & set(kept[1].subjects)
+    parts = [among(study(data, 2 * seed + number).predictions["model"], shared) for number, data in enumerate(kept)]
+    return {"differ": compare_models(*parts, cohorts[0].labels, BINARY, "auc", seed).p_value <= ALPHA}
 
 
 @dataclass(frozen=True)

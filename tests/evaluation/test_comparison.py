@@ -6,7 +6,7 @@ from scipy.spatial.distance import pdist, squareform
 from statsmodels.stats.multitest import multipletests
 
 from benchmarks import validity
-from benchmarks.validity.verdicts import two_models
+from benchmarks.validity.verdicts import two_models, two_studies
 from eegdx.core.numbers import benjamini_hochberg, holm
 from eegdx.evaluation.inference.comparison import compare_models, mantel
 from eegdx.evaluation.predictions import Predictions
@@ -93,6 +93,10 @@ def test_folds_that_all_agree_give_no_false_certainty():
 
 def test_a_model_that_is_better_by_a_fifth_is_found_in_half_of_large_cohorts():
     assert validity.rate(two_models, 60, n=120)["differ"] > 0.45
+
+
+def test_equal_models_on_other_folds_and_partly_other_people_seldom_differ():
+    assert validity.rate(two_studies, 30)["differ"] <= 0.1
 
 
 def test_the_interval_of_a_difference_in_auc_stays_within_what_is_possible():
