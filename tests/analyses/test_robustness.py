@@ -20,7 +20,8 @@ from eegdx.training import NeuralLearner
 from tests.datasets import EIGHT, NINETEEN, make_dataset
 from tests.layouts import write_table
 
-STANDARD = ["reference", "strict_rejection", "no_rejection", "band", "epoch_length", "ica", "equal_duration"]
+STANDARD = ["reference", "strict_rejection", "no_rejection", "band_bottom", "band_top"]
+STANDARD += ["epoch_length", "ica", "equal_duration"]
 SPECTRUM = LinearLearner(features=FeatureSet(preset="spectrum"))
 POWER = LinearLearner(features=FeatureSet(preset="band_power"))
 UNCHANGED = {"min_epochs": 4}
@@ -84,7 +85,7 @@ def test_the_standard_variants_run_and_change_nothing_of_the_study(options, tmp_
     assert np.isnan(rows.value["ica"]) and "channels" in rows.note["ica"]
     assert "6 epochs" in rows.change["equal_duration"]
     assert [(plain.path / name).read_text() for name in kept] == before and not study.children
-    assert "Under 7 other cleanings" in study.report().read_text()
+    assert "Under 8 other cleanings" in study.report().read_text()
 
     # Another model makes the analysis run again, from what it has kept.
     monkeypatch.setattr(repeats, "cross_validate", None)
@@ -94,7 +95,11 @@ def test_the_standard_variants_run_and_change_nothing_of_the_study(options, tmp_
 
 @pytest.mark.usefixtures("no_report")
 def test_the_lost_are_counted_by_class_unless_they_are_few_and_are_named_only_in_a_file(options, tmp_path):
-    variants = {"ten": {"min_epochs": 7}, "all": {"min_epochs": 11}, "few": {"min_epochs": 8}}
+    variants = {
+        "ten": {"min_epochs": 7},
+        "all": {"min_epochs": 11},
+        "most": {"min_epochs": 9, "rejection.robust_z": 1.2},
+    }
     select = {"data.select": {"seconds": [14, 20]}}
     study = fitted(options, tmp_path / "a", variants)
     rows, cohort = table(study), pd.read_csv(options["data.path"])
@@ -102,12 +107,13 @@ def test_the_lost_are_counted_by_class_unless_they_are_few_and_are_named_only_in
     lost = table(study, "lost")
     assert set(lost.subject["ten"]) == set(cohort.subject[cohort.seconds == 12])
     assert lost.reason.str.contains("min_epochs").all() and rows.difference.notna()["ten"]
+    assert rows.lost["most"] > 20 and np.isnan(rows.value["most"]) and "Too few" in rows.note["most"]
     assert np.isnan(rows.value["all"]) and "No recording" in rows.note["all"]
     assert "lost" not in [
         block.get("name") for block in read_json(study.path / "analyses/robustness/section.json")["blocks"]
     ]
 
-    few = table(fitted(options, tmp_path / "b", {"few": variants["few"]}, **select)).loc["few"]
+    few = table(fitted(options, tmp_path / "b", {"few": {"min_epochs": 8}}, **select)).loc["few"]
     assert few.lost == 1 and few.value > 0.5 and few[["lost_control", "lost_patient", "difference"]].isna().all()
 
 
@@ -146,7 +152,8 @@ def test_the_variants_are_relative_to_the_studys_cleaning_and_signal(tmp_path):
     data = replace(data, signal=replace(data.signal, ch_names=NINETEEN, band=(1.0, 45.0)))
     usual, obstacles = standard(data, Cleaning())
     assert not obstacles and (usual["reference"].reference, usual["ica"].ica) == ("native", Ica())
-    assert (usual["band"].band, usual["epoch_length"].epoch_seconds) == ((2, 30), 4)
+    assert (usual["band_bottom"].band, usual["band_top"].band) == ((2, 45), (1, 30))
+    assert usual["epoch_length"].epoch_seconds == 4
 
     strict = Rejection(amplitude=100, peak_to_peak=None, robust_z=2)
     other, obstacles = standard(data, Cleaning(ica=Ica(), rejection=strict, epoch_seconds=10, step_seconds=5))
@@ -155,9 +162,9 @@ def test_the_variants_are_relative_to_the_studys_cleaning_and_signal(tmp_path):
     longer = other["epoch_length"]
     assert (longer.epoch_seconds, longer.step_seconds, longer.min_epochs) == (5, 2.5, 10)
 
-    native, _ = standard(data, Cleaning(reference="native", filter=None), reference="native", band=(1.0, 14.4))
+    native, obstacles = standard(data, Cleaning(reference="native", filter=None), reference="native", band=(1.0, 14.4))
     assert (native["reference"].reference, native["ica"].reference) == ("average", "average")
-    assert (native["band"].band, native["band"].filter) == ((2, 14.4), "fir")
+    assert obstacles == {"band_top"} and native["band_bottom"].filter == "fir"
     assert standard(data, Cleaning(), reference="bipolar")[1] == {"reference", "ica"}
     assert standard(data, Cleaning(), reference="native", ch_names=("Fp1", "Fp2"))[1] == {"reference", "ica"}
     assert standard(data, Cleaning(rejection=Rejection(peak_to_peak=None, robust_z=None)))[1] == {"no_rejection"}

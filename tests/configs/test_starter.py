@@ -29,6 +29,7 @@ def test_every_folder_of_configs_has_its_tests():
         "trees",
         "eegnet",
         "pretrain",
+        "paper",
         "all",
     }
 
@@ -44,6 +45,18 @@ def test_quick_serves_any_target_without_torch(classes, target, tmp_path):
     scores = eegdx.load(tmp_path / "study").metrics.query("metric in ('auc', 'r2')").set_index("model").value
     assert list(scores.index) == ["xgboost", "spectrum", "tangent", "shape", "ensemble"]
     assert scores.min() > (0.3 if target == "score" else 0.75)
+
+
+def test_paper_finds_the_planted_band_in_the_groups_and_in_the_ensemble_under_every_cleaning(tmp_path):
+    cohort = write_bids(tmp_path / "cohort", subjects=20, effect=8, channels=EIGHT, conditions=("eyes_closed",))
+    options = ["--data.path", cohort, "--cache", tmp_path / "cache", "--workers", 1, "--split.folds", 2]
+    succeed("fit", "--config", "starter/paper", *options, "--out", tmp_path / "study")
+    study = eegdx.load(tmp_path / "study")
+    cluster = study.table("analyses/differences/clusters").iloc[0]
+    assert cluster.direction == "higher" and cluster.low_hz < 6 < cluster.high_hz
+    assert study.table("analyses/attribution/ensemble_ensemble").query("kind == 'band'").name.iloc[0] == "theta"
+    repeated = study.table("analyses/robustness/robustness").dropna(subset="value")
+    assert len(repeated) >= 6 and set(repeated.model) == {"ensemble"} and repeated.value.min() > 0.8
 
 
 def test_all_with_a_confound(options, tmp_path):

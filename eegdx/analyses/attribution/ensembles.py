@@ -50,7 +50,7 @@ def ensemble_blocks(
     channels |= {name: _normalised(pd.Series(mean_importance(records[name]))) for name in weights if name in records}
     bands = {name: _band_shares(table) for name, table in tables.items()}
     parts = {"member": shares}
-    caption = f"What {model} used. Each member's share is of the variance of its predictions for the test subjects."
+    caption = f"What {model} used. A member counts by its share in the variance of the out-of-fold predictions."
     for kind, by_member in (("band", bands), ("channel", channels)):
         # A member that runs against the others has a negative share, and is left out.
         weighted = {name: shares[name] * part for name, part in by_member.items() if shares[name] > 0 and part.any()}

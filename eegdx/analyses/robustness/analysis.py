@@ -36,8 +36,9 @@ _LOST_COLUMNS = ["variant", "subject", "observation", "label", "condition", "ses
 class Robustness(Analysis):
     """Trains the primary model again under other reasonable cleanings, on the same people and folds.
 
-    The standard variants are `reference`, `strict_rejection`, `no_rejection`, `band`, `epoch_length`, `ica` and
-    `equal_duration`. Each changes one choice of the study's own cleaning. None of them changes the grade.
+    The standard variants are `reference`, `strict_rejection`, `no_rejection`, `band_bottom`, `band_top`,
+    `epoch_length`, `ica` and `equal_duration`. Each changes one choice of the study's own cleaning. None of them
+    changes the grade.
     """
 
     follows_primary: ClassVar[bool] = True

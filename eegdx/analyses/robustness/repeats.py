@@ -106,5 +106,5 @@ def _for_sharing(error: UserError) -> str:
     """The report names no path."""
     text = " ".join(str(error).split())
     if "/" in text or "\\" in text:
-        return "It could not be run, for the reason that `fit` gives in the terminal."
-    return f"It could not be run. {text}"
+        return "The study's `fit` command gives the reason in the terminal."
+    return text

@@ -25,7 +25,7 @@ _LIMITS = {
     "robust_z": "a robust z of {:g}",
 }
 _NARROW_TOP = (20, 30)
-"""In Hz. Above it, muscle outweighs the brain; below it, a narrower band would lose beta altogether."""
+"""The range of a lowered top, in Hz. Higher frequencies hold much muscle, and a lower top would lose most of beta."""
 _LONGEST_DOUBLED = 4.0
 _FEWEST_FOR_ICA = 12
 
@@ -86,15 +86,25 @@ def _no_rejection(cleaning: Cleaning, data: Dataset) -> Variant:
     return Variant(name, {"rejection": dict.fromkeys(limits)})
 
 
-def _band(cleaning: Cleaning, data: Dataset) -> Variant:
-    """Less of the eyes and of sweat at the low end, and less muscle at the high end."""
+def _band_bottom(cleaning: Cleaning, data: Dataset) -> Variant:
+    """Less of the eyes and of sweat."""
     low, high = data.signal.band
-    top = min(high, float(np.clip(round(2 / 3 * high), *_NARROW_TOP)))
-    bottom = round(min(2 * low, low + (top - low) / 10), 3)
-    settings: dict[str, Any] = {"band": [bottom, top]}
-    if cleaning.filter is None:
-        settings["filter"] = "fir"
-    return Variant(f"A narrower band, {bottom:g} to {top:g} Hz", settings)
+    bottom = round(min(2 * low, low + (high - low) / 10), 3)
+    return Variant(f"A band from {bottom:g} Hz", _with_band(cleaning, bottom, cleaning.band[1]))
+
+
+def _band_top(cleaning: Cleaning, data: Dataset) -> Variant:
+    """Less muscle."""
+    low, high = data.signal.band
+    top = float(np.clip(round(2 / 3 * high), *_NARROW_TOP))
+    if not 2 * low < top < high:
+        return Variant("A band with a lower top", obstacle=f"The band is only {low:g} to {high:g} Hz.")
+    return Variant(f"A band up to {top:g} Hz", _with_band(cleaning, low, top))
+
+
+def _with_band(cleaning: Cleaning, low: float, high: float) -> dict[str, Any]:
+    """Without a filter, the band only states what the files hold."""
+    return {"band": [low, high]} if cleaning.filter else {"band": [low, high], "filter": "fir"}
 
 
 def _epoch_length(cleaning: Cleaning, data: Dataset) -> Variant:
@@ -135,7 +145,8 @@ _STANDARD: Mapping[str, Callable[[Cleaning, Dataset], Variant]] = {
     "reference": _reference,
     "strict_rejection": _strict_rejection,
     "no_rejection": _no_rejection,
-    "band": _band,
+    "band_bottom": _band_bottom,
+    "band_top": _band_top,
     "epoch_length": _epoch_length,
     "ica": _ica,
     "equal_duration": _equal_duration,
