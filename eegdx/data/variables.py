@@ -26,7 +26,7 @@ MEASURED = {
     "overall_amplitude": "differ in overall amplitude, which can be the amplifier or physiology",
     "rolloff_in_band": "differ in how the spectrum falls at the top of the band, which can be a filter or physiology",
     "rolloff_above_band": "differ in how the spectrum falls above the band, which can be a filter or physiology",
-    "signal_faults": "differ in bridged electrodes, misplaced labels or coarse quantisation",
+    "signal_faults": "differ in bridged electrodes, misplaced labels, interference or coarse quantisation",
     "muscle_activity": "differ in muscle activity, which is not brain signal",
     "blink_rate": "differ in how often they blink, which is not brain signal",
     "signal_rank": "differ in the number of independent signals that their channels hold",
@@ -78,6 +78,8 @@ FAULTS = {
     "misplaced": "Channels that their labels call neighbours are not alike, and in another order they would be, so "
     "the labels may not be in the order of the signals. Check the export and the wiring, and correct the names with "
     "data.channel_map.",
+    "interference": "A sharp, steady rhythm with harmonics runs through the signal, as from equipment or a tremor. "
+    "Cleaning leaves it in, so the power and connectivity at those frequencies may not be the brain's.",
     "coarse": "The values are stored in coarse steps, which add noise at the top of the band. Export with a narrower "
     "physical range, or as BDF.",
 }

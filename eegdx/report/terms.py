@@ -22,7 +22,8 @@ VARIABLES = {
     "overall_amplitude": "the size of the signal before cleaning, which follows the amplifier's gain too.",
     "rolloff_in_band": "how steeply power falls at the top of the analysed band, which a recording filter changes.",
     "rolloff_above_band": "how far power falls above the analysed band, which a recording filter changes.",
-    "signal_faults": "whether electrodes are bridged, labels are misplaced, or values are stored in coarse steps.",
+    "signal_faults": "whether electrodes are bridged, labels are misplaced, a steady rhythm interferes, or values are "
+    "stored in coarse steps.",
     "muscle_activity": "the power from 30 to 45 Hz in the channels that have most of it, relative to that below.",
     "blink_rate": "how many blinks a minute are left in the signal at the forehead.",
     "signal_rank": "how many independent signals the channels hold. ICA, interpolation and bridges lower it.",

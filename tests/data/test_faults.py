@@ -1,4 +1,4 @@
-"""Faults in one recording's signal: loose and bridged electrodes, gaps, misplaced labels and coarse steps."""
+"""Faults in one recording's signal: loose and bridged electrodes, gaps, misplaced labels, interference and steps."""
 
 import mne
 import numpy as np
@@ -125,6 +125,37 @@ def test_labels_in_another_order_are_noted(tmp_path, order):
     result = result_of(tmp_path, DATA, labels)
     assert result.variables["signal_faults"] == "misplaced"
     assert order != "swapped" or result.quality["notes"].endswith("Channels: Fp1, O2.")
+
+
+def interference(frequency, harmonic=0.3):
+    """As in the Mumtaz cohort: stronger than the EEG, and with a phase in each channel that ignores its place."""
+    phases = 2 * np.pi * (frequency * TIMES + np.random.default_rng(1).uniform(size=(19, 1)))
+    return 2 * DATA.std() * (np.sin(phases) + harmonic * np.sin(2 * phases))
+
+
+@pytest.mark.parametrize("frequency", [2.5, 5.25, 16.75])
+def test_interference_is_named_and_is_not_taken_for_misplaced_labels(tmp_path, frequency):
+    data = DATA + interference(frequency)
+    notes = result_of(tmp_path, data).quality["notes"]
+    assert notes == f"{FAULTS['interference']} Channels: most of them, at {frequency:g} Hz."
+    swapped = [{"Fp1": "O2", "O2": "Fp1"}.get(name, name) for name in NINETEEN]
+    notes = result_of(tmp_path, data, swapped, name="swapped.set").quality["notes"]
+    assert notes.startswith(f"{FAULTS['misplaced']} Channels: Fp1, O2. {FAULTS['interference']}")
+
+
+@pytest.mark.parametrize(
+    "added",
+    [interference(10), interference(6, 0), interference(50), interference(3) * (TIMES < 3)],
+    ids=["alpha", "no harmonic", "mains", "a burst"],
+)
+def test_other_rhythms_have_no_note(tmp_path, added):
+    assert result_of(tmp_path, DATA + added).quality["notes"] == ""
+
+
+def test_mumtazs_files_with_interference_have_their_labels_in_order(real_data):
+    faults = {"H S4 EC": "interference", "H S21 EO": "interference", "MDD S27 EC": "interference", "H S1 EC": ""}
+    for name, fault in faults.items():
+        assert cleaned(real_data / "mumtaz" / f"{name}.edf").variables["signal_faults"] == fault
 
 
 @pytest.mark.parametrize("channels", [EIGHT, NINETEEN, tuple(f"E{number}" for number in range(1, 129))])

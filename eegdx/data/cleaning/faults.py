@@ -1,12 +1,14 @@
-"""Faults that cleaning cannot undo: bridged electrodes, labels on the wrong channels, and coarse quantisation."""
+"""Faults that cleaning cannot undo: bridged electrodes, labels on the wrong channels, interference and coarse steps."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import fft
 from scipy.sparse.csgraph import connected_components
 
 from eegdx.core.numbers import evenly_spaced, median_row
+from eegdx.data.cleaning.spectra import near_mains, periodogram
 from eegdx.data.reading.source import Samples
 
 Places = NDArray[np.intp]
@@ -22,7 +24,15 @@ _NEIGHBOURHOOD_METRES = 0.08
 _LEAST_SPREAD_OF_CORRELATIONS = 0.15
 _LEAST_FIT, _SOUND_FIT = 0.6, 0.78
 _LEAST_GAIN = 0.1
-_MOST_MISFIT_LEFT = 0.62
+_MOST_MISFIT_LEFT = 0.55
+_HERTZ_TO_ORDER = slice(2, 21)
+
+_WINDOW_SECONDS, _MOST_WINDOWS, _MOST_CHANNELS = 4, 12, 16
+_FEWEST_WINDOWS = 4
+_FLANK = np.arange(3, 6)
+"""How many lines of the spectrum from a peak its surroundings lie."""
+_SLOWEST_RHYTHM, _ALPHA = 2, (7, 13)
+_RHYTHM_DECIBELS, _HARMONIC_DECIBELS = 10, 3
 
 _SAMPLES_FOR_STEPS = 1024
 _LEAST_REPEATED_SHARE = 0.25
@@ -62,15 +72,15 @@ def bridged_groups(covariance: Samples) -> list[Places]:
     return groups
 
 
-def misplaced_channels(covariance: Samples, positions: Samples) -> Places:
+def misplaced_channels(seconds: Samples, positions: Samples) -> Places:
     """The channels that must change places for neighbours to be alike, if that fits far better than their labels do.
 
     The fit is the correlation, over the pairs of channels, between how alike they are and how near they lie.
     """
     labelled = np.arange(len(positions))
-    if len(positions) < _FEWEST_TO_ORDER:
+    if len(positions) < _FEWEST_TO_ORDER or seconds.shape[2] < 2 * _HERTZ_TO_ORDER.stop:
         return labelled[:0]
-    alike = _off_diagonal(_correlation(covariance))
+    alike = _off_diagonal(_correlation(seconds))
     if not alike.std() >= _LEAST_SPREAD_OF_CORRELATIONS:
         return labelled[:0]
     distances = np.linalg.norm(positions[:, None] - positions, axis=2)
@@ -88,6 +98,31 @@ def misplaced_channels(covariance: Samples, positions: Samples) -> Places:
     after = fit(order)
     is_better = after >= max(_LEAST_FIT, before + _LEAST_GAIN) and 1 - after <= _MOST_MISFIT_LEFT * (1 - before)
     return np.flatnonzero(order != labelled) if is_better else labelled[:0]
+
+
+def steady_rhythm(seconds: Samples, band: tuple[float, float]) -> float | None:
+    """The frequency of a sharp peak with a harmonic that is there in most channels and most of the time.
+
+    Alpha can be as sharp, so its range is left out, and so is mains.
+    """
+    count, sfreq = seconds.shape[1] // _WINDOW_SECONDS, seconds.shape[2]
+    if count < _FEWEST_WINDOWS or len(seconds) < 2:
+        return None
+    windows = seconds[:, : count * _WINDOW_SECONDS].reshape(len(seconds), count, -1)
+    windows = windows[:, evenly_spaced(count, _MOST_WINDOWS)][evenly_spaced(len(seconds), _MOST_CHANNELS)]
+    frequencies, power = periodogram(windows - windows.mean(axis=0), sfreq, windows.shape[2])
+    levels = 10 * np.log10(power + 1e-12).mean(axis=(0, 1))
+    lines = np.arange(len(levels))
+    flanks = [levels.take(lines[:, None] + side * _FLANK, mode="clip").mean(axis=1) for side in (-1, 1)]
+    heights = np.where(near_mains(frequencies), 0, levels - np.maximum(*flanks))
+    is_searched = (frequencies >= max(_SLOWEST_RHYTHM, band[0])) & (frequencies <= band[1])
+    is_searched &= (frequencies < _ALPHA[0]) | (frequencies > _ALPHA[1])
+    peaks = lines[is_searched & (heights >= _RHYTHM_DECIBELS)]
+    for peak in peaks[np.argsort(-levels[peaks])]:
+        is_harmonic = (np.abs(lines - 2 * peak) <= 1) | (np.abs(lines - 3 * peak) <= 2)
+        if (heights[is_harmonic] >= _HARMONIC_DECIBELS).any():
+            return float(frequencies[peak])
+    return None
 
 
 def coarse_steps(parts: Sequence[Samples], factors: Samples, densities: Samples, sfreq: float) -> Samples:
@@ -119,12 +154,18 @@ def _improved(order: Places, alike: Samples, near: Samples) -> Places:
     return order
 
 
-def _correlation(covariance: Samples) -> Samples:
-    """Against the average reference. Every second has the same weight, so that no artefact dominates."""
-    powers = np.einsum("scc->s", covariance) - covariance.sum(axis=(1, 2)) / covariance.shape[1]
-    total = _centred(np.tensordot(1 / np.maximum(powers, 1e-12), covariance, 1))
-    sizes = np.sqrt(total.diagonal())
-    return np.asarray(total / np.outer(sizes, sizes))
+def _correlation(seconds: Samples) -> Samples:
+    """Against the average reference. Every second has the same weight, so that no artefact dominates.
+
+    It is the median over frequencies. Interference can hold most of the power, in a pattern that ignores the scalp.
+    """
+    some = seconds[:, evenly_spaced(seconds.shape[1], _MOST_SECONDS)]
+    lines = fft.rfft(some * np.hanning(some.shape[2]))[:, :, _HERTZ_TO_ORDER]
+    lines -= lines.mean(axis=0)
+    lines /= np.linalg.norm(lines, axis=0) + 1e-12
+    parts = np.hstack([lines.real, lines.imag]).transpose(2, 0, 1)
+    parts = np.ascontiguousarray(parts / (np.linalg.norm(parts, axis=2, keepdims=True) + 1e-12))
+    return median_row(parts @ parts.swapaxes(1, 2))
 
 
 def _centred(matrix: Samples) -> Samples:

@@ -33,7 +33,7 @@ from eegdx.data.cleaning.bad_channels import (
 )
 from eegdx.data.cleaning.epochs import Epochs, accepted, cut, epoch_onsets, measure
 from eegdx.data.cleaning.excerpt import SECONDS, Excerpt
-from eegdx.data.cleaning.faults import bridged_groups, coarse_steps, covariances, misplaced_channels
+from eegdx.data.cleaning.faults import bridged_groups, coarse_steps, covariances, misplaced_channels, steady_rhythm
 from eegdx.data.cleaning.filters import filtered, resampled
 from eegdx.data.cleaning.settings import MAINS, Cleaning
 from eegdx.data.cleaning.spectra import RawSpectrum, alpha_peak
@@ -289,16 +289,18 @@ class _Pipeline:
         return bad | loose
 
     def _electrode_faults(self, seconds: Samples, good: Mask) -> dict[str, str]:
-        """Bridges and misplaced labels among the good channels, each with the channels that it affects."""
+        """Bridges, misplaced labels and interference among the good channels, each with those that it affects."""
         if self.signal.is_bipolar or not good.any():
             return {}
         names, faults = np.array(self.scalp.names)[good], {}
-        covariance = covariances(seconds)[:, good][:, :, good]
-        if groups := bridged_groups(covariance):
+        seconds = _rows(seconds, good)
+        if groups := bridged_groups(covariances(seconds)):
             faults["bridged"] = "; ".join(", ".join(names[group]) for group in groups)
         positions = np.array([self.signal.positions[self.signal.ch_names.index(name)] for name in names])
-        if (misplaced := misplaced_channels(covariance, positions)).size:
+        if (misplaced := misplaced_channels(seconds, positions)).size:
             faults["misplaced"] = first_few(names[misplaced].tolist(), _MOST_NAMED)
+        if frequency := steady_rhythm(seconds, self.signal.band):
+            faults["interference"] = f"most of them, at {frequency:g} Hz"
         return faults
 
     def _coarse_steps(self, parts: Sequence[Samples], spectrum: RawSpectrum, factors: Samples) -> dict[str, str]:
