@@ -227,6 +227,21 @@ def test_labels_that_name_no_controls_are_refused_until_they_are_explained(finis
     )
 
 
+@pytest.mark.parametrize("column", ["diagnosis", "Group"])
+def test_codes_are_read_as_their_sidecar_explains_them(finished, lab, cache, tmp_path, column):
+    def coded(table):
+        patients = table[table.diagnosis == "patient"].index[3:]
+        return table.assign(**{column: table.pop("diagnosis").map({"control": 1, "patient": 0})}).drop(patients)
+
+    table = rewritten(lab, tmp_path, coded)
+    levels = {"0": "Major depression", "1": "Healthy volunteers"}
+    table.with_suffix(".json").write_text(json.dumps({column: {"Levels": levels}}))
+    # As in a study whose own table has 0 for the controls.
+    options = ("--out", tmp_path / "out", "--cache", cache, "--data.merge.control", "[0]")
+    outcome = succeed("calibrate", finished, table, *options)
+    assert "Calibrated on 20 healthy" in outcome.out and "Left out 3 inputs" in outcome.err
+
+
 def test_a_folder_of_patients_beside_the_controls_is_left_out(finished, lab, cache, tmp_path):
     cohort = tmp_path / "patients"
     for row in pd.read_csv(lab).itertuples():

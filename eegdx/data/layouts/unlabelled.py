@@ -16,10 +16,12 @@ from eegdx.data.layouts.kinds.mumtaz import mumtaz_recording
 from eegdx.data.layouts.kinds.published import BLOCKS, kind_of, tdbrain_recording
 from eegdx.data.layouts.kinds.table import NoFilesError, list_table
 from eegdx.data.layouts.labelled import in_order
+from eegdx.data.layouts.levels import levels_beside
 from eegdx.data.layouts.listing import Listing, excluded, is_signal, signal_files
 from eegdx.data.layouts.names import RESTING
 from eegdx.data.layouts.rows import read_rows
 from eegdx.data.layouts.rules.change import at_baseline_for_scoring
+from eegdx.data.layouts.rules.codes import each_by_its_sidecar
 from eegdx.data.layouts.rules.conditions import (
     choose_conditions,
     eyes_in,
@@ -35,17 +37,22 @@ from eegdx.data.layouts.rules.visits import at_visits_for_scoring
 from eegdx.data.reading.files import is_plain_folder
 from eegdx.data.reading.marks import EYES
 from eegdx.data.settings import Block, DataSettings
-from eegdx.data.tables.sheet import TABLES
+from eegdx.data.tables.sheet import TABLES, find_column
 
 
 def read_unlabelled(
-    paths: Sequence[str | Path], settings: DataSettings, conditions: Sequence[str], failures: list[Exclusion]
+    paths: Sequence[str | Path],
+    settings: DataSettings,
+    conditions: Sequence[str],
+    failures: list[Exclusion],
+    labels: Sequence[str] = (),
 ) -> tuple[tuple[Recording, ...], pd.DataFrame]:
     """The recordings, and covariates by their `owner`. `paths` are signal files, or one cohort's table or folder.
 
     A signal file is a subject of its own, named by its path as given. For a study that needs several conditions, files
     whose names tell the subject and the condition are put together. `failures` gains each file or row that is left
-    out, except those of other conditions whose subject is accounted for.
+    out, except those of other conditions whose subject is accounted for. In the columns that `labels` names, a code
+    gives way to what its sidecar says it means.
     """
     missing = [path for path in dict.fromkeys(paths) if not full_path(path).exists()]
     failures += [Exclusion(str(path), full_path(path), "It does not exist. Check the path.") for path in missing]
@@ -81,6 +88,9 @@ def read_unlabelled(
     recordings = in_order(listing)
     if settings.label_per == "recording":
         recordings = tuple(replace(each, condition=model_conditions(known, settings)[0]) for each in recordings)
+    for name in labels:
+        if column := find_column(listing.rows, name):
+            listing = each_by_its_sidecar(listing, column)
     return recordings, covariates(listing, settings)
 
 
@@ -127,7 +137,8 @@ def _cohort(path: Path, settings: DataSettings) -> Listing:
         # New subjects have no label yet.
         columns = {name: theirs for name, theirs in columns.items() if name != settings.target}
         return with_blocks(list_cohort(replace(settings, path=str(path), columns=columns)), settings)
-    return with_blocks(gathered(list_table(read_rows(path, settings, mapped=False), path.parent), settings), settings)
+    listing = gathered(list_table(read_rows(path, settings, mapped=False), path.parent), settings)
+    return with_blocks(listing.explained_by(levels_beside([path], settings)), settings)
 
 
 def _files(paths: Sequence[str | Path], settings: DataSettings, conditions: Sequence[str]) -> Listing:

@@ -55,7 +55,9 @@ def healthy_class(target: Target, named: str | None) -> int:
 
 
 def read_controls(bundle: ModelBundle, paths: Sequence[Path], healthy: int, cache: Path) -> Controls:
-    newcomers = read_newcomers(_keeping_labels(bundle), paths, cache)
+    settings = bundle.config.data
+    labels = [settings.columns.get(settings.target, settings.target), settings.target, *_USUAL_LABELS]
+    newcomers = read_newcomers(_keeping_labels(bundle), paths, cache, labels=list(dict.fromkeys(labels)))
     data, inputs = newcomers.data, newcomers.inputs
     signatures = {row: [part.signature for part in parts] for row, parts in newcomers.cleaned.items()}
     _refuse_training_people(bundle, signatures)

@@ -35,12 +35,16 @@ class Newcomers:
 
 
 def read_newcomers(
-    bundle: ModelBundle, paths: Sequence[Path], cache: Path, names: Mapping[str, str] | None = None
+    bundle: ModelBundle,
+    paths: Sequence[Path],
+    cache: Path,
+    names: Mapping[str, str] | None = None,
+    labels: Sequence[str] = (),
 ) -> Newcomers:
-    """`names` are shown in place of the paths of temporary files."""
+    """`names` are shown in place of the paths of temporary files. Codes in the columns `labels` are put into words."""
     signal = bundle.facts.signal
     failed: list[Exclusion] = []
-    recordings, covariates = read_unlabelled(paths, bundle.config.data, signal.conditions, failed)
+    recordings, covariates = read_unlabelled(paths, bundle.config.data, signal.conditions, failed, labels)
     cleaned = _clean(bundle, recordings, cache, failed)
     inputs = _inputs(paths, recordings, failed)
     for path, name in (names or {}).items():

@@ -32,7 +32,7 @@ def with_class_names(
     meanings = {code: text for sidecar in reversed(sidecars) for code, text in sidecar.items() if code in codes}
     if any(_contradicts(sidecar, meanings) for sidecar in sidecars):
         _refuse_codes(codes, settings)
-        return _each_by_its_sidecar(chosen, column), _each_by_its_sidecar(everything, column)
+        return each_by_its_sidecar(chosen, column), each_by_its_sidecar(everything, column)
     if not meanings or not _need_names(codes, meanings, settings, classes):
         return chosen, everything
     names = _class_names(meanings, settings)
@@ -118,7 +118,8 @@ def _renamed(listing: Listing, column: str, names: Meanings) -> Listing:
     return replace(listing, rows=listing.rows.assign(**{column: cells}).astype(object), exclusions=exclusions)
 
 
-def _each_by_its_sidecar(listing: Listing, column: str) -> Listing:
+def each_by_its_sidecar(listing: Listing, column: str) -> Listing:
+    """The column with each code's meaning in its place, and `control` for any that means healthy people."""
     cells = []
     for recording, cell in zip(listing.recordings, listing.rows[column], strict=True):
         meaning = meaning_of(listing.levels.get(recording.path, {}), column, cell)
