@@ -30,6 +30,7 @@ def test_every_folder_of_configs_has_its_tests():
         "eegnet",
         "pretrain",
         "paper",
+        "treatment",
         "all",
     }
 

@@ -16,6 +16,7 @@ _CLASSES = {
     "eegdx.analyses.planning": ("LearningCurve", "SampleSize"),
     "eegdx.analyses.robustness": ("Robustness",),
     "eegdx.analyses.significance": ("PermutationTest",),
+    "eegdx.analyses.treatment": ("ArmDifference", "DoseResponse"),
     "eegdx.analyses.views": ("FeatureViews",),
     "eegdx.features": (
         "AperiodicLine",

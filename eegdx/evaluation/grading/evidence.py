@@ -130,7 +130,7 @@ class Evidence:
             table = contrast.among(sign.values.notna()).by_row
             table = table.assign(score=sign.values.loc[table.index].rank(), fold=0)
             result = self._tested(Contrast(contrast.classes, table), None, 1.0)
-            p_values.append(2 * min(result.p_value, 1 - result.p_value) if result.r else 1.0)
+            p_values.append(result.two_sided)
         if min(p_values) > ALPHA:
             return False
         return not replace(self, covariates=[*self.covariates, sign]).any_contrast("covariates", ()).passed

@@ -29,6 +29,22 @@ class Association:
     free: int = 0
     too_few: bool = False
     """Whether there was no test, for want of observations."""
+    slope: float = 0.0
+    """Of the scores on the outcome."""
+    error: float = float("inf")
+    """The slope's standard error, as the test takes it."""
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The slope's 95% interval."""
+        from scipy.special import stdtrit  # Slow to import.
+
+        half = float(stdtrit(max(self.free, 1), 0.975)) * self.error
+        return self.slope - half, self.slope + half
+
+    @property
+    def two_sided(self) -> float:
+        return 2 * min(self.p_value, 1 - self.p_value) if self.r else 1.0
 
     @property
     def z(self) -> float:
@@ -79,9 +95,11 @@ def association(
         variance = _independent_variance(scores, outcome, spare_rows)
     else:
         variance = _clustered_variance(scores, outcome, cells, owners, rank)
-    statistic = scores @ outcome / np.sqrt(variance_factor * variance + _NEGLIGIBLE**2)
+    spread = np.sqrt(variance_factor * variance + _NEGLIGIBLE**2)
+    statistic = scores @ outcome / spread
     r = scores @ outcome / np.sqrt((scores @ scores) * (outcome @ outcome))
-    return Association(float(r), float(stdtr(free, -statistic)), free)
+    slope, error = float(scores @ outcome / (outcome @ outcome)), float(spread / (outcome @ outcome))
+    return Association(float(r), float(stdtr(free, -statistic)), free, slope=slope, error=error)
 
 
 def explained_share(outcome: Floats, covariates: Floats) -> float:
