@@ -26,6 +26,18 @@ class Flags(Callback):
         Flags.seen = torch_flags()
 
 
+class LogsAsToWandb(Callback):
+    def on_train_end(self, trainer, module):
+        trainer.logger.log_metrics({"mine": 1})
+        trainer.logger.log_image("picture", [torch.zeros(2, 2)])
+        trainer.logger.experiment.log({"mine": 2})
+        trainer.logger.experiment.summary["best"] = 3
+        trainer.logger.experiment.config.update({"width": 4})
+        LogsAsToWandb.folders.append(trainer.log_dir)
+
+    on_test_end = on_train_end
+
+
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
     return make_dataset(tmp_path_factory.mktemp("cache"))
@@ -39,6 +51,16 @@ def test_monitors_get_a_logger_in_the_folds_folder(data, tmp_path):
     [logged] = map(pd.read_csv, tmp_path.rglob("metrics.csv"))
     assert logged["lr-AdamW"].dropna().tolist() == pytest.approx([0.01, 0.00854, 0.005, 0.00146], abs=1e-5)
     assert logged.filter(like="on_train_batch_end/cpu_percent").count().item() == 16
+
+
+@pytest.mark.parametrize("others", [[], [stock("LearningRateMonitor")]])
+def test_a_callback_that_logs_also_runs_where_nothing_is_tracked(others, data, tmp_path):
+    LogsAsToWandb.folders = []
+    trainer = {"max_epochs": 1, "callbacks": [f"{__name__}.LogsAsToWandb", *others]}
+    model = fit(small_learner(), data, folder=tmp_path, trainer=trainer)
+    model.test(data.select(data.subjects[20:]).blinded(), FitContext(seed=0, folder=tmp_path, trainer=trainer))
+    assert LogsAsToWandb.folders == [str(tmp_path)] * 2
+    assert len(list(tmp_path.rglob("metrics.csv"))) == len(others)
 
 
 @pytest.mark.parametrize(

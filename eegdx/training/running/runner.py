@@ -21,6 +21,8 @@ from lightning.pytorch.utilities import rank_zero_only
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from eegdx.core.config.records import chosen
+from eegdx.core.config.settings import public_path
+from eegdx.core.config.sources import is_plugged_in
 from eegdx.core.errors import UserError, require
 from eegdx.core.progress import bar
 from eegdx.learning.learner import FitContext, Learner
@@ -39,6 +41,7 @@ from eegdx.training.running.checkpoints import (
     shorter_checkpoint,
 )
 from eegdx.training.running.ranks import run_in_ranks
+from eegdx.training.running.tracked import SilentLogger
 from eegdx.training.schedules import why_length_matters
 from eegdx.training.settings import LAST, components
 
@@ -156,7 +159,7 @@ def test(module: SubjectModule, data: EpochDataModule, arguments: Mapping[str, A
     # The callbacks may expect a logger, but a real one would start a second tracked run.
     tracked = _tracked(arguments, context)
     may_log = not tracked and (arguments.get("logger") or arguments.get("callbacks"))
-    fixed = {"precision": FULL, "logger": may_log and "lightning.pytorch.loggers.logger.DummyLogger"}
+    fixed = {"precision": FULL, "logger": may_log and public_path(SilentLogger)}
     arguments = {key: arguments[key] for key in _TEST_ARGUMENTS if key in arguments} | fixed
     callbacks = [outputs := _Outputs(), *(component.build() for component in context.callbacks)]
     with full_float32(), running_trainer(arguments, context.folder, callbacks, tracked=tracked) as trainer:
@@ -265,17 +268,8 @@ def _new_trainer(
             component.check(base)
     callbacks = [*(component.build() for component in components(arguments, "callbacks")), *own]
     is_monitored = any(isinstance(callback, _MONITORS) for callback in callbacks)
-    names_logger = bool(arguments.get("logger"))
-    if is_monitored and not names_logger:
-        arguments = {**arguments, "logger": True}
-    loggers = [
-        logger.build(**({"save_dir": str(root)} if logger.accepts("save_dir") else {}))
-        for logger in components(arguments, "logger")
-    ]
-    if tracked and names_logger:
-        loggers.append(tracked(str(root)))
-    elif tracked:
-        loggers.insert(0, tracked(str(root)))
+    loggers = _loggers(arguments, root, is_monitored, tracked)
+    if tracked and not arguments.get("logger"):
         for callback in callbacks:  # Tracking must not move them into a folder that is named after the run.
             if isinstance(callback, stock.ModelCheckpoint):
                 callback.dirpath = callback.dirpath or str(root / "checkpoints")
@@ -311,6 +305,21 @@ def _new_trainer(
         trainer.profiler.dirpath = trainer.profiler.dirpath or root
         trainer.profiler.filename = trainer.profiler.filename or "profile"
     return trainer
+
+
+def _loggers(arguments: Mapping[str, Any], root: Path, is_monitored: bool, tracked: NewLogger | None) -> list[Logger]:
+    """The first is `trainer.logger`: one that the user has named, or else the tracked run's or its stand-in."""
+    chosen_logger = arguments.get("logger")
+    named = [
+        logger.build(**({"save_dir": str(root)} if logger.accepts("save_dir") else {}))
+        for logger in components({"logger": chosen_logger or is_monitored}, "logger")
+    ]
+    if tracked:
+        return [*named, tracked(str(root))] if chosen_logger else [tracked(str(root)), *named]
+    has_users_callback = any(is_plugged_in(callback.class_path) for callback in components(arguments, "callbacks"))
+    if chosen_logger is None and has_users_callback:
+        return [SilentLogger(str(root)), *named]
+    return named
 
 
 def _profiler(arguments: Mapping[str, Any]) -> Profiler | str | None:

@@ -1,11 +1,12 @@
-"""Lightning's logger for a run that a study has opened in Weights & Biases."""
+"""Lightning's logger for a run that a study has opened in Weights & Biases, and its stand-in where there is none."""
 
 import json
 from argparse import Namespace
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, Self
 
 from lightning.pytorch.loggers import WandbLogger
+from lightning.pytorch.loggers.logger import DummyLogger
 from lightning.pytorch.utilities import rank_zero_only
 
 
@@ -29,3 +30,40 @@ class TrackedLogger(WandbLogger):
     @rank_zero_only
     def finalize(self, status: str) -> None:
         self.experiment.summary.keys()  # The answer shows that all has arrived, before a DDP rank is ended.
+
+
+class SilentLogger(DummyLogger):
+    """Drops all that it is given, so that a callback that logs also runs in a fit that is not tracked."""
+
+    def __init__(self, save_dir: str) -> None:
+        super().__init__()
+        self._save_dir = save_dir
+
+    @property
+    def save_dir(self) -> str:
+        return self._save_dir
+
+    @property
+    def experiment(self) -> Any:
+        return _SilentRun()
+
+
+class _SilentRun:
+    """Lightning's own stand-in fails on a run's parts, as in `run.summary[key] = 1` or `run.config.update(...)`."""
+
+    def __getattr__(self, name: str) -> Self:
+        if name.startswith("__"):  # Python's own protocols, such as that of copying.
+            raise AttributeError(name)
+        return self
+
+    def __call__(self, *_: Any, **__: Any) -> Self:
+        return self
+
+    def __getitem__(self, key: Any) -> Self:
+        return self
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        pass
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(())  # With `__getitem__` alone, a loop over it would never end.
