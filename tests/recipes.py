@@ -77,6 +77,7 @@ RECIPES = {
         "loss": "tests.recipes.MeanLoss",
     },
     "plateau": {"optimizer": "RMSprop", "lr_scheduler": PLATEAU, "loss": "tests.recipes.Tempered"},
+    "warm plateau": {"lr_scheduler": spec("ReduceLROnPlateau", warmup_steps=5, patience=0, factor=0.5, threshold=0.99)},
     "sequence": {"lr_scheduler": WARM_THEN_STEPS, "augmentation": Augmentation(transforms=[*TRANSFORMS, MIXUP])},
     "one cycle": {"lr_scheduler": "OneCycleLR", "loss": spec("CrossEntropyLoss", label_smoothing=0.1)},
 }

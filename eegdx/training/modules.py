@@ -173,6 +173,7 @@ class SubjectModule(OptimisedModule):
         """Record the loss without the adversary's penalty, or else the loss that a subclass's own step returned."""
         self._losses.append(outputs["loss"] if self._loss is None else self._loss)
         self._loss = None
+        super().on_train_batch_end(outputs, batch, batch_idx)
 
     def validation_step(self, batch: Batch, batch_idx: int = 0) -> Tensor:
         outputs = self.network(batch.signals)

@@ -66,6 +66,18 @@ class OptimisedModule(LightningModule):
         if isinstance(schedule := self.lr_schedulers(), CosineDecay):
             for group, share in zip(schedule.optimizer.param_groups, schedule.lr_lambdas, strict=True):
                 group["lr"] = group["initial_lr"] * share(schedule.last_epoch)
+        self._warm_up_to_plateau()
+
+    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        self._warm_up_to_plateau()
+
+    def _warm_up_to_plateau(self) -> None:
+        """Set the rate of the next step. Torch cannot put its schedule on a plateau behind another one."""
+        steps = self.optimisation.warmup_steps
+        if self.global_step < steps and self._steps_on_plateau(self.lr_schedulers()):
+            for group in self.trainer.optimizers[0].param_groups:
+                full_rate = group.setdefault("initial_lr", group["lr"])
+                group["lr"] = full_rate * (self.global_step + 1) / steps
 
     def check_plateau(self, is_validated: bool) -> None:
         """`is_validated` says whether the fit has anything to validate on."""
@@ -84,7 +96,8 @@ class OptimisedModule(LightningModule):
     def step_on_plateau(self, scores: Mapping[str, float]) -> None:
         """Lightning would take this step after the pass's checkpoint is written, so a resumed fit would lack it."""
         schedule: Any = self.lr_schedulers()
-        if self._steps_on_plateau(schedule) and self.optimisation.monitor in scores:
+        is_warm = self.global_step >= self.optimisation.warmup_steps
+        if is_warm and self._steps_on_plateau(schedule) and self.optimisation.monitor in scores:
             schedule.step(scores[self.optimisation.monitor])
 
     def _steps_on_plateau(self, schedule: Any) -> bool:

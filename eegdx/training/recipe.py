@@ -29,10 +29,11 @@ _HOMES = {
 }
 """Where a class is looked for if it is named without a package."""
 _BY_STEP = ("OneCycleLR", "CyclicLR")
+_PLATEAU = "torch.optim.lr_scheduler.ReduceLROnPlateau"
 _ALIASES = {
     "CosineDecay": COSINE.class_path,
     # It only adds `monitor`, and its module holds classes that a stored study must not build.
-    "lightning.pytorch.cli.ReduceLROnPlateau": "torch.optim.lr_scheduler.ReduceLROnPlateau",
+    "lightning.pytorch.cli.ReduceLROnPlateau": _PLATEAU,
 }
 
 
@@ -89,14 +90,18 @@ class Optimisation:
     @property
     def interval(self) -> str:
         """Whether the schedule steps after every optimiser `step`, or after every `epoch`: Lightning's pass."""
-        is_by_step = self.warmup_steps or (self.lr_scheduler and class_name(self.lr_scheduler) in _BY_STEP)
+        is_by_step = self._warms_up_to_cosine or (self.lr_scheduler and class_name(self.lr_scheduler) in _BY_STEP)
         return str(self.schedule_arguments.get("interval", "step" if is_by_step else "epoch"))
 
     @property
     def warmup_steps(self) -> Any:
-        """Those of eegdx's own schedule."""
-        is_ours = self.lr_scheduler and self.lr_scheduler.class_path == COSINE.class_path
+        """Those of eegdx's own schedule, or before torch's on a plateau. Any other class gives them its own meaning."""
+        is_ours = self.lr_scheduler and self.lr_scheduler.class_path in (COSINE.class_path, _PLATEAU)
         return self.schedule_arguments.get("warmup_steps", 0) if is_ours else 0
+
+    @property
+    def _warms_up_to_cosine(self) -> bool:
+        return bool(self.warmup_steps and self.lr_scheduler and self.lr_scheduler.class_path == COSINE.class_path)
 
     @property
     def monitor(self) -> str:
@@ -126,23 +131,25 @@ class Optimisation:
         optimizer = with_arguments(self.optimizer, ("lr", "weight_decay"))
         # Such a schedule sets the rate by itself.
         rate = "" if "max_lr" in self.schedule_arguments else f" at a learning rate of {self.learning_rate:g}"
-        return [f"{optimizer}{rate} with {self._schedule_in_words()}", f"weight decay {self.weight_decay:g}"]
+        warm_up = f"a linear warm-up over {self.warmup_steps} steps, then " if self.warmup_steps else ""
+        return [f"{optimizer}{rate} with {warm_up}{self._schedule_in_words()}", f"weight decay {self.weight_decay:g}"]
 
     def _schedule_in_words(self) -> str:
         if self.lr_scheduler is None:
             return "no schedule"
-        if self.warmup_steps:
-            return f"a linear warm-up over {self.warmup_steps} steps, then cosine decay by step"
         if self.lr_scheduler.class_path == COSINE.class_path:
             return "cosine decay by step" if self.interval == "step" else "cosine decay"
-        schedule = f"the schedule {with_arguments(self.lr_scheduler, TIMING)}"
+        said_elsewhere = (*TIMING, "warmup_steps") if self.warmup_steps else TIMING
+        schedule = f"the schedule {with_arguments(self.lr_scheduler, said_elsewhere)}"
         if class_name(self.lr_scheduler) == "ReduceLROnPlateau" or "monitor" in self.schedule_arguments:
             return f"{schedule} on the {self.monitor.replace('_', ' ')}"
         return f"{schedule} by {'step' if self.interval == 'step' else 'pass'}"
 
     def _check_timing(self) -> None:
         require("lr_scheduler.interval", self.interval, self.interval in ("step", "epoch"), "step or epoch")
-        if self.warmup_steps and self.interval == "epoch":
+        is_valid = type(self.warmup_steps) is int and self.warmup_steps >= 0
+        require("lr_scheduler.warmup_steps", self.warmup_steps, is_valid, "a whole number, 0 or more")
+        if self._warms_up_to_cosine and self.interval == "epoch":
             raise UserError("lr_scheduler.warmup_steps counts steps, but its interval is epoch. Take that out.")
         scores = ["train_loss", "validation_loss", *(f"validation_{name}" for name in metrics_for("monitor"))]
         require("lr_scheduler.monitor", self.monitor, self.monitor in scores, f"one of {', '.join(scores)}")

@@ -9,7 +9,7 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR, LRScheduler, OneCycleLR, ReduceLROnPlateau
 
 from eegdx.core.config.components import Component
-from eegdx.core.errors import UserError, require
+from eegdx.core.errors import UserError
 from eegdx.training.recipe import TIMING, Optimisation, class_name
 from eegdx.training.settings import callbacks_named
 
@@ -25,8 +25,6 @@ class CosineDecay(LambdaLR):
     """
 
     def __init__(self, optimizer: Optimizer, total_steps: float, warmup_steps: int = 0) -> None:
-        is_valid = type(warmup_steps) is int and warmup_steps >= 0
-        require("lr_scheduler.warmup_steps", warmup_steps, is_valid, "a whole number, 0 or more")
         length = max(total_steps - warmup_steps, 1)
 
         # As a closure, the length stays out of checkpoints, so a fit that is made longer follows its new length.
@@ -74,7 +72,8 @@ def build_schedule(settings: Optimisation, optimizer: Optimizer, length: Callabl
         schedule = Component(schedule.class_path, _accepted(schedule, {"mode": settings.mode}) | schedule.init_args)
     elif "monitor" in schedule.init_args and not schedule.accepts("monitor"):
         raise UserError(f"lr_scheduler.monitor is set, but {schedule.class_path} watches no score. Take it out.")
-    arguments = {k: v for k, v in schedule.init_args.items() if k not in TIMING or schedule.accepts(k)}
+    for_module = (*TIMING, "warmup_steps") if schedule.cls is ReduceLROnPlateau else TIMING
+    arguments = {k: v for k, v in schedule.init_args.items() if k not in for_module or schedule.accepts(k)}
     return _built(Component(schedule.class_path, arguments), optimizer, length)
 
 

@@ -67,6 +67,7 @@ def by_pass(*shares):
         (spec("ExponentialLR", gamma=0.5) | {"interval": "step"}, [0.5**step for step in range(12)]),
         (WARM_THEN_STEPS, [0.25, 0.5, 0.75, 1, 1, 1, 1, 0.5, 0.5, 0.5, 0.5, 0.25]),
         (PLATEAU, by_pass(1, 1, 1, 0.5)),
+        (RECIPES["warm plateau"]["lr_scheduler"], [0.2, 0.4, 0.6, 0.8, 1, 1, *by_pass(1, 0.5)]),
         (
             spec("lightning.pytorch.cli.ReduceLROnPlateau", monitor="train_loss", patience=0, threshold=0.99),
             by_pass(1, 1, 0.1, 0.01),
@@ -123,7 +124,7 @@ def test_a_regression_loss_gets_two_vectors():
 
 
 @pytest.mark.parametrize(
-    "recipe", ["warm-up", "plateau", "one cycle", pytest.param("sequence", marks=pytest.mark.slow)]
+    "recipe", ["warm-up", "plateau", "warm plateau", "one cycle", pytest.param("sequence", marks=pytest.mark.slow)]
 )
 def test_a_killed_fit_ends_the_same(recipe, data, tmp_path):
     learner, trainer = tiny_learner(**RECIPES[recipe], epochs_per_subject=6, patience=None), {"max_epochs": 6}
@@ -185,6 +186,7 @@ def test_a_fusion_head_and_its_encoder_have_their_own_recipes(data, tmp_path):
         ({"optimizer": lambda weights: torch.optim.SGD(weights)}, "Give it a class_path"),
         ({"lr_scheduler": "StepLR"}, "step_size"),
         ({"lr_scheduler": spec("CosineDecay", warmup_steps=0.1)}, "a whole number"),
+        ({"lr_scheduler": spec("ReduceLROnPlateau", warmup_steps=-1)}, "a whole number"),
         ({"lr_scheduler": spec("CosineDecay", warmup_steps=5, interval="epoch")}, "counts steps"),
         ({"lr_scheduler": spec("CosineDecay", interval="batch")}, "step or epoch"),
         ({"lr_scheduler": spec("CosineDecay", monitor="train_loss")}, "watches no score"),
@@ -226,6 +228,7 @@ def test_the_defaults_spelt_out_are_the_defaults():
         (RECIPES["plateau"], "ReduceLROnPlateau (patience 1, factor 0.5, threshold 0.99) on the validation loss"),
         (RECIPES["sequence"], "[LinearLR (start_factor 0.25, total_iters 3), StepLR (step_size 4, gamma 0.5)]"),
         (RECIPES["sequence"], "amplitude scaling, SmoothTimeMask (probability 0.5, mask_len_samples 20), Jitter"),
+        (RECIPES["warm plateau"], "warm-up over 5 steps, then the schedule ReduceLROnPlateau (patience 0, factor"),
         (RECIPES["one cycle"], "OneCycleLR by step"),
         (RECIPES["one cycle"], "the loss CrossEntropyLoss (label_smoothing 0.1)"),
         ({"optimizer": spec("Adam", weight_decay=0), "lr_scheduler": None}, "with no schedule; weight decay 0;"),
