@@ -28,6 +28,9 @@ plugins:
           options:
             heading_level: 3
             show_root_heading: true
+            show_root_full_path: false
+            filters: ["!^_"]
+            docstring_section_style: list
             show_source: false
             show_bases: false
             separate_signature: true

@@ -168,7 +168,8 @@ def _kind(hint: Any) -> str:
     if origin in (Union, types.UnionType):
         return _either(map(_kind, arguments))
     if origin in (tuple, list, Sequence):
-        return "list"
+        choices = [argument for argument in arguments if get_origin(argument) is Literal]
+        return f"list of {_kind(choices[0])}" if choices else "list"
     if origin in (dict, Mapping):
         sections = [_kind(section) for _, section in _sections_in(hint, "")]
         return f"mapping of names to {sections[0]}" if sections else "mapping"

@@ -34,7 +34,10 @@ You can set any key of a config as an option, and a later argument overrides an 
 example: eegdx %s --config starter/%s --data.path cohort.csv"""
 _STUDY = "the study's folder, as `fit` wrote it"
 _MODELS = "a finished study's folder, or a folder that `export` or `calibrate` wrote"
-_SHORT_RECORDINGS = "To score recordings with fewer clean epochs than the study asked for: --cleaning.min_epochs 2."
+_SHORT_RECORDINGS = (
+    "To score recordings with fewer clean epochs than the study asked for: --cleaning.min_epochs 2.\n"
+    "No other setting of the cleaning can be changed."
+)
 _WITH_OPTIONS = {
     "fit": "train and test a study's models, or resume an interrupted study",
     "audit": "read and clean a cohort, and look for duplicates and confounds, without training",
@@ -109,22 +112,36 @@ def _parser() -> ArgumentParser:
     )
     predict.add_argument("study", type=Path, help=_MODELS)
     predict.add_argument("files", type=Path, nargs="+", metavar="file", help="recordings, or one table of them")
-    predict.add_argument("--fold", type=int, help="use this fold's model, and not the mean of all")
+    predict.add_argument(
+        "--fold",
+        type=int,
+        help="use this fold's model, and not the mean of all; its test subjects then get what predictions.csv holds",
+    )
     predict.add_argument("--explain", action="store_true", help="add evidence and a written explanation, from one fold")
     predict.add_argument("--report", type=Path, metavar="DIR", help="write a page for each person, and deviations.csv")
-    predict.add_argument("--force", action="store_true", help="also score the recordings that would be withheld")
+    predict.add_argument(
+        "--force",
+        action="store_true",
+        help="also score the recordings that would be withheld; their status and reason stay",
+    )
 
     evaluate = command(
         "evaluate",
         "test a finished study or an exported model on a labelled cohort from elsewhere",
         "The --data options of `fit` say how to read the cohort, such as --data.table FILE or --data.target COLUMN.\n"
+        "Of the study's own, only the target, conditions, label_per, montage and skip_annotations are inherited.\n"
+        "To count relatives once: --split.group COLUMN. By default it is the study's column, if the cohort has that.\n"
         'To map its classes to those of the study: --data.merge.patient "[MDD, BD]".\n'
-        "To state the prevalence that predictive values assume: --clinical.prevalence 0.25.\n" + _SHORT_RECORDINGS,
+        "To state the prevalence that predictive values assume: --clinical.prevalence 0.25. By default, the study's.\n"
+        + _SHORT_RECORDINGS,
     )
     evaluate.add_argument("study", type=Path, help=_MODELS)
     evaluate.add_argument("cohort", type=Path, nargs="+", help="a table, a folder in a known layout, or BIDS roots")
     evaluate.add_argument(
-        "--out", type=Path, metavar="DIR", help="the folder for the results (default: under external/)"
+        "--out",
+        type=Path,
+        metavar="DIR",
+        help="a new or empty folder (default: external/COHORT in a study, EXPORT-external/COHORT beside an export)",
     )
     evaluate.add_argument("--cache", type=Path, metavar="DIR", help="keep the clean epochs here for the next run")
     evaluate.add_argument("--workers", type=int, metavar="N", help="the number of processes that clean recordings")
@@ -138,13 +155,23 @@ def _parser() -> ArgumentParser:
     calibrate = command(
         "calibrate",
         "adapt a study or an export to your lab, from ten or more of its healthy people",
-        "Dotted options, such as --data.units uV or --cleaning.min_epochs 5, say how to read the controls' files.",
+        "Dotted options, such as --data.units uV or --cleaning.min_epochs 5, say how to read the controls' files.\n"
+        "They are not stored, so give the --data options to `predict` too.",
     )
     calibrate.add_argument("study", type=Path, help=_MODELS)
     calibrate.add_argument("controls", type=Path, nargs="+", help="recordings, or a table or a folder of them")
-    calibrate.add_argument("--out", type=Path, metavar="DIR", required=True, help="a new or empty folder to write to")
     calibrate.add_argument(
-        "--specificity", type=float, default=0.9, help="the share of healthy people to call healthy (default: 0.9)"
+        "--out",
+        type=Path,
+        metavar="DIR",
+        required=True,
+        help="a new or empty folder, or an earlier calibration of the same models on the same recordings",
+    )
+    calibrate.add_argument(
+        "--specificity",
+        type=float,
+        default=0.9,
+        help="the share of healthy people to call healthy (default: 0.9); 0.95 needs 19 controls",
     )
     calibrate.add_argument("--healthy", metavar="CLASS", help="the model's healthy class, if its name does not tell")
     calibrate.add_argument("--fold", type=int, help="calibrate this fold's models alone")
@@ -166,7 +193,9 @@ def _parser() -> ArgumentParser:
         page.add_argument("--show_ids", "--show-ids", action="store_true", help="show subject ids, and not pseudonyms")
 
     compare = command("compare", "compare models on the people whom they share")
-    compare.add_argument("studies", type=Path, nargs="+", metavar="study")
+    compare.add_argument(
+        "studies", type=Path, nargs="+", metavar="study", help="one or more folders of finished studies"
+    )
     compare.add_argument(
         "--model",
         action="append",
@@ -183,6 +212,6 @@ def _parser() -> ArgumentParser:
     simulate.add_argument("--print_config", action="store_true", help="print the simulation's settings and stop")
 
     download = command("download", "fetch a public cohort")
-    download.add_argument("cohort", choices=["mumtaz"])
+    download.add_argument("cohort", choices=["mumtaz"], help="the cohort's name, which is mumtaz")
     download.add_argument("folder", type=Path, help="the folder to download into")
     return parser

@@ -22,8 +22,11 @@ class Block:
     """A condition that events mark inside a file. Event names may hold `*`; case and spacing are ignored.
 
     Args:
-        start: The event, or events, that start each block or trial. By default, the event with the condition's name.
-        stop: The events that end it. By default it lasts as long as its start event, else until the next event.
+        start: The event, or events, that start each block or trial. By default, the event with the condition's name. A
+            number also finds a code in a trigger channel, such as BioSemi's `Status`.
+        stop: The event, or events, that end it. Without one, a block lasts as long as its start event. If that has no
+            duration, it lasts for `seconds` if set, and else until the next event. If the start event repeats every few
+            seconds, the block lasts until the repeats stop.
         seconds: The longest that a block can last.
         task: Look only in the files of this task or condition.
         window: Its start and stop in seconds from the event, as in [-0.2, 0.8]. Each event then gives one epoch.
@@ -74,6 +77,11 @@ class DatasetSettings:
     """How one of several cohorts is listed. What is not set here is taken from `data`.
 
     Args:
+        table: This cohort's table of subjects or visits, to join to the files in its folder.
+        layout: The layout of its path.
+        sheet: The worksheet to read from its workbook.
+        columns: Maps eegdx's name for a column to its name in this cohort's table.
+        pattern: How its files are named, as in `data.pattern`.
         conditions: Maps a condition's name in the study to its name in this cohort, as in `eyes_closed: rest`.
     """
 
@@ -94,36 +102,43 @@ class DataSettings(Reading):
     """Which recordings make up the cohort, and what is predicted.
 
     Args:
-        path: A table of recordings, a folder in a known layout, or a list of several such cohorts. In Python, the
-            table can be a DataFrame.
+        path: A table of recordings, a folder in a known layout, or a list of several such cohorts. In Python, the table
+            can be a DataFrame.
         table: A table with a row per subject or visit, to join to the files in a folder. In Python, it can be a
             DataFrame.
-        layout: The layout of the path. By default it is detected.
+        layout: The layout of the path. Null detects it.
         sheet: The worksheet to read, if a workbook has several that could be meant.
         columns: Maps eegdx's name for a column to its name in the table, as in `subject: Patient no`.
-        pattern: How a plain folder's files are named, from {subject}, {condition}, {session}, * for any text and ** for
-            any folders. Another field becomes a column, as in `{diagnosis}/{subject}.edf`, which needs no table.
+        pattern: How a plain folder's files are named, from `{subject}`, `{condition}`, `{session}`, `*` for any text
+            and `**` for any folders. Another field becomes a column, as in `{diagnosis}/{subject}.edf`, which needs no
+            table.
         shared_ids: Whether an id that occurs in two cohorts, or in the folders of two classes, is one person or two.
         datasets: Settings that apply to only one of several cohorts, by that cohort's name.
-        label_per: Whether each subject, session or recording has a label and gets a prediction.
-        visits: Which of a person's visits are used when the label is the person's: first, the name of a visit, or all
-            to pool them. By default the first, except that a stored study goes on as it began.
+        label_per: What has a label and gets a prediction: each person, each visit, which then needs a recording of
+            every condition, or each file or condition that events mark in it.
+        visits: Which of a person's visits are used when the label is the person's. `first` uses the first visit and its
+            label. A name, such as `pre`, uses that visit and its label, and excludes people who lack it. `all` pools
+            them. Null uses the first recorded visit, except that a stored study goes on as it began.
         target: The column to predict.
-        baseline: To predict a change, in a table with a row for each person: the column of the rating at baseline.
-            The target is then the column of the later rating. Beside `follow_up`, it is instead the visit of the
-            baseline rating, which by default is that of the EEG.
+        baseline: To predict a change, in a table with a row for each person: the column of the rating at baseline. The
+            target is then the column of the later rating. Beside `follow_up`, it is instead the visit of the baseline
+            rating, which by default is that of the EEG.
         follow_up: To predict a change, in a table with a row for each visit: the visit of the later rating.
-        task: Needed only when the target is a few whole numbers, which could be codes or scores.
+        task: Needed only when the target is a few whole numbers, which could be codes or ratings.
         positive: Which of two classes is the positive one, unless they are 0 and 1 or the other is a control.
         conditions: The conditions that each subject needs. By default the cohort's only one, or else eyes_closed.
         check_conditions: Whether the names, folders and opening events of files are read for their condition.
         events: Conditions that are marked by events inside the files, by name.
         event_window: The `window` of every event that has none, and no `stop` or `seconds` either.
-        confounds: Columns, or variables of the audit, that could explain a score.
+        confounds: Columns, or variables of the audit, that could explain a result. Every model is tested against them.
         select: Maps a column, or a BIDS entity such as `acq` or `run`, to the values to keep, or to comparisons such as
-            `">=18"` and `"!=pilot"`.
-        merge: Maps the name of a new class to the target's values that it joins.
-        extremes: Two quantiles. A numeric target becomes the classes low and high, without the subjects between.
+            `">=18"` and `"!=pilot"`. A row must match in every listed column: it must equal one of the plain values, if
+            there are any, and pass all the comparisons.
+        merge: Maps the name of a new class to the target's values that it joins. Values that it does not name stay
+            classes of their own.
+        extremes: Two quantiles, such as `[0.3, 0.7]`. A rating becomes the classes `low`, up to the first, and `high`,
+            from the second, which is the positive one. The subjects between are excluded, which makes the task easier
+            than in a clinic.
         categorical: Columns whose numbers are codes.
         missing: Further values that stand for a missing one, such as 999.
         simulate: A cohort to simulate when there is no path.

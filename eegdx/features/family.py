@@ -18,13 +18,19 @@ Rows = Literal["epoch", "window", "recording"]
 
 @dataclass(frozen=True)
 class Feature:
+    """One measure: a column of the features, before a condition and a statistic are added to its name."""
+
     name: str
+    """Its name in tables and configs."""
     label: str
+    """Its name for a reader, such as "relative alpha power"."""
     unit: str = ""
+    """The unit of its values."""
     granularity: Granularity = "global"
     channel: str = ""
     region: str = ""
     band: str = ""
+    """The band that it describes, if any."""
     positive: bool = False
     """Whether it is always above zero, so that its ratio between two conditions means something."""
     absent: str = ""
@@ -44,13 +50,16 @@ class Feature:
 
 
 class Family(Pluggable, ABC):
-    """Subclasses are frozen dataclasses whose fields are their settings."""
+    """A group of features. A subclass is a frozen dataclass whose fields are its settings."""
 
     name: ClassVar[str] = "other"
+    """Its value in the column `family` of the feature index."""
     view: ClassVar[str] = "other"
+    """The broader group that attribution sums over, in the column `view`."""
 
     @abstractmethod
-    def features(self, layout: Layout) -> list[Feature]: ...
+    def features(self, layout: Layout) -> list[Feature]:
+        """What it measures on a signal of this layout, in the order of its values."""
 
     def rows(self) -> Rows:
         """What one row of its values describes. Epochs and windows are summarised by the set's statistics."""
@@ -71,7 +80,8 @@ class LearnedFamily(Family):
     """A family that learns something from a fold's training subjects. What it learns is saved with the model."""
 
     @abstractmethod
-    def fit(self, subjects: Sequence[Sequence[CleanRecording]], layout: Layout, seed: int) -> Array: ...
+    def fit(self, subjects: Sequence[Sequence[CleanRecording]], layout: Layout, seed: int) -> Array:
+        """Learn from the training subjects, each given as their recordings, and return what `apply` needs."""
 
     @abstractmethod
     def apply(self, learned: Array, recording: CleanRecording, layout: Layout) -> Array:
@@ -102,6 +112,7 @@ class ChannelFamily(FixedFamily):
     """Measures of single channels. A region's value, and the whole scalp's, is the mean over its channels."""
 
     granularity: tuple[Granularity, ...] = ("channel",)
+    """Where it is measured: at each channel, or as the mean over each region's channels or over all (`global`)."""
 
     @abstractmethod
     def measures(self, layout: Layout) -> list[Feature]:

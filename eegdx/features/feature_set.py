@@ -28,21 +28,54 @@ _FILE = "features.npz"
 
 @dataclass(frozen=True, kw_only=True)
 class FeatureSet:
-    """A preset of features, with any changes to it. A setting that is None keeps the preset's value."""
+    """A preset of features, with any changes to it. A setting that is null keeps the preset's value.
+
+    - `general`: log and relative power by channel and region. By region, also log ratios, asymmetry, mean alpha
+      frequency, the 1/f line, spectral entropy, and Hjorth mobility and complexity; and dwPLI between regions. Medians;
+      360 columns on 19 channels, and 1,460 on 129.
+    - `band_power`: log power by channel. Medians; 5 columns a channel.
+    - `spectrum`: the log spectrum by channel, in steps of 1 Hz from 1 to 45 Hz. Medians; 44 columns a channel.
+    - `shape`: the log spectrum by lobe, in steps of 2 Hz from 1 to 31 Hz, less its overall mean, so that an amplifier's
+      gain does not change it. Medians; 75 columns.
+    - `tangent`: the covariances between channels in six bands, in their tangent space. 1,026 columns on 19 channels,
+      and 3,168 on 33 or more.
+    - `confound`: CONFOUND's five views, as means; 2,718 columns on 26 channels with both conditions. They are
+      `spectral_power` (absolute and relative power, 744), `spectral_shape` (alpha peak, aperiodic exponent and offset,
+      theta/beta and alpha asymmetry, 268), `connectivity` (dwPLI between and within five regions, 180), `nonlinear`
+      (sample entropy, Lempel-Ziv, Higuchi and DFA, 248) and `reactivity` (eyes open less, and over, eyes closed,
+      1,278).
+    - `marker`: by channel, absolute and relative power, four ratios and fuzzy entropy; for the whole signal and each
+      band, permutation, differential and spectral entropy, and Hjorth mobility and complexity. Also Fp2-Fp1 and F8-F7
+      asymmetry, and the mean and SD of fronto-posterior coherence. Mean, median, SD and IQR; 1,490 columns on 8
+      channels.
+    - `marker_regions`: `marker`, with each measure of single channels also averaged over the frontal and over the
+      posterior channels. 1,850 columns on 8 channels.
+    - `marker3`: the SD over pairs of fronto-posterior beta and gamma coherence, and the IQR of F8-F7 beta asymmetry. 3
+      columns.
+    - `gsts`: microstates; by region, power, asymmetry, coherence, PLV and dynamics; by channel, power, differential
+      entropy, log ratios, the 1/f line, Hjorth and spectral entropy. Mean, SD and median; 10,572 columns on 129
+      channels.
+    - `emdd`: absolute and relative power over the scalp, five lobes and both hemispheres; four ratios, eight
+      asymmetries, Hjorth and spectral entropy. Means; 96 columns.
+    - `erp`: for evoked responses, the components N100, MMN and P300, by region.
+    - `erp_waveform`: for evoked responses, the amplitudes along the averaged wave.
+    """
 
     preset: Preset = "general"
+    """The set of features to start from."""
     families: tuple[Family, ...] | None = None
+    """Feature families, each by `class_path`, in place of the preset's."""
     extra_families: tuple[Family, ...] = ()
     """Families to add to the preset's."""
     bands: dict[str, tuple[float, float]] | None = None
-    """Each band's name, with its edges in Hz."""
+    """Each band's name, with its edges in Hz. A band holds its lower edge and not its upper one."""
     regions: dict[str, tuple[str, ...]] | None = None
     """Each region's name, with its electrodes.
 
     A standard region with an empty list is found from the electrodes' positions.
     """
     statistics: tuple[Statistic, ...] | None = None
-    """How a subject's epochs are summarised."""
+    """How a subject's epochs, or windows, are summarised. Each statistic gives a column."""
     segment: float | None = None
     """Seconds in a segment of Welch's spectrum; at most an epoch is used."""
     contrast: tuple[str, ...] | None = None
@@ -51,9 +84,9 @@ class FeatureSet:
     For evoked responses they give the difference wave, which by default is each event less the standard.
     """
     keep: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """Keeps only the matching features.
+    """Keeps only the features that have these values in the feature index, as in `{granularity: [region, channel]}`.
 
-    It maps columns of the feature index, such as `band`, to their allowed values.
+    A family with no column left is not computed.
     """
     drop: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """Removes the features that have any of these values in the feature index."""

@@ -60,6 +60,8 @@ class NeuralLearner(Learner):
     `CyclicLR` go by step unasked. For `ReduceLROnPlateau`, `monitor` names `validation_loss`, `train_loss` or another
     validation metric, and `mode` follows from it. A `total_steps` or `T_max` that you leave out is the length of the
     fit.
+
+    The default and `ReduceLROnPlateau` take `warmup_steps`, over which the rate first rises in a straight line.
     """
     loss: Component | None = None
     """A `torch.nn.Module` of outputs and labels. Null is cross-entropy, or in regression the squared error."""

@@ -61,6 +61,7 @@ class Adversary:
     strength: float = 0.5
     """The weight of the penalty in the network's loss. A much larger one keeps the network from learning at all."""
     width: int = 32
+    """The number of units in its hidden layer."""
 
     def __post_init__(self) -> None:
         require("adversary.confounds", list(self.confounds), bool(self.confounds), "one or more columns")

@@ -11,11 +11,11 @@ from eegdx.core.errors import UserError
 from eegdx.core.io.commit import committing
 from eegdx.core.io.files import write_text
 from eegdx.study.engine.runner import StepRunner
-from eegdx.study.engine.step import Outcome, Step
+from eegdx.study.engine.step import File, Outcome, Step
 
-FIRST = Step("parts/first", ("number",), ("first.txt",))
-SECOND = Step("second", ("parts",), ("second/",))
-APART = Step("apart", (), ("apart.txt",))
+FIRST = Step("parts/first", ("number",), (File("first.txt", "A test's output"),))
+SECOND = Step("second", ("parts",), (File("second/", "A test's output"),))
+APART = Step("apart", (), (File("apart.txt", "A test's output"),))
 SET = ("parts/", "done.txt")
 
 

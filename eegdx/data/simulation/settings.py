@@ -43,12 +43,12 @@ class Simulation:
         effect_band: The effect's frequency band, in Hz. Each further diagnosis affects the next band of that width.
         age_confound: How much older the last class is than the first, in standard deviations.
         site_confound: From 0 (site is unrelated to class) to 1 (the first class is only at site A, the last at B).
-        age_mean: The mean age, in years.
+        age_mean: The mean age, in years. Ages stay between 5 and 90.
         age_sd: The standard deviation of age within a class, in years.
         channels: Electrodes of the 10-05 system, or of EGI's net (E1 to E128 and Cz).
-        conditions: Any of eyes_closed, eyes_open and oddball, a file each. Oddball has an event about once a second,
-            of which every fifth on average is a `target`, and the rest are `standard`.
-        seconds: The length of each recording.
+        conditions: Any of eyes_closed, eyes_open and oddball, a file each. Oddball has an event about once a second, of
+            which every fifth on average is a `target`, and the rest are `standard`.
+        seconds: The length of each recording, in seconds.
         sfreq: The sampling rate in Hz.
         blinks: Blinks per minute with open eyes. Closed eyes have a tenth as many.
         mains: The mains frequency in Hz.

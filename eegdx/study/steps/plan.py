@@ -9,7 +9,8 @@ from eegdx.core.io.ledger import written_digest
 from eegdx.report.stated import CONCLUSION
 from eegdx.report.storage import SECTION
 from eegdx.study.engine.runner import StepRunner
-from eegdx.study.engine.step import Step
+from eegdx.study.engine.step import File, Step
+from eegdx.study.store import columns
 from eegdx.study.store.folder import DESCRIPTION, FINISHED, HOME_GRADE, SIMULATED_FILE, Manifest, StudyFolder
 from eegdx.study.store.migrations.verdicts import KEPT_VERDICT
 from eegdx.study.store.tried import TRIAL, TRIED
@@ -18,39 +19,128 @@ from eegdx.study.store.tried import TRIAL, TRIED
 # are shown), `clinical settings` and `claim` (the primary model and the confounds). `store.changes` says which of them
 # a new config changes, and the outputs made from those are withdrawn. Whatever should only make a step run again, or is
 # known only to the config, is in its `settings`.
-INGEST = Step("ingest", ("cohort",), ("signatures.json", SIMULATED_FILE, "recordings.csv"))
-AUDIT = Step("audit", ("cohort", "columns"), ("audit.csv",))
-SPLIT = Step("split", ("cohort",), ("splits.csv",))
-PAGES = Step("pages", ("cohort",), ("private/",))
-FEATURES = Step("features", ("cohort", "columns"), ("feature_index.csv", "features.csv"))
-REFERENCE = Step("reference", ("cohort",), ("reference/*.npz", "reference/origin.json", "reference/cohort.json"))
-SCORES = Step("scores", ("models",), ("predictions.csv", "fold_metrics.csv", "group_metrics.csv", "metrics.csv"))
+INGEST = Step(
+    "ingest",
+    ("cohort",),
+    (
+        File("signatures.json", "The signal fingerprints by which `predict` recognises a training recording"),
+        File(SIMULATED_FILE, "A warning, which is present if any recording is simulated"),
+        File("recordings.csv", "Every recording, with its quality and whether it was used", columns.RECORDINGS),
+    ),
+)
+AUDIT = Step(
+    "audit",
+    ("cohort", "columns"),
+    (File("audit.csv", "How well each variable predicts the target without the EEG", columns.AUDIT),),
+)
+SPLIT = Step("split", ("cohort",), (File("splits.csv", "Each subject's role in each fold", columns.SPLITS),))
+PAGES = Step(
+    "pages",
+    ("cohort",),
+    (File("private/", "The pages that show every recording, and the copy of any DataFrame. Do not share them"),),
+)
+FEATURES = Step(
+    "features",
+    ("cohort", "columns"),
+    (
+        File("feature_index.csv", "From `eegdx features`: what each feature is", columns.FEATURE_INDEX),
+        File("features.csv", "From `eegdx features`: a row of features for each subject", columns.FEATURES),
+    ),
+)
+REFERENCE = Step(
+    "reference",
+    ("cohort",),
+    (
+        File(
+            "reference/*.npz",
+            "For each fold, the summary of its training recordings with which `predict` checks new ones. `norms.npz` "
+            "has the controls' norms",
+        ),
+        File("reference/origin.json", "The cohort's recording set-ups, and its range of ages"),
+        File("reference/cohort.json", "A summary of the whole cohort"),
+    ),
+)
+SCORES = Step(
+    "scores",
+    ("models",),
+    (
+        File("predictions.csv", "Each subject's prediction, from the fold that tested them", columns.PREDICTIONS),
+        File("fold_metrics.csv", "Each model's metrics in each fold", columns.FOLD_METRICS),
+        File("group_metrics.csv", "In a study by site, each model's metrics at each site", columns.GROUP_METRICS),
+        File("metrics.csv", "Each model's metrics over all folds, with intervals", columns.METRICS),
+    ),
+)
 CLINICAL = Step(
     "clinical",
     ("models", "columns", "clinical settings"),
-    ("added_value.csv", "subgroup_metrics.csv", "clinical_metrics.csv"),
+    (
+        File("added_value.csv", "The models beside a prediction from age and sex alone", columns.ADDED_VALUE),
+        File("subgroup_metrics.csv", "Each model's metrics in subgroups", columns.SUBGROUP_METRICS),
+        File(
+            "clinical_metrics.csv",
+            "Thresholds, predictive values and calibration. The metric `threshold` is the one that is handed on to "
+            "other cohorts: a `score` above it is positive",
+            columns.CLINICAL_METRICS,
+        ),
+    ),
 )
-GRADE = Step("grade", ("cohort", "columns", "models", "claim"), (KEPT_VERDICT, HOME_GRADE))
-CONCLUDE = Step("conclude", ("grade",), (CONCLUSION,))
-TALLY = Step("tally", (), (TRIED,))
+GRADE = Step(
+    "grade",
+    ("cohort", "columns", "models", "claim"),
+    (
+        File(KEPT_VERDICT, "In a study of an earlier format, its report's verdict, until `fit` grades it"),
+        File(HOME_GRADE, "The grade before any evaluation"),
+    ),
+)
+CONCLUDE = Step(
+    "conclude", ("grade",), (File(CONCLUSION, "`grade`, `model`, `reason` and `text`, with every evaluation taken in"),)
+)
+TALLY = Step("tally", (), (File(TRIED, "Checksums of the configurations that were tried"),))
 """It has no input, since it must remember the configurations that a change replaces."""
-ENTER_SWEEP = Step("enter sweep", (), (TRIAL,))
-GATHER = Step("gather", ("analyses",), ("explanations.jsonl", "confounds.csv"))
-CHANCE = Step("chance", ("models", "analyses"), ("chance.csv",))
-DESCRIBE = Step("describe", ("cohort", "columns", "models"), (DESCRIPTION,))
+ENTER_SWEEP = Step("enter sweep", (), (File(TRIAL, "Marks the study as a trial of a sweep"),))
+GATHER = Step(
+    "gather",
+    ("analyses",),
+    (
+        File(
+            "explanations.jsonl",
+            "A line for each explained prediction, with `model`, `subject`, `fold`, `probability`, `positive_class`, "
+            "`evidence`, `text`, `source` and `problems`",
+        ),
+        File("confounds.csv", "Whether each model predicts beyond each confound", columns.CONFOUNDS),
+    ),
+)
+CHANCE = Step(
+    "chance", ("models", "analyses"), (File("chance.csv", "Each model's test against chance", columns.CHANCE),)
+)
+DESCRIBE = Step(
+    "describe",
+    ("cohort", "columns", "models"),
+    (File(DESCRIPTION, "What the report shows of the cohort's table and of the spectra"),),
+)
 REPORT = Step(
     "report",
     ("audit", "scores", "clinical", "grade", "analyses", "gather", "chance", "describe"),
-    ("report/*/*", "report/pseudonyms.csv", "report.html"),
+    (
+        File("report/*/*", "The figures and tables of each section of the report"),
+        File("report/pseudonyms.csv", "Which subject each of the report's pseudonyms stands for. Do not share it"),
+        File("report.html", "The report"),
+    ),
 )
-TRACK = Step("track", ("models", "analyses"), ("report/wandb-run.json",))
+TRACK = Step("track", ("models", "analyses"), (File("report/wandb-run.json", "Which W&B run holds the summary"),))
 """The tracker writes this itself. Without it, the summary goes to a new run."""
 
 
 def analysis_step(name: str) -> Step:
     """What an analysis keeps in folders of its own is no output: it resumes from that, until it is redone."""
-    outputs = tuple(f"analyses/{name}/{pattern}" for pattern in ("*.csv", "*.svg", "*.pdf", "*.jsonl", SECTION))
-    return Step(f"analyses/{name}", ("cohort", "columns", "models"), outputs, in_place=True)
+    files = (
+        File(f"analyses/{name}/*.csv", "An analysis's tables, and the numbers of its figures"),
+        File(f"analyses/{name}/*.svg", "Its figures"),
+        File(f"analyses/{name}/*.pdf", "The same figures, for print"),
+        File(f"analyses/{name}/*.jsonl", "Its explanations, if it writes any"),
+        File(f"analyses/{name}/{SECTION}", "Its section of the report"),
+    )
+    return Step(f"analyses/{name}", ("cohort", "columns", "models"), files, in_place=True)
 
 
 def all_steps(analyses: Iterable[str] = ()) -> list[Step]:

@@ -81,6 +81,9 @@ class EpochDataModule(LightningDataModule):
 
     The batches of a pass depend only on the seed and on the pass's number, so a resumed fit continues exactly. Under
     DDP each batch is divided among the devices, so a fit takes the same steps on any number of them.
+
+    Its attributes `train`, `validation` and `test` hold the subjects, and `Trainer.predict` goes over the test
+    subjects. `n_chans`, `n_times` and `n_outputs` give a network's shape.
     """
 
     def __init__(
