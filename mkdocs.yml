@@ -18,7 +18,10 @@ markdown_extensions:
   - attr_list
   - tables
   - pymdownx.superfences
-  - toc: {permalink: true, toc_depth: 3}
+  - toc:
+      permalink: true
+      toc_depth: 3
+      slugify: !!python/object/apply:pymdownx.slugs.slugify {kwds: {case: lower}} # The anchors that GitHub makes.
 plugins:
   - search
   - mkdocstrings:
