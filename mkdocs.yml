@@ -14,6 +14,7 @@ theme:
   name: material
   font: false # The pages fetch nothing from other servers.
   features: [navigation.tabs, navigation.indexes, navigation.footer, content.code.copy, search.highlight]
+extra_css: [reference/tables.css]
 markdown_extensions:
   - attr_list
   - tables
@@ -35,6 +36,7 @@ plugins:
             filters: ["!^_"]
             docstring_section_style: list
             show_source: false
+            show_labels: false
             show_bases: false
             separate_signature: true
             merge_init_into_class: true

@@ -26,7 +26,7 @@ _REFERENCE = File(
     "counts; the controls' norms; and each class's distribution of outputs",
 )
 _CARD = File(CARD, "The conclusion, intended use, internal and external metrics, the cohort, preprocessing and limits")
-_EXPORT = File(EXPORT, "The same facts, and the settings for reading, cleaning and loading the models")
+_EXPORT = File(EXPORT, "The model card's facts, and the settings for reading, cleaning and loading the models")
 EXPORTING = Step(
     "export",
     ("models", "reference"),

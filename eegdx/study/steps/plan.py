@@ -135,10 +135,10 @@ def analysis_step(name: str) -> Step:
     """What an analysis keeps in folders of its own is no output: it resumes from that, until it is redone."""
     files = (
         File(f"analyses/{name}/*.csv", "An analysis's tables, and the numbers of its figures"),
-        File(f"analyses/{name}/*.svg", "Its figures"),
-        File(f"analyses/{name}/*.pdf", "The same figures, for print"),
-        File(f"analyses/{name}/*.jsonl", "Its explanations, if it writes any"),
-        File(f"analyses/{name}/{SECTION}", "Its section of the report"),
+        File(f"analyses/{name}/*.svg", "An analysis's figures"),
+        File(f"analyses/{name}/*.pdf", "An analysis's figures, for print"),
+        File(f"analyses/{name}/*.jsonl", "An analysis's explanations, if it writes any"),
+        File(f"analyses/{name}/{SECTION}", "An analysis's section of the report"),
     )
     return Step(f"analyses/{name}", ("cohort", "columns", "models"), files, in_place=True)
 

@@ -6,7 +6,7 @@ from eegdx.study.store.folder import CONFIG, FINISHED, MANIFEST
 
 IN_EVERY_FOLDER = (
     File("eegdx-files.txt", "The names of the files that eegdx wrote. Keep it with the folder"),
-    File(".eegdx-written/", "A checksum of each of those files"),
+    File(".eegdx-written/", "A checksum of each file that eegdx wrote"),
     File(".steps/", "A record of what each result was last made from"),
     File(".lock", "The lock that processes share"),
 )
@@ -31,12 +31,12 @@ STUDY = (
 FOLD = (
     File(FINISHED, "The test subjects' outputs, and their epochs'. It is written last, and marks the fold as finished"),
     File("network.pt", "A network's final weights"),
-    File("last.ckpt", "The checkpoint of its last training pass"),
-    File("history.csv", "Its learning curve, with a row for each pass"),
-    File("integrated_gradients-*.json", "Its attributions by channel"),
+    File("last.ckpt", "The checkpoint of a network's last training pass"),
+    File("history.csv", "A network's learning curve, with a row for each pass"),
+    File("integrated_gradients-*.json", "A network's attributions by channel"),
     File("estimator.*", "A tabular model's estimator: `.ubj` for XGBoost, and else `.skops`"),
-    File("steps.skops", "Its selectors and other steps"),
-    File("tabular.json", "Its correction for unequal classes, or the shrinkage of its predicted ratings"),
+    File("steps.skops", "A tabular model's selectors and other steps"),
+    File("tabular.json", "A tabular model's correction for unequal classes, or the shrinkage of its ratings"),
     File("linear.npz", "A linear model's weights"),
     File("pipeline.*", "A `PipelineLearner`'s fitted pipeline"),
     File("features.npz", "What the features learned, such as microstate maps"),
@@ -45,11 +45,11 @@ FOLD = (
     File("calibration.json", "The calibration of a model's probabilities"),
     File("held_out.npz", "The training subjects' held-out predictions. An export leaves them out"),
     File("fusion.npz", "A fusion model's biomarkers"),
-    File("encoder/", "Its trained encoder"),
-    File("encoder.json", "The checksum of its pretrained encoder's weights"),
+    File("encoder/", "A fusion model's trained encoder"),
+    File("encoder.json", "The checksum of a pretrained encoder's weights"),
     File("tuned.json", "What tuning chose, and the inner metric of every choice"),
     File("screened.json", "The families that screening kept"),
-    File("inner_scores.json", "The inner metrics by which it ranked them"),
+    File("inner_scores.json", "The inner metrics by which screening ranked the families"),
     File("trials/", "The inner fits of tuning and screening, from which they resume"),
     File("members/", "The members of an ensemble"),
 )
