@@ -7,8 +7,12 @@ import pandas as pd
 import pytest
 
 import eegdx
+from eegdx.analyses.robustness.variants import variants_of
+from eegdx.assessment.description import description_of
 from eegdx.core.errors import UserError
+from eegdx.data.cleaning import Cleaning
 from eegdx.data.simulation import Simulation, simulate
+from eegdx.study.signals import stored_dataset
 from eegdx.study.steps.describing import load_description
 from eegdx.study.store.folder import StudyFolder
 
@@ -53,6 +57,19 @@ def test_epochs_have_their_times(study):
     assert epochs.tmin == -26 / 128 and list(epochs.event_id) == ["standard", "target"]
     channel, latency = epochs["standard"].average().get_peak(tmin=0, tmax=0.3, mode="neg")
     assert channel == "Cz" and latency == pytest.approx(0.1, abs=0.02)
+
+
+def test_other_cleanings_keep_the_window_and_the_rare_event(study):
+    data = stored_dataset(StudyFolder(study.path))
+    variants = variants_of(Cleaning(), data, {})
+    assert "window" in variants["epoch_length"].obstacle
+    assert variants["equal_duration"].settings["min_epochs"] == data.covariates.fewest_trials_kept.min()
+
+
+def test_a_small_class_has_no_waveform(study):
+    data = stored_dataset(StudyFolder(study.path))
+    few = data.select([*data.labels.index[data.labels == 0], *data.labels.index[data.labels == 1][:4]])
+    assert set(description_of(few, (), {}).waveforms.group) == {"control"}
 
 
 def test_new_people_are_scored_and_what_cannot_work_is_refused(study, tmp_path):

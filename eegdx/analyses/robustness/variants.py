@@ -109,6 +109,8 @@ def _with_band(cleaning: Cleaning, low: float, high: float) -> dict[str, Any]:
 
 def _epoch_length(cleaning: Cleaning, data: Dataset) -> Variant:
     """The limits on the number of epochs go on asking for the same seconds."""
+    if data.signal.is_evoked:
+        return Variant("Another length of epoch", obstacle="The events' window sets the length.")
     factor = 2 if cleaning.epoch_seconds <= _LONGEST_DOUBLED else 0.5
     seconds = factor * cleaning.epoch_seconds
     settings = {"epoch_seconds": seconds, "min_epochs": math.ceil(cleaning.min_epochs / factor)}
@@ -137,6 +139,8 @@ def _equal_duration(cleaning: Cleaning, data: Dataset) -> Variant:
     counts = np.array([recording.n_epochs for recordings in data.recordings.values() for recording in recordings])
     if counts.min() == counts.max():
         return Variant("Equal duration", obstacle="All recordings already have the same number of clean epochs.")
+    if data.signal.is_evoked:  # Rare events have few trials by design, and they set the number.
+        counts = np.array([min(run.n_epochs for run in runs) for runs in data.recordings.values()])
     epochs = int(counts[counts >= np.median(counts) / 2].min())
     return Variant(f"Equal duration, {counted(epochs, 'epoch')} each", {"min_epochs": epochs, "max_epochs": epochs})
 

@@ -13,8 +13,8 @@ from eegdx.data.store import SignalInfo
 
 Places = NDArray[np.int64]
 
-_REACH_SECONDS, _REACH_SAMPLES = 0.1, 24
-"""How far the filter that resamples reaches, at most: in time, and in samples of the slower rate."""
+_REACH = 24
+"""How far the filter that resamples reaches at most, in samples of the slower rate."""
 _AT_ONCE = 16
 
 
@@ -58,7 +58,7 @@ class TrialCutter:
         """Each epoch is resampled on a grid of its own, so that its event falls exactly on a sample."""
         signal = self._signal
         up, down = resampling_ratio(self._sfreq, signal.sfreq)
-        reach = math.ceil(self._sfreq * max(_REACH_SECONDS, _REACH_SAMPLES / min(self._sfreq, signal.sfreq)))
+        reach = math.ceil(_REACH * self._sfreq / min(self._sfreq, signal.sfreq))
         # The two grids meet every `down` samples of the file.
         cycles_before = math.ceil((reach - self._first) / down)
         offsets = np.arange(-cycles_before * down, self._last + reach + 1)

@@ -22,12 +22,15 @@ _MOST_NAMED = 15
 def trial_tasks(listing: Listing, blocks: Mapping[str, Block]) -> set[str]:
     """The conditions of the files in which to look for trials, where `data.events` names no task."""
     unplaced = [name for name, block in blocks.items() if block.window and not block.task]
+    if any(file.spans is not None and file.condition in unplaced for file in listing.recordings):
+        return set()  # They have been found already, and the files that are left hold none.
     stated = {file.condition for file in listing.recordings if file.spans is None} - set(blocks)
     tasks = stated - {"", *EYES, *RESTING}
     if unplaced and len(tasks) > 1:
+        options = " ".join(f"--data.events.{name}.task {min(tasks)}" for name in unplaced)
         raise UserError(
             f"The cohort has the tasks {quoted(sorted(tasks))}, and one event's name can mean something else in each. "
-            f"Say which has the trials, as in --data.events.{unplaced[0]}.task {min(tasks)}."
+            f"Say which has the trials, as in {options}."
         )
     return {"", *tasks} if tasks else stated
 
