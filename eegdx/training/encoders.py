@@ -150,9 +150,12 @@ class PretrainedEncoder(Encoder):
                 f"Set cleaning.sfreq to {self.sfreq:g}."
             )
         if signal.n_times % self.patch:
+            length = (
+                "the events' window, which includes both its ends," if signal.is_evoked else "cleaning.epoch_seconds"
+            )
             raise UserError(
                 f"The epochs last {signal.n_times / self.sfreq:g} s, and {self.name} reads patches of "
-                f"{self.patch / self.sfreq:g} s. Set cleaning.epoch_seconds to a multiple of that."
+                f"{self.patch / self.sfreq:g} s. Set {length} to a multiple of that."
             )
         names = self.channel_names(signal.ch_names)
         network = self.network(names, signal.n_times)

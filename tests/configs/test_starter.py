@@ -28,6 +28,7 @@ def test_every_folder_of_configs_has_its_tests():
         "quick",
         "trees",
         "eegnet",
+        "erp",
         "pretrain",
         "paper",
         "treatment",

@@ -11,7 +11,8 @@ from eegdx.data.cleaning import Cleaning
 from eegdx.data.cleaning.settings import Rejection
 from eegdx.data.ingest import ingest
 from eegdx.data.layouts import read_cohort
-from eegdx.data.settings import DataSettings
+from eegdx.data.settings import Block, DataSettings
+from eegdx.data.simulation import Simulation
 from tests.datasets import EIGHT
 from tests.recordings import brain, write_brainvision, write_edf, write_fif
 
@@ -91,6 +92,19 @@ def test_trials_keep_their_places_past_bad_stretches_and_dropouts(tmp_path):
     np.testing.assert_allclose(broken["tone"], np.delete(whole["tone"], [2, 6], axis=0), atol=0.01)
 
 
+@pytest.mark.parametrize("window", [(-0.125, 0.5), (-0.25, 1.0)])
+def test_a_file_of_trials_keeps_its_time_zero(tmp_path, window):
+    times = np.arange(round(window[0] * 128), round(window[1] * 128) + 1) / 128
+    trials = [np.stack(np.split(brain(seed, 20, 128)[:, : 12 * len(times)], 12, axis=1)) for seed in (0, 1)]
+    info = mne.create_info(list(EIGHT), 128, "eeg")
+    for name, microvolts in zip("ab", trials, strict=True):
+        epochs = mne.EpochsArray(microvolts * 1e-6, info, tmin=times[0], event_id={"tone": 1}, verbose="error")
+        epochs.save(tmp_path / f"{name}-epo.fif", verbose="error")
+    cleaning = Cleaning(filter=None, reference="native", rejection=Rejection(robust_z=None))
+    epochs, _ = read(tmp_path, {"tone": {"window": window}}, cleaning)
+    np.testing.assert_allclose(epochs["tone"], trials[0] - trials[0][..., times <= 0].mean(2, keepdims=True), atol=1e-3)
+
+
 def test_triggers_markers_and_annotations_give_the_same_trials(tmp_path):
     samples = np.round(onsets_at(256) * 256).astype(int)
     codes = 1 + (np.arange(len(samples)) % 3 == 0)
@@ -138,6 +152,14 @@ def test_what_cannot_work_is_refused(tmp_path, events, more, message):
     write_tones(tmp_path)
     with pytest.raises(UserError, match=message):
         read(tmp_path, events, **more)
+
+
+@pytest.mark.parametrize("label_per", ["subject", "recording"])
+def test_files_of_rest_are_not_searched_for_trials(tmp_path, label_per):
+    simulation = Simulation(subjects=4, conditions=("eyes_closed", "oddball"), seconds=12, channels=("Fz", "Pz"))
+    settings = DataSettings(simulate=simulation, events={"target": Block(window=(0, 1))}, label_per=label_per)
+    cohort = read_cohort(settings, tmp_path)
+    assert [len(file.trials.onsets) for file in cohort.recordings] == [2] * 4 and not cohort.exclusions
 
 
 def test_the_events_of_two_tasks_are_not_pooled(tmp_path):

@@ -25,6 +25,8 @@ _CLASSES = {
         "Connectivity",
         "DetrendedFluctuation",
         "DifferentialEntropy",
+        "EvokedAmplitudes",
+        "EvokedComponent",
         "FuzzyEntropy",
         "Higuchi",
         "Hjorth",

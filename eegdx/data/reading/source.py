@@ -85,6 +85,8 @@ class Source(ABC):
     files: tuple[Path, ...]
     corrections: tuple[str, ...] = ()
     """See `CleanRecording.marks`."""
+    event_delay: float = 0.0
+    """Seconds from an annotation to its event, in a file of trials whose annotations mark their starts."""
 
     @abstractmethod
     def read(self, channels: Sequence[int], start: int, stop: int) -> Samples:

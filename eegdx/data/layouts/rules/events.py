@@ -62,12 +62,14 @@ def table_events(sheet: pd.DataFrame) -> list[Event]:
     ]
 
 
-def file_events(path: Path, reading: Reading, with_triggers: bool = False) -> list[Event]:
+def file_events(path: Path, reading: Reading, with_triggers: bool = False, as_instants: bool = False) -> list[Event]:
+    """In a file of trials, an event starts with its trial, or with `as_instants` at that trial's time zero."""
     source = open_source(path, reading)
+    delay = source.event_delay if as_instants else 0.0
     with blaming_the_file():
         # BrainVision puts a marker's type before its name, as in `Stimulus/S  2`.
         return [
-            Event(onset, length, (fold(text), fold(text.split("/")[-1])))
+            Event(onset + delay, length, (fold(text), fold(text.split("/")[-1])))
             for onset, length, text in (*source.annotations(), *(source.triggers() if with_triggers else ()))
         ]
 

@@ -81,7 +81,7 @@ def _events(
 ) -> list[Event]:
     """From BIDS's table, or else from the annotations, or else from the triggers, which often repeat those."""
     sheet = sidecars.table(path, "events.tsv", "onset")
-    events = file_events(path, settings, with_triggers) if sheet is None else table_events(sheet)
+    events = file_events(path, settings, with_triggers, as_instants=True) if sheet is None else table_events(sheet)
     called = [event for event in events if event.is_called(*names)]
     if called or with_triggers or sheet is not None:
         return called

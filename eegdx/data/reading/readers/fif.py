@@ -26,6 +26,7 @@ class FifEpochs(Source):
     def __init__(self, path: Path) -> None:
         self._epochs = epochs = mne.read_epochs(path, proj=False, preload=False, verbose="error")
         self._seconds = len(epochs.times) / epochs.info["sfreq"]
+        self.event_delay = -epochs.tmin
         duration = len(epochs.events) * self._seconds
         check_size(epochs.info["nchan"], epochs.info["sfreq"], duration)
         # MNE splits a large file into parts, which it names after the first.
