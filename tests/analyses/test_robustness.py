@@ -95,11 +95,7 @@ def test_the_standard_variants_run_and_change_nothing_of_the_study(options, tmp_
 
 @pytest.mark.usefixtures("no_report")
 def test_the_lost_are_counted_by_class_unless_they_are_few_and_are_named_only_in_a_file(options, tmp_path):
-    variants = {
-        "ten": {"min_epochs": 7},
-        "all": {"min_epochs": 11},
-        "most": {"min_epochs": 9, "rejection.robust_z": 1.2},
-    }
+    variants = {"ten": {"min_epochs": 7}, "all": {"min_epochs": 11}}
     select = {"data.select": {"seconds": [14, 20]}}
     study = fitted(options, tmp_path / "a", variants)
     rows, cohort = table(study), pd.read_csv(options["data.path"])
@@ -107,7 +103,6 @@ def test_the_lost_are_counted_by_class_unless_they_are_few_and_are_named_only_in
     lost = table(study, "lost")
     assert set(lost.subject["ten"]) == set(cohort.subject[cohort.seconds == 12])
     assert lost.reason.str.contains("min_epochs").all() and rows.difference.notna()["ten"]
-    assert rows.lost["most"] > 20 and np.isnan(rows.value["most"]) and "Too few" in rows.note["most"]
     assert np.isnan(rows.value["all"]) and "No recording" in rows.note["all"]
     assert "lost" not in [
         block.get("name") for block in read_json(study.path / "analyses/robustness/section.json")["blocks"]
@@ -115,6 +110,14 @@ def test_the_lost_are_counted_by_class_unless_they_are_few_and_are_named_only_in
 
     few = table(fitted(options, tmp_path / "b", {"few": {"min_epochs": 8}}, **select)).loc["few"]
     assert few.lost == 1 and few.value > 0.5 and few[["lost_control", "lost_patient", "difference"]].isna().all()
+
+
+@pytest.mark.usefixtures("no_report")
+def test_a_variant_that_leaves_too_few_gets_a_row_that_says_so(options, tmp_path):
+    select = {"data.select": {"seconds": [12, 14]}}
+    row = table(fitted(options, tmp_path, {"most": {"min_epochs": 7}}, **select)).loc["most"]
+    assert (row.subjects, row.lost) == (1, 10) and "Too few" in row.note
+    assert row[["value", "lost_control", "lost_patient"]].isna().all()
 
 
 @pytest.mark.usefixtures("no_report")
