@@ -1,5 +1,7 @@
 """The reference of the commands, from the parser that reads them."""
 
+import html
+import re
 from argparse import Action, ArgumentParser
 
 from docs.hooks.markdown import paragraphs, table
@@ -16,11 +18,19 @@ def commands() -> str:
         if not options:
             more = ""
         elif first == name:
-            more = f"```text\n{options}\n```"
+            more = _epilog(options)
         else:
             more = f"It also takes the options of [`{first}`](#{first})."
         sections += [f"## `{name}`", _sentence(parser.description), _usage(parser), _arguments(parser), more]
     return paragraphs(sections)
+
+
+def _epilog(text: str) -> str:
+    """An indented line is an option with its meaning, and the other lines are prose."""
+    prose = " ".join(line for line in text.splitlines() if not line.startswith(" "))
+    options = re.findall(r"^ +(--\S+ [A-Z]+) +(.*)", text, re.MULTILINE)
+    rows = [(f"`{option}`", _sentence(meaning)) for option, meaning in options]
+    return paragraphs([_with_code(prose), table(("Option", "Meaning"), rows) if rows else ""])
 
 
 def _usage(parser: ArgumentParser) -> str:
@@ -46,4 +56,9 @@ def _name(action: Action) -> str:
 
 
 def _sentence(text: str | None) -> str:
-    return f"{text[0].upper()}{text[1:]}." if text else ""
+    return _with_code(f"{text[0].upper()}{text[1:]}.") if text else ""
+
+
+def _with_code(text: str) -> str:
+    """Help text as Markdown, with its options set as code."""
+    return re.sub(r"(?<!`)--\w+(\.\w+)*", r"`\g<0>`", html.escape(text, quote=False))

@@ -52,7 +52,7 @@ class TrainedStudy(Protocol):
 
     @property
     def data(self) -> Dataset:
-        """The covariates include the audit's variables, such as `recording_date`."""
+        """All subjects. Their covariates include the audit's variables, such as `recording_date`."""
 
     @property
     def folds(self) -> Sequence[Fold]:
@@ -132,8 +132,9 @@ class Analysis(Pluggable, ABC):
 
     @abstractmethod
     def run(self, study: TrainedStudy, folder: Path) -> Section:
-        """Called again whenever the study gains a model, so slow work goes through `study.compute` or a child study.
+        """Do the work, and return the report's section.
 
+        It is called again whenever the study gains a model, so slow work goes through `study.compute` or a child study.
         `folder` is the analysis's own. Its `confounds.csv` and `explanations.jsonl`, if any, are gathered into the
         study's files of those names.
         """

@@ -46,7 +46,11 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Table:
-    """Saved whole as `<name>.csv`; the report shows the first `rows`. Subject ids go in a column called `subject`."""
+    """A table with a `caption`, from the DataFrame `data`.
+
+    It is saved whole as `<name>.csv`, and the report shows the first `rows`. Subject ids go in a column called
+    `subject`.
+    """
 
     name: str
     caption: str
@@ -60,7 +64,10 @@ class Table:
 
 @dataclass(frozen=True)
 class Plot:
-    """Saved as `<name>.svg` and `.pdf`, with its numbers as `<name>.csv`. The picture shows no subject id."""
+    """A Matplotlib `figure` with a `caption`.
+
+    It is saved as `<name>.svg` and `.pdf`, with its `data` as `<name>.csv`. The picture shows no subject id.
+    """
 
     name: str
     caption: str
@@ -85,7 +92,11 @@ Topic = Literal[
 
 @dataclass(frozen=True)
 class Section:
-    """`topic` places it in the report. `methods` is its sentence or two in the generated methods paragraph."""
+    """A part of the report: a `title`, and `blocks` such as `Text`, `Table` and `Plot`.
+
+    `topic` places it in the report, and is `cohort`, `quality`, `performance`, `confounds`, `clinical`, `attribution`,
+    `markers`, `subjects` or `methods`. `methods` is its sentence or two in the methods paragraph.
+    """
 
     title: str
     topic: Topic

@@ -18,7 +18,10 @@ _SAMPLES_AT_ONCE = 2**17
 
 
 class Epochs:
-    """Arrays have the shape (epochs, channels, ...), and are NaN where a channel is flat in an epoch."""
+    """A recording's epochs, as a family gets them.
+
+    Its arrays have the shape (epochs, channels, ...), and are NaN where a channel is flat in an epoch.
+    """
 
     def __init__(self, data: NDArray[Any], layout: Layout) -> None:
         self.data = data

@@ -33,7 +33,10 @@ class Balanced(Learner):
     confounds: tuple[str, ...]
     """The columns in which the classes are made alike."""
     method: Literal["weights", "sampling"] = "weights"
-    """`sampling` keeps each subject with a chance in proportion to its weight, and so trains on fewer."""
+    """`weights` trains on everyone.
+
+    `sampling` keeps each subject with a chance in proportion to its weight, and so trains on fewer.
+    """
 
     def __post_init__(self) -> None:
         if not self.confounds:

@@ -240,7 +240,10 @@ class Learner(Pluggable, ABC):
         return f"{name} around {inside}" if inside else name
 
     def predictors(self, signal: SignalInfo) -> Mapping[str, Sequence[str]]:
-        """For the report's methods: what it may predict from, in words. Each key completes "19 ..." and lists them."""
+        """What it may predict from, for the report's table of predictors.
+
+        Each key is a plural, such as `channels`, and its value lists them.
+        """
         by_kind: dict[str, list[str]] = {}
         for learner in self.wrapped():
             for kind, names in learner.predictors(signal).items():

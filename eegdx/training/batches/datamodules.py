@@ -27,7 +27,10 @@ _HELD_BYTES = 2**28
 
 
 class Batch(NamedTuple):
-    """Epochs in microvolts, each with its subject's label and weight. `rows` is the subject's position in its set."""
+    """What a training step gets: `signals` in microvolts, with the `labels` and `weights` of their subjects.
+
+    `rows` is each subject's position in its set.
+    """
 
     signals: Tensor
     labels: Tensor | None
