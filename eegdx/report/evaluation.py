@@ -8,6 +8,7 @@ import pandas as pd
 
 from eegdx.core.findings import Block, Table, Text, Verdict
 from eegdx.core.words import counted, listed
+from eegdx.data.review.record import review_sentences
 from eegdx.data.variables import variable_name
 from eegdx.evaluation.grading.conclusion import Conclusion
 from eegdx.evaluation.metrics.table import metrics_for
@@ -92,9 +93,9 @@ class Evaluated:
         methods = (
             f"The models of the study “{facts.name}” scored this cohort as the mean of "
             f"{counted(len(facts.folds), 'fold')}, after the study's own cleaning. Nothing was fitted on it. Labels "
-            "were permuted against the fixed scores, which is exact for such a cohort.\n"
-            f"The study itself: {facts.methods}"
+            "were permuted against the fixed scores, which is exact for such a cohort."
         )
+        methods = " ".join([methods, *review_sentences(self.recordings)]) + f"\nThe study itself: {facts.methods}"
         report = Report(
             title=f"{kind}: {aim(facts.target)}",
             name=facts.name,

@@ -144,7 +144,7 @@ class Config:
             for name, dataset in self.data.datasets.items()
         }
         path, table = _absolute_text(self.data.path), _absolute_text(self.data.table)
-        data = replace(self.data, path=path, table=table, datasets=datasets)
+        data = replace(self.data, path=path, table=table, datasets=datasets, review=_absolute_text(self.data.review))
         report = replace(self.report, show_ids=False)
         return replace(self, out=None, cache=str(self.cache_path), data=data, report=report)
 

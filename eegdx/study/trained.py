@@ -144,8 +144,9 @@ class Trained:
         check = partial(learner.check, replace(self.data, signal=signal), self.context.trainer)
         self.executor([check], "Checking the model", here=True)
         is_used = self.opened.ingested.recordings.status == "used"
-        used = replace(cohort, recordings=tuple(compress(cohort.recordings, is_used)), exclusions=())
-        ingested = ingest(used, config.data, cleaning, config.cache_path, self.executor, signal)
+        # The sources already bear the review's marks.
+        used = replace(cohort, recordings=tuple(compress(self.opened.ingested.sources, is_used)), exclusions=())
+        ingested = ingest(used, replace(config.data, review=None), cleaning, config.cache_path, self.executor, signal)
         data = replace(ingested.data, grouping=self.data.grouping)
         self._prepare([learner], "Features", data)
         return replace(ingested, data=data)

@@ -81,7 +81,10 @@ def test_it_loads_nothing_logs_nothing_and_shows_names_as_text(study, shared, pa
     unfold(page)
     assert ([url for url in requests if not url.startswith("data:")], messages) == ([address], [])
     text = page.inner_text("body")
-    assert all(words in text for words in (f"{NAME} 3", CLASS, "Do not share" if private else CONFOUND))
+    if private:
+        assert "Do not share" in text and not any(words in page.content() for words in ("Zyxwv", "console.error"))
+    else:
+        assert all(words in text for words in (f"{NAME} 3", CLASS, CONFOUND))
     assert page.locator("script, b, img:not([src^='data:'])").count() == 0
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert page.evaluate("[...document.querySelectorAll('a')].every(a => document.querySelector(a.hash))")
@@ -101,7 +104,7 @@ def test_it_fits_the_screen(study, shared, page, width, height):
         page.goto(path.as_uri())
         unfold(page)
         assert page.evaluate("document.documentElement.scrollWidth") == width
-    assert page.locator("article").first.locator("svg.traces path:not(.grid)").count() == 2 * len(EIGHT)
+    assert page.locator("article").first.locator("svg.traces path:not(.grid)").count() == 3 * len(EIGHT)
     assert page.locator("svg.traces").first.bounding_box()["width"] > 300
 
 

@@ -1,21 +1,29 @@
 """The pages that show the researcher every recording."""
 
+import io
 import re
 import shutil
+from base64 import b64decode
 
 import mne
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import eegdx
 from eegdx.core.io.ledger import LEDGER
-from eegdx.data.cleaning.excerpt import RATE, SECONDS, Excerpt
+from eegdx.data.cleaning.excerpt import RATE, SECONDS, Component, Excerpt
+from eegdx.data.montages import electrode_positions
+from eegdx.data.review.record import REASON
 from eegdx.data.simulation.folder import write_edf
+from eegdx.data.store import SignalInfo
+from eegdx.data.variables import FAULTS
 from eegdx.report.recordings import PER_PAGE, Inspection
+from eegdx.report.sections.flow import flow_blocks
 from eegdx.screening.appearance import measured
 from eegdx.screening.unusual import unusualness, with_unusualness
-from tests.datasets import EIGHT, make_dataset
+from tests.datasets import BINARY, EIGHT, make_dataset
 from tests.layouts import write_table
 
 
@@ -55,10 +63,11 @@ def test_audit_draws_the_files_own_signal_with_the_excluded_and_the_unusual_firs
     options = {"data.path": str(cohort), "out": str(tmp_path / "study"), "cache": str(tmp_path / "cache"), "workers": 1}
     page = eegdx.audit(options).path / "private/recordings.html"
     cards = (html := page.read_text()).split("<article")[1:]
-    assert len(cards) == 8 and "1. p06" in cards[0] and "2. p03" in cards[1]
+    codes = pd.read_csv(tmp_path / "study/recordings.csv").set_index("subject").review_code
+    assert len(cards) == 8 and f"1. {codes.p06}" in cards[0] and f"2. {codes.p03}" in cards[1]
     assert "Before cleaning" in cards[0] and "After cleaning" not in cards[0] and 'class="bad"' in cards[0]
     assert "unusual in its overall amplitude" in cards[1] and cards[1].count("<polyline") == 3
-    before, after = map(heights, re.findall(r'>O1</text><path d="(.*?)"', cards[1]))
+    before, after, _ = map(heights, re.findall(r'>O1</text><path d="(.*?)"', cards[1]))
     middle = signals["p03"][:, 8 * 128 : 12 * 128]
     scale = float(re.search(r"Before cleaning, ([\d.]+) µV", cards[1])[1])
     assert (before.mean() - before) * scale / 60 == pytest.approx(middle[6] - middle[6].mean(), abs=scale / 60)
@@ -83,13 +92,62 @@ def test_many_recordings_give_small_pages_and_one_list_that_leads_to_each(count,
     traces = dict(zip(EIGHT, rng.normal(0, 10, (8, RATE * SECONDS)), strict=True))
     table = pd.DataFrame({"subject": [f"s{n}" for n in range(count + 1)], "status": "used", "condition": ""})
     table = table.assign(n_epochs=8, epochs_rejected=rng.integers(0, 8, count + 1), channels_interpolated=0)
-    table[["label", "session", "path", "reason", "duplicate_of", "interpolated", "components"]] = ""
+    table[["label", "session", "path", "reason", "duplicate_of", "interpolated", "components", "notes"]] = ""
     table.loc[[count - 1, count], "status"] = "excluded"
+    table["review_code"] = [f"c{n}" for n in range(count)] + [""]
+    table.loc[count, "reason"] = "The table gives no diagnosis."
     known = {row: measures[row % 4] for row in range(count)}
     table = with_unusualness(table, known, data.signal)
     shown = {"name": "many", "simulated": True, "signal": data.signal, "recordings": table, "measures": known}
-    pages = dict(Inspection(**shown, opened=count, excerpt=lambda _: Excerpt(before=traces, after=traces)).pages())
+    pages = dict(Inspection(**shown, excerpt=lambda _: Excerpt(before=traces, after=traces)).pages())
     assert max(map(len, pages.values())) < 3_000_000
     cards = {(name, number) for name, html in pages.items() for number in re.findall(r'<article id="(r\d+)', html)}
     assert len(cards) == count and cards == set(re.findall(r'href="([^"]+)#(r\d+)', pages["recordings.html"]))
-    assert f"<h3>1. s{count - 1}</h3>" in pages["recordings.html"] and f"<td>s{count}</td>" in pages["recordings.html"]
+    assert f"<h3>1. c{count - 1}</h3>" in pages["recordings.html"]
+    assert re.search("1 not opened.*The table gives no diagnosis", pages["recordings.html"])
+
+
+def one_card(excerpt, channels, **cells):
+    positions = electrode_positions(tuple(channels), "biosemi64")
+    signal = SignalInfo(tuple(channels), positions, 128, 256, (1, 45), ("",))
+    row = {"review_code": "c", "status": "used", "n_epochs": 8, "epochs_rejected": 0, "z": np.nan, "notes": ""}
+    shown = {"name": "one", "simulated": True, "signal": signal, "measures": {}, "excerpt": lambda _: excerpt}
+    inspection = Inspection(recordings=pd.DataFrame([row | {"reason": "", "condition": None} | cells]), **shown)
+    return dict(inspection.pages())["recordings.html"].split("<article")[1]
+
+
+def test_a_dense_cap_shows_every_channel_that_a_note_names():
+    channels = mne.channels.make_standard_montage("biosemi64").ch_names
+    traces = dict(zip(channels, np.random.default_rng(0).normal(0, 10, (64, 32)), strict=True))
+
+    def drawn(bad=(), **cells):
+        card = one_card(Excerpt(before=traces, bad_channels=bad), channels, **cells)
+        return set(re.findall(r'>(\w+)</text><path(?: class="bad")? d="M0', card))
+
+    usual = drawn()
+    unusual, first, second, *bad = [name for name in channels if name not in usual][:10]
+    notes = f"{FAULTS['bridged']} Channels: {first}, {second}."
+    assert len(usual) == 21
+    assert drawn(bad, notes=notes, z=5, measure=f"power at {unusual}") == {*usual, unusual, first, second, *bad}
+
+
+def test_a_removed_component_is_drawn_where_it_lies():
+    channels = ("Fp1", "Fp2", "C3", "C4", "O1", "O2")
+    blink = Component("eye", np.array([-5.0, -5, 0, 0, 1, 1]))
+    card = one_card(Excerpt(before={"Fp1": np.zeros(8)}, components=[blink]), channels)
+    picture = np.array(Image.open(io.BytesIO(b64decode(re.search(r'base64,(.*?)"', card)[1]))), int)
+    redness = picture[..., 0] - picture[..., 2]
+    assert ">eye</text>" in card and redness[6, 32] > 100 and redness[58, 32] < 0
+
+
+@pytest.mark.parametrize(
+    ("patients", "controls", "others", "expected"),
+    [(6, 5, 0, [5, 6, 11]), (6, 0, 0, [0, 6, 6]), (6, 2, 0, [8]), (6, 5, 1, [11]), (0, 0, 1, [0, 0, 0])],
+)
+def test_manual_exclusions_are_counted_by_class_unless_that_tells_of_a_few(patients, controls, others, expected):
+    rows = [("patient", REASON)] * patients + [("control", REASON)] * controls + [("control", "Flat.")] * others
+    table = pd.DataFrame(rows + [("patient", ""), ("control", "")] * 9, columns=["label", "reason"])
+    status = np.where(table.reason == "", "used", "excluded")
+    table = table.assign(subject=table.index.astype(str), path="a.edf", status=status, review="")
+    counts = flow_blocks(table, BINARY)[-1]
+    assert counts.name == "review" and list(counts.data.Recordings) == expected

@@ -72,7 +72,8 @@ def test_audit_reads_a_bare_folder_and_finds_its_copies(other, shared, tmp_path)
     shutil.copy(folder / "p01_eyes_closed.edf", folder / "q_eyes_closed.edf")
     printed = succeed("audit", "--data.path", folder, *shared, "--out", tmp_path / "out").out
     assert "10 people without labels" in printed and "q_eyes_closed = p01_eyes_closed" in printed
-    assert "p02_eyes_closed" in (tmp_path / "out/private/recordings.html").read_text()
+    code = pd.read_csv(tmp_path / "out/recordings.csv").set_index("subject").review_code.p02_eyes_closed
+    assert all(code in (tmp_path / "out/private" / name).read_text() for name in ("recordings.html", "review.csv"))
     assert "'group'" in refusal("audit", "--data.path", other, "--data.target", "group", "--out", tmp_path / "out")
     succeed("audit", "--data.path", other, *shared, "--out", tmp_path / "out")
     assert set(eegdx.load(tmp_path / "out").table("recordings").label) == {"control", "patient"}

@@ -1,12 +1,12 @@
 """ICA with ICLabel."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 import mne
 import numpy as np
 
 from eegdx.core.errors import RecordingError
+from eegdx.data.cleaning.excerpt import Component
 from eegdx.data.cleaning.filters import filtered
 from eegdx.data.cleaning.iclabel import CLASSES, class_probabilities
 from eegdx.data.cleaning.settings import Ica
@@ -22,8 +22,8 @@ _FIT_PARAMETERS = {"picard": {"ortho": False, "extended": True, "tol": 1e-3}, "i
 
 def artefact_removal(
     parts: Sequence[Samples], sfreq: float, notch: Sequence[float], signal: SignalInfo, settings: Ica
-) -> tuple[Samples, Counter[str]]:
-    """The matrix that removes the artefacts from average-referenced channels, and how many of each class it removes."""
+) -> tuple[Samples, list[Component]]:
+    """The matrix that removes the artefacts from average-referenced channels, and the components that it removes."""
     band = (_ICLABEL_BAND[0], min(_ICLABEL_BAND[1], 0.45 * sfreq))
     volts = 1e-6 * np.hstack([filtered(part, sfreq, band, notch, "fir") for part in parts])
     variances = np.linalg.eigvalsh(np.cov(volts))
@@ -47,5 +47,5 @@ def artefact_removal(
         raise RecordingError(f"ICLabel takes all {rank} components for artefacts, so no signal is left.")
     patterns = ica.get_components()[:, removed]
     filters = (ica.unmixing_matrix_ @ ica.pca_components_[: ica.n_components_])[removed]
-    classes = Counter(settings.remove[probabilities[component].argmax()] for component in removed)
-    return np.eye(signal.n_chans) - patterns @ filters, classes
+    classes = [settings.remove[probabilities[component].argmax()] for component in removed]
+    return np.eye(signal.n_chans) - patterns @ filters, list(map(Component, classes, patterns.T))

@@ -32,7 +32,7 @@ from eegdx.data.cleaning.bad_channels import (
     recording_reference,
 )
 from eegdx.data.cleaning.epochs import Epochs, accepted, cut, epoch_onsets, measure
-from eegdx.data.cleaning.excerpt import SECONDS, Excerpt
+from eegdx.data.cleaning.excerpt import Component, Excerpt, middle, traces
 from eegdx.data.cleaning.faults import bridged_groups, coarse_steps, covariances, misplaced_channels, steady_rhythm
 from eegdx.data.cleaning.filters import filtered, resampled
 from eegdx.data.cleaning.settings import MAINS, Cleaning
@@ -110,7 +110,7 @@ class _Pipeline:
         if "calibration" in self.corrections:
             spectrum = RawSpectrum(parts, scalp.sfreq)
         limits, weights = Limits(parts), scalp.weights * factors
-        shown: Samples | None = self._begin(excerpt, parts, weights)
+        shown = self._begin(excerpt, loaded.values(), weights)
         excerpt.spectrum = spectrum.decibels(factors)
         # Filtering and mixing are both linear, so one pass of the filter serves the bad channels and the epochs.
         is_short = len(loaded) == len(blocks) and sum(part.size for part in parts) <= _MOST_VALUES_KEPT_FILTERED
@@ -123,7 +123,8 @@ class _Pipeline:
         excerpt.bad_channels = interpolated
         if len(interpolated) > self.most_bad:
             raise RecordingError(self._too_many("are missing or bad", interpolated))
-        mixing, components = self._mixing(parts, weights, interpolated)
+        mixing, excerpt.components = self._mixing(parts, weights, interpolated)
+        components = Counter(component.kind for component in excerpt.components)
         del parts
 
         landmarks = Landmarks(signal.ch_names, scalp.names, weights, scalp.sfreq)
@@ -144,18 +145,17 @@ class _Pipeline:
                 else:
                     samples, rate = resampled(samples, scalp.sfreq, signal.sfreq, signal.band[1]), signal.sfreq
                     epochs = cut(samples, onsets, rate, signal.n_times)
-                starts.append(onsets - (excerpt.start if part is shown else np.inf))
-                if part is shown:
-                    excerpt.after = excerpt.traces(signal.ch_names, np.eye(signal.n_chans), samples, rate)
-                    shown = None  # Or its whole block would stay in memory.
+                starts.append(scalp.clock(start) + onsets)
+                if start == shown:
+                    excerpt.after = traces(signal.ch_names, samples, rate, middle(part, scalp.sfreq))
                 chunks.append(epochs.astype(np.float32))
                 measures.append(measure(epochs))
                 flats.append((np.ptp(self._unfiltered_epochs(part[used], onsets), axis=2) == 0).any(axis=1))
                 clips.append(self._clipped(limits.reached(part)[used], onsets).any(axis=1))
         flat, clipped = np.concatenate(flats), np.concatenate(clips)
         keep = accepted(np.concatenate(measures), flat | clipped, self.cleaning.rejection)
-        length = self.cleaning.epoch_seconds
-        excerpt.rejected = [(t, t + length) for t in np.concatenate(starts)[~keep] if -length < t < SECONDS]
+        every = [epoch for chunk in chunks for epoch in chunk]
+        excerpt.note_epochs(np.concatenate(starts), every, keep, signal)
         if clipped.any() and (keep != accepted(np.concatenate(measures), flat, self.cleaning.rejection)).any():
             self.corrections.add("clipping")
         if keep.sum() < self.cleaning.min_epochs:
@@ -166,7 +166,6 @@ class _Pipeline:
                 f"Only {keep.sum()} of {len(keep)} epochs are clean, "
                 f"and cleaning.min_epochs is {self.cleaning.min_epochs}.{cause}"
             )
-        every = [epoch for chunk in chunks for epoch in chunk]
         kept = np.stack(list(compress(every, keep))[: self.cleaning.max_epochs])
         quality = {
             "epochs_rejected": int((~keep).sum()),
@@ -203,12 +202,13 @@ class _Pipeline:
         mains = {str(frequency): spectrum.mains_power(frequency) for frequency in MAINS}
         return CleaningResult(kept, quality, variables, mains, landmarks.encoded(), sorted(self.corrections))
 
-    def _begin(self, excerpt: Excerpt, parts: Sequence[Samples], weights: Samples) -> Samples:
-        """The excerpt shows the middle of the longest part, which is returned."""
-        part, sfreq = max(parts, key=lambda each: each.shape[1]), self.scalp.sfreq
-        excerpt.start = max(0, (part.shape[1] / sfreq - SECONDS) // 2)
-        excerpt.before = excerpt.traces(self.scalp.names, weights, part, sfreq)
-        return part
+    def _begin(self, excerpt: Excerpt, blocks: Iterable[list[Part]], weights: Samples) -> int:
+        """The excerpt shows the middle of the longest part, whose start is returned."""
+        start, samples = max((part for block in blocks for part in block), key=lambda part: part.samples.size)
+        seconds = middle(samples, self.scalp.sfreq)
+        excerpt.onset = self.scalp.clock(start) + seconds
+        excerpt.before = traces(self.scalp.names, samples, self.scalp.sfreq, seconds, weights)
+        return start
 
     def _notes(self, faults: Mapping[str, str]) -> list[str]:
         """Notes on the problems that affect this recording's values and that cleaning could not correct."""
@@ -327,14 +327,16 @@ class _Pipeline:
         """Whether each channel is clipped in each epoch, as (epochs, channels)."""
         return np.asarray(self._unfiltered_epochs(at_limit, onsets).mean(axis=2) > _CLIPPED_SHARE_OF_SAMPLES)
 
-    def _mixing(self, parts: Sequence[Samples], weights: Samples, bad: Sequence[str]) -> tuple[Samples, Counter[str]]:
+    def _mixing(
+        self, parts: Sequence[Samples], weights: Samples, bad: Sequence[str]
+    ) -> tuple[Samples, list[Component]]:
         """The matrix from the file's channels in its units to the study's clean channels in microvolts."""
         present = [self.signal.ch_names.index(name) for name in self.scalp.names]
         mixing = interpolation_matrix(self.signal, bad)[:, present] @ weights
         if self.signal.reference == "average":
             mixing -= mixing.mean(axis=0)
         if not self.cleaning.ica or self.signal.is_bipolar:
-            return mixing, Counter()
+            return mixing, []
         from eegdx.data.cleaning.ica import artefact_removal  # ICLabel imports torch.
 
         removal, components = artefact_removal(

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,9 @@ from eegdx.data.ingest.copies import Row, exclude_copies
 from eegdx.data.ingest.entries import Cleaned, cached_recording, clean_recording
 from eegdx.data.ingest.plan import nothing_usable, plan_signal
 from eegdx.data.reading import Reading
+from eegdx.data.review.codes import review_code
+from eegdx.data.review.marks import review_marks
+from eegdx.data.review.record import REASON
 from eegdx.data.store import SignalInfo
 from eegdx.data.variables import MEASURED, TEXTS, TRIAL_COUNTS
 
@@ -56,6 +59,9 @@ def ingest(
     the channels and rate of a finished study.
     """
     signal = signal or plan_signal(cohort, reading, cleaning, cache)
+    marks = review_marks(cohort, reading, signal, cache, run)
+    marked = (mark.applied_to(recording) for mark, recording in zip(marks, cohort.recordings, strict=True))
+    cohort = replace(cohort, recordings=tuple(marked))
     settings = (reading, cleaning, signal, cache)
     rows = [_attempt(cached_recording, recording, *settings) for recording in cohort.recordings]
     if pending := [position for position, row in enumerate(rows) if not row.cleaned and not row.reason]:
@@ -64,6 +70,10 @@ def ingest(
             rows[position] = row
 
     exclude_copies(rows, cohort)
+    # These are cleaned too, so that their copies are found and their pages still show them.
+    for row, mark in zip(rows, marks, strict=True):
+        if mark.exclude:
+            row.exclude(REASON)
     used = _complete_subjects(rows, cohort)
     if not used:
         raise nothing_usable(row.reason for row in rows)
@@ -91,7 +101,11 @@ def ingest(
         grouping=Grouping.of(cohort.relations, cohort.labels.loc[variables.index]),
     )
     signatures = {subject: [cleaned.signature for cleaned in own] for subject, own in used.items()}
-    return Ingested(data, _recordings_table(rows, cohort), signatures, cohort.recordings)
+    recordings, unopened = _recordings_table(rows, cohort), [""] * len(cohort.exclusions)
+    recordings["review_code"] = [review_code(row.recording, reading, cache) for row in rows] + unopened
+    if reading.review_paths:
+        recordings["review"] = [mark.in_words() for mark in marks] + unopened
+    return Ingested(data, recordings, signatures, cohort.recordings)
 
 
 def subject_variables(recordings: Mapping[str, Sequence[Cleaned]]) -> pd.DataFrame:

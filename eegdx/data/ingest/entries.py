@@ -17,7 +17,7 @@ from eegdx.data.reading import Reading
 from eegdx.data.reading.memo import FileMemo
 from eegdx.data.store import CleanRecording, SignalInfo
 
-VERSION = 7
+VERSION = 8
 """Increase this whenever reading or cleaning gives different results, so that older cache entries are not used."""
 _NAMING = 5
 """Never change this. Stored checkpoints know the recordings that trained them by the names of their entries."""

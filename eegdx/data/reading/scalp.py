@@ -59,7 +59,8 @@ class Scalp:
         channels = [self.header.channels[index] for index in self._rows]
         self.units = [channel.unit for channel in channels]
         self.sfreq = self._source.sfreq(self._rows)
-        self.marked_bad = self.own @ self._marked(recording)
+        # A derived pair, or a reference that the file does not store, has only the study's name.
+        self.marked_bad = self.own @ self._marked(recording) | [name in recording.bad_channels for name in self.names]
         self._lost = np.zeros(len(self._rows), bool)
 
         with blaming_the_file():
@@ -69,6 +70,7 @@ class Scalp:
         skipped = [*recording.bad_spans, *skipped_spans(notes, reading.skip_annotations), *flashes]
         joins = unseen_joins(pieces, [*recording.joins, *(n.onset for n in notes if is_join(n.text))], self.sfreq)
         ranges = sample_ranges(pieces, recording.spans, [*skipped, *joins], self.sfreq)
+        self._pieces = pieces
         self.events = event_samples(pieces, recording.trials.onsets if recording.trials else (), self.sfreq)
         self.n_wanted = sum(stop - start for start, stop in sample_ranges(pieces, recording.spans, [], self.sfreq))
         self._block_length = max(BLOCK_VALUES / len(self._rows), _SHORTEST_BLOCK_SECONDS * self.sfreq)
@@ -103,6 +105,11 @@ class Scalp:
     def read(self, block: SampleRange) -> list[Part]:
         """The unbroken parts of a block, in the file's units."""
         return self._parts(block, self._stored(block))
+
+    def clock(self, sample: int) -> float:
+        """The time of a stored sample on the file's clock, which runs on through pauses."""
+        onset, start, _ = [piece for piece in self._pieces if round(piece.start * self.sfreq) <= sample][-1]
+        return onset + sample / self.sfreq - start
 
     def _parts(self, block: SampleRange, samples: Samples) -> list[Part]:
         samples[self._lost] = 0

@@ -2,6 +2,7 @@
 
 import codecs
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 from eegdx.core.config.settings import EXECUTION
@@ -23,6 +24,8 @@ class Reading:
         skip_annotations: Stretches are left out if a word of their annotation starts with one of these, in any case.
         sfreq: The sampling rate, in Hz, of signal tables and arrays that state none.
         encoding: The encoding of tables and event names that are not in Unicode, such as cp1251.
+        review: The filled-in sheet of a review by eye, or a list of them: recordings to exclude, bad channels and bad
+            stretches. `audit` writes a blank one as private/review.csv. A study's sheet is not applied to new files.
     """
 
     channels: tuple[str, ...] | None = None
@@ -33,6 +36,8 @@ class Reading:
     sfreq: float | None = None
     # What it changes shows in the labels, the columns and the stretches that are read.
     encoding: str | None = field(default=None, metadata=EXECUTION)
+    # What it changes shows in the recordings that are used, and in their marks.
+    review: tuple[str, ...] | str | None = field(default=None, metadata=EXECUTION)
 
     def __post_init__(self) -> None:
         if self.channels is not None and not self.channels:
@@ -44,6 +49,11 @@ class Reading:
             "".encode(codecs.lookup(self.encoding or "utf-8").name)
         except LookupError:
             require("data.encoding", self.encoding, False, "an encoding such as cp1250, cp1251, cp1252 or shift_jis")
+
+    @property
+    def review_paths(self) -> tuple[Path, ...]:
+        paths = self.review if isinstance(self.review, tuple | list) else (self.review,)
+        return tuple(Path(path).expanduser() for path in paths if path)
 
     @property
     def event_encoding(self) -> str:

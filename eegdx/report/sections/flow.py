@@ -11,6 +11,7 @@ from eegdx.core.figures import Axes, Figure, blank_figure
 from eegdx.core.findings import Block, Plot, Table
 from eegdx.core.small_cells import WHY_WITHHELD, small_groups
 from eegdx.core.words import counted
+from eegdx.data.review.record import REASON
 from eegdx.data.target import Target
 
 _EVERYONE = "all"
@@ -75,7 +76,24 @@ def flow_blocks(recordings: pd.DataFrame, target: Target) -> list[Block]:
     if len(excluded):
         by_class = not withheld and not any(has_small_losses(people) for _, people in excluded.groupby("reason"))
         blocks.append(_exclusions(excluded, by_class))
+    if "review" in recordings:
+        blocks.append(_manual_exclusions(excluded, lost, groups))
     return blocks
+
+
+def _manual_exclusions(excluded: pd.DataFrame, lost: pd.DataFrame, groups: Sequence[str]) -> Table:
+    """The classes of those lost, less those of the reviewed, must not give the classes of a few others."""
+    manual = excluded[excluded.reason == REASON]
+    is_manual = lost.subject.isin(manual.subject)
+    still_used = manual[~manual.subject.isin(lost.subject)]
+    caption = "The recordings that the review by eye excluded, and whose they were."
+    parts = {name: manual[manual.group == name] for name in groups}
+    if any(map(has_small_losses, (manual, still_used, lost[is_manual]))) or (
+        len(manual) and has_small_losses(lost[~is_manual])
+    ):
+        parts, caption = {}, f"{caption} They are not given by class. {WHY_WITHHELD}"
+    counts = [(name, len(rows), rows.subject.nunique()) for name, rows in (parts | {_EVERYONE: manual}).items()]
+    return Table("review", caption, pd.DataFrame(counts, columns=["Class", "Recordings", "Subjects"]))
 
 
 def _exclusions(excluded: pd.DataFrame, by_class: bool) -> Table:

@@ -42,6 +42,11 @@ def read_newcomers(
     labels: Sequence[str] = (),
 ) -> Newcomers:
     """`names` are shown in place of the paths of temporary files. Codes in the columns `labels` are put into words."""
+    if bundle.config.data.review:
+        raise UserError(
+            "data.review applies only to a cohort that is audited, fitted or evaluated. Leave it out, and give only "
+            "the files to use."
+        )
     signal = bundle.facts.signal
     failed: list[Exclusion] = []
     recordings, covariates = read_unlabelled(paths, bundle.config.data, signal.conditions, failed, labels)

@@ -44,7 +44,7 @@ EXPORT = "model.json"
 """An export's last file. It holds the format, the facts and the config. A calibration's also has `labs`."""
 PEOPLE = f"{PRIVATE}/people.json"
 """In a calibration: all that recognises people."""
-_WITHOUT_OWN_COHORT = {"data": {"table": None, "layout": None, "sheet": None}}
+_WITHOUT_OWN_COHORT = {"data": {"table": None, "layout": None, "sheet": None, "review": None}}
 
 
 @dataclass(frozen=True)

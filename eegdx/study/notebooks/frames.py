@@ -18,6 +18,7 @@ from eegdx.data.reading.files import suffix_of
 from eegdx.data.settings import DataSettings
 from eegdx.data.tables.values import NO_NUMBER, fold
 from eegdx.study.store.folder import PRIVATE
+from eegdx.study.store.review_sheets import edited_sheets
 
 _KEPT = Path(PRIVATE, "tables")
 
@@ -50,15 +51,27 @@ def keep(text: str, folder: Path) -> Path:
     return path
 
 
-def moved_tables(stored: Mapping[str, Any], study: Path) -> dict[str, str]:
+def moved_tables(stored: Mapping[str, Any], study: Path) -> dict[str, Any]:
     """Where the kept tables in a config's `data` are, since they move with their study. A child has its parent's."""
-    moved = {}
+    moved: dict[str, Any] = {}
+    if isinstance(sheets := stored.get("review"), list):
+        moved["review"] = [_moved_sheet(Path(str(sheet)), study) for sheet in sheets]
+    elif sheets:
+        moved["review"] = _moved_sheet(Path(str(sheets)), study)
     for key in ("path", "table"):
         path = Path(str(stored.get(key)))
         if path.parent.parts[-2:] == _KEPT.parts:
             copies = (folder / _KEPT / path.name for folder in (full_path(study), *full_path(study).parents))
             moved[key] = str(next((copy for copy in copies if copy.is_file()), path))
     return moved
+
+
+def _moved_sheet(path: Path, study: Path) -> str:
+    """Only an edited sheet counts, since a study that took its review from another may hold a blank of that name."""
+    if path.exists() or path.parent.name != PRIVATE:
+        return str(path)
+    copies = (sheet for folder in (full_path(study), *full_path(study).parents) for sheet in edited_sheets(folder))
+    return str(next((copy for copy in copies if copy.name == path.name), path))
 
 
 def _column_of_files(cells: pd.DataFrame) -> str | None:

@@ -33,6 +33,7 @@ from eegdx.study.steps.describing import inspection_of
 from eegdx.study.steps.references import measure_recordings
 from eegdx.study.store import changes
 from eegdx.study.store.folder import CONFIG, PRIVATE, SIMULATED, StudyFolder
+from eegdx.study.store.review_sheets import offer_sheet
 from eegdx.study.tracking import Tracker, check_login, shareable, with_run
 from eegdx.training.pretraining.learner import PretrainingLearner
 from eegdx.training.settings import LAST, WEIGHTS, result_settings
@@ -91,7 +92,8 @@ def audit_pool(config: Config) -> Pool:
             _refuse(root, changes.differences(stored["people"], _people_digest(ingested), key="the recordings' digest"))
         _write_recordings(root, ingested)
         ledger.remove((root / PRIVATE).glob("*.html"))
-        for name, html in inspection_of(config.name, cohort.simulated, config, ingested).pages():
+        inspection = inspection_of(config.name, cohort.simulated, config, ingested)
+        for name, html in inspection.pages(offer_sheet(root, inspection.findings(), config.data)):
             write_text(root / PRIVATE / name, html)
     return Pool(root)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from eegdx.assessment.description import description_of
 from eegdx.core.errors import RecordingError
-from eegdx.core.io.files import read_json, write_json, write_text
+from eegdx.core.io.files import locked, read_json, write_json, write_text
 from eegdx.data.ingest import Ingested
 from eegdx.data.ingest.entries import cached_excerpt, cached_recording, cleaning_settings
 from eegdx.report.recordings import Inspection
@@ -16,6 +16,7 @@ from eegdx.screening.unusual import with_unusualness
 from eegdx.study.config import Config
 from eegdx.study.steps.plan import DESCRIBE, PAGES, runner_of
 from eegdx.study.store.folder import DESCRIPTION, PRIVATE, StudyFolder
+from eegdx.study.store.review_sheets import offer_sheet
 
 
 def store_description(folder: StudyFolder, config: Config, ingested: Ingested) -> None:
@@ -48,13 +49,15 @@ def inspection_of(name: str, simulated: bool, config: Config, ingested: Ingested
         with suppress(RecordingError):
             if cleaned := cached_recording(source, *settings):
                 measures[row] = measured(cleaned.recording, signal)
+    recordings = ingested.recordings
+    if config.data.label_per == "recording":  # The condition may be the label, or go with it.
+        recordings = recordings.assign(condition="")
     return Inspection(
         name=name,
         simulated=simulated,
         signal=signal,
-        recordings=with_unusualness(ingested.recordings, measures, signal),
+        recordings=with_unusualness(recordings, measures, signal),
         measures=measures,
-        opened=len(sources),
         excerpt=lambda row: cached_excerpt(sources[row], *settings),
     )
 
@@ -62,9 +65,11 @@ def inspection_of(name: str, simulated: bool, config: Config, ingested: Ingested
 def write_recording_pages(folder: StudyFolder, config: Config, ingested: Ingested) -> None:
     manifest = folder.manifest()
     inspection = inspection_of(manifest.name, manifest.simulated, config, ingested)
+    with locked(folder.path):
+        sheet = offer_sheet(folder.path, inspection.findings(), config.data)
 
     def write_pages(out: Path) -> None:
-        for name, html in inspection.pages():
+        for name, html in inspection.pages(sheet):
             write_text(out / PRIVATE / name, html)
 
     runner_of(folder, manifest).run(PAGES, write_pages, _page_settings(config, ingested), force=True)

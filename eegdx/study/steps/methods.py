@@ -16,8 +16,14 @@ from eegdx.study.pretraining.starts import start_sentences
 
 
 def methods_paragraph(
-    config: Config, data: Dataset, simulated: bool, folds: Sequence[Fold] = (), sources: Sequence[Recording] = ()
+    config: Config,
+    data: Dataset,
+    simulated: bool,
+    folds: Sequence[Fold] = (),
+    sources: Sequence[Recording] = (),
+    review: Sequence[str] = (),
 ) -> str:
+    """`review` holds the sentences on a review by eye, if there was one."""
     target, signal = data.target, data.signal
     outcome = (
         f"the value of {target.spoken}" if target.is_regression else f"{target.spoken} ({', '.join(target.classes)})"
@@ -31,6 +37,7 @@ def methods_paragraph(
         *_unstated_conditions(unstated, len(used), signal),
         *_cleaning(config.cleaning, signal),
         "Recordings with the same signal under two subjects were counted once, or excluded if their labels differed.",
+        *review,
     ]
     models = [
         f"Models were evaluated by {config.split.in_words(data.grouping)}.",

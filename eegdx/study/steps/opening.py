@@ -20,6 +20,7 @@ from eegdx.data.ingest import Ingested, ingest
 from eegdx.data.layouts import read_cohort
 from eegdx.data.layouts.kinds.datasets import dataset_names
 from eegdx.data.layouts.kinds.detect import named_cohorts
+from eegdx.data.review.record import review_sentences
 from eegdx.data.settings import DataSettings
 from eegdx.data.split_columns import with_split_columns
 from eegdx.data.variables import Scope, audited_columns
@@ -38,6 +39,7 @@ from eegdx.study.store.migrations.recordings import in_stored_condition, with_st
 from eegdx.study.store.migrations.starters import with_stored_members
 from eegdx.study.store.migrations.work import migrate_work, with_lasting_caveats
 from eegdx.study.store.primary import chosen_primary
+from eegdx.study.store.review_sheets import warn_of_unused_sheets
 from eegdx.study.stored import renamed_cohorts, with_default_analyses, with_stored_work
 
 
@@ -71,6 +73,7 @@ def open_on_files(
     _check_usable(folder)
     if config.redo and not check_models:
         raise UserError("redo would discard work that only `fit` can make again. Leave it out, and set another --out.")
+    warn_of_unused_sheets(folder.path, config.data)
     if renamed is None:
         renamed = renamed_cohorts(config.data, folder)
     config = replace(config, data=with_stored_visits(_by_kept_names(config.data, renamed), folder))
@@ -228,7 +231,9 @@ def _manifest(
         uses=changes.use_records(config),
         clinical=digest(describe(config.clinical)),
         audit=scope,
-        methods=methods_paragraph(config, data, simulated, folds, ingested.sources),
+        methods=methods_paragraph(
+            config, data, simulated, folds, ingested.sources, review_sentences(ingested.recordings)
+        ),
         versions=software_versions(),
     )
 

@@ -22,6 +22,7 @@ from eegdx.study.config import Config
 from eegdx.study.steps.plan import runner_of
 from eegdx.study.store import lengthening
 from eegdx.study.store.folder import HOME_GRADE, Manifest, StudyFolder
+from eegdx.study.store.review_sheets import edited_sheets
 from eegdx.training.settings import result_settings
 
 _SHOWN = 6
@@ -278,11 +279,15 @@ def _refuse(folder: StudyFolder, config: Config, changes: Mapping[str, list[str]
 
 
 def _refuse_cohort(folder: StudyFolder, changed: list[str]) -> None:
-    if changed and folder.holds_work():
-        raise UserError(
-            f"The study {folder.path} holds work on another cohort or other folds: {first_few(changed, _SHOWN, '; ')}. "
-            "Set --out to a new folder, or delete that one to start again."
-        )
+    if not (changed and folder.holds_work()):
+        return
+    remedy = "Set --out to a new folder, or delete that one to start again."
+    if sheets := edited_sheets(folder.path):
+        remedy = f"Set --out to a new folder. Do not delete that one, since it holds the review {sheets[0]}."
+    raise UserError(
+        f"The study {folder.path} holds work on another cohort or other folds: {first_few(changed, _SHOWN, '; ')}. "
+        + remedy
+    )
 
 
 def _holds_work(folder: StudyFolder, key: str) -> bool:
