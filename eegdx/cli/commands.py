@@ -65,7 +65,7 @@ def audit(config: "Config") -> None:
     from eegdx.study.steps import reporting
     from eegdx.study.store.folder import PRIVATE
 
-    pages = f"Every recording, for you alone: {config.out_path / PRIVATE / page_name(0)}"
+    pages = f"Every recording, for a blind review by eye: {config.out_path / PRIVATE / page_name(0)}"
     if is_unlabelled(config):
         pool = audit_pool(config)
         _say_exclusions(pool.recordings)

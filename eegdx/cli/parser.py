@@ -14,6 +14,7 @@ You can set any key of a config as an option, and a later argument overrides an 
 --print_config lists them all. These are the most common:
   --data.path PATH        a table of recordings, or a folder in a known layout
   --data.table FILE       a sheet of subjects and labels, for a plain folder of recordings
+  --data.review FILE      the sheet of a review by eye that `audit` wrote, filled in
   --data.target COLUMN    the column to predict (default: diagnosis)
   --data.task TASK        classification or regression, if the target's values could be either
   --data.positive CLASS   the positive class, if the other has no name such as control or HC

@@ -27,7 +27,7 @@ OTHER_FILES = {
     "export": {"onnx/"},
     "calibration": {"external/"},
 }
-OTHER_COLUMNS = {"observation", "group", "study_subject"}
+OTHER_COLUMNS = {"observation", "group", "study_subject", "review"}
 
 
 def named(meanings):

@@ -37,7 +37,12 @@ SPLIT = Step("split", ("cohort",), (File("splits.csv", "Each subject's role in e
 PAGES = Step(
     "pages",
     ("cohort",),
-    (File("private/", "The pages that show every recording, and the copy of any DataFrame. Do not share them"),),
+    (
+        File(
+            "private/",
+            "The pages that show every recording, review sheets, and any DataFrame's copy. Do not share them",
+        ),
+    ),
 )
 FEATURES = Step(
     "features",

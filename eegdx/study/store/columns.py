@@ -44,6 +44,8 @@ RECORDINGS = {
     "reference": "The references that the file states",
     "notes": "Problems that cleaning could not correct: mixed references, eyes open pooled with eyes closed, or faults "
     "in the signal",
+    "review_code": "The name of the recording on the pages and in the sheet of a review by eye",
+    "review": "Only with `data.review`: what the sheet marks in this recording. It is blank if the sheet has no row",
     "study_subject": "Only in an evaluation: the study's subject, if the signal is in both cohorts",
 }
 AUDIT = {
