@@ -7,12 +7,12 @@ from numpy.testing import assert_allclose
 
 from eegdx.data.cleaning import Cleaning
 from eegdx.data.cleaning.bad_channels import in_seconds
-from eegdx.data.cleaning.faults import bridged_groups, covariances
+from eegdx.data.cleaning.faults import bridged_groups, covariances, misplaced_channels
 from eegdx.data.ingest import ingest
 from eegdx.data.reading import Reading
 from eegdx.data.variables import FAULTS
 from eegdx.report.sections.cohort import recording_notes
-from tests.datasets import EIGHT, NINETEEN
+from tests.datasets import EIGHT, NINETEEN, make_signal
 from tests.recordings import blinks, brain, cleaned, cohort_of, error, write, write_edf
 
 IN_ORDER = Reading(channels=NINETEEN)
@@ -125,6 +125,18 @@ def test_labels_in_another_order_are_noted(tmp_path, order):
     result = result_of(tmp_path, DATA, labels)
     assert result.variables["signal_faults"] == "misplaced"
     assert order != "swapped" or result.quality["notes"].endswith("Channels: Fp1, O2.")
+
+
+@pytest.mark.parametrize("pair", [("F7", "O2"), ("F8", "O1"), ("Fp2", "P7"), ("F3", "P8"), ("Fp1", "Pz")])
+def test_a_swap_names_its_two_channels_and_no_mirror_image(pair):
+    # Row by row, so that the reversed list is the head turned round.
+    names = ["Fp1", "Fp2", "F7", "F3", "Fz", "F4", "F8", "T7", "C3", "Cz"]
+    names += ["C4", "T8", "P7", "P3", "Pz", "P4", "P8", "O1", "O2"]
+    swapped = [dict(zip(pair, pair[::-1], strict=True)).get(name, name) for name in names]
+    positions = np.array(make_signal(names).positions)
+    for seed in range(4):
+        seconds = in_seconds([brain(seed, 20, 128, swapped)], 128)
+        assert {names[place] for place in misplaced_channels(seconds, positions)} == set(pair)
 
 
 def interference(frequency, harmonic=0.3):

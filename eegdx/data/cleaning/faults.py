@@ -23,7 +23,7 @@ _FEWEST_TO_ORDER = 8
 _NEIGHBOURHOOD_METRES = 0.08
 _LEAST_SPREAD_OF_CORRELATIONS = 0.15
 _LEAST_FIT, _SOUND_FIT = 0.6, 0.78
-_LEAST_GAIN = 0.1
+_LEAST_GAIN, _MIRROR_MARGIN = 0.1, 0.03
 _MOST_MISFIT_LEFT = 0.55
 _HERTZ_TO_ORDER = slice(2, 21)
 
@@ -94,8 +94,11 @@ def misplaced_channels(seconds: Samples, positions: Samples) -> Places:
         return labelled[:0]
     # Single swaps seldom find their way back from a list that is shifted or reversed.
     start = max((labelled, np.roll(labelled, 1), np.roll(labelled, -1), labelled[::-1]), key=fit)
-    order = max((_improved(labelled, alike, near), _improved(start, alike, near)), key=fit)
-    after = fit(order)
+    order, far = _improved(labelled, alike, near), _improved(start, alike, near)
+    after = max(fit(order), fit(far))
+    # A mirror image fits about as well as the true order, and would have the note name every channel.
+    if after > fit(order) + _MIRROR_MARGIN:
+        order = far
     is_better = after >= max(_LEAST_FIT, before + _LEAST_GAIN) and 1 - after <= _MOST_MISFIT_LEFT * (1 - before)
     return np.flatnonzero(order != labelled) if is_better else labelled[:0]
 
@@ -109,7 +112,7 @@ def steady_rhythm(seconds: Samples, band: tuple[float, float]) -> float | None:
     if count < _FEWEST_WINDOWS or len(seconds) < 2:
         return None
     windows = seconds[:, : count * _WINDOW_SECONDS].reshape(len(seconds), count, -1)
-    windows = windows[:, evenly_spaced(count, _MOST_WINDOWS)][evenly_spaced(len(seconds), _MOST_CHANNELS)]
+    windows = windows[np.ix_(evenly_spaced(len(seconds), _MOST_CHANNELS), evenly_spaced(count, _MOST_WINDOWS))]
     frequencies, power = periodogram(windows - windows.mean(axis=0), sfreq, windows.shape[2])
     levels = 10 * np.log10(power + 1e-12).mean(axis=(0, 1))
     lines = np.arange(len(levels))
@@ -160,12 +163,12 @@ def _correlation(seconds: Samples) -> Samples:
     It is the median over frequencies. Interference can hold most of the power, in a pattern that ignores the scalp.
     """
     some = seconds[:, evenly_spaced(seconds.shape[1], _MOST_SECONDS)]
-    lines = fft.rfft(some * np.hanning(some.shape[2]))[:, :, _HERTZ_TO_ORDER]
+    lines = fft.rfft(np.multiply(some, np.hanning(some.shape[2]), dtype=np.float32))[:, :, _HERTZ_TO_ORDER]
     lines -= lines.mean(axis=0)
     lines /= np.linalg.norm(lines, axis=0) + 1e-12
     parts = np.hstack([lines.real, lines.imag]).transpose(2, 0, 1)
     parts = np.ascontiguousarray(parts / (np.linalg.norm(parts, axis=2, keepdims=True) + 1e-12))
-    return median_row(parts @ parts.swapaxes(1, 2))
+    return median_row(parts @ parts.swapaxes(1, 2)).astype(float)
 
 
 def _centred(matrix: Samples) -> Samples:
