@@ -53,6 +53,13 @@ def test_without_controls_the_positive_class_is_asked_for(coded, read):
     assert read(root, target="Group", positive=0).target.classes == ("1", "0")
 
 
+@pytest.mark.parametrize("meaning", ["Loss-of-control eating", "Inadequate symptom control", "Non-control"])
+def test_the_word_control_does_not_make_patients_the_controls(meaning, coded, read):
+    with pytest.raises(UserError, match=r"data\.positive"):
+        read(coded({"0": "Comparison", "1": meaning}), target="Group")
+    assert list(read(coded({"0": meaning, "1": "Healthy"}, "b"), target="Group").labels) == [1, 0]
+
+
 def test_a_config_may_name_codes_or_what_they_mean(coded, read, caplog):
     root = coded(INJURY | {"2": "Chronic TBI"})
     for kept in ((0, 1), ("mTBI", "control"), "!=Chronic TBI"):

@@ -18,7 +18,10 @@ from eegdx.data.variables import role_of
 _HEALTHY = re.compile(
     r"\b(healthy|controls?|neurotypical|typically developing|cognitively normal|unaffected|no diagnosis|absent)\b"
 )
-_NOT_HEALTHY = re.compile(r"\b(impulse|poor|not healthy|non healthy|clinical controls?|patient controls?)\b")
+_NOT_HEALTHY = re.compile(
+    r"\b(impulse|poor|not healthy|non healthy|(clinical|patient|non|not a) controls?"
+    r"|(seizure|symptom|pain|glyca?emic|inhibitory|cognitive|motor|(loss|lack|out) of) control)\b"
+)
 
 
 def with_class_names(
