@@ -39,6 +39,10 @@ def kept(*notes):
         ("Estimulação fótica", "Fim da fotoestimulação"),
         ("Hyperventilatie", "Einde hyperventilatie"),
         ("Lichtflitsprikkeling", "Einde fotostimulatie"),
+        ("Intermitterende lichtstimulatie", "Einde lichtstimulatie"),
+        ("Flash 3 Hz", "Flash 20 Hz"),
+        ("Blitz 1,5 Hz", "Blitz 60Hz"),
+        ("FS 3 Hz", "FS 30 Hz"),
         ("Początek hiperwentylacji", "Koniec hiperwentylacji"),
         ("Fotostymulacja", "Fotostymulacja koniec"),
         ("Hyperventilering start", "Hyperventilering slut"),
@@ -59,6 +63,10 @@ def test_a_procedure_is_skipped_in_each_language(start, end):
 )
 def test_other_notes_skip_nothing(text):
     assert kept((10, text)) == [(0, 500)]
+
+
+def test_a_sampling_rate_is_no_photic_stimulation():
+    assert kept((10, "fs 256 Hz"), (20, "Fs=128Hz")) == [(0, 500)]
 
 
 def test_a_recovery_after_the_end_and_minutes_without_one():

@@ -35,8 +35,9 @@ _HYPERVENTILATION = _Procedure(
 )  # fmt: skip
 _PHOTIC = _Procedure(
     ("photic",),
-    # On its own, `photo` is a picture in a task.
-    (r"(?:ph|f)oto(?=[\W_]*(?:[\d.]+ ?hz|stim|start|end|stop))", "ips", "sli", "eli", "fei", "р?фс"),
+    # On its own, `photo` is a picture in a task, and `flash` a stimulus. `fs 256 Hz` is a sampling rate.
+    (r"(?:ph|f)oto(?=[\W_]*(?:[\d.]+ ?hz|stim|start|end|stop))", "ips", "sli", "eli", "fei", "р?фс",
+     r"(?:flash|blitz|flits|fs)(?=[\W_]*(?:[1-5]?\d|60)(?:[.,]\d+)? ?hz)"),
     180,
     ("(?:ph|f)oto[ -]?(?:e?s[zt]t?[iy]m|reiz)", "(?:ph|f)oti(?:c|k|que|sch|sk)", "e?stim[a-z]* lumin[eo]",
      "(?:fl[ai][ck]ker|blitz)[ -]?l[iy]", "licht(?:reiz|flits|stim)", "flits(?:stim|prik)", "ljusstim", "lysstim",
@@ -70,7 +71,7 @@ _DENIALS = re.compile(
 )
 _FILLERS = re.compile(
     r"comment|stimulus|e?st[iy]m([uo]la[a-z]+)?|activation|event|marker|note|annotation|of|the|test|check|is|n|a"
-    r"|hz|гц|min(ute?o?)?s?|мин|s(ec(ond)?s?)?|d[aeiou]?|de[lr]|della?|l[ae]?|van|intermit+ente?"
+    r"|hz|гц|min(ute?o?)?s?|мин|s(ec(ond)?s?)?|d[aeiou]?|de[lr]|della?|l[ae]?|van|intermit[a-z]+"
 )
 # The rest of a word after its stem, up to a word that is written on to it.
 _EDGE = "(?!start|end|stop|begin|anfang)"
