@@ -103,7 +103,9 @@ def test_a_wide_table_gives_the_change_and_no_later_recording(columns):
     cohort = columns(table, target="hamd_8", baseline="hamd_0")
     assert cohort.labels.to_dict() == CHANGES
     assert [each.path.name for each in cohort.recordings] == ["0.edf", "2.edf", "3.edf"]
-    assert set(cohort.subjects) == {"HAMD_0", "baseline_rating"}
+    assert set(cohort.subjects) == {"baseline_rating"}
+    declared = columns(table, target="hamd_8", baseline="hamd_0", confounds=("hamd_0", "baseline_rating"))
+    assert declared.subjects.to_dict() == {"hamd_0": BASELINES, "baseline_rating": BASELINES}
     assert (reasons(cohort, "dropped"), reasons(cohort, "late")) == ({DROPPED_OUT}, {NO_BASELINE_EEG})
 
 

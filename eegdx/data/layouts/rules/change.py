@@ -14,7 +14,7 @@ from eegdx.data.layouts.rows import visit_cells
 from eegdx.data.layouts.rules.follow_up import AT_BASELINE, AT_FOLLOW_UP, ratings_by_person, require_visit
 from eegdx.data.layouts.rules.visits import UNUSED_VISIT, at_visits, at_visits_for_scoring, lowest_numbered, visit_names
 from eegdx.data.settings import DataSettings
-from eegdx.data.tables.sheet import find_column, require_column
+from eegdx.data.tables.sheet import column_key, find_column, require_column
 from eegdx.data.tables.values import fold, value_text
 from eegdx.data.variables import BASELINE
 
@@ -48,6 +48,9 @@ def as_change(listing: Listing, column: str, settings: DataSettings) -> Listing:
     kept = set(whole.subjects)
     unused = [exclusion for exclusion in first.exclusions[len(listing.exclusions) :] if exclusion.subject in kept]
     first = first.keep((subject in kept for subject in first.subjects), None)
+    if not settings.follow_up and column_key(str(settings.baseline)) not in map(column_key, settings.confounds):
+        # It goes on under one name, which is the same for every table.
+        first = replace(first, rows=first.rows.drop(columns=_baseline_column(first, settings)))
     cells = {column: _cells((after - before).round(9), first), BASELINE: _cells(before, first)}
     return replace(_with_columns(first, cells), exclusions=[*whole.exclusions, *unused])
 
