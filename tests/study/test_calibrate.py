@@ -301,8 +301,8 @@ def test_a_further_calibration_says_that_an_inherited_evaluation_had_another_thr
 ):
     shutil.rmtree(calibrated / "private")
     model = eegdx.load(calibrated)
-    assert model.evaluate(lab, cache=cache, workers=1).conclusion.grade == "supported"
-    assert model.conclusion.grade == "supported" and "holds, with overlap not excluded" in model.conclusion.text
+    assert model.evaluate(lab, cache=cache, workers=1).conclusion.grade == "not_shown"
+    assert model.conclusion.grade == "supported"
     further = model.calibrate(controls, out=tmp_path / "further", specificity=0.8, cache=cache).path
     assert "threshold of that time" in open_bundle(further).calibration_notes()[0]
     assert "threshold of that time" in (further / "MODEL_CARD.md").read_text()

@@ -51,11 +51,17 @@ class Contrast:
 
     def contributions(self, values: Floats) -> Floats:
         """Each unit's share of the adjusted slope. With no effect, each is as likely to be positive as negative."""
-        outcome = self.adjusted(self.outcome)
-        shares = self._by_unit(outcome[:, None] * self.adjusted(values))
+        outcome, residuals = self.adjusted(self.outcome), self.adjusted(values)
+        shares = self._by_unit(outcome[:, None] * residuals)
         # Fitting the covariates shrinks the shares, but not their sum. Unless the sum shrinks too, it stands out.
-        absorbed = np.square(self._by_unit(outcome[:, None] * self.basis)).sum() / (outcome @ outcome)
-        return np.asarray(shares - (1 - np.sqrt(1 - absorbed)) * shares.mean(axis=0))
+        return np.asarray(shares - (1 - self._shrinkage(residuals)) * shares.mean(axis=0))
+
+    def _shrinkage(self, residuals: Floats) -> float:
+        """The expected size of the shares beside that of their sum. Rows that vary more lose more to the fit."""
+        outcome, remainder = self.adjusted(self.outcome), self.adjusted(np.eye(len(residuals)))
+        variances = np.square(residuals).mean(axis=1) / np.maximum(remainder.diagonal(), _NEGLIGIBLE) + _NEGLIGIBLE
+        of_shares = np.square(self._by_unit(outcome[:, None] * remainder)).sum(axis=0) @ variances
+        return float(np.sqrt(min(of_shares / (np.square(outcome) @ variances), 1)))
 
     def slope(self, values: Floats) -> Floats:
         outcome = self.adjusted(self.outcome)
