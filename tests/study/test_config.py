@@ -174,6 +174,20 @@ def test_lists_are_replaced_or_appended_to():
     assert options(("data.confounds", "age"), ("data.confounds+", "sex")).data.confounds == ("age", "sex")
 
 
+def test_callbacks_and_loggers_are_spelt_as_in_lightnings_cli():
+    callbacks = [("trainer.callbacks+", "LearningRateMonitor"), ("trainer.callbacks+", "EarlyStopping")]
+    arguments = [("trainer.callbacks.monitor", "train_loss"), ("trainer.callbacks.init_args.patience", "2")]
+    trainer = options(*callbacks, *arguments, ("trainer.logger", "CSVLogger"), ("trainer.logger.name", "a")).trainer
+    stopping = {"monitor": "train_loss", "patience": 2}
+    assert trainer["callbacks"] == [
+        "lightning.pytorch.callbacks.LearningRateMonitor",
+        {"class_path": "lightning.pytorch.callbacks.EarlyStopping", "init_args": stopping},
+    ]
+    assert trainer["logger"] == {"class_path": "lightning.pytorch.loggers.CSVLogger", "init_args": {"name": "a"}}
+    listed = options(("trainer.callbacks", "[Timer, mine.Timer]"), ("trainer.logger", "False")).trainer
+    assert listed == {"callbacks": ["lightning.pytorch.callbacks.Timer", "mine.Timer"], "logger": False}
+
+
 def test_study_features_reach_models_that_have_none_of_their_own():
     config = options(
         ("features.preset", "gsts"),

@@ -12,6 +12,7 @@ import pytest
 import eegdx
 from eegdx.core.config.components import import_class
 from eegdx.core.config.layers import dump_yaml, load_yaml, merged
+from eegdx.study.config import using_config
 from tests.running import refusal, start, succeed
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -120,6 +121,16 @@ def test_leave_or_the_users_own_config_loads_a_class_from_the_working_directory(
 def test_lightnings_own_callbacks_need_no_leave(received):
     config = edit(received, {"trainer.callbacks": [{"class_path": "lightning.pytorch.callbacks.Timer"}]})
     assert "Timer" in succeed("fit", "--config", config, "--print_config").out
+
+
+@pytest.mark.parametrize(
+    "section", [{"trainer": {"logger": "WandbLogger"}}, {"studies": {"child": {"trainer.logger": "WandbLogger"}}}]
+)
+def test_a_stored_logger_needs_leave_under_its_short_name_too(section, received):
+    config = received / "config.yaml"
+    config.write_text(dump_yaml(load_yaml(config.read_bytes(), "It") | section))
+    with using_config([config]), pytest.raises(eegdx.UserError, match="--allow lightning"):
+        import_class("lightning.pytorch.loggers.WandbLogger")
 
 
 def test_a_stored_cluster_needs_leave(received):

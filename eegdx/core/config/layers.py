@@ -9,6 +9,7 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.constructor import ConstructorError, SafeConstructor
 
+from eegdx.core.config.short_names import with_packages
 from eegdx.core.config.typed import Typed
 from eegdx.core.config.walk import rebuilt
 from eegdx.core.errors import UserError
@@ -21,6 +22,8 @@ SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.
 MAX_DEPTH, MAX_VALUES = 50, 1_000_000
 _BY_SHORT_NAME = ("optimizer", "lr_scheduler", "loss")
 """The keys whose class may be named without its package, as in `--optimizer SGD`."""
+_CLASS_LISTS = ("callbacks", "logger", "transforms")
+"""The keys of lists of classes. An argument that is set on such a list goes to its last class, as in LightningCLI."""
 _QUOTE = "Put a value that starts with one of > ! { [ * & in quotes."
 
 
@@ -161,11 +164,22 @@ def _merge(under: Any, over: Any) -> Any:
             key, value = "init_args", {key: value}
         if isinstance(key, str) and key.endswith("+") and not isinstance(result.get(key), Mapping):
             key, value = key[:-1], [*_as_list(result.get(key[:-1])), *_as_list(value)]
-        earlier = result.get(key)
-        if key in _BY_SHORT_NAME and isinstance(earlier, str):
-            earlier = {"class_path": earlier}
-        result[key] = _merge(earlier, value)
+        earlier = _as_class(result.get(key)) if key in _BY_SHORT_NAME else result.get(key)
+        if key in _CLASS_LISTS and isinstance(earlier, list) and earlier and _is_arguments(value):
+            result[key] = [*earlier[:-1], _merge(_as_class(earlier[-1]), value)]
+        else:
+            result[key] = _merge(earlier, value)
+        if key == "trainer" and isinstance(result[key], Mapping):
+            result[key] = with_packages(result[key])
     return result
+
+
+def _is_arguments(value: Any) -> bool:
+    return isinstance(value, Mapping) and bool(value) and "class_path" not in value
+
+
+def _as_class(named: Any) -> Any:
+    return {"class_path": named} if isinstance(named, str) else named
 
 
 def _too_deep(what: str) -> UserError:

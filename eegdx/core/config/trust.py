@@ -17,6 +17,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 
+from eegdx.core.config.short_names import short_name
 from eegdx.core.config.walk import parts
 
 Result = TypeVar("Result")
@@ -48,7 +49,7 @@ def distrust(stored: Iterable[str], allowed: Collection[str]) -> None:
 
 def limits_on(class_path: str) -> list[Collection[str]]:
     """The allowed packages of each stored config that names this class."""
-    return [source.allowed for source in _sources.get() if class_path in source.names]
+    return [source.allowed for source in _sources.get() if source.names & {class_path, short_name(class_path)}]
 
 
 def keeping_distrust(task: Callable[[], Result]) -> Callable[[], Result]:
