@@ -33,6 +33,16 @@ def stored_config(folder: StudyFolder, allow: Collection[str], overrides: Sequen
         return parse(Config, merged([content, moved, *overrides]))
 
 
+def stored_data(folder: StudyFolder) -> DataSettings:
+    """The `data` section alone, which names no class and so needs no leave."""
+    path = folder.path / CONFIG
+    content = current_config(load_yaml(path.read_bytes(), str(path)))
+    data = content.get("data") if isinstance(content, dict) else None
+    if not isinstance(data, dict):
+        raise UserError(f"{path} is damaged. Restore it.")
+    return parse(DataSettings, data | moved_tables(data, folder.path), "data")
+
+
 def with_stored_work(config: Config, folder: StudyFolder) -> Config:
     """Add the study's finished models and analyses to a config, unless the config sets them to null."""
     manifest = folder.manifest()

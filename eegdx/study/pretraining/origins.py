@@ -2,14 +2,19 @@
 
 import shutil
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from eegdx.core.errors import UserError
 from eegdx.core.io import ledger
 from eegdx.core.io.files import read_json, replacing, write_json
-from eegdx.data.reading import Reading
+from eegdx.data.duplicates import Signature
+from eegdx.data.layouts.pool import fellow_files
+from eegdx.data.settings import DataSettings
 from eegdx.study.pretraining.seen import UNKNOWN, Seen, whole_files
 from eegdx.study.store.folder import StudyFolder
+from eegdx.study.stored import stored_data
 from eegdx.training.pretraining.starting import STARTING_WEIGHTS, weights_file
 from eegdx.training.settings import LAST, WEIGHTS
 
@@ -39,9 +44,7 @@ class Origin:
         if not folder.exists:
             return _stored_people(self.root)
         signatures = [part for parts in read_json(self.root / "signatures.json").values() for part in parts]
-        # Another study may cut other conditions from the same files.
-        paths = map(Path, folder.table("recordings").query("status == 'used'").path)
-        in_study = Seen([*signatures, *whole_files(set(paths), Reading(), cache)])
+        in_study = Seen([*signatures, *_peoples_files(folder, cache)])
         return Seen.joined([in_study, seen_before(folder, [_model_of(self.file, self.root)])])
 
     def keep(self, folder: Path, seen: Seen) -> None:
@@ -80,6 +83,16 @@ def _copies(study: StudyFolder, models: Iterable[str]) -> list[Path]:
     inputs = {name for model in models for name in records.get(model, {}).get("inputs", ())}
     digests = [name.removeprefix(STARTING_WEIGHTS) for name in sorted(inputs) if name.startswith(STARTING_WEIGHTS)]
     return [study.path / STARTS / key for key in digests]
+
+
+def _peoples_files(study: StudyFolder, cache: Path | None) -> list[Signature]:
+    """Another study may cut other conditions from the same files, or read those that this one has left aside."""
+    used = map(Path, study.table("recordings").query("status == 'used'").path)
+    settings, fellows = DataSettings(), {}
+    with suppress(UserError, OSError):  # The study may have come without its cohort.
+        settings = stored_data(study)
+        fellows = fellow_files(settings)
+    return whole_files({file for path in used for file in fellows.get(path, {path})}, settings, cache)
 
 
 def _stored_people(folder: Path) -> Seen:
