@@ -196,6 +196,13 @@ def test_settings_that_cannot_work_are_refused(settings, message):
         PretrainingLearner(**settings)
 
 
+def test_a_plateau_must_be_that_of_the_training_loss(people):
+    with pytest.raises(UserError, match=r"Set lr_scheduler\.monitor to train_loss"):
+        PretrainingLearner(lr_scheduler="ReduceLROnPlateau").check_pool(people, {})
+    schedule = Component("ReduceLROnPlateau", {"monitor": "train_loss"})
+    PretrainingLearner(lr_scheduler=schedule).check_pool(people, {})
+
+
 @pytest.mark.slow
 def test_two_processes_pretrain_and_then_train_from_that(people, data, source, tmp_path):
     two = TRAINER | {"devices": 2, "accelerator": "cpu"}

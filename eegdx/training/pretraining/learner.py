@@ -49,7 +49,11 @@ class PretrainingLearner(NeuralLearner):
     def check_pool(self, people: Dataset, trainer: Mapping[str, Any]) -> None:
         """As `check`, for `pretrain`."""
         from eegdx.training.devices import placement
+        from eegdx.training.schedules import is_on_plateau
 
+        schedule = self.lr_scheduler
+        if schedule and is_on_plateau(schedule) and schedule.init_args.get("monitor") != "train_loss":
+            raise UserError("A pretraining has no validation subjects. Set lr_scheduler.monitor to train_loss.")
         super().check(people, trainer)
         least = 4 * len(placement(self.trainers(trainer)[0]).devices)
         require("batch_size", self.batch_size, self.batch_size >= least, f"{least} or more: two pairs for each device")
