@@ -143,6 +143,8 @@ class EvokedFamily(Family):
     view: ClassVar[str] = "evoked"
 
     granularity: tuple[Granularity, ...] = ("region",)
+    """Where it is measured: in each channel's wave, or in the mean wave of each region or of all channels (`global`).
+    """
 
     @abstractmethod
     def measures(self, signal: SignalInfo) -> list[Feature]:

@@ -57,8 +57,9 @@ class FeatureSet:
       channels.
     - `emdd`: absolute and relative power over the scalp, five lobes and both hemispheres; four ratios, eight
       asymmetries, Hjorth and spectral entropy. Means; 96 columns.
-    - `erp`: for evoked responses, the components N100, MMN and P300, by region.
-    - `erp_waveform`: for evoked responses, the amplitudes along the averaged wave.
+    - `erp`: for evoked responses, the mean amplitude and the 50% area latency of the N100, the mismatch negativity and
+      the P300, over the frontal, central and parietal regions. 18 columns for each wave.
+    - `erp_waveform`: for evoked responses, the mean amplitude in steps of 50 ms, over five regions.
     """
 
     preset: Preset = "general"

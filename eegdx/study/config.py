@@ -39,34 +39,78 @@ _WITH_CLASSES = ("features", "trainer", "models", "analyses", "studies")
 
 @dataclass(frozen=True, kw_only=True)
 class ReportSettings:
+    """What the report shows."""
+
     show_ids: bool = False
+    """Whether it shows the subjects' real ids in place of pseudonyms. This holds for one command, and is not stored."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
+    """The settings of a study, and of a pretraining."""
+
     name: str = "study"
+    """The study's name, which its default folder takes. With a config file, the default is that file's name."""
     seed: int = 0
+    """The random seed for the folds, the initial weights and all other random choices."""
     out: str | None = None
+    """The folder that gets the results. Null is `checkpoints/<name>`."""
     cache: str = "checkpoints/_cache"
+    """The folder for clean epochs, features and embeddings. Studies share it, and it can be deleted."""
     workers: int | None = None
+    """The number of processes on this machine. Null is one for each core, up to 8."""
     threads: int | None = None
+    """The threads of each worker. Null is one. Another number changes the last digits of a result."""
     fold: int | None = None
+    """Trains only this fold, counted from 0. A later run without it collects the results. Null trains all."""
     ckpt_path: str | None = None
+    """A checkpoint from which one fit resumes.
+
+    It needs one model and one `fold`, and a checkpoint of another fold is refused. Null, or `last`, resumes every fit
+    from its own `last.ckpt`.
+    """
     redo: tuple[str, ...] = ()
+    """Models and analyses to train or compute again, along with all that depends on them.
+
+    Leave it out when you resume, or that work starts over. With `fold`, it redoes that fold alone.
+    """
     allow: tuple[str, ...] = ()
+    """What a stored study's config may use beyond the trusted classes.
+
+    Each entry is a package, a language model's name or address, `cluster.slurm` or `cluster.address`.
+    """
     cluster: ClusterSettings = field(default_factory=ClusterSettings)
+    """Runs the work on several machines."""
     wandb: WandbSettings = field(default_factory=WandbSettings)
+    """Tracks the study in Weights & Biases."""
     report: ReportSettings = field(default_factory=ReportSettings)
+    """What the report shows."""
     clinical: ClinicalSettings = field(default_factory=ClinicalSettings)
+    """The prevalence that predictive values assume, and what the thresholds aim at."""
     data: DataSettings = field(default_factory=DataSettings)
+    """Which recordings make up the cohort, and what is predicted."""
     cleaning: Cleaning = field(default_factory=Cleaning)
+    """How each recording becomes clean epochs."""
     split: SplitSettings = field(default_factory=SplitSettings)
+    """How subjects are divided into folds."""
     features: FeatureSet = field(default_factory=FeatureSet)
+    """The features of every model and analysis that names none of its own."""
     trainer: dict[str, Any] = field(default_factory=dict)
+    """Arguments of Lightning's Trainer for all networks, which win over a model's own `trainer`.
+
+    By default `max_epochs` is 30, `min_epochs` a quarter of that, `gradient_clip_val` 1 and `devices` 1. The first of
+    `max_epochs`, `max_steps` and `max_time` that is reached ends a fit. With several `devices`, each fold trains on all
+    of them at once. `logger: true` writes `metrics.csv` under the fold's `lightning_logs`, and a `profiler` writes the
+    fold's `fit-profile.txt`. `deterministic` and `benchmark` hold only while a network is fitted and tested.
+    """
     models: dict[str, Learner | None] = field(default_factory=dict)
+    """The models, each under a name of your choice, with a `class_path` and any `init_args`. Null removes one."""
     primary: str | None = None
+    """The model that the conclusion is about. Null is the ensemble, or else the first model."""
     analyses: dict[str, Analysis | None] = field(default_factory=dict)
+    """The analyses, each under a name of your choice, with a `class_path` and any `init_args`. Null removes one."""
     studies: dict[str, dict[str, Any] | None] = field(default_factory=dict)
+    """Child studies by name, each with the settings in which it differs. They are stored under `studies/`."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.seed < 2**31:

@@ -16,7 +16,8 @@ class Reading:
     """Which channels to take from a file, and how.
 
     Args:
-        channels: The study's channels, in order. By default, the scalp channels that most recordings have.
+        channels: The study's electrodes, or its bipolar pairs, in order. Null takes the scalp channels that most
+            recordings have.
         channel_map: Maps a file's channel name to its electrode, as in `EEG_1: Fp1`, or to `ignore`. `T4#2` is the
             second channel called T4.
         montage: The MNE montage that names and places the electrodes. By default 10-05, or the EGI net of the names.
