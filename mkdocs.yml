@@ -41,3 +41,64 @@ plugins:
             separate_signature: true
             merge_init_into_class: true
             members_order: source
+nav:
+  - Guide:
+      - index.md
+      - guide/tutorial.md
+      - guide/data.md
+      - guide/conclusion.md
+      - guide/networks.md
+      - guide/labs.md
+      - guide/paper.md
+      - guide/how-do-i.md
+  - Methods:
+      - From recordings to features:
+          - methods/cleaning.md
+          - methods/audit.md
+          - methods/features.md
+          - methods/evoked.md
+      - Models:
+          - methods/tabular.md
+          - methods/networks.md
+          - methods/encoders.md
+      - Judging a model:
+          - methods/evaluation.md
+          - methods/grade.md
+          - methods/confounds.md
+          - methods/clinical.md
+          - methods/attribution.md
+          - methods/explanations.md
+      - Further analyses:
+          - methods/differences.md
+          - methods/robustness.md
+          - methods/treatment.md
+      - New people:
+          - methods/labs.md
+          - methods/norms.md
+      - Measurements:
+          - methods/results.md
+          - methods/validity.md
+          - methods/simulation.md
+          - methods/performance.md
+      - The four papers:
+          - methods/papers/confound.md
+          - methods/papers/marker.md
+          - methods/papers/gsts.md
+          - methods/papers/emdd.md
+  - Reference:
+      - reference/commands.md
+      - reference/configs.md
+      - reference/settings.md
+      - reference/classes.md
+      - reference/files.md
+      - reference/python.md
+      - Input:
+          - reference/cohorts.md
+          - reference/recordings.md
+          - reference/review.md
+      - Running and sharing:
+          - reference/training.md
+          - reference/tracking.md
+          - reference/scaling.md
+          - reference/report.md
+      - architecture.md

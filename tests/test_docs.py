@@ -19,7 +19,7 @@ from tests.layouts import write_bids
 from tests.running import ROOT, succeed
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: f"{page.parent.name}/{page.stem}")
 
 
 def blocks(page, language):
@@ -37,7 +37,9 @@ def cohort(tmp_path_factory):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "(?:sh|python)")], ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if blocks(p, "(?:sh|python)")], ids=lambda p: f"{p.parent.name}/{p.stem}"
+)
 def test_commands_and_code_run(page, cohort, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     if page.stem != "tutorial":  # Its verdicts are checked, so it runs the tests that users get.
@@ -58,10 +60,9 @@ def test_commands_and_code_run(page, cohort, tmp_path, monkeypatch):
     exec("\n".join(blocks(page, "python")), vars(script))
     if page.stem == "tutorial":
         check_the_tutorials_story(printed)
-    if page.stem == "optimisation":
+    if page.stem == "training":
         assert "SGD (momentum 0.9)" in (tmp_path / "checkpoints/eegnet/study.json").read_text()
         assert script.module.named_loss.name == "BrierLoss" and script.trainer.callback_metrics["train_loss"] < 2
-    if page.stem == "lightning":
         assert script.gradients.record["importance"] and "cma/mine" in script.trainer.callback_metrics
         assert script.study.table("chance").test.tolist() == ["refitted"]
         assert set(script.study.table("analyses/attribution/channels").method) == {"the spread of the class means"}

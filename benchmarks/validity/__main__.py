@@ -1,4 +1,4 @@
-"""The rates that eegdx states, measured on simulated cohorts. docs/validity.md has the result.
+"""The rates that eegdx states, measured on simulated cohorts. docs/methods/ has the result.
 
 Run as `python -m benchmarks.validity`, which takes about an hour on two cores. `--only GH` and `--named refitted`
 run some of the cases, and `--share 0.1` a tenth of the cohorts.

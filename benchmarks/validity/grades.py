@@ -1,4 +1,4 @@
-"""The grades of simulated cohorts, from the models and defaults of `starter/quick`. docs/validity.md has the result.
+"""The grades of simulated cohorts, from the models and defaults of `starter/quick`. docs/methods/ has the result.
 
 Run as `python -m benchmarks.validity.grades WORK`. WORK keeps each cohort's audit and predictions, a file for each
 design, so an interrupted run resumes, and a change to the grading's tests needs no training. Empty it after a change to

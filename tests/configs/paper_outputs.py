@@ -1,4 +1,4 @@
-"""Reads the table under "Tables and figures" on a paper's page, such as docs/papers/emdd.md.
+"""Reads the table under "Tables and figures" on a paper's page, such as docs/methods/papers/emdd.md.
 
 Its columns are "In the paper", "Config" and "Output". Configs stand in backticks, and so do outputs, as paths or globs
 relative to the study folder. Every config of a row must give every output of that row. A row without a config says why
@@ -16,8 +16,8 @@ COLUMNS = ["In the paper", "Config", "Output"]
 
 def rows(paper: str) -> list[tuple[list[str], list[str]]]:
     """The configs and the outputs of each row that names a config."""
-    page = (ROOT / f"docs/papers/{paper}.md").read_text()
-    assert f"\n{HEADING}\n" in page, f"docs/papers/{paper}.md lacks the section '{HEADING}'"
+    page = (ROOT / f"docs/methods/papers/{paper}.md").read_text()
+    assert f"\n{HEADING}\n" in page, f"docs/methods/papers/{paper}.md lacks the section '{HEADING}'"
     section = page.split(f"\n{HEADING}\n")[1].split("\n## ")[0]
     lines = [line.strip() for line in section.splitlines() if line.startswith("|")]
     header, _, *body = ([cell.strip() for cell in line[1:-1].split("|")] for line in lines)
