@@ -1,7 +1,7 @@
 """How often the grade of a change, the test between arms and the test of the dose claim an effect.
 
-Run as `python -m benchmarks.validity.treatment`. docs/methods/treatment.md has the result. The exit status is 1 if a design
-with no effect has more than 7% of claims.
+Run as `python -m benchmarks.validity.treatment`. docs/methods/treatment.md has the result. The exit status is 1 if a
+design with no effect has more than 7% of claims.
 """
 
 import argparse

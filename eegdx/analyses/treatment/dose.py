@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 import pandas as pd
@@ -113,7 +113,7 @@ def _patients(evidence: Evidence) -> pd.DataFrame:
 
 def _illness(data: Dataset) -> list[Covariate]:
     """The model is fitted to follow the target, and so would follow any dose that does."""
-    kind = "number" if data.target.is_regression else "category"
+    kind: Literal["category", "number"] = "number" if data.target.is_regression else "category"
     covariates = [Covariate(data.target.name, data.labels, kind, must_be_known=True)]
     if diagnosis := diagnosis_column(data):
         covariates.append(Covariate(diagnosis, data.covariates[diagnosis], "category", must_be_known=False))
