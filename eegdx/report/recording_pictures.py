@@ -39,7 +39,7 @@ def panels(excerpt: Excerpt, channels: Sequence[str]) -> list[dict[str, Any]]:
     scale = _round_up(np.median(sizes or [1]))
     starts, stops, _, kept = excerpt.epochs
     rejected = np.clip(np.column_stack([starts, stops])[kept == 0] - excerpt.onset, 0, SECONDS) * SECOND
-    parts = [
+    parts: list[tuple[str, Traces, float, list[list[float]]]] = [
         ("Before cleaning", excerpt.before, excerpt.onset, []),
         ("After cleaning", excerpt.after, excerpt.onset, rejected[rejected[:, 0] < rejected[:, 1]].round().tolist()),
         ("The largest kept epoch", excerpt.largest, excerpt.largest_onset, []),

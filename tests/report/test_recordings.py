@@ -13,8 +13,10 @@ from PIL import Image
 
 import eegdx
 from eegdx.core.io.ledger import LEDGER
+from eegdx.data.cleaning import Cleaning, Ica
 from eegdx.data.cleaning.excerpt import RATE, SECONDS, Component, Excerpt
 from eegdx.data.montages import electrode_positions
+from eegdx.data.reading import Reading
 from eegdx.data.review.record import REASON
 from eegdx.data.simulation.folder import write_edf
 from eegdx.data.store import SignalInfo
@@ -23,8 +25,9 @@ from eegdx.report.recordings import PER_PAGE, Inspection
 from eegdx.report.sections.flow import flow_blocks
 from eegdx.screening.appearance import measured
 from eegdx.screening.unusual import unusualness, with_unusualness
-from tests.datasets import BINARY, EIGHT, make_dataset
+from tests.datasets import BINARY, EIGHT, NINETEEN, make_dataset
 from tests.layouts import write_table
+from tests.recordings import blinks, brain, cleaned, write
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -129,6 +132,15 @@ def test_a_dense_cap_shows_every_channel_that_a_note_names():
     notes = f"{FAULTS['bridged']} Channels: {first}, {second}."
     assert len(usual) == 21
     assert drawn(bad, notes=notes, z=5, measure=f"power at {unusual}") == {*usual, unusual, first, second, *bad}
+
+
+@pytest.mark.slow
+def test_cleaning_keeps_the_map_of_the_blinks_that_it_removes(tmp_path):
+    planted = blinks(0, 60, 128, NINETEEN)
+    data = brain(seconds=60, sfreq=128, channels=NINETEEN, bursts=True) + planted
+    result = cleaned(write(tmp_path / "a.set", data, NINETEEN, 128), Reading(channels=NINETEEN), Cleaning(ica=Ica()))
+    maps = dict(Excerpt.load(result.recording.folder / "excerpt.npz").components)
+    assert abs(np.corrcoef(maps["eye"], planted.max(axis=1))[0, 1]) > 0.99
 
 
 def test_a_removed_component_is_drawn_where_it_lies():

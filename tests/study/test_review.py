@@ -9,14 +9,18 @@ import pandas as pd
 import pytest
 
 import eegdx
+from eegdx.analyses.robustness import Robustness
 from eegdx.core.errors import UserError
 from eegdx.data.cleaning import Cleaning
+from eegdx.data.cleaning.excerpt import Excerpt
 from eegdx.data.ingest import ingest
 from eegdx.data.layouts import read_cohort
 from eegdx.data.review.record import REASON
 from eegdx.data.review.sheet import COLUMNS
 from eegdx.data.settings import DataSettings
 from eegdx.data.simulation.folder import write_edf
+from tests import recordings as files
+from tests.analyses.test_robustness import STANDARD
 from tests.datasets import EIGHT
 from tests.layouts import write_mumtaz, write_table
 
@@ -172,6 +176,32 @@ def test_the_page_gives_an_artefacts_time_in_the_file_and_that_stretch_removes_i
     sheet = write_sheet(tmp_path / "sheet.csv", [code, "", "", stretch])
     row = ingested(options, tmp_path, review=sheet).recordings.set_index("subject").loc["p02"]
     assert (row.epochs_rejected, row.n_epochs) == (0, 7)
+
+
+def test_times_run_on_through_a_pause(tmp_path):
+    path = files.overwrite(files.write_edf(tmp_path / "a.edf", files.brain(seconds=30)), 192, b"EDF+D")
+    content = path.read_bytes()
+    for second in range(10, 30):
+        content = content.replace(b"+%d\x14\x14" % second, b"+%d\x14\x14" % (second + 50))
+    path.write_bytes(content)
+
+    def cleaned(review=None):
+        result = ingest(files.cohort_of([path]), DataSettings(review=review), Cleaning(), tmp_path / "cache")
+        return result.recordings.review_code[0], Excerpt.load(result.data.recordings["a"][0].folder / "excerpt.npz")
+
+    code, excerpt = cleaned()
+    assert excerpt.onset == 68 and list(excerpt.epochs[0]) == [*range(0, 10, 2), *range(60, 80, 2)]
+    _, excerpt = cleaned(write_sheet(tmp_path / "sheet.csv", [code, "", "", "62 to 70; 76 to end"]))
+    assert list(excerpt.epochs[0]) == [*range(0, 10, 2), 60, 70, 72, 74]
+
+
+@pytest.mark.slow
+def test_cleaning_again_for_robustness_keeps_the_review(options, tmp_path, no_report):
+    codes = codes_of(ingested(options, tmp_path).recordings)
+    sheet = write_sheet(tmp_path / "sheet.csv", [codes.p01, "x"], [codes.p02, "", "O1", "0 to 8"])
+    analysis = Robustness(variants=dict.fromkeys(STANDARD) | {"stricter": {"min_epochs": 7}})
+    study = eegdx.fit("starter/trees", options, TREES, {"data.review": sheet, "analyses.robustness": analysis})
+    assert list(study.table("analyses/robustness/robustness").subjects) == [9, 8]
 
 
 def test_rows_are_checked_against_their_recordings(options, tmp_path):
