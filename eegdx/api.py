@@ -25,7 +25,7 @@ from eegdx.study.engine.scratch import scratch_folder
 from eegdx.study.notebooks.configs import using_frames
 from eegdx.study.notebooks.inputs import Inputs
 from eegdx.study.pretraining import commands as pools
-from eegdx.study.pretraining.commands import Pool
+from eegdx.study.pretraining.folder import Pool
 from eegdx.study.steps.reporting import audit_lines, conclusion_of, write_report
 from eegdx.study.store.folder import StudyFolder
 

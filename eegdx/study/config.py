@@ -23,7 +23,8 @@ from eegdx.evaluation.splits import SplitSettings
 from eegdx.features import FeatureSet
 from eegdx.learning import Ensemble, Learner
 from eegdx.study.engine.cluster import ClusterSettings
-from eegdx.study.store.folder import MANIFEST, StudyFolder, check_names
+from eegdx.study.misplaced import refuse_misplaced
+from eegdx.study.store.folder import MANIFEST, PRETRAINING, StudyFolder, check_names
 from eegdx.study.store.migrations import current_config
 from eegdx.study.store.migrations.recordings import resuming_layer
 from eegdx.study.tracking import WandbSettings
@@ -253,6 +254,8 @@ def _load(sources: Sequence[str | Path | Mapping[str, Any]]) -> Config:
         read = read_config(path, _is_stored)
         if path.name == "config.yaml" and (path.parent / MANIFEST).exists():
             layers += [*current_config(read), {"out": str(path.parent)}, resuming_layer(StudyFolder(path.parent))]
+        elif path.name == "config.yaml" and (path.parent / PRETRAINING).exists():
+            layers += [*read, {"out": str(path.parent)}]
         else:
             layers += read
     return _parsed(_merged(layers))
@@ -268,6 +271,7 @@ def _is_stored(path: Path) -> bool:
 
 
 def _parsed(content: dict[str, Any]) -> Config:
+    refuse_misplaced(content)
     allow = parse(Config, {"allow": content.get("allow", ())}).allow
     _check_cluster(content.get("cluster"), allow)
     texts = list(texts_in([content.get(section) for section in _WITH_CLASSES]))

@@ -23,6 +23,7 @@ from eegdx.core.progress import log
 from eegdx.learning import FitContext
 
 MAX_TRACKED_FOLDS = 20
+RUN_NOTE = "wandb-run.json"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +57,7 @@ class Tracker:
         import wandb
 
         start = partial(self._start, name=name, job_type=job_type, config=config)
-        note, run = work / "wandb-run.json", None
+        note, run = work / RUN_NOTE, None
         with writing_to(self.folder, tempfile.gettempdir()), _explained(wandb):
             if is_intact(note):
                 try:

@@ -82,6 +82,9 @@ def test_unreadable_config_names_the_cause(content, message, tmp_path):
         ("models.other.class_path", "nowhere.Learner", "cannot be imported"),
         ("models.other.batch_size", "3", "Give it a class_path"),
         ("name", "../up", "cannot name a folder"),
+        ("optimizer.lr", "0.1", "Set models.NAME.optimizer instead"),
+        ("data.batch_size", "8", "Set models.NAME.batch_size instead"),
+        ("seed_everything", "1", "Set seed instead"),
     ],
 )
 def test_wrong_option(key, text, message):
@@ -172,6 +175,11 @@ def test_init_args_may_be_left_out_and_another_class_starts_afresh():
 def test_lists_are_replaced_or_appended_to():
     assert options(("data.confounds", "age"), ("data.confounds", "sex")).data.confounds == ("sex",)
     assert options(("data.confounds", "age"), ("data.confounds+", "sex")).data.confounds == ("age", "sex")
+
+
+def test_a_top_level_optimizer_is_sent_to_the_configs_network():
+    message = refusal("fit", "--config", "starter/all", "--optimizer", "SGD", "--optimizer.lr", 0.1)
+    assert "--models.eegnet.optimizer" in message
 
 
 def test_callbacks_and_loggers_are_spelt_as_in_lightnings_cli():

@@ -1,6 +1,7 @@
 import json
 import shutil
 import signal
+import sys
 
 import pandas as pd
 import pytest
@@ -107,6 +108,15 @@ def test_a_second_run_trains_nothing_and_loses_nothing(pretrain, pretrained, oth
     assert (out / "network.pt").read_bytes() != (pretrained / "network.pt").read_bytes()
 
 
+def test_a_pretrainings_own_config_means_its_own_folder(pretrained, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    out = shutil.copytree(pretrained, tmp_path / "moved")
+    (out / "network.pt").unlink()
+    succeed("pretrain", "--config", out / "config.yaml")
+    assert (out / "network.pt").read_bytes() == (pretrained / "network.pt").read_bytes()
+    assert not (tmp_path / "checkpoints").exists()
+
+
 def test_each_command_refuses_the_others_config_and_folder(pretrain, fit, pretrained, started, tmp_path):
     assert "Run `pretrain`" in refusal("fit", *pretrain[1:], "--split.folds", 2, "--out", tmp_path)
     assert "PretrainingLearner" in refusal("pretrain", *fit[1:-1], "--out", tmp_path)
@@ -152,6 +162,25 @@ def test_weights_that_saw_the_studys_people_are_refused(inside, fit, pretrained,
 def test_people_are_recognised_in_another_condition(fit, pretrained, archive, tmp_path):
     options = ["--data.path", archive, "--data.conditions", "eyes_open", "--out", tmp_path]
     assert "have seen 10 subjects" in refusal(*fit, pretrained, *options)
+
+
+def test_a_study_has_seen_all_the_files_that_its_cohort_lists(fit, archive, tmp_path):
+    succeed(*fit[:-1], "--data.path", archive, "--fold", 0, "--out", tmp_path / "closed")
+    rows = pd.read_csv(archive).query("condition == 'eyes_open'")
+    rows.assign(path=[archive.parent / name for name in rows.path]).to_csv(tmp_path / "open.csv", index=False)
+    options = ["--data.path", tmp_path / "open.csv", "--out", tmp_path / "open"]
+    assert "have seen 10 subjects" in refusal(*fit, tmp_path / "closed", *options)
+
+
+def test_other_code_of_ones_own_network_is_a_change(pretrain, tmp_path, monkeypatch):
+    source = "from tests.recipes import Tiny\n\nclass Net(Tiny):\n    version = {}\n"
+    (file := tmp_path / "pretrained_net.py").write_text(source.format(1))
+    monkeypatch.syspath_prepend(tmp_path)
+    command = [*pretrain, "--models.eegnet.network", "pretrained_net.Net", "--out", tmp_path / "out"]
+    succeed(*command)
+    file.write_text(source.format(22))
+    del sys.modules["pretrained_net"]
+    assert "the code of pretrained_net.Net has changed" in refusal(*command)
 
 
 def with_one_of(archive, table, folder):

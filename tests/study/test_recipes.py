@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from eegdx.core.io.files import write_json
 from eegdx.study.config import load_config
 from tests.networks import callback, notes
 from tests.running import refusal, succeed
@@ -86,7 +87,9 @@ def test_a_higher_max_epochs_trains_only_the_new_passes(short, options, own_loss
     assert "cannot go on" not in refusal("fit", *four, "--models.eegnet.batch_size", 8, "--out", longer)
     assert "was 2 and is 1" in refusal("fit", *options, "--trainer.max_epochs", 1, "--out", longer)
     noting = json.dumps(callback("Note", path=str(tmp_path / "notes")))
+    write_json(tracked_run := longer / "folds/eegnet/1/wandb-run.json", "id")
     succeed("fit", *four, "--trainer.callbacks", noting, "--ckpt_path", "last", "--out", longer)
+    assert tracked_run.exists()
     succeed("fit", *four, "--out", whole)
     assert [note["epoch"] for note in notes(tmp_path / "notes") if "epoch" in note] == [2, 3, 2, 3]
     for name in ("predictions.csv", "metrics.csv", "folds/eegnet/1/history.csv"):

@@ -10,6 +10,8 @@ from sklearn.metrics import roc_auc_score
 import eegdx
 from eegdx.core.config.layers import load_yaml
 from eegdx.tabular import TabularLearner
+from tests.datasets import EIGHT
+from tests.layouts import write_table
 from tests.running import ROOT, refusal, succeed
 from tests.study.test_tracking import configured, logged, runs, tracked_table
 
@@ -118,3 +120,18 @@ def test_an_id_cannot_lead_out_of_the_folder(trees, monkeypatch):
     monkeypatch.setenv("WANDB_SWEEP_ID", "abc")
     monkeypatch.setenv("WANDB_RUN_ID", "../other")
     assert "WANDB_RUN_ID" in refusal("fit", *trees)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("no_report")
+def test_each_trial_pretrains_its_own_weights_and_starts_from_them(agent, network, tmp_path):
+    (archive := tmp_path / "archive").mkdir()
+    table = write_table(archive, subjects=4, seconds=14, channels=EIGHT, conditions=("eyes_closed",), seed=11)
+    pretrain = ["pretrain", "--config=starter/pretrain", f"--data.path={table}", "--workers=1", "--out=weights"]
+    for name, rate in (("one", 0.01), ("two", 0.02)):
+        succeed(*pretrain, "--trainer.max_epochs=1", *agent(name, {"models.eegnet.learning_rate": rate}))
+        assert "train_loss" in logged(agents_run(tmp_path / "weights/sweep-abc" / name))
+    succeed("fit", *network, "--trainer.max_epochs=1", "--models.eegnet.init_from=weights", "--fold=0", "--out=out")
+    [copy] = tmp_path.glob("out/sweep-abc/two/starts/*/network.pt")
+    one, two = ((tmp_path / "weights/sweep-abc" / name / "network.pt").read_bytes() for name in ("one", "two"))
+    assert copy.read_bytes() == two != one

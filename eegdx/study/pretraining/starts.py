@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from eegdx.core.config.agent import Trial
 from eegdx.core.config.walk import parts, rebuilt
 from eegdx.core.errors import UserError
 from eegdx.core.io import ledger
@@ -36,11 +37,16 @@ def starting_learners(settings: Any) -> list[NeuralLearner]:
 
 
 def with_located_starts(config: Config) -> Config:
-    """Make each `init_from` absolute. If it is gone, the study's own copy takes its place."""
-    index = config.out_path / _SOURCES
+    """Make each `init_from` absolute. If it is gone, the study's own copy takes its place.
+
+    In a sweep it means the folder that this same trial has written under that `out`, if there is one.
+    """
+    index, trial = config.out_path / _SOURCES, Trial.of_agent()
 
     def locate(source: str) -> str:
         path = Path(source).expanduser().absolute()
+        if trial and trial.folder_in(path).is_dir() and trial.folder_in(path) != config.out_path:
+            return str(trial.folder_in(path))
         key = None if path.exists() or not index.exists() else read_json(index).get(str(path))
         return str(config.out_path / STARTS / key if key else path)
 

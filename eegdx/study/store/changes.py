@@ -86,18 +86,22 @@ def use_records(config: Config) -> dict[str, tuple[str, ...]]:
 
 
 def source_records(config: Config) -> dict[str, dict[str, str]]:
+    records = {key: sources_of(settings) for key, settings in _parts(config).items()}
+    return {key: sources for key, sources in records.items() if sources}
+
+
+def sources_of(settings: Any) -> dict[str, str]:
     """Digests of the code of the user's classes.
 
     The trainer's callbacks and loggers are left out, since they may change at any time.
     """
-    records = {}
-    for key, settings in _parts(config).items():
-        described = without_keys(describe(settings), lambda name: name == "trainer")
-        digests = {path: source_digest(path) for path in sorted(class_paths(described)) if is_plugged_in(path)}
-        sources = {path: code for path, code in digests.items() if code}
-        if sources:
-            records[key] = sources
-    return records
+    described = without_keys(describe(settings), lambda name: name == "trainer")
+    digests = {path: source_digest(path) for path in sorted(class_paths(described)) if is_plugged_in(path)}
+    return {path: code for path, code in digests.items() if code}
+
+
+def changed_code(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    return [f"the code of {path} has changed" for path, code in before.items() if now.get(path, code) != code]
 
 
 def refuse_changed_settings(folder: StudyFolder, config: Config) -> None:
@@ -221,9 +225,7 @@ def _changes(stored: Manifest, new: Manifest, columns: Collection[str]) -> dict[
                 used.update(stored.confounds)
             reasons = differences(before, now.get(name, before))
             reasons += [f"the column {column} has other values" for column in columns if column in used]
-            for path, code in stored.sources.get(key, {}).items():
-                if new.sources.get(key, {}).get(path, code) != code:
-                    reasons.append(f"the code of {path} has changed")
+            reasons += changed_code(stored.sources.get(key, {}), new.sources.get(key, {}))
             if reasons:
                 changes[key] = reasons
     return changes

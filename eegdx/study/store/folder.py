@@ -29,6 +29,8 @@ from eegdx.study.store.migrations import FORMAT, current_manifest
 
 MANIFEST = "study.json"
 CONFIG = "config.yaml"
+PRETRAINING = "pretraining.json"
+"""In the folder of a pretraining, all that decides its weights. It is written before the training starts."""
 FINISHED = "predictions.npz"
 """A fold's last file, and so the sign that it is finished."""
 LOGGED = "logged.json"

@@ -9,6 +9,7 @@ from eegdx.learning import Ensemble, Learner
 from eegdx.learning.protocols import trainers_of
 from eegdx.study.config import Config
 from eegdx.study.store.folder import FINISHED, StudyFolder
+from eegdx.study.tracking import RUN_NOTE
 from eegdx.training.learners import FusionLearner, NeuralLearner
 from eegdx.training.settings import LAST
 
@@ -38,7 +39,10 @@ def obstacle(folder: StudyFolder, name: str, config: Config) -> str | None:
 
 
 def reopen(folder: StudyFolder, name: str) -> None:
-    """Remove all that came of the model's fits but their checkpoints. What marks a fold as finished goes first."""
-    files = [path for path in ledger.our_files(folder.model(name)) if path.suffix != ".ckpt"]
+    """Remove all that came of the model's fits but their checkpoints and tracked runs.
+
+    What marks a fold as finished goes first.
+    """
+    files = [path for path in ledger.our_files(folder.model(name)) if path.suffix != ".ckpt" and path.name != RUN_NOTE]
     ledger.remove(path for path in files if path.name == FINISHED)
     ledger.remove(path for path in files if path.name != FINISHED)
