@@ -196,6 +196,13 @@ def test_callbacks_and_loggers_are_spelt_as_in_lightnings_cli():
     assert listed == {"callbacks": ["lightning.pytorch.callbacks.Timer", "mine.Timer"], "logger": False}
 
 
+def test_an_argument_goes_to_the_last_transform():
+    key = "models.eegnet.augmentation.transforms"
+    layers = [read_option(f"{key}+", "FTSurrogate"), read_option(f"{key}.probability", "0.5")]
+    [transform] = load_config(["starter/eegnet", *layers]).models["eegnet"].augmentation.transforms
+    assert (transform.class_path, transform.init_args) == ("braindecode.augmentation.FTSurrogate", {"probability": 0.5})
+
+
 def test_study_features_reach_models_that_have_none_of_their_own():
     config = options(
         ("features.preset", "gsts"),

@@ -83,8 +83,11 @@ def keep_starts(config: Config, starts: Mapping[str, tuple[Origin, Seen]]) -> Co
     keys = {source: weights_digest(source) for source in starts}
     for source, (origin, seen) in starts.items():
         copy = root / STARTS / keys[source]
+        if origin.root == copy.resolve():
+            continue
         is_whole = ledger.is_intact(copy / WEIGHTS) and origin_of(str(copy)).root
-        if origin.root != copy.resolve() and not (is_whole and not seen.is_complete):
+        # A source that has lost its list of people must not replace a copy that has one.
+        if seen.is_complete or not is_whole:
             origin.keep(copy, seen)
     earlier = read_json(root / _SOURCES) if ledger.is_intact(root / _SOURCES) else {}
     write_json(root / _SOURCES, earlier | keys)
