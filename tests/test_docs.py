@@ -1,5 +1,6 @@
 """The manual's examples work. `sh` and `python` blocks run; `yaml` blocks and commands in `text` blocks are parsed."""
 
+import functools
 import io
 import math
 import re
@@ -12,6 +13,7 @@ import types
 import pandas as pd
 import pytest
 
+from docs.hooks.reference import on_page_markdown
 from eegdx.study.config import load_config
 from eegdx.tabular import TabularLearner
 from tests.datasets import EIGHT
@@ -100,6 +102,13 @@ def test_configs_are_valid(page, tmp_path):
             succeed(*arguments, "--print_config")
 
 
+@functools.cache
+def anchors(page):
+    """The anchors of a page's headings, with those that the reference generates."""
+    headings = re.findall(r"^#+ (.*?)(?: \{ *#([\w-]+) *\})?$", on_page_markdown(page.read_text()), re.MULTILINE)
+    return [stated or re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title, stated in headings]
+
+
 @every_page
 def test_links_and_benchmarks_exist(page):
     text = page.read_text()
@@ -107,7 +116,6 @@ def test_links_and_benchmarks_exist(page):
         target = page.parent / file if file else page
         assert target.exists(), file
         if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+            assert anchor in anchors(target.resolve())
     for name in re.findall(r"python -m benchmarks\.(\w+)", text):
         assert (ROOT / f"benchmarks/{name}.py").exists() or (ROOT / f"benchmarks/{name}/__main__.py").exists()
