@@ -64,8 +64,8 @@ def test_commands_and_code_run(page, cohort, tmp_path, monkeypatch):
         check_the_tutorials_story(printed)
     if page.stem == "training":
         assert "SGD (momentum 0.9)" in (tmp_path / "checkpoints/eegnet/study.json").read_text()
-        assert script.module.named_loss.name == "BrierLoss" and script.trainer.callback_metrics["train_loss"] < 2
-        assert script.gradients.record["importance"] and "cma/mine" in script.trainer.callback_metrics
+        assert script.module.named_loss.name == "BrierLoss" and pd.read_csv("curve.csv").train_loss.max() < 2
+        assert script.gradients.record["importance"] and "cma/mine" in script.fusion_trainer.callback_metrics
         assert script.study.table("chance").test.tolist() == ["refitted"]
         assert set(script.study.table("analyses/attribution/channels").method) == {"the spread of the class means"}
 
