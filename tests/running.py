@@ -4,6 +4,7 @@ import io
 import os
 import subprocess
 import sys
+import textwrap
 import time
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
@@ -39,6 +40,11 @@ def refusal(*arguments):
     assert outcome.status == 2, outcome
     assert outcome.err.count("eegdx: error: ") == 1
     return outcome.err.partition("eegdx: error: ")[2]
+
+
+def screen_rows(printed):
+    """How many rows of a terminal of 100 columns the text takes."""
+    return sum(max(1, len(textwrap.wrap(line, 100))) for line in printed.splitlines())
 
 
 def start(*arguments, **options):

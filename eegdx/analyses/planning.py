@@ -72,7 +72,7 @@ class LearningCurve(Analysis):
             blocks.append(Text(f"These could not be fitted, as happens with too few subjects: {listed(failed)}."))
         methods = (
             f"For the learning curve, models were fitted again on {listed(f'{each:.0%}' for each in parts)} of each "
-            f"fold's training subjects, in {counted(self.draws, 'stratified draw')}, and scored on the same "
+            f"fold's training subjects, in {counted(self.draws, 'stratified draw')}, and evaluated on the same "
             "test subjects."
         )
         return Section("Would more subjects help?", "clinical", blocks, methods, provisional=bool(failed))
@@ -169,8 +169,9 @@ class SampleSize(Analysis):
         text = (
             f"The table gives the number of subjects in all whose 95% interval is {self.width:g} wide, for a study in "
             "five folds and for testing a finished model on a new cohort. It assumes unrelated subjects with one label "
-            f"each{'' if target.is_regression else ', and classes in the same shares as here'}. The true score is not "
-            "known, so the cautious rows take the score in today's interval that needs the most subjects."
+            f"each{'' if target.is_regression else ', and classes in the same shares as here'}. The metric's true "
+            "value is not known, so the cautious rows assume the value within this study's interval that needs the "
+            "most subjects."
         )
         table = Table("sample_size", "Subjects needed.", pd.DataFrame(rows, columns=columns), rows=120)
         return Section("How many subjects are needed?", "clinical", [Text(text), table])

@@ -116,4 +116,4 @@ def _plot(results: Mapping[str, Permuted], name: str) -> Plot:
         ax.axvline(result.score, color=COLOURS[1])
         ax.set(title=model, xlabel=name, ylabel="Permutations")
     null = pd.concat(pd.DataFrame({"model": model, "score": result.null}) for model, result in results.items())
-    return Plot("permutation_null", "Scores under shuffled labels (grey) and the model's own (line).", figure, null)
+    return Plot("permutation_null", "The metric under shuffled labels (grey) and the model's own (line).", figure, null)

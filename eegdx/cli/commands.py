@@ -51,9 +51,7 @@ def fit(config: "Config") -> None:
     say(*reporting.result_lines(folder))
     children = [name for name, overrides in config.studies.items() if overrides is not None]
     for name in children:
-        said = reporting.audit_lines(folder)
-        lines = [line for line in reporting.result_lines(folder.child(name)) if line not in said]
-        say("", f"Child study {name}", *lines)
+        say("", f"Child study {name}", *reporting.result_lines(folder.child(name), parent=folder))
     say(f"Report: {folder.path / 'report.html'}")
 
 

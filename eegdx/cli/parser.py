@@ -26,7 +26,7 @@ You can set any key of a config as an option, and a later argument overrides an 
   --seed N                the random seed (default: 0)
   --workers N             the number of processes (default: one for each core, up to 8)
   --fold K                train only this fold; a later run without --fold collects the results
-  --ckpt_path FILE        resume one model and fold from this checkpoint (last: every fit from its own)
+  --ckpt_path FILE        resume one model and fold from this checkpoint (last: resume every fit)
   --redo NAMES            train or compute these models or analyses again
   --allow PACKAGE         let a stored study's config load classes from this package
   --trainer.KEY VALUE     an argument of Lightning's Trainer, such as max_epochs or devices
@@ -36,7 +36,7 @@ example: eegdx %s --config starter/%s --data.path cohort.csv"""
 _STUDY = "the study's folder, as `fit` wrote it"
 _MODELS = "a finished study's folder, or a folder that `export` or `calibrate` wrote"
 _SHORT_RECORDINGS = (
-    "To score recordings with fewer clean epochs than the study asked for: --cleaning.min_epochs 2.\n"
+    "To assess recordings with fewer clean epochs than the study asked for: --cleaning.min_epochs 2.\n"
     "No other setting of the cleaning can be changed."
 )
 _WITH_OPTIONS = {
@@ -91,7 +91,7 @@ def _take_options(argv: Sequence[str], keys: str) -> tuple[list[tuple[str, str]]
 
 
 def _parser() -> ArgumentParser:
-    parser = _Parser(prog="eegdx", description="Predict diagnoses and symptom scores from EEG. Research use only.")
+    parser = _Parser(prog="eegdx", description="Predict diagnoses and symptom ratings from EEG. Research use only.")
     parser.add_argument("--version", action="version", version=f"eegdx {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
@@ -107,7 +107,7 @@ def _parser() -> ArgumentParser:
 
     predict = command(
         "predict",
-        "score raw recordings with a finished study or an export, as CSV on standard output",
+        "predict from raw recordings with a finished study or an export, and print CSV",
         "Dotted options, such as --data.units uV, override the study's settings for reading the new files.\n"
         + _SHORT_RECORDINGS,
     )
@@ -116,14 +116,14 @@ def _parser() -> ArgumentParser:
     predict.add_argument(
         "--fold",
         type=int,
-        help="use this fold's model, and not the mean of all; its test subjects then get what predictions.csv holds",
+        help="use this fold's model, not the mean of all folds; its test subjects then match predictions.csv",
     )
     predict.add_argument("--explain", action="store_true", help="add evidence and a written explanation, from one fold")
     predict.add_argument("--report", type=Path, metavar="DIR", help="write a page for each person, and deviations.csv")
     predict.add_argument(
         "--force",
         action="store_true",
-        help="also score the recordings that would be withheld; their status and reason stay",
+        help="also give the predictions that would be withheld; their status and reason do not change",
     )
 
     evaluate = command(

@@ -14,7 +14,10 @@ from numpy.typing import ArrayLike, NDArray
 
 FEWEST_PEOPLE = 5
 WITHHELD = "withheld"
-WHY_WITHHELD = f"What rests on fewer than {FEWEST_PEOPLE} people is withheld, and so is what would give that away."
+WHY_WITHHELD = (
+    f"Figures that rest on fewer than {FEWEST_PEOPLE} people are withheld, and so are those from which they could be "
+    "worked out."
+)
 _RARE = ""
 Members = dict[Any, set[Hashable]]
 

@@ -174,7 +174,10 @@ def age_and_sex(covariates: pd.DataFrame, target: Target) -> dict[str, str]:
 def why_no_proof(sign: str) -> str:
     """A sentence on why passing a test against one of `MEASURED` does not rule out a confound."""
     kind = "can be physiology, or only" if sign in ALSO_PHYSIOLOGY else "is only"
-    return f"{capitalised(variable_name(sign))} {kind} a sign of the set-up, so this test alone cannot clear it."
+    return (
+        f"{capitalised(variable_name(sign))} {kind} a sign of the set-up, so this test alone cannot rule out a "
+        "confound."
+    )
 
 
 def is_constant(column: pd.Series) -> bool:

@@ -24,7 +24,7 @@ def subjects_needed(
     planned = metrics_for("planning")
     require("metric", metric, metric in planned, f"one of {', '.join(planned)}")
     least, most = METRICS[metric].limits
-    require("expected", expected, least <= expected <= most, f"a score from {least} to {most}")
+    require("expected", expected, least <= expected <= most, f"a value from {least} to {most}")
     check_width(width)
     valid = len(shares) > 1 and min(shares) > 0 and bool(np.isclose(sum(shares), 1))
     require("shares", shares, valid, "a share above 0 for each class, adding up to 1")

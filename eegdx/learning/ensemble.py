@@ -137,6 +137,6 @@ def _member_folder(folder: Path, number: int) -> Path:
 
 def _scores_only(name: str) -> UserError:
     return UserError(
-        f"The ensemble's member {name} gives decision scores, which cannot be averaged with probabilities. "
+        f"The ensemble's member {name} gives decision values, which cannot be averaged with probabilities. "
         "Take it out of members, or wrap its estimator in sklearn.calibration.CalibratedClassifierCV."
     )

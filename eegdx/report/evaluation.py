@@ -12,15 +12,16 @@ from eegdx.data.review.record import review_sentences
 from eegdx.data.variables import variable_name
 from eegdx.evaluation.grading.conclusion import Conclusion
 from eegdx.evaluation.metrics.table import metrics_for
-from eegdx.report.external import ExternalResult, Records, score_records, side_by_side
+from eegdx.report.external import INSIDE, ExternalResult, Records, score_records, side_by_side
 from eegdx.report.facts import ModelFacts
 from eegdx.report.grade_words import at_home
 from eegdx.report.headline import SIMULATED_LINE, aim, aligned
-from eegdx.report.sections.cohort import audit_verdicts, cohort_sentence, exclusion_lines
+from eegdx.report.screen import GAP, Passage, one_screen
+from eegdx.report.sections.cohort import audit_passages, cohort_passage
 from eegdx.report.sections.confounds import confound_section, confound_verdicts
 from eegdx.report.sections.differences import differences_section
 from eegdx.report.stated import StatedConclusion, stated
-from eegdx.report.summary import FURTHER_TESTS, Report
+from eegdx.report.summary import Report, further_tests
 from eegdx.results.cohort import CohortProfile, Description
 from eegdx.results.confounds import ConfoundTests
 from eegdx.results.tables import Curves, Results
@@ -69,31 +70,45 @@ class Evaluated:
             conclusions=dict(self.conclusions),
         )
 
-    def lines(self) -> list[str]:
-        """For the terminal."""
-        results, result = self.results, self.result()
-        scores = side_by_side(self._study_scores, [result], results.target)
-        lines = [self.conclusion.text, *(verdict.text for verdict in self._below_conclusion()), ""]
-        lines += [aligned([list(scores.columns), *scores.to_numpy().tolist()]), ""]
-        if self._simulated:
-            lines.append(SIMULATED_LINE)
-        lines += [f"{model}: {caveat}" for model, caveats in results.models.items() for caveat in caveats]
-        lines.append(cohort_sentence(results.labels, results.target, results.grouping))
-        lines += exclusion_lines(self.recordings)
-        blocks = [*self.notes, *self._familiarity(), *audit_verdicts(self._recordings, results.audit, results.labels)]
-        blocks += self._untested()
-        lines += [block.text for block in blocks if isinstance(block, Verdict)]
-        if self.confound_tests:
-            lines += ["", FURTHER_TESTS, *(verdict.text for verdict in confound_verdicts(self.confound_tests))]
-        return lines
+    def lines(self, closing: Sequence[str] = ()) -> list[str]:
+        """For the terminal. The `closing` lines share the screen."""
+        results = self.results
+        opening = [self.conclusion.text, *(verdict.text for verdict in self._below_conclusion())]
+        brief_opening = [self.conclusion.text, *(verdict.text for verdict in self._below_conclusion(explained=False))]
+        caveats = [SIMULATED_LINE] if self._simulated else []
+        caveats += [f"{model}: {caveat}" for model in results.models for caveat in results.models[model]]
+        notes = [block.text for block in [*self.notes, *self._familiarity()] if isinstance(block, Verdict)]
+        tests = confound_verdicts(self.confound_tests) if self.confound_tests else []
+        passages = [
+            Passage(opening, brief_opening),
+            self._table(),
+            GAP,
+            Passage(caveats),
+            cohort_passage(results.labels, results.target, results.grouping, self.recordings),
+            Passage(notes),
+            *audit_passages(self._recordings, results.audit, results.labels),
+            Passage([verdict.text for verdict in self._untested()]),
+            further_tests(tests, limits=tests),
+            Passage(["", *closing] if closing else [], closing),
+        ]
+        return one_screen(passages)
+
+    def _table(self) -> Passage:
+        """Its brief form has the graded model alone. A sentence above it gives the range of all models."""
+        table = side_by_side(self._study_scores, [self.result()], self.results.target)
+        heading, rows = list(table.columns), table.to_numpy().tolist()
+        model = self.conclusion.model
+        graded = [["study" if row[1] == INSIDE else "this cohort", *row[2:]] for row in rows if row[0] == model]
+        brief = ["", aligned([[model, *heading[2:]], *graded])] if model and graded else None
+        return Passage(["", aligned([heading, *rows])], brief)
 
     def write_report(self, folder: Path, secret: str, show_ids: bool) -> None:
         facts = self.facts
         kind = "Evaluation, overlap not excluded" if self.may_overlap else "External validation"
         methods = (
-            f"The models of the study “{facts.name}” scored this cohort as the mean of "
+            f"The models of the study “{facts.name}” predicted this cohort with the mean of "
             f"{counted(len(facts.folds), 'fold')}, after the study's own cleaning. Nothing was fitted on it. Labels "
-            "were permuted against the fixed scores, which is exact for such a cohort."
+            "were permuted against the fixed predictions, which is exact for such a cohort."
         )
         methods = " ".join([methods, *review_sentences(self.recordings)]) + f"\nThe study itself: {facts.methods}"
         report = Report(
@@ -125,10 +140,12 @@ class Evaluated:
             sections["confounds"] = confound_section(self.confound_tests)
         report.write(folder, sections, secret)
 
-    def _below_conclusion(self) -> list[Verdict]:
+    def _below_conclusion(self, explained: bool = True) -> list[Verdict]:
         """This cohort, and the study's own."""
         facts = self.facts
-        cohort = self.result().verdict(self._study_scores, facts.primary_model, brief=True, graded=False)
+        cohort = self.result().verdict(
+            self._study_scores, facts.primary_model, brief=True, graded=False, explained=explained
+        )
         home = at_home(facts.conclusion) if facts.conclusion else facts.stated().text
         return [cohort, Verdict(f"The study in its own cohort: {home}")]
 
@@ -173,4 +190,10 @@ class Evaluated:
             return [Text("No subject's recordings are unfamiliar.")]
         noun = self.results.grouping.noun
         table = reasons.rename_axis("Reason").reset_index(name=f"{noun.capitalize()}s")
-        return [Table("unfamiliar", f"Why {reasons.sum()} of {len(self.statuses)} {noun}s would be withheld.", table)]
+        return [
+            Table(
+                "unfamiliar",
+                f"Why {reasons.sum()} of {len(self.statuses)} {noun}s would get no prediction from `predict`.",
+                table,
+            )
+        ]

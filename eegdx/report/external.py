@@ -21,7 +21,7 @@ INSIDE = "inside the study"
 _NO_GRADE = "That evaluation has no grade yet, and `evaluate` gives one."
 _MAY_OVERLAP = (
     "The model cannot recognise all the people who trained it, so this is not shown to be an independent test. If any "
-    "of them are in this cohort, these scores and their verdict are optimistic."
+    "of them are in this cohort, these metrics and their verdict are optimistic."
 )
 Records = tuple[dict[str, Any], ...]
 """Subject-level rows of `metrics.csv`."""
@@ -36,7 +36,7 @@ class ExternalResult:
     """What `subjects` and `unfamiliar` count."""
     people: int
     left_out: int
-    """The subjects who had the study's own signals."""
+    """The subjects whose signals are also in the study."""
     maybe_known: int
     """The subjects whose id or group the study has too."""
     may_overlap: bool = False
@@ -80,8 +80,13 @@ class ExternalResult:
         }
         return replace(self, scores=scores, conclusions=conclusions)
 
-    def verdict(self, internal: Records, primary: str | None, brief: bool = False, graded: bool = True) -> Verdict:
-        """`brief` is for where the table of scores follows, and `graded` is off where the grade stands above."""
+    def verdict(
+        self, internal: Records, primary: str | None, brief: bool = False, graded: bool = True, explained: bool = True
+    ) -> Verdict:
+        """`brief` is for where the table of scores follows, and `graded` is off where the grade stands above.
+
+        Without `explained`, unfamiliar recordings are counted, and what follows from that is not said.
+        """
         if self.may_overlap:
             kind = "a simulated" if self.simulated else "a"
         else:
@@ -95,25 +100,35 @@ class ExternalResult:
             sentences += self._grades(primary)
         if self.left_out:
             sentences.append(
-                f"This leaves out {counted(self.left_out, 'subject')} who had the study's own signals, so this cohort "
-                "may come from the study's own source."
+                f"This leaves out {counted(self.left_out, 'subject')} whose signals are also in the study, so this "
+                "cohort may come from the study's own source."
             )
         if self.maybe_known:
             known = counted(self.maybe_known, "subject")
             sentences.append(f"Overlap with the study is possible for {known}, whose id or group also occurs in it.")
-        if self.unfamiliar is not None:
-            sentences.append(
-                f"{self.unfamiliar} of the {self.subjects} ({self.unfamiliar / self.subjects:.0%}) are unfamiliar, "
-                "or unlike the training recordings: they count here, though predicting would withhold them."
-                if self.unfamiliar
-                else "None of the recordings is unfamiliar."
-            )
-        if self.other_setup:
-            sentences.append(
-                f"For {self.other_setup} of them, the recording set-up was new to the model. Predicting withholds "
-                "such recordings unless the model has been calibrated for them."
-            )
+        sentences += self._on_familiarity(explained)
         return Verdict(" ".join(sentences), self._tone(primary) if graded else "neutral")
+
+    def _on_familiarity(self, explained: bool) -> list[str]:
+        sentences = []
+        if self.unfamiliar:
+            share = self.unfamiliar / self.subjects
+            sentences.append(f"{self.unfamiliar} of the {self.subjects} ({share:.0%}) are unfamiliar.")
+            if explained:
+                sentences.append(
+                    "Their recordings are unlike the training recordings. They count here, though `predict` would "
+                    "withhold their predictions."
+                )
+        elif self.unfamiliar is not None:
+            sentences.append("None of the recordings is unfamiliar.")
+        if self.other_setup:
+            sentences.append(f"For {self.other_setup} of them, the recording set-up was new to the model.")
+            if explained:
+                sentences.append(
+                    "`predict` gives no prediction for such recordings unless the model has been calibrated for that "
+                    "set-up."
+                )
+        return sentences
 
     def _grades(self, primary: str | None) -> list[str]:
         if not self.conclusions:

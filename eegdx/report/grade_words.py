@@ -23,16 +23,16 @@ _NO_COVARIATE = "No covariate was adjusted for, since the table gives no age, se
 _SWEEPS = {
     "apart": (
         "This is one trial of a sweep. Its result stands only if the trial was chosen by its validation metric, and "
-        "not by its test subjects."
+        "not by its test metric."
     ),
     "overlapping": (
-        "This is one trial of a sweep, and the subjects who rank the trials in one fold are tested in another. So the "
-        "best trial's result may be too favourable, until it holds in another cohort."
+        "This is one trial of a sweep, and the subjects whose results rank the trials in one fold are tested in "
+        "another. So the best trial's result may be too favourable, until it holds in another cohort."
     ),
 }
 _NO_DIAGNOSES = (
-    "No column of diagnoses divides these people. If they include both patients and controls, the model may read only "
-    "who is ill, and a column named diagnosis would test that."
+    "The table has no column of diagnoses that varies among these people. If they include both patients and controls, "
+    "the model may only be detecting who is ill. Add a column named diagnosis to test that."
 )
 
 
@@ -124,15 +124,21 @@ def next_step(conclusion: Conclusion) -> str:
         case "test_more":
             return "Test more people: recruit them, or use cross-validation if only a part of the cohort was tested."
         case "rethink" if conclusion.grade == "partial":
-            return "Report only the part that holds. This cohort has no trace of the rest to plan a larger one by."
+            return (
+                "Report only the part that holds. For the rest, the effect here is too weak to plan a larger study "
+                "from."
+            )
         case "rethink":
-            return "Choose another measure or question, and test it in new people. This cohort has no trace to follow."
+            return (
+                "Choose another measure or question, and test it in new people. The effect here is too weak to plan a "
+                "larger study from."
+            )
         case "widen":
             return f"Add people who differ in {conclusion.target.spoken}."
         case "match":
             return _matching(step)
         case "record_alike":
-            return f"Record new people of every kind in turn, with one set-up, so that they are alike in {names}."
+            return f"Record new people with one set-up and in mixed order, so that they are alike in {names}."
         case "recruit_unexposed":
             return f"Recruit patients whose {names} is 0."
         case "fill_in":
@@ -214,7 +220,10 @@ def _among_the_same(finding: Finding) -> str:
 
 
 def _uncleared(conclusion: Conclusion) -> str:
-    sign = f"{conclusion.target.spoken} also goes with {_variables(conclusion.signs)}, which can come from the set-up"
+    sign = (
+        f"{conclusion.target.spoken} is also associated with {_variables(conclusion.signs)}, which can come from the "
+        "set-up"
+    )
     if conclusion.deciding.p_value is None:
         return f"{sign}, and the model cannot be tested {_removed(conclusion)}"
     return f"{sign}, and the effect is not shown to survive {_removed(conclusion)}{_p(conclusion.deciding)}"
@@ -289,7 +298,7 @@ def _elsewhere(conclusion: Conclusion) -> str:
 def _on_signs(conclusion: Conclusion) -> list[str]:
     if not conclusion.signs or conclusion.deciding.test == "setup":
         return []
-    sign = f"{capitalised(conclusion.target.spoken)} also goes with {_variables(conclusion.signs)}"
+    sign = f"{capitalised(conclusion.target.spoken)} is also associated with {_variables(conclusion.signs)}"
     for finding in conclusion.findings:
         if finding.test == "setup":
             return [f"{sign}, but the effect survives {_removed(conclusion)}{_p(finding)}."]
@@ -301,7 +310,7 @@ def _on_sites(conclusion: Conclusion) -> list[str]:
     if worst is None or conclusion.deciding.test == "chance":
         return []
     if worst.score is None:
-        return ["The score of the worst site is withheld."]
+        return ["The metric of the worst site is withheld."]
     metric = "a correlation" if conclusion.target.is_regression else "an AUC"
     return [f"The worst site is {worst.names[0]}, with {metric} of {worst.score:z.2f} in {worst.people} people."]
 

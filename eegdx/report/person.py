@@ -74,7 +74,7 @@ class PersonPages:
         if target.is_regression:
             return f"predicted {target.spoken}"
         name = target.classes[1] if target.is_binary else row["predicted"]
-        return f"score for {target.class_name(str(name))}"
+        return f"output for {target.class_name(str(name))}"
 
     def _healthy(self, healthy: Healthy) -> str:
         if healthy.class_name is None:
@@ -118,7 +118,7 @@ class PersonPages:
         def place(values: Any) -> Any:
             return np.round(100 * (np.asarray(values) - low) / (high - low), 1).tolist()
 
-        axis = self._score_name({}) if self.facts.target.n_outputs <= 2 else "score for any class but the controls"
+        axis = self._score_name({}) if self.facts.target.n_outputs <= 2 else "output for any class but the controls"
         return {
             "person": place(standing.score),
             "groups": [(self._group_name(group), group, place(group.quantiles)) for group in standing.groups],

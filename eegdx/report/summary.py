@@ -3,16 +3,20 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from eegdx.core.findings import Section, Verdict
+from eegdx.core.findings import Finding, Section, Verdict
 from eegdx.core.io.files import write_text
+from eegdx.core.words import counted, listed
 from eegdx.data.store import SignalInfo
+from eegdx.data.variables import variable_name
 from eegdx.report.external import INSIDE, ExternalResult, Records, score_records, side_by_side
 from eegdx.report.grade_words import adjusted_verdict, worst_site_note
 from eegdx.report.headline import Headline, headline_rows, headline_text, legend
 from eegdx.report.page import Page, in_order, render, write_pseudonyms
+from eegdx.report.screen import GAP, Passage
 from eegdx.report.sections.added_value import added_value_section, reference_rows
 from eegdx.report.sections.chance import secondary_chance
 from eegdx.report.sections.clinical import ClinicalUse
@@ -26,7 +30,8 @@ from eegdx.report.storage import StoredSection, save_sections
 from eegdx.results.cohort import Description
 from eegdx.results.tables import Curves, Results
 
-FURTHER_TESTS = "Further tests, which do not decide the grade:"
+_FURTHER_TESTS = "Further tests, which do not decide the grade:"
+_DESCRIPTIVE = ("markers", "attribution", "subjects")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,19 +112,50 @@ def external_verdicts(results: Results, external: Sequence[ExternalResult], prim
     return [result.verdict(score_records(results.metrics), primary, brief=True) for result in external]
 
 
-def score_lines(results: Results, conclusion: StatedConclusion, external: Sequence[Verdict]) -> list[str]:
-    """The conclusion, the evaluations and the table of scores."""
+def metric_passages(results: Results, conclusion: StatedConclusion, external: Sequence[Verdict]) -> list[Passage]:
+    """The conclusion, the evaluations and the table of metrics, whose brief form keeps every row with a caveat."""
     if results.metrics is None:
         return []
-    return [conclusion.text, *(verdict.text for verdict in external), "", headline_text(_headline(results)), ""]
+    opening = Passage([conclusion.text, *(verdict.text for verdict in external)])
+    rows = _headline(results)
+    secondary = [row for row in rows if row.model in results.models and row.model != conclusion.model]
+    omitted = [row for row in secondary if not row.caveats]
+    table = ["", headline_text(rows)]
+    if conclusion.model is None or not omitted:
+        return [opening, Passage(table), GAP]
+    values = [row.estimates[0].value for row in omitted]
+    span = " to ".join(dict.fromkeys(f"{pick(values):z.2f}" for pick in (min, max)))
+    others = f"The report has {counted(len(omitted), 'more model')}, with {omitted[0].estimates[0].metric} {span}."
+    kept = headline_text([row for row in rows if row not in omitted])
+    return [opening, Passage(table, ["", kept, others]), GAP]
 
 
-def finding_lines(results: Results, analyses: Iterable[StoredSection]) -> list[str]:
-    verdicts = secondary_chance(results)
-    verdicts += untested_verdicts(results)
-    verdicts += [block for block in held_out_blocks(results, show_ids=True) if isinstance(block, Verdict)]
-    lines = [verdict.text for verdict in [*verdicts, *_section_verdicts(results, analyses)]]
-    return ["", FURTHER_TESTS, *lines] if lines and results.conclusion else lines
+def finding_passage(results: Results, analyses: Sequence[StoredSection]) -> Passage:
+    """The brief form leaves to the report the other models' tests against chance, and what describes the EEG."""
+    limits = untested_verdicts(results)
+    limits += [block for block in held_out_blocks(results, show_ids=True) if isinstance(block, Verdict)]
+    verdicts = [*secondary_chance(results), *limits, *_section_verdicts(results, analyses)]
+    if results.conclusion is None:
+        return Passage([verdict.text for verdict in verdicts])
+    for section in analyses:
+        is_descriptive = section.topic in _DESCRIPTIVE
+        limits += [v for v in _section_verdicts(results, [section]) if v.tone == "warning" or not is_descriptive]
+    return further_tests(verdicts, limits)
+
+
+def further_tests(verdicts: Sequence[Verdict], limits: Sequence[Verdict]) -> Passage:
+    """`limits` are the verdicts that bear on the result. Briefly, those on confounds become a list of names."""
+    if not verdicts:
+        return Passage([])
+    brief = [verdict.text for verdict in limits if verdict.finding is None or not verdict.finding.names]
+    findings = [verdict.finding for verdict in limits if verdict.finding is not None]
+    failed = [variable_name(name) for finding in findings if finding.standing == "failed" for name in finding.names]
+    if failed:
+        names = listed(dict.fromkeys(failed))
+        brief.append(f"The report's further tests, which do not decide the grade, warn of {names}.")
+    else:
+        brief.append("The report has all further tests, which do not decide the grade.")
+    return Passage(["", _FURTHER_TESTS, *(verdict.text for verdict in verdicts)], brief)
 
 
 def _is_superseded(results: Results, names: Iterable[str]) -> bool:
@@ -131,10 +167,16 @@ def _section_verdicts(results: Results, sections: Iterable[StoredSection]) -> li
     verdicts = []
     for section in sections:
         for verdict in section.verdicts:
-            finding = verdict.get("finding") or {}
-            if not _is_superseded(results, finding.get("names", ())):
-                verdicts.append(Verdict(verdict["text"], verdict["tone"]))
+            finding = _finding(verdict.get("finding"))
+            if finding is None or not _is_superseded(results, finding.names):
+                verdicts.append(Verdict(verdict["text"], verdict["tone"], finding))
     return verdicts
+
+
+def _finding(stored: Mapping[str, Any] | None) -> Finding | None:
+    if not stored:
+        return None
+    return Finding(test=stored["test"], standing=stored["standing"], names=tuple(stored.get("names", ())))
 
 
 def _headline(results: Results, beside_external: bool = False) -> list[Headline]:

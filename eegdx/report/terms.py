@@ -32,14 +32,18 @@ _TESTS = {
     REFITTED: "the model was trained again for every shuffle of the labels.",
     FIXED: "the labels were shuffled against the model's predictions, without training it again.",
     WIDENED: "the labels were shuffled against the model's predictions, without training it again. The variance of "
-    "the shuffled scores was then doubled, since folds share training subjects.",
-    FLIPPED: "the predictions were kept, and each group's or person's part in the score was given a random sign.",
+    "the shuffled metric was then doubled, since folds share training subjects.",
+    FLIPPED: (
+        "the predictions were kept, and each group's or person's contribution to the metric was given a random sign."
+    ),
     "none possible": "no subjects with different labels are alike in the confound.",
     "none needed": "the confound is the same for everyone.",
 }
 _VERDICTS = {
     "passed": "the model predicts among subjects who are alike in the confound.",
-    "passed_as_measured": "it passed, but the variable is only a sign of the set-up, which could differ in other ways.",
+    "passed_as_measured": (
+        "it passed, but the variable is only one indicator of the recording set-up, which could differ in other ways."
+    ),
     "not_shown": "there is no evidence that the model predicts beyond the confound. It may still do so.",
     "inseparable": "too few subjects with different labels are alike in the confound to judge by.",
     "constant": "the confound is the same for everyone.",

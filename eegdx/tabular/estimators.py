@@ -220,9 +220,9 @@ def check_estimator(component: Component, data: Dataset) -> None:
             f"{data.target.task}. Name a {wanted}, or leave estimator out to get XGBoost."
         )
     if wanted == "classifier" and not any(hasattr(estimator, name) for name in ("predict_proba", "decision_function")):
-        raise UserError(f"{component.class_path} gives neither probabilities nor decision scores. Name another.")
+        raise UserError(f"{component.class_path} gives neither probabilities nor decision values. Name another.")
     if len(data.target.classes) > 2 and getattr(estimator, "decision_function_shape", None) == "ovo":
-        raise UserError("decision_function_shape is ovo, which scores pairs of classes. Set it to ovr.")
+        raise UserError("decision_function_shape is ovo, which gives outputs for pairs of classes. Set it to ovr.")
 
 
 def check_splits_by_group(component: Component, data: Dataset) -> None:

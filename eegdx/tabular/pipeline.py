@@ -60,7 +60,7 @@ class PipelineModel(Model):
         return classifier_kind(self.estimator) if self.classes else "value"
 
     def predict(self, data: Dataset) -> Predictions:
-        with self.learner.running("score these recordings"):
+        with self.learner.running("predict from these recordings"):
             outputs = [np.concatenate(list(self._outputs(data, subject))) for subject in data.subjects]
         rows = np.repeat(np.arange(len(data)), list(map(len, outputs)))
         return Predictions.from_epochs(data.subjects, self.kind, np.concatenate(outputs), rows)

@@ -267,7 +267,7 @@ class SubjectModule(OptimisedModule):
         for name, own, given in [*pairs, ("classes", self.target, data.target)]:
             if getattr(own, name) != getattr(given, name):
                 raise UserError(
-                    f"The network was trained with {name} {getattr(own, name)}, and cannot score data with "
+                    f"The network was trained with {name} {getattr(own, name)}, and cannot predict from data with "
                     f"{getattr(given, name)}. Read and clean the recordings with the study's own settings."
                 )
 

@@ -71,7 +71,7 @@ def build_schedule(settings: Optimisation, optimizer: Optimizer, length: Callabl
             )
         schedule = Component(schedule.class_path, _accepted(schedule, {"mode": settings.mode}) | schedule.init_args)
     elif "monitor" in schedule.init_args and not schedule.accepts("monitor"):
-        raise UserError(f"lr_scheduler.monitor is set, but {schedule.class_path} watches no score. Take it out.")
+        raise UserError(f"lr_scheduler.monitor is set, but {schedule.class_path} watches no metric. Take it out.")
     for_module = (*TIMING, "warmup_steps") if schedule.cls is ReduceLROnPlateau else TIMING
     arguments = {k: v for k, v in schedule.init_args.items() if k not in for_module or schedule.accepts(k)}
     return _built(Component(schedule.class_path, arguments), optimizer, length)

@@ -141,7 +141,7 @@ CHANGE_EXECUTION: dict[str, Rule] = {
     "detect_anomaly": _FLAG,
 }
 RESERVED = {
-    **dict.fromkeys(("limit_test_batches", "limit_predict_batches"), "every epoch of a test subject is scored"),
+    **dict.fromkeys(("limit_test_batches", "limit_predict_batches"), "every epoch of a test subject is predicted"),
     **dict.fromkeys(("overfit_batches", "use_distributed_sampler"), "eegdx draws the batches itself"),
     **dict.fromkeys(("default_root_dir", "model_registry"), "files go into the study's folder, which `out` sets"),
     **dict.fromkeys(

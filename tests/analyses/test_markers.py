@@ -135,7 +135,7 @@ def test_exploration_tells_nothing_of_a_class_of_four(tmp_path):
     patients = data.labels.index[data.labels == 1]
     study = SimpleNamespace(data=data.select(data.labels.index.difference(patients[4:])), context=FitContext(seed=0))
     [block] = Exploration(features=FeatureSet(preset="band_power")).run(study, tmp_path).blocks
-    assert "fewer than 5 people is withheld" in block.text
+    assert "fewer than 5 people are withheld" in block.text
 
 
 def explained(estimator, data, folder):

@@ -9,7 +9,7 @@ import pytest
 import eegdx
 from tests.datasets import EIGHT
 from tests.layouts import write_bids
-from tests.running import ROOT, succeed
+from tests.running import ROOT, screen_rows, succeed
 
 pytestmark = pytest.mark.slow
 
@@ -52,8 +52,10 @@ def test_quick_serves_any_target_without_torch(classes, target, tmp_path):
 def test_paper_finds_the_planted_band_in_the_groups_and_in_the_ensemble_under_every_cleaning(tmp_path):
     cohort = write_bids(tmp_path / "cohort", subjects=20, effect=8, channels=EIGHT, conditions=("eyes_closed",))
     options = ["--data.path", cohort, "--cache", tmp_path / "cache", "--workers", 1, "--split.folds", 2]
-    succeed("fit", "--config", "starter/paper", *options, "--out", tmp_path / "study")
+    printed = succeed("fit", "--config", "starter/paper", *options, "--out", tmp_path / "study").out
     study = eegdx.load(tmp_path / "study")
+    summary = printed.partition("Report: ")[0]
+    assert screen_rows(summary) < 24 and summary.startswith(study.conclusion.text) and "other cleanings" in summary
     cluster = study.table("analyses/differences/clusters").iloc[0]
     assert cluster.direction == "higher" and cluster.low_hz < 6 < cluster.high_hz
     assert study.table("analyses/attribution/ensemble_ensemble").query("kind == 'band'").name.iloc[0] == "theta"

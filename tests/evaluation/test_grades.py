@@ -116,11 +116,11 @@ def test_a_score_says_among_whom_it_was_tested():
     data = designs.symptom_score(0, effect=2.0)
     in_groups = replace(data, covariates=data.covariates.rename(columns={"diagnosis": "therapy_group"}))
     text = grade_words.text(graded(in_groups))
-    assert "That holds among people of the same therapy group." in text and "No column of diagnoses" not in text
+    assert "That holds among people of the same therapy group." in text and "no column of diagnoses" not in text
     undivided = graded(replace(data, covariates=data.covariates.drop(columns="diagnosis")))
-    assert "No column of diagnoses" in grade_words.text(undivided)
+    assert "no column of diagnoses" in grade_words.text(undivided)
     of_age = replace(undivided, target=replace(data.target, name="age"))
-    assert "No column of diagnoses" not in grade_words.text(of_age)
+    assert "no column of diagnoses" not in grade_words.text(of_age)
 
 
 def strong_effect_in(people):

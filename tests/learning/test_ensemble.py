@@ -42,7 +42,7 @@ def test_an_ensemble_takes_the_folds_models_in_place_of_training_again():
 def test_decision_scores_are_not_averaged():
     learners = {"a": LINEAR, "svm": member("svm.SVC")}
     for learner in (Ensemble(members=("a", "svm"), learners=learners), Screened(families=learners)):
-        with pytest.raises(UserError, match="svm gives decision scores"):
+        with pytest.raises(UserError, match="svm gives decision values"):
             learner.check(planted(), {})
 
 

@@ -179,5 +179,5 @@ def test_classes_that_are_numbers_do_not_run_into_their_counts():
 def test_a_flag_names_its_variable_in_words_and_claims_no_prediction_below_chance():
     table = pd.DataFrame({"variable": ["sfreq", "age"], "metric": "auc", "value": [0.8, 0.33], "flagged": True})
     [verdict] = audit_verdicts(recordings(("a", "control", None)), Audited(table, Scope(), BINARY), pd.Series([0, 1]))
-    assert "from sampling rate (AUC 0.80). It also goes with age, though too weakly" in verdict.text
+    assert "from sampling rate (AUC 0.80). It is also associated with age, though too weakly" in verdict.text
     assert "0.33" not in verdict.text

@@ -189,7 +189,7 @@ def test_what_cannot_give_a_sound_threshold_is_refused(finished, calibrated, coh
 
 
 def test_a_score_and_classes_without_a_healthy_one_are_refused():
-    with pytest.raises(eegdx.UserError, match="predicts a score"):
+    with pytest.raises(eegdx.UserError, match="predicts a rating"):
         healthy_class(Target("mmse", "regression"), None)
     illnesses = Target("diagnosis", "classification", ("ad", "ftd", "typical"))
     with pytest.raises(eegdx.UserError, match="between illnesses"):
@@ -293,7 +293,7 @@ def test_a_failure_outlasts_another_specificity(study, trees, calibrated, lab, c
     assert "threshold of that time" not in bundle.calibration_notes()[0]
 
     succeed("fit", *trees, "--out", study, "--models.xgboost.boosting.n_estimators", 3, "--redo", "xgboost")
-    assert "scored these controls differently" in refusal(*again)
+    assert "gave these controls other outputs" in refusal(*again)
 
 
 def test_a_further_calibration_says_that_an_inherited_evaluation_had_another_threshold(

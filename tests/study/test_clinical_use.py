@@ -108,10 +108,10 @@ def test_the_figures_follow_a_table_that_loses_its_columns(study, trees, own_coh
     pd.read_csv(own_cohort)[["subject", "path", "diagnosis", "condition"]].to_csv(own_cohort, index=False)
     assert "no EEG" not in succeed("fit", *trees, "--data.path", own_cohort, "--out", study).out
     assert not (study / "added_value.csv").exists() and eegdx.load(study).table("subgroup_metrics").empty
-    assert "There are no scores by subgroup" in (study / "report.html").read_text()
+    assert "There are no metrics by subgroup" in (study / "report.html").read_text()
 
 
 def test_a_study_of_the_first_release_gets_the_section_from_its_predictions(tmp_path):
     shutil.unpack_archive(ROOT / "tests/fixtures/format-1.zip", tmp_path)
     html = eegdx.load(tmp_path / "study").report().read_text()
-    assert "aimed at 90% sensitivity" in html and "adds the scores by sex, age and site" in html
+    assert "aimed at 90% sensitivity" in html and "adds the metrics by sex, age and site" in html

@@ -10,7 +10,7 @@ from sklearn import metrics
 import eegdx
 from tests.datasets import EIGHT
 from tests.layouts import write_bids, write_table
-from tests.running import refusal, succeed
+from tests.running import refusal, screen_rows, succeed
 
 LIKE_THE_STUDY = {"effect": 6.0, "channels": EIGHT, "conditions": ("eyes_closed",)}
 
@@ -83,6 +83,7 @@ def test_a_cohort_without_the_effect_does_not_replicate(study, quick, tmp_path):
     cohort = write_bids(tmp_path / "bids", subjects=16, seed=4, **LIKE_THE_STUDY | {"effect": 0})
     evaluation = eegdx.load(study).evaluate(cohort, out=tmp_path / "out", **quick)
     assert evaluation.summary.startswith("Not replicated.") and evaluation.path == tmp_path / "out"
+    assert screen_rows(evaluation.summary) < 24
     assert "external cohort of 16" in (study / "report.html").read_text()
 
 
@@ -148,7 +149,7 @@ def test_another_condition_is_scored_only_on_request(study, edited, quick):
     with pytest.raises(eegdx.UserError, match="eyes_closed by its name"):
         eegdx.load(study).evaluate(opened, asked, **quick)
     evaluation = eegdx.load(study).evaluate(opened, asked | {"data.check_conditions": False}, **quick)
-    assert "eyes_open were scored as the study's eyes_closed" in evaluation.summary
+    assert "eyes_open were treated as the study's eyes_closed" in evaluation.summary
 
 
 @pytest.mark.usefixtures("no_report")
@@ -168,7 +169,7 @@ def test_events_that_mark_only_the_other_eye_state_overrule_an_unstated_conditio
     with pytest.raises(eegdx.UserError, match="mark only eyes_open"):
         study.evaluate(table, {"data.select.subject": ["Qponm p01", "Qponm p02"]}, **quick)
     asked = study.evaluate(table, {"data.conditions": ["eyes_open"]}, **quick)
-    assert len(asked.predictions) == 2 and "eyes_open were scored as the study's eyes_closed" in asked.summary
+    assert len(asked.predictions) == 2 and "eyes_open were treated as the study's eyes_closed" in asked.summary
 
 
 def test_regression(trees, elsewhere, quick, tmp_path):

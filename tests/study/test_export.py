@@ -70,7 +70,7 @@ def test_an_export_predicts_the_same_without_its_study_and_names_nobody(trees, o
     assert (training,) not in {array.shape for array in arrays if array.dtype == float}
 
     card = MarkdownIt("commonmark").enable("table").render((sent / "MODEL_CARD.md").read_text())
-    assert all(f"<h2>{title}" in card for title in ("Conclusion", "Intended", "Scores", "Cohort", "Prepro", "Limits"))
+    assert all(f"<h2>{title}" in card for title in ("Conclusion", "Intended", "Metrics", "Cohort", "Prepro", "Limits"))
     assert "external cohort of 8 subjects" in card and "<td>inside the study</td>" in card
     assert f"<td>Class: {MARKUP.replace('<', '&lt;').replace('>', '&gt;')}</td>" in card
 

@@ -130,7 +130,7 @@ def test_what_was_done_to_a_raw_counts_and_so_does_the_condition_in_its_files_na
 def test_what_is_no_recording_is_refused(finished):
     epochs = mne.EpochsArray(np.zeros((2, 1, 10)), mne.create_info(["Cz"], 10.0, "eeg"), verbose="error")
     for given, name in ((epochs, "EpochsArray"), (np.zeros((8, 100)), "ndarray")):
-        with pytest.raises(UserError, match=f"{name} cannot be scored"):
+        with pytest.raises(UserError, match=f"{name} cannot be assessed"):
             eegdx.load(finished).predict(given)
 
 

@@ -70,7 +70,7 @@ def test_patients_are_flagged_in_the_planted_band_and_region_and_controls_hardly
 def test_a_page_gives_its_own_rows_figures_and_names_the_band_that_moved_the_score(trained, reported, root):
     row = reported[reported.diagnosis == "patient"].nlargest(1, "score").iloc[0]
     text = text_of(root / row.page)
-    assert f"The score for patient is {row.score:.2f}" in text and f"age {row.age:g}" in text
+    assert f"The output for patient is {row.score:.2f}" in text and f"age {row.age:g}" in text
     assert "no diagnosis" in text and "the study's 24 controls" in text and "is adjusted for age" in text
     assert "Higher: frontal theta power" in text
     assert f"Model's grade {row.grade.capitalize()}." in text and trained.conclusion.reason[:40] in text
@@ -126,7 +126,7 @@ def test_with_three_classes_the_percentile_is_of_any_illness(tmp_path):
     assert scored.percentile.is_monotonic_decreasing and scored.percentile.iloc[0] > 95
     assert scored.score_sd_folds.notna().all()
     text = text_of(tmp_path / scored.page.iloc[0])
-    assert "Score for any class but the controls" in text and "one of those that the model was made with" in text
+    assert "Output for any class but the controls" in text and "This recording was used to make the model" in text
 
 
 def test_an_export_compares_as_its_study_does_and_holds_nobodys_score(trained, new, reported, root, tmp_path):
@@ -184,7 +184,7 @@ def test_a_withheld_and_a_failed_recording_get_pages_that_say_why(trained, tmp_p
     for row in table.itertuples():
         text = text_of(tmp_path / row.page)
         assert row.reason in text and "no diagnosis" in text
-        assert "The score for" not in text and "is compared with" not in text and str(tmp_path) not in text
+        assert "The output for" not in text and "is compared with" not in text and str(tmp_path) not in text
     assert read_csv(tmp_path / "out" / "deviations.csv").empty
 
 

@@ -58,7 +58,7 @@ def test_file_without_the_channels_is_refused_and_the_others_are_scored(finished
     mne.io.read_raw(good, verbose="error").pick(["Fp1", "Fp2", "O1"]).save(tmp_path / "few_raw.fif", verbose="error")
     outcome = run("predict", finished, tmp_path / "few_raw.fif", good)
     assert outcome.status == 2
-    assert "few_raw.fif cannot be scored" in outcome.err
+    assert "few_raw.fif cannot be assessed" in outcome.err
     table = pd.read_csv(io.StringIO(outcome.out))
     assert list(table.path) == [str(tmp_path / "few_raw.fif"), str(good)]
     assert list(table.status) == ["failed", "ok"] and list(table.score.notna()) == [False, True]

@@ -189,7 +189,7 @@ def test_a_fusion_head_and_its_encoder_have_their_own_recipes(data, tmp_path):
         ({"lr_scheduler": spec("ReduceLROnPlateau", warmup_steps=-1)}, "a whole number"),
         ({"lr_scheduler": spec("CosineDecay", warmup_steps=5, interval="epoch")}, "counts steps"),
         ({"lr_scheduler": spec("CosineDecay", interval="batch")}, "step or epoch"),
-        ({"lr_scheduler": spec("CosineDecay", monitor="train_loss")}, "watches no score"),
+        ({"lr_scheduler": spec("CosineDecay", monitor="train_loss")}, "watches no metric"),
         ({"lr_scheduler": spec("ReduceLROnPlateau", monitor="val_loss")}, "one of train_loss, validation_loss"),
         ({"lr_scheduler": spec("ReduceLROnPlateau", monitor="validation_mae")}, "for a classification"),
         ({"lr_scheduler": spec("ReduceLROnPlateau", monitor="validation_auc", mode="min")}, "best at its max"),

@@ -72,7 +72,7 @@ def test_mixup_mixes_the_labels_and_weights_with_the_epochs(data):
     ("transforms", "more", "message"),
     [
         ([MIXUP, MIXUP], {}, "Keep one Mixup"),
-        ([MIXUP], {"adversary": Adversary(confounds=("age",))}, "no one subject's confounds"),
+        ([MIXUP], {"adversary": Adversary(confounds=("age",))}, "adversary has no confound"),
         ([spec("SegmentationReconstruction", probability=1.0)], {}, "builds new epochs by their labels"),
         (["SignFlip"], {}, "probability"),
         ([spec("SignFlip", probability=2)], {}, "between 0 and 1"),

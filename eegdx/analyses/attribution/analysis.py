@@ -154,7 +154,7 @@ class Attribution(Analysis):
         sentences = {
             "Trees were explained by mean absolute TreeSHAP values on each fold's test subjects.": TREE_SHAP in used,
             "Linear models were explained by their activation patterns (Haufe et al., 2014): how each feature varies "
-            "with the model's score among each fold's training subjects.": PATTERNS in used,
+            "with the model's output among each fold's training subjects.": PATTERNS in used,
             "Networks were explained by mean absolute Integrated Gradients per channel, from the training mean, on "
             f"{f'up to {cap}' if cap else 'all'} epochs of each test subject, with completeness checked to "
             f"{100 * self.gradients.tolerance:g}%.": INTEGRATED_GRADIENTS in used,

@@ -12,7 +12,7 @@ _MOST_CHANNEL_NAMES = 33
 
 def pattern_blocks(model: str, features: pd.DataFrame, data: Dataset) -> list[Block]:
     caption = (
-        f"The activation pattern of {model}: how strongly each feature varies with the model's score. "
+        f"The activation pattern of {model}: how strongly each feature varies with the model's output. "
         "A weight would mislead, since it can be large on a feature that only cancels noise."
     )
     shown = [name for name in ("label", "importance", "high_values_suggest") if name in features]
@@ -24,7 +24,7 @@ def pattern_blocks(model: str, features: pd.DataFrame, data: Dataset) -> list[Bl
     cells = placed.groupby(["channel", "band"]).importance.mean().sort_values(ascending=False, kind="stable")
     grid = cells.unstack("channel").reindex(index=features.attrs["bands"], columns=data.signal.ch_names)
     figure = _grid_figure(grid.dropna(how="all").dropna(how="all", axis=1))
-    caption = f"Where and in which band the EEG varies with the score of {model}."
+    caption = f"Where and in which band the EEG varies with the output of {model}."
     return [Plot(f"pattern_{model}", caption, figure, cells.reset_index()), table]
 
 

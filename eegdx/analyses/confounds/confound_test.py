@@ -35,7 +35,7 @@ class ConfoundTest(Permuting):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.neighbours < 2:
-            raise UserError(f"neighbours is {self.neighbours}, which leaves nobody to swap with. Set 2 or more.")
+            raise UserError(f"neighbours is {self.neighbours}, which leaves no labels to permute. Set 2 or more.")
 
     def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
         super().check(data, learners, confounds)

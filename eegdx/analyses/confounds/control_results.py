@@ -137,9 +137,10 @@ class Remains:
         blocks: list[Block] = [control_verdict(finding, len(data), data.grouping.noun) for finding in findings]
         blocks += [Text(text) for text in _against_chance(judged)]
         caption = (
-            "Each model's score under each control, with its 95% interval and its own chance level. Delta conf is the "
-            "full score minus this one, and retained is the share of the margin above chance that is left. For random "
-            "subsamples, which keep the confound, the score and its bounds are means over the draws."
+            "Each model's metric under each control, with its 95% interval and its own chance level. “Delta conf” is "
+            "the metric without any control minus this one, and “retained” is the share of the margin above chance "
+            "that is left. For random subsamples, which keep the confound, the metric and its bounds are means over "
+            "the draws."
         )
         shown = pd.concat([first, *others])
         blocks += [Table("controls", caption, shown, rows=120, columns=("metric", *_SHOWN)), self._plot(judged)]
@@ -221,7 +222,8 @@ class Remains:
         notes += [
             f"For {counted(count, f'test {everyone.grouping.noun}')}, the training set lacks their value of "
             f"{variable_name(confound)}. "
-            "Residualising corrects their features by the training average, so those scores are not free of it."
+            "Residualising corrects their features by the training average, so their predictions may still depend on "
+            "it."
             for confound, count in self.unseen.items()
             if count
         ]
@@ -234,11 +236,11 @@ class Remains:
             if row["classes"] < len(everyone.target.classes) and pd.isna(row["subsamples"]):
                 notes.append(
                     f"The control '{row['control']}' for {variable_name(row['confound'])} keeps {row['classes']} of "
-                    f"{len(everyone.target.classes)} classes, so its score is that of an easier or a harder task."
+                    f"{len(everyone.target.classes)} classes, so its metric is that of an easier or a harder task."
                 )
         notes += [
             f"Trees recover {variable_name(leak.confound)} from {leak.model}'s {leak.control} "
-            f"({metric_name(leak.metric)} {leak.after:.2f}), so that score is not free of it."
+            f"({metric_name(leak.metric)} {leak.after:.2f}), so that result may still depend on it."
             for leak in self.leaks
             if leak.leaks
         ]
@@ -255,8 +257,8 @@ class Remains:
             axes[0].lines[: len(self.models)], self.models, loc="outside lower center", ncols=4, frameon=False
         )
         caption = (
-            "Left: scores under each control, with 95% intervals and that control's own chance level (dotted). Right: "
-            "how much of the full score's margin above chance is left, for models whose full score is above chance."
+            "Left: metrics under each control, with 95% intervals and that control's own chance level (dotted). Right: "
+            "how much of the margin above chance is left, for models that are above chance without any control."
         )
         return Plot("controlled_scores", caption, figure, table)
 

@@ -204,7 +204,7 @@ class ConfoundControls(Analysis):
     def _methods(self, remains: Remains) -> str:
         controls = " ".join(row["control"] for row in remains.rows)
         steps = {
-            "within": "scoring the models within strata",
+            "within": "evaluating the models within strata",
             "residuals": "regressing each confound out of the features inside each fold",
             "range": "retraining on a restricted range",
             MATCHED: f"retraining on subjects matched by category or within {self.caliper:g} standard deviations",

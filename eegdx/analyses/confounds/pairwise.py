@@ -78,7 +78,9 @@ class PairwiseProblems(Analysis):
             verdicts = map(gap_verdict, self._findings(tests))
             blocks = [*verdicts, *blocks, Table("mantel", caption, tests), self._plot(table, confounds)]
             if len(classes) == 3:
-                blocks.append(Text("Three classes have six orders, so Mantel's p cannot fall below 0.17."))
+                blocks.append(
+                    Text("Three classes can be ordered in only six ways, so Mantel's p cannot fall below 0.17.")
+                )
             methods += f" Their {name} was set against the pairs' gaps in {listed(confounds)} by Mantel's test."
         return Section(_TITLE, "confounds", blocks, methods)
 

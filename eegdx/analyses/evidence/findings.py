@@ -153,8 +153,8 @@ def _score_tables(table: pd.DataFrame) -> list[Table]:
     return [
         Table(
             "text_quality",
-            "Quality of the texts, from 0 to 100. The rows marked llm score the language model's own drafts, including "
-            "those that the template replaced.",
+            "Quality of the texts, from 0 to 100. The rows marked llm are for the language model's own drafts, "
+            "including those that the template replaced.",
             table[[*keys, "fallback_rate", "quality", *QUALITY, "coverage", "logic"]],
         ),
         Table(

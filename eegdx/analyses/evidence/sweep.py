@@ -58,13 +58,16 @@ class BiomarkerSweep(Analysis):
                 rows.append({"model": shown_name(name, learner), "k": k} | found)
         table = pd.DataFrame(rows)
         caption = (
-            f"Out-of-fold scores in {len(folds)} folds of the development set, by the number of biomarkers. `jaccard` "
+            f"Out-of-fold metrics in {len(folds)} folds of the development set, by the number of biomarkers. `jaccard` "
             "is the mean overlap of two folds' selections. "
         )
         if len(study.folds) == 1:
             caption += "The locked test takes no part."
         else:
-            caption += "That set is the first fold's, and the other folds test it, so do not choose their k from this."
+            caption += (
+                "That set belongs to the first fold, and holds test subjects of the other folds, so do not choose "
+                "their k from this table."
+            )
         methods = f"The number of biomarkers was varied in {len(folds)}-fold cross-validation of the development set."
         return Section("Number of biomarkers", "markers", [_plot(table, data), Table("sweep", caption, table)], methods)
 

@@ -59,7 +59,7 @@ class Comparison(Analysis):
         blocks = [
             *self._summary(summary, cells, name),
             _plot(scores, metric),
-            Table("cells", f"Out-of-fold scores in each cell. `value` is the {name}, with its 95% interval.", shown),
+            Table("cells", f"Out-of-fold metrics in each cell. `value` is the {name}, with its 95% interval.", shown),
             *_screening_over_grid(cells[0].screening),
         ]
         methods = (
@@ -103,8 +103,8 @@ class Screening(Comparison):
         blocks: list[Block] = [
             Text(
                 f"The published rule (a mean rank of at most {self.max_mean_rank:g}, and once in the top two) keeps "
-                f"{listed(kept)}. It has seen the test subjects, so an ensemble chosen this way would score too high "
-                "on this cohort, and none is reported. Only screening inside the folds gives a fair score."
+                f"{listed(kept)}. It has seen the test subjects, so an ensemble chosen this way would look too good on "
+                "this cohort, and none is reported. Only screening inside the folds gives a fair estimate."
             ),
             *super()._summary(summary.assign(kept=summary.index.isin(kept)), cells, name),
         ]

@@ -68,7 +68,7 @@ class AllSubjects(Analysis):
             f"halves, and r = {means['all', 'r']:.2f}."
         )
         caption = (
-            "Scores with 95% intervals. On all subjects, the AUC says how well the predicted values tell the upper "
+            "Metrics with 95% intervals. On all subjects, the AUC says how well the predicted values tell the upper "
             "half of the scale from the lower half."
         )
         return Section(

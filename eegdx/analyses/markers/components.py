@@ -40,7 +40,7 @@ class MarkerComponents(Analysis):
             Text(
                 "Each fold chose its own marker, from its training subjects alone. Folds share most of their "
                 "subjects, especially under leave-one-out, so they can agree on a feature that is only noise. "
-                "Judge the marker by its out-of-fold score, and not by this agreement."
+                "Judge the marker by its out-of-fold metric, and not by this agreement."
             ),
             Table(
                 "marker_stability",

@@ -92,7 +92,7 @@ class Exploration(Analysis):
         summary = _summary(table, data.signal.ch_names)
         published = FeatureSet(preset="marker3").index(data.signal).name.tolist()
         text = (
-            "Descriptive only: these figures use every subject, and no score in this report rests on them. Among many "
+            "Descriptive only: these figures use every subject, and no metric in this report rests on them. Among many "
             f"features, the best look good by chance. Of {len(table):,} features, {table['candidate'].sum():,} are "
             f"candidates (p < {self.max_p:g}, |g| ≥ {self.min_effect:g}, AUC ≥ {self.min_auc:g}, direction stability "
             f"≥ {self.min_stability:g}), and {(table['q_value'] < 0.05).sum():,} have q < 0.05 over all features."

@@ -54,7 +54,7 @@ class KernelShap(Analysis):
             values = pd.DataFrame([row for rows in folds for row in rows], columns=_COLUMNS)
             blocks += _blocks(model, values, features_of(study, model)["label"], data)
         methods = (
-            "Test subjects' scores were explained by Kernel SHAP, against a background of at most "
+            "Test subjects' predictions were explained by Kernel SHAP, against a background of at most "
             f"{self.background} of their fold's training subjects."
         )
         return Section("Kernel SHAP", "markers", blocks, methods)
@@ -105,7 +105,7 @@ def _check_width(model: str, width: int) -> None:
 def _output(data: Dataset) -> str:
     if data.target.is_regression:
         return f"the predicted {data.target.name}"
-    return f"the score for {data.target.classes[1] if data.target.is_binary else 'the predicted class'}"
+    return f"the output for {data.target.classes[1] if data.target.is_binary else 'the predicted class'}"
 
 
 def _blocks(model: str, values: pd.DataFrame, labels: pd.Series, data: Dataset) -> list[Block]:

@@ -47,18 +47,20 @@ class TuningChoices(Analysis):
         blocks: list[Block] = [*notes]
         methods = ""
         if counts:
-            caption = "How many folds chose each configuration, and its mean inner AUC or R², which is no test score."
+            caption = (
+                "How many folds chose each configuration, and its mean inner AUC or R², which is not a test result."
+            )
             table = pd.concat(counts, names=["model"]).reset_index()
             blocks.append(Table("configurations", caption, table, rows=60))
         if thresholds:
             caption = (
-                "Out-of-fold scores with 95% intervals, at the usual threshold (a probability of 0.5, or a decision "
-                "score of 0) and at each fold's inner one. The AUC does not depend on the threshold."
+                "Out-of-fold metrics with 95% intervals, at the usual threshold (a probability of 0.5, or a decision "
+                "value of 0) and at each fold's inner one. The AUC does not depend on the threshold."
             )
             table = pd.concat(thresholds, names=["model"]).reset_index()
             blocks.append(Table("thresholds", caption, table, rows=60))
             methods = (
-                "Tuned models were also scored at the threshold that gave the best balanced accuracy on each fold's "
+                "Tuned models were also evaluated at the threshold that gave the best balanced accuracy on each fold's "
                 "inner validation subjects."
             )
         return Section("What tuning chose", "performance", blocks, methods)

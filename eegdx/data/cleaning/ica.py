@@ -44,7 +44,7 @@ def artefact_removal(
     probabilities = class_probabilities(raw, ica)[:, columns]
     removed = np.flatnonzero((probabilities > settings.threshold).any(axis=1))
     if len(removed) == rank:
-        raise RecordingError(f"ICLabel takes all {rank} components for artefacts, so no signal is left.")
+        raise RecordingError(f"ICLabel classifies all {rank} components as artefacts, so no signal is left.")
     patterns = ica.get_components()[:, removed]
     filters = (ica.unmixing_matrix_ @ ica.pca_components_[: ica.n_components_])[removed]
     classes = [settings.remove[probabilities[component].argmax()] for component in removed]

@@ -124,5 +124,7 @@ def _reference(names: Sequence[str], cleaning: Cleaning) -> str:
         log.info("With only %d channel(s), the files' own reference is kept.", len(names))
         return "native"
     if len(names) == 1:
-        raise UserError("The average reference leaves nothing of a single channel. Set cleaning.reference to native.")
+        raise UserError(
+            "With a single channel, the average reference would cancel the signal. Set cleaning.reference to native."
+        )
     return "average"

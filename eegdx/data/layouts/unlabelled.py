@@ -100,7 +100,7 @@ def _usable(listing: Listing, conditions: Sequence[str], stated: Sequence[str], 
     if stated and lacking:
         reason = (
             f"The study was trained on {lacking[0]}, and these recordings are of {', '.join(stated)}. "
-            f"Give a table whose column condition marks those to score as {lacking[0]}."
+            f"Give a table whose column condition marks those to assess as {lacking[0]}."
         )
         return listing.mapped(lambda recording: [excluded(recording, reason)])
     if not listing.recordings:

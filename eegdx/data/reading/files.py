@@ -68,7 +68,7 @@ def check_content(path: Path, role: str = "file") -> None:
     """Raise `RecordingError` with the cause if a file is missing, empty or only a pointer to its content."""
     if not path.exists():
         if path.is_symlink():
-            raise RecordingError(f"The {role} is a link to nothing. In a git-annex or DataLad dataset, get it first.")
+            raise RecordingError(f"The {role} is a broken link. In a git-annex or DataLad dataset, get it first.")
         raise RecordingError(f"The {role} does not exist.")
     if path.is_dir() and not is_plain_folder(path):
         return

@@ -144,7 +144,7 @@ def _write_description(folder: Path, simulation: Simulation) -> None:
     write_json(folder / "code" / "simulation.json", _described(simulation) | {"effect_channels": planted})
     columns = {
         "diagnosis": {"Description": "Simulated diagnosis"},
-        "score": {"Description": "Simulated symptom score"},
+        "score": {"Description": "Simulated symptom rating"},
         "age": {"Description": "Simulated age", "Units": "year"},
         "sex": {"Description": "Simulated sex, with no effect on the EEG"},
         "site": {"Description": "Simulated recording site"},

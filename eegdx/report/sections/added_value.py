@@ -45,14 +45,14 @@ def added_value_section(added: pd.DataFrame, target: Target, caveats: Mapping[st
         caption += " Cross-validation often puts a useless predictor below chance, above all in a matched cohort."
     blocks: list[Block] = [
         Text(
-            f"Anyone can ask for a person's {inputs}, so an EEG is worth recording only if it tells more. "
-            + " ".join(f"{claim}: {listed(named.model)}." for claim, named in claims.items() if len(named))
+            f"A person's {inputs} can be known without an EEG, so an EEG is worth recording only if it predicts "
+            "better. " + " ".join(f"{claim}: {listed(named.model)}." for claim, named in claims.items() if len(named))
         ),
         Table("added_value", caption, table, rows=len(table)),
         Text(
-            "In a small cohort even a large gain is often not shown. A gain does not prove that a model reads the "
-            f"illness, and a model without one may still know something that {inputs} cannot tell. The tests against "
-            "confounds ask that."
+            "In a small cohort even a large gain is often not shown. A gain does not prove that a model detects the "
+            f"illness, and a model without a gain may still capture something that {inputs} cannot tell. The tests "
+            "against confounds address that question."
         ),
     ]
     kind = "Bayesian ridge regression" if target.is_regression else "class-weighted, penalised logistic regression"

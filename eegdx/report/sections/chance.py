@@ -44,9 +44,11 @@ def describe_tests(table: pd.DataFrame) -> str:
     """For the methods paragraph: which test ran for which model."""
     how = {
         REFITTED: "the whole pipeline was refitted for each, in the study's own folds",
-        FIXED: "the test subjects' scores were held fixed",
-        WIDENED: "the out-of-fold scores were held fixed, and the null's variance doubled since folds share subjects",
-        FLIPPED: "the scores were held fixed, and the sign of each group's or person's share of the statistic was "
+        FIXED: "the test subjects' predictions were held fixed",
+        WIDENED: (
+            "the out-of-fold predictions were held fixed, and the null's variance doubled since folds share subjects"
+        ),
+        FLIPPED: "the predictions were held fixed, and the sign of each group's or person's share of the statistic was "
         "drawn anew, since their rows lie in different strata",
     }
     sentences = []

@@ -20,7 +20,7 @@ from eegdx.results.tables import Curves, Results
 
 _ABBREVIATED = {"ppv": "PPV", "npv": "NPV"}
 _CHOSEN_ON = {
-    OTHER_FOLDS: "each fold's threshold was set on the out-of-fold scores of the other folds' subjects",
+    OTHER_FOLDS: "each fold's threshold was set on the out-of-fold predictions of the other folds' subjects",
     INNER_FOLDS: "each threshold was set by cross-validation inside the training subjects",
     VALIDATION: "the threshold was set on the validation subjects, who also served early stopping",
     STUDY: "the study's own thresholds were used, and nothing was chosen on this cohort",
@@ -41,8 +41,9 @@ class ClinicalUse:
             text = f"These figures are only in clinical_metrics.csv, since a class has too few people. {WHY_WITHHELD}"
             return Section("Clinical use", "clinical", [Text(text)], self._chosen_on())
         opening = Text(
-            "These figures ask what the models would do as a clinical test. They are worth no more than the verdict at "
-            "the top of this page: if a model reads a confound, so do they."
+            "These figures ask what the models would do as a clinical test. They are no more reliable than the "
+            "conclusion at the top of this page: if a model relies on a confound, these figures reflect that confound "
+            "too."
         )
         blocks = [opening, *caveat_blocks(results.models), *self._thresholds()]
         if self.curves.predictive_values is not None:
@@ -66,7 +67,7 @@ class ClinicalUse:
             f"A positive result means that the model says {ill}. The positive predictive value (PPV) is the share of "
             "positive results that are right, and the negative predictive value (NPV) that of negative results. Both "
             f"depend on how common that class is. It is {share:.0%} of this cohort, and the precision in "
-            "the table of scores holds only for that share. Here the prevalence is assumed to be "
+            "the table of metrics holds only for that share. Here the prevalence is assumed to be "
             f"{_percent(self._prevalence)}. The setting clinical.prevalence changes that."
         )
         caption = (
@@ -80,8 +81,8 @@ class ClinicalUse:
             why = (
                 "The study holds none."
                 if self.results.is_external
-                else "That takes held-out scores of both classes among the training subjects, which `fit` gives with "
-                "--clinical.nested true."
+                else "That needs held-out predictions for both classes among the training subjects, which `fit` gives "
+                "with --clinical.nested true."
             )
             blocks.append(Text(f"No threshold could be set for {listed(unset)}. {why}"))
         return blocks
@@ -119,8 +120,8 @@ class ClinicalUse:
             )
             caption = (
                 "Calibration, with the classes weighted equally, and 95% intervals. The slope should be 1: below that "
-                "the probabilities are too extreme, and above it too timid. The intercept should be 0: below that they "
-                "are too high on the whole, and above it too low."
+                "the probabilities are too extreme, and above it too close to 0.5. The intercept should be 0: below "
+                "that they are too high on the whole, and above it too low."
             )
             metrics = ("calibration_slope", "calibration_intercept")
             table = _wide(self.figures.assign(Model=self.figures.model), ["Model"], metrics)
@@ -153,9 +154,9 @@ class ClinicalUse:
     def _subgroups(self) -> list[Block]:
         rows = self.results.table("subgroup_metrics")
         if rows is None:
-            return [Text("The study's `fit` command adds the scores by sex, age and site, and trains no model again.")]
+            return [Text("The study's `fit` command adds the metrics by sex, age and site, and trains no model again.")]
         if rows.empty:
-            return [Text("There are no scores by subgroup here, since no column of sex, age or site gives any.")]
+            return [Text("There are no metrics by subgroup here, since no column of sex, age or site gives any.")]
         well, ill = map(self.results.target.class_name, self.results.target.classes)
 
         def people(count: float) -> str:
@@ -173,7 +174,7 @@ class ClinicalUse:
         rows = rows.iloc[np.argsort(pd.factorize(rows["Subgroup"])[0], kind="stable")]
         table = _wide(rows, list(keys), ("auc", "sensitivity", "specificity"))
         caption = (
-            "Scores by subgroup at each model's own threshold, with 95% intervals. Small subgroups differ widely by "
+            "Metrics by subgroup at each model's own threshold, with 95% intervals. Small subgroups differ widely by "
             f"chance, and anyone who lacks a value is left out. {WHY_WITHHELD}"
         )
         return [Table("subgroups", caption, table, rows=len(table))]

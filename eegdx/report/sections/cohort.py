@@ -3,12 +3,13 @@
 import pandas as pd
 
 from eegdx.core.findings import Block, Section, Table, Text, Verdict
-from eegdx.core.words import counted, listed
+from eegdx.core.words import counted, first_few, listed
 from eegdx.data.grouping import UNGROUPED, Grouping
 from eegdx.data.store import SignalInfo
 from eegdx.data.target import Target
 from eegdx.data.variables import ALSO_PHYSIOLOGY, FAULTS, MIXED_EYES, MIXED_REFERENCES, variable_name
 from eegdx.evaluation.metrics.table import score_above_chance
+from eegdx.report.screen import Passage
 from eegdx.report.sections.demographics import Characteristics
 from eegdx.report.sections.eeg import eeg_section
 from eegdx.report.sections.flow import flow_blocks
@@ -17,8 +18,16 @@ from eegdx.results.tables import Audited
 
 _AUDIT = (
     "The audit asks whether something other than brain activity, such as age or the way that the files were recorded, "
-    "gives the target away. A model could score well by reading that instead."
+    "predicts the target. A model could do well by using that instead."
 )
+_NOTE_NAMES = {
+    MIXED_REFERENCES: "mixed references",
+    MIXED_EYES: "eyes open and closed pooled",
+    FAULTS["bridged"]: "bridged electrodes",
+    FAULTS["misplaced"]: "channel labels that may be out of order",
+    FAULTS["interference"]: "rhythmic interference",
+    FAULTS["coarse"]: "coarsely stored values",
+}
 _MOST_NAMED = 12
 _FEW_SUBJECTS = 100
 """In two equal classes. With fewer, a difference of 0.7 standard deviations is missed in over a quarter of cohorts."""
@@ -41,31 +50,38 @@ def exclusion_lines(recordings: pd.DataFrame) -> list[str]:
     return [f"{count} of {len(recordings)} recordings {verb} excluded; recordings.csv says why."] if count else []
 
 
+def cohort_passage(labels: pd.Series, target: Target, grouping: Grouping, recordings: pd.DataFrame) -> Passage:
+    lines = [cohort_sentence(labels, target, grouping), *exclusion_lines(recordings)]
+    return Passage(lines, [" ".join(lines)])
+
+
 def recording_notes(recordings: pd.DataFrame) -> list[str]:
     """A sentence for each kind of note on the used recordings."""
-    used, sentences = recordings[recordings.status == "used"], []
-    cells = used["notes"].dropna().astype(str) if "notes" in used else []
-    for note in (MIXED_REFERENCES, MIXED_EYES, *FAULTS.values()):
-        if count := sum(note in cell for cell in cells):
-            sentences.append(f"In {count} of {len(used)} recordings, {note[0].lower()}{note[1:]}")
-    return sentences
+    used = recordings[recordings.status == "used"]
+    return [
+        f"In {count} of {len(used)} recordings, {note[0].lower()}{note[1:]}"
+        for note, count in _note_counts(used).items()
+    ]
 
 
 def audit_verdicts(recordings: pd.DataFrame, audit: Audited, labels: pd.Series) -> list[Verdict]:
-    verdicts = [_flags(audit) if len(audit.flagged) else _no_flag(audit, labels)]
-    if labels.nunique() < 2:
-        verdicts = [Verdict("Audit: every subject has the same label, so nothing was tested.")]
-    if copies := len(_copies(recordings)):
-        text = (
-            f"Audit: the study leaves out {counted(copies, 'subject')} for having the same signal as another subject."
-        )
-        verdicts.append(Verdict(text, "warning"))
-    verdicts += [Verdict(f"Audit: {note}", "warning") for note in recording_notes(recordings)]
-    if untested := audit.scope.untested:
-        more = [f"{len(untested) - _MOST_NAMED} more"] if len(untested) > _MOST_NAMED else []
-        names = listed([*untested[:_MOST_NAMED], *more])
-        verdicts.append(Verdict(f"Audit: columns that were not tested: {names}. List any confound in data.confounds."))
-    return verdicts
+    notes = [Verdict(f"Audit: {note}", "warning") for note in recording_notes(recordings)]
+    return [_outcome(audit, labels), *_on_copies(recordings), *notes, *_on_untested(audit)]
+
+
+def audit_passages(recordings: pd.DataFrame, audit: Audited, labels: pd.Series) -> list[Passage]:
+    """The audit's verdicts for the terminal. The brief forms name every flag and fault, and explain none."""
+    used = recordings[recordings.status == "used"]
+    faults = [f"{_NOTE_NAMES[note]} in {count}" for note, count in _note_counts(used).items()]
+    brief_notes = [f"Audit: {listed(faults)} of {len(used)} recordings."] if faults else []
+    untested = audit.scope.untested
+    brief_untested = [f"Audit: columns that were not tested: {first_few(untested, 2)}."] if untested else []
+    return [
+        Passage([_outcome(audit, labels).text], _brief_outcome(audit, labels)),
+        Passage([verdict.text for verdict in _on_copies(recordings)]),
+        Passage([f"Audit: {note}" for note in recording_notes(recordings)], brief_notes),
+        Passage([verdict.text for verdict in _on_untested(audit)], brief_untested),
+    ]
 
 
 def cohort_sections(
@@ -90,7 +106,7 @@ def cohort_sections(
         table = copies[["subject", "duplicate_of", "reason"]]
         people.append(Table("duplicates", "The same signal under two subjects.", table, folded=True))
     caption = (
-        "How well each variable predicts the target alone. A useless one often scores below chance under "
+        "How well each variable predicts the target alone. A useless one often falls below chance under "
         "cross-validation. Flags are corrected for the number of tests."
     )
     audited.append(Table("audit", caption, audit.table[audit.table.variable.isin(audit.tested)], rows=60, folded=True))
@@ -106,6 +122,47 @@ def cohort_sections(
         "audit": Section("The audit", "cohort", audited),
         "quality": eeg_section(recordings, description, audit.target, signal),
     }
+
+
+def _note_counts(used: pd.DataFrame) -> dict[str, int]:
+    cells = used["notes"].dropna().astype(str) if "notes" in used else []
+    counts = {note: sum(note in cell for cell in cells) for note in (MIXED_REFERENCES, MIXED_EYES, *FAULTS.values())}
+    return {note: count for note, count in counts.items() if count}
+
+
+def _outcome(audit: Audited, labels: pd.Series) -> Verdict:
+    if labels.nunique() < 2:
+        return Verdict("Audit: every subject has the same label, so nothing was tested.")
+    return _flags(audit) if len(audit.flagged) else _no_flag(audit, labels)
+
+
+def _brief_outcome(audit: Audited, labels: pd.Series) -> list[str] | None:
+    if labels.nunique() < 2 or not audit.tested:
+        return None
+    if len(audit.flagged):
+        names = listed(map(variable_name, audit.flagged.variable))
+        return [f"Audit: {audit.target.spoken} is associated with {names}."]
+    text = f"Audit: no flag in {counted(len(audit.tested), 'variable')}"
+    if audit.scope.unknown:
+        text += f" ({len(audit.scope.unknown)} more had no values)"
+    if _has_little_power(audit, labels):
+        text += f", but it has little power with {len(labels)} {audit.grouping.noun}s"
+    return [f"{text}."]
+
+
+def _on_copies(recordings: pd.DataFrame) -> list[Verdict]:
+    copies = len(_copies(recordings))
+    text = f"Audit: the study leaves out {counted(copies, 'subject')} for having the same signal as another subject."
+    return [Verdict(text, "warning")] if copies else []
+
+
+def _on_untested(audit: Audited) -> list[Verdict]:
+    untested = audit.scope.untested
+    if not untested:
+        return []
+    more = [f"{len(untested) - _MOST_NAMED} more"] if len(untested) > _MOST_NAMED else []
+    names = listed([*untested[:_MOST_NAMED], *more])
+    return [Verdict(f"Audit: columns that were not tested: {names}. List any confound in data.confounds.")]
 
 
 def _flags(audit: Audited) -> Verdict:
@@ -124,13 +181,13 @@ def _flags(audit: Audited) -> Verdict:
         if variables:
             parts.append(f"{'It can also' if parts else f'{target} can'} be predicted {how.format(listed(variables))}.")
     if weak := [variable_name(name) for name in scores if name not in named]:
-        start = "It also goes" if parts else f"{target} goes"
+        start = "It is also associated" if parts else f"{target} is associated"
         parts.append(f"{start} with {listed(weak)}, though too weakly to be predicted that way.")
     cleared = [variable_name(name) for name in scores if name in audit.cleared]
     if len(cleared) < len(scores):
         parts.append("A model may be using that.")
     if cleared:
-        parts.append(f"For the primary model, the conclusion clears {listed(cleared)}.")
+        parts.append(f"For the primary model, the effect survives the conclusion's test against {listed(cleared)}.")
     return Verdict(f"Audit: {' '.join(parts)}", "warning" if len(cleared) < len(scores) else "neutral")
 
 
@@ -143,12 +200,16 @@ def _no_flag(audit: Audited, labels: pd.Series) -> Verdict:
     )
     if audit.scope.unknown:
         text += f" No subject has a value for {listed(map(variable_name, audit.scope.unknown), 'or')}."
-    smallest = 0.5 if audit.target.is_regression else labels.value_counts(normalize=True).min()
-    if 4 * smallest * (1 - smallest) * len(labels) < _FEW_SUBJECTS:
+    if _has_little_power(audit, labels):
         text += (
             f" With {len(labels)} {audit.grouping.noun}s the audit has little power, and can miss a large difference."
         )
     return Verdict(text)
+
+
+def _has_little_power(audit: Audited, labels: pd.Series) -> bool:
+    smallest = 0.5 if audit.target.is_regression else labels.value_counts(normalize=True).min()
+    return bool(4 * smallest * (1 - smallest) * len(labels) < _FEW_SUBJECTS)
 
 
 def _copies(recordings: pd.DataFrame) -> pd.DataFrame:

@@ -40,9 +40,9 @@ def confound_section(tests: ConfoundTests) -> Section:
     table, together = tests.table, tests.together
     overall, within = metric_name(table.metric.iloc[0]), metric_name(table.within_metric.iloc[0])
     caption = (
-        f"Score is the model's {overall}, and confound only is that of the confound alone. Within strata "
-        f"is the model's {within} among subjects who are alike in the confound, and p tests it against chance. "
-        "Mixed subjects share a stratum with another label: only they carry evidence."
+        f"The column “score” is the model's {overall}, and “confound only” is that of the confound alone. “Within "
+        f"strata” is the model's {within} among subjects who are alike in the confound, and p tests it against chance. "
+        "Mixed subjects are those who share a stratum with someone of another label, and only they inform the test."
     )
     shown = [*_SHOWN, "mixed_subjects"]
     if len(tests.target.classes) > 2:
@@ -58,7 +58,7 @@ def confound_section(tests: ConfoundTests) -> Section:
         blocks.append(Table("together", caption, together, columns=[name for name in shown if name in together]))
     methods = (
         f"Prediction beyond {listed(map(variable_name, table.confound.unique()))} was tested by permuting labels "
-        f"within strata (categories, or blocks of {tests.neighbours} neighbouring values, with the scores' "
+        f"within strata (categories, or blocks of {tests.neighbours} neighbouring values, with the predictions' "
         f"remaining slope on the confound removed), with the {within} within strata as the statistic. "
     )
     return Section(TITLE, "confounds", blocks, (methods + describe_tests(table)).strip())
@@ -105,7 +105,7 @@ def _verdict(finding: ConfoundFinding, tests: ConfoundTests) -> Verdict:
     first, target, noun = rows.iloc[0], tests.target.spoken, tests.noun
     name = variable_name(first.confound)
     if first.verdict == "constant":
-        return finding.worded(f"Every subject has the same {name}, so that explains no score in this cohort.")
+        return finding.worded(f"Every subject has the same {name}, so it cannot explain any result in this cohort.")
     if first.lacking_confound == first.subjects:
         return finding.worded(f"No tested subject has a value for {name}, so it cannot be ruled out.")
     alone = score_above_chance(first.metric, first.confound_only)
@@ -171,7 +171,7 @@ def _plot(table: pd.DataFrame, target: Target) -> Plot:
         ax.set(xlim=(-1.02 if target.is_regression else -0.02, 1.02), ylim=(len(models) - 0.5, -0.5))
         ax.set_title(capitalised(variable_name(name)))
         ax.set_xlabel(f"{metric_name(metric)} within strata")
-    caption = "What remains of each score among subjects who are alike in the confound, with 95% intervals and chance."
+    caption = "Each model's metric among subjects who are alike in the confound, with 95% intervals and chance."
     return Plot(
         "within_strata", caption, figure, table[["model", "confound", "within_strata", "within_low", "within_high"]]
     )

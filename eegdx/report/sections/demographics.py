@@ -83,8 +83,9 @@ class Characteristics:
         ]
         table = pd.concat(counts, names=["variable", "value"]).stack().rename("count").reset_index()
         caption = (
-            "How each flagged variable is distributed. The less the colours mix, the harder it is to rule out. A bar's "
-            f"height is its count, and bars of numbers are widened until each part has {FEWEST_PEOPLE} people."
+            "How each flagged variable is distributed. The less the colours overlap, the harder the variable is to "
+            "rule out as a confound. A bar's height is its count, and bars of numbers are widened until each part has "
+            f"{FEWEST_PEOPLE} people."
         )
         if table["count"].isna().any():
             caption += f" {WHY_WITHHELD} A star marks each bar that lacks a part."

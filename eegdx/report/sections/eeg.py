@@ -46,7 +46,10 @@ def eeg_section(
 def _signal_blocks(description: Description, signal: SignalInfo) -> list[Block]:
     spectra, power = description.spectra, description.band_power
     present = [description.groups[number] for number in sorted(set(description.members.group))]
-    text = "These pictures describe the cleaned signals. They are no test, and a confound can cause a difference."
+    text = (
+        "These pictures describe the cleaned signals. They are not a statistical test, and a confound can cause a "
+        "difference."
+    )
     if small := [name for name in present if name not in set(spectra.get("group", ()))]:
         text += f" They leave out {listed(small)}, with fewer than {FEWEST_PEOPLE} subjects."
     if spectra.empty:

@@ -38,7 +38,7 @@ def group_blocks(
         .drop(columns=["chance", "is_named", "is_withheld"])
         .fillna({"note": ""})
     )
-    caption = f"Scores for each {column}, from models that trained on nobody of it, with 95% intervals."
+    caption = f"Metrics for each {column}, from models that were trained without it, with 95% intervals."
     if len(large) < len(scores):
         caption += f" Those with fewer than {FEWEST_PEOPLE} people are only in group_metrics.csv."
     if large.is_withheld.any():
@@ -57,9 +57,9 @@ def group_blocks(
         which = listed(f"{row.group} has {row.note}" for row in lacking.itertuples())
         treatment = (
             "A site has no AUC for a class that it lacks. Its subjects still train the other folds' models, and count "
-            "in the scores that are pooled, such as sensitivity and specificity."
+            "in the pooled metrics, such as sensitivity and specificity."
             if len(defined) or len(withheld) or not target.is_binary
-            else f"No {column} holds both classes, so every score compares one {column} with another."
+            else f"No {column} holds both classes, so every metric compares one {column} with another."
         )
         verdicts.append(Verdict(f"In the column {column}, {which}. {treatment}", "warning"))
     return [*verdicts, Table("group_scores", caption, table, rows=120)]

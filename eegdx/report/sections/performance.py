@@ -51,8 +51,9 @@ def performance_section(results: Results, curves: Curves, show_ids: bool = False
 def _calibration_methods(models: Sequence[str]) -> str:
     return (
         f"The probabilities of {listed(f'“{model}”' for model in models)} were calibrated in each fold on held-out "
-        "predictions for its training subjects: by temperature scaling if they were too timid and of two classes, and "
-        "by James-Stein shrinkage towards equal odds. Subjects were ranked, and models were averaged, before that step."
+        "predictions for its training subjects: by temperature scaling if there were two classes and the "
+        "probabilities were too close to 0.5, and by James-Stein shrinkage towards equal odds. Subjects were ranked, "
+        "and models were averaged, before that step."
     )
 
 
@@ -63,8 +64,8 @@ def _figures(results: Results, curves: Curves) -> list[Block]:
     if curves.predicted is not None:
         blocks.append(_scatter(curves.predicted, results.labels, target))
     if withheld and confusion is not None:
-        text = f"The curves, and the scores that rest on {listed(map(target.class_name, withheld))}, are not shown."
-        blocks.append(Text(f"{text} {WHY_WITHHELD} metrics.csv has every score."))
+        text = f"The curves, and the metrics that rest on {listed(map(target.class_name, withheld))}, are not shown."
+        blocks.append(Text(f"{text} {WHY_WITHHELD} metrics.csv has every metric."))
         confusion = confusion.astype({"count": "Int64"})
         confusion.loc[confusion.label.isin(withheld), ["count", "share"]] = None
     elif curves.roc is not None:
@@ -86,7 +87,7 @@ def _scores(level: str, noun: str, metrics: pd.DataFrame) -> Table:
         value = estimate(row)
         table.setdefault(value.metric, {"Metric": value.metric})[row["model"]] = str(value)
     unit = noun if level == "subject" else level
-    caption = f"Scores per {unit}, with 95% intervals. metrics.csv also gives each score's chance level."
+    caption = f"Metrics per {unit}, with 95% intervals. metrics.csv also gives each metric's chance level."
     if "Precision" in table:
         caption += (
             " Precision and F1 depend on the prevalence of each class in this cohort, and would differ elsewhere."
@@ -142,8 +143,8 @@ def _calibration(points: pd.DataFrame, target: Target, noun: str) -> Plot:
     ax.set(xlabel=wrapped(f"Predicted probability of {of}", 44), ylabel="Observed share", title="Calibration")
     figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize="small", handlelength=1)
     caption = (
-        "On the dotted line, probabilities come true as often as they say. The predictions are grouped into ten bins, "
-        f"with the classes weighted equally as the models assume. Larger points hold more {noun}s."
+        "On the dotted line, predicted probabilities match the observed frequencies. The predictions are grouped into "
+        f"ten bins, with the classes weighted equally as the models assume. Larger points hold more {noun}s."
     )
     return Plot("calibration", caption, figure, points)
 

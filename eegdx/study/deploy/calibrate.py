@@ -163,7 +163,7 @@ def _check_evaluations_hold(out: Path, scores: GroupScores) -> None:
     latest = len(read_json(out / EXPORT)["labs"]) - 1
     if load_group_scores(lab_folder(out, latest)) != scores:
         raise UserError(
-            f"{out} holds evaluations of models that scored these controls differently, and they would be lost. "
+            f"{out} holds evaluations of models that gave these controls other outputs, and they would be lost. "
             "Give a new folder."
         )
 

@@ -40,7 +40,7 @@ def healthy_class(target: Target, named: str | None) -> int:
     """The number of the class that stands for healthy people."""
     if target.is_regression:
         raise UserError(
-            f"This model predicts a score, {target.name}, and cannot be calibrated: a score has no threshold, and "
+            f"This model predicts a rating, {target.name}, and cannot be calibrated: a rating has no threshold, and "
             "healthy people cannot show whether its scale holds in your lab. Run `evaluate` on people whose "
             f"{target.name} is known."
         )
@@ -115,7 +115,7 @@ def _refuse_training_people(bundle: ModelBundle, signatures: dict[str, list[Sign
     known += [row for row in bundle.known.earlier.among(signatures) if row not in known]
     if known:
         raise UserError(
-            f"The study has the signal of {first_few(known, _MOST_NAMED)}. A model scores its own subjects too well, "
+            f"The study has the signal of {first_few(known, _MOST_NAMED)}. A model predicts its own subjects too well, "
             "so the threshold would be too low. Give only healthy people who are new to it."
         )
 

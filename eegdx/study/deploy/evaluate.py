@@ -147,7 +147,7 @@ def evaluate(
         evaluated.conclusion.save(folder)
         record.save(folder)
     bundle.take_note(record, out)
-    return Evaluation(out, "\n".join([*evaluated.lines(), *_on_the_study(bundle)]))
+    return Evaluation(out, "\n".join(evaluated.lines(_on_the_study(bundle))))
 
 
 def _on_the_study(bundle: ModelBundle) -> list[str]:
@@ -155,7 +155,7 @@ def _on_the_study(bundle: ModelBundle) -> list[str]:
     now = bundle.conclusion()
     if now.data is None or not (bundle.notes_evaluations and now.data.evaluations):
         return []
-    return ["", f"With its evaluations, the study's grade for {now.model} is “{TITLES[now.data.grade].lower()}”."]
+    return [f"With its evaluations, the study's grade for {now.model} is “{TITLES[now.data.grade].lower()}”."]
 
 
 def _check_settable(layers: Mapping[str, Any]) -> None:

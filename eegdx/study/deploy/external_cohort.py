@@ -142,11 +142,11 @@ def read_external(
     related = set(others[_in_study_groups(bundle, cohort, recognised)[others.index]])
     notes += _overlap(bundle, len(study_ids), len(same_ids), len(related))
     if pretrained:
-        text = f"These scores leave out {counted(len(pretrained), 'subject')} whom the starting weights had seen."
+        text = f"These metrics leave out {counted(len(pretrained), 'subject')} whom the starting weights had seen."
         notes.append(Verdict(text, "warning"))
     if calibrating:
         notes.append(
-            Verdict(f"These scores leave out {counted(len(calibrating), 'subject')} who calibrated the model.")
+            Verdict(f"These metrics leave out {counted(len(calibrating), 'subject')} who calibrated the model.")
         )
     elif bundle.labs and not bundle.known.controls:
         text = "Without its private/, the model cannot recognise the people who calibrated it. Leave them out yourself."
@@ -185,8 +185,8 @@ def with_usable_covariates(bundle: ModelBundle, external: ExternalCohort) -> Ext
         return external
     remedy = "Correct the table, or choose other models with --model."
     if len(reasons) == len(data):
-        raise UserError(f"No {data.grouping.noun} can be scored. {' '.join(sorted(set(reasons.values())))} {remedy}")
-    text = f"These scores leave out {counted(len(reasons), data.grouping.noun)} whose covariates a model cannot use."
+        raise UserError(f"No {data.grouping.noun} can be assessed. {' '.join(sorted(set(reasons.values())))} {remedy}")
+    text = f"These metrics leave out {counted(len(reasons), data.grouping.noun)} whose covariates a model cannot use."
     notes = [*external.notes, Verdict(f"{text} {remedy}", "warning")]
     return replace(external, ingested=_without(external.ingested, reasons), notes=notes)
 
@@ -314,7 +314,7 @@ def _in_study_conditions(cohort: Cohort, conditions: tuple[str, ...], chosen: bo
             f"The study was trained on {ours}, and this cohort's recordings are of {theirs}. Set data.conditions to "
             "the ones that stand for the study's, in that order."
         )
-    text = f"Recordings of the condition {theirs} were scored as the study's {ours}."
+    text = f"Recordings of the condition {theirs} were treated as the study's {ours}."
     notes.append(Verdict(text, "neutral" if alike else "warning"))
     renamed = dict(zip(cohort.conditions, conditions, strict=True))
     recordings = tuple(
@@ -357,16 +357,21 @@ def _overlap(bundle: ModelBundle, left_out: int, same_ids: int, related: int) ->
         return [Verdict("An export cannot recognise its training recordings, so any in this cohort are not left out.")]
     notes = []
     if not bundle.known.is_complete:
-        notes.append(Verdict("Who trained the starting weights is unknown, so any in this cohort are not left out."))
+        notes.append(
+            Verdict(
+                "It is not known whose recordings trained the starting weights, so those people are not left out if "
+                "they are in this cohort."
+            )
+        )
     if left_out:
-        text = f"These scores leave out {counted(left_out, 'subject')} whose recordings are also in the study."
+        text = f"These metrics leave out {counted(left_out, 'subject')} whose recordings are also in the study."
         notes.append(Verdict(text, "warning"))
     if same_ids:
         text = f"For {counted(same_ids, 'subject')}, the id also occurs in the study, with other recordings."
-        notes.append(Verdict(f"{text} If they are the same people, the scores are optimistic.", "warning"))
+        notes.append(Verdict(f"{text} If they are the same people, the metrics are optimistic.", "warning"))
     if related:
         text = f"For {counted(related, 'subject')}, the family or site, or a member's recording, is also in the study."
-        notes.append(Verdict(f"{text} If it is the same one, the scores are optimistic for a new one.", "warning"))
+        notes.append(Verdict(f"{text} If it is the same one, the metrics are optimistic for a new one.", "warning"))
     return notes
 
 

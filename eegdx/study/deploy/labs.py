@@ -76,7 +76,7 @@ def lab_sentences(lab: Lab, target: Target, was_evaluated: bool) -> list[str]:
         sentences.append(f"With {more} more, that would be at least {_rounded_down(better.lowest)}.")
     if given.rank.denominator > 1:
         sentences.append(
-            "That assumes that ever higher outputs are no more common among the healthy. "
+            "That assumes that the density of healthy people's outputs does not rise in its upper tail. "
             f"With no assumption, at least {_rounded_down(given.worst)} are expected to be called healthy."
         )
     if not target.is_binary:

@@ -55,7 +55,7 @@ def read_newcomers(
     for path, name in (names or {}).items():
         inputs["path"] = [text.replace(path, name) for text in inputs.path]
     if inputs.empty:
-        raise UserError("There is no recording to score. Give signal files, a table or a cohort's folder.")
+        raise UserError("There is no recording to assess. Give signal files, a table or a cohort's folder.")
     subjects = pd.Index(inputs.index[inputs.failure == ""], name="subject")
     covariates = covariates.reindex(subjects)
     if cleaned:

@@ -75,7 +75,7 @@ def predict(
     for line in (bundle.facts.stated().text, *bundle.facts.validation(), *bundle.calibration_notes()):
         log.warning("%s", line)
     if bundle.facts.simulated:
-        log.warning("This study was trained on simulated data. Its scores say nothing about real people.")
+        log.warning("This study was trained on simulated data. Its predictions say nothing about real people.")
     with only_from(allow), scratch_folder() as scratch:
         score = partial(_score, bundle, paths, names, explain, force, report, cache or scratch, scratch)
         return run_limited(score, bundle.config.threads or 1)
@@ -212,5 +212,5 @@ def _failure_messages(inputs: pd.DataFrame) -> list[str]:
         named = ", ".join(map(str, names[:_MOST_NAMED]))
         if len(names) > _MOST_NAMED:
             named += f" and {len(names) - _MOST_NAMED} more"
-        messages.append(f"{named} cannot be scored: {reason}")
+        messages.append(f"{named} cannot be assessed: {reason}")
     return messages

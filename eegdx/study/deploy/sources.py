@@ -83,7 +83,7 @@ def open_bundle(path: Path, choice: Choice = Choice()) -> ModelBundle:
     bundle = kind.open(StudyFolder(path), choice)
     for name in bundle.facts.models:
         if bundle.config.models.get(name) is None:
-            raise UserError(f"models.{name} is null. To score with only some of the models, name them with --model.")
+            raise UserError(f"models.{name} is null. To predict with only some of the models, name them with --model.")
     return bundle
 
 

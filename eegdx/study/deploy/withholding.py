@@ -71,4 +71,4 @@ def _with_suspicion(checks: pd.DataFrame) -> pd.DataFrame:
 
 
 def _outcome(force: bool) -> str:
-    return "Their scores are forced, and may mean nothing" if force else "They get no score without --force"
+    return "Their predictions are forced, and may mean nothing" if force else "They get no prediction without --force"

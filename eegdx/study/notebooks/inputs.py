@@ -121,7 +121,7 @@ def _holds_raw(item: Any) -> bool:
 
 def _unusable(item: Any) -> UserError:
     return UserError(
-        f"The {type(item).__name__} cannot be scored. Give paths, a DataFrame of them, or MNE's Raw, which "
+        f"The {type(item).__name__} cannot be assessed. Give paths, a DataFrame of them, or MNE's Raw, which "
         "mne.io.RawArray makes from an array."
     )
 

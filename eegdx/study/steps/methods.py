@@ -123,15 +123,15 @@ def _scores(split: SplitSettings, data: Dataset, folds: Sequence[Fold]) -> str:
     widened = "widened for small samples" if single else "widened for overlapping training sets"
     if data.target.is_regression:
         return (
-            "Scores were pooled over test subjects. The 95% intervals were computed for log(1 − R²), log MAE and "
+            "Metrics were pooled over test subjects. The 95% intervals were computed for log(1 − R²), log MAE and "
             f"Fisher's z from a bootstrap of subjects, and {widened}."
         )
     labels = data.labels.to_dict()
     complete = [len({labels[subject] for subject in fold.test}) == len(data.target.classes) for fold in folds]
     if not single and all(complete):
-        pooled = "AUC was averaged over folds, and other scores"
+        pooled = "AUC was averaged over folds, and other metrics"
     elif not single and data.grouping.by_site:
-        pooled = "AUC was averaged over the folds that tested a class and some other, and other scores"
+        pooled = "AUC was averaged over the folds that tested a class and some other, and other metrics"
     else:
         pooled = "Scores"
     return (

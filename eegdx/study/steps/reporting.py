@@ -14,10 +14,11 @@ from eegdx.data.variables import variable_name
 from eegdx.report.external import ExternalResult, score_records
 from eegdx.report.facts import ModelFacts
 from eegdx.report.headline import SIMULATED_LINE, aim
-from eegdx.report.sections.cohort import audit_verdicts, cohort_sentence, exclusion_lines
+from eegdx.report.screen import Passage, one_screen
+from eegdx.report.sections.cohort import audit_passages, cohort_passage, cohort_sentence
 from eegdx.report.sections.confounds import untested_verdicts
 from eegdx.report.stated import StatedConclusion
-from eegdx.report.summary import Report, external_verdicts, finding_lines, score_lines
+from eegdx.report.summary import Report, external_verdicts, finding_passage, metric_passages
 from eegdx.report.tried import tried_line, tried_verdict
 from eegdx.study.steps.describing import load_description
 from eegdx.study.steps.plan import CONCLUDE, REPORT, TALLY, runner_of
@@ -66,21 +67,29 @@ def starting_line(folder: StudyFolder) -> str:
 
 
 def audit_lines(folder: StudyFolder) -> list[str]:
-    stored, recordings = StoredResults(folder), folder.table("recordings")
-    manifest = stored.manifest
-    lines = [SIMULATED_LINE] if manifest.simulated else []
-    lines.append(cohort_sentence(manifest.labels, manifest.target, manifest.grouping))
-    lines += exclusion_lines(recordings)
-    return lines + [verdict.text for verdict in audit_verdicts(recordings, stored.audit, manifest.labels)]
+    return [line for passage in _cohort_passages(folder) for line in passage.lines]
 
 
-def result_lines(folder: StudyFolder) -> list[str]:
+def result_lines(folder: StudyFolder, parent: StudyFolder | None = None) -> list[str]:
+    """The summary of a study. That of a child leaves out what the `parent`'s has said of the cohort."""
     stored, external = StoredResults(folder), external_results(folder)
     below_conclusion, tried = _external_verdicts(stored, external), _count_tried(stored)
     if tried > 1:
         below_conclusion.append(Verdict(tried_line(tried)))
-    scores = score_lines(stored.results, study_conclusion(stored, external), below_conclusion)
-    return [*scores, *audit_lines(folder), *finding_lines(stored.results, stored.analyses)]
+    metrics = metric_passages(stored.results, study_conclusion(stored, external), below_conclusion)
+    said = _cohort_passages(parent) if parent else []
+    cohort = [passage for passage in _cohort_passages(folder) if passage not in said]
+    return one_screen([*metrics, *cohort, finding_passage(stored.results, stored.analyses)])
+
+
+def _cohort_passages(folder: StudyFolder) -> list[Passage]:
+    stored, recordings = StoredResults(folder), folder.table("recordings")
+    manifest = stored.manifest
+    return [
+        Passage([SIMULATED_LINE] if manifest.simulated else []),
+        cohort_passage(manifest.labels, manifest.target, manifest.grouping, recordings),
+        *audit_passages(recordings, stored.audit, manifest.labels),
+    ]
 
 
 def model_facts(folder: StudyFolder) -> ModelFacts:

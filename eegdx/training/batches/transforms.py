@@ -69,7 +69,10 @@ class Transforms:
 
 def check_mixing(has_adversary: bool) -> None:
     if has_adversary:
-        raise UserError("A mixed epoch has no one subject's confounds. Take out the adversary, or Mixup.")
+        raise UserError(
+            "Mixup blends the epochs of several subjects, so the adversary has no confound to predict. Take out the "
+            "adversary, or Mixup."
+        )
 
 
 def _built(component: Component, signal: SignalInfo) -> Any:

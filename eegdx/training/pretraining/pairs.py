@@ -54,7 +54,9 @@ class PairDataModule(EpochDataModule):
         length = -(-len(rows) // size)
         augmenter, gains = Augmenter(self.augmentation, self.signal), self.gains
         if augmenter.transforms.mixes:
-            raise UserError("A mixed epoch is no one person's, so pretraining cannot pair it. Take out Mixup.")
+            raise UserError(
+                "Mixup blends the epochs of several people, so pretraining cannot pair them by person. Take out Mixup."
+            )
 
         def start() -> Iterator[Batch]:
             number = self.trainer.current_epoch if self.trainer else 0

@@ -119,7 +119,7 @@ def test_passing_a_sign_of_the_set_up_rules_nothing_out(tmp_path):
     )
     [verdict] = verdicts_of(section)
     assert (table_of(section, "confounds").verdict.item(), verdict.tone) == ("passed_as_measured", "neutral")
-    assert "this test alone cannot clear it" in verdict.text
+    assert "this test alone cannot rule out a confound" in verdict.text
 
 
 @pytest.mark.parametrize(

@@ -114,7 +114,7 @@ def test_the_section_corrects_for_the_number_of_models(tmp_path):
     table = table_of(section, "permutation_test")
     assert table.q_value.to_numpy() == pytest.approx(multipletests(table.p_value, method="fdr_bh")[1])
     assert section.blocks[0].text.startswith("Better than chance: good (p < 0.001). Not shown to beat chance: bl")
-    assert "scores were held fixed" in section.methods
+    assert "predictions were held fixed" in section.methods
 
 
 @pytest.mark.parametrize(

@@ -128,7 +128,7 @@ def encode(values: pd.Series, settings: DataSettings) -> tuple[Target, pd.Series
         if not settings.task and len(distinct) <= FEW and all(value.is_integer() for value in distinct):
             raise UserError(
                 f"{name!r} holds the whole numbers {', '.join(map(value_text, distinct))}, which could be codes for "
-                "classes or a score. Set data.task to classification or regression."
+                "classes or a rating. Set data.task to classification or regression."
             )
         return Target(name, "regression"), values.astype(float).rename(name)
     if len(distinct) > MAX_CLASSES:
@@ -158,7 +158,7 @@ def _ordered(classes: list[str], settings: DataSettings) -> tuple[str, ...]:
     if len(classes) == 2 and len(controls) != 1:
         raise UserError(
             f"{settings.target!r} has the classes {quoted(classes)}, and their names do not tell which is the positive "
-            "one (usually the patients).  Set data.positive to one of them."
+            "one (usually the patients). Set data.positive to one of them."
         )
     return tuple(sorted(classes, key=lambda name: name not in controls))
 
