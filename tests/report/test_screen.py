@@ -40,20 +40,28 @@ def test_briefly_the_further_tests_name_every_confound_that_failed_and_keep_othe
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("config", ["starter/quick", "starter/paper"])
-def test_the_summary_of_the_real_mumtaz_cohort_fits_one_screen(config, real_data, tmp_path_factory, tmp_path):
+def test_the_summary_of_the_real_mumtaz_cohort_fits_one_screen(real_data, tmp_path):
     """Its audit flags most of the set-up, so it has more to say than most cohorts."""
-    cache = tmp_path_factory.getbasetemp() / "mumtaz-cache"
-    options = ["--data.path", real_data / "mumtaz", "--cache", cache, "--workers", 1, "--out", tmp_path / "study"]
-    summary, _, _ = succeed("fit", "--config", config, *options).out.partition("Report: ")
-    study = eegdx.load(tmp_path / "study")
+    options = ["--data.path", real_data / "mumtaz", "--cache", tmp_path / "cache", "--workers", 1]
+    options += ["--out", tmp_path / "study"]
+    check_mumtaz(succeed("fit", "--config", "starter/quick", *options).out, tmp_path / "study")
+    others = ("strict_rejection", "no_rejection", "band_bottom", "band_top", "epoch_length", "ica", "equal_duration")
+    for variant in others:
+        options += [f"--analyses.robustness.variants.{variant}", "null"]  # One other cleaning takes as many rows.
+    printed = succeed("fit", "--config", "starter/paper", *options).out
+    check_mumtaz(printed, tmp_path / "study")
+    assert "Under 1 other cleaning" in printed
+
+
+def check_mumtaz(printed, folder):
+    summary = printed.partition("Report: ")[0]
+    study = eegdx.load(folder)
     assert screen_rows(summary) < 24 and summary.startswith(f"{study.conclusion.text}\n")
     audit = next(line for line in summary.splitlines() if line.startswith("Audit:"))
     flagged = study.table("audit").query("flagged").variable
     assert len(flagged) > 5 and all(variable_name(name) in audit for name in flagged)
     for limit in ("recordings are excluded", "same signal as another subject", "interference in", "warn of recording"):
         assert limit in summary
-    assert ("other cleanings" in summary) == (config == "starter/paper")
     page = html.unescape(study.report().read_text())
     for cut in ("Predicting diagnosis from recording date alone", "A model may be using that", "<th>tangent"):
         assert cut in page

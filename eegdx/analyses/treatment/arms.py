@@ -37,7 +37,7 @@ _COMPARATORS = ("placebo", "sham", "waitlist", "wait list", "waiting list", "tau
 _ASSUMPTION = (
     "The test assumes that the arms were randomised, and that who dropped out does not depend on how they would have "
     "fared. Otherwise a difference may come from who was given, or stayed in, which arm. Predicting who improves in "
-    "both arms does not count here, since that selects no treatment."
+    "both arms does not count here, since that does not help to choose a treatment."
 )
 
 
@@ -199,8 +199,8 @@ def _verdict(result: Association, names: Sequence[str], data: Dataset, adjusted:
     claim = "predicts" if result.p_value <= ALPHA else "is not shown to predict"
     return Verdict(
         f"The EEG {claim} the difference between the arms (one-sided {p_text(result.p_value)}), if they were "
-        f"randomised. For each standard deviation of the marker, {data.target.spoken} with {names[1]} less that with "
-        f"{names[0]} moves by {result.slope:+.3g} (95% interval {low:.3g} to {high:.3g}){adjusted}."
+        f"randomised. For each standard deviation of the marker, the difference in {data.target.spoken} ({names[1]} "
+        f"minus {names[0]}) changes by {result.slope:+.3g} (95% interval {low:.3g} to {high:.3g}){adjusted}."
     )
 
 
@@ -214,7 +214,7 @@ def _table(result: Association, model: str, names: Sequence[str], rows: pd.DataF
     }
     row |= {"effect": result.slope, "low": low, "high": high, "p_value": result.p_value}
     caption = (
-        f"How much the difference in {data.target.spoken}, arm less comparator, grows with each standard deviation of "
+        f"How much the difference in {data.target.spoken} (arm minus comparator) grows with each standard deviation of "
         "the marker, with its 95% interval and one-sided p-value."
     )
     return Table("interaction", caption, pd.DataFrame([row]))
@@ -223,7 +223,7 @@ def _table(result: Association, model: str, names: Sequence[str], rows: pd.DataF
 def _plot(rows: pd.DataFrame, names: Sequence[str], data: Dataset) -> Block:
     means = shared.binned_means(rows, data, most_bins=3)
     if means is None:
-        return Text(f"The arms are not drawn by the marker. {WHY_WITHHELD}")
+        return Text(f"The plot of the arms against the marker is not shown. {WHY_WITHHELD}")
     figure, [ax] = new_figure()
     for number, style in enumerate(("o--", "s-")):
         shared.draw_means(ax, means[means.line == number], style, wrapped(names[number], 28))
@@ -232,7 +232,7 @@ def _plot(rows: pd.DataFrame, names: Sequence[str], data: Dataset) -> Block:
     caption = (
         f"The mean {data.target.spoken} in each arm, for people from low to high on the marker, with 95% intervals and "
         "before any adjustment. The marker is higher where the model expects a higher value with "
-        f"{names[1]} than with {names[0]}. If it selects a treatment, the lines cross or part."
+        f"{names[1]} than with {names[0]}. If the marker helps to choose a treatment, the lines cross or diverge."
     )
     numbers = means.assign(line=[names[number] for number in means.line])
     return Plot("arms", caption, figure, numbers.rename(columns={"line": "arm", "x": "marker", "y": "mean"}))

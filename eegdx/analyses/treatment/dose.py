@@ -28,8 +28,8 @@ from eegdx.learning import Learner
 _TITLE = "The output and the dose"
 _FEWEST_PATIENTS = 10
 _CAUTION = (
-    "A link can mean that the model reads the drug, or that those who are more ill are given more. The lack of one "
-    "does not clear the drug, whose effect on the EEG may be much the same at every dose."
+    "A link can mean that the model detects the drug, or that those who are more ill are given more. The lack of a "
+    "link does not rule out the drug, whose effect on the EEG may be much the same at every dose."
 )
 
 
@@ -144,7 +144,7 @@ def _plot(table: pd.DataFrame, dose: pd.Series, name: str, data: Dataset) -> Blo
     rows = pd.DataFrame({"x": dose.loc[table.index], "y": table.score, "line": 0})
     means = shared.binned_means(rows, data, most_bins=4)
     if means is None:
-        return Text(f"The output is not drawn by the dose. {WHY_WITHHELD}")
+        return Text(f"The plot of the output against the dose is not shown. {WHY_WITHHELD}")
     figure, [ax] = new_figure()
     shared.draw_means(ax, means, "o-")
     ax.set(xlabel=wrapped(capitalised(name), 44), ylabel="Output, out of fold (standard deviations)")

@@ -131,9 +131,9 @@ def _scores(split: SplitSettings, data: Dataset, folds: Sequence[Fold]) -> str:
     if not single and all(complete):
         pooled = "AUC was averaged over folds, and other metrics"
     elif not single and data.grouping.by_site:
-        pooled = "AUC was averaged over the folds that tested a class and some other, and other metrics"
+        pooled = "AUC was averaged over the folds that tested a class and at least one other, and other metrics"
     else:
-        pooled = "Scores"
+        pooled = "Metrics"
     return (
         f"{pooled} were pooled over test subjects. The 95% intervals are score intervals, with Wilson's variance for "
         f"proportions and Newcombe's for AUC, {widened}. That of AUC was corrected for its skew near 1. "
