@@ -36,7 +36,11 @@ class Finding:
 
 @dataclass(frozen=True)
 class Verdict:
-    """One plain sentence that also stands on the report's first screen and in the terminal."""
+    """One plain sentence that also stands on the report's first screen and in the terminal.
+
+    Where the terminal's summary would not fit one screen, it leaves out those of sections on `markers`, `attribution`
+    and `subjects`, unless they are warnings. Of one with a `finding`, it then gives only the variables that failed.
+    """
 
     text: str
     tone: Tone = "neutral"

@@ -90,5 +90,6 @@ def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
     python("-m", "pip", "install", "--no-deps", "--no-index", "--target", "installed", *tmp_path.glob("*.whl"))
     assert python("-c", "from eegdx.core.config.layers import SHIPPED; print(SHIPPED)").startswith(str(tmp_path))
     printed = python("-m", "eegdx", "fit", "--config", "demo")
-    assert "SIMULATED" in printed and "predict beyond age" in printed
+    assert "SIMULATED" in printed and "beyond age" in printed
+    assert "predict beyond age" in (tmp_path / "checkpoints/demo/report.html").read_text()
     assert eegdx.load(tmp_path / "checkpoints/demo").metrics.query("metric == 'auc'").value.min() > 0.7

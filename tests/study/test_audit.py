@@ -94,7 +94,8 @@ def test_another_amplifier_opens_the_results_and_its_name_is_kept_nowhere(tmp_pa
     assert opening.startswith("Doubtful.") and "roll-off in the band" in opening and "can also be physiology" in printed
     assert "is not shown to survive below" in opening and "Untested" not in printed + html
     printed, html = fit(cohort)
-    assert printed.splitlines()[0] == opening and "cannot show whether a model reads" in printed
+    assert printed.splitlines()[0] == opening and "cannot show whether a model reads" in html
+    assert "roll-off in the band" in printed.partition("which do not decide the grade, warn of")[2]
     assert html.index("<strong>Doubtful.") < html.index("How good is each model")
     kept = [path for name in ("study", "cache") for path in (tmp_path / name).rglob("*.*")]
     assert not any(re.search(rb"(?i)ward_a|case12", path.read_bytes()) for path in kept if path.is_file())
