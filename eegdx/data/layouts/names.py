@@ -2,12 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
+
+import pandas as pd
 
 from eegdx.data.reading.files import suffix_of
 from eegdx.data.reading.marks import EYES_CLOSED, EYES_OPEN
-from eegdx.data.tables.values import fold
+from eegdx.data.tables.values import as_numbers, fold
 
 RESTING = ("rest", "resting", "restingstate", "resting_state")
 """Conditions that do not say whether the eyes were open."""
@@ -25,6 +27,7 @@ _PHRASES = {
 _OTHER_IDS = re.compile(r"(?i)sub-[^\W_]+|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?=\d*[a-f]+\d)[0-9a-f]{8,}")
 # `s01ec` and `ec2` state a condition, and `ec017` is an id.
 _NUMBERED_WORD = re.compile(r"(?:[a-z]*\d+)?([a-z]+)\d?")
+_NUMBERED = re.compile(r"(\D*)(\d{1,4})(\D*)")
 _PROCESSING = r"raw|clean(?:ed)?|filt(?:ered)?|ica|(?:pre)?proc(?:essed)?|epochs?|epoched|export(?:ed)?"
 # REDCap adds its arm to the name of every event.
 _ARM = re.compile(r"_arm_\d+$| \(arm \d+.*\)$")
@@ -88,3 +91,28 @@ def without_zeros(text: str) -> str:
 def natural(text: str) -> list[str | int]:
     """A sort key under which visit 2 comes before visit 10."""
     return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]+)", text))]
+
+
+def lowest_numbered(names: Sequence[str]) -> str | None:
+    """The first of some visits, if the numbers in their names tell."""
+    return lowest_placed(_numbers(names))
+
+
+def lowest_placed(places: Mapping[str, float | None]) -> str | None:
+    """The name with the lowest place, if every name has a place and only one has that."""
+    known = {name: place for name, place in places.items() if place is not None}
+    if not known or len(known) < len(places):
+        return None
+    lowest = [name for name, place in known.items() if place == min(known.values())]
+    return lowest[0] if len(lowest) == 1 else None
+
+
+def _numbers(names: Sequence[str]) -> dict[str, float | None]:
+    """The numbers of names that differ in nothing else. `6m` and `1y` have none."""
+    plain = as_numbers(pd.Series(names, names, object))
+    if (plain.abs() < 10_000).all():
+        return dict(plain)
+    matches = [match for name in names if (match := _NUMBERED.fullmatch(name))]
+    if len(matches) < len(names) or len({(match[1], match[3]) for match in matches}) > 1:
+        return {}
+    return {match[0]: float(match[2]) for match in matches}

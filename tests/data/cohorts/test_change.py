@@ -150,3 +150,27 @@ def test_new_people_need_no_follow_up_and_are_not_scored_from_it(touch):
     assert [each.path.name for each in recordings] == ["1.edf", "2.edf"]
     assert covariates.baseline_rating.dropna().to_dict() == {"a": 24}
     assert [(each.subject, each.reason) for each in failures] == [("c", LATER_EEG)]
+
+
+@pytest.mark.parametrize(
+    ("before", "baseline", "interim", "rating", "last"),
+    [
+        ("screening", "baseline", "week2", "", "week8"),
+        ("week0", "baseline", "midpoint", 20, "end"),
+        ("Einschluss", "baseline", "week10", "", "week20"),
+        ("v1", "v2", "v3", "", "v10"),
+        ("-1", "0", "2", 20, "8"),
+    ],
+)
+def test_a_covariate_comes_from_before_the_eeg_and_never_from_after(
+    before, baseline, interim, rating, last, touch, read
+):
+    folder = touch("a.edf", "b.edf")
+    rows = ["subject,visit,hamd,smokes,improved,file"]
+    for name, answer, end in (("a", "yes", 10), ("b", "no", 21)):
+        rows += [f"{name},{before},,{answer},,", f"{name},{baseline},24,,,{name}.edf"]
+        rows += [f"{name},{interim},{rating},,{answer},", f"{name},{last},{end},,,"]
+    (folder / "t.csv").write_text("\n".join(rows))
+    cohort = read(folder / "t.csv", target="hamd", follow_up=last, confounds=("smokes", "improved"))
+    assert cohort.subjects.smokes.to_dict() == {"a": "yes", "b": "no"}
+    assert cohort.subjects.improved.isna().all()

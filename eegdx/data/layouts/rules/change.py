@@ -9,10 +9,16 @@ from eegdx.core.errors import UserError
 from eegdx.core.progress import log
 from eegdx.core.words import quoted
 from eegdx.data.layouts.listing import Listing
-from eegdx.data.layouts.names import session_key
+from eegdx.data.layouts.names import lowest_numbered, session_key
 from eegdx.data.layouts.rows import visit_cells
-from eegdx.data.layouts.rules.follow_up import AT_BASELINE, AT_FOLLOW_UP, ratings_by_person, require_visit
-from eegdx.data.layouts.rules.visits import UNUSED_VISIT, at_visits, at_visits_for_scoring, lowest_numbered, visit_names
+from eegdx.data.layouts.rules.follow_up import (
+    AT_BASELINE,
+    AT_FOLLOW_UP,
+    BASELINE_NAMES,
+    ratings_by_person,
+    require_visit,
+)
+from eegdx.data.layouts.rules.visits import UNUSED_VISIT, at_visits, at_visits_for_scoring, visit_names
 from eegdx.data.settings import DataSettings
 from eegdx.data.tables.sheet import column_key, find_column, require_column
 from eegdx.data.tables.values import fold, value_text
@@ -22,7 +28,6 @@ DROPPED_OUT = "The subject has no rating at follow-up."
 NO_BASELINE_EEG = "The subject has no recording from baseline."
 NO_BASELINE_RATING = "The subject has no rating at baseline."
 LATER_EEG = "The recording is from the follow-up, and the model predicts from baseline."
-_BASELINE_NAMES = ("baseline", "bl", "pre", "pretreatment", "pre-treatment", "pre_treatment", "before")
 
 
 def as_change(listing: Listing, column: str, settings: DataSettings) -> Listing:
@@ -82,7 +87,7 @@ def _at_baseline(listing: Listing, settings: DataSettings) -> Listing:
 
 def _naming_baseline(names: Sequence[str], settings: DataSettings) -> DataSettings:
     """Neither dates nor numbers are needed to tell that a visit called `baseline` is the one."""
-    usual = sorted(set(names) & set(_BASELINE_NAMES))
+    usual = sorted(set(names) & set(BASELINE_NAMES))
     if settings.visits in (None, "first") and len(usual) == 1:
         return replace(settings, visits=usual[0])
     return settings
@@ -110,7 +115,7 @@ def _baseline_visit(rows: pd.DataFrame, shares: pd.Series, settings: DataSetting
             f"data.follow_up is {settings.follow_up!r}, which is the visit of the EEG. Set it to a later visit, or "
             "data.visits to an earlier one."
         )
-    stated = [session_key(settings.visits or ""), session_key(settings.baseline or ""), *_BASELINE_NAMES]
+    stated = [session_key(settings.visits or ""), session_key(settings.baseline or ""), *BASELINE_NAMES]
     visit = next((name for name in stated if name in names), None) or lowest_numbered(names)
     if visit is None and rows[rows.visit != follow_up].groupby("subject").visit.nunique().max() == 1:
         visit = str(shares[names].idxmax())
@@ -125,7 +130,7 @@ def _baseline_visit(rows: pd.DataFrame, shares: pd.Series, settings: DataSetting
 
 def _refuse_wrong_order(baseline: str, settings: DataSettings) -> None:
     follow_up = session_key(settings.follow_up or "")
-    if follow_up in (baseline, *_BASELINE_NAMES) or lowest_numbered([baseline, follow_up]) == follow_up:
+    if follow_up in (baseline, *BASELINE_NAMES) or lowest_numbered([baseline, follow_up]) == follow_up:
         raise UserError(
             f"data.follow_up is {settings.follow_up!r}, which does not come after the baseline, {baseline!r}. Set it "
             "to a later visit."

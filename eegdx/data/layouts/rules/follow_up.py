@@ -1,5 +1,6 @@
 """A long table's ratings at the visits that `data.follow_up` and `data.baseline` name, as columns of each person."""
 
+import re
 from dataclasses import replace
 
 import pandas as pd
@@ -7,7 +8,7 @@ import pandas as pd
 from eegdx.core.errors import UserError
 from eegdx.core.words import quoted
 from eegdx.data.layouts.listing import Listing
-from eegdx.data.layouts.names import session_key
+from eegdx.data.layouts.names import lowest_numbered, session_key
 from eegdx.data.layouts.rows import visit_cells
 from eegdx.data.layouts.rules.labels import refuse_conflicts
 from eegdx.data.settings import DataSettings
@@ -17,6 +18,8 @@ from eegdx.data.tables.values import as_numbers, fold, refuse_unread, value_text
 AT_FOLLOW_UP, AT_BASELINE, VISITS = "rating at follow-up", "rating at baseline", "visits with a rating"
 ADDED = (AT_FOLLOW_UP, AT_BASELINE, VISITS)
 """They are no covariates, so that no model and no adjustment can name the later rating."""
+BASELINE_NAMES = ("baseline", "bl", "pre", "pretreatment", "pre-treatment", "pre_treatment", "before")
+_BEFORE_TREATMENT = re.compile(r"screen|enrol|intake|consent|eligib|inclusion|baseline|randomi[sz]|\D*(?<![\d.])0+\D*$")
 
 
 def with_visit_ratings(listing: Listing, settings: DataSettings) -> Listing:
@@ -39,6 +42,17 @@ def with_visit_ratings(listing: Listing, settings: DataSettings) -> Listing:
             columns[name] = [cells.get(fold(subject), "") for subject in listing.subjects]
     named = quoted(sorted(set(visits[as_numbers(sheet[column]).notna().to_numpy()]) - {""}), 20)
     return replace(listing, rows=listing.rows.assign(**columns, **{VISITS: named}).astype(object))
+
+
+def may_be_later(visit: str, baseline: str, follow_up: str, is_rated: bool) -> bool:
+    """Where the names do not tell, a visit with ratings counts as later, and one without as a form of enrolment."""
+    if visit in ("", baseline, follow_up):
+        return visit == follow_up
+    if first := lowest_numbered([visit, baseline]):
+        return first == baseline
+    if visit in BASELINE_NAMES or _BEFORE_TREATMENT.match(visit):
+        return False
+    return is_rated or lowest_numbered([visit, follow_up]) is not None
 
 
 def ratings_by_person(cells: pd.Series, subjects: list[str]) -> pd.Series:

@@ -14,9 +14,9 @@ from eegdx.data.cohort import Exclusion
 from eegdx.data.layouts.listing import NO_FILE, Listing
 from eegdx.data.layouts.names import session_key
 from eegdx.data.layouts.rows import KEYS, column_or_blank, date_column, filled_cells, visit_cells, visit_column
-from eegdx.data.layouts.rules.follow_up import with_visit_ratings
+from eegdx.data.layouts.rules.follow_up import may_be_later, with_visit_ratings
 from eegdx.data.settings import DataSettings
-from eegdx.data.tables.sheet import column_key
+from eegdx.data.tables.sheet import column_key, find_column
 from eegdx.data.tables.values import as_numbers, as_text, fold, value_key
 from eegdx.data.variables import role_of
 
@@ -106,21 +106,40 @@ class _Export:
             offered = offered.where(self._visits == "") if self._visits.any() else offered
         elif is_needed(column, self._settings) and self._is_asked_once(values):
             offered = values
-        if self._settings.follow_up and not role_of(column):
-            if is_target:
-                return cells
-            # What was measured at the follow-up was not known at baseline.
-            offered = offered.where(self._visits != session_key(self._settings.follow_up))
+        if self._settings.follow_up and is_target:
+            return cells
         if is_target and not self._chooses_visit:
             # Of the rows that match one file, that with the label is the likeliest to be its visit's.
             is_known |= is_known.groupby(self._files).transform("any") & self._is_listed
         if column == date_column(self._sheet) or not self._is_lasting(cells, values, is_known, is_target):
             return cells
+        if self._settings.follow_up and not role_of(column):
+            return cells.mask(~is_known, self._known_by_then(cells, offered).fillna(cells))
         of_person = _agreed(cells, offered, [self._people])
         if role_of(column) == "age":
             of_person = of_person.where(of_person.notna(), self._youngest(cells, offered))
         self._warn_of_disputes(column, offered, ~is_known & of_person.isna())
         return cells.mask(~is_known & of_person.notna(), of_person)
+
+    def _known_by_then(self, cells: pd.Series, offered: pd.Series) -> pd.Series:
+        """For each row, its person's one value from no later visit. A later one could tell how they fared."""
+        of_person = pd.Series(np.nan, cells.index, dtype=object)
+        for visit, is_later in self._later_rows.items():
+            of_person = of_person.mask(self._visits == visit, _agreed(cells, offered.mask(is_later), [self._people]))
+        self._warn_of_disputes(str(cells.name), offered, (cells == "") & of_person.isna())
+        return of_person
+
+    @cached_property
+    def _later_rows(self) -> dict[str, pd.Series]:
+        """By visit."""
+        follow_up = session_key(self._settings.follow_up or "")
+        ratings = filled_cells(self._sheet, find_column(self._sheet, self._settings.target))
+        rated = {visit for visit, rating in zip(self._visits, ratings, strict=True) if rating}
+        names = self._visits.unique()
+        return {
+            visit: self._visits.isin([name for name in names if may_be_later(name, visit, follow_up, name in rated)])
+            for visit in names
+        }
 
     @property
     def _chooses_visit(self) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,12 +13,12 @@ from eegdx.core.progress import log
 from eegdx.core.words import counted, quoted
 from eegdx.data.cohort import Recording
 from eegdx.data.layouts.listing import Listing
-from eegdx.data.layouts.names import condition_name, session_key
+from eegdx.data.layouts.names import condition_name, lowest_numbered, lowest_placed, session_key
 from eegdx.data.layouts.rows import date_column, filled_cells, visit_column
 from eegdx.data.layouts.rules.entities import as_selected_for_scoring, warn_of_pooling
 from eegdx.data.layouts.sidecars import Sidecars
 from eegdx.data.settings import DataSettings
-from eegdx.data.tables.values import as_days, as_numbers, fold
+from eegdx.data.tables.values import as_days, fold
 
 UNUSED_VISIT = "Left out by data.visits, which uses another visit."
 
@@ -28,7 +28,6 @@ _VISIT_WORD = re.compile(
 )
 _TIME_OF_DAY = re.compile(r"[ t]\d\d?:\d\d.*")
 # A longer number is more likely a date such as 310124, whose order is not that of the number.
-_NUMBERED = re.compile(r"(\D*)(\d{1,4})(\D*)")
 
 
 def at_visits(listing: Listing, conditions: Sequence[str], settings: DataSettings) -> Listing:
@@ -151,7 +150,7 @@ def _at_first_visits(listing: Listing, relevant: Set[str], settings: DataSetting
         has_one_visit = len({frozenset(each.path for each in visit) for visit in by_name.values()}) == 1
         if has_one_visit or not by_name.keys() & relevant:
             continue
-        earliest = _lowest({name: day_of(visit) for name, visit in by_name.items()})
+        earliest = lowest_placed({name: day_of(visit) for name, visit in by_name.items()})
         if earliest is None:
             earliest = lowest_numbered(list(by_name))
         if earliest is None:
@@ -183,31 +182,6 @@ def _refuse_unplaced_files(listing: Listing) -> None:
                     "which visit. Put {session} in data.pattern, or set data.visits to all to pool them."
                 )
             seen.add((subject, condition))
-
-
-def lowest_numbered(names: Sequence[str]) -> str | None:
-    """The first of some visits, if the numbers in their names tell."""
-    return _lowest(_numbers(names))
-
-
-def _lowest(places: Mapping[str, float | None]) -> str | None:
-    """The name with the lowest place, if every name has a place and only one has that."""
-    known = {name: place for name, place in places.items() if place is not None}
-    if not known or len(known) < len(places):
-        return None
-    lowest = [name for name, place in known.items() if place == min(known.values())]
-    return lowest[0] if len(lowest) == 1 else None
-
-
-def _numbers(names: Sequence[str]) -> dict[str, float | None]:
-    """The numbers of names that differ in nothing else. `6m` and `1y` have none."""
-    plain = as_numbers(pd.Series(names, names, object))
-    if (plain.abs() < 10_000).all():
-        return dict(plain)
-    matches = [match for name in names if (match := _NUMBERED.fullmatch(name))]
-    if len(matches) < len(names) or len({(match[1], match[3]) for match in matches}) > 1:
-        return {}
-    return {match[0]: float(match[2]) for match in matches}
 
 
 def _days(cells: Sequence[str]) -> dict[str, float]:
