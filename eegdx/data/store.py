@@ -46,6 +46,10 @@ class SignalInfo:
             baseline = (tmin, baseline[1])
         return replace(self, n_times=last - first + 1, tmin=tmin, baseline=baseline)
 
+    def trial_limits(self, sfreq: float) -> tuple[int, int]:
+        """A trial's first and last sample, counted from its event, in a file of this rate."""
+        return round(self.times[0] * sfreq), round(self.times[-1] * sfreq)
+
     def between(self, start: float, stop: float) -> NDArray[np.bool_]:
         """Which samples of an epoch lie from one time to another, both included."""
         return (self.times >= start - 1e-9) & (self.times <= stop + 1e-9)

@@ -11,6 +11,7 @@ from eegdx.data.cleaning import Cleaning
 from eegdx.data.cleaning.settings import Rejection
 from eegdx.data.ingest import ingest
 from eegdx.data.layouts import read_cohort
+from eegdx.data.reading import scalp
 from eegdx.data.settings import Block, DataSettings
 from eegdx.data.simulation import Simulation
 from tests.datasets import EIGHT
@@ -171,3 +172,14 @@ def test_the_events_of_two_tasks_are_not_pooled(tmp_path):
         read_cohort(parse(DataSettings, settings | {"events": {"tone": {}}}), tmp_path)
     cohort = read_cohort(parse(DataSettings, settings | {"events": {"tone": {"task": "oddball"}}}), tmp_path)
     assert [(file.subject, file.path.name) for file in cohort.recordings] == [("s1", "a.edf"), ("s2", "b.edf")]
+
+
+def test_a_file_that_is_read_in_blocks_gives_each_trial_once(tmp_path, monkeypatch):
+    """An event at each sample around a boundary meets every way to lie across it."""
+    monkeypatch.setattr(scalp, "BLOCK_VALUES", 0)
+    monkeypatch.setattr(scalp, "_SHORTEST_BLOCK_SECONDS", SECONDS / 2)
+    tones = [(sample / 128, None, "tone") for sample in range(14 * 128, 16 * 128)]
+    for seed, name in enumerate("ab"):
+        write_edf(tmp_path / f"{name}.edf", brain(seed, SECONDS, 128), EIGHT, 128, tones)
+    epochs, _ = read(tmp_path, {"tone": {"window": WINDOW}})
+    assert len(epochs["tone"]) == len(tones)

@@ -24,7 +24,7 @@ class TrialCutter:
     def __init__(self, events: Sequence[int], sfreq: float, signal: SignalInfo) -> None:
         self.events = np.unique(np.array(events, np.int64))
         self._sfreq, self._signal = sfreq, signal
-        self._first, self._last = np.round(signal.times[[0, -1]] * sfreq).astype(int)
+        self._first, self._last = signal.trial_limits(sfreq)
 
     def within(self, start: int, stop: int) -> Places:
         """The events whose whole window lies between these samples, counted from `start`."""

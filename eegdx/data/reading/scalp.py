@@ -74,7 +74,10 @@ class Scalp:
         self.events = event_samples(pieces, recording.trials.onsets if recording.trials else (), self.sfreq)
         self.n_wanted = sum(stop - start for start, stop in sample_ranges(pieces, recording.spans, [], self.sfreq))
         self._block_length = max(BLOCK_VALUES / len(self._rows), _SHORTEST_BLOCK_SECONDS * self.sfreq)
-        self.blocks = [block for start, stop in ranges for block in self._divided(start, stop)]
+        # With an overlap of one sample less than a trial, each trial lies wholly in exactly one block.
+        overlap = int(np.ptp(signal.trial_limits(self.sfreq))) if signal.is_evoked else 0
+        self.blocks = [block for start, stop in ranges for block in self._divided(start, stop, overlap)]
+        self.n_wanted += sum(stop - start for start, stop in self.blocks) - sum(stop - start for start, stop in ranges)
         states = {eye_state(text) for text in {note.text for note in notes}} - {None}
         self.mixes_eyes = recording.spans is None and (recording.mixes_eyes or len(states) > 1)
 
@@ -174,9 +177,9 @@ class Scalp:
             f"To keep the first, put `{key}: ignore` in data.channel_map."
         )
 
-    def _divided(self, start: int, stop: int) -> list[SampleRange]:
+    def _divided(self, start: int, stop: int, overlap: int) -> list[SampleRange]:
         edges = np.linspace(start, stop, math.ceil((stop - start) / self._block_length) + 1)
-        return list(pairwise(edges.round().astype(int).tolist()))
+        return [(max(first - overlap, start), last) for first, last in pairwise(edges.round().astype(int).tolist())]
 
 
 def _has_positions(names: list[str], montage: str, signal: SignalInfo) -> bool:
