@@ -5,6 +5,7 @@ import shutil
 
 import mne
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -131,6 +132,22 @@ def test_an_edited_sheet_outlasts_every_audit_and_new_recordings_get_their_own(o
     fill_in(private / "review-2.csv", everyone[9], exclude="x")
     both = ingested(options, tmp_path, review=(str(private / "review.csv"), str(private / "review-2.csv")))
     assert list(both.recordings.reason) == [REASON, *[""] * 8, REASON]
+
+
+def test_the_blank_workbook_is_filled_in_kept_and_applied(options, tmp_path, no_report, capsys):
+    codes, path = codes_of(eegdx.audit(options).table("recordings")), tmp_path / "study/private/review.xlsx"
+    assert "does not apply it" not in capsys.readouterr().err
+    book = openpyxl.load_workbook(path)
+    rows = {row[0].value: row for row in book.active.iter_rows(min_row=2)}
+    assert list(rows) == list(pd.read_csv(path.with_suffix(".csv")).recording)
+    stretches = rows[codes.p03][COLUMNS.index("bad_seconds")]
+    assert stretches.number_format == "@"
+    stretches.value = "1-4"
+    book.save(path)
+    filled = path.read_bytes()
+    recordings = eegdx.audit(options, {"data.review": str(path)}).table("recordings")
+    assert recordings.set_index("subject").review.p03 == "Bad seconds: 1 to 4."
+    assert path.read_bytes() == filled and not list(path.parent.glob("review-*"))
 
 
 def test_pages_and_sheet_are_the_same_under_other_names_labels_and_order(tmp_path, no_report):

@@ -26,7 +26,8 @@ class Reading:
         sfreq: The sampling rate, in Hz, of signal tables and arrays that state none.
         encoding: The encoding of tables and event names that are not in Unicode, such as cp1251.
         review: The filled-in sheet of a review by eye, or a list of them: recordings to exclude, bad channels and bad
-            stretches. `audit` writes a blank one as private/review.csv. A study's sheet is not applied to new files.
+            stretches. `audit` writes a blank one as private/review.csv and review.xlsx. A study's sheet is not
+            applied to new files.
     """
 
     channels: tuple[str, ...] | None = None

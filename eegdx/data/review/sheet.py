@@ -1,5 +1,6 @@
 """The review sheet: its columns, and what its cells mean. A cell that could mean two things is refused."""
 
+import io
 import math
 import re
 from collections.abc import Mapping
@@ -34,6 +35,8 @@ _STRETCH = re.compile(rf"(?:from )?{_TIME} ?(?:to|[-–—]) ?{_TIME}")
 _BETWEEN_STRETCHES = re.compile(r"[;\r\n]|,\s|\band\b")
 _EDGES = {"start": 0.0, "end": math.inf}
 _LIKE_A_DATE = re.compile(r"\d{5}|\d+[-./ ]+[^\W\d]{3,}\.?|[^\W\d]{3,}[-./ ]+\d+|\d+[./]\d+\.|\d+/\d+|\d+[月월].*")
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f]")
+_COLUMN_WIDTH = 18
 _EXAMPLE = "Write seconds from the file's start, as in '10 to 20; 45.5 to end'."
 
 
@@ -54,8 +57,29 @@ class Entry:
 
 def blank_sheet(findings: Mapping[str, str]) -> bytes:
     """A row for each code, with what the checks found. Excel needs the byte order mark to read it as Unicode."""
+    return csv_text(_blank_table(findings)).encode("utf-8-sig")
+
+
+def blank_workbook(findings: Mapping[str, str]) -> bytes:
+    """It opens in columns whatever the locale's separator is, and its cells are text, so that 10-20 becomes no date."""
+    import openpyxl
+
+    table, book, content = _blank_table(findings), openpyxl.Workbook(), io.BytesIO()
+    page = book.worksheets[0]
+    for row in [list(table), *table.to_numpy().tolist()]:
+        page.append([_CONTROL_CHARACTERS.sub("", text) or None for text in row])
+    for column in page.columns:
+        page.column_dimensions[column[0].column_letter].width = _COLUMN_WIDTH
+        for cell in column:
+            cell.number_format = "@"
+    page.freeze_panes = "B2"
+    book.save(content)
+    return content.getvalue()
+
+
+def _blank_table(findings: Mapping[str, str]) -> pd.DataFrame:
     table = pd.DataFrame({"recording": list(findings), "finding": list(findings.values())})
-    return csv_text(table.reindex(columns=[*COLUMNS, "comment", "finding"])).encode("utf-8-sig")
+    return table.reindex(columns=[*COLUMNS, "comment", "finding"], fill_value="")
 
 
 def read_entries(path: Path, encoding: str | None = None) -> list[Entry]:
@@ -85,8 +109,8 @@ def _table(path: Path, encoding: str | None) -> pd.DataFrame:
     sheet = read_sheet(path, COLUMNS, encoding=encoding)
     if any(";" in name for name in sheet.columns if name.startswith("finding")):
         raise UserError(
-            f"{path.name} mixes commas and semicolons, as when a spreadsheet has shown each row in one cell. Split "
-            "the first column at its commas (Data, Text to Columns), and move the marks under their headings."
+            f"{path.name} mixes commas and semicolons, as when a spreadsheet has shown each row in one cell. Fill "
+            "in the blank xlsx sheet instead, or split the first column at its commas (Data, Text to Columns)."
         )
     columns = {name: find_column(sheet, name) for name in COLUMNS}
     if lacking := [name for name, column in columns.items() if not column]:

@@ -14,30 +14,31 @@ from eegdx.core.errors import UserError
 from eegdx.core.io.durable import commit, staged
 from eegdx.core.progress import log
 from eegdx.data.reading import Reading
-from eegdx.data.review.sheet import Entry, blank_sheet, read_entries
+from eegdx.data.review.sheet import Entry, blank_sheet, blank_workbook, read_entries
 from eegdx.data.tables.sheet import TABLES
 from eegdx.study.store.folder import PRIVATE
 
 
 def offer_sheet(root: Path, findings: Mapping[str, str], reading: Reading) -> str | None:
-    """Write a blank sheet of the recordings that no edited sheet lists. Returns its name, unless there are none."""
+    """Write the recordings that no edited sheet lists as a blank CSV and xlsx sheet. Returns their names, if any."""
     edited = edited_sheets(root)
     listed = {entry.code for path in edited for entry in _entries(path, reading)}
     unlisted = {code: finding for code, finding in findings.items() if code not in listed}
     if not unlisted:
         return None
-    names = (f"review-{number}.csv" if number > 1 else "review.csv" for number in count(1))
-    path = next(root / PRIVATE / name for name in names if _is_free(root / PRIVATE / name))
+    stems = (root / PRIVATE / (f"review-{number}" if number > 1 else "review") for number in count(1))
+    pairs = ((stem.with_suffix(".csv"), stem.with_suffix(".xlsx")) for stem in stems)
+    sheet, workbook = next(pair for pair in pairs if all(map(_is_free, pair)))
     content = blank_sheet(unlisted)
-    if not path.exists() or path.read_bytes() != content:
-        _write(path, content)
-    _write(_proof(path), _digest(content))
-    log.info("A blank sheet for a review by eye: %s", path)
-    return path.name
+    if not (workbook.exists() and sheet.exists() and sheet.read_bytes() == content):
+        _write_blank(workbook, blank_workbook(unlisted))
+        _write_blank(sheet, content)
+    log.info("A blank sheet for a review by eye: %s, or %s beside it", sheet, workbook.name)
+    return f"{sheet.name} or {workbook.name}"
 
 
 def edited_sheets(root: Path) -> list[Path]:
-    """Also those that were saved beside the blank one, as in review.xlsx."""
+    """Also those that were saved beside the blank one, as in review-anna.csv."""
     sheets = [path for path in sorted((root / PRIVATE).glob("review*")) if path.suffix.lower() in TABLES]
     return [path for path in sheets if not _is_free(path)]
 
@@ -70,6 +71,11 @@ def _proof(path: Path) -> Path:
 
 def _digest(content: bytes) -> bytes:
     return hashlib.sha256(content).hexdigest().encode()
+
+
+def _write_blank(path: Path, content: bytes) -> None:
+    _write(path, content)
+    _write(_proof(path), _digest(content))
 
 
 def _write(path: Path, content: bytes) -> None:
