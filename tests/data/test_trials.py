@@ -1,5 +1,7 @@
 """Epochs that are locked to events."""
 
+from dataclasses import replace
+
 import edfio
 import mne
 import numpy as np
@@ -12,8 +14,9 @@ from eegdx.data.cleaning.settings import Rejection
 from eegdx.data.ingest import ingest
 from eegdx.data.layouts import read_cohort
 from eegdx.data.reading import scalp
+from eegdx.data.review.record import review_sentences
 from eegdx.data.settings import Block, DataSettings
-from eegdx.data.simulation import Simulation
+from eegdx.data.simulation import Simulation, simulate
 from tests.datasets import EIGHT
 from tests.recordings import brain, write_brainvision, write_edf, write_fif
 
@@ -183,3 +186,16 @@ def test_a_file_that_is_read_in_blocks_gives_each_trial_once(tmp_path, monkeypat
         write_edf(tmp_path / f"{name}.edf", brain(seed, SECONDS, 128), EIGHT, 128, tones)
     epochs, _ = read(tmp_path, {"tone": {"window": WINDOW}})
     assert len(epochs["tone"]) == len(tones)
+
+
+def test_a_reviewed_file_counts_once_whatever_its_kinds_of_event(tmp_path):
+    oddball = Simulation(subjects=3, conditions=("oddball",), seconds=40, sfreq=100, channels=EIGHT)
+    given = {"path": str(simulate(tmp_path / "cohort", oddball)), "event_window": WINDOW}
+    settings, cache = parse(DataSettings, given | {"events": {"standard": {}, "target": {}}}), tmp_path / "cache"
+    cohort = read_cohort(settings, cache)
+    first, second, _ = ingest(cohort, settings, CLEANING, cache).recordings.review_code.unique()
+    (sheet := tmp_path / "review.csv").write_text(
+        f"recording,exclude,bad_channels,bad_seconds\n{first},x,,\n{second},,,1-3"
+    )
+    [sentence] = review_sentences(ingest(cohort, replace(settings, review=str(sheet)), CLEANING, cache).recordings)
+    assert "listed 2 of the 3 files" in sentence and "excluded 1 file," in sentence and "stretches in 1." in sentence
