@@ -19,8 +19,10 @@ from eegdx.learning import FitContext
 from tests.datasets import make_dataset, make_signal
 
 
-def run(data, folder, **settings):
+def run(data, folder, keys=None, **settings):
     def compute(tasks, description):
+        if keys is not None:
+            keys.update(tasks)
         return {key: task() for key, task in tasks.items()}
 
     study = SimpleNamespace(data=data, confounds=(), context=FitContext(seed=0), compute=compute)
@@ -43,6 +45,7 @@ def test_a_planted_rhythm_is_found_in_its_band_and_channels_with_its_size(data, 
     assert 8 <= found.low_hz <= 9 and 11 <= found.high_hz <= 12
     assert {"O1", "O2"} <= set(found.channels.split()) and found.peak_channel in ("O1", "O2")
     assert section.blocks[0].text.startswith("In patient against control, power is higher at about")
+    assert f"clearest at {found.peak_channel}," in section.blocks[0].text
     assert "edges" in section.blocks[1].text and "adjusted for site" in section.methods
 
     maps = next(block.data for block in section.blocks if isinstance(block, Plot) and block.name == "scalp_maps")
@@ -51,6 +54,14 @@ def test_a_planted_rhythm_is_found_in_its_band_and_channels_with_its_size(data, 
     design = sm.add_constant(np.column_stack([data.labels, data.covariates.site == "a"]))
     reference = sm.OLS(spectra.decibels[:, band, data.signal.ch_names.index("O1")].mean(axis=1), design).fit()
     assert maps.set_index("channel").difference_db["O1"] == pytest.approx(reference.params[1])
+
+
+def test_a_corrected_covariate_is_tested_anew_though_the_classes_stay_matched(data, tmp_path):
+    keys, place = set(), data.labels.groupby(data.labels).cumcount()
+    for smokes in (place % 2 == 0, place < 8):
+        matched = replace(data, covariates=data.covariates.assign(smokes=np.where(smokes, "yes", "no")))
+        run(matched, tmp_path, keys, covariates=("smokes",), permutations=19)
+    assert len(keys) == 2
 
 
 def test_the_direction_is_that_of_the_positive_class(data, tmp_path):

@@ -15,6 +15,7 @@ from eegdx.data.simulation import Simulation, simulate
 from eegdx.study.signals import stored_dataset
 from eegdx.study.steps.describing import load_description
 from eegdx.study.store.folder import StudyFolder
+from tests.analyses.test_differences import run as run_differences
 
 pytestmark = pytest.mark.slow
 
@@ -64,6 +65,11 @@ def test_other_cleanings_keep_the_window_and_the_rare_event(study):
     variants = variants_of(Cleaning(), data, {})
     assert "window" in variants["epoch_length"].obstacle
     assert variants["equal_duration"].settings["min_epochs"] == data.covariates.fewest_trials_kept.min()
+
+
+def test_the_test_of_spectra_says_that_it_leaves_the_waveforms_untested(study, tmp_path):
+    section, _ = run_differences(stored_dataset(StudyFolder(study.path)), tmp_path, permutations=19)
+    assert "waveforms are not tested" in section.blocks[2].text
 
 
 def test_a_small_class_has_no_waveform(study):

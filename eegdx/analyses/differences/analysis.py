@@ -32,6 +32,10 @@ _CAUTION = (
     "themselves significant, and its effect size is too large on average, since it is measured where the difference "
     "was found."
 )
+_OF_TRIALS = (
+    "These are the spectra of single trials, which hold the ongoing rhythms with the response. The evoked waveforms "
+    "are not tested here, and can differ where the spectra do not."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +95,8 @@ class Differences(Analysis):
         clusters = clusters.sort_values("p_value", kind="stable", ignore_index=True)
 
         blocks: list[Block] = [Verdict(self._finding(clusters, data, covariates)), Text(_CAUTION)] if results else []
+        if data.signal.is_evoked:
+            blocks.append(Text(_OF_TRIALS))
         blocks += [Text(note) for contrast in wanted for note in _notes(contrast)]
         shown = [name for name in COLUMNS[:14] if name not in ("significant", "peak_hz", "peak_channel")]
         caption = "The clusters. The direction is that of the class named first, or of a higher rating."
@@ -121,7 +127,9 @@ class Differences(Analysis):
                 contrast.name,
                 spectra.condition,
                 len(tests),
-                contrast.adjusted(contrast.outcome).round(9),
+                list(contrast.rows),
+                contrast.outcome,
+                contrast.basis.round(9),
                 contrast.units,
             ]
             tasks[digest(design)] = partial(cluster_test, contrast, spectra, *settings, LEVEL / len(tests))
@@ -135,7 +143,8 @@ class Differences(Analysis):
         parts, power = [], "relative power" if self.relative else "power"
         for (comparison, condition), rows in significant.groupby(["comparison", "condition"], sort=False):
             bands = [
-                f"{row.direction} at about {row.low_hz:g} to {row.high_hz:g} Hz ({p_text(row.p_value)})"
+                f"{row.direction} at about {row.low_hz:g} to {row.high_hz:g} Hz "
+                f"(clearest at {row.peak_channel}, {p_text(row.p_value)})"
                 for row in rows.itertuples()
             ]
             place = "with a higher" if data.target.is_regression else "in"

@@ -113,11 +113,11 @@ def _finding(table: pd.DataFrame) -> str:
     study, others = table.iloc[0], table.iloc[1:].dropna(subset="value")
     if others.empty:
         return "No other cleaning could be run."
-    least, most = f"{others.value.min():.2f}", f"{others.value.max():.2f}"
+    least, most = f"{others.value.min():z.2f}", f"{others.value.max():z.2f}"
     span = least if least == most else f"{least} to {most}"
     text = (
         f"Under {counted(len(others), 'other cleaning')}, the {metric_name(study.metric)} of {study.model} is {span}, "
-        f"against the study's {study.value:.2f}."
+        f"against the study's {study.value:z.2f}."
     )
     weak = others.variant[~(others.low > others.chance)]
     if weak.empty:
