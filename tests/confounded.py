@@ -96,6 +96,7 @@ class MemoryStudy:
     workers: int = 1
     kept: dict = field(default_factory=dict)
     children: dict = field(default_factory=dict)
+    dropped_out: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @cached_property
     def folds(self):

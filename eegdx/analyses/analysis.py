@@ -81,6 +81,10 @@ class TrainedStudy(Protocol):
         """The declared confounds, then the variables that the audit flagged."""
 
     @property
+    def dropped_out(self) -> pd.DataFrame:
+        """If the target is a change: the table's cells, as text, of each person who has no rating at follow-up."""
+
+    @property
     def workers(self) -> int: ...
 
     def record_of(self, settings: Any) -> Any:

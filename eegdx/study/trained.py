@@ -17,6 +17,7 @@ from eegdx.core.io.files import digest, locked, read_json, write_json
 from eegdx.data.cleaning import Cleaning
 from eegdx.data.dataset import Dataset
 from eegdx.data.ingest import Ingested, ingest, plan_signal
+from eegdx.data.layouts.rules.change import DROPPED_OUT
 from eegdx.evaluation.splits import Fold, SplitSettings
 from eegdx.learning import FitContext, Learner
 from eegdx.study.config import Config
@@ -84,6 +85,13 @@ class Trained:
     @property
     def confounds(self) -> Sequence[str]:
         return self.manifest.confounds
+
+    @property
+    def dropped_out(self) -> pd.DataFrame:
+        exclusions = self.opened.cohort.exclusions if self.opened.cohort else ()
+        lost = [exclusion for exclusion in exclusions if exclusion.reason == DROPPED_OUT]
+        rows = pd.DataFrame([exclusion.row for exclusion in lost], [exclusion.subject for exclusion in lost])
+        return rows.where(rows != "").groupby(level=0).first().fillna("")
 
     @property
     def workers(self) -> int:

@@ -14,7 +14,7 @@ from benchmarks.validity.treatment import medicated, trial
 from eegdx.analyses.models import out_of_fold
 from eegdx.analyses.treatment import ArmDifference, DoseResponse
 from eegdx.core.errors import UserError
-from eegdx.core.findings import Plot
+from eegdx.core.findings import Plot, Text
 from eegdx.evaluation.grading.covariates import diagnosis_column
 from eegdx.evaluation.grading.grades import grade_study
 from eegdx.evaluation.inference.adjusted import association
@@ -103,6 +103,19 @@ def test_two_of_several_arms_are_chosen_and_the_others_left_out():
         section_of(ARMS, data)
     row = table_of(section_of(replace(ARMS, arms=("Drug", "placebo")), data), "interaction").iloc[0]
     assert (row.comparator, row.people) == ("drug", 130) and row.low > 0
+
+
+@pytest.mark.parametrize(
+    ("arms", "said"),
+    [
+        (["Placebo"] * 5 + ["drug"] * 9, "14 subjects with a recording: 5 with placebo and 9 with drug."),
+        (["placebo"] * 4 + ["drug"] * 9, "13 subjects with a recording. They are not counted by arm."),
+        (["placebo"] * 5 + ["drug"] * 9 + [""], "15 subjects with a recording. They are not counted by arm."),
+    ],
+)
+def test_drop_outs_are_counted_by_arm_unless_they_are_few(arms, said):
+    fitted = replace(study(trial(0), 0), dropped_out=pd.DataFrame({"Arm": arms}))
+    assert any(said in block.text for block in ARMS.run(fitted, Path()).blocks if isinstance(block, Text))
 
 
 def test_a_small_arm_is_not_tested():

@@ -16,11 +16,13 @@ from eegdx.core.errors import UserError
 from eegdx.core.figures import new_figure, wrapped
 from eegdx.core.findings import Block, Plot, Section, Table, Text, Verdict
 from eegdx.core.io.files import digest
-from eegdx.core.small_cells import WHY_WITHHELD
-from eegdx.core.words import capitalised, counted, p_text, quoted
+from eegdx.core.small_cells import WHY_WITHHELD, small_groups
+from eegdx.core.words import capitalised, counted, listed, p_text, quoted
 from eegdx.data.dataset import Dataset
+from eegdx.data.layouts.rows import filled_cells
 from eegdx.data.layouts.rules.labels import is_control
 from eegdx.data.settings import Value
+from eegdx.data.tables.sheet import find_column
 from eegdx.data.tables.values import fold, value_key, value_text
 from eegdx.evaluation.grading.covariates import Covariate
 from eegdx.evaluation.grading.evidence import ALPHA, Evidence
@@ -97,6 +99,8 @@ class ArmDifference(Analysis):
         if left_out := len(data) - len(in_second):
             rows_left = counted(left_out, data.grouping.noun)
             blocks.append(Text(f"The test leaves out {rows_left} in neither arm, or without a covariate."))
+        if len(study.dropped_out):
+            blocks.append(_drop_outs(study.dropped_out, str(arm.name), names))
         blocks += [_table(result, model, names, rows, data), _plot(rows, names, data)]
         methods = (
             f"To learn who does better with {names[1]} than with {names[0]}, the model “{model}” was fitted in each "
@@ -202,6 +206,16 @@ def _verdict(result: Association, names: Sequence[str], data: Dataset, adjusted:
         f"randomised. For each standard deviation of the marker, the difference in {data.target.spoken} ({names[1]} "
         f"minus {names[0]}) changes by {result.slope:+.3g} (95% interval {low:.3g} to {high:.3g}){adjusted}."
     )
+
+
+def _drop_outs(rows: pd.DataFrame, column: str, names: Sequence[str]) -> Text:
+    """The flow gives their total, so those in neither arm count as a group too."""
+    spellings = {value_key(name): name for name in names}
+    arms = [spellings.get(value_key(cell), "") for cell in filled_cells(rows, find_column(rows, column))]
+    text = f"There is no rating at follow-up for {counted(len(rows), 'subject')} with a recording"
+    if small_groups(rows.index, arms):
+        return Text(f"{text}. They are not counted by arm. {WHY_WITHHELD}")
+    return Text(f"{text}: {listed(f'{arms.count(name)} with {name}' for name in names)}.")
 
 
 def _table(result: Association, model: str, names: Sequence[str], rows: pd.DataFrame, data: Dataset) -> Table:

@@ -23,6 +23,8 @@ def analyse(study: Trained, name: str, analysis: Analysis) -> None:
     settings = [manifest.analyses[name], manifest.history(f"analyses/{name}"), manifest.confounds]
     if analysis.follows_primary:
         settings.append(study.primary)
+    if len(dropped_out := study.dropped_out):
+        settings.append(dropped_out.to_csv())
     has_log = ledger.is_intact(study.folder.analysis(name) / LOGGED)
     runner = runner_of(study.folder, manifest)
     runner.run(analysis_step(name), lambda _: _run(study, name, analysis), settings, force=not has_log)
