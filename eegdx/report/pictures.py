@@ -2,7 +2,12 @@
 
 import io
 import re
+import warnings
+from contextlib import suppress
+from functools import cache
 from typing import TYPE_CHECKING, Any
+
+from eegdx.core.progress import log
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -17,7 +22,7 @@ _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "eegdx", "pdf.fonttype": 42}
 
 
 def finished(figure: "Figure", simulated: bool) -> "Figure":
-    """With users' dollar signs kept from being read as formulas, and a stamp on simulated results."""
+    """With users' dollar signs kept from being formulas, fonts for their scripts, and a stamp on simulated results."""
     from matplotlib.text import Text
 
     for ax in figure.axes:
@@ -25,9 +30,32 @@ def finished(figure: "Figure", simulated: bool) -> "Figure":
     for text in figure.findobj(Text):
         if "$" in text.get_text() and "\\mathdefault" not in text.get_text():
             text.set_parse_math(False)
+        letters = (letter for letter in text.get_text() if not letter.isascii() and letter.isprintable())
+        if fonts := sorted(set(filter(None, map(_fallback_font, letters)))):
+            text.set_fontfamily([*text.get_fontfamily(), *fonts])
     if simulated:
         figure.text(1, 0, "Simulated data", ha="right", va="top", size=8, color="0.35")
     return figure
+
+
+@cache
+def _fallback_font(letter: str) -> str | None:
+    """An installed font for a letter that the usual one lacks, such as a Chinese one."""
+    from matplotlib import font_manager
+
+    def has_letter(path: str) -> bool:
+        with suppress(OSError, RuntimeError):  # The list of fonts is cached, and one may have gone since.
+            return bool(font_manager.get_font(path).get_char_index(ord(letter)))
+        return False
+
+    if has_letter(font_manager.findfont(font_manager.FontProperties())):
+        return None
+    for font in sorted(font_manager.fontManager.ttflist, key=lambda font: font.name):
+        # Last Resort has a box for every letter.
+        if font.style == "normal" and "Last Resort" not in font.name and has_letter(font.fname):
+            return font.name
+    log.warning("No installed font has the letter %s, so the figures' PDF files show a box in its place.", letter)
+    return None
 
 
 def svg_and_pdf(figure: "Figure") -> tuple[str, bytes]:
@@ -36,7 +64,8 @@ def svg_and_pdf(figure: "Figure") -> tuple[str, bytes]:
     width = ONE_COLUMN if figure.get_figwidth() <= _WIDEST_FOR_ONE_COLUMN else TWO_COLUMNS
     _enlarge_small_text(figure, SMALLEST_POINTS * (figure.get_figwidth() + 0.2) / width)
     svg, pdf = io.StringIO(), io.BytesIO()
-    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing from")  # `finished` has said so once.
         shared: dict[str, Any] = {"bbox_inches": _laid_out(figure), "facecolor": "white"}
         figure.savefig(svg, format="svg", metadata={"Date": None}, **shared)
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None}, **shared)

@@ -34,6 +34,16 @@ def test_a_pdf_has_a_columns_width_and_legible_text_that_can_be_edited(panels, m
     assert min(sizes) >= 4.99
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_letter_that_the_usual_font_lacks_comes_from_another():
+    """Matplotlib brings STIX, which has this one kana."""
+    figure, [ax] = new_figure()
+    ax.set(xlabel="a の b", ylabel="\U00020000")
+    [page] = PdfReader(io.BytesIO(svg_and_pdf(finished(figure, simulated=False))[1])).pages
+    fonts = [font.get_object()["/BaseFont"] for font in page["/Resources"]["/Font"].values()]
+    assert "の" in page.extract_text() and len([font for font in fonts if "LastResort" not in font]) >= 2
+
+
 def test_the_same_figure_gives_the_same_files():
     assert drawn(1) == drawn(1)
 
