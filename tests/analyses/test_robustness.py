@@ -8,6 +8,7 @@ import pytest
 
 import eegdx
 from eegdx.analyses.robustness import Robustness, repeats
+from eegdx.analyses.robustness.analysis import _finding
 from eegdx.analyses.robustness.variants import variants_of
 from eegdx.core.errors import UserError
 from eegdx.core.io.files import read_json
@@ -185,3 +186,11 @@ def test_the_variants_are_relative_to_the_studys_cleaning_and_signal(tmp_path):
 def test_a_variant_that_cannot_work_is_refused_at_once(variants, words):
     with pytest.raises(UserError, match=words):
         Robustness(variants=variants)
+
+
+@pytest.mark.parametrize("low", [0.45, 0.55])
+def test_the_cleaning_is_not_blamed_for_an_interval_that_the_study_shares(low):
+    scores = {"variant": ["study", "ica"], "value": [0.8, 0.75], "low": [low, 0.4], "chance": 0.5}
+    text = _finding(pd.DataFrame(scores).assign(metric="auc", model="ensemble"))
+    assert ("The study's own interval reaches down to chance" in text) == (low < 0.5)
+    assert text.endswith("No variant's interval lies above chance.")

@@ -119,11 +119,13 @@ def _finding(table: pd.DataFrame) -> str:
         f"Under {counted(len(others), 'other cleaning')}, the {metric_name(study.metric)} of {study.model} is {span}, "
         f"against the study's {study.value:z.2f}."
     )
+    if not study.low > study.chance:
+        text += " The study's own interval reaches down to chance."
     weak = others.variant[~(others.low > others.chance)]
     if weak.empty:
-        return f"{text} Each interval lies above chance."
+        return f"{text} Each variant's interval lies above chance."
     if len(weak) == len(others):
-        return f"{text} None of their intervals lies above chance."
+        return f"{text} No variant's interval lies above chance."
     return f"{text} The interval reaches down to chance under {first_few(weak, 4)}."
 
 
