@@ -9,6 +9,7 @@ import logging
 import sys
 import time
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +22,23 @@ from benchmarks.external import CHANNELS, COHORTS, settings_of
 from eegdx.data.duplicates import Signature, shared_signals
 from eegdx.data.duplicates.search import encode
 from eegdx.data.simulation import Simulation, simulate_once
+from eegdx.learning import FitContext
+from eegdx.training import EpochDataModule, NeuralLearner
 
-PARTS = ("real", "simulated", "recognising")
+PARTS = ("real", "simulated", "recognising", "few")
 SEEDS = range(3)
 POOL, LABELLED, TESTED = 300, 20, 100
-PRETRAINING = {"models.eegnet.epochs_per_subject": 60}
-STUDY = {"models.eegnet.epochs_per_subject": 30, "split.folds": 5, "split.repeats": 1, "analyses.confounds": None}
+PRETRAINING = {"cleaning.sfreq": 64, "models.eegnet.epochs_per_subject": 40}
+STUDY = {
+    "cleaning.sfreq": 64,
+    "models.eegnet.epochs_per_subject": 30,
+    "trainer.max_epochs": 20,
+    "split.folds": 5,
+    "split.repeats": 1,
+    "analyses.confounds": None,
+}
+PASSES_FOR_FEW = 60
+"""Fewer people give fewer steps in a pass, and an undertrained plain network would flatter the pretraining."""
 
 
 def timed(command: Callable[..., Any], config: str, settings: dict[str, Any], out: Path) -> tuple[Any, float]:
@@ -43,7 +55,7 @@ def both_arms(
     row = {"cohort": name, "seed": seed, "pool": weights.recordings.query("status == 'used'").subject.nunique()}
     row["pretraining_s"] = seconds
     for arm, start in {"plain": None, "pretrained": str(weights.path)}.items():
-        settings = cohort | STUDY | {"seed": seed, "models.eegnet.init_from": start}
+        settings = STUDY | cohort | {"seed": seed, "models.eegnet.init_from": start}
         study, row[f"{arm}_s"] = timed(eegdx.fit, "starter/eegnet", settings, work / f"{name}-{seed}-{arm}")
         row[arm] = auc(study)
     row["gain"] = row["pretrained"] - row["plain"]
@@ -88,8 +100,33 @@ def simulated(data: Path, work: Path) -> None:
         predictions = pd.read_csv(evaluation.path / "predictions.csv")
         return float(roc_auc_score(predictions.label == "patient", predictions.score))
 
-    studies = {seed: {"data.path": str(cohort(LABELLED, seed))} for seed in SEEDS}
+    studies = {seed: {"data.path": str(cohort(LABELLED, seed)), "trainer.max_epochs": PASSES_FOR_FEW} for seed in SEEDS}
     summarise([both_arms("simulated", pool, studies[seed], seed, work, on_new_people) for seed in SEEDS])
+
+
+def few(data: Path, work: Path) -> None:
+    """The folds and weights of `real`, which must have run, with only `LABELLED` of each fold's training people."""
+    rows = []
+    for seed, name in product(SEEDS, COHORTS):
+        study = eegdx.load(work / f"{name}-{seed}-plain")
+        folds = [study.datamodule(fold) for fold in range(5)]
+        row: dict[str, Any] = {"cohort": name, "seed": seed}
+        for arm, start in {"plain": None, "pretrained": str(work / f"{name}-{seed}-weights")}.items():
+            learner = NeuralLearner(init_from=start, epochs_per_subject=30)
+            row[arm] = np.mean([_auc_with_few(learner, fold) for fold in folds])
+        rows.append(row | {"gain": row["pretrained"] - row["plain"]})
+        print(pd.Series(rows[-1]).to_json(double_precision=3), flush=True)
+    summarise(rows)
+
+
+def _auc_with_few(learner: NeuralLearner, fold: EpochDataModule) -> float:
+    seed = fold.hparams["seed"]
+    chosen = fold.train.labels.groupby(fold.train.labels).sample(LABELLED // 2, random_state=seed)
+    validation = chosen.groupby(chosen).head(2).index
+    train = chosen.index.difference(validation)
+    context = FitContext(seed=seed, trainer={"max_epochs": PASSES_FOR_FEW})
+    model = learner.fit(fold.train.select(train), fold.train.select(validation), context)
+    return float(roc_auc_score(fold.test.labels, model.predict(fold.test.blinded()).outputs[:, 1]))
 
 
 def recognising(data: Path, work: Path) -> None:
