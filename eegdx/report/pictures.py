@@ -3,7 +3,8 @@
 import io
 import re
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -68,9 +69,29 @@ def svg_and_pdf(figure: "Figure") -> tuple[str, bytes]:
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # `finished` has said so once.
         shared: dict[str, Any] = {"bbox_inches": _laid_out(figure), "facecolor": "white"}
         figure.savefig(svg, format="svg", metadata={"Date": None}, **shared)
-        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None}, **shared)
+        with _without_layout_tables():
+            figure.savefig(pdf, format="pdf", metadata={"CreationDate": None}, **shared)
     text = re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", "", svg.getvalue())  # XML cannot hold control characters.
     return text, _scaled(pdf, width)
+
+
+@contextmanager
+def _without_layout_tables() -> Iterator[None]:
+    """Most of a PDF's time goes on subsetting the font's rules for placing letters, which a PDF never uses."""
+    from fontTools import subset
+
+    usual = subset.Options
+
+    class Options(usual):  # type: ignore[misc,valid-type]
+        def __init__(self, **options: Any) -> None:
+            super().__init__(**options)
+            self.drop_tables += ["GDEF", "GPOS", "GSUB", "MATH", "kern"]
+
+    subset.Options = Options  # Matplotlib has no setting for this.
+    try:
+        yield
+    finally:
+        subset.Options = usual
 
 
 def _enlarge_small_text(figure: "Figure", points: float) -> None:

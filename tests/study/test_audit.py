@@ -17,6 +17,8 @@ from tests.layouts import HEADSET, write_bids
 from tests.running import succeed
 from tests.tables import BINARY
 
+pytestmark = pytest.mark.slow
+
 NAMES = {
     "age": [
         "age",

@@ -22,6 +22,8 @@ from tests.datasets import EIGHT
 from tests.layouts import write_table
 from tests.running import refusal, succeed
 
+pytestmark = pytest.mark.slow
+
 GAIN = 2.5
 UNPROVEN = "proves nothing about sensitivity"
 

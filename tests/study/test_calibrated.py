@@ -11,6 +11,8 @@ from tests.datasets import EIGHT
 from tests.layouts import write_table
 from tests.running import succeed
 
+pytestmark = pytest.mark.slow
+
 SAID = "were calibrated in each fold"
 
 

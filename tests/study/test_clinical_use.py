@@ -13,6 +13,8 @@ from tests.datasets import EIGHT
 from tests.layouts import write_table
 from tests.running import ROOT, refusal, succeed
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def strangers(tmp_path_factory):

@@ -22,6 +22,8 @@ from tests.layouts import write_mumtaz, write_table
 from tests.running import refusal, succeed
 from tests.tables import BINARY
 
+pytestmark = pytest.mark.slow
+
 EYES = ["--data.label_per", "recording", "--data.target", "condition", "--data.positive", "eyes_open"]
 
 
@@ -91,7 +93,6 @@ def test_a_given_split_is_kept_and_a_change_of_it_is_noticed(trees, own_cohort, 
     assert "other groups or folds" in refusal("fit", *options)
 
 
-@pytest.mark.slow
 def test_families_stay_whole_in_a_network_and_in_controls_and_unnamed_in_the_report(trees, own_cohort, tmp_path):
     ranks = pd.read_csv(own_cohort).sort_values("diagnosis").assign(rank=range(18)).sort_index()["rank"]
     with_columns(own_cohort, family="Lovelace" + (ranks // 2).astype(str))
@@ -136,7 +137,6 @@ def test_eyes_open_against_closed_keeps_each_person_in_one_fold(trees, tmp_path)
     assert len(scored) == 12 and scored.subject["H S2/eyes_open"] == "H S2"
 
 
-@pytest.mark.slow
 @pytest.mark.skipif("EEGDX_TEST_DATA" not in os.environ, reason="needs the real cohorts")
 def test_real_eyes_open_against_closed(tmp_path):
     cohort = Path(os.environ["EEGDX_TEST_DATA"], "mumtaz")
@@ -165,7 +165,6 @@ def aucs_by_split(trees, cohort, folder, *splits):
     return found
 
 
-@pytest.mark.slow
 @pytest.mark.usefixtures("no_report")
 def test_sites_with_no_effect_look_good_in_k_fold_and_are_at_chance_when_left_out(trees, tmp_path):
     simulation = {"subjects": 120, "effect": 0, "site_confound": 0.7, "conditions": ("eyes_closed",)}
@@ -174,7 +173,6 @@ def test_sites_with_no_effect_look_good_in_k_fold_and_are_at_chance_when_left_ou
     assert mixed.low > 0.5 and apart.low < 0.5 < apart.high
 
 
-@pytest.mark.slow
 @pytest.mark.usefixtures("no_report")
 def test_twins_with_no_effect_are_at_chance_when_kept_together(trees, tmp_path):
     simulation, rows = small_simulation(subjects=50, seconds=90, effect=0, channels=EIGHT), []

@@ -12,6 +12,8 @@ from tests.datasets import EIGHT
 from tests.layouts import write_bids, write_table
 from tests.running import refusal, screen_rows, succeed
 
+pytestmark = pytest.mark.slow
+
 LIKE_THE_STUDY = {"effect": 6.0, "channels": EIGHT, "conditions": ("eyes_closed",)}
 
 

@@ -17,6 +17,8 @@ from tests.fixtures.make import SIGNALS
 from tests.layouts import write_table
 from tests.running import ROOT, refusal, succeed
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "<b>*ill*</b> [a](http://b.example) | `c` _d_"
 BAGGED = {
     "class_path": "sklearn.ensemble.BaggingClassifier",
@@ -234,7 +236,6 @@ def test_what_a_killed_evaluation_had_begun_is_not_sent_on(finished, tmp_path):
     assert b"Qponm" not in b" ".join(contents(tmp_path))
 
 
-@pytest.mark.slow
 @pytest.mark.usefixtures("no_report")
 def test_networks_come_as_modules_and_as_onnx_files(trees, network, tmp_path):
     import onnxruntime

@@ -11,6 +11,8 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 import eegdx
 from tests.running import refusal, succeed
 
+pytestmark = pytest.mark.slow
+
 LOGISTIC = ["--models.logistic", "eegdx.tabular.TabularLearner"]
 LOGISTIC += ["--models.logistic.estimator", "sklearn.linear_model.LogisticRegression"]
 

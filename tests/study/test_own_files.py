@@ -13,6 +13,8 @@ from eegdx.study.store.adoption import start_ledger
 from eegdx.study.store.folder import StudyFolder
 from tests.running import refusal, succeed
 
+pytestmark = pytest.mark.slow
+
 CHANCE = ["--analyses.chance", "eegdx.analyses.significance.PermutationTest", "--analyses.chance.refit", "never"]
 MINE = (
     *("report/manuscript.docx", "report/cohort/mine.csv", "analyses/anova.R", "analyses/chance/notes.txt"),

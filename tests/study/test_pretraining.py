@@ -202,7 +202,7 @@ def test_a_cropped_copy_is_recognised_through_a_chain(fit, started, archive, oth
     assert "have seen 18 subjects" in refusal(*fit, started, "--out", tmp_path / "b")
     succeed(*fit, started, "--data.path", other, "--out", tmp_path / "c")
     methods = json.loads((tmp_path / "c/study.json").read_text())["methods"]
-    assert "an earlier study, which predicted diagnosis in 18 simulated people, and had started from a pre" in methods
+    assert "another study, which predicted diagnosis in 18 simulated people, and had started from a pre" in methods
 
 
 @pytest.mark.slow

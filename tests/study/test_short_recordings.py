@@ -12,6 +12,8 @@ from tests.datasets import EIGHT
 from tests.layouts import write_table
 from tests.running import refusal, succeed
 
+pytestmark = pytest.mark.slow
+
 TWO = ("--cleaning.min_epochs", 2)
 
 

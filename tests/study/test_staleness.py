@@ -127,8 +127,9 @@ def test_verdicts_go_with_the_model_that_they_describe(trees, study):
     assert "beyond age" in succeed("fit", *options, "--data.confounds", "age").out
     succeed("fit", *options, *ON_AGE, "--data.confounds", "age", "--redo", "xgboost", "--fold", 0)
     assert "beyond age" not in eegdx.load(study).report().read_text()
-    succeed("fit", *options, *ON_AGE)
     assert not (study / "confounds.csv").exists()
+    succeed("fit", *options, *ON_AGE)
+    assert all("age" not in pd.read_csv(path).confound.tolist() for path in study.glob("confounds.csv"))
 
 
 def test_new_bad_channel_marks_are_refused(trees, bids, tmp_path):

@@ -13,6 +13,8 @@ from tests.fixtures.make import DEPLOYED, SIGNALS
 from tests.layouts import write_table
 from tests.running import ROOT, succeed
 
+pytestmark = pytest.mark.slow
+
 ARCHIVES = sorted((ROOT / "tests/fixtures").glob("format-*-deployed.zip"))
 MODELS = {"xgboost", "spectrum", "tangent", "ensemble", "residualised", "eegnet"}
 SCORED = ["model", "subject", "predicted", "score"]
@@ -86,7 +88,6 @@ def test_fit_trains_nothing_and_the_report_keeps_both_evaluations(stored, tmp_pa
     assert evaluated_sizes(study.path / "report.html") == sizes
 
 
-@pytest.mark.slow
 def test_the_first_command_keeps_the_ensemble_of_three_until_it_is_redone(tmp_path):
     shutil.unpack_archive(ROOT / "tests/fixtures/format-2-deployed.zip", tmp_path)
     study, cohort = eegdx.load(tmp_path / "study"), write_table(tmp_path / "cohort", subjects=16, **SIGNALS)

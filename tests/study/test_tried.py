@@ -13,6 +13,8 @@ from tests.datasets import EIGHT
 from tests.layouts import write_table
 from tests.running import succeed
 
+pytestmark = pytest.mark.slow
+
 
 def tried(text):
     match = re.search(r"At least (\d+) configurations were tried", text)

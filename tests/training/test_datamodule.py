@@ -45,7 +45,8 @@ def module_of(data, **settings):
 
 
 def in_trainer(module, number=0, rank=0, ranks=1):
-    module.trainer = SimpleNamespace(current_epoch=number, global_rank=rank, world_size=ranks)
+    strategy = SimpleNamespace(root_device=torch.device("cpu"))
+    module.trainer = SimpleNamespace(current_epoch=number, global_rank=rank, world_size=ranks, strategy=strategy)
     return module
 
 

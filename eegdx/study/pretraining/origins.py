@@ -108,6 +108,6 @@ def _study_in_words(study: StudyFolder, model: str) -> str:
     manifest = study.manifest()
     people = manifest.grouping.people(list(manifest.subjects)).nunique()
     kind = "simulated people" if manifest.simulated else "people"
-    words = f"the weights of one fold of an earlier study, which predicted {manifest.target.spoken} in {people} {kind}"
+    words = f"the weights of one fold of another study, which predicted {manifest.target.spoken} in {people} {kind}"
     earlier = [read_json(copy / ORIGIN)["words"] for copy in _copies(study, [model]) if (copy / ORIGIN).is_file()]
     return f"{words}, and had started from {' or '.join(earlier)}" if earlier else words

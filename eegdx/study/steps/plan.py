@@ -93,7 +93,7 @@ GRADE = Step(
     "grade",
     ("cohort", "columns", "models", "claim"),
     (
-        File(KEPT_VERDICT, "In a study of an earlier format, its report's verdict, until `fit` grades it"),
+        File(KEPT_VERDICT, "In a study that was stored without a grade, its report's verdict, until `fit` grades it"),
         File(HOME_GRADE, "The grade before any evaluation"),
     ),
 )

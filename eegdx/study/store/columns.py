@@ -163,7 +163,7 @@ STATUSES = {
     "other_condition": "Its name or events state another condition than the study's. The name `rest` is accepted for "
     "both eyes open and eyes closed",
     "unchecked": "The study holds no summary of its training recordings to compare with. Either a fold trained on "
-    "fewer than five subjects or families, or version 0.1.0 stored the study, and its `fit` command will add one",
+    "fewer than five subjects or families, or the study was stored without one, and its `fit` command will add it",
     "bad_covariate": "A column that this model reads or residualises is missing, is text in place of a number, is a "
     "category that no training subject had, or lies more than four standard deviations from their mean. A negative "
     "age counts as far out too. Other models still give their predictions",
