@@ -57,7 +57,7 @@ def fit(config: "Config") -> None:
 
 @_with_config
 def audit(config: "Config") -> None:
-    from eegdx.report.recordings import page_name
+    from eegdx.report.individual.recordings import page_name
     from eegdx.study import commands
     from eegdx.study.pretraining.commands import audit_pool, is_unlabelled
     from eegdx.study.steps import reporting

@@ -14,7 +14,6 @@ from eegdx.evaluation.grading.conclusion import Conclusion
 from eegdx.evaluation.metrics.table import metrics_for
 from eegdx.report.external import INSIDE, ExternalResult, Records, score_records, side_by_side
 from eegdx.report.facts import ModelFacts
-from eegdx.report.grade_words import at_home
 from eegdx.report.headline import SIMULATED_LINE, aim, aligned
 from eegdx.report.screen import GAP, Passage, one_screen
 from eegdx.report.sections.cohort import audit_passages, cohort_passage
@@ -22,6 +21,7 @@ from eegdx.report.sections.confounds import confound_section, confound_verdicts
 from eegdx.report.sections.differences import differences_section
 from eegdx.report.stated import StatedConclusion, stated
 from eegdx.report.summary import Report, further_tests
+from eegdx.report.wording.grades import at_home
 from eegdx.results.cohort import CohortProfile, Description
 from eegdx.results.confounds import ConfoundTests
 from eegdx.results.tables import Curves, Results

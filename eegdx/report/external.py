@@ -11,8 +11,8 @@ from eegdx.core.words import counted, listed
 from eegdx.data.target import Target
 from eegdx.evaluation.grading.conclusion import FAVOURABLE, Conclusion
 from eegdx.evaluation.metrics.table import metric_name, metric_title, metrics_for
-from eegdx.report.grade_words import TITLES, briefly
 from eegdx.report.headline import estimate
+from eegdx.report.wording.grades import TITLES, briefly
 
 NOT_VALIDATED = (
     "These models have never been evaluated on another cohort, so nothing is known of how they do elsewhere."

@@ -15,10 +15,10 @@ from eegdx.core.findings import Topic, Verdict
 from eegdx.core.io.csv import read_csv, write_csv
 from eegdx.core.io.files import digest
 from eegdx.core.io.ledger import reading
-from eegdx.report import terms
 from eegdx.report.headline import Estimate, Headline
 from eegdx.report.stated import StatedConclusion
 from eegdx.report.storage import StoredSection
+from eegdx.report.wording import terms
 
 _ID_COLUMNS = ("subject", "duplicate_of")
 _MOST_OPEN_ROWS = 10

@@ -7,7 +7,7 @@ from eegdx.core.config.settings import describe, parse
 from eegdx.core.findings import Tone
 from eegdx.core.io.files import read_json, write_json
 from eegdx.evaluation.grading.conclusion import FAVOURABLE, Conclusion, Grade
-from eegdx.report import grade_words
+from eegdx.report.wording import grades
 
 CONCLUSION = "conclusion.json"
 _NO_GRADE = "There is no grade yet. The study's `fit` command gives one, and trains no finished model again."
@@ -43,7 +43,7 @@ class StatedConclusion:
         """The text's title, its body and its next step, for a page to set apart."""
         if self.data is None:
             return "", self.text, ""
-        return grade_words.parts(self.data)
+        return grades.parts(self.data)
 
     def save(self, folder: Path) -> None:
         write_json(folder / CONCLUSION, describe(self))
@@ -57,8 +57,8 @@ def stated(conclusion: Conclusion | None, stored_verdict: str = "") -> StatedCon
     return StatedConclusion(
         grade=conclusion.grade,
         model=conclusion.model,
-        reason=grade_words.reason(conclusion),
-        text=grade_words.text(conclusion),
+        reason=grades.reason(conclusion),
+        text=grades.text(conclusion),
         data=conclusion,
     )
 

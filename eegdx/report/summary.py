@@ -13,7 +13,6 @@ from eegdx.core.words import counted, listed
 from eegdx.data.store import SignalInfo
 from eegdx.data.variables import variable_name
 from eegdx.report.external import INSIDE, ExternalResult, Records, score_records, side_by_side
-from eegdx.report.grade_words import adjusted_verdict, worst_site_note
 from eegdx.report.headline import Headline, headline_rows, headline_text, legend
 from eegdx.report.page import Page, in_order, render, write_pseudonyms
 from eegdx.report.screen import GAP, Passage
@@ -27,6 +26,7 @@ from eegdx.report.sections.methods import methods_section
 from eegdx.report.sections.performance import performance_section
 from eegdx.report.stated import StatedConclusion
 from eegdx.report.storage import StoredSection, save_sections
+from eegdx.report.wording.grades import adjusted_verdict, worst_site_note
 from eegdx.results.cohort import Description
 from eegdx.results.tables import Curves, Results
 

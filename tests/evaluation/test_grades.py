@@ -15,7 +15,7 @@ from eegdx.evaluation.predictions import Predictions
 from eegdx.evaluation.splits import SplitSettings, split_dataset
 from eegdx.learning import FitContext
 from eegdx.learning.folds import cross_validate
-from eegdx.report import grade_words
+from eegdx.report.wording import grades as grade_words
 from tests.tables import THREE, fit, grouped, table_dataset
 
 BY_GROUP = {"scheme": "by_group", "group": "group"}
@@ -52,6 +52,7 @@ def with_columns(data, **columns):
 
 
 @pytest.mark.parametrize("split", [{}, {"repeats": 3}, {"scheme": "loso"}, {"scheme": "locked"}])
+@pytest.mark.slow
 def test_an_effect_is_supported_and_noise_is_not_under_each_scheme(split):
     assert graded(designs.plain(0, effect=4), **split).grade == "supported"
     assert grades(designs.plain, split=split, cohorts=6)["not_shown"] >= 4
@@ -63,6 +64,7 @@ def test_given_folds_that_each_hold_one_class_are_compared_with_each_other():
     assert graded(data, scheme="given", column="fold").grade == "supported"
 
 
+@pytest.mark.slow
 def test_age_sex_and_site_are_adjusted_for_though_nothing_flags_them():
     counts = grades(designs.mild_imbalance, cohorts=30)
     assert counts["confounded"] >= 5
@@ -92,6 +94,7 @@ def test_the_order_of_confounds_and_of_rows_changes_nothing():
         (designs.blank_ages, 3.5, (), {}, "confounded", "covariates"),
     ],
 )
+@pytest.mark.slow
 def test_only_what_was_planted_is_claimed(design, effect, declared, split, wrong, test):
     without = [graded(design(seed), declared, **split) for seed in range(10)]
     assert sum(each.grade == "supported" for each in without) <= 2

@@ -92,6 +92,7 @@ def test_the_region_summaries_add_the_means_of_the_frontal_and_posterior_channel
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("preset", RESTING_PRESETS)
+@pytest.mark.slow
 def test_exactly_the_stated_absences_are_missing(tmp_path, preset):
     """Eight channels leave two lobes empty, 64 Hz cannot hold gamma, and there is one condition."""
     signal = make_signal(sfreq=64.0, n_times=128)

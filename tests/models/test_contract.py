@@ -31,6 +31,7 @@ def build(name, target=BINARY, signal=SIGNAL, **arguments):
 
 @pytest.mark.parametrize("target", [Target("age", "regression"), Target("group", "classification", tuple("abc"))])
 @pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.slow
 def test_contract(name, target):
     network, x = build(name, target), torch.randn(5, 8, 131)
     network(x).square().sum().backward()

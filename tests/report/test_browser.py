@@ -18,7 +18,7 @@ from tests.fusion import small_fusion
 from tests.layouts import write_table
 
 CHROMIUM = shutil.which("chromium")
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")]
 NAME = "<img src=x onerror=console.error(1)>Zyxwv {{7*7}}"
 CLASS, CONFOUND = "</td><script>console.error(2)</script>", "<b>age</b>"
 

@@ -18,7 +18,7 @@ from tests.report.test_browser import CHROMIUM, CLASS, NAME
 from tests.report.test_browser import browser as browser
 from tests.report.test_browser import page as page
 
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")]
 LEFT_FRONT = {"conditions": ("eyes_closed",), "effect_channels": ("Fp1", "F7"), "effect": 6.0}
 
 

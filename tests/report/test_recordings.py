@@ -21,7 +21,7 @@ from eegdx.data.review.record import REASON
 from eegdx.data.simulation.folder import write_edf
 from eegdx.data.store import SignalInfo
 from eegdx.data.variables import FAULTS
-from eegdx.report.recordings import PER_PAGE, Inspection
+from eegdx.report.individual.recordings import PER_PAGE, Inspection
 from eegdx.report.sections.flow import flow_blocks
 from eegdx.screening.appearance import measured
 from eegdx.screening.unusual import unusualness, with_unusualness

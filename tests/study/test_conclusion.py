@@ -68,6 +68,7 @@ def predicted(source, *arguments):
     return pd.read_csv(io.StringIO(printed.out)), printed.err.splitlines()[0]
 
 
+@pytest.mark.slow
 def test_every_place_leads_with_the_same_conclusion_before_and_after_an_evaluation(
     trees, labs, quick, recording, tmp_path
 ):

@@ -27,6 +27,7 @@ def options(*pairs):
 
 
 @pytest.mark.parametrize("path", sorted(SHIPPED.rglob("*.yaml")), ids=lambda path: str(path.relative_to(SHIPPED)))
+@pytest.mark.slow
 def test_printed_config_resolves_to_itself(path, tmp_path):
     printed = tmp_path / "printed.yaml"
     printed.write_text(succeed("fit", "--config", path, "--print_config").out, encoding="utf-8")

@@ -21,7 +21,7 @@ from tests.datasets import EIGHT
 from tests.layouts import small, write_table
 from tests.running import refusal, run, succeed
 
-pytestmark = pytest.mark.usefixtures("no_report")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_report")]
 LAB = {"channels": TEN_TWENTY, "conditions": ("eyes_closed",), "effect": 8.0}
 """Patients have more theta at F3, Fz and F4."""
 LINEAR = {"models": {"linear": LinearLearner(features=FeatureSet(preset="band_power"))}, "split.folds": 3, "workers": 1}

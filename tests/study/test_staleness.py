@@ -13,7 +13,7 @@ from tests.datasets import EIGHT
 from tests.layouts import write_bids, write_table
 from tests.running import refusal, succeed
 
-pytestmark = pytest.mark.usefixtures("no_report")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_report")]
 
 ON_AGE = ["--models.xgboost.with_covariates", "age", "--models.xgboost.estimator", "sklearn.naive_bayes.GaussianNB"]
 CHANCE = ["--analyses.chance", "eegdx.analyses.significance.PermutationTest", "--analyses.chance.permutations", 19]

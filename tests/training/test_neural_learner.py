@@ -78,6 +78,7 @@ def test_eegnet_finds_weak_theta_beside_strong_alpha(tmp_path):
     ],
     ids=lambda network: network.class_path,
 )
+@pytest.mark.slow
 def test_every_kind_of_network_learns_and_is_stored(network, data, unseen, tmp_path):
     learner = small_learner(network=network, learning_rate=0.005)
     model = fit(learner, data, trainer={"max_epochs": 10})

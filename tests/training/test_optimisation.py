@@ -126,6 +126,7 @@ def test_a_regression_loss_gets_two_vectors():
 @pytest.mark.parametrize(
     "recipe", ["warm-up", "plateau", "warm plateau", "one cycle", pytest.param("sequence", marks=pytest.mark.slow)]
 )
+@pytest.mark.slow
 def test_a_killed_fit_ends_the_same(recipe, data, tmp_path):
     learner, trainer = tiny_learner(**RECIPES[recipe], epochs_per_subject=6, patience=None), {"max_epochs": 6}
     whole, rows = fit(learner, data, trainer=trainer), []

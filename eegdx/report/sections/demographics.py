@@ -22,7 +22,7 @@ from eegdx.core.small_cells import (
 from eegdx.core.words import capitalised
 from eegdx.data.target import Target
 from eegdx.data.variables import role_of, variable_name, variable_title
-from eegdx.report.terms import VARIABLES
+from eegdx.report.wording.terms import VARIABLES
 from eegdx.results.cohort import MOST_OTHER_COLUMNS, Description, holds_answers, names_a_date
 
 _DATE = "recording_date"

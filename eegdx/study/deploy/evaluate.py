@@ -33,10 +33,10 @@ from eegdx.evaluation.grading.covariates import SIGNAL_SIGNS
 from eegdx.evaluation.grading.grades import with_possible_overlap
 from eegdx.evaluation.metrics import headline_name
 from eegdx.report.evaluation import Evaluated
-from eegdx.report.grade_words import TITLES
 from eegdx.report.headline import SIMULATED_LINE
 from eegdx.report.notebook import notebook_html
 from eegdx.report.stated import StatedConclusion, load_conclusion
+from eegdx.report.wording.grades import TITLES
 from eegdx.results.tables import Audited, Results
 from eegdx.screening.appearance import appearance
 from eegdx.study.deploy.admission import Admitted, admit

@@ -14,7 +14,7 @@ from eegdx.core.io.csv import read_csv, write_csv
 from eegdx.core.io.files import digest, locked, write_text
 from eegdx.core.io.ledger import is_intact
 from eegdx.core.progress import log, progress
-from eegdx.report.person import PersonPages
+from eegdx.report.individual.person import PersonPages
 from eegdx.results.person import QUANTILES, Deviations, Group, Healthy, Person, Spectra, Standing
 from eegdx.screening.deviations import Comparison, compared
 from eegdx.screening.measures import Measures

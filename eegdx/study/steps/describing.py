@@ -9,7 +9,7 @@ from eegdx.core.errors import RecordingError
 from eegdx.core.io.files import locked, read_json, write_json, write_text
 from eegdx.data.ingest import Ingested
 from eegdx.data.ingest.entries import cached_excerpt, cached_recording, cleaning_settings
-from eegdx.report.recordings import Inspection
+from eegdx.report.individual.recordings import Inspection
 from eegdx.results.cohort import Description
 from eegdx.screening.appearance import VERSION, measured
 from eegdx.screening.unusual import with_unusualness

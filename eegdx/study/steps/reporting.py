@@ -19,7 +19,7 @@ from eegdx.report.sections.cohort import audit_passages, cohort_passage, cohort_
 from eegdx.report.sections.confounds import untested_verdicts
 from eegdx.report.stated import StatedConclusion
 from eegdx.report.summary import Report, external_verdicts, finding_passage, metric_passages
-from eegdx.report.tried import tried_line, tried_verdict
+from eegdx.report.wording.tried import tried_line, tried_verdict
 from eegdx.study.steps.describing import load_description
 from eegdx.study.steps.plan import CONCLUDE, REPORT, TALLY, runner_of
 from eegdx.study.store.adoption import start_ledger

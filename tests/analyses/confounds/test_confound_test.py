@@ -155,6 +155,7 @@ def test_a_true_effect_survives_two_numeric_confounds_together():
     assert rate(two_confounds, 40)["passes"] <= 0.075
 
 
+@pytest.mark.slow
 def test_nearly_pure_age_passes_only_if_its_slope_within_strata_is_left_in(monkeypatch):
     assert rate(pure_age, 150, scheme="locked", target=SCORE)["passes"] < 0.1
     monkeypatch.setattr("eegdx.evaluation.inference.permutation._less_slopes", lambda outputs, *_: outputs)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from eegdx.core.errors import UserError
 from eegdx.core.io import ledger
-from eegdx.report.recordings import MARK
+from eegdx.report.individual.recordings import MARK
 from eegdx.report.storage import load_section
 from eegdx.study.store.folder import SIMULATED, StudyFolder
 

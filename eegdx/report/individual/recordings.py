@@ -19,7 +19,7 @@ from eegdx.data.cleaning.excerpt import SECONDS, Excerpt
 from eegdx.data.store import SignalInfo
 from eegdx.data.variables import FAULTS
 from eegdx.evaluation.weighted import Floats
-from eegdx.report import recording_pictures as pictures
+from eegdx.report.individual import recording_pictures as pictures
 from eegdx.report.page import template
 from eegdx.screening import appearance
 

@@ -1,0 +1,1 @@
+"""Pages about one person or one recording, which are private."""

@@ -1,0 +1,1 @@
+"""Words for grades, names and codes. They decide nothing."""
