@@ -1,4 +1,4 @@
-# CONFOUND's test of XGBoost against chance, with 5,000 refits. main.yaml holds the scores fixed.
+# CONFOUND's test of XGBoost against chance, with 5,000 refits. main.yaml holds the predictions fixed.
 include: [main.yaml]
 analyses:
   chance_refitted:

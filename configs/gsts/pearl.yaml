@@ -1,4 +1,4 @@
-# GSTS against no selection and a dummy on PEARL's depression scores, with eyes closed and with eyes open.
+# GSTS against no selection and a dummy on PEARL's depression ratings, with eyes closed and with eyes open.
 include: [base.yaml]
 name: gsts-pearl
 data:

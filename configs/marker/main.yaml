@@ -33,7 +33,7 @@ analyses:
     class_path: eegdx.analyses.markers.Demographics
   chance:
     class_path: eegdx.analyses.significance.PermutationTest
-    # Fixed scores give far too many false positives under leave-one-out, so this refits whatever it costs.
+    # Fixed predictions give far too many false positives under leave-one-out, so this refits whatever it costs.
     init_args: {models: [rbf_svm], refit: always}
   shap:
     class_path: eegdx.analyses.markers.KernelShap

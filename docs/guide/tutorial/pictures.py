@@ -17,13 +17,13 @@ from playwright.sync_api import Page, sync_playwright
 
 HERE = Path(__file__).resolve().parent
 MARGIN = 4
-SCORES = "#answers .answer.wide"
+METRICS = "#answers .answer.wide"
 # By a part of the command that it follows: the picture's name, the page, and the first and last element to show.
 PICTURES = {
     "audit": ("spectra", "study/report.html", "img[alt*=spectr i]", "img[alt*=spectr i]"),
-    "fit --config starter/quick --data.path our-lab": ("report", "study/report.html", "header", SCORES),
-    "--data.path only-age": ("false-result", "false-study/report.html", "#conclusion", SCORES),
-    "evaluate": ("external", "study/report.html", SCORES, SCORES),
+    "fit --config starter/quick --data.path our-lab": ("report", "study/report.html", "header", METRICS),
+    "--data.path only-age": ("false-result", "false-study/report.html", "#conclusion", METRICS),
+    "evaluate": ("external", "study/report.html", METRICS, METRICS),
     "--report pages": ("person", "pages/sub-004-*.html", "header", "#deviations"),
 }
 
