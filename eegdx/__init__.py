@@ -1,4 +1,4 @@
-"""Predict psychiatric diagnoses and symptom scores from EEG, with numbers that can be believed."""
+"""Predict psychiatric diagnoses and symptom ratings from EEG, with numbers that can be believed."""
 
 from typing import TYPE_CHECKING
 

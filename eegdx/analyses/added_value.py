@@ -36,7 +36,7 @@ def reference_learner(columns: Sequence[str], regression: bool) -> Learner:
 def added_value_table(
     data: Dataset, folds: Sequence[Fold], models: Mapping[str, Sequence[Predictions]], seed: int
 ) -> pd.DataFrame:
-    """`model, metric, value, low, high, chance`: every score of the reference, and then each model's headline score.
+    """`model, metric, value, low, high, chance`: every metric of the reference, and then each model's headline metric.
 
     The models' rows also have `gain, gain_low, gain_high, p_value, p_holm`. The gain is over the reference or a guess,
     whichever is better: in a matched cohort the reference scores well below chance, and any model would beat it.

@@ -1,4 +1,4 @@
-"""Scores of a fold's own training subjects by models that were not fitted on them. Thresholds are set on these."""
+"""Outputs of a fold's own training subjects by models that were not fitted on them. Thresholds are set on these."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -32,7 +32,7 @@ def held_out_scores(study: TrainedStudy, model: str, nested: bool) -> tuple[list
     learner, first = study.learners[model], study.folds[0]
     fit_seconds = learner.fit_seconds(len(first.train + first.validation), study.data)
     if nested or _FOLDS * len(study.folds) * fit_seconds <= _MOST_SECONDS:
-        # New fits are not calibrated, so their scores cannot serve a fold that is.
+        # New fits are not calibrated, so their outputs cannot serve a fold that is.
         per_fold = [old or new for old, new in zip(kept, _from_inner_folds(study, model), strict=True)]
         source = INNER_FOLDS
     elif len(study.folds) == 1 and learner.trains_network and first.validation:
@@ -46,7 +46,7 @@ def held_out_scores(study: TrainedStudy, model: str, nested: bool) -> tuple[list
 
 
 def _from_calibration(study: TrainedStudy, model: str) -> list[HeldOut]:
-    """The scores that calibrated each fold's model. They are empty for a fold whose model was not."""
+    """The outputs that calibrated each fold's model. They are empty for a fold whose model was not."""
     if not study.learners[model].calibrates:
         return [{} for _ in study.folds]
     per_fold = [stored.held_out() for stored in study.stored(model)]
@@ -55,7 +55,7 @@ def _from_calibration(study: TrainedStudy, model: str) -> list[HeldOut]:
 
 def _from_inner_folds(study: TrainedStudy, model: str) -> list[HeldOut]:
     members = averaged_members(model, study.learners)
-    # With more classes a score is the largest probability, and the mean of those is not the ensemble's.
+    # With more classes an output is the largest probability, and the mean of those is not the ensemble's.
     if members and study.data.target.n_outputs <= 2:
         by_member = [_from_inner_folds(study, member) for member in members]
         return [_mean(by_fold) for by_fold in zip(*by_member, strict=True)]

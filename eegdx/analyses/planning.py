@@ -136,7 +136,7 @@ def _curves(table: pd.DataFrame, metric: str) -> Plot:
 
 @dataclass(frozen=True, kw_only=True)
 class SampleSize(Analysis):
-    """How many subjects a next study needs, for 95% intervals of the wanted width around scores like this study's."""
+    """How many subjects a next study needs, for 95% intervals of the wanted width around metrics like this study's."""
 
     models: tuple[str, ...] = ()
     """The models to plan for. By default, all."""

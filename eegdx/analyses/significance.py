@@ -34,9 +34,9 @@ class Permuting(Analysis):
     models: tuple[str, ...] = ()
     """The models to test. By default, all."""
     permutations: int = 199
-    """The number of shuffles. The test with fixed scores takes no time, so it uses at least 1,999."""
+    """The number of shuffles. The test with fixed predictions takes no time, so it uses at least 1,999."""
     refit: Literal["auto", "always", "never"] = "auto"
-    """Only `always` refits the model for every shuffle. The others shuffle the labels against fixed scores."""
+    """Only `always` refits the model for every shuffle. The others shuffle the labels against fixed predictions."""
     budget: float = 3.0
     """It has no effect, and is accepted so that configs which set it still load."""
 
@@ -54,7 +54,7 @@ class Permuting(Analysis):
         """Shuffle labels within `strata`."""
         within = Within(out_of_fold(study, model), study.data.labels, strata)
         scores = within.scores(metric)
-        # No label of a single test set has touched the model, so there fixed scores give the exact test.
+        # No label of a single test set has touched the model, so there fixed predictions give the exact test.
         can_refit = len(study.folds) > 1 and np.isfinite(scores).any() and not within.divides_units
         if self.refit != "always" or not can_refit:
             return within.fixed_score_test(metric, max(self.permutations, LEAST_FIXED), study.context.seed)

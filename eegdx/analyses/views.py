@@ -20,7 +20,7 @@ _TITLE = "Feature views (descriptive)"
 
 @dataclass(frozen=True, kw_only=True)
 class FeatureViews(Analysis):
-    """Describes the features of the whole cohort. It reads no label, and no score depends on it."""
+    """Describes the features of the whole cohort. It reads no label, and no metric depends on it."""
 
     features: FeatureSet | None = None
     """The features to describe. Null takes the study's."""

@@ -69,7 +69,7 @@ class Assessment:
         return by_model(tables)
 
     def chance(self, tested: Mapping[str, Row] | None = None) -> pd.DataFrame:
-        """Each model against shuffled labels, with its scores held fixed unless an analysis has `tested` it already."""
+        """Each model against shuffled labels, with its outputs fixed unless an analysis has `tested` it already."""
         if not self.can_compare:
             return pd.DataFrame(columns=["model", "p_value", "q_value"])
         among, rows = self._among_present(), dict(tested or {})
@@ -83,7 +83,7 @@ class Assessment:
     def confound_tests(
         self, confounds: Sequence[str], neighbours: int = NEIGHBOURS, permute: Permute | None = None
     ) -> ConfoundTests:
-        """By default the scores are held fixed. A study's `permute` can refit the models instead."""
+        """By default the outputs are held fixed. A study's `permute` can refit the models instead."""
         among = self._among_present()
         return Stratified(among.data, among.predictions, self.seed, neighbours, permute).tests(confounds)
 
@@ -111,7 +111,7 @@ class Assessment:
         home: float | None,
         group: str | None,
     ) -> Conclusion:
-        """The grade in another lab's cohort. `home` is the model's headline score in its own study."""
+        """The grade in another lab's cohort. `home` is the model's headline metric in its own study."""
         transfer = replace(self._headline(model, metrics), home=_known(home))
         conclusion = grade_evaluation(model, self._ranked(model), self.data, declared, flagged, transfer)
         return self._completed(replace(conclusion, is_guessing=self._is_guessing(model, metrics)), primary, group)

@@ -133,7 +133,7 @@ def is_inseparable(data: Dataset, tested: list[str], confound: str, neighbours: 
 
 
 def compares_few(data: Dataset, alike: Strata, number: int | None = None) -> bool:
-    """Whether a score within these strata rests on a few people. Of several classes, `number` picks one."""
+    """Whether a metric within these strata rests on a few people. Of several classes, `number` picks one."""
     labels = data.labels.loc[alike.codes.index]
     if number is not None and len(data.target.classes) > 2:
         labels = labels == number

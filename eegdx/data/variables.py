@@ -137,7 +137,7 @@ def role_of(column: str) -> str | None:
 def audited_columns(covariates: pd.DataFrame, declared: Sequence[str], target: Target) -> tuple[list[str], Scope]:
     """The columns to test, and the scope of the audit.
 
-    Other columns are not tested, since a symptom score or a drug is related to the diagnosis without being a confound.
+    Other columns are not tested, since a symptom rating or a drug is related to the diagnosis without being a confound.
     """
     own = [str(name) for name in covariates if name not in MEASURED and name != target.name]
     usual = [*baseline_columns(covariates, target), *_usual_columns(covariates, target)]

@@ -19,11 +19,11 @@ Kind = Literal["probability", "decision", "value"]
 class Predictions:
     """A row per subject; pooled over repeats, a subject has several.
 
-    `outputs` has a column per class (a binary decision score s is stored as -s, s), or one in regression. `predicted`
-    is a class index or the value. Models that score epochs also give `epoch_outputs`, and in `epoch_rows` the row
+    `outputs` has a column per class (a binary decision value s is stored as -s, s), or one in regression. `predicted`
+    is a class index or the value. Models that predict epochs also give `epoch_outputs`, and in `epoch_rows` the row
     that each epoch belongs to. Pooled predictions keep each row's fold in `folds`.
 
-    `units` and `sites` are those of the cohort's `Grouping`. They travel with the predictions, so that every score,
+    `units` and `sites` are those of the cohort's `Grouping`. They travel with the predictions, so that every metric,
     interval and test respects them.
 
     A calibrated model gives its probabilities from before that step in `uncalibrated`.

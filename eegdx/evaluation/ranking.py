@@ -6,7 +6,7 @@ import pandas as pd
 def ranking(scores: pd.DataFrame) -> pd.DataFrame:
     """`mean, sd, median, mean_rank, first, top_two` for each model, from a row per task and a column per model.
 
-    Equal scores share the mean of their ranks. `first` and `top_two` count the best and two best distinct scores.
+    Equal values share the mean of their ranks. `first` and `top_two` count the best and two best distinct values.
     """
     ranks = scores.rank(axis=1, ascending=False, na_option="bottom")
     places = scores.rank(axis=1, ascending=False, method="dense")

@@ -17,7 +17,7 @@ _FOLDS = 5
 def subjects_needed(
     metric: str, expected: float, width: float, shares: Sequence[float] = (0.5, 0.5), cross_validated: bool = True
 ) -> int:
-    """The fewest subjects in all, from 10 up, whose 95% interval around the score `expected` is no wider than `width`.
+    """The fewest subjects in all, from 10 up, whose 95% interval around the value `expected` is no wider than `width`.
 
     `shares` are those of the classes, with the positive one last. The study has five folds, or is one test set.
     """

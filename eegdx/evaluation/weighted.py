@@ -171,7 +171,7 @@ def ratio(numerator: Floats, denominator: Floats) -> Floats:
 
 
 def known_mean(scores: Floats) -> Floats:
-    """Along the last axis, of the scores that are defined."""
+    """Along the last axis, of the metrics that are defined."""
     return ratio(np.nansum(scores, axis=-1), np.isfinite(scores).sum(axis=-1).astype(float))
 
 

@@ -199,7 +199,7 @@ class FittedFeatures:
     def locate(self, correlations: Array, spreads: Array, signal: SignalInfo) -> pd.DataFrame:
         """A pattern's `size` and `signed` size for each row of `located_index`.
 
-        The pattern is given as each column's correlation with a model's score, and each column's standard deviation.
+        The pattern is given as each column's correlation with a model's output, and each column's standard deviation.
         """
         plan = self.features._plan(signal)
         found = pd.DataFrame(plan.locate(correlations, spreads, self.learned).T, columns=["size", "signed"])

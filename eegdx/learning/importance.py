@@ -21,7 +21,7 @@ class Importance:
     method: str
     """Its name in the report."""
     trend: Mapping[str, float] = field(default_factory=dict)
-    """Of features: the same sizes with a sign, which is positive where high values raise the score."""
+    """Of features: the same sizes with a sign, which is positive where high values raise the output."""
     error: float = 0.0
     """By what share the attributions miss the change in the output."""
     failure: str = ""

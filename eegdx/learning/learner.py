@@ -35,7 +35,7 @@ class Selection(NamedTuple):
 
 
 class Tuning(NamedTuple):
-    """The configuration that tuning chose in a fold, and the inner score of each one that it tried."""
+    """The configuration that tuning chose in a fold, and the inner metric of each one that it tried."""
 
     chosen: str
     scores: Mapping[str, float]
@@ -77,7 +77,7 @@ class Model(ABC):
         return None
 
     def held_out(self) -> Predictions | None:
-        """If it was fitted with `FitContext.calibrate`: its training subjects' scores from fits without them."""
+        """If it was fitted with `FitContext.calibrate`: its training subjects' outputs from fits without them."""
         return None
 
     def selection(self) -> Selection:
@@ -251,7 +251,7 @@ class Learner(Pluggable, ABC):
         return by_kind
 
     def caveats(self) -> Sequence[str]:
-        """What must be said wherever its scores are shown, such as 'random-weight control'."""
+        """What must be said wherever its metrics are shown, such as 'random-weight control'."""
         return [caveat for learner in self.wrapped() for caveat in learner.caveats()]
 
 

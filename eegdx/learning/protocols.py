@@ -12,7 +12,7 @@ from eegdx.learning.learner import Learner
 @runtime_checkable
 class AveragesModels(Protocol):
     def averaged_models(self) -> Sequence[str]:
-        """The study's models whose plain mean it is. Its refits and inner scores are then the mean of theirs."""
+        """The study's models whose plain mean it is. Its refits and inner outputs are then the mean of theirs."""
 
 
 @runtime_checkable

@@ -68,5 +68,5 @@ def refit_scores(refitted: Sequence[Predictions], labels: np.ndarray) -> Floats:
 
 
 def best_of(scores: Mapping[str, float]) -> str:
-    """Where scores are tied, the first. A choice whose training diverged has no score, and loses."""
+    """In a tie, the first. A choice whose training diverged has no value, and loses."""
     return max(scores, key=lambda name: np.nan_to_num(scores[name], nan=-np.inf))

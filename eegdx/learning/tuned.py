@@ -93,7 +93,7 @@ class Tuned(Learner):
     candidates: dict[str, Learner] = field(default_factory=dict)
     """Further models to choose among, by name, each with a `class_path`."""
     inner: Literal["folds", "split"] = "folds"
-    """`split` scores each choice once, on the fold's validation subjects, and keeps a winning network as it is."""
+    """`split` tests each choice once, on the fold's validation subjects, and keeps a winning network as it is."""
     folds: int = 5
     """The number of inner folds, which divide each fold's training subjects."""
     threshold: bool = False

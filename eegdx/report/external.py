@@ -1,4 +1,4 @@
-"""What an evaluation on another cohort found, in the words and the table that stand beside the study's own scores."""
+"""What an evaluation on another cohort found, in the words and the table that stand beside the study's own metrics."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -83,7 +83,7 @@ class ExternalResult:
     def verdict(
         self, internal: Records, primary: str | None, brief: bool = False, graded: bool = True, explained: bool = True
     ) -> Verdict:
-        """`brief` is for where the table of scores follows, and `graded` is off where the grade stands above.
+        """`brief` is for where the table of metrics follows, and `graded` is off where the grade stands above.
 
         Without `explained`, unfamiliar recordings are counted, and what follows from that is not said.
         """

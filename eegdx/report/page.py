@@ -37,7 +37,7 @@ class Page:
     caveats: Mapping[str, Sequence[str]]
     headline: Sequence[Headline]
     legend: str
-    """It says how to read the scores."""
+    """It says how to read the metrics."""
     sections: Sequence[StoredSection]
     """In the page's order."""
     conclusion: StatedConclusion | None

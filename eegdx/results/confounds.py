@@ -33,7 +33,7 @@ class ConfoundTests:
 
 @dataclass(frozen=True, kw_only=True)
 class ControlledScores:
-    """By model: the score before and after matching, or within strata where nobody could be matched."""
+    """By model: the metric before and after matching, or within strata where nobody could be matched."""
 
     is_matched: bool
     subjects: int
@@ -59,6 +59,6 @@ class ControlFinding(Finding):
 
 @dataclass(frozen=True, kw_only=True)
 class GapFinding(Finding):
-    """By model: the correlation of the pairs' scores with their gaps in the confound, and its p-value."""
+    """By model: the correlation of the pairs' metrics with their gaps in the confound, and its p-value."""
 
     correlations: dict[str, tuple[float, float]]

@@ -14,7 +14,7 @@ QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 
 @dataclass(frozen=True, kw_only=True)
 class Group:
-    """The scores of a class, or of a lab's controls, at `QUANTILES`."""
+    """The outputs of a class, or of a lab's controls, at `QUANTILES`."""
 
     class_name: str | None
     """None for the controls who calibrated the model, and empty for all subjects if a number is predicted."""
@@ -26,7 +26,7 @@ class Group:
 
 @dataclass(frozen=True, kw_only=True)
 class Standing:
-    """A person's score among those of groups. With more than two classes it is 1 less the controls' probability."""
+    """A person's output among those of groups. With more than two classes it is 1 less the controls' probability."""
 
     score: float
     groups: Sequence[Group]
@@ -84,4 +84,4 @@ class Person:
     deviations: Deviations | None = None
     standing: Standing | None = None
     movers: Mapping[str, float]
-    """By band, and for `all`: how much higher the score is than it would be with the healthy people's power there."""
+    """By band, and for `all`: how much higher the output is than it would be with the healthy people's power there."""

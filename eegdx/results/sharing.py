@@ -1,4 +1,4 @@
-"""The rule for small cells, applied to scores: those that rest on a few people are not shared."""
+"""The rule for small cells, applied to metrics: those that rest on a few people are not shared."""
 
 from collections.abc import Collection, Sequence
 from itertools import chain, groupby
@@ -24,14 +24,14 @@ def small_classes(data: Dataset) -> list[str]:
 
 
 def withheld_classes(labels: pd.Series, target: Target, grouping: Grouping) -> list[str]:
-    """The classes whose own scores are withheld. A cohort of one class has no other scores than the whole cohort's."""
+    """The classes whose own metrics are withheld. A cohort of one class has only the whole cohort's."""
     if target.is_regression or labels.nunique() < 2:
         return []
     return [target.classes[int(number)] for number in withheld_groups(grouping.people(labels.index), labels)]
 
 
 def shared_scores(metrics: pd.DataFrame, labels: pd.Series, target: Target, grouping: Grouping) -> pd.DataFrame:
-    """`metrics.csv` as it is shown. Scores that weigh the classes differently would together give a withheld recall."""
+    """`metrics.csv` as it is shown. Metrics that weigh the classes differently would give away a withheld recall."""
     if not (withheld := withheld_classes(labels, target, grouping)):
         return metrics
     recalls = [f"recall_{name}" for name in target.classes if name not in withheld]
@@ -40,7 +40,7 @@ def shared_scores(metrics: pd.DataFrame, labels: pd.Series, target: Target, grou
 
 
 def may_track_scores(tested: Sequence[str], data: Dataset) -> bool:
-    """Whether a fold's own scores may be shared. Where folds are made of sites, they are those sites' scores."""
+    """Whether a fold's own metrics may be shared. Where folds are made of sites, they are those sites' metrics."""
     if not data.grouping.has_large_groups:
         return True
     people, groups = data.grouping.people(data.subjects), data.grouping.table["group"].loc[data.subjects]
@@ -67,7 +67,7 @@ def shared_fold_metrics(folds: Sequence[Fold], data: Dataset) -> dict[int, Colle
 
 
 def shared_group_scores(scores: pd.DataFrame, labels: pd.Series, target: Target, grouping: Grouping) -> pd.DataFrame:
-    """Blanks what is withheld, and adds whether a row's group `is_named` and whether its score `is_withheld`."""
+    """Blanks what is withheld, and adds whether a row's group `is_named` and whether its metric `is_withheld`."""
     people, groups = grouping.people(labels.index), grouping.table["group"].loc[labels.index].astype(str)
     names = scores.group.astype(str)
     cells = withheld_cells(people, groups, label_groups(labels, target)[1])

@@ -82,7 +82,7 @@ class Results:
 
     @cached_property
     def metrics(self) -> pd.DataFrame | None:
-        """Less the scores that are withheld."""
+        """Less the metrics that are withheld."""
         metrics = self.table("metrics")
         return None if metrics is None else shared_scores(metrics, self.labels, self.target, self.grouping)
 

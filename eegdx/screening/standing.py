@@ -1,4 +1,4 @@
-"""Where a score stands among a group's scores, from a summary that holds no single person's."""
+"""Where an output stands among a group's outputs, from a summary that holds no single person's."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -16,9 +16,9 @@ _TINY = 1e-9
 
 @dataclass(frozen=True, kw_only=True)
 class ScoreDistribution:
-    """A curve from scores to the normal scale, which is straight between its points and beyond them.
+    """A curve from outputs to the normal scale, which is straight between its points and beyond them.
 
-    Each point is the mean of five or more people who are neighbours in rank, since a quantile is one person's score.
+    Each point is the mean of five or more people who are neighbours in rank, since a quantile is one person's output.
     With too few people for three points, the curve is that of a normal distribution. Probabilities count as logits.
     """
 
@@ -29,7 +29,7 @@ class ScoreDistribution:
 
     @classmethod
     def fit(cls, scores: ArrayLike, is_probability: bool) -> Self | None:
-        """From one score of each person. None if they are too few."""
+        """From one output of each person. None if they are too few."""
         from scipy.special import ndtri
 
         values = np.sort(_unbounded(scores, is_probability))
@@ -44,7 +44,7 @@ class ScoreDistribution:
             ranks = ndtri(np.arange(1, count + 1) / (count + 1))
             means = np.array([group.mean() for group in np.array_split(values, n_groups)])
             places = np.array([group.mean() for group in np.array_split(ranks, n_groups)])
-        means = means + _TINY * places  # The curve must rise where scores tie, too.
+        means = means + _TINY * places  # The curve must rise where outputs tie, too.
         return cls(
             people=count,
             is_probability=is_probability,

@@ -1,4 +1,4 @@
-"""Weights & Biases. It gets settings, scores and figures, and never a subject id, a path or console output."""
+"""Weights & Biases. It gets settings, metrics and figures, and never a subject id, a path or console output."""
 
 import io
 import tempfile

@@ -246,7 +246,7 @@ class TabularLearner(Learner):
         return self.shrink and self.estimator is None
 
     def _needs_correction(self, data: Dataset) -> bool:
-        """Whether it is also fitted in inner folds, to shrink predicted scores or to allow for unequal classes."""
+        """Whether it is also fitted in inner folds, to shrink predicted ratings or to allow for unequal classes."""
         if data.target.is_regression:
             return self._shrinks
         return needs_odds(self.estimator, data)

@@ -43,7 +43,7 @@ class LinearModel(Model):
     weights: Floats
     intercepts: Floats
     patterns: Floats
-    """Each feature's correlation with the scores of the training subjects."""
+    """Each feature's correlation with the outputs of the training subjects."""
     calibration: Calibration = UNCALIBRATED
     """It has no share, since the weights are calibrated already."""
 

@@ -1,4 +1,4 @@
-"""Ridge regression in closed form, which chooses its penalty and calibrates its scores by leaving each subject out.
+"""Ridge regression in closed form, which chooses its penalty and calibrates its outputs by leaving each subject out.
 
 All that does not depend on the labels is done once, so hundreds of shuffled labellings cost little more than one.
 """
@@ -17,7 +17,7 @@ PENALTIES = np.logspace(-2, 3, 11)
 
 
 class RidgeFits(NamedTuple):
-    """One fit for each labelling. Its scores are `values @ Ridge.axes @ coefficients + intercepts`."""
+    """One fit for each labelling. Its outputs are `values @ Ridge.axes @ coefficients + intercepts`."""
 
     coefficients: Floats
     """(labellings, axes, outputs)"""
@@ -25,7 +25,7 @@ class RidgeFits(NamedTuple):
     penalties: Floats
     """The chosen ones of `PENALTIES`."""
     held_out: Floats
-    """(labellings, subjects, outputs): the scores of the training subjects, each from a fit without their group."""
+    """(labellings, subjects, outputs): the outputs of the training subjects, each from a fit without their group."""
 
 
 class Ridge:
@@ -51,7 +51,7 @@ class Ridge:
         return self._fits(coefficients, held_out, shares, means, penalties)
 
     def classify(self, labels: Codes, n_classes: int) -> RidgeFits:
-        """The scores are logits for equally common classes. Each labelling must hold every class."""
+        """The outputs are logits for equally common classes. Each labelling must hold every class."""
         members = labels[..., None] == np.arange(n_classes)
         # Dividing by the classes' shares makes them count alike without weights, which would differ by labelling.
         targets = members / np.average(members, axis=1, weights=self.weights)[:, None]
@@ -69,9 +69,9 @@ class Ridge:
         return RidgeFits(coefficients, intercepts, penalties, held_out * slopes[:, None, None] + at_centre[:, None])
 
     def _solved(self, targets: Floats) -> tuple[Floats, Floats, Floats]:
-        """Under each labelling's best penalty: the coefficients, and the scores of those who are left out.
+        """Under each labelling's best penalty: the coefficients, and the outputs of those who are left out.
 
-        These scores lack the others' mean, which leans away from the label that was left out.
+        These outputs lack the others' mean, which leans away from the label that was left out.
         """
         scaled = (targets - np.average(targets, axis=1, weights=self.weights)[:, None]) * self._roots
         along = self._left.T @ scaled

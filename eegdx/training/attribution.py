@@ -76,7 +76,7 @@ def _converged(
 def _integrated(
     module: SubjectModule, inputs: tuple[Tensor, ...], baselines: Sequence[Tensor], n_scores: int, steps: int
 ) -> tuple[Tensor, Tensor]:
-    """The attributions' sums (epochs, scores), and their size (epochs, scores, channels)."""
+    """The attributions' sums (epochs, outputs), and their size (epochs, outputs, channels)."""
     method, sums, sizes = IntegratedGradients(partial(_scores, module)), [], []
     for score in range(n_scores):
         parts = method.attribute(inputs, tuple(baselines), score, n_steps=steps, internal_batch_size=_BATCH)

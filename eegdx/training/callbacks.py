@@ -22,7 +22,7 @@ from eegdx.training.running import averaging
 
 _MONITORED = sorted(metrics_for("monitor"), key=lambda name: METRICS[name].higher_is_better)
 _SIGNS = {"loss": 1} | {name: -METRICS[name].sign for name in _MONITORED}
-"""Each turns a score into one that is lower for a better network."""
+"""Each turns a metric into one that is lower for a better network."""
 
 
 @dataclass
@@ -46,7 +46,7 @@ class _OurCallback(Callback):
 class History(_OurCallback):
     """Writes the learning curve to `path`, stops early, and ends the fit with the weights of its best pass.
 
-    `monitor` and `patience` mean what they do in `NeuralLearner`. `publish` is called with the scores of each pass.
+    `monitor` and `patience` mean what they do in `NeuralLearner`. `publish` is called with the metrics of each pass.
     """
 
     def __init__(

@@ -123,7 +123,7 @@ class NeuralLearner(Learner):
         from eegdx.training.running.runner import Fit
         from eegdx.training.trained import NeuralModel
 
-        # Validation subjects share the confound, so their scores would pick a pass before the adversary took hold.
+        # Validation subjects share the confound, so their metrics would pick a pass before the adversary took hold.
         patience, arguments = None if self.adversary else self.patience, self.trainers(context.trainer)[0]
         new_module = partial(started, self.module, data, self.init_from, self.freeze) if self.init_from else self.module
         fit = Fit(new_module, data, arguments, self, self.monitor, patience, starting_inputs(self.init_from))

@@ -37,7 +37,7 @@ _TRAINED_ON: WeakKeyDictionary[nn.Module, set[str]] = WeakKeyDictionary()
 
 
 class SubjectModule(OptimisedModule):
-    """The steps that our modules share. It logs `train_loss`, and the `validation_` and `test_` scores of subjects.
+    """The steps that our modules share. It logs `train_loss`, and the `validation_` and `test_` metrics of subjects.
 
     A module takes its shapes and its scaling from the first data module that it meets, or from a checkpoint.
     """
@@ -199,7 +199,7 @@ class SubjectModule(OptimisedModule):
         self.end_pass()
 
     def end_pass(self) -> dict[str, float]:
-        """Log and return the pass's scores. A second call, as on resuming under `max_steps`, returns {}."""
+        """Log and return the pass's metrics. A second call, as on resuming under `max_steps`, returns {}."""
         if not self._losses:
             return {}
         loss = float(self.trainer.strategy.reduce(torch.stack(self._losses).mean()))

@@ -105,12 +105,12 @@ class Optimisation:
 
     @property
     def monitor(self) -> str:
-        """The score that a schedule on a plateau watches."""
+        """The metric that a schedule on a plateau watches."""
         return str(self.schedule_arguments.get("monitor", "validation_loss"))
 
     @property
     def mode(self) -> str:
-        """Whether that score is better at its `min` or its `max`."""
+        """Whether that metric is better at its `min` or its `max`."""
         metric = METRICS.get(self.monitor.removeprefix("validation_"))
         return "max" if metric and metric.higher_is_better else "min"
 
@@ -120,7 +120,7 @@ class Optimisation:
         require("lr_scheduler.monitor", self.monitor, self.monitor in scores, wanted)
 
     def schedule_for_regression(self) -> Component | None:
-        """One that watches a score of classes watches the mean absolute error instead."""
+        """One that watches a metric of classes watches the mean absolute error instead."""
         if self.lr_scheduler is None or self.monitor.endswith("_loss"):
             return self.lr_scheduler
         arguments = {name: value for name, value in self.schedule_arguments.items() if name != "mode"}

@@ -1,4 +1,4 @@
-"""The loss of a batch of epochs, and the scores of subjects."""
+"""The loss of a batch of epochs, and the metrics of subjects."""
 
 import torch
 from torch import Tensor

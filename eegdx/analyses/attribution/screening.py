@@ -20,7 +20,7 @@ from eegdx.tabular.scores import explained_share
 
 
 def screen(study: TrainedStudy, model: str, sizes: Sequence[int]) -> tuple[pd.DataFrame, pd.DataFrame] | None:
-    """The scores for each estimator and size, and the share of folds that chose each feature.
+    """The metrics for each estimator and size, and the share of folds that chose each feature.
 
     None if some fold has no trees, or no more features than the smallest size.
     """

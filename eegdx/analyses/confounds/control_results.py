@@ -1,4 +1,4 @@
-"""What remains of each model's score under each control, gathered into tables, figures and verdicts."""
+"""What remains of each model's metric under each control, gathered into tables, figures and verdicts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -37,7 +37,7 @@ _SHOWN = ("confound", "control", "model", "subjects", "score", "low", "high", "c
 
 @dataclass
 class Remains:
-    """Collects the scores under each control. `metric` is the one to draw and to judge, if not AUC or r."""
+    """Collects the metrics under each control. `metric` is the one to draw and to judge, if not AUC or r."""
 
     study: TrainedStudy
     models: Sequence[str]
@@ -70,7 +70,7 @@ class Remains:
         self.not_run += [{"confound": confound, "control": control, "model": m, "reason": reason} for m in models]
 
     def add_uncontrolled(self, confound: str) -> None:
-        """The study's own scores, and the same predictions judged within strata, which needs no training."""
+        """The study's own metrics, and the same predictions judged within strata, which needs no training."""
         data, metric = self.study.data, within_metric(self.study.data)
         self.add_child(confound, NONE, self.study)
         alike = self._strata(confound)
@@ -115,7 +115,7 @@ class Remains:
         keys = ["confound", "model", "metric"]
         full = table[keys].merge(table[table.control == NONE], how="left", on=keys)
         controlled = table.control != NONE
-        # The share is meaningless unless the full score is clearly above chance.
+        # The share is meaningless unless the full metric is clearly above chance.
         retained = ((table.score - table.chance) / (full.score - full.chance)).where(full.low > full.chance)
         return table.assign(
             delta_conf=(full.score - table.score).where(controlled), retained=retained.where(controlled)
@@ -129,7 +129,7 @@ class Remains:
         )
         varying = [name for name in self.confounds if not is_constant(self.study.data.covariates[name])]
         judged = table[table.metric == (self.metric or self.metrics[0])]
-        # Scores within strata exist only as AUC or r, and they stand in where nobody could be matched.
+        # Metrics within strata exist only as AUC or r, and they stand in where nobody could be matched.
         matched = set(table.confound[table.control == MATCHED])
         stated = pd.concat([judged[judged.confound.isin(matched)], first[~first.confound.isin(matched)]])
         findings = [self._finding(name, stated[stated.confound == name]) for name in varying]
@@ -173,7 +173,7 @@ class Remains:
         standing: Standing = "passed"
         if scores is None:
             standing = "failed"
-        elif not scores.is_matched:  # The confound test judges these scores, and a second opinion could contradict it.
+        elif not scores.is_matched:  # The confound test judges these, and a second opinion could contradict it.
             standing = "undecided" if too_few is None else "failed"
         elif len(scores.above_chance) < len(scores.after):
             standing = "failed"
@@ -247,7 +247,7 @@ class Remains:
         return notes
 
     def _plot(self, table: pd.DataFrame) -> Plot:
-        """For each confound, a panel of the scores and a panel of what is retained."""
+        """For each confound, a panel of the metrics and a panel of what is retained."""
         height = 1.2 + table.groupby("confound").control.nunique().max() * (0.2 + 0.09 * len(self.models))
         figure, axes = new_figure(2 * len(self.confounds), columns=2, size=(4.6, height))
         for left, right, confound in zip(axes[::2], axes[1::2], self.confounds, strict=True):

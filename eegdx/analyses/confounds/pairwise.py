@@ -33,14 +33,14 @@ _REPORTED = ("balanced_accuracy", "auc", "f1")
 
 @dataclass(frozen=True, kw_only=True)
 class PairwiseProblems(Analysis):
-    """Trains the models on every two classes, and sets their scores against the pairs' gaps in each confound."""
+    """Trains the models on every two classes, and sets their metrics against the pairs' gaps in each confound."""
 
     models: tuple[str, ...] = ()
     """By default, all."""
     confounds: tuple[str, ...] = ()
     """By default `data.confounds` and the variables that the audit flagged."""
     metric: PairwiseMetric = "balanced_accuracy"
-    """The score that is drawn, and that is set against the gaps."""
+    """The metric that is drawn, and that is set against the gaps."""
 
     def check(self, data: Dataset, learners: Mapping[str, Learner], confounds: Sequence[str]) -> None:
         chosen_models(self.models, learners)
@@ -122,7 +122,7 @@ class PairwiseProblems(Analysis):
         return findings
 
     def _bars(self, pairs: pd.DataFrame, study: TrainedStudy) -> Plot:
-        """Each pair's scores, followed by the study's own on all classes at once."""
+        """Each pair's metrics, followed by the study's own on all classes at once."""
         models, data = list(pairs.model.unique()), study.data
         shared = shared_scores(subject_scores(study).reset_index(), data.labels, data.target, data.grouping)
         scores = shared[shared.metric == self.metric].set_index("model")

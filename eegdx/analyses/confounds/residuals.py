@@ -29,7 +29,7 @@ _SPLIT = SplitSettings()
 class Leak:
     """How much of a confound one model's features hold, before and after the residualisation that `control` names.
 
-    `before` and `after` are the scores of trees that predict the confound. `correlations` has columns of those names,
+    `before` and `after` are the metrics of trees that predict the confound. `correlations` has columns of those names,
     with each feature's absolute correlation with the confound.
     """
 
@@ -114,7 +114,7 @@ def _with_confound_as_target(data: Dataset, confound: str) -> Dataset | None:
 
 
 def _recovered(learner: Learner, data: Dataset, context: FitContext) -> dict[str, Any]:
-    """The trees' score for the confound, which is the target of `data`, and each feature's correlation with it.
+    """The trees' metric for the confound, which is the target of `data`, and each feature's correlation with it.
 
     Both come from held-out subjects. In the training subjects, the residuals' correlation is 0 by construction. For
     more than two categories, the correlation is the correlation ratio.

@@ -1,4 +1,4 @@
-"""Scores on all subjects, beside those on the extremes of a scale, which are easier to tell apart."""
+"""Metrics on all subjects, beside those on the extremes of a scale, which are easier to tell apart."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace

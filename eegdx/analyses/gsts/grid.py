@@ -144,7 +144,7 @@ def _can_share_folds(study: TrainedStudy) -> bool:
 
 
 def _ranks_by_fold(studies: Sequence[TrainedStudy], screening: Screened) -> pd.DataFrame:
-    """A fold's ranking rests on every cell's inner scores in that fold, which come from its training subjects."""
+    """A fold's ranking rests on every cell's inner metrics in that fold, which come from its training subjects."""
     scores: dict[int, list[dict[str, float]]] = {}
     for study in studies:
         for stored in study.stored(_SCREENING):

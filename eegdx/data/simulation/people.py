@@ -10,7 +10,7 @@ from eegdx.data.simulation.settings import Simulation
 
 @dataclass(frozen=True)
 class Person:
-    """`severity` is near 0 in controls and near 1 in patients. It drives both the effect and the symptom score."""
+    """`severity` is near 0 in controls and near 1 in patients. It drives both the effect and the symptom rating."""
 
     number: int
     group: int

@@ -1,11 +1,11 @@
 """A threshold from a few healthy people, and what can be promised of it.
 
-A new healthy person scores above the k-th lowest of n with a chance of at most 1 - k / (n + 1), whatever the scores'
+A new healthy person lies above the k-th lowest of n with a chance of at most 1 - k / (n + 1), whatever the outputs'
 distribution. The specificity that one such threshold has follows Beta(k, n + 1 - k).
 
-The k for an aim is seldom whole. Rounding it up would make the highest score the threshold for up to 18 people, and one
-of them who looks ill would then hide many patients. So the threshold is interpolated between the two neighbours. Where
-the scores' density does not rise between those, their distribution function is concave, and by Jensen's inequality the
+The k for an aim is seldom whole. Rounding it up would make the highest output the threshold for up to 18 people, and
+one who looks ill would then hide many patients. So the threshold is interpolated between the two neighbours. Where
+the outputs' density does not rise between those, their distribution function is concave, and by Jensen's inequality the
 specificity is on average at least the aim. In any case it is at least that of the lower neighbour.
 """
 
@@ -31,23 +31,23 @@ class Guarantee:
 
     @property
     def rank(self) -> Fraction:
-        """Where the threshold lies among the sorted scores, counted from 1."""
+        """Where the threshold lies among the sorted outputs, counted from 1."""
         return _exact(self.aim) * (self.people + 1)
 
     @property
     def worst(self) -> float:
-        """The least specificity on average over samples of this size, whatever the scores' distribution."""
+        """The least specificity on average over samples of this size, whatever the outputs' distribution."""
         return math.floor(self.rank) / (self.people + 1)
 
     @property
     def lowest(self) -> float:
-        """The specificity that the threshold exceeds with `CONFIDENCE`, if higher scores are no more common."""
+        """The specificity that the threshold exceeds with `CONFIDENCE`, if higher outputs are no more common."""
         from scipy.special import betaincinv
 
         return float(betaincinv(float(self.rank), float(self.people + 1 - self.rank), 1 - CONFIDENCE))
 
     def threshold(self, scores: Floats) -> float:
-        """Only a score above it is a positive result, so ties count as healthy."""
+        """Only an output above it is a positive result, so ties count as healthy."""
         ranks = np.arange(1, self.people + 1)
         return float(np.interp(float(self.rank), ranks, np.sort(scores)))
 
@@ -59,7 +59,7 @@ class Guarantee:
 
 
 def fewest_people(aim: float) -> int:
-    """With fewer, even the highest score is too low a threshold."""
+    """With fewer, even the highest output is too low a threshold."""
     return math.ceil(_exact(aim) / (1 - _exact(aim)))
 
 

@@ -1,4 +1,4 @@
-"""Scores by sex, age and site, less those that would tell of a few people."""
+"""Metrics by sex, age and site, less those that would tell of a few people."""
 
 from collections.abc import Collection, Mapping
 
@@ -31,7 +31,7 @@ def subgroups(data: Dataset, skipped: Collection[str] = ()) -> dict[str, pd.Seri
 
 
 def subgroup_table(predictions: Predictions, data: Dataset, columns: Mapping[str, pd.Series]) -> pd.DataFrame:
-    """`SUBGROUP_COLUMNS`, at the model's own threshold. A count is missing where it and its scores are withheld."""
+    """`SUBGROUP_COLUMNS`, at the model's own threshold. A count is missing where it and its metrics are withheld."""
     tested = list(predictions.subjects)
     people = data.grouping.people(tested).to_numpy()
     positive = data.labels.loc[tested].to_numpy() == 1

@@ -1,4 +1,4 @@
-"""Thresholds that aim at a stated specificity or sensitivity. A score above the threshold is a positive result."""
+"""Thresholds that aim at a stated specificity or sensitivity. An output above the threshold is a positive result."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -26,8 +26,8 @@ class Aim:
     def threshold(self, scores: Floats, positive: Flags) -> float:
         """NaN if nobody is of the class that the aim is about.
 
-        A new subject falls below the i-th of n scores with a chance of i / (n + 1). Weibull's quantile allows for that,
-        while the usual one would miss the aim in every small sample.
+        A new subject falls below the i-th of n outputs with a chance of i / (n + 1). Weibull's quantile allows for
+        that, while the usual one would miss the aim in every small sample.
         """
         concerned = scores[self.concerns(positive)]
         if not len(concerned):

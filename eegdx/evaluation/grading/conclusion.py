@@ -42,13 +42,13 @@ class Finding:
     """What was tested: covariates, signs of the set-up, two classes, the column of diagnoses, or sites."""
     p_value: float | None = None
     r: float | None = None
-    """The partial correlation of the model's scores with the target."""
+    """The partial correlation of the model's outputs with the target."""
     people: int = 0
     """How many the test used. For `separable`, the rows that share their value with a row of another label."""
     too_few: bool = False
     """Whether it failed only because too few people were left to run it."""
     score: float | None = None
-    """For a site: the AUC there, or the correlation if the target is a score."""
+    """For a site: the AUC there, or the correlation if the target is a rating."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +90,7 @@ class NextStep:
 
 @dataclass(frozen=True, kw_only=True)
 class Transfer:
-    """A headline score with its 95% interval. An evaluation has the model's score in its own study as `home`."""
+    """A headline metric with its 95% interval. An evaluation has the model's metric in its own study as `home`."""
 
     metric: str
     value: float | None
@@ -150,7 +150,7 @@ class Conclusion:
     sweep: Sweep | None = None
     """Set for a study that is one trial of a sweep."""
     score: Transfer | None = None
-    """A study's pooled score."""
+    """A study's pooled metric."""
     worst_site: Finding | None = None
     caveats: tuple[str, ...] = ()
     simulated: bool = False

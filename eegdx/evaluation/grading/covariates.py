@@ -63,7 +63,7 @@ def adjusted_names(data: Dataset, declared: Iterable[str], flagged: Iterable[str
     usual += [name for name in TRIAL_COUNTS if name in data.signs]
     signs = signal_signs(data, flagged)
     names = {*usual, *declared, *(name for name in flagged if name not in signs)}
-    # A symptom score is tested within diagnoses in any case. As a covariate, the diagnosis would seem inseparable.
+    # A symptom rating is tested within diagnoses in any case. As a covariate, the diagnosis would seem inseparable.
     names -= {diagnosis_column(data)}
     return sorted(name for name in names if name in data.covariates and data.covariates[name].nunique(dropna=False) > 1)
 
@@ -94,7 +94,7 @@ def covariate(data: Dataset, name: str) -> Covariate:
 
 
 def diagnosis_column(data: Dataset) -> str | None:
-    """For a score as the target: the column that tells patients from controls, or one illness from another."""
+    """For a rating as the target: the column that tells patients from controls, or one illness from another."""
     if not data.target.is_regression:
         return None
     table = data.covariates

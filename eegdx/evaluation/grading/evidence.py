@@ -33,14 +33,14 @@ _SITE_ALPHA = 0.01
 """For calling a site worse than the others. At 0.05, chance gaps between sites would often decide the grade."""
 _SMALLEST_FOLD = 4
 _FEWEST_AT_SITE = 3
-"""Rows of each class. A score needs twice as many in all."""
+"""Rows of each class. A rating needs twice as many in all."""
 _SHARE_WHO_CHANGE = 0.25
 """If fewer people than this have labels that differ between their visits, the study is not about change."""
 
 
 @dataclass(frozen=True, eq=False)
 class Contrast:
-    """Two classes, or a score. `table` has the `outcome`, `score` and `fold` of a row for each time it was tested."""
+    """Two classes, or a rating. `table` has the `outcome`, `score` and `fold` of a row for each time it was tested."""
 
     classes: tuple[str, ...]
     table: pd.DataFrame
@@ -106,7 +106,7 @@ class Evidence:
         return sorted(findings, key=lambda finding: (finding.people, finding.names))
 
     def any_contrast(self, test: Test, names: Sequence[str], within: pd.Series | None = None) -> Finding:
-        """Whether the scores follow the target beyond the covariates. Of several pairs of classes, one is enough."""
+        """Whether the outputs follow the target beyond the covariates. Of several pairs of classes, one is enough."""
         results = [self._finding(test, names, contrast, within) for contrast in self.contrasts]
         if not results:
             return Finding(test=test, passed=False, names=tuple(names))

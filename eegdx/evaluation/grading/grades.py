@@ -161,7 +161,7 @@ def _put_to_test(
     lost = {(part.test, part.names): part for part in without.parts() if not part.passed}
     weakest = []
     for part in parts:
-        # A site keeps the score of the model itself, since that is shown beside the pooled one.
+        # A site keeps the metric of the model itself, since that is shown beside the pooled one.
         can_be_lost = part.passed and part.test != "site"
         weakest.append(lost.get((part.test, part.names), part) if can_be_lost else part)
     return without.any_contrast("setup", signs), weakest

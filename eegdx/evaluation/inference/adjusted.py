@@ -1,4 +1,4 @@
-"""Whether scores follow an outcome beyond some covariates, in closed form: nothing is shuffled and nothing refitted."""
+"""Whether outputs follow an outcome beyond some covariates, in closed form: nothing is shuffled or refitted."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ class Association:
     too_few: bool = False
     """Whether there was no test, for want of observations."""
     slope: float = 0.0
-    """Of the scores on the outcome."""
+    """Of the outputs on the outcome."""
     error: float = float("inf")
     """The slope's standard error, as the test takes it."""
 

@@ -52,7 +52,7 @@ def compare_models(
     units = samples[0].counts.shape[1]
     draws = [entry.values(sample) for sample in samples]
     a, b = float(draws[0][0]), float(draws[1][0])
-    # Models that agree on every subject may yet differ on the next, which would move a score by about this much.
+    # Models that agree on every subject may yet differ on the next, which would move a metric by about this much.
     scale = max(a, b) if math.isinf(entry.limits[1]) else 1
     step = scale / units
     # Overlapping training sets double the variance at chance, as in Nadeau and Bengio's 1/n + 1/(n - 1). A locked test

@@ -1,6 +1,6 @@
-"""95% intervals for scores, which hold their level in small samples and near a perfect score.
+"""95% intervals for metrics, which hold their level in small samples and near a perfect value.
 
-Resampling fails there: a sample without a mistake has none in any draw. These intervals take the variance that a score
+Resampling fails there: a sample without a mistake has none in any draw. These intervals take the variance that a metric
 would have at each candidate value, from the number of subjects. `python -m benchmarks.validity` measures them.
 """
 
@@ -141,7 +141,7 @@ def correlation_interval(value: float, subjects: float, cross_validated: bool, v
 
 
 def unexplained(signal: float) -> float:
-    """How much of a model rests on the noise in its training set. `signal` is 0 at chance and 1 for a perfect score."""
+    """How much of a model rests on the noise in its training set. `signal` is 0 at chance and 1 for a perfect model."""
     return 1 - signal**2 if signal > 0 else 1.0
 
 

@@ -1,6 +1,6 @@
-"""Scores within strata, and their distribution when labels are shuffled within those strata.
+"""Metrics within strata, and their distribution when labels are shuffled within those strata.
 
-With everyone in one stratum these are the ordinary scores, and the shuffles test against chance. Shuffles stay
+With everyone in one stratum these are the ordinary metrics, and the shuffles test against chance. Shuffles stay
 inside sites, and move related rows together.
 """
 
@@ -25,7 +25,7 @@ from eegdx.evaluation.weighted import Floats, Sample, Scored, compared_within, k
 LEAST_FIXED = 1999
 _AT_ONCE = 200
 _WIDENING = np.sqrt(2)
-"""Two subjects of different folds each train the other's model, which doubles the variance of a score at chance."""
+"""Two subjects of different folds each train the other's model, which doubles the variance of a metric at chance."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,7 +173,7 @@ class Within:
         return np.concatenate(nulls)
 
     def _flipped(self, metric: str, permutations: int, rng: np.random.Generator) -> Floats:
-        """A score within strata is chance plus a term for each row. Under the null, a unit's sum has either sign."""
+        """A metric within strata is chance plus a term for each row. Under the null, a unit's sum has either sign."""
         truth, codes = self._truth[self._owners], self._codes
         if metric == "r":
             sides = _centred(truth, codes), _centred(self._outputs[:, 0], codes)
@@ -247,7 +247,7 @@ def rebalanced(labels: NDArray[Any], truth: NDArray[Any], target: Target, seed: 
     """A training set's shuffled labels, changed as little as will give them the class counts or the mean of `truth`.
 
     Stratified folds keep the true labels in balance, but not shuffled ones. A training set would then lean away from
-    its test set, which lowers the null's scores and lets models pass that have learned nothing.
+    its test set, which lowers the null's metrics and lets models pass that have learned nothing.
     """
     if target.is_regression:
         return np.asarray(labels + (truth.mean() - labels.mean()))
@@ -263,7 +263,7 @@ def rebalanced(labels: NDArray[Any], truth: NDArray[Any], target: Target, seed: 
 
 
 def p_value(observed: float, null: ArrayLike) -> float:
-    """One-sided. Ties and undefined scores count against the model."""
+    """One-sided. Ties and undefined metrics count against the model."""
     return (1 + _count_reaching(observed, null)) / (1 + np.size(null))
 
 
@@ -284,7 +284,7 @@ def _stratified_auc(score: Floats, positive: NDArray[np.bool_], codes: Codes) ->
 
 
 def _rank_shares(score: Floats, codes: Codes) -> Floats:
-    """Each score's midrank in its stratum, from -1/2 to 1/2."""
+    """Each output's midrank in its stratum, from -1/2 to 1/2."""
     ranks = _midranks(codes * len(codes) + np.unique(score, return_inverse=True)[1])
     return np.asarray(_centred(ranks, codes) / np.bincount(codes)[codes])
 
@@ -304,7 +304,7 @@ def _less_slopes(outputs: Floats, confounds: Floats, codes: Codes) -> Floats:
 
 
 def _normal_scores(columns: Floats) -> Floats:
-    """On this scale a score that rises with a confound does so linearly, even if it is a saturating probability."""
+    """On this scale an output that rises with a confound does so linearly, even if it is a saturating probability."""
     from scipy.special import ndtri  # Slow to import, and most tests do without it.
 
     return np.asarray(ndtri(np.column_stack([*map(_midranks, columns.T)]) / (len(columns) + 1)))

@@ -1,4 +1,4 @@
-"""The table of metrics, and the scores of predictions by it."""
+"""The table of metrics, and their values for predictions."""
 
 from eegdx.evaluation.metrics.scoring import (
     fold_metrics_table,

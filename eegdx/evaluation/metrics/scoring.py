@@ -1,4 +1,4 @@
-"""Scores of out-of-fold predictions, with their intervals and chance levels."""
+"""Metrics of out-of-fold predictions, with their intervals and chance levels."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -20,8 +20,8 @@ Use = Literal["summary", "compare", "permutation", "confounds", "monitor", "plan
 
 `summary` is the top of the report and of the terminal's output, and `compare` that command. The others are the settings
 that can name it: `metric` of the permutation test, `metric` of the confound controls and of pairs of classes, a
-network's `monitor`, and `metric` of `subjects_needed`. The confound controls ask how far a score stays above chance, so
-their metrics must be higher for better models, and have the use `permutation`.
+network's `monitor`, and `metric` of `subjects_needed`. The confound controls ask how far a metric stays above chance,
+so those that they use must be higher for better models, and have the use `permutation`.
 """
 
 

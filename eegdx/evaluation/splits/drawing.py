@@ -39,7 +39,7 @@ def leave_group_out(
 
 
 def leave_one_out(values: NDArray[Any], target: Target, rng: np.random.Generator) -> Iterator[tuple[Rows, Rows]]:
-    """Leaving one out tilts the training labels away from that subject's, which drags pooled scores below chance."""
+    """Leaving one out tilts the training labels away from that subject's, which drags pooled metrics below chance."""
     for row, value in enumerate(values):
         if target.is_regression:
             unused = _counterweights(values, row, rng)

@@ -195,7 +195,7 @@ class ClinicalUse:
 
 
 def caveat_blocks(caveats: Mapping[str, Sequence[str]]) -> list[Block]:
-    """What must be said wherever these models' scores are shown."""
+    """What must be said wherever these models' metrics are shown."""
     sentences = [f"{model}: {'; '.join(remarks)}." for model, remarks in caveats.items() if remarks]
     return [Text(" ".join(sentences))] if sentences else []
 

@@ -1,4 +1,4 @@
-"""Each site's own score."""
+"""Each site's own metric."""
 
 import pandas as pd
 

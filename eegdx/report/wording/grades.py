@@ -72,7 +72,7 @@ def adjusted_verdict(conclusion: Conclusion) -> Verdict:
 
 
 def worst_site_note(conclusion: Conclusion) -> str:
-    """For the model's row in the table of scores. It is empty without sites, or if the score is withheld."""
+    """For the model's row in the table of metrics. It is empty without sites, or if the metric is withheld."""
     worst = conclusion.worst_site
     if worst is None or worst.score is None:
         return ""
@@ -254,7 +254,7 @@ def _score(score: Transfer, where: str) -> str:
 
 
 def _lacks_diagnoses(conclusion: Conclusion) -> bool:
-    """Whether a score is claimed that could be a symptom's, and could not be tested within diagnoses."""
+    """Whether a rating is claimed that could be a symptom's, and could not be tested within diagnoses."""
     target = conclusion.target
     if not target.is_regression or role_of(target.name) == "age":
         return False

@@ -47,7 +47,7 @@ class Admitted:
         return self.labs.map({number: lab.cutoff(model, target, kind) for number, lab in enumerate(self.bundle.labs)})
 
     def percentiles(self, model: str, rows: pd.DataFrame) -> pd.Series:
-        """For predictions by subject: each score's place among those of the healthy people of the same lab."""
+        """For predictions by subject: each output's place among those of the healthy people of the same lab."""
         percentiles = pd.Series(float("nan"), rows.index)
         for number in self.labs[rows.index].unique():
             of_lab = self.labs[rows.index] == number

@@ -192,7 +192,7 @@ class ModelBundle(ABC):
 def _averaged(by_fold: Sequence[Predictions]) -> Predictions:
     outputs = np.mean([part.outputs for part in by_fold], axis=0)
     mean = Predictions.from_outputs(by_fold[0].subjects, by_fold[0].kind, outputs)
-    # If a fold's tuned threshold changed its decision, no threshold applies to the mean score, so the folds vote.
+    # If a fold's tuned threshold changed its decision, no threshold applies to the mean output, so the folds vote.
     is_thresholded = np.any([part.predicted != decide(part.kind, part.outputs) for part in by_fold], axis=0)
     if mean.kind == "value" or not is_thresholded.any():
         return mean

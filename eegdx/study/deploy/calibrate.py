@@ -157,7 +157,7 @@ def _check_replaceable(out: Path, key: str) -> None:
 
 
 def _check_evaluations_hold(out: Path, scores: GroupScores) -> None:
-    """They hold for any threshold, but not for models that were trained again, which give the controls other scores."""
+    """They hold for any threshold, but not for retrained models, which give the controls other outputs."""
     if not (out / EXPORT).exists() or not records_in(StudyFolder(out)):
         return
     latest = len(read_json(out / EXPORT)["labs"]) - 1
@@ -195,7 +195,7 @@ def _learn(
     guarantee: Guarantee,
     scratch: Path,
 ) -> tuple[Lab, GroupScores]:
-    """All that rests on the controls' scores."""
+    """All that rests on the controls' outputs."""
     data, spectra = controls.data, decibels(views, bundle.facts.signal)
     # A new person has no part in the filter that aligns them, so no control may have a part in theirs.
     gains = {row: correction(home, np.delete(spectra, place, 0)).tolist() for place, row in enumerate(data.subjects)}

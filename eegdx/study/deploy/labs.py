@@ -41,7 +41,7 @@ class Lab:
         return any(not ours.differences(theirs) or not theirs.differences(ours) for ours, theirs in pairs)
 
     def cutoff(self, model: str, target: Target, kind: str) -> float:
-        """The threshold as users see it. With two classes it is on the scale of the positive one's score."""
+        """The threshold as users see it. With two classes it is on the scale of the positive one's output."""
         threshold = self.thresholds[model]
         if not target.is_binary or self.healthy == 0:
             return threshold

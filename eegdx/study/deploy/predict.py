@@ -41,7 +41,7 @@ class ScoredFiles:
 
 
 class ScoringError(UserError):
-    """Some input could not be scored. `table` has every row, with the scores of the rest."""
+    """Some input could not be scored. `table` has every row, with the predictions of the rest."""
 
     table: pd.DataFrame
 

@@ -1,4 +1,4 @@
-"""How a person's score changes with the fold's model, with the stretch of their recording, and with a filter."""
+"""How a person's output changes with the fold's model, with the stretch of their recording, and with a filter."""
 
 import tempfile
 from collections.abc import Mapping
@@ -56,7 +56,7 @@ def movers(
     predicted: pd.Series,
     scratch: Path,
 ) -> dict[str, dict[str, float]]:
-    """By subject: how far their score falls when a band, or `all`, is filtered to the healthy people's power."""
+    """By subject: how far their output falls when a band, or `all`, is filtered to the healthy people's power."""
     changes, everyone = {}, list(comparisons)
     for start in range(0, len(everyone), _AT_A_TIME):
         subjects = everyone[start : start + _AT_A_TIME]

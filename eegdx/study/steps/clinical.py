@@ -56,7 +56,7 @@ def _write_two_classes(study: Trained, assessment: Assessment, out: Path) -> Out
             held_out, source, outcome = [], "", Outcome.PROVISIONAL
         chosen[model] = [cutoffs(aim, predictions, data.labels, held_out, source) for aim in settings.aims]
     write_csv(out / "clinical_metrics.csv", assessment.clinical(chosen, settings.prevalence))
-    # Where each site is tested by models that never saw it, group_metrics.csv has their scores already.
+    # Where each site is tested by models that never saw it, group_metrics.csv has their metrics already.
     skipped = [study.split.group] if study.split.group and data.grouping.has_large_groups else []
     write_csv(out / "subgroup_metrics.csv", assessment.subgroups(skipped))
     return outcome

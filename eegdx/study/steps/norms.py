@@ -40,7 +40,7 @@ class GroupScores:
 
 
 def store_norms(root: Path, data: Dataset) -> None:
-    """Of the study's controls, if it has enough. No model and no reported score depends on them.
+    """Of the study's controls, if it has enough. No model and no reported metric depends on them.
 
     They describe spectra, and so say nothing of an evoked response.
     """
@@ -91,7 +91,7 @@ def distribution_of(rows: pd.DataFrame, healthy: str | None) -> ScoreDistributio
 
 
 def compared_scores(rows: pd.DataFrame, healthy: str | None) -> pd.Series:
-    """The score. With more than two classes that is of each row's own class, so all but the healthy one are summed."""
+    """The output. With more than two classes that is of each row's own class, so all but the healthy one are summed."""
     if len(_probabilities(rows).columns) <= 2:
         return rows.score.astype(float)
     if healthy is None:

@@ -38,7 +38,7 @@ def collect_scores(folder: StudyFolder, manifest: Manifest, folds: Sequence[Fold
 
 
 def collect_chance(folder: StudyFolder, manifest: Manifest, folds: Sequence[Fold], analyses: Sequence[str]) -> None:
-    """Every model against chance: by an analysis's test, a refitted one first, or else by fixed scores."""
+    """Every model against chance: by an analysis's test, a refitted one first, or else by fixed predictions."""
 
     def write_chance(out: Path) -> None:
         paths = _written(folder, analyses, f"{TABLE}.csv")

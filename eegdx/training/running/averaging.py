@@ -15,7 +15,7 @@ NO_AVERAGE = (
 
 
 def validates_what_is_kept(trainer: Trainer) -> bool:
-    """Whether the weights under validation could be the fit's result, so that their score may choose or stop a pass."""
+    """Whether the weights under validation could be the fit's result, so their metric may choose or stop a pass."""
     for callback in _averagers(trainer):
         # The one averages only for the end of the fit. The other validates the untrained network until it starts.
         if isinstance(callback, StochasticWeightAveraging) or not callback._average_model.n_averaged:
