@@ -9,6 +9,7 @@ import logging
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -19,15 +20,16 @@ from sklearn.metrics import roc_auc_score
 
 import eegdx
 from benchmarks.external import CHANNELS, COHORTS, settings_of
+from eegdx.data.dataset import Dataset
 from eegdx.data.duplicates import Signature, shared_signals
 from eegdx.data.duplicates.search import encode
 from eegdx.data.simulation import Simulation, simulate_once
 from eegdx.learning import FitContext
-from eegdx.training import EpochDataModule, NeuralLearner
+from eegdx.training import NeuralLearner
 
-PARTS = ("real", "simulated", "recognising", "few")
+PARTS = ("real", "simulated", "draws", "recognising", "few")
 SEEDS = range(3)
-POOL, LABELLED, TESTED = 300, 20, 100
+POOL, LABELLED, TESTED, DRAWS = 300, 20, 100, 12
 PRETRAINING = {"cleaning.sfreq": 64, "models.eegnet.epochs_per_subject": 40}
 STUDY = {
     "cleaning.sfreq": 64,
@@ -88,11 +90,7 @@ def real(data: Path, work: Path) -> None:
 
 def simulated(data: Path, work: Path) -> None:
     """A study of few people, after pretraining on many. Its AUC is that of further people, who give a steadier one."""
-
-    def cohort(subjects: int, seed: int) -> Path:
-        recordings = {"channels": tuple(CHANNELS), "conditions": ("eyes_closed",), "seconds": 40, "sfreq": 128}
-        return simulate_once(work / "cache", Simulation(subjects=subjects, seed=seed, **recordings))
-
+    cohort = partial(_simulated_cohort, work)
     pool, tested = {"data.path": str(cohort(POOL, 100))}, cohort(TESTED, 101)
 
     def on_new_people(study: eegdx.Study) -> float:
@@ -104,6 +102,27 @@ def simulated(data: Path, work: Path) -> None:
     summarise([both_arms("simulated", pool, studies[seed], seed, work, on_new_people) for seed in SEEDS])
 
 
+def draws(data: Path, work: Path) -> None:
+    """One pretraining on other simulated people than `simulated` has, and a single network for each draw of labels."""
+    pool = {"data.path": str(_simulated_cohort(work, POOL, 200))} | PRETRAINING
+    weights, _ = timed(eegdx.pretrain, "starter/pretrain", pool, work / "draws-weights")
+    cohort = STUDY | {"data.path": str(_simulated_cohort(work, 2 * TESTED, 201))}
+    people = timed(eegdx.audit, "starter/eegnet", cohort, work / "draws")[0]._data
+    candidates, tested = people.select(people.subjects[:TESTED]), people.select(people.subjects[TESTED:])
+    rows = []
+    for seed in range(DRAWS):
+        row: dict[str, Any] = {"cohort": "simulated", "seed": seed}
+        for arm, start in {"plain": None, "pretrained": str(weights.path)}.items():
+            row[arm] = _auc_with_few(NeuralLearner(init_from=start, epochs_per_subject=30), candidates, tested, seed)
+        rows.append(row | {"gain": row["pretrained"] - row["plain"]})
+    summarise(rows)
+
+
+def _simulated_cohort(work: Path, subjects: int, seed: int) -> Path:
+    recordings = {"channels": tuple(CHANNELS), "conditions": ("eyes_closed",), "seconds": 40, "sfreq": 128}
+    return simulate_once(work / "cache", Simulation(subjects=subjects, seed=seed, **recordings))
+
+
 def few(data: Path, work: Path) -> None:
     """The folds and weights of `real`, which must have run, with only `LABELLED` of each fold's training people."""
     rows = []
@@ -113,20 +132,19 @@ def few(data: Path, work: Path) -> None:
         row: dict[str, Any] = {"cohort": name, "seed": seed}
         for arm, start in {"plain": None, "pretrained": str(work / f"{name}-{seed}-weights")}.items():
             learner = NeuralLearner(init_from=start, epochs_per_subject=30)
-            row[arm] = np.mean([_auc_with_few(learner, fold) for fold in folds])
+            row[arm] = np.mean([_auc_with_few(learner, fold.train, fold.test, fold.hparams["seed"]) for fold in folds])
         rows.append(row | {"gain": row["pretrained"] - row["plain"]})
         print(pd.Series(rows[-1]).to_json(double_precision=3), flush=True)
     summarise(rows)
 
 
-def _auc_with_few(learner: NeuralLearner, fold: EpochDataModule) -> float:
-    seed = fold.hparams["seed"]
-    chosen = fold.train.labels.groupby(fold.train.labels).sample(LABELLED // 2, random_state=seed)
+def _auc_with_few(learner: NeuralLearner, candidates: Dataset, tested: Dataset, seed: int) -> float:
+    chosen = candidates.labels.groupby(candidates.labels).sample(LABELLED // 2, random_state=seed)
     validation = chosen.groupby(chosen).head(2).index
     train = chosen.index.difference(validation)
     context = FitContext(seed=seed, trainer={"max_epochs": PASSES_FOR_FEW})
-    model = learner.fit(fold.train.select(train), fold.train.select(validation), context)
-    return float(roc_auc_score(fold.test.labels, model.predict(fold.test.blinded()).outputs[:, 1]))
+    model = learner.fit(candidates.select(train), candidates.select(validation), context)
+    return float(roc_auc_score(tested.labels, model.predict(tested.blinded()).outputs[:, 1]))
 
 
 def recognising(data: Path, work: Path) -> None:
