@@ -64,6 +64,15 @@ def test_the_epochs_are_the_same_under_every_stored_reference(tmp_path, loose):
         assert error(result.recording.epochs(), results[0].recording.epochs()) < 1e-4
 
 
+def test_a_strong_local_rhythm_is_kept_and_a_wrong_gain_is_not(tmp_path):
+    referenced = DATA - DATA.mean(axis=0)
+    theta = mne.filter.filter_data(referenced[C3], 256, 4, 8, verbose="error")
+    for added, expected in ((6 * referenced[C3].std() / theta.std() * theta, ""), (8 * referenced[C3], "C3")):
+        data = referenced.copy()
+        data[C3] += added
+        assert result_of(tmp_path, data, name=f"{len(expected)}.set").quality["interpolated"] == expected
+
+
 def test_a_channel_like_no_other_is_bad_at_a_size_that_alpha_may_have(tmp_path):
     size = 4 * np.median((DATA - DATA.mean(axis=0)).std(axis=1))
     rhythm = np.sqrt(2) * size * np.sin(2 * np.pi * 9 * TIMES)

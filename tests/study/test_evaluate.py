@@ -218,8 +218,9 @@ def test_two_tables_of_one_folder_are_two_evaluations(study, elsewhere, edited, 
 def test_sessions_are_not_counted_as_people(study, edited, quick):
     visits = edited(lambda table: table.head(6).assign(subject=list("aabbcc"), session=["pre", "post"] * 3))
     evaluation = eegdx.load(study).evaluate(visits, {"data.label_per": "session"}, **quick)
-    for text in (evaluation.summary, (study / "report.html").read_text()):
-        assert "cohort of 6 sessions of 3 subjects" in text and "external, 6 sessions of 3 subjects" in text
+    page = (study / "report.html").read_text()
+    assert "cohort of 6 sessions of 3 subjects" in page and "external, 6 sessions of 3 subjects" in page
+    assert "6 sessions of 3 subjects" in evaluation.summary and "6 subjects" not in evaluation.summary
 
 
 @pytest.mark.usefixtures("no_report")

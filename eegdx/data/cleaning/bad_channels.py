@@ -25,6 +25,9 @@ _LEAST_EXCESS_KURTOSIS = 5.0
 _SHARED_CORRELATION = 0.8
 _SPREAD_IF_UNRELATED = 0.45
 _UNRELATED_CORRELATION, _RELATED_CORRELATION = 0.35, 0.5
+_RHYTHMS = slice(2, 40)
+"""In Hz, which are the steps of a second's spectrum. Drift and mains lie outside."""
+_LIKE_POWER = 4
 _LEAST_POWER = 1e-12
 _QUIET_SHARE = 0.7
 _SECONDS_FOR_MAINS = 9
@@ -72,7 +75,7 @@ def outlying_channels(seconds: Samples, settings: BadChannels) -> Mask:
         return bad
     correlation = _correlations(seconds)
     # Strong alpha and blinks stand out too, but they reach a second electrode at a like size, and a fault does not.
-    alike = np.abs(log_variance[:, None] - log_variance) < np.log(4)
+    alike = np.abs(log_variance[:, None] - log_variance) < np.log(_LIKE_POWER)
     bad &= ~((correlation > _SHARED_CORRELATION) & alike).any(axis=1)
 
     # Where electrodes lie so far apart that the typical one fails, correlation says nothing about a fault.
@@ -110,7 +113,20 @@ def _standing_out(seconds: Samples, settings: BadChannels) -> Mask:
     if loud.any():
         likeness = _correlations(seconds).max(axis=1)
         outlying |= loud & (likeness < _UNRELATED_CORRELATION) & (np.median(likeness) > _RELATED_CORRELATION)
+    for channel in np.flatnonzero(outlying & loud):
+        outlying[channel] = not _has_local_rhythm(seconds, channel)
     return outlying
+
+
+def _has_local_rhythm(seconds: Samples, channel: int) -> bool:
+    """Whether the channel is loud in only a part of the spectrum, and there in step with another. Noise is neither."""
+    spectra = np.fft.rfft(seconds * np.hanning(seconds.shape[2]))
+    power = np.maximum(np.mean(np.abs(spectra) ** 2, axis=1), _LEAST_POWER)
+    if np.median((power[channel] / np.median(power, axis=0))[_RHYTHMS]) > _LIKE_POWER:
+        return False
+    correlations = np.mean(spectra * spectra[channel].conj(), axis=1).real / np.sqrt(power * power[channel])
+    where_loud = np.abs(correlations[:, _RHYTHMS] @ power[channel, _RHYTHMS]) / power[channel].sum()
+    return bool(np.delete(where_loud, channel).max() > _RELATED_CORRELATION)
 
 
 def _correlations(seconds: Samples) -> Samples:
