@@ -12,8 +12,9 @@ docs: .venv/installed-dev
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
 
+# In the order of the files, or the longest, which has the fewest tests, would run last and alone.
 test-slow: .venv/installed-dev
-	$(BIN)/pytest -q -n 2 --dist loadfile -m slow
+	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder -m slow
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
