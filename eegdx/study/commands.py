@@ -28,7 +28,7 @@ from eegdx.study.steps.plan import FEATURES, runner_of
 from eegdx.study.steps.references import measure_recordings, store_references
 from eegdx.study.steps.reporting import starting_line, write_report
 from eegdx.study.steps.results import collect_analyses, collect_chance, collect_scores
-from eegdx.study.store.folder import CONFIG, StudyFolder
+from eegdx.study.store.folder import CONFIG, FINISHED, StudyFolder
 from eegdx.study.summary_run import log_export, log_summary
 from eegdx.study.sweeps import as_trial, trial_config, validation_metrics
 from eegdx.study.trained import Trained
@@ -42,11 +42,11 @@ def fit(config: Config) -> StudyFolder:
         Executor(config.workers, config.threads, config.cluster) as executor,
     ):
         check_redo(config)
-        if not StudyFolder(config.out_path).exists:  # A stored study may have no work left.
-            trains_networks = _workers_will_train_networks(config)
-            if trains_networks:
-                executor.fork_after(partial(_load_for_training, config))
-            executor.preload("eegdx.training.modules" if trains_networks else "eegdx.data.cleaning.pipeline")
+        if _workers_will_train_networks(config):
+            executor.fork_after(partial(_load_for_training, config))
+            executor.preload("eegdx.training.modules")
+        elif not StudyFolder(config.out_path).exists:  # A stored study may have no work left.
+            executor.preload("eegdx.data.cleaning.pipeline")
         return _fit(config, executor, trial)
 
 
@@ -78,7 +78,10 @@ def _workers_will_train_networks(config: Config) -> bool:
     """A single fold trains in this process, and a GPU has workers of its own."""
     if config.fold is not None or config.split.splitter.has_one_fold:
         return False
-    return any(learner.uses_trainer() for learner in config.learners().values()) and not may_have_gpu()
+    folder = StudyFolder(config.out_path)
+    networks = [name for name, learner in config.learners().items() if learner.uses_trainer()]
+    untrained = [name for name in networks if name in config.redo or not (folder.fold(name, 0) / FINISHED).exists()]
+    return bool(untrained) and not may_have_gpu()
 
 
 def _load_for_training(config: Config) -> None:
