@@ -113,7 +113,7 @@ def _standing_out(seconds: Samples, settings: BadChannels) -> Mask:
     if loud.any():
         likeness = _correlations(seconds).max(axis=1)
         outlying |= loud & (likeness < _UNRELATED_CORRELATION) & (np.median(likeness) > _RELATED_CORRELATION)
-    for channel in np.flatnonzero(outlying & loud):
+    for channel in np.flatnonzero(outlying & loud).tolist():
         outlying[channel] = not _has_local_rhythm(seconds, channel)
     return outlying
 
