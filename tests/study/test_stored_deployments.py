@@ -26,6 +26,12 @@ def stored(request, tmp_path):
     return tmp_path / "stored"
 
 
+@pytest.fixture
+def models(request):
+    """The stored study's. In format 2, starter/quick had no `shape`."""
+    return MODELS if request.node.callspec.params["stored"].stem == "format-2-deployed" else MODELS | {"shape"}
+
+
 def states(folder, pattern="*"):
     return {path: path.stat().st_mtime_ns for path in folder.rglob(pattern)}
 
@@ -39,20 +45,20 @@ def assert_same_scores(scores, expected):
 
 
 @pytest.mark.parametrize(("source", "expected"), [("study", "expected.csv"), ("export", "expected-export.csv")])
-def test_it_predicts_as_it_did_and_is_left_as_it_is(stored, source, expected):
+def test_it_predicts_as_it_did_and_is_left_as_it_is(stored, models, source, expected):
     before = states(stored)
     printed = succeed("predict", stored / source, stored / "new/cohort.csv", "--force").out
     scores, expected = pd.read_csv(io.StringIO(printed)), pd.read_csv(stored / expected)
-    assert set(scores.model) == MODELS
+    assert set(scores.model) == models
     assert_same_scores(scores, expected)
     assert list(scores.status) == list(expected.status)
     assert states(stored) == before
 
 
-def test_loading_comparing_and_exporting_leave_the_study_as_it_is(stored, tmp_path):
+def test_loading_comparing_and_exporting_leave_the_study_as_it_is(stored, models, tmp_path):
     before, study = states(stored), eegdx.load(stored / "study")
     pairs = eegdx.compare(study)
-    assert set(study.metrics.model) == {*pairs.model_a, *pairs.model_b} == MODELS
+    assert set(study.metrics.model) == {*pairs.model_a, *pairs.model_b} == models
     export = study.export(tmp_path / "export")
     assert states(stored) == before
     assert_same_scores(export.predict(stored / "new/cohort.csv", force=True), pd.read_csv(stored / "expected.csv"))
