@@ -13,6 +13,7 @@ from eegdx.analyses.differences.clusters import Spectra, cluster_test, spectra_o
 from eegdx.analyses.differences.contrasts import Contrast, contrasts
 from eegdx.analyses.differences.figures import plots
 from eegdx.analyses.differences.results import COLUMNS, LEVEL, Tested
+from eegdx.analyses.significance import MAX_PERMUTATIONS
 from eegdx.core.errors import UserError, require
 from eegdx.core.findings import Block, Section, Table, Text, Verdict
 from eegdx.core.io.files import digest
@@ -63,7 +64,8 @@ class Differences(Analysis):
         low, high = self.band
         require("band", [low, high], 0 <= low <= high - self.step, "two rising frequencies, a step or more apart")
         require("threshold", self.threshold, 0 < self.threshold < 0.5, "a p-value above 0 and below 0.5")
-        require("permutations", self.permutations, 19 <= self.permutations <= 10**6, "19 to 1,000,000")
+        is_possible = 19 <= self.permutations <= MAX_PERMUTATIONS
+        require("permutations", self.permutations, is_possible, f"19 to {MAX_PERMUTATIONS:,}")
 
     def named_columns(self) -> Sequence[str] | None:
         return self.covariates
